@@ -1,0 +1,26 @@
+//! Starts herdless and its peers for tests, and talks to them over real sockets.
+//!
+//! Everything here panics on failure, since only tests use it.
+
+mod client;
+mod process;
+mod reply;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, encode};
+pub use process::{Process, free_port, herdless_binary, peer};
+pub use reply::Reply;
+
+/// How long a test waits for something that should happen at once. Generous, for loaded machines.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Polls until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
