@@ -1,1 +1,102 @@
 //! Hashes, sets, sorted sets and lists.
+//!
+//! Each starts as one packed buffer and changes form at Redis's default thresholds. Nothing here reads a
+//! clock or draws a number: to sample, draw an index below `len()` and ask for the `nth` item.
+
+#![forbid(unsafe_code)]
+
+mod allocation;
+mod hash;
+mod list;
+mod packed;
+mod set;
+mod sorted_set;
+mod table;
+
+pub use allocation::allocation_size;
+pub use hash::Hash;
+pub use list::{End, List};
+pub use set::{Member, Set};
+pub use sorted_set::SortedSet;
+
+/// The value of a key that is not a string.
+#[derive(Clone, Debug)]
+pub enum Collection {
+    Hash(Hash),
+    Set(Set),
+    SortedSet(SortedSet),
+    List(List),
+}
+
+const _: () = assert!(size_of::<Collection>() <= 40);
+
+macro_rules! with_inner {
+    ($collection:expr, $method:ident) => {
+        match $collection {
+            Collection::Hash(inner) => inner.$method(),
+            Collection::Set(inner) => inner.$method(),
+            Collection::SortedSet(inner) => inner.$method(),
+            Collection::List(inner) => inner.$method(),
+        }
+    };
+}
+
+impl Collection {
+    pub fn len(&self) -> usize {
+        with_inner!(self, len)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        with_inner!(self, is_empty)
+    }
+
+    /// Heap bytes owned, in O(1).
+    pub fn memory(&self) -> usize {
+        with_inner!(self, memory)
+    }
+
+    /// The reply to `OBJECT ENCODING`.
+    pub fn encoding(&self) -> &'static str {
+        with_inner!(self, encoding)
+    }
+
+    /// The reply to `TYPE`.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Collection::Hash(_) => "hash",
+            Collection::Set(_) => "set",
+            Collection::SortedSet(_) => "zset",
+            Collection::List(_) => "list",
+        }
+    }
+}
+
+/// One of the four kinds of [`Collection`].
+pub trait Variant: Default + Into<Collection> {
+    fn of(collection: &Collection) -> Option<&Self>;
+    fn of_mut(collection: &mut Collection) -> Option<&mut Self>;
+}
+
+macro_rules! variants {
+    ($($kind:ident),*) => {$(
+        impl From<$kind> for Collection {
+            fn from(inner: $kind) -> Collection {
+                Collection::$kind(inner)
+            }
+        }
+
+        impl Variant for $kind {
+            #[inline]
+            fn of(collection: &Collection) -> Option<&$kind> {
+                if let Collection::$kind(inner) = collection { Some(inner) } else { None }
+            }
+
+            #[inline]
+            fn of_mut(collection: &mut Collection) -> Option<&mut $kind> {
+                if let Collection::$kind(inner) = collection { Some(inner) } else { None }
+            }
+        }
+    )*};
+}
+
+variants!(Hash, Set, SortedSet, List);
