@@ -1,3 +1,12 @@
-//! Benchmarks.
+use std::process::ExitCode;
 
-fn main() {}
+#[cfg(target_os = "linux")]
+fn main() -> ExitCode {
+    herdless_bench::main()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn main() -> ExitCode {
+    eprintln!("the benchmarks need Linux: they pin cores and read /proc");
+    ExitCode::FAILURE
+}

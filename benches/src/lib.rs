@@ -1,0 +1,55 @@
+//! Benchmarks of herdless beside its peers. `README.md` gives the commands and the method.
+#![cfg(target_os = "linux")]
+
+pub mod load;
+pub mod options;
+pub mod report;
+pub mod servers;
+pub mod suites;
+pub mod system;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use options::Options;
+use servers::Lab;
+use suites::Suite;
+
+/// Runs the suites named on the command line.
+pub fn main() -> ExitCode {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: Options) -> Result<()> {
+    let mut suites = match options.suite {
+        Suite::All => Suite::value_variants().iter().copied().filter(|suite| *suite != Suite::All).collect(),
+        one => vec![one],
+    };
+    options.check_only(&suites.iter().flat_map(|suite| suite.cases()).collect::<Vec<_>>())?;
+    suites.retain(|suite| suite.cases().iter().any(|case| options.picks(case)));
+    let lab = Lab::prepare(options, &suites)?;
+
+    // One suite's failure does not cost the others their results.
+    let mut failures = Vec::new();
+    for suite in suites {
+        let started = Instant::now();
+        let outcome = suite.run(&lab).and_then(|report| {
+            report.publish(&suite.name(), &lab.describe(suite), &lab.options.out)?;
+            ensure!(report.missed_checks == 0, "{} checks missed", report.missed_checks);
+            Ok(())
+        });
+        eprintln!("{} took {:.0} s", suite.name(), started.elapsed().as_secs_f64());
+        failures.extend(outcome.err().map(|error| format!("{}: {error:#}", suite.name())));
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,217 @@
+//! Finding, starting and watching the servers under test.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use herdless_testkit::{Client, Process, Reply, free_port};
+
+use crate::options::Options;
+use crate::suites::Suite;
+use crate::system::{self, Cores, Resident};
+
+/// Room for the 10,000 idle connections and a few more.
+const MAX_CLIENTS: &str = "10100";
+
+/// Which program a server is.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    Herdless,
+    Redis,
+    Valkey,
+    Memcached,
+}
+
+impl Kind {
+    pub const ALL: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey, Kind::Memcached];
+    /// Those that speak Redis's protocol.
+    pub const RESP: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Kind::Herdless => "herdless",
+            Kind::Redis => "Redis",
+            Kind::Valkey => "Valkey",
+            Kind::Memcached => "memcached",
+        }
+    }
+}
+
+/// A program to run, with the version that it reports.
+pub struct Program {
+    pub path: PathBuf,
+    version: String,
+}
+
+impl Program {
+    fn on_path(name: &str, otherwise: &str) -> Result<Program> {
+        let Ok(path) = which::which(name) else { bail!("{name} is not on PATH: install it, or {otherwise}") };
+        Program::at(&path)
+    }
+
+    fn at(path: &Path) -> Result<Program> {
+        let path = std::path::absolute(path)?;
+        let output = Command::new(&path).arg("--version").output();
+        let output = output.with_context(|| format!("cannot run {}", path.display()))?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let mut words = text.split([' ', '=', '\n']);
+        let version = words.find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
+        Ok(Program { path, version: version.unwrap_or("(version unknown)").to_owned() })
+    }
+}
+
+fn build_herdless() -> Result<PathBuf> {
+    eprintln!("building herdless");
+    let output = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--bin", "herdless", "--message-format=json-render-diagnostics"])
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot run cargo: name a server with --herdless")?;
+    ensure!(output.status.success(), "cannot build herdless");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .find_map(|message| Some(PathBuf::from(message.ok()?["executable"].as_str()?)))
+        .context("cargo built no program")
+}
+
+/// What every suite works with: the options, the programs and the cores.
+pub struct Lab {
+    pub options: Options,
+    pub cores: Cores,
+    pub memtier: Option<Program>,
+    programs: Vec<(Kind, Program)>,
+    hardware: String,
+}
+
+impl Lab {
+    /// Finds or builds what `suites` need, then moves this thread to the load's core.
+    pub fn prepare(options: Options, suites: &[Suite]) -> Result<Lab> {
+        if cfg!(debug_assertions) {
+            eprintln!("warning: this is a debug build, which cannot saturate a server; use --release");
+        }
+        let cores = Cores::pick()?;
+        let memtier = suites.contains(&Suite::Memtier);
+        let memtier =
+            memtier.then(|| Program::on_path("memtier_benchmark", "run another suite")).transpose()?;
+        let mut programs = Vec::new();
+        // Peers first, so that a missing one is reported before the long build.
+        for &kind in Kind::ALL.iter().rev().filter(|kind| options.servers.contains(kind)) {
+            if suites.iter().any(|suite| suite.servers().contains(&kind)) {
+                let peer = |name| Program::on_path(name, "leave it out of --servers");
+                let program = match kind {
+                    Kind::Herdless => Program::at(&options.herdless.clone().map_or_else(build_herdless, Ok)?),
+                    Kind::Redis => peer("redis-server"),
+                    Kind::Valkey => peer("valkey-server"),
+                    Kind::Memcached => peer("memcached"),
+                };
+                programs.insert(0, (kind, program?));
+            }
+        }
+        std::fs::create_dir_all(&options.out)
+            .with_context(|| format!("creating {}", options.out.display()))?;
+        let hardware = system::hardware()?;
+        system::allow_many_files()?;
+        system::pin(cores.load)?;
+        Ok(Lab { options, cores, memtier, programs, hardware })
+    }
+
+    /// Those of `kinds` that `--servers` leaves in.
+    pub fn among(&self, kinds: &[Kind]) -> Vec<Kind> {
+        kinds.iter().copied().filter(|kind| self.options.servers.contains(kind)).collect()
+    }
+
+    /// The versions that a suite runs, and the hardware: a line each.
+    pub fn describe(&self, suite: Suite) -> [String; 2] {
+        let used = self.programs.iter().filter(|(kind, _)| suite.servers().contains(kind));
+        let memtier = self.memtier.iter().filter(|_| suite == Suite::Memtier);
+        let mut versions: Vec<String> = (used.map(|(kind, program)| (kind.name(), program)))
+            .chain(memtier.map(|program| ("memtier_benchmark", program)))
+            .map(|(name, program)| format!("{name} {}", program.version))
+            .collect();
+        if versions.is_empty() {
+            versions.push(format!("herdless {}", env!("CARGO_PKG_VERSION")));
+        }
+        [versions.join(", "), self.hardware.clone()]
+    }
+
+    /// Starts an empty server on loopback, with one thread on the server's core and no persistence.
+    pub fn start(&self, kind: Kind, flags: &[&str]) -> Result<Server> {
+        let (_, program) =
+            self.programs.iter().find(|(known, _)| *known == kind).context("not in --servers")?;
+        let port = free_port();
+        let mut command = Command::new(&program.path);
+        command.args(["--port", &port.to_string()]);
+        match kind {
+            Kind::Herdless => command.args(["--threads", "1"]),
+            Kind::Redis | Kind::Valkey => command.args(["--save", "", "--appendonly", "no"]),
+            // It refuses to run as root without `-u`, and ignores `-u` for anyone else.
+            Kind::Memcached => command.args(["-t", "1", "-m", "8192", "-u", "root"]),
+        };
+        match kind {
+            Kind::Memcached => command.args(["-l", "127.0.0.1", "-c", MAX_CLIENTS]),
+            _ => command.args(["--bind", "127.0.0.1", "--maxclients", MAX_CLIENTS]),
+        };
+        let process = Process::spawn(system::confine(command.args(flags), self.cores.server), port);
+        Ok(Server { kind, port, process })
+    }
+}
+
+/// A running server, which ends when dropped.
+pub struct Server {
+    pub kind: Kind,
+    pub port: u16,
+    process: Process,
+}
+
+/// What a piece of work cost a server.
+pub struct Cost {
+    pub cpu: Duration,
+    pub wall: Duration,
+}
+
+impl Server {
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Freezes the server, so that its timers take nothing from another's turn on the core.
+    pub fn pause(&self) {
+        self.process.signal("STOP");
+    }
+
+    /// Lets a paused server run for the length of `work`.
+    pub fn awake<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.process.signal("CONT");
+        let outcome = work().context(self.kind.name())?;
+        self.pause();
+        Ok(outcome)
+    }
+
+    /// Runs `work`, and gives the time that the server spent meanwhile.
+    pub fn cost<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
+        // A thread's clock is brought up to date when it goes to sleep.
+        let cpu_when_idle = || {
+            std::thread::sleep(Duration::from_millis(1));
+            system::cpu_time(self.pid())
+        };
+        let (cpu_before, started) = (cpu_when_idle()?, Instant::now());
+        let outcome = work()?;
+        let wall = started.elapsed();
+        Ok((outcome, Cost { cpu: cpu_when_idle()? - cpu_before, wall }))
+    }
+
+    pub fn resident(&self) -> Result<Resident> {
+        Resident::of(self.pid())
+    }
+
+    /// Runs one command on a connection of its own. An error reply is an error.
+    pub fn call(&self, args: &[&str]) -> Result<Reply> {
+        match Client::try_connect(self.port)?.try_call(args)? {
+            Reply::Error(error) => bail!("{} answered {} with {error}", self.kind.name(), args[0]),
+            reply => Ok(reply),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Resident memory: per key, at the memory limit, and per idle connection.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use herdless_testkit::{Client, Reply};
+
+use super::{interleave, progress};
+use crate::load::closed::for_each_key;
+use crate::load::{KEY, MILLION, Request, key};
+use crate::report::stats::figure;
+use crate::report::{Bound, Report, Table, Target};
+use crate::servers::{Kind, Lab, Server};
+
+const MB: f64 = (1 << 20) as f64;
+
+/// Name, keys, value size and the bound on the ratio to the peers.
+const PER_KEY: [(&str, u32, usize, Bound); 9] = [
+    ("value/32", MILLION, 32, Bound::AtMost(0.72)),
+    ("value/100", MILLION, 100, Bound::AtMost(0.8)),
+    ("value/273", MILLION, 273, Bound::AtMost(0.88)),
+    ("value/1000", MILLION, 1000, Bound::AtMost(1.0)),
+    ("keys/100k", 100_000, 32, Bound::Under(1.0)),
+    ("keys/300k", 300_000, 32, Bound::Under(1.0)),
+    ("keys/700k", 700_000, 32, Bound::Under(1.0)),
+    ("keys/1500k", 1_500_000, 32, Bound::Under(1.0)),
+    ("keys/2500k", 2_500_000, 32, Bound::Under(1.0)),
+];
+/// Time to finish a rehash and hand back freed pages.
+const SETTLE: Duration = Duration::from_secs(1);
+
+const LIMIT: usize = 256 << 20;
+/// The limit's worth of keys and values is written at each size in turn.
+const SHIFTING_SIZES: [usize; 10] = [100, 273, 1000, 4000, 16_000, 2000, 150, 500, 8000, 700];
+
+const IDLE_CONNECTIONS: usize = 10_000;
+/// Redis and Valkey shrink a connection's buffers after it has been idle for some seconds.
+const IDLE_TIME: Duration = Duration::from_secs(6);
+
+pub fn names() -> Vec<String> {
+    PER_KEY.iter().map(|case| case.0).chain(["limit", "idle"]).map(String::from).collect()
+}
+
+pub fn run(lab: &Lab) -> Result<Report> {
+    let rounds = lab.options.rounds_or(1);
+    let mut per_key = Table::new("Bytes of RSS per key").charted("memory");
+    let mut other = Table::new("Other measures");
+
+    for (name, keys, size, bound) in PER_KEY.into_iter().filter(|case| lab.options.picks(case.0)) {
+        let label = format!("{} keys, {} B values", figure(keys.into()), figure(size as f64));
+        for round in 0..rounds {
+            let fill = |kind: &Kind| filled(lab, *kind, keys, size).context(kind.name()).context(name);
+            let servers = lab.among(Kind::ALL).iter().map(fill).collect::<Result<Vec<_>>>()?;
+            sleep(SETTLE);
+            for (server, empty) in servers {
+                let (contender, bytes) =
+                    (server.kind.name(), (server.resident()?.total - empty) / f64::from(keys));
+                per_key.row(&label, Some(Target::Peers(bound))).record(contender, bytes);
+                if name == PER_KEY[0].0 {
+                    let target = Some(Target::Absolute(Bound::AtMost(90.0)));
+                    other.row(&format!("Bytes per key, {label}"), target).record(contender, bytes);
+                    other.row("MB when empty", None).record(contender, empty / MB);
+                }
+                progress(name, round, contender, format_args!("{} bytes per key", figure(bytes)));
+            }
+        }
+    }
+
+    let kinds = lab.among(Kind::RESP);
+    for (round, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("limit")) {
+        let (last, peak) = at_the_limit(lab, kind).context(kind.name()).context("limit")?;
+        let target = Some(Target::Absolute(Bound::AtMost(1.2)));
+        other.row("RSS over a 256 MB limit, after 2.5 GB of writes", target).record(kind.name(), last);
+        other.row("The same at its peak", None).record(kind.name(), peak);
+        progress(
+            "limit",
+            round,
+            kind.name(),
+            format_args!("{last:.2} times the limit, {peak:.2} at the peak"),
+        );
+    }
+    for (round, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("idle")) {
+        let kilobytes = per_idle_connection(lab, kind).context(kind.name()).context("idle")? / 1024.0;
+        let target = Some(Target::Absolute(Bound::Under(8.0)));
+        other.row("KB per idle connection, of 10,000", target).record(kind.name(), kilobytes);
+        progress("idle", round, kind.name(), format_args!("{} KB per connection", figure(kilobytes)));
+    }
+
+    let method = format!(
+        "Figures per key and per connection are the growth in RSS from the empty server. Keys have 16 bytes and \
+         a TTL, and each is read back once. At the limit the policy is volatile-lru, and value sizes shift \
+         through {SHIFTING_SIZES:?} bytes. Each idle connection has run a GET. A ratio is to the better of \
+         Redis and Valkey."
+    );
+    Ok(Report::new(rounds, method, [per_key, other]))
+}
+
+/// A server that holds the keys, and its RSS before it did.
+fn filled(lab: &Lab, kind: Kind, keys: u32, size: usize) -> Result<(Server, f64)> {
+    let server = lab.start(kind, &[])?;
+    let empty = rss_once_serving(&server)?;
+    for_each_key(server.port, &Request::set(kind, size), 0..keys)?;
+    for_each_key(server.port, &Request::get(kind, size), 0..keys)?;
+    Ok((server, empty))
+}
+
+/// A server may listen before it has finished starting, so this waits for a reply.
+fn rss_once_serving(server: &Server) -> Result<f64> {
+    for_each_key(server.port, &Request::set(server.kind, 1), 0..1)?;
+    Ok(server.resident()?.total)
+}
+
+/// The final and the peak RSS, as multiples of the limit.
+fn at_the_limit(lab: &Lab, kind: Kind) -> Result<(f64, f64)> {
+    let server =
+        lab.start(kind, &["--maxmemory", &LIMIT.to_string(), "--maxmemory-policy", "volatile-lru"])?;
+    let mut written = 0;
+    for size in SHIFTING_SIZES {
+        let keys = LIMIT.div_ceil(KEY.len() + size) as u32;
+        for_each_key(server.port, &Request::set(kind, size), written..written + keys)?;
+        written += keys;
+    }
+    sleep(SETTLE);
+    let resident = server.resident()?;
+    Ok((resident.total / LIMIT as f64, resident.peak / LIMIT as f64))
+}
+
+fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {
+    let server = lab.start(kind, &[])?;
+    let before = rss_once_serving(&server)?;
+    let connect = |_| {
+        let mut client =
+            Client::try_connect(server.port).context("connecting; is `ulimit -Hn` over 10,200?")?;
+        let reply = client.try_call(&["GET", &key(0)])?;
+        ensure!(matches!(reply, Reply::Bulk(_)), "GET answered {reply}");
+        Ok(client)
+    };
+    let clients = (0..IDLE_CONNECTIONS).map(connect).collect::<Result<Vec<_>>>()?;
+    sleep(IDLE_TIME);
+    Ok((server.resident()?.total - before) / clients.len() as f64)
+}

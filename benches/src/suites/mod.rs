@@ -1,0 +1,83 @@
+//! The suites. Each lists its cases and turns the chosen ones into a report.
+
+mod latency;
+mod memory;
+mod memtier;
+mod throughput;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::report::Report;
+use crate::servers::{Kind, Lab};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Suite {
+    /// Every suite below
+    All,
+    /// Operations per server CPU-second, under the project's own generator
+    Throughput,
+    /// The same and latency, under memtier_benchmark
+    Memtier,
+    /// Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL
+    Latency,
+    /// Resident memory per key, at the memory limit and per idle connection
+    Memory,
+}
+
+impl Suite {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// The servers that it can use.
+    pub fn servers(self) -> &'static [Kind] {
+        match self {
+            Suite::Throughput | Suite::Latency => Kind::RESP,
+            Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
+        }
+    }
+
+    /// The names that `--only` picks from.
+    pub fn cases(self) -> Vec<String> {
+        match self {
+            Suite::All => unreachable!("`all` is replaced by its suites"),
+            Suite::Throughput => throughput::names(),
+            Suite::Memtier => memtier::names(),
+            Suite::Latency => latency::names(),
+            Suite::Memory => memory::names(),
+        }
+    }
+
+    pub fn run(self, lab: &Lab) -> Result<Report> {
+        match self {
+            Suite::All => unreachable!("`all` is replaced by its suites"),
+            Suite::Throughput => throughput::run(lab),
+            Suite::Memtier => memtier::run(lab),
+            Suite::Latency => latency::run(lab),
+            Suite::Memory => memory::run(lab),
+        }
+    }
+}
+
+/// Every contender once per round, each round starting one further on, so that drift favours nobody.
+fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize, &T)> {
+    (0..rounds).flat_map(move |round| {
+        contenders.iter().cycle().skip(round).take(contenders.len()).map(move |contender| (round, contender))
+    })
+}
+
+/// Shows one finished measurement.
+fn progress(case: &str, round: usize, contender: &str, result: std::fmt::Arguments) {
+    eprintln!("{case:<22} round {}  {contender:<22} {result}", round + 1);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_round_has_everyone_in_a_new_order() {
+        let order: String = super::interleave(&['a', 'b', 'c'], 4).map(|(_, name)| name).collect();
+        assert_eq!(order, "abcbcacababc");
+        assert_eq!(super::interleave::<char>(&[], 2).count(), 0);
+    }
+}

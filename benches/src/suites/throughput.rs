@@ -1,0 +1,206 @@
+//! Operations per server CPU-second and per second, under the project's own generator.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{interleave, progress};
+use crate::load::closed::{Generator, for_each_key};
+use crate::load::{Expect, KEY, MILLION, NUMBER, Request, SAME_KEY, TTL, bulk, uniform, value};
+use crate::report::stats::figure;
+use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::servers::{Kind, Lab, Server};
+
+const CONNECTIONS: usize = 50;
+const WARM_UP: Duration = Duration::from_millis(50);
+const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
+const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
+const OWN_GET: &str = "its plain GET";
+
+/// What a server holds before it is measured.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Data {
+    /// Strings of this size.
+    Strings(usize),
+    /// Strings, and the script.
+    Scripted,
+    Hashes,
+    Sets,
+    SortedSets,
+    /// Strings written by XSET.
+    Refreshable,
+    /// Strings under the last of ten rules.
+    Ruled,
+}
+
+impl Data {
+    pub fn keys(self) -> u32 {
+        if matches!(self, Data::Strings(10_000..)) { 5_000 } else { MILLION }
+    }
+
+    /// Starts a server that holds this, and pauses it.
+    pub fn serve(self, lab: &Lab, kind: Kind) -> Result<Server> {
+        let sections = ["page", "user", "cart", "feed", "item", "list", "menu", "post", "view", "key"];
+        let rules = sections.map(|section| format!("{section}:* grace 60000 budget 32 protect 1000"));
+        let flags = rules.iter().filter(|_| self == Data::Ruled).flat_map(|rule| ["--rule", rule]);
+        let server = lab.start(kind, &flags.collect::<Vec<_>>())?;
+        eprintln!(
+            "loading {} keys into {}, process {}",
+            figure(self.keys().into()),
+            kind.name(),
+            server.pid()
+        );
+        server.awake(|| {
+            if self == Data::Scripted {
+                server.call(&["SCRIPT", "LOAD", SCRIPT])?;
+            }
+            for_each_key(server.port, &self.write(kind), 0..self.keys())
+        })?;
+        Ok(server)
+    }
+
+    fn write(self, kind: Kind) -> Request {
+        let four = |command: &[&str]| {
+            Request::new(&[command, &["EXPIRE", SAME_KEY, TTL]], Expect::exactly(":4\r\n:1\r\n"))
+        };
+        let v = &value(32);
+        match self {
+            Data::Strings(size) => Request::set(kind, size),
+            Data::Scripted | Data::Ruled => Request::set(kind, 32),
+            Data::Refreshable => Request::xset(32),
+            Data::Hashes => four(&["HSET", KEY, "name", v, "mail", v, "city", v, "role", v]),
+            Data::Sets => four(&["SADD", KEY, "north", "east", "south", "west"]),
+            Data::SortedSets => {
+                let scored =
+                    ["10200000", "north", "10400000", "east", "10600000", "south", "10800000", "west"];
+                four(&[&["ZADD", KEY], &scored[..]].concat())
+            }
+        }
+    }
+}
+
+struct Case {
+    name: &'static str,
+    label: String,
+    data: Data,
+    request: Request,
+    pipeline: usize,
+    target: Option<Target>,
+}
+
+/// In an order that lets neighbours share their servers.
+fn cases() -> Vec<Case> {
+    let case = |name, what: &str, data, request: Request, pipeline: usize, target| {
+        let label = format!("{what}, pipeline {pipeline}");
+        Case { name, label, data, pipeline: pipeline / request.commands, request, target }
+    };
+    let peers = |times| Some(Target::Peers(Bound::AtLeast(times)));
+    let own = |times| Some(Target::Against(OWN_GET, Bound::AtLeast(times)));
+    let (get, set) = (|size| Request::get(Kind::Redis, size), |size| Request::set(Kind::Redis, size));
+    let one = |command: &[&str], reply: &str| Request::new(&[command], Expect::exactly(reply));
+    let (small, medium, large) = (Data::Strings(32), Data::Strings(1024), Data::Strings(102_400));
+    let hit = bulk(&value(32));
+    let mget = one(&[&["MGET"][..], &[KEY; 100]].concat(), &format!("*100\r\n{}", hit.repeat(100)));
+    let fresh = format!("*5\r\n{hit}{}{}$-1\r\n:", bulk("use"), bulk("fresh"));
+    let xget = Request::new(&[&["XGET", KEY]], Expect::ending_in_number(fresh));
+    let evalsha = one(&["EVALSHA", SCRIPT_SHA, "1", KEY], &hit);
+    let (sadd, zadd) =
+        (one(&["SADD", KEY, "south"], ":0\r\n"), one(&["ZADD", KEY, NUMBER, "south"], ":0\r\n"));
+    let churn =
+        Request::new(&[&["SADD", KEY, "up"], &["SREM", SAME_KEY, "up"]], Expect::exactly(":1\r\n:1\r\n"));
+    vec![
+        case("get/p1", "GET 32 B", small, get(32), 1, peers(1.0)),
+        case("get/p16", "GET 32 B", small, get(32), 16, peers(2.0)),
+        case("get/p64", "GET 32 B", small, get(32), 64, peers(2.8)),
+        case("mget", "MGET of 100 keys", small, mget, 1, peers(2.0)),
+        case("set/p1", "SET 32 B", small, set(32), 1, peers(1.0)),
+        case("set/p16", "SET 32 B", small, set(32), 16, peers(2.0)),
+        case("set/p64", "SET 32 B", small, set(32), 64, peers(1.0)),
+        case("get/1kb", "GET 1 KB", medium, get(1024), 16, peers(1.0)),
+        case("set/1kb", "SET 1 KB", medium, set(1024), 16, peers(1.0)),
+        case("get/100kb", "GET 100 KB", large, get(102_400), 1, peers(1.0)),
+        case("set/100kb", "SET 100 KB", large, set(102_400), 1, peers(1.0)),
+        case("hget", "HGET", Data::Hashes, one(&["HGET", KEY, "city"], &hit), 16, peers(1.0)),
+        case("sadd/present", "SADD of a member already there", Data::Sets, sadd, 16, peers(1.0)),
+        case("sadd/new", "SADD and SREM of a new member", Data::Sets, churn, 16, peers(1.0)),
+        case("zadd", "ZADD of a new score", Data::SortedSets, zadd, 16, peers(1.0)),
+        case("evalsha", "EVALSHA of one GET", Data::Scripted, evalsha, 16, peers(1.0)),
+        case("xget", "XGET of a fresh value", Data::Refreshable, xget, 16, own(0.8)),
+        case("rules", "GET under ten rules", Data::Ruled, get(32), 16, own(0.9)),
+    ]
+}
+
+pub fn names() -> Vec<String> {
+    cases().iter().map(|case| case.name.into()).collect()
+}
+
+/// Paused servers, kept from case to case while their data is wanted.
+#[derive(Default)]
+pub(super) struct Fleet(Vec<(Data, Server)>);
+
+impl Fleet {
+    /// One server for each of `wanted`, in order. All others end.
+    pub fn provide(&mut self, lab: &Lab, wanted: &[(Kind, Data)]) -> Result<Vec<&Server>> {
+        self.0.retain(|(data, server)| wanted.contains(&(server.kind, *data)));
+        for (place, &(kind, data)) in wanted.iter().enumerate() {
+            let kept = self.0.iter().position(|(held, server)| (server.kind, *held) == (kind, data));
+            let entry = match kept {
+                Some(index) => self.0.remove(index),
+                None => (data, data.serve(lab, kind)?),
+            };
+            self.0.insert(place, entry);
+        }
+        Ok(self.0.iter().map(|(_, server)| server).collect())
+    }
+}
+
+pub fn run(lab: &Lab) -> Result<Report> {
+    let rounds = lab.options.rounds_or(3);
+    let mut per_cpu = Table::new("Thousands of operations per server CPU-second").charted("throughput");
+    let mut own = Table::new("Stampede protection: thousands of operations per server CPU-second");
+    let mut per_wall = Table::new("Thousands of operations per second");
+    let mut busy = Table::new("How busy the server's core was, in percent");
+    let plain_get = Request::get(Kind::Herdless, 32);
+    let mut fleet = Fleet::default();
+
+    for case in cases().iter().filter(|case| lab.options.picks(case.name)) {
+        let against_itself = matches!(case.target, Some(Target::Against(..)));
+        let kinds = lab.among(if against_itself { &[Kind::Herdless] } else { Kind::RESP });
+        let mut wanted: Vec<_> = kinds.iter().map(|&kind| (kind, case.data)).collect();
+        let mut turns: Vec<_> = kinds.iter().map(|kind| (kind.name(), &case.request)).collect();
+        if against_itself && turns.iter().any(|(name, _)| *name == SUBJECT) {
+            wanted.push((Kind::Herdless, Data::Strings(32)));
+            turns.push((OWN_GET, &plain_get));
+        }
+        let contenders: Vec<_> =
+            fleet.provide(lab, &wanted).context(case.name)?.into_iter().zip(turns).collect();
+
+        for (round, &(server, (name, request))) in interleave(&contenders, rounds) {
+            let measured = server.awake(|| {
+                let mut draw = uniform(case.data.keys(), round as u64);
+                let mut generator = Generator::connect(server.port, CONNECTIONS, request, case.pipeline)?;
+                generator.run_for(WARM_UP, &mut draw)?;
+                server.cost(|| generator.run_for(lab.options.seconds, &mut draw))
+            });
+            let (operations, cost) = measured.context(case.name)?;
+            let [by_cpu, by_wall] =
+                [cost.cpu, cost.wall].map(|time| operations as f64 / time.as_secs_f64() / 1e3);
+            let table = if against_itself { &mut own } else { &mut per_cpu };
+            table.row(&case.label, case.target).record(name, by_cpu);
+            if name != OWN_GET {
+                per_wall.row(&case.label, None).record(name, by_wall);
+                busy.row(&case.label, None).record(name, 100.0 * by_wall / by_cpu);
+            }
+            let result = format_args!("{}k per CPU-second, {}k per second", figure(by_cpu), figure(by_wall));
+            progress(case.name, round, name, result);
+        }
+    }
+    let method = format!(
+        "The server has one core and the load another. {CONNECTIONS} connections, {:?} a measurement, uniform \
+         draws from 1M keys of 16 bytes (5,000 for 100 KB values), each with a TTL. Collections have four \
+         members. An MGET is one operation. A ratio is to the better of Redis and Valkey in the same round, or \
+         to herdless's plain GET.",
+        lab.options.seconds
+    );
+    Ok(Report::new(rounds, method, [per_cpu, own, per_wall, busy]))
+}

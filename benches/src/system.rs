@@ -1,0 +1,109 @@
+//! What the kernel says about a process, and where it lets it run.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+/// The two cores in use.
+#[derive(Clone, Copy)]
+pub struct Cores {
+    pub server: usize,
+    pub load: usize,
+}
+
+impl Cores {
+    /// Picks two of the allowed cores that are not threads of one physical core.
+    pub fn pick() -> Result<Cores> {
+        let allowed = sched_getaffinity(None)?;
+        let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        let siblings = |core: usize| {
+            fs::read_to_string(format!("/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list"))
+                .unwrap_or_else(|_| core.to_string())
+        };
+        let load = cores.next().context("no core is allowed")?;
+        match cores.find(|&core| siblings(core) != siblings(load)) {
+            Some(server) => Ok(Cores { server, load }),
+            None => bail!("the benchmarks need two physical cores, one for the server and one for the load"),
+        }
+    }
+}
+
+/// Keeps the calling thread on one core.
+pub fn pin(core: usize) -> io::Result<()> {
+    let mut set = CpuSet::new();
+    set.set(core);
+    Ok(sched_setaffinity(None, &set)?)
+}
+
+/// Makes a child run on one core and die with the calling thread, however that ends.
+pub fn confine(command: &mut Command, core: usize) -> &mut Command {
+    let in_child = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        pin(core)
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(in_child) }
+}
+
+/// Raises the limit on open files as far as allowed, for children too.
+pub fn allow_many_files() -> io::Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
+/// User and system time of all of a process's threads, to the nanosecond.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: both calls write only through the pointers given, which point to live locals.
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(read, "cannot read the CPU clock of process {pid}");
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+/// A process's resident memory, in bytes.
+#[derive(Clone, Copy)]
+pub struct Resident {
+    pub total: f64,
+    /// Without the program's code.
+    pub anonymous: f64,
+    pub peak: f64,
+}
+
+impl Resident {
+    pub fn of(pid: u32) -> Result<Resident> {
+        let status = format!("/proc/{pid}/status");
+        Ok(Resident {
+            total: size_field(&status, "VmRSS")?,
+            anonymous: size_field(&status, "RssAnon")?,
+            peak: size_field(&status, "VmHWM")?,
+        })
+    }
+}
+
+/// The processor, memory and kernel, in one line.
+pub fn hardware() -> Result<String> {
+    let processor = field("/proc/cpuinfo", "model name").unwrap_or_else(|_| std::env::consts::ARCH.into());
+    let cores = std::thread::available_parallelism()?;
+    let memory = size_field("/proc/meminfo", "MemTotal")? / f64::from(1 << 30);
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    Ok(format!("{processor}, {cores} cores, {memory:.0} GB, Linux {}", kernel.trim()))
+}
+
+fn field(file: &str, name: &str) -> Result<String> {
+    let text = fs::read_to_string(file).with_context(|| format!("reading {file}"))?;
+    let found = text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name);
+    Ok(found.with_context(|| format!("no {name} in {file}"))?.1.trim().to_owned())
+}
+
+fn size_field(file: &str, name: &str) -> Result<f64> {
+    Ok(field(file, name)?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+}
