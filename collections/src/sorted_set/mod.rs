@@ -93,6 +93,8 @@ impl SortedSet {
     /// Adds or moves a member, and returns the score that it had.
     pub fn insert(&mut self, member: &[u8], score: f64) -> Option<f64> {
         debug_assert!(!score.is_nan());
+        // Turns -0 into 0.
+        let score = score + 0.0;
         let packed = match &mut self.0 {
             Form::Packed(packed) => packed,
             Form::Indexed(indexed) => return indexed.insert(member, score),
