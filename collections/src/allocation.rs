@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
-/// The size class that jemalloc, built with `lg-quantum=3`, gives a request for `bytes`.
+/// The size class that jemalloc gives a request for `bytes`.
 #[inline]
 pub const fn allocation_size(bytes: usize) -> usize {
-    // Steps of 8 up to 64, then four classes per doubling.
-    let step = if bytes <= 64 { 8 } else { 1 << ((bytes - 1).ilog2() - 2) };
+    // 8, then steps of 16 up to 128, then four classes per doubling.
+    let step = match bytes {
+        0..=8 => 8,
+        9..=128 => 16,
+        _ => 1 << ((bytes - 1).ilog2() - 2),
+    };
     (bytes + step - 1) & !(step - 1)
 }
 
@@ -65,7 +69,7 @@ mod tests {
 
     #[test]
     fn sizes_round_up_to_the_next_class() {
-        let classes = [0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
+        let classes = [0, 8, 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
         for bytes in 0..=320 {
             assert_eq!(Some(allocation_size(bytes)), classes.into_iter().find(|&class| class >= bytes));
         }
