@@ -203,6 +203,20 @@ impl Server {
         Ok((outcome, Cost { cpu: cpu_when_idle()? - cpu_before, wall }))
     }
 
+    /// Waits a few seconds at most for the background work that follows a load, such as a rehash.
+    pub fn settle(&self) -> Result<()> {
+        for _ in 0..50 {
+            let ((), cost) = self.cost(|| {
+                std::thread::sleep(Duration::from_millis(100));
+                Ok(())
+            })?;
+            if cost.cpu < cost.wall / 50 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     pub fn resident(&self) -> Result<Resident> {
         Resident::of(self.pid())
     }

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+pub const MB: f64 = (1 << 20) as f64;
+
 /// The two cores in use.
 #[derive(Clone, Copy)]
 pub struct Cores {

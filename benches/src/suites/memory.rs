@@ -12,8 +12,7 @@ use crate::load::{KEY, MILLION, Request, key};
 use crate::report::stats::figure;
 use crate::report::{Bound, Report, Table, Target};
 use crate::servers::{Kind, Lab, Server};
-
-const MB: f64 = (1 << 20) as f64;
+use crate::system::MB;
 
 /// Name, keys, value size and the bound on the ratio to the peers.
 const PER_KEY: [(&str, u32, usize, Bound); 9] = [

@@ -1,8 +1,10 @@
 //! The suites. Each lists its cases and turns the chosen ones into a report.
 
+mod herd;
 mod latency;
 mod memory;
 mod memtier;
+mod misses;
 mod throughput;
 
 use anyhow::Result;
@@ -23,6 +25,10 @@ pub enum Suite {
     Latency,
     /// Resident memory per key, at the memory limit and per idle connection
     Memory,
+    /// Miss ratios of the eviction policies at equal memory
+    Misses,
+    /// Stampedes: origin load and readers' waits under each technique
+    Herd,
 }
 
 impl Suite {
@@ -33,7 +39,8 @@ impl Suite {
     /// The servers that it can use.
     pub fn servers(self) -> &'static [Kind] {
         match self {
-            Suite::Throughput | Suite::Latency => Kind::RESP,
+            Suite::Throughput | Suite::Latency | Suite::Misses => Kind::RESP,
+            Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
             Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
         }
     }
@@ -46,6 +53,8 @@ impl Suite {
             Suite::Memtier => memtier::names(),
             Suite::Latency => latency::names(),
             Suite::Memory => memory::names(),
+            Suite::Misses => misses::names(),
+            Suite::Herd => herd::names(),
         }
     }
 
@@ -56,6 +65,8 @@ impl Suite {
             Suite::Memtier => memtier::run(lab),
             Suite::Latency => latency::run(lab),
             Suite::Memory => memory::run(lab),
+            Suite::Misses => misses::run(lab),
+            Suite::Herd => herd::run(lab),
         }
     }
 }

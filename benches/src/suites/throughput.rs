@@ -54,7 +54,8 @@ impl Data {
             if self == Data::Scripted {
                 server.call(&["SCRIPT", "LOAD", SCRIPT])?;
             }
-            for_each_key(server.port, &self.write(kind), 0..self.keys())
+            for_each_key(server.port, &self.write(kind), 0..self.keys())?;
+            server.settle()
         })?;
         Ok(server)
     }

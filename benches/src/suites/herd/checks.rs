@@ -1,0 +1,89 @@
+//! What herdless must show in each scenario.
+
+use super::app::Tally;
+use super::recipes::Contender;
+use super::scenario::{BUDGET, Event, LOAD};
+use crate::report::stats::Sorted;
+
+/// Two loads, and half of one for the round trips and timers between them.
+const WORST_WAIT_MS: usize = LOAD.as_millis() as usize * 5 / 2;
+/// Loads of 200 ms, with a back-off that doubles from 100 ms, fit six times into the 3 s.
+const BACKED_OFF_LOADS: usize = 6;
+
+/// One measured count and the range that it must lie in.
+pub struct Check {
+    pub what: &'static str,
+    pub measured: usize,
+    pub least: usize,
+    pub most: usize,
+}
+
+impl Check {
+    pub fn held(&self) -> bool {
+        (self.least..=self.most).contains(&self.measured)
+    }
+}
+
+/// The checks that apply to one run. Peers have none.
+pub fn checks(event: Event, contender: Contender, tally: &Tally) -> Vec<Check> {
+    use Contender::{Lease, Protect, Xget};
+    let check = |what, measured, least, most| Check { what, measured, least, most };
+    let calls = |least, most| check("origin calls", tally.origin.calls, least, most);
+    let at_once = |most| check("loads at once", tally.origin.peak(), 1, most);
+    let delayed = |most| check("delayed reads", tally.delayed, 0, most);
+    let failed = |most| check("failed reads", tally.failed, 0, most);
+    let starved = check("starved reads", tally.starved, 0, 0);
+    match (event, contender) {
+        (Event::Cold, Xget(_) | Lease | Protect) => vec![calls(1, 1), starved],
+        (Event::Expiry, Xget(_)) => vec![at_once(1), delayed(0)],
+        // LEASE serves nothing stale, so its readers wait.
+        (Event::Expiry, Lease) => vec![calls(1, 1), starved],
+        // The one caller that sees nil loads for itself.
+        (Event::Expiry, Protect) => vec![calls(1, 1), delayed(1)],
+        (Event::Deletes, Xget(_) | Lease) => {
+            let worst = Sorted::new(tally.latencies.iter().copied()).max().ceil() as usize;
+            let outdated = check("outdated reads", tally.outdated, 0, 0);
+            vec![at_once(1), starved, check("worst wait in ms", worst, 0, WORST_WAIT_MS), outdated]
+        }
+        (Event::ColdKeys, Xget(_) | Lease) => vec![at_once(BUDGET), starved],
+        (Event::DeadHolder, Xget(_) | Lease) => {
+            vec![check("successors", tally.origin.calls.saturating_sub(1), 1, 1), starved]
+        }
+        (Event::FailingOrigin, Xget(_)) => vec![calls(2, BACKED_OFF_LOADS), failed(0), starved],
+        (Event::FailingOrigin, Lease) => vec![calls(2, BACKED_OFF_LOADS), starved],
+        (Event::FailingOrigin, Protect) => vec![calls(1, BACKED_OFF_LOADS), failed(tally.origin.calls)],
+        // PROTECT promises nothing under deletes, a budget or a lapse on a cold key.
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::origin::History;
+    use super::super::scenario::SCENARIOS;
+    use super::*;
+
+    fn missed(event: Event, tally: &Tally) -> Vec<&'static str> {
+        let checks = checks(event, Contender::Xget("xfetch"), tally);
+        checks.iter().filter(|check| !check.held()).map(|check| check.what).collect()
+    }
+
+    #[test]
+    fn neither_a_stampede_nor_an_idle_origin_passes_any_scenario() {
+        let stampede = Tally { origin: History::new([(0.0, 1); BUDGET + 1]), ..Tally::default() };
+        for scenario in &SCENARIOS {
+            assert!(!missed(scenario.event, &stampede).is_empty(), "{}", scenario.name);
+            assert!(!missed(scenario.event, &Tally::default()).is_empty(), "{}", scenario.name);
+        }
+    }
+
+    #[test]
+    fn one_bad_read_under_deletes_is_a_miss() {
+        let good =
+            || Tally { origin: History::new([(0.0, 1)]), latencies: vec![1.0, 410.0], ..Tally::default() };
+        assert!(missed(Event::Deletes, &good()).is_empty());
+        assert_eq!(missed(Event::Deletes, &Tally { starved: 1, ..good() }), ["starved reads"]);
+        assert_eq!(missed(Event::Deletes, &Tally { outdated: 1, ..good() }), ["outdated reads"]);
+        assert_eq!(missed(Event::Deletes, &Tally { latencies: vec![600.0], ..good() }), ["worst wait in ms"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! Cache stampedes: what reaches the origin, and what readers suffer, under each way of preventing them.
+
+mod app;
+mod chart;
+mod checks;
+mod origin;
+mod recipes;
+mod scenario;
+mod wire;
+
+use anyhow::{Context, Result};
+
+use super::{interleave, progress};
+use crate::report::stats::{Sorted, figure};
+use crate::report::{Report, Table};
+use crate::servers::Lab;
+use app::Tally;
+use recipes::Contender;
+use scenario::{BUDGET, GRACE, LEASE, LOAD, SCENARIOS, Scenario};
+
+/// One contender's turn at one scenario.
+struct Run {
+    scenario: &'static Scenario,
+    contender: Contender,
+    round: usize,
+    tally: Tally,
+}
+
+fn case(scenario: &Scenario, contender: Contender) -> String {
+    format!("{}/{}", scenario.name, contender.name())
+}
+
+pub fn names() -> Vec<String> {
+    SCENARIOS.iter().flat_map(|scenario| Contender::ALL.map(|contender| case(scenario, contender))).collect()
+}
+
+pub fn run(lab: &Lab) -> Result<Report> {
+    let rounds = lab.options.rounds_or(1);
+    let (mut runs, mut tables) = (Vec::new(), Vec::new());
+    for scenario in &SCENARIOS {
+        let mut contenders = Contender::ALL.to_vec();
+        contenders.retain(|&contender| {
+            lab.options.servers.contains(&contender.kind()) && lab.options.picks(&case(scenario, contender))
+        });
+        let rate = figure(scenario.reads_per_second.into());
+        let (heading, description, length) = (scenario.heading, scenario.description, scenario.length);
+        let mut table = Table::new(format!("{heading}: {description} ({rate} reads/s for {length:?})"));
+        for (round, &contender) in interleave(&contenders, rounds) {
+            let rule = contender.rule();
+            let flags: Vec<_> = rule.iter().flat_map(|rule| ["--rule", rule]).collect();
+            let server = lab.start(contender.kind(), &flags)?;
+            let tally = app::play(scenario, contender, server.port).context(case(scenario, contender))?;
+            for (measure, figure) in measures(&tally) {
+                table.row(&contender.label(), None).record(measure, figure);
+            }
+            let (calls, peak) = (tally.origin.calls, tally.origin.peak());
+            let result =
+                format_args!("{calls} origin calls, {peak} at once, {} reads delayed", tally.delayed);
+            progress(scenario.name, round, &contender.label(), result);
+            runs.push(Run { scenario, contender, round, tally });
+        }
+        tables.push(table);
+    }
+
+    let method = format!(
+        "Reads arrive on schedule whatever the replies do, each from an independent caller, and the origin takes \
+         {LOAD:?}. Leases and locks last {LEASE:?}. The peers' recipes poll every {:?}; like XGET and PROTECT \
+         they may serve a value for {GRACE:?} past its expiry, and LEASE may not. XGET and LEASE have a BUDGET \
+         of {BUDGET}. A read is delayed if it takes {:?}, starved if it gives up with nothing (after 2 s unless \
+         said otherwise), and outdated if it begins after a delete and gets a value from before it. The chart \
+         shows the first round.",
+        recipes::POLL,
+        app::DELAYED
+    );
+    let first_round: Vec<_> = runs.iter().filter(|run| run.round == 0).collect();
+    let drawings = vec![("herd".to_owned(), chart::draw(&first_round))];
+    let (closing, missed_checks) = judge(&runs);
+    Ok(Report { drawings, closing, missed_checks, ..Report::new(rounds, method, tables) })
+}
+
+fn measures(tally: &Tally) -> [(&'static str, f64); 10] {
+    let latencies = Sorted::new(tally.latencies.iter().copied());
+    [
+        ("origin calls", tally.origin.calls as f64),
+        ("loads at once", tally.origin.peak() as f64),
+        ("delayed reads", tally.delayed as f64),
+        ("starved", tally.starved as f64),
+        ("failed", tally.failed as f64),
+        ("outdated", tally.outdated as f64),
+        ("requests per read", tally.requests as f64 / tally.latencies.len() as f64),
+        ("p50 ms", latencies.percentile(50.0)),
+        ("p99 ms", latencies.percentile(99.0)),
+        ("worst ms", latencies.max()),
+    ]
+}
+
+/// A line for each run that has checks, and the number of checks missed.
+fn judge(runs: &[Run]) -> (String, usize) {
+    let (mut lines, mut missed) = (String::new(), 0);
+    for run in runs {
+        let checks = checks::checks(run.scenario.event, run.contender, &run.tally);
+        let describe = |check: &checks::Check| {
+            let verdict = if check.held() { "held" } else { "**missed**" };
+            let range = match (check.least, check.most) {
+                (least, most) if least == most => format!("{most}"),
+                (least, most) => format!("{least} to {most}"),
+            };
+            format!("{} {}, must be {range}: {verdict}", check.what, check.measured)
+        };
+        if !checks.is_empty() {
+            let results: Vec<_> = checks.iter().map(describe).collect();
+            lines += &format!("- `{}`: {}\n", case(run.scenario, run.contender), results.join("; "));
+        }
+        missed += checks.iter().filter(|check| !check.held()).count();
+    }
+    if lines.is_empty() {
+        lines = "None of the chosen cases has checks.\n".into();
+    }
+    (format!("## Checks of herdless\n\n{lines}"), missed)
+}
