@@ -117,7 +117,8 @@ fn memtier(lab: &Lab, server: &Server, case: &Case) -> Result<Totals> {
     let (first, last) = (key(0), key(case.keys - 1));
     let (prefix, minimum) = first.split_at(8);
     let each = (case.requests * lab.options.seconds.as_secs_f64() / CONNECTIONS as f64).ceil();
-    let protocol = if server.kind == Kind::Memcached { "memcache_text" } else { "redis" };
+    // memcached answers pipelines several times faster in its binary protocol than in its text one.
+    let protocol = if server.kind == Kind::Memcached { "memcache_binary" } else { "redis" };
     let json = tempfile::NamedTempFile::new()?;
     let mut command = Command::new(&lab.memtier.as_ref().context("memtier_benchmark is missing")?.path);
     command
