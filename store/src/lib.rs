@@ -1,1 +1,43 @@
-//! The keyspace.
+//! The keyspace of the herdless server: entries, expiry, eviction and leases.
+//!
+//! A [`Store`] is shared by all threads. Each thread works through its own [`Keyspace`], which locks
+//! shards and hands out a [`Slot`] per key. Nothing here blocks on a client, reads a clock or knows a
+//! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
+
+mod config;
+mod counters;
+mod edit;
+mod entry;
+mod eviction;
+mod expiry;
+mod glob;
+mod keyspace;
+mod listener;
+mod local;
+mod observers;
+mod prefetch;
+mod shard;
+mod slot;
+mod stampede;
+mod store;
+mod table;
+mod usage;
+mod walk;
+
+pub use config::{Config, EvictionPolicy};
+pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
+pub use edit::{Edit, WrongType};
+pub use entry::{Entry, Refresh, Value};
+pub use eviction::OutOfMemory;
+pub use glob::{Glob, PatternTooComplex};
+pub use keyspace::Keyspace;
+pub use listener::{ClientId, Event, EventClass, Listener};
+pub use local::Now;
+pub use observers::Watch;
+pub use slot::{Slot, Ttl};
+pub use stampede::{
+    Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,
+    RuleCounts, RuleTerms, State, Token, Verdict, WaitTicket,
+};
+pub use store::{DATABASES, Store};
+pub use walk::DatabaseSize;

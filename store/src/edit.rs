@@ -1,0 +1,178 @@
+//! Reading and changing a value of a known type in place.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use herdless_collections::{Collection, Variant};
+
+use crate::entry::{Entry, Value};
+use crate::listener::{Event, EventClass};
+use crate::slot::{Change, Slot};
+use crate::table::Place;
+
+/// The key holds another type than the command works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+impl Entry {
+    #[inline(always)]
+    pub fn as_string(&self) -> Result<&[u8], WrongType> {
+        self.string().ok_or(WrongType)
+    }
+
+    #[inline]
+    pub fn as_collection<C: Variant>(&self) -> Result<&C, WrongType> {
+        self.collection().and_then(C::of).ok_or(WrongType)
+    }
+}
+
+impl Event {
+    /// An event of the class that belongs to `collection`'s type.
+    pub fn of_collection(collection: &Collection, name: &'static str) -> Event {
+        let class = match collection {
+            Collection::Hash(_) => EventClass::HASH,
+            Collection::Set(_) => EventClass::SET,
+            Collection::SortedSet(_) => EventClass::SORTED_SET,
+            Collection::List(_) => EventClass::LIST,
+        };
+        Event(class, name)
+    }
+}
+
+impl<'a> Slot<'a> {
+    /// The string, counted as a read.
+    #[inline]
+    pub fn read_string(self) -> Result<Option<&'a [u8]>, WrongType> {
+        self.into_read().map(Entry::as_string).transpose()
+    }
+
+    /// The collection, counted as a read.
+    #[inline]
+    pub fn read_collection<C: Variant>(self) -> Result<Option<&'a C>, WrongType> {
+        self.into_read().map(Entry::as_collection).transpose()
+    }
+
+    /// Opens the string for changes, creating it or padding it with zeros to at least `length`.
+    /// That counts as a change only once [`Edit::changed`] says so.
+    pub fn edit_string(self, length: usize) -> Result<Edit<'a, [u8]>, WrongType> {
+        self.get().map(Entry::as_string).transpose()?;
+        let mut edit = Edit::<[u8]>::open(self, || Value::Bytes(b""));
+        edit.entry_mut().string_mut(length);
+        Ok(edit)
+    }
+
+    /// Opens the collection for changes, if it exists.
+    #[inline]
+    pub fn edit<C: Variant>(self) -> Result<Option<Edit<'a, C>>, WrongType> {
+        if self.exists() { self.edit_or_create().map(Some) } else { Ok(None) }
+    }
+
+    /// Opens the collection for changes, or an empty one.
+    #[inline]
+    pub fn edit_or_create<C: Variant>(self) -> Result<Edit<'a, C>, WrongType> {
+        self.get().map(Entry::as_collection::<C>).transpose()?;
+        Ok(Edit::open(self, || Value::Collection(C::default().into())))
+    }
+}
+
+/// A value that is being changed. When this is dropped, memory is accounted for, an emptied collection is
+/// deleted, and everyone who watches the key is told if [`Edit::changed`] was called.
+pub struct Edit<'a, T: ?Sized> {
+    slot: Slot<'a>,
+    place: Place,
+    bytes_before: usize,
+    created: bool,
+    /// The hidden entry that a created one replaced. It comes back if nothing is written after all.
+    displaced: Option<Entry>,
+    changed: bool,
+    value: PhantomData<&'a mut T>,
+}
+
+impl<'a, T: ?Sized> Edit<'a, T> {
+    #[inline]
+    fn open(mut slot: Slot<'a>, empty: impl FnOnce() -> Value<'static>) -> Edit<'a, T> {
+        let (created, mut displaced) = (!slot.exists(), None);
+        if created {
+            displaced = slot.unlink();
+            slot.put(Entry::new(slot.key, empty(), None, None));
+        } else {
+            slot.touch();
+        }
+        let place = slot.place.expect("the entry exists or was just made");
+        let bytes_before = slot.shard.begin_change(place);
+        Edit { slot, place, bytes_before, created, displaced, changed: false, value: PhantomData }
+    }
+
+    /// Records that the value changed, and sends the keyspace event `name` of the value's class.
+    #[inline]
+    pub fn changed(&mut self, name: &'static str) {
+        if self.created && !self.changed {
+            self.slot.notify(Event::NEW);
+        }
+        self.changed = true;
+        let collection = self.entry().collection();
+        self.slot.notify(
+            collection.map_or(Event::string(name), |collection| Event::of_collection(collection, name)),
+        );
+    }
+
+    /// The thread's random numbers, beside the value.
+    pub fn with_rng(&mut self) -> (&mut T, &mut rand::rngs::SmallRng)
+    where
+        T: Variant,
+    {
+        let collection = self.slot.shard.table.get_mut(self.place).collection_mut().and_then(T::of_mut);
+        (collection.expect("the type was checked"), &mut self.slot.local.rng)
+    }
+
+    #[inline(always)]
+    fn entry(&self) -> &Entry {
+        self.slot.shard.table.get(self.place)
+    }
+
+    #[inline(always)]
+    fn entry_mut(&mut self) -> &mut Entry {
+        self.slot.shard.table.get_mut(self.place)
+    }
+}
+
+impl Edit<'_, [u8]> {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.entry_mut().string_mut(0).expect("the type was checked")
+    }
+}
+
+impl<C: Variant> Deref for Edit<'_, C> {
+    type Target = C;
+
+    #[inline]
+    fn deref(&self) -> &C {
+        self.entry().as_collection().expect("the type was checked")
+    }
+}
+
+impl<C: Variant> DerefMut for Edit<'_, C> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut C {
+        self.with_rng().0
+    }
+}
+
+impl<T: ?Sized> Drop for Edit<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(refresh) = self.entry().refresh().filter(|_| self.changed) {
+            self.entry_mut().update_refresh(refresh.after_plain_write());
+        }
+        self.slot.shard.end_change(self.place, self.bytes_before, self.slot.local);
+        let emptied = self.entry().collection().is_some_and(Collection::is_empty);
+        if self.created && !self.changed {
+            self.slot.unlink();
+            self.displaced.take().into_iter().for_each(|entry| self.slot.put(entry));
+        } else if emptied {
+            self.slot.delete(Event::DEL);
+        } else if self.changed {
+            self.slot.changed(Change::Written);
+        }
+    }
+}

@@ -1,0 +1,504 @@
+//! A key with its value, in one allocation behind a thin pointer.
+//!
+//! ```text
+//! | flags | usage | key length | value length | key | expiry   | refresh data | value               |
+//! |   1   |   3   |   1 or 4   |    1 or 4    |     | 0, 6, 8  |   0 or 32    | bytes, or an object |
+//! ```
+//!
+//! A 16-byte key with a 32-byte value and an expiry takes 60 bytes. An object is a `Box<[u8]>`, an
+//! `Arc<Vec<u8>>` or a `Collection`, aligned to 8. The pointer's lowest bit repeats "has an expiry", so
+//! that sweeps and eviction pass over lasting keys without reading them.
+
+use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use herdless_collections::{Collection, allocation_size};
+
+use crate::prefetch;
+
+const ALIGNMENT: usize = 8;
+const VOLATILE_TAG: usize = 1;
+/// From this size on, a string is shared with the replies that carry it, and grows in place.
+const MIN_SHARED_BYTES: usize = 4096;
+/// Below this size, a second allocation costs more in time than it can save in memory.
+const MIN_BOXED_BYTES: usize = 512;
+const ARC_BYTES: usize = 2 * size_of::<usize>() + size_of::<Vec<u8>>();
+const REFRESH_BYTES: usize = 32;
+
+const KIND: u8 = 0b111;
+const INLINE: u8 = 0;
+const NOT_FOUND: u8 = 1;
+const BOXED: u8 = 2;
+const SHARED: u8 = 3;
+const COLLECTION: u8 = 4;
+const WIDE: u8 = 1 << 3;
+const EXPIRY: u8 = 1 << 4;
+/// The expiry does not fit in 48 bits.
+const FAR_EXPIRY: u8 = 1 << 5;
+const REFRESH: u8 = 1 << 6;
+const STALE: u8 = 1 << 7;
+
+/// What a new entry holds.
+#[derive(Clone, Debug)]
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    Shared(Arc<Vec<u8>>),
+    Collection(Collection),
+    /// A cached "not found".
+    NotFound,
+}
+
+/// What stampede protection keeps with a value. All times are in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Refresh {
+    /// When `XSET` wrote the value; 0 if a plain command did.
+    pub written_at: i64,
+    pub grace: i64,
+    pub if_error: i64,
+    /// The measured load time; 0 until there is one.
+    pub delta: u32,
+    /// Reads under the `rate` policy.
+    pub reads: u32,
+}
+
+/// A stored key.
+pub struct Entry(NonNull<u8>);
+
+// SAFETY: an entry owns its allocation as a `Box` would, and each object it can hold is `Send`.
+unsafe impl Send for Entry {}
+// SAFETY: `&Entry` gives only shared access, and each object it can hold is `Sync`.
+unsafe impl Sync for Entry {}
+
+/// Where each part starts.
+#[derive(Clone, Copy)]
+struct Shape {
+    flags: u8,
+    key: usize,
+    expiry: usize,
+    refresh: usize,
+    value: usize,
+    inline_bytes: usize,
+}
+
+impl Shape {
+    #[inline(always)]
+    fn new(flags: u8, key_bytes: usize, inline_bytes: usize) -> Shape {
+        let width = |flag: u8, bytes: usize| if flags & flag == 0 { 0 } else { bytes };
+        let key = 6 + width(WIDE, 6);
+        let expiry = key + key_bytes;
+        let refresh = expiry + width(EXPIRY, 6) + width(FAR_EXPIRY, 2);
+        Shape { flags, key, expiry, refresh, value: refresh + width(REFRESH, REFRESH_BYTES), inline_bytes }
+    }
+
+    #[inline(always)]
+    fn of(kind: u8, key: &[u8], inline_bytes: usize, expiry: Option<i64>, refresh: bool) -> Shape {
+        let flag = |flag: u8, set: bool| if set { flag } else { 0 };
+        let flags = kind
+            | flag(WIDE, key.len().max(inline_bytes) > usize::from(u8::MAX))
+            | flag(EXPIRY, expiry.is_some())
+            | flag(FAR_EXPIRY, expiry.is_some_and(|at| at >> 48 != 0))
+            | flag(REFRESH, refresh);
+        Shape::new(flags, key.len(), inline_bytes)
+    }
+
+    #[inline(always)]
+    fn object(self) -> usize {
+        self.value.next_multiple_of(ALIGNMENT)
+    }
+
+    #[inline(always)]
+    fn size(self) -> usize {
+        match self.flags & KIND {
+            INLINE | NOT_FOUND => self.value + self.inline_bytes,
+            BOXED => self.object() + size_of::<Box<[u8]>>(),
+            SHARED => self.object() + size_of::<Arc<Vec<u8>>>(),
+            _ => self.object() + size_of::<Collection>(),
+        }
+    }
+
+    #[inline(always)]
+    fn layout(self) -> Layout {
+        Layout::from_size_align(self.size(), ALIGNMENT).expect("a key's size fits in memory")
+    }
+}
+
+const _: () = assert!(align_of::<Collection>() <= ALIGNMENT);
+
+/// Building.
+impl Entry {
+    /// `expiry` is in Unix milliseconds.
+    #[inline]
+    pub fn new(key: &[u8], value: Value<'_>, expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
+        let shape = |kind, inline_bytes| Shape::of(kind, key, inline_bytes, expiry, refresh.is_some());
+        let build = |shape, inline| Unfinished::new(shape, key, inline, expiry, refresh);
+        match value {
+            Value::Bytes(bytes) if bytes.len() >= MIN_SHARED_BYTES => {
+                build(shape(SHARED, 0), &[]).holding(Arc::new(bytes.to_vec()))
+            }
+            Value::Bytes(bytes) => {
+                let (inline, boxed) = (shape(INLINE, bytes.len()), shape(BOXED, 0));
+                // A value just under a size class would be pushed into the next one by its key.
+                let smaller_apart = bytes.len() >= MIN_BOXED_BYTES
+                    && allocation_size(boxed.size()) + allocation_size(bytes.len())
+                        < allocation_size(inline.size());
+                if smaller_apart {
+                    build(boxed, &[]).holding(Box::<[u8]>::from(bytes))
+                } else {
+                    build(inline, bytes).plain()
+                }
+            }
+            Value::Shared(bytes) => build(shape(SHARED, 0), &[]).holding(bytes),
+            Value::Collection(collection) => build(shape(COLLECTION, 0), &[]).holding(collection),
+            Value::NotFound => build(shape(NOT_FOUND, 0), &[]).plain(),
+        }
+    }
+
+    /// The same value under another key or lifetime. Only a small string is copied.
+    pub fn relabel(mut self, key: &[u8], expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
+        let usage = self.usage();
+        let value = match self.collection_mut() {
+            Some(collection) => {
+                Value::Collection(std::mem::replace(collection, Collection::List(Default::default())))
+            }
+            None => self.to_value(),
+        };
+        let mut entry = Entry::new(key, value, expiry, refresh);
+        entry.set_usage(usage);
+        entry
+    }
+
+    /// Changes the lifetime, in place if the entry's shape allows. The entry counts as fresh again.
+    pub(crate) fn with_lifetime(mut self, expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
+        let shape = self.shape();
+        let wanted = Shape::of(shape.flags & KIND, self.key(), shape.inline_bytes, expiry, refresh.is_some());
+        if wanted.flags != shape.flags {
+            let key = smallvec::SmallVec::<[u8; 64]>::from_slice(self.key());
+            return self.relabel(&key, expiry, refresh);
+        }
+        write_lifetime(self.plain_bytes_mut(shape), shape, expiry, refresh);
+        self
+    }
+}
+
+/// An allocation with everything but its object written.
+struct Unfinished(ManuallyDrop<Entry>, Shape);
+
+impl Unfinished {
+    #[inline(always)]
+    fn new(
+        shape: Shape,
+        key: &[u8],
+        inline: &[u8],
+        expiry: Option<i64>,
+        refresh: Option<Refresh>,
+    ) -> Unfinished {
+        let key_bytes = u32::try_from(key.len()).expect("a key is shorter than 4 GB");
+        let layout = shape.layout();
+        // SAFETY: the layout is never empty: it has a header.
+        let base = NonNull::new(unsafe { alloc::alloc(layout) })
+            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let put = |offset: usize, bytes: &[u8]| {
+            // SAFETY: each call below writes one part of `shape`, which sized the allocation.
+            unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), base.as_ptr().add(offset), bytes.len()) }
+        };
+        put(0, &[shape.flags, 0, 0, 0]);
+        if shape.flags & WIDE == 0 {
+            put(4, &[key_bytes as u8, inline.len() as u8]);
+        } else {
+            put(4, &key_bytes.to_le_bytes());
+            put(8, &(inline.len() as u32).to_le_bytes());
+        }
+        put(shape.key, key);
+        match expiry {
+            Some(at) if shape.flags & FAR_EXPIRY == 0 => put(shape.expiry, &at.to_le_bytes()[..6]),
+            Some(at) => put(shape.expiry, &at.to_le_bytes()),
+            None => {}
+        }
+        if let Some(refresh) = refresh {
+            put(shape.refresh, &refresh.to_bytes());
+        }
+        put(shape.value, inline);
+        let tagged = base.map_addr(|address| address | if expiry.is_some() { VOLATILE_TAG } else { 0 });
+        Unfinished(ManuallyDrop::new(Entry(tagged)), shape)
+    }
+
+    #[inline(always)]
+    fn plain(self) -> Entry {
+        ManuallyDrop::into_inner(self.0)
+    }
+
+    /// `T` must be the type that the shape's kind names.
+    fn holding<T>(self, object: T) -> Entry {
+        debug_assert_eq!(self.1.size(), self.1.object() + size_of::<T>());
+        // SAFETY: the shape left room for a `T` at this aligned offset.
+        unsafe { self.0.object::<T>(self.1).write(object) };
+        self.plain()
+    }
+}
+
+fn write_lifetime(bytes: &mut [u8], shape: Shape, expiry: Option<i64>, refresh: Option<Refresh>) {
+    if let Some(at) = expiry {
+        bytes[shape.expiry..shape.refresh].copy_from_slice(&at.to_le_bytes()[..shape.refresh - shape.expiry]);
+    }
+    if let Some(refresh) = refresh {
+        bytes[shape.refresh..shape.value].copy_from_slice(&refresh.to_bytes());
+    }
+}
+
+impl Refresh {
+    fn to_bytes(self) -> [u8; REFRESH_BYTES] {
+        let counts = i64::from(self.delta) | i64::from(self.reads) << 32;
+        let words = [self.written_at, self.grace, self.if_error, counts].map(i64::to_le_bytes);
+        words.as_flattened().try_into().expect("four words")
+    }
+
+    #[inline]
+    fn from_bytes(bytes: &[u8]) -> Refresh {
+        let word = |index: usize| i64::from_le_bytes(bytes.as_chunks().0[index]);
+        let (delta, reads) = (word(3) as u32, (word(3) >> 32) as u32);
+        Refresh { written_at: word(0), grace: word(1), if_error: word(2), delta, reads }
+    }
+}
+
+/// Raw access.
+impl Entry {
+    #[inline(always)]
+    fn base(&self) -> *mut u8 {
+        self.0.as_ptr().map_addr(|address| address & !VOLATILE_TAG)
+    }
+
+    #[inline(always)]
+    fn flags(&self) -> u8 {
+        // SAFETY: every entry starts with its flags.
+        unsafe { self.base().read() }
+    }
+
+    #[inline(always)]
+    fn shape(&self) -> Shape {
+        let (base, flags) = (self.base(), self.flags());
+        // SAFETY: the flags say which of the two headers was written.
+        let [key_bytes, inline_bytes] = unsafe {
+            if flags & WIDE == 0 {
+                base.add(4).cast::<[u8; 2]>().read().map(usize::from)
+            } else {
+                base.add(4).cast::<[u32; 2]>().read().map(|length| u32::from_le(length) as usize)
+            }
+        };
+        Shape::new(flags, key_bytes, inline_bytes)
+    }
+
+    /// The bytes `from..to`, which must be one part of this entry's shape, and not its object.
+    #[inline(always)]
+    fn part(&self, from: usize, to: usize) -> &[u8] {
+        // SAFETY: such a part is inside the allocation and was written when the entry was built.
+        unsafe { slice::from_raw_parts(self.base().add(from), to - from) }
+    }
+
+    /// Everything but the object.
+    #[inline(always)]
+    fn plain_bytes_mut(&mut self, shape: Shape) -> &mut [u8] {
+        // SAFETY: as in `part`, and `&mut self` makes the access exclusive.
+        unsafe { slice::from_raw_parts_mut(self.base(), shape.value + shape.inline_bytes) }
+    }
+
+    #[inline(always)]
+    fn object<T>(&self, shape: Shape) -> *mut T {
+        self.base().wrapping_add(shape.object()).cast()
+    }
+
+    /// The object, if the entry is of `kind`. `T` must be the type that `kind` names.
+    #[inline(always)]
+    fn object_of<T>(&self, kind: u8) -> Option<&T> {
+        // SAFETY: an entry of this kind holds a `T` there.
+        (self.flags() & KIND == kind).then(|| unsafe { &*self.object(self.shape()) })
+    }
+
+    #[inline(always)]
+    fn object_of_mut<T>(&mut self, kind: u8) -> Option<&mut T> {
+        // SAFETY: as in `object_of`, and `&mut self` makes the access exclusive.
+        (self.flags() & KIND == kind).then(|| unsafe { &mut *self.object(self.shape()) })
+    }
+}
+
+/// Reading.
+impl Entry {
+    #[inline(always)]
+    pub fn key(&self) -> &[u8] {
+        let shape = self.shape();
+        self.part(shape.key, shape.expiry)
+    }
+
+    /// Whether there is an expiry. This reads only the pointer.
+    #[inline(always)]
+    pub fn is_volatile(&self) -> bool {
+        self.0.addr().get() & VOLATILE_TAG != 0
+    }
+
+    /// The last Unix millisecond in which the value is fresh.
+    #[inline(always)]
+    pub fn expiry(&self) -> Option<i64> {
+        self.is_volatile().then(|| {
+            let shape = self.shape();
+            // The header and key come first, so the eight bytes that end with the expiry always exist.
+            let word = i64::from_le_bytes(self.part(shape.refresh - 8, shape.refresh).as_chunks().0[0]);
+            if shape.flags & FAR_EXPIRY == 0 { (word as u64 >> 16) as i64 } else { word }
+        })
+    }
+
+    #[inline]
+    pub fn refresh(&self) -> Option<Refresh> {
+        let shape = self.shape();
+        (shape.flags & REFRESH != 0).then(|| Refresh::from_bytes(self.part(shape.refresh, shape.value)))
+    }
+
+    /// The value, if it is a string.
+    #[inline(always)]
+    pub fn string(&self) -> Option<&[u8]> {
+        let shape = self.shape();
+        match shape.flags & KIND {
+            INLINE => Some(self.part(shape.value, shape.value + shape.inline_bytes)),
+            BOXED => self.object_of::<Box<[u8]>>(BOXED).map(|bytes| &**bytes),
+            _ => self.shared().map(|bytes| bytes.as_slice()),
+        }
+    }
+
+    /// The value, if it is a string that a reply may point at.
+    #[inline(always)]
+    pub fn shared(&self) -> Option<&Arc<Vec<u8>>> {
+        self.object_of(SHARED)
+    }
+
+    #[inline(always)]
+    pub fn collection(&self) -> Option<&Collection> {
+        self.object_of(COLLECTION)
+    }
+
+    #[inline(always)]
+    pub fn is_not_found(&self) -> bool {
+        self.flags() & KIND == NOT_FOUND
+    }
+
+    /// Whether the expiry has passed and been announced, and the entry stays only for its windows.
+    #[inline(always)]
+    pub fn is_stale(&self) -> bool {
+        self.flags() & STALE != 0
+    }
+
+    /// Whether the entry does not exist for plain commands.
+    #[inline(always)]
+    pub fn is_hidden(&self) -> bool {
+        self.is_stale() || self.is_not_found()
+    }
+
+    /// The name that `TYPE` gives.
+    pub fn type_name(&self) -> &'static str {
+        self.collection().map_or("string", Collection::type_name)
+    }
+
+    /// The value, for another entry. A collection is copied.
+    pub fn to_value(&self) -> Value<'_> {
+        match (self.shared(), self.string(), self.collection()) {
+            (Some(shared), ..) => Value::Shared(shared.clone()),
+            (_, Some(bytes), _) => Value::Bytes(bytes),
+            (.., Some(collection)) => Value::Collection(collection.clone()),
+            _ => Value::NotFound,
+        }
+    }
+
+    /// The bytes that the allocator gave to this entry and all it owns.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        let owned = match self.flags() & KIND {
+            INLINE | NOT_FOUND => 0,
+            BOXED => allocation_size(self.string().map_or(0, <[u8]>::len)),
+            SHARED => ARC_BYTES + allocation_size(self.shared().map_or(0, |bytes| bytes.capacity())),
+            _ => self.collection().map_or(0, Collection::memory),
+        };
+        allocation_size(self.shape().size()) + owned
+    }
+
+    /// The 24 bits in which eviction keeps how recently or how often the key is used.
+    #[inline(always)]
+    pub(crate) fn usage(&self) -> u32 {
+        u32::from_le_bytes(self.part(0, 4).as_chunks().0[0]) >> 8
+    }
+
+    /// Starts loading the first 64 bytes, which may lie in two cache lines.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        prefetch::for_read(self.base().addr());
+        prefetch::for_read(self.base().addr() + 63);
+    }
+}
+
+/// Changing.
+impl Entry {
+    #[inline(always)]
+    pub(crate) fn set_usage(&mut self, usage: u32) {
+        self.plain_bytes_mut(self.shape())[1..4].copy_from_slice(&usage.to_le_bytes()[..3]);
+    }
+
+    pub(crate) fn mark_stale(&mut self) {
+        self.plain_bytes_mut(self.shape())[0] |= STALE;
+    }
+
+    /// Overwrites refresh data that the entry already has.
+    pub(crate) fn update_refresh(&mut self, refresh: Refresh) {
+        let shape = self.shape();
+        write_lifetime(self.plain_bytes_mut(shape), shape, None, Some(refresh));
+    }
+
+    #[inline]
+    pub(crate) fn collection_mut(&mut self) -> Option<&mut Collection> {
+        self.object_of_mut(COLLECTION)
+    }
+
+    /// The string, first padded with zeros to at least `length`.
+    pub(crate) fn string_mut(&mut self, length: usize) -> Option<&mut [u8]> {
+        let old = self.string()?;
+        if old.len() < length && self.shared().is_none() {
+            let mut grown = vec![0; length];
+            grown[..old.len()].copy_from_slice(old);
+            let value =
+                if length < MIN_SHARED_BYTES { Value::Bytes(&grown) } else { Value::Shared(grown.into()) };
+            let usage = self.usage();
+            *self = Entry::new(self.key(), value, self.expiry(), self.refresh());
+            self.set_usage(usage);
+        }
+        let shape = self.shape();
+        match shape.flags & KIND {
+            INLINE => Some(&mut self.plain_bytes_mut(shape)[shape.value..]),
+            BOXED => self.object_of_mut::<Box<[u8]>>(BOXED).map(|bytes| &mut **bytes),
+            _ => {
+                let bytes = Arc::make_mut(self.object_of_mut::<Arc<Vec<u8>>>(SHARED)?);
+                if length > bytes.capacity() {
+                    // Size classes grow geometrically, which keeps repeated appends linear.
+                    bytes.reserve_exact(allocation_size(length) - bytes.len());
+                }
+                bytes.resize(length.max(bytes.len()), 0);
+                Some(bytes)
+            }
+        }
+    }
+}
+
+impl Drop for Entry {
+    #[inline]
+    fn drop(&mut self) {
+        let shape = self.shape();
+        // SAFETY: the kind names the object's type, the shape is the one that was allocated, and
+        // neither is used again.
+        unsafe {
+            match shape.flags & KIND {
+                BOXED => self.object::<Box<[u8]>>(shape).drop_in_place(),
+                SHARED => self.object::<Arc<Vec<u8>>>(shape).drop_in_place(),
+                COLLECTION => self.object::<Collection>(shape).drop_in_place(),
+                _ => {}
+            }
+            alloc::dealloc(self.base(), shape.layout());
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Making room: stale entries go first, then the least valuable of a random sample.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rand::Rng;
+
+use crate::config::EvictionPolicy;
+use crate::counters::Counter;
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::listener::{Event, EventClass};
+use crate::local::Local;
+use crate::shard::Shard;
+use crate::slot::Slot;
+use crate::store::{SHARDS, ShardId};
+use crate::table::KeyHash;
+
+/// Far over the limit, as after lowering it, one call stops after this many keys once it has freed twice
+/// what its thread added.
+const EVICTIONS_PER_STEP: usize = 128;
+/// After a hunt that read many entries, the next waits a millisecond for each this many, which holds
+/// hunting to a few percent of the time. Samples prefer stale entries meanwhile.
+const HUNT_READS_PER_MS: i64 = 5000;
+
+/// Memory is over its limit, and the policy leaves nothing to evict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+/// The search for stale entries, which a sample alone would miss while they are few.
+pub(crate) struct StaleHunt {
+    /// No entry is stale until after this Unix millisecond, but for those that a hunt under way will reach.
+    due: AtomicI64,
+    /// No hunt starts before this Unix millisecond.
+    rests_until: AtomicI64,
+    /// The next shard and the entries read so far, during a hunt.
+    progress: Mutex<Option<(usize, i64)>>,
+}
+
+impl Default for StaleHunt {
+    fn default() -> StaleHunt {
+        StaleHunt {
+            due: AtomicI64::new(i64::MAX),
+            rests_until: AtomicI64::new(0),
+            progress: Mutex::new(None),
+        }
+    }
+}
+
+impl StaleHunt {
+    /// Notes that an entry is stale after `unix_ms`.
+    #[inline]
+    pub fn expect(&self, unix_ms: i64) {
+        if unix_ms < self.due.load(Relaxed) {
+            self.due.fetch_min(unix_ms, Relaxed);
+        }
+    }
+}
+
+/// A key that a sample offers. The highest score goes.
+#[derive(Clone, Copy)]
+struct Candidate {
+    score: u64,
+    shard: ShardId,
+    hash: KeyHash,
+}
+
+impl Local {
+    fn is_past_expiry(&self, entry: &Entry) -> bool {
+        entry.is_stale() || entry.expiry().is_some_and(|expiry| expiry < self.unix_ms)
+    }
+
+    fn eviction_score(&mut self, entry: &Entry) -> u64 {
+        use EvictionPolicy::*;
+        match self.config.eviction {
+            _ if self.is_past_expiry(entry) => u64::MAX,
+            VolatileLru | AllKeysLru => u64::from(self.idle_ticks(entry.usage())),
+            VolatileLfu | AllKeysLfu => u64::from(u32::MAX - self.frequency(entry.usage())),
+            VolatileTtl => (i64::MAX - entry.expiry().unwrap_or(i64::MAX)) as u64,
+            VolatileRandom | AllKeysRandom | NoEviction => u64::from(self.rng.random::<u32>()),
+        }
+    }
+}
+
+impl Slot<'_> {
+    fn evict(&mut self) {
+        self.expire_if_due();
+        let Some(entry) = self.unlink() else { return };
+        self.local.count(Counter::EvictedKeys);
+        if entry.is_hidden() {
+            self.outdated();
+        } else {
+            self.modified();
+            self.notify(Event(EventClass::EVICTED, "evicted"));
+        }
+        self.local.dispose(entry);
+    }
+}
+
+impl Shard {
+    /// Offers about `wanted` neighbouring entries to `best`, and returns how many there were.
+    fn sample(&self, wanted: usize, best: &mut Option<Candidate>, local: &mut Local) -> usize {
+        let (buckets, any_key) = (self.table.buckets(), !local.config.eviction.spares_lasting_keys());
+        let start = local.rng.random_range(0..buckets.max(1));
+        let entries = (start..buckets).chain(0..start).flat_map(|bucket| self.table.bucket(bucket));
+        let eligible = entries.map(|(_, entry)| entry).filter(|entry| any_key || entry.is_volatile());
+        let sample: smallvec::SmallVec<[&Entry; 64]> =
+            eligible.take(wanted).inspect(|entry| entry.prefetch()).collect();
+        let scored = sample.iter().map(|entry| (local.eviction_score(entry), entry));
+        match scored.max_by_key(|(score, _)| *score) {
+            Some((score, entry)) if best.is_none_or(|best| score > best.score) => {
+                *best = Some(Candidate { score, shard: self.id, hash: local.store.hasher.hash(entry.key()) });
+            }
+            Some(_) => {}
+            None => self.update_marks(local),
+        }
+        sample.len()
+    }
+
+    /// Evicts stale entries until memory is within its limit or a step is over, and says whether none is left.
+    fn evict_stale(&mut self, local: &mut Local) -> bool {
+        let (mut stale, mut earliest) = (Vec::new(), i64::MAX);
+        let entries = (0..self.table.buckets()).flat_map(|bucket| self.table.bucket(bucket));
+        for (_, entry) in entries.filter(|(_, entry)| entry.is_volatile() && entry.last_servable().is_some())
+        {
+            if local.is_past_expiry(entry) {
+                stale.push(local.store.hasher.hash(entry.key()));
+            } else {
+                earliest = earliest.min(entry.expiry().unwrap_or(i64::MAX));
+            }
+        }
+        // Going a little under the limit spreads the cost of reading the shard over several entries.
+        let at_least = self.table.len() / 64;
+        for (evicted, hash) in stale.into_iter().enumerate() {
+            if evicted >= at_least && !local.is_over_limit() {
+                return false;
+            }
+            self.evict(hash, local);
+        }
+        self.stale_due = earliest;
+        true
+    }
+
+    fn evict(&mut self, hash: KeyHash, local: &mut Local) {
+        let hasher = &local.store.hasher;
+        if let Some(place) = self.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
+            self.with_slot_at(place, local, |slot| slot.evict());
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    /// Whether memory is over its limit.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.local.is_over_limit()
+    }
+
+    /// Evicts until memory is within its limit, or for one step if that is far off.
+    /// Call it between commands, with no shard held.
+    #[inline(always)]
+    pub fn make_room(&mut self) -> Result<(), OutOfMemory> {
+        let added = std::mem::take(&mut self.local.added_bytes);
+        if self.is_full() { self.evict_step(added) } else { Ok(()) }
+    }
+
+    fn evict_step(&mut self, added: usize) -> Result<(), OutOfMemory> {
+        if self.config().eviction == EvictionPolicy::NoEviction {
+            return Err(OutOfMemory);
+        }
+        self.report_memory();
+        let enough = self.store.used_memory().saturating_sub(2 * added as u64);
+        for evicted in 0.. {
+            if !self.is_full() || evicted >= EVICTIONS_PER_STEP && self.store.used_memory() <= enough {
+                break;
+            }
+            if !self.hunt_stale() {
+                let victim = self.choose_victim().ok_or(OutOfMemory)?;
+                let (shard, local) = self.shard(victim.shard);
+                shard.evict(victim.hash, local);
+                self.unlock();
+            }
+        }
+        Ok(())
+    }
+
+    fn choose_victim(&mut self) -> Option<Candidate> {
+        let mut best = None;
+        for db in self.store.databases() {
+            let database = self.store.database(db);
+            let marks = if self.config().eviction.spares_lasting_keys() {
+                &database.volatile
+            } else {
+                &database.occupied
+            };
+            let mut wanted = self.config().eviction_samples as usize;
+            for index in marks.round(self.local.rng.random_range(0..SHARDS)) {
+                let (shard, local) = self.shard(ShardId::new(db, index));
+                wanted -= shard.sample(wanted, &mut best, local);
+                self.unlock();
+                if wanted == 0 {
+                    break;
+                }
+            }
+        }
+        best
+    }
+
+    /// Takes the hunt for stale entries one shard further, and says whether there was one to read.
+    fn hunt_stale(&mut self) -> bool {
+        let (hunt, now) = (&self.store.stale_hunt.0, self.unix_ms());
+        let Some(mut progress) = hunt.progress.try_lock() else { return false };
+        if progress.is_none() && hunt.due.load(Relaxed) < now && hunt.rests_until.load(Relaxed) <= now {
+            hunt.due.store(i64::MAX, Relaxed);
+            *progress = Some((0, 0));
+        }
+        while let Some((next, reads)) = &mut *progress {
+            let Some(id) = self.store.next_volatile_shard(*next) else {
+                hunt.rests_until.store(now + *reads / HUNT_READS_PER_MS, Relaxed);
+                *progress = None;
+                break;
+            };
+            let (shard, local) = self.shard(id);
+            let due = shard.stale_due < now;
+            *reads += if due { shard.table.len() as i64 } else { 1 };
+            if !due || shard.evict_stale(local) {
+                hunt.expect(shard.stale_due);
+                *next = id.number() + 1;
+            }
+            self.unlock();
+            if due {
+                return true;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,154 @@
+//! Expiry: on access, and by a sweep that reclaims keys which nobody reads.
+//!
+//! There is no table of expiries. Each shard knows a time before which nothing in it is due, and the sweep
+//! reads the shards that are past it. Its pace follows what it finds.
+
+use smallvec::SmallVec;
+
+use crate::counters::Counter;
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::listener::Event;
+use crate::local::Local;
+use crate::shard::Shard;
+use crate::slot::Slot;
+use crate::store::ShardId;
+use crate::table::Place;
+
+/// Entries that the sweep may read per round, if it finds nothing: about half a millisecond's work.
+const READS_PER_ROUND: i64 = 50_000;
+/// Reads earned by each expired entry. The sweep goes on while more than one entry in this many is due.
+const READS_PER_FIND: i64 = 25;
+/// A step ends after this many finds, even inside a shard.
+const FINDS_PER_STEP: usize = 256;
+const BUCKETS_AHEAD: usize = 4;
+
+/// One thread's progress in its sweep.
+#[derive(Default)]
+pub(crate) struct Sweep {
+    next_shard: usize,
+    reads_left: i64,
+    /// Whether this round has already wrapped around once.
+    wrapped: bool,
+}
+
+impl Slot<'_> {
+    #[inline(always)]
+    pub(crate) fn expire_if_due(&mut self) {
+        if self.stored().and_then(Entry::due).is_some_and(|due| self.local.unix_ms > due) {
+            self.expire();
+            self.shrink_if_removed();
+        }
+    }
+
+    pub(crate) fn shrink_if_removed(&mut self) {
+        if self.place.is_none() {
+            self.shard.shrink(self.local);
+        }
+    }
+
+    /// Makes a due entry stale, or removes it if its windows are over.
+    #[cold]
+    fn expire(&mut self) {
+        let (Some(place), Some(entry)) = (self.place, self.stored()) else { return };
+        let visible = !entry.is_hidden();
+        if entry.last_servable().is_some_and(|last| self.local.unix_ms <= last) {
+            self.mark_stale();
+        } else {
+            self.place = None;
+            let entry = self.shard.remove(place, self.local);
+            self.local.dispose(entry);
+        }
+        self.outdated();
+        if visible {
+            self.local.count(Counter::ExpiredKeys);
+            self.notify(Event::EXPIRED);
+        }
+    }
+
+    pub(crate) fn mark_stale(&mut self) {
+        self.rebuild(|mut entry| {
+            entry.mark_stale();
+            entry
+        });
+    }
+}
+
+impl Shard {
+    /// Runs `act` on the entry at `place`, for callers that came across it without knowing its key.
+    pub(crate) fn with_slot_at(&mut self, place: Place, local: &mut Local, act: impl FnOnce(&mut Slot<'_>)) {
+        let key = SmallVec::<[u8; 64]>::from_slice(self.table.get(place).key());
+        let hash = local.store.hasher.hash(&key);
+        act(&mut Slot { shard: self, local, key: &key, hash, place: Some(place) });
+    }
+
+    /// Expires what is due, and returns how many entries were read and how many were due.
+    fn sweep(&mut self, local: &mut Local) -> (usize, usize) {
+        let (now, mut earliest) = (local.unix_ms, i64::MAX);
+        let (mut bucket, mut found) = (0, 0);
+        while bucket < self.table.buckets() && found < FINDS_PER_STEP {
+            let ahead = self.table.bucket(bucket + BUCKETS_AHEAD);
+            ahead.filter(|(_, entry)| entry.is_volatile()).for_each(|(_, entry)| entry.prefetch());
+            // A removal may pull a later entry into this bucket, so it is read again after each.
+            loop {
+                let mut volatile = self.table.bucket(bucket).filter(|(_, entry)| entry.is_volatile());
+                let due = volatile.find_map(|(place, entry)| {
+                    let due = entry.due()?;
+                    earliest = if due < now { earliest } else { earliest.min(due) };
+                    (due < now).then_some(place)
+                });
+                drop(volatile);
+                let Some(place) = due else { break };
+                self.with_slot_at(place, local, |slot| slot.expire());
+                found += 1;
+            }
+            bucket += 1;
+        }
+        let read = self.volatile as usize * bucket / self.table.buckets().max(1) + bucket;
+        if bucket == self.table.buckets() {
+            self.due = earliest;
+            self.shrink(local);
+            self.update_marks(local);
+        }
+        (read, found)
+    }
+}
+
+impl Keyspace<'_> {
+    /// Allows the sweep another round. Call it about ten times a second.
+    pub fn start_sweep(&mut self) {
+        self.sweep.reads_left = self.sweep.reads_left.min(0) + READS_PER_ROUND;
+        self.sweep.wrapped = false;
+    }
+
+    /// Sweeps one shard of every `threads`th from `thread` on, and says whether the round goes on.
+    pub fn sweep_step(&mut self, thread: usize, threads: usize) -> bool {
+        while self.sweep.reads_left > 0 {
+            let Some(id) = self.store.next_volatile_shard(self.sweep.next_shard) else {
+                self.sweep.next_shard = 0;
+                if std::mem::replace(&mut self.sweep.wrapped, true) {
+                    break;
+                }
+                continue;
+            };
+            self.sweep.next_shard = id.number() + 1;
+            if id.number() % threads == thread && self.sweep_shard(id) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Says whether the shard had to be read.
+    fn sweep_shard(&mut self, id: ShardId) -> bool {
+        let (shard, local) = self.shard(id);
+        let due = shard.due < local.unix_ms;
+        let (read, found) = if due { shard.sweep(local) } else { (0, 0) };
+        if shard.due < local.unix_ms {
+            self.sweep.next_shard = id.number();
+        }
+        self.sweep.reads_left += found as i64 * READS_PER_FIND - read as i64;
+        self.finish();
+        due
+    }
+}

@@ -1,0 +1,247 @@
+//! One thread's handle on the store: which shards it holds, and the rhythm of a command.
+//!
+//! ```text
+//! set_time -> prefetch(a batch's keys) -> for each command: [lock(its keys)] -> slot(key)... -> finish
+//! ```
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::MutexGuard;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use smallvec::SmallVec;
+
+use crate::config::Config;
+use crate::entry::Entry;
+use crate::expiry::Sweep;
+use crate::listener::Listener;
+use crate::local::{Local, Now};
+use crate::prefetch;
+use crate::shard::Shard;
+use crate::slot::Slot;
+use crate::store::{DATABASES, SHARDS, ShardId, Store};
+use crate::table::{KeyHash, TableHint};
+
+/// Up to this many held shards are found by looking at each.
+const FEW_SHARDS: usize = 4;
+
+/// A thread's access to a [`Store`].
+///
+/// A shard stays locked from its first use until [`Keyspace::unlock`] or [`Keyspace::finish`], which makes
+/// everything in between atomic. A command that uses several keys must name them to [`Keyspace::lock`] first,
+/// unless the host keeps all other threads out. Methods that walk the keyspace unlock as they go.
+pub struct Keyspace<'s> {
+    pub(crate) store: &'s Store,
+    held: Vec<MutexGuard<'s, Shard>>,
+    /// For each shard, its index in `held`. Entries for other shards are left over, so each is verified.
+    held_at: Box<[u16]>,
+    db: usize,
+    pub(crate) local: Local,
+    pub(crate) sweep: Sweep,
+}
+
+impl<'s> Keyspace<'s> {
+    pub fn new(store: &'s Arc<Store>, listener: Rc<dyn Listener>, seed: u64) -> Keyspace<'s> {
+        Keyspace {
+            store,
+            held: Vec::new(),
+            held_at: vec![0; DATABASES * SHARDS].into(),
+            db: 0,
+            local: Local::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
+            sweep: Sweep::default(),
+        }
+    }
+
+    /// Sets the time for what follows, and takes up changed settings.
+    #[inline]
+    pub fn set_time(&mut self, now: Now) {
+        self.local.now = now;
+        self.local.unix_ms = now.unix_us / 1000;
+        self.local.refresh_config();
+    }
+
+    #[inline]
+    pub fn now(&self) -> Now {
+        self.local.now
+    }
+
+    #[inline]
+    pub fn unix_ms(&self) -> i64 {
+        self.local.unix_ms
+    }
+
+    /// Chooses the database for what follows.
+    #[inline]
+    pub fn select(&mut self, db: usize) {
+        self.db = db;
+    }
+
+    #[inline]
+    pub fn db(&self) -> usize {
+        self.db
+    }
+
+    /// Chooses whether what follows counts as use of its keys, for eviction.
+    #[inline]
+    pub fn set_touches(&mut self, touches: bool) {
+        self.local.touches = touches;
+    }
+
+    #[inline]
+    pub fn rng(&mut self) -> &mut SmallRng {
+        &mut self.local.rng
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.local.config
+    }
+
+    /// Changes the store's settings. The host must keep all other threads out.
+    pub fn configure(&mut self, config: Config) {
+        let rules_changed =
+            !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
+        self.store.replace_config(config);
+        self.local.refresh_config();
+        self.local.ledger_changed = true;
+        if rules_changed {
+            self.reassign_rules();
+        }
+    }
+
+    /// Starts loading what a batch of commands will need, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch<'k>(&self, keys: impl IntoIterator<Item = &'k [u8]>) {
+        let hashes: SmallVec<[KeyHash; 64]> = keys.into_iter().map(|key| self.prefetch_bucket(key)).collect();
+        let shards = &self.store.database(self.db).shards;
+        for hash in hashes {
+            if let Some(shard) = shards[hash.shard()].0.try_lock() {
+                shard.table.prefetch_entry(hash);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_bucket(&self, key: &[u8]) -> KeyHash {
+        let (hash, database) = (self.store.hasher.hash(key), self.store.database(self.db));
+        prefetch::for_write(std::ptr::from_ref(&database.shards[hash.shard()]).addr());
+        let bucket = TableHint(database.hints[hash.shard()].load(Relaxed)).bucket_address(hash);
+        prefetch::for_read(bucket);
+        prefetch::for_read(bucket.wrapping_add(64));
+        hash
+    }
+
+    /// Locks the shards of `keys` in the one order that all threads use.
+    pub fn lock<'k>(&mut self, keys: impl IntoIterator<Item = &'k [u8]>) {
+        let hashes: SmallVec<[KeyHash; 128]> =
+            keys.into_iter().map(|key| self.prefetch_bucket(key)).collect();
+        let mut wanted = [0u64; SHARDS / 64];
+        hashes.iter().for_each(|hash| wanted[hash.shard() / 64] |= 1 << (hash.shard() % 64));
+        for (word, mut bits) in wanted.into_iter().enumerate() {
+            while bits != 0 {
+                self.hold(ShardId::new(self.db, word * 64 + bits.trailing_zeros() as usize));
+                bits &= bits - 1;
+            }
+        }
+        for hash in hashes {
+            let index = self.hold(ShardId::of(self.db, hash));
+            self.held[index].table.prefetch_entry(hash);
+        }
+    }
+
+    /// Like [`Keyspace::lock`], for two keys that each name their database.
+    pub fn lock_pair(&mut self, keys: [(usize, &[u8]); 2]) {
+        let [first, second] = keys.map(|(db, key)| ShardId::of(db, self.store.hasher.hash(key)));
+        self.hold(first.min(second));
+        self.hold(first.max(second));
+    }
+
+    #[inline(always)]
+    fn index_of(&self, id: ShardId) -> Option<usize> {
+        let index = usize::from(self.held_at[id.number()]);
+        let recorded = self.held.get(index).is_some_and(|shard| shard.id == id).then_some(index);
+        recorded.or_else(|| self.held.iter().take(FEW_SHARDS).position(|shard| shard.id == id))
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, id: ShardId) -> usize {
+        if !self.held.is_empty() {
+            if let Some(index) = self.index_of(id) {
+                return index;
+            }
+            if self.held.len() >= FEW_SHARDS {
+                self.held_at[id.number()] = self.held.len() as u16;
+            }
+        }
+        self.held.push(self.store.shard(id).lock());
+        self.held.len() - 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard(&mut self, id: ShardId) -> (&mut Shard, &mut Local) {
+        let index = self.hold(id);
+        (&mut self.held[index], &mut self.local)
+    }
+
+    /// A key of the selected database.
+    #[inline(always)]
+    pub fn slot<'a>(&'a mut self, key: &'a [u8]) -> Slot<'a> {
+        self.slot_in(self.db, key)
+    }
+
+    /// A key of any database.
+    #[inline(always)]
+    pub fn slot_in<'a>(&'a mut self, db: usize, key: &'a [u8]) -> Slot<'a> {
+        let mut slot = self.slot_as_it_lies(db, key);
+        slot.expire_if_due();
+        slot
+    }
+
+    /// A slot whose entry may be past its expiry.
+    #[inline(always)]
+    pub(crate) fn slot_as_it_lies<'a>(&'a mut self, db: usize, key: &'a [u8]) -> Slot<'a> {
+        let hash = self.store.hasher.hash(key);
+        let (shard, local) = self.shard(ShardId::of(db, hash));
+        Slot { place: shard.table.find(hash, key), shard, local, key, hash }
+    }
+
+    /// The entry of a key whose [`Keyspace::slot`] this command has already taken.
+    /// Unlike slots, several of these can be held at once.
+    pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
+        let hash = self.store.hasher.hash(key);
+        let table = &self.held[self.index_of(ShardId::of(self.db, hash))?].table;
+        table.find(hash, key).map(|place| table.get(place)).filter(|entry| !entry.is_hidden())
+    }
+
+    /// Lets go of all shards in the middle of a command that the host has isolated by other means.
+    #[inline(always)]
+    pub fn unlock(&mut self) {
+        self.held.clear();
+        if !self.local.garbage.is_empty() {
+            self.local.garbage.clear();
+        }
+    }
+
+    /// Ends a command, transaction or script: answers the waiters of what it wrote, and unlocks.
+    #[inline(always)]
+    pub fn finish(&mut self) {
+        if !self.local.unserved.is_empty() || self.local.ledger_changed {
+            self.settle_leases();
+        }
+        self.unlock();
+    }
+
+    /// Adds this thread's latest changes to [`Store::used_memory`]. Call it after each batch.
+    #[inline]
+    pub fn report_memory(&mut self) {
+        self.local.report_memory();
+    }
+}
+
+impl Drop for Keyspace<'_> {
+    fn drop(&mut self) {
+        self.report_memory();
+    }
+}

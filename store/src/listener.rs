@@ -1,0 +1,77 @@
+//! How the store tells its host what happened.
+
+use std::any::Any;
+
+use crate::stampede::Answer;
+
+/// A connection, as the host numbers them.
+pub type ClientId = u64;
+
+bitflags::bitflags! {
+    /// The classes of keyspace events, as in `notify-keyspace-events`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct EventClass: u16 {
+        const GENERIC = 1;
+        const STRING = 1 << 1;
+        const LIST = 1 << 2;
+        const SET = 1 << 3;
+        const HASH = 1 << 4;
+        const SORTED_SET = 1 << 5;
+        const EXPIRED = 1 << 6;
+        const EVICTED = 1 << 7;
+        const KEY_MISS = 1 << 8;
+        const NEW = 1 << 9;
+    }
+}
+
+/// A keyspace event, such as `set` of the string class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event(pub EventClass, pub &'static str);
+
+impl Event {
+    pub const SET: Event = Event::string("set");
+    pub const DEL: Event = Event::generic("del");
+    pub const EXPIRE: Event = Event::generic("expire");
+    pub(crate) const EXPIRED: Event = Event(EventClass::EXPIRED, "expired");
+    pub(crate) const NEW: Event = Event(EventClass::NEW, "new");
+    /// Of no class, so never sent.
+    pub(crate) const NONE: Event = Event(EventClass::empty(), "");
+
+    pub const fn generic(name: &'static str) -> Event {
+        Event(EventClass::GENERIC, name)
+    }
+
+    pub const fn string(name: &'static str) -> Event {
+        Event(EventClass::STRING, name)
+    }
+}
+
+/// Hears of consequences while the key's shard is still locked, so in the order they happened.
+/// It must not call back into the store.
+pub trait Listener {
+    /// A waiter's wait is over.
+    fn answer(&self, _waiter: ClientId, _answer: Answer) {}
+
+    /// An event of a class that [`Config::events`](crate::Config::events) asks for.
+    fn event(&self, _db: usize, _key: &[u8], _event: Event) {}
+
+    /// A key that `tracker` has read is no longer as it was.
+    fn invalidate(&self, _tracker: ClientId, _key: &[u8]) {}
+
+    /// Any key changed, while [`Store::report_all_changes`](crate::Store::report_all_changes) is on.
+    fn changed(&self, _key: &[u8]) {}
+
+    /// A key on which clients are blocked was written.
+    fn ready(&self, _db: usize, _key: &[u8]) {}
+
+    /// Whether what the store remembers for `client` is still of use.
+    fn is_connected(&self, _client: ClientId) -> bool {
+        true
+    }
+
+    /// Something that takes long to free.
+    fn discard(&self, _garbage: Box<dyn Any + Send>) {}
+}
+
+/// Listens to nothing.
+impl Listener for () {}

@@ -1,0 +1,122 @@
+//! What one thread carries from command to command.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use rand::rngs::SmallRng;
+
+use crate::config::Config;
+use crate::counters::{Counter, Tally};
+use crate::entry::Entry;
+use crate::listener::Listener;
+use crate::stampede::KeyRef;
+use crate::store::Store;
+
+/// How far a thread's count of memory may run ahead of the shared one.
+const MAX_UNREPORTED_BYTES: u64 = 32 * 1024;
+/// An entry of this size is freed after its shard is unlocked.
+const MIN_DEFERRED_BYTES: usize = 4096;
+/// An entry of this size is freed by the host.
+const MIN_DISCARDED_BYTES: usize = 1 << 20;
+
+/// A moment on both clocks. Expiries follow the wall clock, as in Redis; leases the monotonic one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    pub unix_us: i64,
+    pub monotonic_us: u64,
+}
+
+pub(crate) struct Local {
+    pub store: Arc<Store>,
+    pub config: Arc<Config>,
+    config_version: u64,
+    pub now: Now,
+    pub unix_ms: i64,
+    /// Whether reads count as use of a key.
+    pub touches: bool,
+    pub rng: SmallRng,
+    pub listener: Rc<dyn Listener>,
+    pub tally: Tally,
+    unreported_bytes: i64,
+    /// Bytes added since room was last made.
+    pub added_bytes: usize,
+    /// Keys whose waiters may have something to hear once the command has finished.
+    pub unserved: Vec<KeyRef>,
+    /// Whether a place in a budget may be free, or a cap passed.
+    pub ledger_changed: bool,
+    pub garbage: Vec<Entry>,
+}
+
+impl Local {
+    pub fn new(store: Arc<Store>, listener: Rc<dyn Listener>, rng: SmallRng) -> Local {
+        Local {
+            config_version: store.config_version.load(Acquire),
+            config: store.config(),
+            now: Now::default(),
+            unix_ms: 0,
+            touches: true,
+            rng,
+            listener,
+            tally: store.counters.tally(),
+            unreported_bytes: 0,
+            added_bytes: 0,
+            unserved: Vec::new(),
+            ledger_changed: false,
+            garbage: Vec::new(),
+            store,
+        }
+    }
+
+    #[inline]
+    pub fn refresh_config(&mut self) {
+        let version = self.store.config_version.load(Acquire);
+        if version != self.config_version {
+            (self.config, self.config_version) = (self.store.config(), version);
+        }
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, counter: Counter) {
+        self.tally.add(counter as usize, 1);
+    }
+
+    /// Adds a duration to a histogram and to its sum.
+    pub fn observe(&mut self, histogram: Counter, sum: Counter, micros: u64) {
+        self.tally.add(histogram.bucket(micros), 1);
+        self.tally.add(sum as usize, micros);
+    }
+
+    /// Records that something of `before` bytes now takes `after`.
+    #[inline(always)]
+    pub fn resized(&mut self, before: usize, after: usize) {
+        self.added_bytes += after.saturating_sub(before);
+        self.unreported_bytes += after as i64 - before as i64;
+        if self.unreported_bytes.unsigned_abs() > MAX_UNREPORTED_BYTES {
+            self.report_memory();
+        }
+    }
+
+    #[inline]
+    pub fn report_memory(&mut self) {
+        if self.unreported_bytes != 0 {
+            self.store.used_memory.0.fetch_add(std::mem::take(&mut self.unreported_bytes), Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_over_limit(&self) -> bool {
+        let used = self.store.used_memory.0.load(Relaxed) + self.unreported_bytes;
+        self.config.max_memory != 0 && used > self.config.max_memory as i64
+    }
+
+    /// Frees an entry where that holds nobody up.
+    #[inline]
+    pub fn dispose(&mut self, entry: Entry) {
+        match entry.memory() {
+            ..MIN_DEFERRED_BYTES => drop(entry),
+            MIN_DEFERRED_BYTES..MIN_DISCARDED_BYTES => self.garbage.push(entry),
+            _ => self.listener.discard(Box::new(entry)),
+        }
+    }
+}

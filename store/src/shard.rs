@@ -1,0 +1,176 @@
+//! One lock's worth of keys, and the books kept on them.
+//!
+//! Every change to an entry goes through [`Shard::insert`], [`Shard::remove`] or a pair of
+//! [`Shard::begin_change`] and [`Shard::end_change`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::entry::Entry;
+use crate::local::Local;
+use crate::observers::Observers;
+use crate::stampede::Flight;
+use crate::store::ShardId;
+use crate::table::{KeyHash, Place, Table};
+
+/// What is known about keys besides their values. It is never evicted.
+#[derive(Default)]
+pub(crate) struct Side {
+    pub flights: BTreeMap<Arc<[u8]>, Box<Flight>>,
+    pub observers: Observers,
+}
+
+/// The fields that a plain command needs come first, to share a cache line with the lock.
+#[repr(C)]
+pub(crate) struct Shard {
+    pub table: Table,
+    /// `None` while no key here has a lease or an observer, which is all that plain commands check.
+    pub side: Option<Box<Side>>,
+    entry_bytes: usize,
+    /// No entry here needs the sweep's attention until after this Unix millisecond.
+    pub due: i64,
+    /// Entries with an expiry, hidden ones included.
+    pub volatile: u32,
+    pub id: ShardId,
+    /// Entries that plain commands do not see.
+    pub hidden: u32,
+    pub hidden_volatile: u32,
+    /// No entry here is stale until after this Unix millisecond.
+    pub stale_due: i64,
+}
+
+impl Entry {
+    /// Whether plain commands see this entry at `unix_ms`, even if its expiry has gone unnoticed.
+    pub(crate) fn is_visible_at(&self, unix_ms: i64) -> bool {
+        !self.is_hidden() && self.expiry().is_none_or(|expiry| unix_ms <= expiry)
+    }
+
+    /// The Unix millisecond after which this entry is to be marked stale or removed.
+    #[inline]
+    pub(crate) fn due(&self) -> Option<i64> {
+        if self.is_stale() { self.last_servable() } else { self.expiry() }
+    }
+
+    /// The last Unix millisecond of the longer stale window, if there is one.
+    #[inline]
+    pub fn last_servable(&self) -> Option<i64> {
+        let window =
+            self.refresh().map(|refresh| refresh.grace.max(refresh.if_error)).filter(|window| *window > 0)?;
+        Some(self.expiry()?.saturating_add(window - 1))
+    }
+}
+
+impl Shard {
+    pub fn new(id: ShardId) -> Shard {
+        Shard {
+            table: Table::default(),
+            side: None,
+            entry_bytes: 0,
+            due: i64::MAX,
+            volatile: 0,
+            id,
+            hidden: 0,
+            hidden_volatile: 0,
+            stale_due: i64::MAX,
+        }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, entry: Entry, local: &mut Local) -> Place {
+        let table_bytes = self.table.memory();
+        let place = self.table.insert(hash, entry, &local.store.hasher);
+        self.table_changed(table_bytes, local);
+        self.end_change(place, 0, local);
+        place
+    }
+
+    /// Takes an entry out, leaving the table's size as it is.
+    #[inline]
+    pub fn remove(&mut self, place: Place, local: &mut Local) -> Entry {
+        let bytes = self.begin_change(place);
+        local.resized(bytes, 0);
+        self.table.remove(place, &local.store.hasher)
+    }
+
+    #[inline]
+    pub fn shrink(&mut self, local: &mut Local) {
+        let table_bytes = self.table.memory();
+        self.table.shrink(&local.store.hasher);
+        self.table_changed(table_bytes, local);
+    }
+
+    /// Takes an entry off the books, and returns its size for [`Shard::end_change`].
+    #[inline(always)]
+    pub fn begin_change(&mut self, place: Place) -> usize {
+        let entry = self.table.get(place);
+        let bytes = entry.memory();
+        self.entry_bytes -= bytes;
+        self.volatile -= u32::from(entry.is_volatile());
+        if entry.is_hidden() {
+            self.hidden -= 1;
+            self.hidden_volatile -= u32::from(entry.is_volatile());
+        }
+        bytes
+    }
+
+    /// Puts an entry on the books.
+    #[inline(always)]
+    pub fn end_change(&mut self, place: Place, bytes_before: usize, local: &mut Local) {
+        let entry = self.table.get(place);
+        let bytes = entry.memory();
+        self.entry_bytes += bytes;
+        local.resized(bytes_before, bytes);
+        if entry.is_hidden() {
+            self.hidden += 1;
+            self.hidden_volatile += u32::from(entry.is_volatile());
+        }
+        let Some(expiry) = entry.expiry() else { return };
+        self.volatile += 1;
+        if self.volatile == 1 {
+            local.store.database(self.id.db()).volatile.set(self.id.index(), true);
+        }
+        self.due = self.due.min(entry.due().unwrap_or(expiry));
+        if entry.last_servable().is_some() {
+            // `XSTALE` makes an entry stale within the millisecond of its expiry.
+            let stale_after = expiry - i64::from(entry.is_stale());
+            self.stale_due = self.stale_due.min(stale_after);
+            local.store.stale_hunt.0.expect(stale_after);
+        }
+    }
+
+    /// Takes all entries out at once.
+    pub fn clear(&mut self, local: &mut Local) -> Table {
+        let old = std::mem::replace(self, Shard::new(self.id));
+        self.side = old.side;
+        local.resized(old.entry_bytes, 0);
+        self.table_changed(old.table.memory(), local);
+        old.table
+    }
+
+    pub fn side_mut(&mut self) -> &mut Side {
+        self.side.get_or_insert_default()
+    }
+
+    /// Puts plain commands back on their fast path if nothing is left beside the table.
+    pub fn tidy_side(&mut self) {
+        self.side.take_if(|side| side.flights.is_empty() && side.observers.is_empty());
+    }
+
+    /// Makes this shard's marks exact.
+    pub fn update_marks(&self, local: &Local) {
+        let database = local.store.database(self.id.db());
+        database.occupied.set(self.id.index(), self.table.len() > 0 || self.side.is_some());
+        database.volatile.set(self.id.index(), self.volatile > 0);
+    }
+
+    #[inline(always)]
+    fn table_changed(&mut self, bytes_before: usize, local: &mut Local) {
+        if self.table.memory() != bytes_before {
+            local.resized(bytes_before, self.table.memory());
+            let database = local.store.database(self.id.db());
+            database.hints[self.id.index()].store(self.table.hint().0, Relaxed);
+            database.occupied.set(self.id.index(), true);
+        }
+    }
+}

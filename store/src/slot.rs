@@ -1,0 +1,241 @@
+//! One key under its shard's lock: the only way to read, write or delete it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::counters::Counter;
+use crate::entry::{Entry, Refresh, Value};
+use crate::listener::{Event, EventClass};
+use crate::local::Local;
+use crate::shard::Shard;
+use crate::table::{KeyHash, Place};
+
+/// The expiry that a write gives its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Never,
+    /// A Unix millisecond.
+    At(i64),
+    /// The old value's, with its stale windows.
+    Keep,
+}
+
+/// What happened to a key, as far as leases care.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    Written,
+    Deleted,
+    MadeStale,
+}
+
+/// A key, whether or not it has a value. Stale entries and cached "not found" count as absent,
+/// except to the stampede methods.
+pub struct Slot<'a> {
+    pub(crate) shard: &'a mut Shard,
+    pub(crate) local: &'a mut Local,
+    pub(crate) key: &'a [u8],
+    pub(crate) hash: KeyHash,
+    pub(crate) place: Option<Place>,
+}
+
+/// Reading.
+impl<'a> Slot<'a> {
+    /// The entry, hidden or not.
+    #[inline(always)]
+    pub(crate) fn stored(&self) -> Option<&Entry> {
+        self.place.map(|place| self.shard.table.get(place))
+    }
+
+    /// The entry, without counting a hit, a miss or a use.
+    #[inline(always)]
+    pub fn get(&self) -> Option<&Entry> {
+        self.stored().filter(|entry| !entry.is_hidden())
+    }
+
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.get().is_some()
+    }
+
+    /// The entry, counted as a hit or a miss but not as a use: for `TTL`, `TYPE` and their like.
+    #[inline(always)]
+    pub fn inspect(&mut self) -> Option<&Entry> {
+        self.count_lookup(self.exists());
+        self.get()
+    }
+
+    /// The entry, counted as a hit or a miss and as a use.
+    #[inline(always)]
+    pub fn read(&mut self) -> Option<&Entry> {
+        if self.exists() {
+            self.touch();
+        }
+        self.inspect()
+    }
+
+    /// Like [`Slot::read`], for an entry that outlives the slot.
+    #[inline(always)]
+    pub fn into_read(mut self) -> Option<&'a Entry> {
+        self.read()?;
+        Some(self.shard.table.get(self.place?))
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_lookup(&mut self, hit: bool) {
+        self.local.count(if hit { Counter::KeyspaceHits } else { Counter::KeyspaceMisses });
+        if !hit {
+            self.notify(Event(EventClass::KEY_MISS, "keymiss"));
+        }
+    }
+}
+
+/// Writing.
+impl Slot<'_> {
+    /// Replaces the value. An expiry in the past deletes the key instead.
+    #[inline]
+    pub fn set(&mut self, value: Value<'_>, ttl: Ttl, event: Event) {
+        let (expiry, refresh) = match (ttl, self.get()) {
+            (Ttl::At(at), _) if at <= self.local.unix_ms => {
+                self.delete(Event::DEL);
+                return;
+            }
+            (Ttl::At(at), _) if matches!(value, Value::Collection(_)) => (Some(at), None),
+            (Ttl::At(at), _) => (Some(at), self.windows_by_rule()),
+            (Ttl::Keep, Some(old)) => (old.expiry(), old.refresh().map(Refresh::after_plain_write)),
+            _ => (None, None),
+        };
+        self.insert(Entry::new(self.key, value, expiry, refresh), event);
+    }
+
+    /// Replaces the entry with one that was built for this key.
+    #[inline]
+    pub fn insert(&mut self, entry: Entry, event: Event) {
+        debug_assert_eq!(entry.key(), self.key);
+        if !self.exists() && !entry.is_hidden() {
+            self.notify(Event::NEW);
+        }
+        self.put(entry);
+        self.changed(Change::Written);
+        self.notify(event);
+    }
+
+    /// Deletes the key, and says whether it existed. Its tokens are void either way.
+    #[inline]
+    pub fn delete(&mut self, event: Event) -> bool {
+        self.take(event).map(|entry| self.local.dispose(entry)).is_some()
+    }
+
+    /// Like [`Slot::delete`], returning the entry.
+    pub fn take(&mut self, event: Event) -> Option<Entry> {
+        let Some(entry) = self.unlink() else {
+            self.tell_flight(Change::Deleted);
+            return None;
+        };
+        self.changed(Change::Deleted);
+        if entry.is_hidden() {
+            self.local.dispose(entry);
+            return None;
+        }
+        self.notify(event);
+        Some(entry)
+    }
+
+    /// Moves or removes the expiry of an existing key, keeping its stale windows.
+    /// An expiry in the past deletes the key.
+    pub fn set_expiry(&mut self, expiry: Option<i64>) {
+        if expiry.is_some_and(|at| at <= self.local.unix_ms) {
+            self.delete(Event::DEL);
+            return;
+        }
+        let Some(entry) = self.get() else { return };
+        // Frameworks write many keys with MSET and then EXPIRE each; a rule's grace is meant for those too.
+        let gains_grace = expiry.is_some() && !entry.is_volatile() && entry.string().is_some();
+        let refresh = entry.refresh().or_else(|| gains_grace.then(|| self.windows_by_rule())?);
+        self.rebuild(|entry| entry.with_lifetime(expiry, refresh));
+        self.touch();
+        self.modified();
+        self.notify(if expiry.is_some() { Event::EXPIRE } else { Event::generic("persist") });
+    }
+
+    /// Sends a keyspace event for this key, if its class is wanted.
+    #[inline(always)]
+    pub fn notify(&self, event: Event) {
+        if self.local.config.events.intersects(event.0) {
+            self.local.listener.event(self.shard.id.db(), self.key, event);
+        }
+    }
+}
+
+/// The path that every change takes.
+impl Slot<'_> {
+    /// Voids tokens, wakes waiters and blocked clients, trips `WATCH` and tells trackers.
+    #[inline(always)]
+    pub(crate) fn changed(&mut self, change: Change) {
+        self.modified();
+        self.tell_flight(change);
+    }
+
+    /// The part of [`Slot::changed`] that also holds for a new expiry or an eviction, which leave tokens valid.
+    #[inline(always)]
+    pub(crate) fn modified(&mut self) {
+        self.local.count(Counter::Changes);
+        if let Some(side) = &mut self.shard.side {
+            side.observers.trip(self.shard.id.db(), self.key, &*self.local.listener);
+        }
+        self.outdated();
+    }
+
+    /// The part of [`Slot::modified`] that also holds for an expiry, which `WATCH` notices by itself.
+    #[inline(always)]
+    pub(crate) fn outdated(&mut self) {
+        if let Some(side) = &mut self.shard.side {
+            side.observers.invalidate(self.key, &*self.local.listener);
+            self.shard.tidy_side();
+        }
+        if self.local.store.reports_all_changes.load(Relaxed) {
+            self.local.listener.changed(self.key);
+        }
+    }
+
+    #[inline(always)]
+    fn tell_flight(&mut self, change: Change) {
+        if self.flight().is_some() {
+            self.with_flight(|slot, flight| slot.flight_changed(flight, change));
+        }
+    }
+
+    /// Stores an entry, telling nobody.
+    #[inline(always)]
+    pub(crate) fn put(&mut self, mut entry: Entry) {
+        entry.set_usage(self.local.usage_after_write(self.stored().map(Entry::usage)));
+        let Some(place) = self.place else {
+            self.place = Some(self.shard.insert(self.hash, entry, self.local));
+            return;
+        };
+        let bytes = self.shard.begin_change(place);
+        let old = std::mem::replace(self.shard.table.get_mut(place), entry);
+        self.shard.end_change(place, bytes, self.local);
+        self.local.dispose(old);
+    }
+
+    /// Removes the entry, telling nobody.
+    pub(crate) fn unlink(&mut self) -> Option<Entry> {
+        let entry = self.shard.remove(self.place.take()?, self.local);
+        self.shard.shrink(self.local);
+        Some(entry)
+    }
+
+    /// Changes the entry, telling nobody.
+    pub(crate) fn rebuild(&mut self, change: impl FnOnce(Entry) -> Entry) {
+        let Some(place) = self.place else { return };
+        let bytes = self.shard.begin_change(place);
+        self.shard.table.rebuild(place, change);
+        self.shard.end_change(place, bytes, self.local);
+    }
+}
+
+impl Refresh {
+    /// A plain write keeps the windows that go with a kept expiry, but has no lifetime or counter.
+    pub(crate) fn after_plain_write(self) -> Refresh {
+        Refresh { written_at: 0, reads: 0, ..self }
+    }
+}

@@ -1,0 +1,78 @@
+//! Picking one reader to refresh a value before it expires.
+
+use rand::Rng;
+
+use crate::slot::Slot;
+
+/// `-ln(u)` for the smallest possible draw, rounded up.
+const MAX_NEGATIVE_LOG: f64 = 37.0;
+const RATE_READS: f64 = 100_000.0;
+const RATE_CEILING: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Likelier as the expiry comes within a few load times.
+    XFetch,
+    /// Likelier with age.
+    Linear,
+    /// Likelier with the number of reads.
+    Rate,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EarlyRefresh {
+    pub policy: Policy,
+    /// Scales the load time under [`Policy::XFetch`].
+    pub beta: f64,
+    /// The share of the lifetime before which nobody is picked.
+    pub after: f64,
+}
+
+impl Default for EarlyRefresh {
+    fn default() -> EarlyRefresh {
+        EarlyRefresh { policy: Policy::XFetch, beta: 1.0, after: 0.5 }
+    }
+}
+
+impl Slot<'_> {
+    /// A number in (0, 1].
+    #[inline]
+    pub(super) fn draw(&mut self) -> f64 {
+        1.0 - match &self.local.store.seeded_draws {
+            Some(rng) => rng.lock().random::<f64>(),
+            None => self.local.rng.random::<f64>(),
+        }
+    }
+
+    /// Whether this read of a fresh value is the one to refresh it.
+    #[inline]
+    pub(super) fn picks(&mut self, early: EarlyRefresh) -> bool {
+        let (Some(place), Some(entry)) = (self.place, self.stored()) else { return false };
+        let Some(expiry) = entry.expiry().filter(|_| early.policy != Policy::None) else { return false };
+        let mut refresh = entry.refresh().unwrap_or_default();
+        let has_lifetime = refresh.written_at != 0;
+        if has_lifetime && early.policy == Policy::Rate {
+            refresh.reads = refresh.reads.saturating_add(1);
+            self.shard.table.get_mut(place).update_refresh(refresh);
+        }
+        let draw = self.draw();
+        let left = (expiry - self.local.unix_ms) as f64;
+        let lifetime = (expiry - refresh.written_at) as f64;
+        let age = (lifetime - left).max(0.0);
+        match early.policy {
+            _ if has_lifetime && age < early.after * lifetime => false,
+            Policy::Linear if has_lifetime => draw < age / lifetime,
+            Policy::Rate if has_lifetime => draw < RATE_CEILING.min(f64::from(refresh.reads) / RATE_READS),
+            _ => {
+                let reach = self.delta_or_default(refresh.delta) as f64 * early.beta;
+                reach * MAX_NEGATIVE_LOG >= left && -reach * draw.ln() >= left
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn delta_or_default(&self, measured: u32) -> u64 {
+        if measured == 0 { self.local.config.default_delta } else { u64::from(measured) }
+    }
+}

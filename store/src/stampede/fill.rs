@@ -1,0 +1,200 @@
+//! Answering a lease and invalidating: `XSET`, `XRENEW`, `XRELEASE` and `XSTALE`.
+
+use super::flight::{Grant, Lease};
+use super::ledger::Ending;
+use super::waiters::share;
+use super::{Flight, State, Token};
+use crate::counters::Counter;
+use crate::edit::WrongType;
+use crate::entry::{Entry, Refresh, Value};
+use crate::listener::Event;
+use crate::slot::{Change, Slot};
+
+const FIRST_BACKOFF_US: u64 = 100_000;
+const MAX_BACKOFF_US: u64 = 5_000_000;
+
+/// A value to store with its lifetime. Durations are in milliseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fill<'a> {
+    /// `None` caches "not found".
+    pub value: Option<&'a [u8]>,
+    /// `None` writes as `SET` does.
+    pub token: Option<Token>,
+    /// At least 1.
+    pub ttl: Option<i64>,
+    /// `None` leaves it to the key's rule.
+    pub grace: Option<i64>,
+    pub if_error: i64,
+    /// The largest share by which the lifetime is shortened.
+    pub jitter: f64,
+}
+
+impl<'a> Fill<'a> {
+    fn to_value(self) -> Value<'a> {
+        self.value.map_or(Value::NotFound, Value::Bytes)
+    }
+}
+
+/// Why a holder gives up its lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    Plain,
+    /// The origin failed.
+    Failed,
+    /// The result cannot be cached, for this many milliseconds.
+    Bypass(u64),
+}
+
+impl Flight {
+    /// The open lease, if `token` is its token.
+    fn held_by(&mut self, token: Token) -> Option<&mut Lease> {
+        self.lease.as_mut().filter(|lease| lease.grant.token == token && !lease.tokenless)
+    }
+}
+
+impl Slot<'_> {
+    /// Stores a value, and says whether it is now the fresh one.
+    pub fn fill(&mut self, fill: Fill<'_>) -> bool {
+        let Some(token) = fill.token else {
+            let stored_delta = self.stored().and_then(Entry::refresh).map(|refresh| refresh.delta);
+            self.store_fresh(fill, self.flight().map(|flight| flight.delta).or(stored_delta).unwrap_or(0));
+            return true;
+        };
+        let stored = self.with_flight(|slot, flight| {
+            let Some((grant, lease)) = slot.spend(flight, token) else { return false };
+            let load_us = slot.local.now.monotonic_us.saturating_sub(grant.granted_us);
+            slot.local.observe(Counter::Loads, Counter::LoadMicros, load_us);
+            flight.delta = load_us.div_ceil(1000).clamp(1, u64::from(u32::MAX)) as u32;
+            let Some(last_turn) = grant.void_after else {
+                slot.store_fresh(fill, flight.delta);
+                slot.flight_changed(flight, Change::Written);
+                return true;
+            };
+            if flight.waiters.first_key_value().is_some_and(|(turn, _)| *turn <= last_turn) {
+                slot.hand_over(flight, last_turn, share(&Entry::new(b"", fill.to_value(), None, None)));
+            }
+            if lease.is_some_and(|lease| !lease.written_since && !lease.deleted_since) {
+                slot.replace_stale(fill, flight.delta);
+            }
+            false
+        });
+        self.local.count(if stored { Counter::Fills } else { Counter::RefusedFills });
+        stored
+    }
+
+    /// Uses up a token, closing its lease if that is still open.
+    fn spend(&mut self, flight: &mut Flight, token: Token) -> Option<(Grant, Option<Lease>)> {
+        if flight.held_by(token).is_some() {
+            return self.close_lease(flight).map(|lease| (lease.grant, Some(lease)));
+        }
+        let (grant, _) = *flight.late.get(&token)?;
+        self.end(flight, Ending::LateToken(token));
+        Some((grant, None))
+    }
+
+    fn store_fresh(&mut self, fill: Fill<'_>, delta: u32) {
+        let now = self.local.unix_ms;
+        let shortening = if fill.jitter > 0.0 { fill.jitter * self.draw() } else { 0.0 };
+        let expiry = fill.ttl.map(|ttl| now + (ttl - (ttl as f64 * shortening) as i64).max(1));
+        let by_rule = || expiry.and_then(|_| self.windows_by_rule()).map_or(0, |refresh| refresh.grace);
+        let grace = fill.grace.unwrap_or_else(by_rule);
+        let refresh = Refresh { written_at: now, grace, if_error: fill.if_error, delta, reads: 0 };
+        // To plain clients, a cached "not found" is a delete.
+        let event = if fill.value.is_some() { Some(Event::SET) } else { self.exists().then_some(Event::DEL) };
+        self.insert(
+            Entry::new(self.key, fill.to_value(), expiry, Some(refresh)),
+            event.unwrap_or(Event::NONE),
+        );
+        if expiry.is_some() && fill.value.is_some() {
+            self.notify(Event::EXPIRE);
+        }
+    }
+
+    /// Swaps a newer value into a stale entry, which stays stale and keeps its deadlines.
+    fn replace_stale(&mut self, fill: Fill<'_>, delta: u32) {
+        let Some(old) = self.stored().filter(|entry| entry.is_stale()) else { return };
+        let refresh = old.refresh().map(|refresh| Refresh { delta, ..refresh });
+        let mut entry = Entry::new(self.key, fill.to_value(), old.expiry(), refresh);
+        entry.mark_stale();
+        self.put(entry);
+        self.outdated();
+    }
+
+    /// Restarts the open lease's clock, and says whether `token` is its token.
+    pub fn renew(&mut self, token: Token, length_ms: Option<u64>) -> bool {
+        self.with_flight(|slot, flight| {
+            let key = flight.key.clone();
+            let Some(lease) = flight.held_by(token) else { return false };
+            lease.terms.length_ms = length_ms.unwrap_or(lease.terms.length_ms);
+            let deadline_us = slot.local.now.monotonic_us + lease.terms.length_ms * 1000;
+            lease.timer = slot.books(|books| {
+                books.stop_timer(lease.timer);
+                books.start_timer(deadline_us, key, Ending::Lease)
+            });
+            true
+        })
+    }
+
+    /// Gives up the open lease, and says whether `token` is its token.
+    pub fn release(&mut self, token: Token, release: Release) -> bool {
+        self.with_flight(|slot, flight| {
+            let Some(lease) = flight.held_by(token).is_some().then(|| slot.close_lease(flight)).flatten()
+            else {
+                return false;
+            };
+            match release {
+                Release::Failed if !(lease.written_since && slot.state(flight, false) == State::Fresh) => {
+                    let earlier = flight.failure.as_ref().map_or(0, |failure| failure.count);
+                    let backoff_us = (FIRST_BACKOFF_US << earlier.min(16)).min(MAX_BACKOFF_US);
+                    slot.record_failure(flight, earlier.saturating_add(1), backoff_us);
+                    slot.local.count(Counter::Failures);
+                }
+                Release::Bypass(ms) if lease.grant.void_after.is_none() => {
+                    slot.delete(Event::DEL);
+                    flight.void();
+                    flight.bypass = Some(slot.start_timer(flight, ms * 1000, Ending::Bypass));
+                    slot.local.count(Counter::Bypasses);
+                }
+                _ => {}
+            }
+            true
+        })
+    }
+
+    /// Gives up a lease whose grant never reached its reader, with or without a token.
+    pub fn decline(&mut self, token: Token) {
+        self.with_flight(|slot, flight| {
+            if flight.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
+                slot.close_lease(flight);
+            }
+        });
+    }
+
+    /// Expires the value now, and says whether it can be served stale.
+    pub fn make_stale(&mut self, grace: Option<i64>) -> Result<bool, WrongType> {
+        self.check_type()?;
+        let now = self.local.unix_ms;
+        if let Some(entry) = self.stored() {
+            let (was_visible, mut refresh) = (!entry.is_hidden(), entry.refresh().unwrap_or_default());
+            let stale_since = entry.expiry().filter(|_| entry.is_stale());
+            refresh.grace = match (stale_since, grace) {
+                (Some(since), Some(grace)) => refresh.grace.min((now - since).max(0).saturating_add(grace)),
+                _ => grace.unwrap_or(refresh.grace),
+            };
+            self.rebuild(|entry| entry.with_lifetime(stale_since.or(Some(now)), Some(refresh)));
+            if self.windows_left() == [0; 2] {
+                self.unlink().into_iter().for_each(|entry| self.local.dispose(entry));
+            } else {
+                self.mark_stale();
+            }
+            self.modified();
+            if was_visible {
+                self.notify(Event::EXPIRED);
+            }
+        }
+        Ok(self.with_flight(|slot, flight| {
+            slot.flight_changed(flight, Change::MadeStale);
+            slot.state(flight, true) == State::Stale
+        }))
+    }
+}

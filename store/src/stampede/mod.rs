@@ -1,0 +1,96 @@
+//! Stampede protection: who loads a key, who waits, and what they are told.
+//!
+//! A key with a lease, waiters or recent trouble has a [`Flight`] in its shard, so one lock makes a read and
+//! its grant atomic. What spans shards (tokens, caps, budgets, timers) is in the [`Ledger`].
+
+mod contention;
+mod early;
+mod fill;
+mod flight;
+mod ledger;
+mod read;
+mod rule;
+mod upkeep;
+mod waiters;
+
+use std::sync::Arc;
+
+pub use contention::Contention;
+pub use early::{EarlyRefresh, Policy};
+pub use fill::{Fill, Release};
+pub(crate) use flight::Flight;
+pub(crate) use ledger::{KeyRef, Ledger};
+pub use read::Inspection;
+pub use rule::{Rule, RuleCounts, RuleTerms};
+pub use waiters::WaitTicket;
+
+use crate::edit::WrongType;
+use crate::listener::ClientId;
+
+/// Names a lease. It is larger than every earlier one.
+pub type Token = u64;
+
+/// What the caller is to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    Use,
+    Refresh(Token),
+    Wait,
+    Failed,
+    Bypass,
+}
+
+/// What the caller gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Fresh,
+    Stale,
+    Miss,
+}
+
+/// The reply to a read, but for the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub hint: Hint,
+    pub state: State,
+    pub ms: i64,
+}
+
+/// The reply to a waiter, with the value unless that is nil.
+pub type Answer = Result<(Verdict, Option<Arc<Vec<u8>>>), WrongType>;
+
+/// The lease that a reader asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LeaseTerms {
+    pub length_ms: u64,
+    /// The client with whose connection the lease lapses.
+    pub bound_to: Option<ClientId>,
+}
+
+/// The ways to read a key under protection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reader {
+    /// `XGET`: takes stale values, and may refresh early.
+    Eager(LeaseTerms, EarlyRefresh),
+    /// `LEASE`: takes stale values only if it says so.
+    Strict { terms: LeaseTerms, stale: bool },
+    /// `GET` under a `PROTECT` rule: its lease has no token.
+    Protected { ms: u64 },
+}
+
+impl Reader {
+    fn takes_stale(self) -> bool {
+        !matches!(self, Reader::Strict { stale: false, .. })
+    }
+
+    fn is_protected(self) -> bool {
+        matches!(self, Reader::Protected { .. })
+    }
+
+    fn terms(self) -> LeaseTerms {
+        match self {
+            Reader::Eager(terms, _) | Reader::Strict { terms, .. } => terms,
+            Reader::Protected { ms } => LeaseTerms { length_ms: ms, bound_to: None },
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Reading under protection: `XGET`, `LEASE` and a protected `GET`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Flight, Hint, Reader, Rule, State, Verdict};
+use crate::counters::Counter;
+use crate::edit::WrongType;
+use crate::entry::Entry;
+use crate::slot::Slot;
+
+const MIN_WAIT_MS: u64 = 5;
+const MAX_WAIT_MS: u64 = 1000;
+/// The turn of a caller who is not waiting: after everyone who is.
+const NEWCOMER: u64 = u64::MAX;
+
+/// A key as `XINSPECT` shows it. Durations are in milliseconds.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    /// What `XGET` would find.
+    pub state: State,
+    /// -1 if the value never expires.
+    pub fresh_left: i64,
+    pub grace_left: i64,
+    pub if_error_left: i64,
+    pub delta: u64,
+    pub lease_left: u64,
+    pub waiters: usize,
+    pub failures: u32,
+    pub backoff_left: u64,
+    pub bypass_left: u64,
+    pub rule: Option<Arc<Rule>>,
+}
+
+impl Slot<'_> {
+    /// Reads the key, and grants a lease if it is this reader's to have.
+    /// Unless the verdict is a miss, its value is [`Slot::value`].
+    #[inline]
+    pub fn acquire(&mut self, reader: Reader) -> Result<Verdict, WrongType> {
+        self.check_type()?;
+        let fresh = self.stored().is_some_and(|entry| !entry.is_stale());
+        let verdict = if fresh && !matches!(reader, Reader::Eager(_, early) if self.picks(early)) {
+            self.use_fresh()
+        } else {
+            self.with_flight(|slot, flight| slot.contend(flight, reader))
+        };
+        self.count_lookup(verdict.state != State::Miss);
+        self.local.count(match verdict.state {
+            State::Fresh => Counter::FreshHits,
+            State::Stale => Counter::StaleHits,
+            State::Miss => Counter::Misses,
+        });
+        if verdict.state != State::Miss {
+            self.touch();
+        }
+        Ok(verdict)
+    }
+
+    /// The entry that goes with a verdict, unless its value is nil.
+    #[inline]
+    pub fn value(&self, verdict: Verdict) -> Option<&Entry> {
+        self.stored().filter(|entry| verdict.state != State::Miss && !entry.is_not_found())
+    }
+
+    #[inline]
+    pub(super) fn check_type(&self) -> Result<(), WrongType> {
+        if self.stored().is_some_and(|entry| entry.collection().is_some()) { Err(WrongType) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(super) fn use_fresh(&self) -> Verdict {
+        let ms = self.stored().and_then(Entry::expiry).map_or(-1, |expiry| expiry - self.local.unix_ms);
+        Verdict { hint: Hint::Use, state: State::Fresh, ms }
+    }
+
+    /// Decides for a reader whose key calls for a load.
+    fn contend(&mut self, flight: &mut Flight, reader: Reader) -> Verdict {
+        let behind_waiters = if reader.is_protected() {
+            // Such a read is never part of a transaction, so the waiters need not wait for its end.
+            self.serve_waiters(flight);
+            false
+        } else {
+            !flight.waiters.is_empty()
+        };
+        let may_load = self.may_load(flight) && !(reader.is_protected() && self.is_known_absent(flight));
+        if may_load
+            && !behind_waiters
+            && let Some(verdict) = self.grant(flight, reader, NEWCOMER)
+        {
+            return verdict;
+        }
+        let verdict = self.stand_by(flight, reader.takes_stale());
+        self.local.count(Counter::ContendedReads);
+        flight.contention[1] += 1;
+        flight.contention[2] += u64::from(verdict.state == State::Stale);
+        if let Some(rule) = flight.budget(reader.is_protected()).filter(|_| may_load) {
+            rule.counts.over_budget.fetch_add(1, Relaxed);
+        }
+        if let Some(rule) =
+            flight.rule.as_ref().filter(|_| reader.is_protected() && verdict.state == State::Stale)
+        {
+            rule.counts.protected_stale.fetch_add(1, Relaxed);
+        }
+        verdict
+    }
+
+    /// Whether nothing about the key itself stands in the way of a lease.
+    pub(super) fn may_load(&self, flight: &Flight) -> bool {
+        flight.lease.is_none() && flight.bypass.is_none() && flight.backoff_left_us(self.local.now) == 0
+    }
+
+    /// Whether a new protected `GET` is to get nil at once.
+    pub(super) fn is_known_absent(&self, flight: &Flight) -> bool {
+        let cached =
+            self.stored().is_some_and(Entry::is_not_found) && self.state(flight, true) != State::Miss;
+        cached || flight.absence.is_some()
+    }
+
+    pub(super) fn grant(&mut self, flight: &mut Flight, reader: Reader, turn: u64) -> Option<Verdict> {
+        let token = self.open_lease(flight, reader.terms(), reader.is_protected(), turn)?;
+        self.local.count(match self.state(flight, true) {
+            State::Fresh => Counter::RefreshesEarly,
+            State::Stale => Counter::RefreshesOnStale,
+            State::Miss => Counter::RefreshesOnMiss,
+        });
+        if let Some(rule) = &flight.rule {
+            let count =
+                if reader.is_protected() { &rule.counts.protected_loads } else { &rule.counts.leases };
+            count.fetch_add(1, Relaxed);
+        }
+        // Only a nil makes a plain client load.
+        let state = self.state(flight, reader.takes_stale() && !reader.is_protected());
+        Some(Verdict { hint: Hint::Refresh(token), state, ms: reader.terms().length_ms as i64 })
+    }
+
+    /// The verdict for a reader who does not get the lease.
+    pub(super) fn stand_by(&self, flight: &Flight, takes_stale: bool) -> Verdict {
+        let now = self.local.now;
+        let miss = |hint, micros: u64| Verdict { hint, state: State::Miss, ms: micros.div_ceil(1000) as i64 };
+        match self.state(flight, takes_stale) {
+            State::Fresh => self.use_fresh(),
+            State::Stale => Verdict { hint: Hint::Use, state: State::Stale, ms: 0 },
+            State::Miss if flight.bypass.is_some() => miss(Hint::Bypass, flight.bypass_left_us(now)),
+            State::Miss if flight.backoff_left_us(now) > 0 => miss(Hint::Failed, flight.backoff_left_us(now)),
+            State::Miss => {
+                let since_grant = |granted_us| now.monotonic_us.saturating_sub(granted_us) / 1000;
+                let age = flight.lease.as_ref().map_or(0, |lease| since_grant(lease.grant.granted_us));
+                let remainder = self.delta_or_default(flight.delta).checked_sub(age).filter(|left| *left > 0);
+                miss(Hint::Wait, remainder.unwrap_or(age / 2).clamp(MIN_WAIT_MS, MAX_WAIT_MS) * 1000)
+            }
+        }
+    }
+
+    /// What a reader would find now.
+    pub(super) fn state(&self, flight: &Flight, takes_stale: bool) -> State {
+        let [grace, if_error] = self.windows_left();
+        match self.stored() {
+            Some(entry) if !entry.is_stale() => State::Fresh,
+            Some(_) if takes_stale && (grace > 0 || if_error > 0 && flight.failure.is_some()) => State::Stale,
+            _ => State::Miss,
+        }
+    }
+
+    /// The milliseconds left of the grace and of the `IFERROR` window: all of them while the value is fresh.
+    pub(super) fn windows_left(&self) -> [i64; 2] {
+        let Some((entry, refresh)) = self.stored().and_then(|entry| Some((entry, entry.refresh()?))) else {
+            return [0; 2];
+        };
+        let used = entry.expiry().map_or(0, |expiry| (self.local.unix_ms - expiry).max(0));
+        [refresh.grace, refresh.if_error].map(|window| (window - used).max(0))
+    }
+
+    /// Describes the key, granting nothing.
+    pub fn describe(&mut self) -> Result<Inspection, WrongType> {
+        self.check_type()?;
+        Ok(self.with_flight(|slot, flight| {
+            let (now, state) = (slot.local.now, slot.state(flight, true));
+            let [grace_left, if_error_left] = slot.windows_left();
+            let lease_left_us =
+                flight.lease.as_ref().map_or(0, |lease| lease.timer.deadline_us - now.monotonic_us);
+            Inspection {
+                state,
+                fresh_left: if state == State::Fresh { slot.use_fresh().ms } else { 0 },
+                grace_left,
+                if_error_left,
+                delta: slot.delta_or_default(flight.delta),
+                lease_left: lease_left_us.div_ceil(1000),
+                waiters: flight.waiters.len(),
+                failures: flight.failure.as_ref().map_or(0, |failure| failure.count),
+                backoff_left: flight.backoff_left_us(now).div_ceil(1000),
+                bypass_left: flight.bypass_left_us(now).div_ceil(1000),
+                rule: flight.rule.clone(),
+            }
+        }))
+    }
+}

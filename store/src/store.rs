@@ -1,0 +1,192 @@
+//! What all threads share.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use crate::config::Config;
+use crate::counters::{Counter, Tallies};
+use crate::eviction::StaleHunt;
+use crate::shard::Shard;
+use crate::stampede::Ledger;
+use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
+
+pub const DATABASES: usize = 16;
+/// Per database. So many that resizing or sweeping one is a small step, and threads rarely meet.
+pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
+
+/// A shard of a database. Shards are locked in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ShardId(u16);
+
+impl ShardId {
+    #[inline(always)]
+    pub fn new(db: usize, index: usize) -> ShardId {
+        ShardId((db * SHARDS + index) as u16)
+    }
+
+    #[inline(always)]
+    pub fn of(db: usize, hash: KeyHash) -> ShardId {
+        ShardId::new(db, hash.shard())
+    }
+
+    #[inline(always)]
+    pub fn db(self) -> usize {
+        self.number() / SHARDS
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.number() % SHARDS
+    }
+
+    #[inline(always)]
+    pub fn number(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+/// Keeps a value on cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub T);
+
+/// A bit per shard, so that walks skip the shards that have nothing for them.
+/// A bit changes only under its shard's lock, and may stay set after its reason is gone.
+#[derive(Default)]
+pub(crate) struct Marks([AtomicU64; SHARDS / 64]);
+
+impl Marks {
+    #[inline]
+    pub fn set(&self, index: usize, marked: bool) {
+        let (word, bit) = (&self.0[index / 64], 1 << (index % 64));
+        if (word.load(Relaxed) & bit != 0) != marked {
+            word.fetch_xor(bit, Relaxed);
+        }
+    }
+
+    /// The first marked shard at or after `from`.
+    pub fn next(&self, from: usize) -> Option<usize> {
+        (from / 64..self.0.len()).find_map(|word| {
+            let skipped = from.saturating_sub(word * 64);
+            let bits = self.0[word].load(Relaxed) >> skipped << skipped;
+            (bits != 0).then(|| word * 64 + bits.trailing_zeros() as usize)
+        })
+    }
+
+    /// Each marked shard once, starting at `from` and wrapping around.
+    pub fn round(&self, from: usize) -> impl Iterator<Item = usize> {
+        let starting_at = |start| std::iter::successors(self.next(start), |index| self.next(index + 1));
+        starting_at(from).chain(starting_at(0).take_while(move |index| *index < from))
+    }
+}
+
+pub(crate) struct Database {
+    pub shards: Box<[Padded<Mutex<Shard>>; SHARDS]>,
+    /// Each shard's `TableHint`. They lie apart from the locks, whose cache lines move between cores.
+    pub hints: [AtomicU64; SHARDS],
+    /// Shards with an entry or a lease.
+    pub occupied: Marks,
+    /// Shards with an entry that expires.
+    pub volatile: Marks,
+}
+
+impl Database {
+    fn new(db: usize) -> Box<Database> {
+        let shards: Box<[_]> =
+            (0..SHARDS).map(|index| Padded(Mutex::new(Shard::new(ShardId::new(db, index))))).collect();
+        Box::new(Database {
+            shards: shards.try_into().unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
+            hints: [const { AtomicU64::new(0) }; SHARDS],
+            occupied: Marks::default(),
+            volatile: Marks::default(),
+        })
+    }
+}
+
+/// The keys of all databases, with their leases.
+pub struct Store {
+    databases: [OnceLock<Box<Database>>; DATABASES],
+    /// A bit per database that has been used.
+    used_databases: AtomicU32,
+    pub(crate) hasher: KeyHasher,
+    config: Mutex<Arc<Config>>,
+    pub(crate) config_version: AtomicU64,
+    pub(crate) reports_all_changes: AtomicBool,
+    /// The source of early-refresh draws when they must be repeatable.
+    pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
+    pub(crate) used_memory: Padded<AtomicI64>,
+    pub(crate) ledger: Padded<Ledger>,
+    pub(crate) stale_hunt: Padded<StaleHunt>,
+    /// Indexed by [`Counter`].
+    pub counters: Tallies,
+}
+
+impl Store {
+    /// `hash_seed` should be secret and random. With a `draw_seed`, early-refresh draws are repeatable
+    /// whichever thread makes them.
+    pub fn new(config: Config, hash_seed: u64, draw_seed: Option<u64>) -> Store {
+        Store {
+            databases: Default::default(),
+            used_databases: AtomicU32::new(0),
+            hasher: KeyHasher::new(hash_seed),
+            config: Mutex::new(Arc::new(config)),
+            config_version: AtomicU64::new(0),
+            reports_all_changes: AtomicBool::new(false),
+            seeded_draws: draw_seed.map(|seed| Mutex::new(SmallRng::seed_from_u64(seed))),
+            used_memory: Padded::default(),
+            ledger: Padded::default(),
+            stale_hunt: Padded::default(),
+            counters: Tallies::new(Counter::COUNT),
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
+    pub(crate) fn replace_config(&self, config: Config) {
+        *self.config.lock() = Arc::new(config);
+        self.config_version.fetch_add(1, Release);
+    }
+
+    /// The bytes that entries and tables take, as threads last reported them.
+    pub fn used_memory(&self) -> u64 {
+        self.used_memory.0.load(Relaxed).max(0) as u64
+    }
+
+    /// Turns [`Listener::changed`](crate::Listener::changed) on or off.
+    pub fn report_all_changes(&self, on: bool) {
+        self.reports_all_changes.store(on, SeqCst);
+    }
+
+    #[inline(always)]
+    pub(crate) fn database(&self, db: usize) -> &Database {
+        self.databases[db].get_or_init(|| {
+            self.used_databases.fetch_or(1 << db, Release);
+            Database::new(db)
+        })
+    }
+
+    /// The databases that have been used. The others are empty, and take no memory.
+    pub fn databases(&self) -> impl Iterator<Item = usize> + use<> {
+        let used = self.used_databases.load(Acquire);
+        (0..DATABASES).take_while(move |db| used >> db != 0).filter(move |db| used >> db & 1 == 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard(&self, id: ShardId) -> &Mutex<Shard> {
+        &self.database(id.db()).shards[id.index()].0
+    }
+
+    /// The first shard of any database, at or after the one numbered `from`, that may hold expiring keys.
+    pub(crate) fn next_volatile_shard(&self, from: usize) -> Option<ShardId> {
+        self.databases().filter(|db| *db >= from / SHARDS).find_map(|db| {
+            let index = self.database(db).volatile.next(from.saturating_sub(db * SHARDS))?;
+            Some(ShardId::new(db, index))
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Operations on a whole database, one shard at a time.
+
+use rand::Rng;
+
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::store::{SHARDS, ShardId};
+use crate::table::{POSITIONS, Table};
+
+/// The keys of a database, not counting stale entries and cached "not found".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DatabaseSize {
+    pub keys: usize,
+    pub expiring: usize,
+    /// Stale entries and cached "not found".
+    pub hidden: usize,
+}
+
+impl Keyspace<'_> {
+    /// Visits about `count` keys with their type's name, and returns the next cursor, or 0 at the end.
+    ///
+    /// A cursor is a point in the space of hashes, so a key that exists throughout is visited exactly once.
+    /// Stale entries and keys that a lease may yet fill are visited too, or a delete by pattern would miss them.
+    pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], &'static str)) -> u64 {
+        let (store, db) = (self.store, self.db());
+        let (mut cursor, mut seen) = (cursor, 0);
+        while let Some(index) = store.database(db).occupied.next((cursor / POSITIONS) as usize) {
+            let start = index as u64 * POSITIONS;
+            if seen >= count {
+                return cursor.max(start);
+            }
+            let (shard, local) = self.shard(ShardId::new(db, index));
+            let is_live = |entry: &Entry| {
+                entry.last_servable().or(entry.expiry()).is_none_or(|last| local.unix_ms <= last)
+            };
+            let range =
+                shard.table.scan(cursor.saturating_sub(start), count - seen, &store.hasher, |entry| {
+                    seen += 1;
+                    if is_live(entry) {
+                        visit(entry.key(), entry.type_name());
+                    }
+                });
+            for (key, flight) in shard.side.iter().flat_map(|side| &side.flights) {
+                let hash = store.hasher.hash(key);
+                let listed =
+                    || shard.table.find(hash, key).is_some_and(|place| is_live(shard.table.get(place)));
+                if range.contains(&hash.position()) && flight.is_listed(local.now) && !listed() {
+                    seen += 1;
+                    visit(key, "string");
+                }
+            }
+            shard.update_marks(local);
+            self.unlock();
+            cursor = start + range.end;
+        }
+        0
+    }
+
+    /// A key that plain commands can see.
+    pub fn random_key(&mut self) -> Option<Vec<u8>> {
+        let db = self.db();
+        let marked: Vec<usize> = self.store.database(db).occupied.round(0).collect();
+        let first = self.rng().random_range(0..marked.len().max(1));
+        marked[first..].iter().chain(&marked[..first]).find_map(|index| {
+            let (shard, local) = self.shard(ShardId::new(db, *index));
+            let buckets = shard.table.buckets();
+            let start = local.rng.random_range(0..buckets.max(1));
+            let now = local.unix_ms;
+            let key = (start..buckets).chain(0..start).find_map(|bucket| {
+                let entries = shard.table.bucket(bucket).map(|(_, entry)| entry);
+                let fresh = entries.filter(|entry| entry.is_visible_at(now));
+                Some(rand::seq::IteratorRandom::choose(fresh, &mut local.rng)?.key().to_vec())
+            });
+            shard.update_marks(local);
+            self.unlock();
+            key
+        })
+    }
+
+    /// As in Redis, this counts expired keys until they are reclaimed.
+    pub fn size(&mut self, db: usize) -> DatabaseSize {
+        let mut size = DatabaseSize::default();
+        for index in self.store.database(db).occupied.round(0) {
+            let (shard, _) = self.shard(ShardId::new(db, index));
+            size.keys += shard.table.len() - shard.hidden as usize;
+            size.expiring += (shard.volatile - shard.hidden_volatile) as usize;
+            size.hidden += shard.hidden as usize;
+            self.unlock();
+        }
+        size
+    }
+
+    /// Empties a database. The host must keep all other threads out, and tell all trackers.
+    pub fn flush(&mut self, db: usize) {
+        let mut garbage: Vec<Table> = Vec::with_capacity(SHARDS);
+        for index in self.store.database(db).occupied.round(0) {
+            let id = ShardId::new(db, index);
+            let (shard, local) = self.shard(id);
+            let table = shard.clear(local);
+            local.tally.add(crate::Counter::Changes as usize, table.len() as u64);
+            if let Some(side) = &mut shard.side {
+                side.observers.flush(|key| {
+                    let entry = table.find(local.store.hasher.hash(key), key).map(|place| table.get(place));
+                    entry.is_some_and(|entry| entry.is_visible_at(local.unix_ms))
+                });
+            }
+            garbage.push(table);
+            self.for_each_flight(id, |slot, flight| slot.flight_flushed(flight));
+            let (shard, local) = self.shard(id);
+            shard.tidy_side();
+            shard.update_marks(local);
+            self.unlock();
+        }
+        self.local.listener.discard(Box::new(garbage));
+    }
+}
