@@ -1,12 +1,12 @@
 //! Benchmarks of herdless beside its peers. `README.md` gives the commands and the method.
 #![cfg(target_os = "linux")]
 
-pub mod load;
-pub mod options;
-pub mod report;
-pub mod servers;
-pub mod suites;
-pub mod system;
+mod load;
+mod options;
+mod report;
+mod servers;
+mod suites;
+mod system;
 
 use std::process::ExitCode;
 use std::time::Instant;

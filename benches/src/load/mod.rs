@@ -9,7 +9,7 @@ mod scanner;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-pub use request::{KEY, NUMBER, Request, SAME_KEY, TTL, key, value};
+pub use request::{KEY, NUMBER, Request, SAME_KEY, TTL, key, key_bytes, value};
 pub use scanner::{Expect, bulk};
 
 /// The number of keys that the targets are stated for.

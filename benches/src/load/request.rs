@@ -25,11 +25,21 @@ pub fn key(index: u32) -> String {
     format!("{}{}", &KEY[..KEY.len() - WIDTH], FIRST_NUMBER + index)
 }
 
+/// The same key, quickly enough for the in-process benchmark.
+#[inline]
+pub fn key_bytes(index: u32) -> [u8; KEY.len()] {
+    let mut key = [0; KEY.len()];
+    key.copy_from_slice(KEY.as_bytes());
+    key[KEY.len() - WIDTH..].copy_from_slice(&digits(index));
+    key
+}
+
 /// The value of this size that every key holds.
 pub fn value(size: usize) -> String {
     "x".repeat(size)
 }
 
+#[inline]
 fn digits(index: u32) -> [u8; WIDTH] {
     static QUADS: [[u8; 4]; 10_000] = {
         let mut quads = [[b'0'; 4]; 10_000];
@@ -137,7 +147,7 @@ mod tests {
     fn keys_are_16_bytes_and_match_the_stamped_digits() {
         for index in [0, 7, 9_999, 10_000, 1_234_567, 89_999_999] {
             assert_eq!(key(index).len(), 16);
-            assert!(key(index).as_bytes().ends_with(&digits(index)));
+            assert_eq!(key(index).as_bytes(), key_bytes(index));
         }
     }
 

@@ -5,6 +5,7 @@ mod latency;
 mod memory;
 mod memtier;
 mod misses;
+mod store;
 mod throughput;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ pub enum Suite {
     Memory,
     /// Miss ratios of the eviction policies at equal memory
     Misses,
+    /// The store alone, in process: two threads against one
+    Store,
     /// Stampedes: origin load and readers' waits under each technique
     Herd,
 }
@@ -40,6 +43,7 @@ impl Suite {
     pub fn servers(self) -> &'static [Kind] {
         match self {
             Suite::Throughput | Suite::Latency | Suite::Misses => Kind::RESP,
+            Suite::Store => &[],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
             Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
         }
@@ -54,6 +58,7 @@ impl Suite {
             Suite::Latency => latency::names(),
             Suite::Memory => memory::names(),
             Suite::Misses => misses::names(),
+            Suite::Store => store::names(),
             Suite::Herd => herd::names(),
         }
     }
@@ -66,6 +71,7 @@ impl Suite {
             Suite::Latency => latency::run(lab),
             Suite::Memory => memory::run(lab),
             Suite::Misses => misses::run(lab),
+            Suite::Store => store::run(lab),
             Suite::Herd => herd::run(lab),
         }
     }
