@@ -134,6 +134,14 @@ impl Output {
         values.for_each(|value| self.bulk(value));
     }
 
+    /// Fields of a map whose values are integers.
+    pub fn named_ints<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, i64)>) {
+        for (name, number) in fields {
+            self.bulk(name);
+            self.int(number);
+        }
+    }
+
     #[inline]
     pub fn nil(&mut self) {
         if self.is_resp3() { self.raw(b"_\r\n") } else { self.raw(b"$-1\r\n") }

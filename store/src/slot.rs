@@ -118,6 +118,12 @@ impl Slot<'_> {
         self.notify(event);
     }
 
+    /// Like [`Slot::insert`], but the key counts as new even if it existed, as after `RENAME`.
+    pub fn insert_anew(&mut self, entry: Entry, event: Event) {
+        self.unlink().into_iter().for_each(|old| self.local.dispose(old));
+        self.insert(entry, event);
+    }
+
     /// Deletes the key, and says whether it existed. Its tokens are void either way.
     #[inline]
     pub fn delete(&mut self, event: Event) -> bool {

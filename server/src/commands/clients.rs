@@ -1,0 +1,280 @@
+//! `CLIENT`: names, lists and kills.
+
+use herdless_protocol::parse_integer;
+
+use super::args::{self, integer, keyword};
+use super::caching;
+use crate::client::{Activity, Client, Mail};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+use crate::session::Replies;
+use crate::table::{Args, Category, Command, Family, Flags};
+use crate::tracking::TrackingMode;
+
+const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
+const OTHERS: Flags = OWN.union(Flags::ADMIN);
+const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "connection", category: Category::CONNECTION, commands: &[
+    Command::container("client", "Shows and changes connections.", &[
+        Command::new("client|id", 2, id, OWN, &[]).doc("", "Gives this connection's number."),
+        Command::new("client|setname", 3, setname, OWN, &[]).doc("name", "Names this connection.").tips(EVERYWHERE),
+        Command::new("client|getname", 2, getname, OWN, &[]).doc("", "Gives this connection's name."),
+        Command::new("client|setinfo", 4, setinfo, OWN, &[])
+            .doc("<LIB-NAME name | LIB-VER version>", "Says which library this connection uses.").tips(EVERYWHERE),
+        Command::new("client|info", 2, info, OWN, &[]).doc("", "Describes this connection.").tips("nondeterministic_output"),
+        Command::new("client|list", -2, list, OTHERS, &[])
+            .doc("[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID id [id ...]]", "Describes connections.").tips("nondeterministic_output"),
+        Command::new("client|kill", -3, kill, OTHERS, &[])
+            .doc("[ip:port] [ID id] [TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] \
+                  [SKIPME <YES | NO>] [MAXAGE seconds]", "Closes connections."),
+        Command::new("client|unblock", -3, unblock, OTHERS.union(Flags::OWN_LOCKS), &[]).doc("id [TIMEOUT | ERROR]", "Ends another connection's blocking command."),
+        Command::new("client|reply", 3, reply, OWN.union(Flags::ALWAYS_REPLIES), &[]).doc("<ON | OFF | SKIP>", "Turns replies on or off."),
+        Command::new("client|no-touch", 3, no_touch, OWN, &[]).doc("<ON | OFF>", "Keeps this connection's reads from counting as use."),
+        Command::new("client|no-evict", 3, no_evict, OTHERS, &[]).doc("<ON | OFF>", "Only sets a flag: no connection is ever evicted."),
+        Command::new("client|tracking", -3, caching::tracking, OWN, &[])
+            .doc("<ON | OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+                 "Has this connection told when keys that it caches change."),
+        Command::new("client|caching", 3, caching::caching, OWN, &[]).doc("<YES | NO>", "Tracks the next command's keys, or leaves them out."),
+        Command::new("client|getredir", 2, caching::getredir, OWN, &[]).doc("", "Gives the connection that gets this one's invalidations."),
+        Command::new("client|trackinginfo", 2, caching::trackinginfo, OWN, &[]).doc("", "Gives this connection's tracking options."),
+        Command::help("client|help"),
+    ]),
+]};
+
+/// Text that cannot break a line of `CLIENT LIST`.
+fn plain_word(bytes: &[u8]) -> Option<String> {
+    str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
+        .map(str::to_owned)
+}
+
+pub fn client_name(bytes: &[u8]) -> Outcome<String> {
+    plain_word(bytes)
+        .ok_or(Error::new("ERR Client names cannot contain spaces, newlines or special characters."))
+}
+
+fn id(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.int(cx.session.client.id as i64);
+    Ok(())
+}
+
+fn setname(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.client.identity.lock().name = client_name(args[2])?;
+    cx.out.ok();
+    Ok(())
+}
+
+fn getname(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.bulk_or_nil(Some(&cx.session.client.identity.lock().name).filter(|name| !name.is_empty()));
+    Ok(())
+}
+
+fn setinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let identity = &mut *cx.session.client.identity.lock();
+    let field = match &*keyword(args[2]) {
+        b"LIB-NAME" => &mut identity.library,
+        b"LIB-VER" => &mut identity.library_version,
+        _ => return Err(Error::quoting("ERR Unrecognized option '", args[2], "'")),
+    };
+    *field = plain_word(args[3]).ok_or_else(|| {
+        Error::quoting("ERR ", args[2], " cannot contain spaces, newlines or special characters.")
+    })?;
+    cx.out.ok();
+    Ok(())
+}
+
+/// One line of `CLIENT LIST`.
+fn describe(client: &Client, now_us: u64) -> String {
+    let (activity, identity, tracking) =
+        (*client.activity.lock(), client.identity.lock().clone(), client.tracking.lock().clone());
+    let flags = [
+        ('O', activity.monitor),
+        ('P', activity.is_subscriber()),
+        ('x', activity.queued.is_some()),
+        ('b', activity.paused),
+        ('t', tracking.is_some()),
+        ('R', tracking.as_ref().is_some_and(|tracking| tracking.redirect_broken)),
+        ('B', tracking.as_ref().is_some_and(|tracking| tracking.mode == TrackingMode::Broadcast)),
+        ('e', activity.no_evict),
+        ('T', activity.no_touch),
+    ];
+    let flags: String = flags.iter().filter(|(_, set)| *set).map(|(letter, _)| letter).collect();
+    let Activity { db, subscriptions: [sub, psub, ssub], watches, input_bytes, output_bytes, .. } = activity;
+    let [age, idle] =
+        [client.connected_us, activity.last_us].map(|since_us| now_us.saturating_sub(since_us) / 1_000_000);
+    format!(
+        "id={} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={} db={db} sub={sub} psub={psub} ssub={ssub} \
+         multi={} watch={watches} qbuf={input_bytes} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
+         omem={output_bytes} tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={}\n",
+        client.id,
+        client.endpoints.peer,
+        client.endpoints.local,
+        client.endpoints.descriptor,
+        identity.name,
+        if flags.is_empty() { "N" } else { &flags },
+        activity.queued.map_or(-1, |queued| queued as i64),
+        size_of::<Client>() + input_bytes + output_bytes,
+        activity.command.map_or("NULL", |spec| spec.name),
+        identity.user,
+        caching::redirect_number(tracking.as_ref()),
+        activity.protocol as u8,
+        identity.library,
+        identity.library_version,
+    )
+}
+
+fn reply_with_lines(cx: &mut Context<'_>, clients: &[std::sync::Arc<Client>]) -> Outcome {
+    cx.session.publish(0, cx.out);
+    let now_us = cx.keyspace.now().monotonic_us;
+    cx.out.verbatim(b"txt", clients.iter().map(|client| describe(client, now_us)).collect::<String>());
+    Ok(())
+}
+
+fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let me = [cx.session.client.clone()];
+    reply_with_lines(cx, &me)
+}
+
+type Filter<'a> = Box<dyn Fn(&Client) -> bool + 'a>;
+
+fn type_filter(name: &[u8]) -> Outcome<Filter<'static>> {
+    let subscriber = match &*keyword(name) {
+        b"NORMAL" => Some(false),
+        b"PUBSUB" => Some(true),
+        b"MASTER" | b"REPLICA" | b"SLAVE" => None,
+        _ => return Err(Error::quoting("ERR Unknown client type '", name, "'")),
+    };
+    Ok(Box::new(move |client| Some(client.activity.lock().is_subscriber()) == subscriber))
+}
+
+fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let registry = &cx.server.clients;
+    let clients = match &args[2..] {
+        [] => registry.all(),
+        [option, name] if &*keyword(option) == b"TYPE" => {
+            let wanted = type_filter(name)?;
+            registry.all().into_iter().filter(|client| wanted(client)).collect()
+        }
+        [option, ids @ ..] if &*keyword(option) == b"ID" && !ids.is_empty() => {
+            let ids = ids
+                .iter()
+                .map(|id| parse_integer(id))
+                .collect::<Option<Vec<_>>>()
+                .ok_or("ERR Invalid client ID")?;
+            ids.into_iter().filter_map(|id| registry.get(id as u64)).collect()
+        }
+        _ => return Err(Error::SYNTAX),
+    };
+    reply_with_lines(cx, &clients)
+}
+
+/// The filters of `CLIENT KILL`'s long form.
+fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>>> {
+    let (mut filters, mut skip_me, mut words) = (Vec::<Filter<'a>>::new(), true, words.iter());
+    let (me, now_us) = (cx.session.client.id, cx.keyspace.now().monotonic_us);
+    while let Some(option) = words.next() {
+        let value = args::value(&mut words)?;
+        match &*keyword(option) {
+            b"ID" => {
+                let id = parse_integer(value)
+                    .filter(|id| *id > 0)
+                    .ok_or("ERR client-id should be greater than 0")?;
+                filters.push(Box::new(move |client| client.id == id as u64));
+            }
+            b"MAXAGE" => {
+                let seconds = parse_integer(value).ok_or("ERR maxage is not an integer or out of range")?;
+                let seconds = u64::try_from(seconds)
+                    .ok()
+                    .filter(|seconds| *seconds > 0)
+                    .ok_or("ERR maxage should be greater than 0")?;
+                filters.push(Box::new(move |client| {
+                    now_us.saturating_sub(client.connected_us) / 1_000_000 >= seconds
+                }));
+            }
+            b"TYPE" => filters.push(type_filter(value)?),
+            b"ADDR" => filters.push(Box::new(move |client| client.endpoints.peer.as_bytes() == value)),
+            b"LADDR" => filters.push(Box::new(move |client| client.endpoints.local.as_bytes() == value)),
+            b"USER" if !cx.has_user(value) => return Err(Error::quoting("ERR No such user '", value, "'")),
+            b"USER" => filters.push(Box::new(move |client| client.identity.lock().user.as_bytes() == value)),
+            b"SKIPME" => skip_me = args::choice(value, b"YES", b"NO")?,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    filters.push(Box::new(move |client| !skip_me || client.id != me));
+    Ok(filters)
+}
+
+impl Context<'_> {
+    /// Closes the connections that are `wanted`, this one after its reply, and counts them.
+    pub fn kill_clients(&mut self, wanted: impl Fn(&Client) -> bool) -> usize {
+        let victims: Vec<_> = self.server.clients.all().into_iter().filter(|client| wanted(client)).collect();
+        for client in &victims {
+            if client.id == self.session.client.id {
+                self.session.closing = true;
+            } else {
+                self.thread.outbox.post(client, Mail::Kill);
+                // It is gone from the lists at once, although its worker has yet to close it.
+                client.killed.store(true, std::sync::atomic::Ordering::Relaxed);
+            }
+        }
+        victims.len()
+    }
+}
+
+fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if let [_, _, address] = args {
+        if cx.kill_clients(|client| client.endpoints.peer.as_bytes() == *address) == 0 {
+            return Err("ERR No such client".into());
+        }
+        cx.out.ok();
+    } else {
+        let filters = kill_filters(cx, &args[2..])?;
+        let killed = cx.kill_clients(|client| filters.iter().all(|wanted| wanted(client)));
+        cx.out.count(killed);
+    }
+    Ok(())
+}
+
+fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let error = match &args[3..] {
+        [] => false,
+        [reason] => args::choice(reason, b"ERROR", b"TIMEOUT")
+            .map_err(|_| "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")?,
+        _ => return Err(Error::subcommand_syntax(args)),
+    };
+    let error = error.then_some(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
+    let client = cx.server.clients.get(integer(args[2])? as u64);
+    let unblocked = client.is_some_and(|client| cx.interrupt_blocked(&client, error.as_ref()));
+    cx.out.flag(unblocked);
+    Ok(())
+}
+
+fn reply(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    match &*keyword(args[2]) {
+        b"ON" => {
+            cx.session.replies = Replies::On;
+            cx.out.ok();
+        }
+        b"OFF" => cx.session.replies = Replies::Off,
+        b"SKIP" if cx.session.replies == Replies::Off => {}
+        b"SKIP" => cx.session.replies = Replies::SkipNext,
+        _ => return Err(Error::SYNTAX),
+    }
+    Ok(())
+}
+
+fn no_touch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.no_touch = args::choice(args[2], b"ON", b"OFF")?;
+    cx.keyspace.set_touches(!cx.session.no_touch);
+    cx.out.ok();
+    Ok(())
+}
+
+fn no_evict(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.no_evict = args::choice(args[2], b"ON", b"OFF")?;
+    cx.out.ok();
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Whole databases: listing, counting and flushing.
+
+use herdless_store::Glob;
+
+use super::args::{self, integer, keyword};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+use crate::table::{Args, Category, Command, Family};
+
+const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[
+    Command::new("keys", 2, keys, flags!(READONLY | WHOLE_KEYSPACE), &[]).category(Category::DANGEROUS)
+        .doc("pattern", "Lists the keys that match, with stale ones and those being loaded.")
+        .tips("request_policy:all_shards nondeterministic_output_order"),
+    Command::new("scan", -2, scan, flags!(READONLY | OWN_LOCKS), &[])
+        .doc("cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time, with stale ones and those being loaded.")
+        .tips("nondeterministic_output request_policy:special response_policy:special"),
+    Command::new("randomkey", 1, randomkey, flags!(READONLY | OWN_LOCKS), &[])
+        .doc("", "Gives a random key.").tips("request_policy:all_shards response_policy:special nondeterministic_output"),
+    Command::new("dbsize", 1, dbsize, flags!(READONLY | FAST | WHOLE_KEYSPACE), &[])
+        .doc("", "Counts the keys of this database.").tips("request_policy:all_shards response_policy:agg_sum"),
+    Command::new("flushdb", -1, |cx, args| flush(cx, args, [cx.session.db]), flags!(WRITE | WHOLE_KEYSPACE), &[])
+        .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties this database.").tips(FLUSH_TIPS),
+    Command::new("flushall", -1, |cx, args| flush(cx, args, cx.server.store.databases()), flags!(WRITE | WHOLE_KEYSPACE), &[])
+        .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties all databases.").tips(FLUSH_TIPS),
+]};
+
+fn keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (pattern, mark, mut found) = (Glob::new(args[1])?, cx.out.mark(), 0);
+    cx.keyspace.scan(0, usize::MAX, |key, _| {
+        if pattern.matches(key) {
+            cx.out.bulk(key);
+            found += 1;
+        }
+    });
+    cx.out.insert_header(mark, |out| out.array(found));
+    Ok(())
+}
+
+fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let cursor = args::cursor(args[1])?;
+    let (mut count, mut pattern, mut wanted_type, mut options) = (10, None, None, args[2..].iter());
+    while let Some(option) = options.next() {
+        let value = args::value(&mut options)?;
+        match &*keyword(option) {
+            b"COUNT" => {
+                count =
+                    usize::try_from(integer(value)?).ok().filter(|count| *count > 0).ok_or(Error::SYNTAX)?
+            }
+            b"MATCH" => pattern = Some(Glob::new(value)?),
+            b"TYPE" => wanted_type = Some(value),
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    let (mark, mut found) = (cx.out.mark(), 0);
+    let next = cx.keyspace.scan(cursor, count, |key, type_name| {
+        let has_type = wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name.as_bytes()));
+        if has_type && pattern.as_ref().is_none_or(|pattern| pattern.matches(key)) {
+            cx.out.bulk(key);
+            found += 1;
+        }
+    });
+    cx.out.insert_header(mark, |out| {
+        out.array(2);
+        out.bulk_number(next);
+        out.array(found);
+    });
+    Ok(())
+}
+
+fn randomkey(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.bulk_or_nil(cx.keyspace.random_key());
+    Ok(())
+}
+
+fn dbsize(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.count(cx.keyspace.size(cx.session.db).keys);
+    Ok(())
+}
+
+/// Checks `[ASYNC | SYNC]`. Either way the data is gone at once, and freed in the background.
+pub fn is_flush_mode(options: Args<'_>) -> bool {
+    options.len() <= 1 && options.iter().all(|mode| matches!(&*keyword(mode), b"ASYNC" | b"SYNC"))
+}
+
+fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item = usize>) -> Outcome {
+    if !is_flush_mode(&args[1..]) {
+        return Err(Error::SYNTAX);
+    }
+    databases.into_iter().for_each(|db| cx.keyspace.flush(db));
+    cx.thread.outbox.invalidate_all();
+    cx.out.ok();
+    Ok(())
+}

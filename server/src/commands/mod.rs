@@ -1,0 +1,54 @@
+//! The handlers, one file per family. Each file starts with its lines of the command table.
+
+pub(crate) mod args;
+mod caching;
+mod clients;
+mod collections;
+mod config;
+mod connection;
+mod counters;
+pub(crate) mod databases;
+mod diagnostics;
+mod expiry;
+pub(crate) mod info;
+mod introspection;
+mod keys;
+mod long_double;
+mod objects;
+mod pubsub;
+mod rules;
+mod set_options;
+mod stampede;
+mod strings;
+mod substrings;
+mod transactions;
+
+use herdless_protocol::Output;
+use herdless_store::Entry;
+
+use crate::table::Family;
+
+const FAMILIES: &[&[Family]] = &[
+    &[stampede::FAMILY, rules::FAMILY],
+    &[strings::FAMILY, substrings::FAMILY, counters::FAMILY],
+    &[keys::FAMILY, expiry::FAMILY, databases::FAMILY, objects::FAMILY],
+    collections::FAMILIES,
+    crate::scripting::FAMILIES,
+    &[transactions::FAMILY, pubsub::FAMILY, connection::FAMILY, clients::FAMILY],
+    &[config::FAMILY, info::FAMILY, introspection::FAMILY, diagnostics::FAMILY],
+    crate::persistence::FAMILIES,
+    crate::cluster::FAMILIES,
+];
+
+pub fn families() -> impl Iterator<Item = &'static Family> {
+    FAMILIES.iter().copied().flatten()
+}
+
+/// Replies with an entry's string, or with nil if there is none.
+#[inline]
+pub fn write_string(out: &mut Output, entry: Option<&Entry>) {
+    match entry.and_then(Entry::shared) {
+        Some(shared) => out.bulk_shared(shared),
+        None => out.bulk_or_nil(entry.and_then(Entry::string)),
+    }
+}

@@ -1,0 +1,90 @@
+//! How a key is stored.
+
+use herdless_protocol::parse_integer;
+use herdless_store::{Entry, Slot};
+
+use super::args::{self, integer, keyword};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+use crate::table::{Args, Category, Command, Family, KeySpec};
+
+const KEY: &[KeySpec] = &[key!(2: RO)];
+const VARIES: &str = "nondeterministic_output";
+/// The longest string that Redis calls `embstr`.
+const MAX_EMBEDDED_BYTES: usize = 44;
+/// A key's share of its table at the average load.
+const TABLE_BYTES_PER_KEY: usize = 12;
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[
+    Command::container("object", "Shows how a key is stored.", &[
+        Command::new("object|encoding", 3, encoding, flags!(READONLY), KEY)
+            .doc("key", "Gives Redis's name for the form of a value.").tips(VARIES),
+        Command::new("object|freq", 3, |cx, args| usage(cx, args, true), flags!(READONLY), KEY)
+            .doc("key", "Gives a key's logarithmic use count, under an lfu policy.").tips(VARIES),
+        Command::new("object|idletime", 3, |cx, args| usage(cx, args, false), flags!(READONLY), KEY)
+            .doc("key", "Gives the seconds since a key was used, under other policies.").tips(VARIES),
+        Command::new("object|refcount", 3, |cx, args| describe(cx, args, |_| Ok(1)), flags!(READONLY), KEY)
+            .doc("key", "Gives 1 for a key that exists.").tips(VARIES),
+        Command::help("object|help"),
+    ]),
+]};
+
+#[rustfmt::skip]
+pub const MEMORY: Command = Command::container("memory", "Shows the use of memory.", &[
+    Command::new("memory|usage", -3, memory_usage, flags!(READONLY), KEY)
+        .doc("key [SAMPLES count]", "Gives the bytes that a key takes. The figure is exact, so SAMPLES is ignored."),
+    Command::help("memory|help"),
+]);
+
+fn encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let name = |entry: &Entry| match (entry.collection(), entry.string().unwrap_or_default()) {
+        (Some(collection), _) => collection.encoding(),
+        (None, string) if parse_integer(string).is_some() => "int",
+        (None, string) if string.len() <= MAX_EMBEDDED_BYTES => "embstr",
+        _ => "raw",
+    };
+    cx.out.bulk_or_nil(cx.keyspace.slot(args[2]).inspect().map(name));
+    Ok(())
+}
+
+/// Replies with a number about the key, or with nil if it is absent.
+fn describe(cx: &mut Context<'_>, args: Args<'_>, number: impl FnOnce(&Slot<'_>) -> Outcome<u64>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[2]);
+    if slot.inspect().is_some() {
+        cx.out.int(number(&slot)? as i64)
+    } else {
+        cx.out.nil()
+    }
+    Ok(())
+}
+
+fn usage(cx: &mut Context<'_>, args: Args<'_>, frequency: bool) -> Outcome {
+    let note = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
+    let lfu = cx.keyspace.config().eviction.is_lfu();
+    describe(cx, args, |slot| match (frequency, lfu) {
+        (true, true) => Ok(slot.frequency().map_or(0, u64::from)),
+        (false, false) => Ok(slot.idle_seconds().unwrap_or(0)),
+        (true, false) => {
+            Err(format!("ERR An LFU maxmemory policy is not selected, access frequency not tracked. {note}")
+                .into())
+        }
+        (false, true) => {
+            Err(format!("ERR An LFU maxmemory policy is selected, idle time not tracked. {note}").into())
+        }
+    })
+}
+
+fn memory_usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut options = args[3..].iter();
+    while let Some(option) = options.next() {
+        if &*keyword(option) != b"SAMPLES" || integer(args::value(&mut options)?)? < 0 {
+            return Err(Error::SYNTAX);
+        }
+    }
+    match cx.keyspace.slot(args[2]).get() {
+        Some(entry) => cx.out.count(entry.memory() + TABLE_BYTES_PER_KEY),
+        None => cx.out.nil(),
+    }
+    Ok(())
+}

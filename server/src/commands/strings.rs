@@ -1,0 +1,231 @@
+//! Whole strings: `GET`, `SET` and their variants.
+
+use herdless_store::{Entry, Event, Reader, Slot, Ttl, Value};
+
+use super::args::{TimeUnit, keyword};
+use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
+use super::write_string;
+use crate::context::{Context, Origin};
+use crate::error::{Error, Outcome};
+use crate::table::{Args, Category, Command, Family};
+
+const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[
+    Command::new("get", 2, get, flags!(READONLY | FAST), &[key!(1: RO | ACCESS)])
+        .doc("key", "Gets a string."),
+    Command::new("set", -3, set, flags!(WRITE | DENY_OOM | QUICK), &[key!(1: RW | ACCESS | UPDATE | VARIABLE_FLAGS)])
+        .doc("key value [NX | XX | IFEQ old-value | IFNE old-value | IFDEQ digest | IFDNE digest] [GET] \
+              [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+             "Stores a string, whatever the key held."),
+    Command::new("setnx", 3, setnx, flags!(WRITE | DENY_OOM | FAST), &[key!(1: OW | INSERT)])
+        .doc("key value", "Stores a string if the key is absent."),
+    Command::new("setex", 4, |cx, args| setex(cx, args, TimeUnit::Seconds), flags!(WRITE | DENY_OOM | QUICK), &[key!(1: OW | UPDATE)])
+        .doc("key seconds value", "Stores a string for some seconds."),
+    Command::new("psetex", 4, |cx, args| setex(cx, args, TimeUnit::Millis), flags!(WRITE | DENY_OOM | QUICK), &[key!(1: OW | UPDATE)])
+        .doc("key milliseconds value", "Stores a string for some milliseconds."),
+    Command::new("getset", 3, getset, flags!(WRITE | DENY_OOM | FAST), &[key!(1: RW | ACCESS | UPDATE)])
+        .doc("key value", "Stores a string and gives the old one."),
+    Command::new("getdel", 2, getdel, flags!(WRITE | FAST), &[key!(1: RW | ACCESS | DELETE)])
+        .doc("key", "Gets a string and deletes its key."),
+    Command::new("getex", -2, getex, flags!(WRITE | FAST), &[key!(1: RW | ACCESS | UPDATE)])
+        .doc("key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
+             "Gets a string and changes its expiry."),
+    Command::new("mget", -2, mget, flags!(READONLY | FAST), &[key!(1 to -1 by 1: RO | ACCESS)])
+        .doc("key [key ...]", "Gets several strings at one instant.").tips("request_policy:multi_shard"),
+    Command::new("mset", -3, mset, flags!(WRITE | DENY_OOM), &[key!(1 to -1 by 2: OW | UPDATE)])
+        .doc("key value [key value ...]", "Stores several strings at one instant.").tips(MULTI_WRITE),
+    Command::new("msetnx", -3, msetnx, flags!(WRITE | DENY_OOM), &[key!(1 to -1 by 2: OW | INSERT)])
+        .doc("key value [key value ...]", "Stores several strings if all their keys are absent."),
+    Command::new("msetex", -4, msetex, flags!(WRITE | DENY_OOM), &[key!(count at 1 by 2: OW | UPDATE)])
+        .doc("numkeys key value [key value ...] [NX | XX] \
+              [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+             "Stores several strings with one expiry.").tips(MULTI_WRITE),
+    Command::new("delex", -2, delex, flags!(WRITE | FAST), &[key!(1: RW | DELETE | VARIABLE_FLAGS)])
+        .doc("key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]", "Deletes a key if its string passes a test."),
+    Command::new("digest", 2, digest_of, flags!(READONLY | FAST), &[key!(1: RO | ACCESS)])
+        .doc("key", "Gives the XXH3 hash of a string, for IFDEQ and IFDNE."),
+]};
+
+/// The entry, counted as a read, if it holds a string.
+#[inline]
+fn read_string<'s>(slot: &'s mut Slot<'_>) -> Outcome<Option<&'s Entry>> {
+    let entry = slot.read();
+    if entry.is_some_and(|entry| entry.collection().is_some()) { Err(Error::WRONG_TYPE) } else { Ok(entry) }
+}
+
+#[inline]
+fn store(slot: &mut Slot<'_>, value: &[u8], ttl: Ttl) {
+    slot.set(Value::Bytes(value), ttl, Event::SET);
+    if matches!(ttl, Ttl::At(_)) && slot.exists() {
+        slot.notify(Event::EXPIRE);
+    }
+}
+
+/// An update that finds nothing still says that the origin has changed, so it voids the key's tokens.
+fn void_if_absent(slot: &mut Slot<'_>) {
+    if !slot.exists() {
+        slot.delete(Event::DEL);
+    }
+}
+
+fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[1]);
+    if !slot.exists()
+        && cx.origin == Origin::Client
+        && let Some(reader @ Reader::Protected { ms }) = slot.protection()
+    {
+        return cx.read_protected(args[1], reader, ms);
+    }
+    write_string(cx.out, read_string(&mut slot)?);
+    Ok(())
+}
+
+fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let options = SetOptions::parse(&args[3..], OptionsOf::Set)?;
+    let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
+    let mut slot = cx.keyspace.slot(args[1]);
+    if options.get {
+        write_string(cx.out, read_string(&mut slot)?);
+    }
+    let needs_old =
+        options.only_present || options.comparison.is_some_and(|(comparison, _)| comparison.equal);
+    let passes = match (slot.get(), options.comparison) {
+        (None, _) => !needs_old,
+        (Some(_), _) if options.only_absent => false,
+        (Some(old), Some((comparison, operand))) => comparison.passes(old.as_string()?, operand)?,
+        (Some(_), None) => true,
+    };
+    if passes {
+        store(&mut slot, args[2], ttl)
+    } else {
+        void_if_absent(&mut slot)
+    }
+    match (options.get, passes) {
+        (true, _) => {}
+        (false, true) => cx.out.ok(),
+        (false, false) => cx.out.nil(),
+    }
+    Ok(())
+}
+
+fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[1]);
+    cx.out.flag(!slot.exists());
+    if !slot.exists() {
+        store(&mut slot, args[2], Ttl::Never);
+    }
+    Ok(())
+}
+
+fn setex(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
+    let at = unit.read(args[2], cx.keyspace.unix_ms(), args[0])?;
+    store(&mut cx.keyspace.slot(args[1]), args[3], Ttl::At(at));
+    cx.out.ok();
+    Ok(())
+}
+
+fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[1]);
+    write_string(cx.out, read_string(&mut slot)?);
+    store(&mut slot, args[2], Ttl::Never);
+    Ok(())
+}
+
+fn getdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[1]);
+    write_string(cx.out, read_string(&mut slot)?);
+    slot.delete(Event::DEL);
+    Ok(())
+}
+
+fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let ttl = SetOptions::parse(&args[2..], OptionsOf::GetEx)?.ttl(cx.keyspace.unix_ms(), args[0]);
+    let mut slot = cx.keyspace.slot(args[1]);
+    write_string(cx.out, read_string(&mut slot)?);
+    match ttl {
+        Ok(Some(Ttl::At(at))) => slot.set_expiry(Some(at)),
+        Ok(Some(Ttl::Never)) if slot.get().is_some_and(Entry::is_volatile) => slot.set_expiry(None),
+        // Redis looks at the key before the time.
+        Err(error) if slot.exists() => return Err(error),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.out.array(args.len() - 1);
+    for key in &args[1..] {
+        write_string(cx.out, cx.keyspace.slot(key).read());
+        cx.check_reply_size()?;
+    }
+    Ok(())
+}
+
+fn pairs<'a>(args: Args<'a>, command: &str) -> Outcome<&'a [[&'a [u8]; 2]]> {
+    match args[1..].as_chunks() {
+        (pairs, []) => Ok(pairs),
+        _ => Err(Error::wrong_arity(command)),
+    }
+}
+
+fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl) {
+    pairs.iter().for_each(|[key, value]| store(&mut cx.keyspace.slot(key), value, ttl));
+}
+
+fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    store_all(cx, pairs(args, "mset")?, Ttl::Never);
+    cx.out.ok();
+    Ok(())
+}
+
+fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let pairs = pairs(args, "msetnx")?;
+    let all_absent = pairs.iter().all(|[key, _]| !cx.keyspace.slot(key).exists());
+    if all_absent {
+        store_all(cx, pairs, Ttl::Never);
+    }
+    cx.out.flag(all_absent);
+    Ok(())
+}
+
+fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let count =
+        herdless_protocol::parse_integer(args[1]).filter(|count| (1..=i64::from(i32::MAX)).contains(count));
+    let count = count.ok_or("ERR invalid numkeys value")? as usize;
+    let (pairs, options) =
+        args[2..].split_at_checked(count * 2).ok_or("ERR wrong number of key-value pairs")?;
+    let (pairs, options) = (pairs.as_chunks().0, SetOptions::parse(options, OptionsOf::MSetEx)?);
+    let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
+    let refuses = |exists: bool| if exists { options.only_absent } else { options.only_present };
+    let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.slot(key).exists()));
+    if passes {
+        store_all(cx, pairs, ttl);
+    } else if options.only_present {
+        pairs.iter().for_each(|[key, _]| void_if_absent(&mut cx.keyspace.slot(key)));
+    }
+    cx.out.flag(passes);
+    Ok(())
+}
+
+fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keyspace.slot(args[1]);
+    let passes = match (&args[2..], slot.get()) {
+        ([], _) | ([_, _], None) => true,
+        ([test, operand], Some(old)) => {
+            let old = old.string().ok_or("ERR Key should be of string type if conditions are specified")?;
+            let comparison = Comparison::named(&keyword(test))
+                .ok_or("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE")?;
+            comparison.passes(old, operand)?
+        }
+        _ => return Err(Error::wrong_arity("delex")),
+    };
+    cx.out.flag(passes && slot.delete(Event::DEL));
+    Ok(())
+}
+
+fn digest_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.out.bulk_or_nil(cx.keyspace.slot(args[1]).read_string()?.map(digest));
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The herdless server. The binary is a thin shell around [`start`].
+//!
+//! A request goes socket -> `net` -> `batch` -> `dispatch` -> a handler in `commands` -> the store -> the reply
+//! buffer -> socket. What it means for other connections goes through the `outbox`.
+
+#[macro_use]
+mod table;
+#[macro_use]
+pub mod settings;
+
+mod batch;
+mod blocking;
+mod client;
+mod clock;
+mod cluster;
+mod commands;
+mod context;
+mod delivery;
+mod dispatch;
+mod error;
+mod gate;
+mod host;
+pub mod logging;
+mod monitor;
+mod net;
+mod outbox;
+mod persistence;
+mod pubsub;
+mod scripting;
+mod security;
+mod server;
+mod session;
+mod slowlog;
+mod stats;
+mod tracking;
+mod waiting;
+
+use std::io;
+
+pub use clock::Clock;
+pub use net::start;
+pub use server::Server;
+pub use table::command_reference;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// What clients are told, since they choose their features by it.
+const REDIS_VERSION: &str = "7.4.0";
+/// Scripts nest deeply before Lua stops them.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Why the server cannot start, in one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+impl From<String> for StartError {
+    fn from(message: String) -> StartError {
+        StartError(message)
+    }
+}
+
+impl From<io::Error> for StartError {
+    fn from(error: io::Error) -> StartError {
+        StartError(format!("cannot start: {error}"))
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work).map(drop)
+}
+
+/// Starts a thread that gives way to the workers.
+fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    spawn(name, || {
+        // Only Linux has a priority per thread. Should it be refused, the thread merely competes.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+        work();
+    })
+}

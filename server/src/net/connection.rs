@@ -1,0 +1,252 @@
+//! One connection's turn: read once, run what came, write.
+//!
+//! It borrows its worker's buffers for the turn, and owns memory only while a request is incomplete or a
+//! reply is unsent.
+
+use std::io;
+use std::sync::Arc;
+
+use herdless_protocol::{Output, Parser};
+use herdless_store::Keyspace;
+
+use super::stream::{Received, Stream};
+use crate::batch::MAX_UNSENT_BYTES;
+use crate::client::Client;
+use crate::context::{Context, Origin, Thread};
+use crate::session::Session;
+use crate::stats::Stat;
+
+/// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
+const READ_BYTES: usize = 256 * 1024;
+/// The least room that is added to a connection's own input.
+const MIN_READ_BYTES: usize = 16 * 1024;
+/// A reply buffer that has grown past this is not kept for the next turn.
+const MAX_SPARE_BYTES: usize = 1 << 20;
+
+/// What a worker lends to each connection in turn.
+pub struct Tools {
+    pub thread: Thread,
+    pub keyspace: Keyspace<'static>,
+    input: Vec<u8>,
+    output: Vec<u8>,
+}
+
+impl Tools {
+    pub fn new(server: &'static crate::Server, worker: usize) -> Tools {
+        let (thread, keyspace) = Thread::new(server, worker);
+        Tools { thread, keyspace, input: Vec::with_capacity(READ_BYTES), output: Vec::new() }
+    }
+}
+
+/// What a connection needs after its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// An event, mail or its deadline.
+    Sleep,
+    /// Another turn.
+    Again,
+    Close,
+}
+
+pub struct Connection {
+    stream: Stream,
+    pub session: Session,
+    parser: Parser,
+    /// Bytes that have been read and not run, from `input_start` on.
+    input: Vec<u8>,
+    input_start: usize,
+    out: Output,
+    /// Whether the socket may have more to read.
+    pub readable: bool,
+    /// The peer has closed its side, so reading goes on until it says so.
+    pub hung_up: bool,
+    ended: bool,
+    /// Since when the unsent replies have been over their soft limit.
+    backlog_since_us: Option<u64>,
+    /// The deadline for which the worker has set a timer.
+    pub timer_us: Option<u64>,
+    /// The worker has it down for another turn.
+    pub is_due: bool,
+}
+
+impl Connection {
+    pub fn new(stream: Stream, client: Arc<Client>) -> Connection {
+        Connection {
+            stream,
+            session: Session::new(client),
+            parser: Parser::default(),
+            input: Vec::new(),
+            input_start: 0,
+            out: Output::default(),
+            readable: false,
+            hung_up: false,
+            ended: false,
+            backlog_since_us: None,
+            timer_us: None,
+            is_due: false,
+        }
+    }
+
+    /// Takes a turn. `timed_out` says that the session's deadline has come.
+    pub fn serve(
+        &mut self,
+        tools: &mut Tools,
+        timed_out: bool,
+        serve_others: &mut dyn FnMut(),
+    ) -> io::Result<Next> {
+        tools.thread.refresh_settings();
+        self.out.swap_buffer(&mut tools.output);
+        if self.readable && !self.ended {
+            self.receive(tools)?;
+        }
+        let Tools { thread, keyspace, input: fresh, .. } = tools;
+        let mut cx = context(thread, keyspace, &mut self.session, &mut self.out, serve_others);
+        if cx.session.client.has_mail() {
+            cx.deliver_mail();
+            cx.thread.leave(cx.keyspace);
+        }
+        if timed_out {
+            cx.end_pause();
+        }
+        if self.input.is_empty() {
+            let used = cx.run_input(&mut self.parser, fresh);
+            self.input.extend_from_slice(&fresh[used..]);
+            fresh.clear();
+        } else {
+            self.input_start += cx.run_input(&mut self.parser, &self.input[self.input_start..]);
+            self.drop_used_input();
+        }
+        let held_back = self.out.len() >= MAX_UNSENT_BYTES;
+        self.session.publish(self.input.len() - self.input_start, &self.out);
+        self.send(tools)?;
+        let may_go_on = held_back && self.out.len() < MAX_UNSENT_BYTES;
+        let done = self.session.closing || self.ended && !held_back;
+        let abandoned = self.session.killed || self.ended && self.session.pause.is_some();
+        Ok(if abandoned || done && self.out.is_empty() || self.is_over_limits(&mut tools.thread) {
+            Next::Close
+        } else if may_go_on || self.readable && !self.ended {
+            Next::Again
+        } else {
+            Next::Sleep
+        })
+    }
+
+    fn receive(&mut self, tools: &mut Tools) -> io::Result<()> {
+        let buffer = if self.input.is_empty() { &mut tools.input } else { &mut self.input };
+        let before = buffer.len();
+        // Doubling follows the bytes received, whatever length the request claims.
+        buffer.reserve(MIN_READ_BYTES);
+        let received = self.stream.receive(buffer)?;
+        tools.thread.count(Stat::InputBytes, buffer.len() - before);
+        self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
+        self.ended = received == Received::End;
+        Ok(())
+    }
+
+    fn drop_used_input(&mut self) {
+        if self.input_start > self.input.len() / 2 {
+            self.input = self.input.split_off(std::mem::take(&mut self.input_start));
+        }
+    }
+
+    fn send(&mut self, tools: &mut Tools) -> io::Result<()> {
+        let before = self.out.len();
+        if !self.session.killed {
+            self.stream.send(&mut self.out)?;
+        }
+        tools.thread.count(Stat::OutputBytes, before - self.out.len());
+        if self.out.is_empty() {
+            let mut buffer = Vec::new();
+            self.out.swap_buffer(&mut buffer);
+            if (tools.output.capacity()..=MAX_SPARE_BYTES).contains(&buffer.capacity()) {
+                tools.output = buffer;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the connection holds more memory than it may.
+    #[inline]
+    fn is_over_limits(&mut self, thread: &mut Thread) -> bool {
+        let queued = self.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
+        let (peer, input) =
+            (&self.session.client.endpoints.peer, self.input.len() - self.input_start + queued);
+        if input as u64 > thread.settings.max_query_bytes {
+            tracing::warn!(peer, "closing a client that is over client-query-buffer-limit");
+            thread.count(Stat::QueryBufferDisconnections, 1);
+            self.out.error("ERR the unprocessed input is over client-query-buffer-limit");
+            // The refusal is a courtesy; the connection closes either way.
+            let _ = self.stream.send(&mut self.out);
+            return true;
+        }
+        if self.out.is_empty() {
+            self.backlog_since_us = None;
+            return false;
+        }
+        // Pushes keep coming whether or not the client reads, so only a limit can bound them.
+        let gets_pushes =
+            self.session.is_subscriber() || self.session.monitor || self.session.gets_invalidations();
+        let limit = thread.settings.output_limits.of(gets_pushes);
+        let (now_us, unsent) = (thread.server.clock.monotonic_us(), self.out.len() as u64);
+        self.backlog_since_us =
+            (limit.soft > 0 && unsent > limit.soft).then(|| self.backlog_since_us.unwrap_or(now_us));
+        let lasted = self
+            .backlog_since_us
+            .is_some_and(|since_us| (now_us - since_us) / 1_000_000 > limit.soft_seconds);
+        let over = lasted || limit.hard > 0 && unsent > limit.hard;
+        if over {
+            tracing::warn!(peer, unsent, "closing a client that is over client-output-buffer-limit");
+            thread.count(Stat::OutputBufferDisconnections, 1);
+        }
+        over
+    }
+
+    /// Whether time alone has ended this connection: by idleness, or by a lasting backlog.
+    pub fn has_overstayed(&mut self, thread: &mut Thread, now_us: u64) -> bool {
+        let (session, timeout) = (&self.session, thread.settings.idle_timeout_seconds);
+        let listens = session.is_subscriber() || session.monitor || session.pause.is_some();
+        let idle =
+            timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout;
+        thread.count(Stat::IdleDisconnections, usize::from(idle));
+        idle || self.backlog_since_us.is_some() && self.is_over_limits(thread)
+    }
+
+    /// Closes the socket, and returns what must still be cleared away.
+    pub fn close(self) -> Session {
+        self.session
+    }
+}
+
+impl Tools {
+    /// Clears away a closed connection's session. False while a script is busy: ask again later.
+    pub fn disconnect(&mut self, session: &mut Session) -> bool {
+        context(&mut self.thread, &mut self.keyspace, session, &mut Output::default(), &mut || {})
+            .disconnect()
+    }
+
+    /// Lets go of whatever a turn that ended early left behind.
+    pub fn recover(&mut self) {
+        self.input.clear();
+        self.thread.leave(&mut self.keyspace);
+    }
+}
+
+#[inline]
+fn context<'a>(
+    thread: &'a mut Thread,
+    keyspace: &'a mut Keyspace<'static>,
+    session: &'a mut Session,
+    out: &'a mut Output,
+    serve_others: &'a mut dyn FnMut(),
+) -> Context<'a> {
+    Context {
+        server: thread.server,
+        keyspace,
+        thread,
+        session,
+        out,
+        origin: Origin::Client,
+        more_input: false,
+        serve_others,
+    }
+}

@@ -1,0 +1,31 @@
+//! Sockets and threads: one thread accepts, and deals connections out to the workers' event loops.
+
+mod accept;
+mod connection;
+mod inbox;
+mod stream;
+mod worker;
+
+use std::io;
+
+pub use inbox::Inbox;
+
+use crate::clock::Clock;
+use crate::settings::Settings;
+use crate::{Server, StartError};
+
+/// Binds the sockets and starts the threads.
+pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
+    let listeners = accept::bind(&settings)?;
+    let polls = (0..settings.threads).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
+    let inboxes = polls.iter().map(Inbox::new).collect::<io::Result<_>>()?;
+    let server = Server::new(settings, clock, inboxes)?;
+    server.warm_start()?;
+    for (index, poll) in polls.into_iter().enumerate() {
+        crate::spawn(&format!("worker-{index}"), move || worker::run(server, index, poll))?;
+    }
+    server.join_cluster()?;
+    let acceptor = accept::Acceptor::new(server, listeners)?;
+    crate::spawn("accept", move || acceptor.run())?;
+    Ok(server)
+}

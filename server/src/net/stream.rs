@@ -1,0 +1,76 @@
+//! A non-blocking socket of any kind.
+
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use herdless_protocol::Output;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustix::buffer::spare_capacity;
+use rustix::net::{RecvFlags, SendFlags};
+use smallvec::SmallVec;
+
+const SLICES_PER_WRITE: usize = 64;
+
+/// What one read brought.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Received {
+    /// All that had arrived, which may be nothing.
+    All,
+    /// As much as there was room for.
+    Some,
+    End,
+}
+
+pub struct Stream {
+    socket: OwnedFd,
+}
+
+impl Stream {
+    pub fn new(socket: OwnedFd) -> Stream {
+        Stream { socket }
+    }
+
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        registry.register(
+            &mut SourceFd(&self.socket.as_raw_fd()),
+            token,
+            Interest::READABLE | Interest::WRITABLE,
+        )
+    }
+
+    /// Reads once, into the spare capacity of `buffer`.
+    #[inline]
+    pub fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<Received> {
+        match rustix::net::recv(self.socket.as_fd(), spare_capacity(buffer), RecvFlags::empty()) {
+            Ok((0, _)) => Ok(Received::End),
+            // A short read has emptied the socket, which saves the read that would say so.
+            Ok(_) if buffer.len() < buffer.capacity() => Ok(Received::All),
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(Received::Some),
+            Err(rustix::io::Errno::WOULDBLOCK) => Ok(Received::All),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Writes until `out` is empty or the socket is full.
+    #[inline]
+    pub fn send(&mut self, out: &mut Output) -> io::Result<()> {
+        while !out.is_empty() {
+            let written = match out.contiguous() {
+                Some(bytes) => rustix::net::send(&self.socket, bytes, SendFlags::empty()),
+                None => {
+                    let slices: SmallVec<[IoSlice<'_>; SLICES_PER_WRITE]> =
+                        out.slices().take(SLICES_PER_WRITE).collect();
+                    rustix::io::writev(&self.socket, &slices)
+                }
+            };
+            match written {
+                Ok(bytes) => out.consume(bytes),
+                Err(rustix::io::Errno::INTR) => {}
+                Err(rustix::io::Errno::WOULDBLOCK) => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}

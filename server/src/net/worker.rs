@@ -1,0 +1,243 @@
+//! A worker thread's event loop: its connections, their deadlines, and its share of the upkeep.
+
+use std::collections::{BTreeSet, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use herdless_store::ClientId;
+use mio::{Events, Poll, Token};
+
+use super::connection::{Connection, Next, Tools};
+use super::inbox::Notice;
+use crate::Server;
+use crate::session::Session;
+
+const TICK_US: u64 = 100_000;
+const TICKS_PER_PATROL: u64 = 10;
+const EVENTS_PER_POLL: usize = 1024;
+/// Upkeep may take one part in this many of a busy worker's time.
+const UPKEEP_SHARE: u32 = 4;
+
+/// What has happened to a connection.
+#[derive(Clone, Copy, Default)]
+struct Cause {
+    readable: bool,
+    hung_up: bool,
+    timed_out: bool,
+    /// This is the further turn that it asked for.
+    was_due: bool,
+}
+
+struct Worker {
+    server: &'static Server,
+    index: usize,
+    poll: Poll,
+    /// `None` while the connection has its turn.
+    connections: HashMap<ClientId, Option<Box<Connection>>, foldhash::fast::FixedState>,
+    deadlines: BTreeSet<(u64, ClientId)>,
+    /// Connections that get a turn without a new event.
+    due: Vec<(ClientId, Cause)>,
+    /// Sessions that closed while a script was busy.
+    closed: Vec<Session>,
+    next_tick_us: u64,
+    ticks: u64,
+    /// Whether the sweep or an eviction has more to do.
+    has_upkeep: bool,
+}
+
+pub fn run(server: &'static Server, index: usize, poll: Poll) {
+    let mut worker = Worker {
+        server,
+        index,
+        poll,
+        connections: HashMap::default(),
+        deadlines: BTreeSet::new(),
+        due: Vec::new(),
+        closed: Vec::new(),
+        next_tick_us: 0,
+        ticks: 0,
+        has_upkeep: false,
+    };
+    let (mut tools, mut events) = (Tools::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
+    let mut now_us = 0;
+    loop {
+        let started = worker.wait(&mut events, worker.patience(now_us));
+        worker.serve_events(&mut tools, &events);
+        now_us = server.clock.monotonic_us();
+        worker.keep_time(&mut tools, now_us, started);
+    }
+}
+
+impl Worker {
+    /// How long the next poll may sleep.
+    fn patience(&self, now_us: u64) -> Duration {
+        if !self.due.is_empty() || self.server.inboxes[self.index].is_filled() {
+            return Duration::ZERO;
+        }
+        if self.server.gate.is_busy() {
+            // Nothing that is due can be done, so do not spin on it.
+            return Duration::from_micros(TICK_US / 10);
+        }
+        let first_deadline = self.deadlines.first().map_or(u64::MAX, |(deadline, _)| *deadline);
+        let wake_us = self.next_tick_us.min(first_deadline).min(self.server.store.next_deadline_us());
+        if self.has_upkeep { Duration::ZERO } else { Duration::from_micros(wake_us.saturating_sub(now_us)) }
+    }
+
+    /// Polls, and returns when that ended if upkeep needs to know.
+    fn wait(&mut self, events: &mut Events, patience: Duration) -> Option<Instant> {
+        if let Err(error) = self.poll.poll(events, Some(patience)) {
+            assert_eq!(error.kind(), std::io::ErrorKind::Interrupted, "cannot poll: {error}");
+        }
+        self.has_upkeep.then(Instant::now)
+    }
+
+    fn serve_events(&mut self, tools: &mut Tools, events: &Events) {
+        let due = std::mem::take(&mut self.due);
+        for event in events {
+            let hung_up = event.is_read_closed() || event.is_error();
+            let cause = Cause { readable: event.is_readable() || hung_up, hung_up, ..Cause::default() };
+            self.serve(tools, event.token().0 as ClientId, cause);
+        }
+        due.into_iter().for_each(|(id, cause)| self.serve(tools, id, cause));
+        if self.server.inboxes[self.index].is_filled() {
+            self.read_inbox(tools);
+        }
+    }
+
+    fn read_inbox(&mut self, tools: &mut Tools) {
+        for notice in self.server.inboxes[self.index].take() {
+            match notice {
+                Notice::Mail(id) => self.serve(tools, id, Cause::default()),
+                Notice::Accepted(stream, client) => {
+                    // Registering raises an event, whose turn also delivers any early mail.
+                    let (id, registered) =
+                        (client.id, stream.register(self.poll.registry(), Token(client.id as usize)));
+                    self.connections.insert(id, Some(Box::new(Connection::new(stream, client))));
+                    if let Err(error) = registered {
+                        tracing::warn!(%error, "cannot watch a new connection");
+                        self.close(tools, id);
+                    }
+                }
+            }
+        }
+    }
+
+    fn serve(&mut self, tools: &mut Tools, id: ClientId, cause: Cause) {
+        let Some(place) = self.connections.get_mut(&id) else { return };
+        let Some(mut connection) = place.take() else {
+            // Its script is running further up this stack.
+            self.due.extend((cause.readable || cause.was_due).then_some((id, cause)));
+            return;
+        };
+        connection.is_due &= !cause.was_due;
+        connection.readable |= cause.readable;
+        connection.hung_up |= cause.hung_up;
+        let mut nested = None;
+        let turn = catch_unwind(AssertUnwindSafe(|| {
+            connection.serve(tools, cause.timed_out, &mut || self.serve_others(&mut nested))
+        }));
+        let next = match turn {
+            Ok(Ok(next)) => next,
+            Ok(Err(error)) => {
+                tracing::debug!(client = id, %error, "a connection failed");
+                Next::Close
+            }
+            Err(_) => {
+                tracing::error!(
+                    client = id,
+                    "closing a connection after a panic in its command; this is a bug"
+                );
+                Next::Close
+            }
+        };
+        if connection.timer_us != connection.session.deadline_us || cause.timed_out {
+            connection.timer_us.map(|old| self.deadlines.remove(&(old, id)));
+            connection.timer_us = connection.session.deadline_us;
+            self.deadlines.extend(connection.timer_us.map(|new| (new, id)));
+        }
+        let takes_turn_again = next == Next::Again && !std::mem::replace(&mut connection.is_due, true);
+        self.connections.insert(id, Some(connection));
+        if next == Next::Close {
+            tools.recover();
+            self.close(tools, id);
+        } else if takes_turn_again {
+            self.due.push((id, Cause { was_due: true, ..Cause::default() }));
+        }
+    }
+
+    /// Gives the other connections a turn from inside a busy script, so that they get `BUSY` or can kill it.
+    fn serve_others(&mut self, nested: &mut Option<Box<(Tools, Events)>>) {
+        let (tools, events) = &mut **nested.get_or_insert_with(|| {
+            Box::new((Tools::new(self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
+        });
+        self.wait(events, Duration::ZERO);
+        self.serve_events(tools, events);
+    }
+
+    fn close(&mut self, tools: &mut Tools, id: ClientId) {
+        let Some(Some(connection)) = self.connections.remove(&id) else { return };
+        connection.timer_us.map(|deadline| self.deadlines.remove(&(deadline, id)));
+        // The client is off the lists before its peer can notice that it is closed.
+        let mut connection = *connection;
+        if !tools.disconnect(&mut connection.session) {
+            self.closed.push(connection.close());
+        }
+    }
+
+    /// Does what time has made due.
+    fn keep_time(&mut self, tools: &mut Tools, now_us: u64, turn_started: Option<Instant>) {
+        if self.server.gate.is_busy() {
+            return;
+        }
+        if now_us >= self.next_tick_us {
+            self.tick(tools, now_us);
+        }
+        if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
+            self.keep_up(
+                tools,
+                turn_started.map_or(Duration::ZERO, |started| started.elapsed() / UPKEEP_SHARE),
+            );
+        }
+        // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
+        let passed: Vec<ClientId> =
+            self.deadlines.range(..=(now_us, ClientId::MAX)).map(|(_, id)| *id).collect();
+        passed
+            .into_iter()
+            .for_each(|id| self.serve(tools, id, Cause { timed_out: true, ..Cause::default() }));
+    }
+
+    fn tick(&mut self, tools: &mut Tools, now_us: u64) {
+        let ticks_before = std::mem::replace(&mut self.ticks, now_us / TICK_US);
+        self.next_tick_us = (self.ticks + 1) * TICK_US;
+        self.has_upkeep = true;
+        tools.keyspace.start_sweep();
+        tools.thread.refresh_settings();
+        self.closed.retain_mut(|session| !tools.disconnect(session));
+        if self.index == 0 {
+            self.server.sample_stats(now_us);
+        }
+        if ticks_before / TICKS_PER_PATROL != self.ticks / TICKS_PER_PATROL {
+            let connections =
+                self.connections.iter_mut().filter_map(|(id, connection)| Some((*id, connection.as_mut()?)));
+            let overstayed = connections.filter_map(|(id, connection)| {
+                connection.has_overstayed(&mut tools.thread, now_us).then_some(id)
+            });
+            overstayed.collect::<Vec<_>>().into_iter().for_each(|id| self.close(tools, id));
+        }
+    }
+
+    /// Lapses leases, reclaims expired keys and evicts: one step of each, or more within `allowance`.
+    fn keep_up(&mut self, tools: &mut Tools, allowance: Duration) {
+        let (Tools { thread, keyspace, .. }, started) = (tools, Instant::now());
+        while thread.enter(keyspace) {
+            keyspace.fire_timers();
+            let still_full = keyspace.make_room().is_ok() && keyspace.is_full();
+            self.has_upkeep =
+                self.has_upkeep && keyspace.sweep_step(self.index, self.server.inboxes.len()) || still_full;
+            thread.leave(keyspace);
+            if !self.has_upkeep || started.elapsed() >= allowance {
+                break;
+            }
+        }
+    }
+}
