@@ -44,6 +44,42 @@ impl std::ops::Deref for Member<'_> {
     }
 }
 
+impl<'a> From<&'a [u8]> for Member<'a> {
+    fn from(bytes: &'a [u8]) -> Member<'a> {
+        Member(Left(bytes))
+    }
+}
+
+impl AsRef<[u8]> for Member<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl PartialEq for Member<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Member<'_> {}
+
+impl std::hash::Hash for Member<'_> {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        (**self).hash(hasher);
+    }
+}
+
+impl<M: AsRef<[u8]>> FromIterator<M> for Set {
+    fn from_iter<I: IntoIterator<Item = M>>(members: I) -> Set {
+        let mut set = Set::default();
+        for member in members {
+            set.insert(member.as_ref());
+        }
+        set
+    }
+}
+
 impl Default for Set {
     fn default() -> Set {
         Set(Form::Integers(Integers::default()))

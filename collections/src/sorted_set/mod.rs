@@ -44,6 +44,16 @@ impl Default for SortedSet {
     }
 }
 
+impl<M: AsRef<[u8]>> FromIterator<(M, f64)> for SortedSet {
+    fn from_iter<I: IntoIterator<Item = (M, f64)>>(pairs: I) -> SortedSet {
+        let mut set = SortedSet::default();
+        for (member, score) in pairs {
+            set.insert(member.as_ref(), score);
+        }
+        set
+    }
+}
+
 impl SortedSet {
     pub fn len(&self) -> usize {
         match &self.0 {
