@@ -7,7 +7,7 @@
 //!
 //! A 16-byte key with a 32-byte value and an expiry takes 60 bytes. An object is a `Box<[u8]>`, an
 //! `Arc<Vec<u8>>` or a `Collection`, aligned to 8. The pointer's lowest bit repeats "has an expiry", so
-//! that sweeps and eviction pass over lasting keys without reading them.
+//! that sweeps and eviction pass over lasting keys without reading them. The next bit belongs to snapshots.
 
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
@@ -21,6 +21,7 @@ use crate::prefetch;
 
 const ALIGNMENT: usize = 8;
 const VOLATILE_TAG: usize = 1;
+const SETTLED_TAG: usize = 2;
 /// From this size on, a string is shared with the replies that carry it, and grows in place.
 const MIN_SHARED_BYTES: usize = 4096;
 /// Below this size, a second allocation costs more in time than it can save in memory.
@@ -170,6 +171,16 @@ impl Entry {
         entry
     }
 
+    /// An equal entry. A large string is shared with it.
+    #[cold]
+    pub(crate) fn duplicate(&self) -> Entry {
+        let mut copy = Entry::new(self.key(), self.to_value(), self.expiry(), self.refresh());
+        if self.is_stale() {
+            copy.mark_stale();
+        }
+        copy
+    }
+
     /// Changes the lifetime, in place if the entry's shape allows. The entry counts as fresh again.
     pub(crate) fn with_lifetime(mut self, expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
         let shape = self.shape();
@@ -267,7 +278,7 @@ impl Refresh {
 impl Entry {
     #[inline(always)]
     fn base(&self) -> *mut u8 {
-        self.0.as_ptr().map_addr(|address| address & !VOLATILE_TAG)
+        self.0.as_ptr().map_addr(|address| address & !(VOLATILE_TAG | SETTLED_TAG))
     }
 
     #[inline(always)]
@@ -335,6 +346,12 @@ impl Entry {
     #[inline(always)]
     pub fn is_volatile(&self) -> bool {
         self.0.addr().get() & VOLATILE_TAG != 0
+    }
+
+    /// Whether the running snapshot has no further need of this entry. This reads only the pointer.
+    #[inline(always)]
+    pub(crate) fn is_settled(&self) -> bool {
+        self.0.addr().get() & SETTLED_TAG != 0
     }
 
     /// The last Unix millisecond in which the value is fresh.
@@ -439,6 +456,13 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn set_usage(&mut self, usage: u32) {
         self.plain_bytes_mut(self.shape())[1..4].copy_from_slice(&usage.to_le_bytes()[..3]);
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_settled(&mut self, settled: bool) {
+        let tag = if settled { SETTLED_TAG } else { 0 };
+        let tagged = self.0.as_ptr().map_addr(|address| address & !SETTLED_TAG | tag);
+        self.0 = NonNull::new(tagged).expect("only a tag changed");
     }
 
     pub(crate) fn mark_stale(&mut self) {

@@ -56,8 +56,7 @@ impl Slot<'_> {
             self.mark_stale();
         } else {
             self.place = None;
-            let entry = self.shard.remove(place, self.local);
-            self.local.dispose(entry);
+            self.shard.erase(place, self.local);
         }
         self.outdated();
         if visible {

@@ -18,6 +18,7 @@ mod observers;
 mod prefetch;
 mod shard;
 mod slot;
+mod snapshot;
 mod stampede;
 mod store;
 mod table;
@@ -35,6 +36,7 @@ pub use listener::{ClientId, Event, EventClass, Listener};
 pub use local::Now;
 pub use observers::Watch;
 pub use slot::{Slot, Ttl};
+pub use snapshot::{Snapshot, Visit};
 pub use stampede::{
     Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,
     RuleCounts, RuleTerms, State, Token, Verdict, WaitTicket,

@@ -1,7 +1,7 @@
 //! One lock's worth of keys, and the books kept on them.
 //!
-//! Every change to an entry goes through [`Shard::insert`], [`Shard::remove`] or a pair of
-//! [`Shard::begin_change`] and [`Shard::end_change`].
+//! Every change to an entry goes through [`Shard::insert`], [`Shard::replace`], [`Shard::remove`],
+//! [`Shard::erase`] or a pair of [`Shard::begin_change`] and [`Shard::end_change`]. A snapshot relies on that.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::entry::Entry;
 use crate::local::Local;
 use crate::observers::Observers;
+use crate::snapshot::Debt;
 use crate::stampede::Flight;
 use crate::store::ShardId;
 use crate::table::{KeyHash, Place, Table};
@@ -19,13 +20,15 @@ use crate::table::{KeyHash, Place, Table};
 pub(crate) struct Side {
     pub flights: BTreeMap<Arc<[u8]>, Box<Flight>>,
     pub observers: Observers,
+    pub debt: Option<Debt>,
 }
 
 /// The fields that a plain command needs come first, to share a cache line with the lock.
 #[repr(C)]
 pub(crate) struct Shard {
     pub table: Table,
-    /// `None` while no key here has a lease or an observer, which is all that plain commands check.
+    /// `None` while no key here has a lease or an observer, and no snapshot is to read this shard.
+    /// That is all that plain commands check.
     pub side: Option<Box<Side>>,
     entry_bytes: usize,
     /// No entry here needs the sweep's attention until after this Unix millisecond.
@@ -85,10 +88,35 @@ impl Shard {
         place
     }
 
+    #[inline(always)]
+    pub fn replace(&mut self, place: Place, entry: Entry, local: &mut Local) {
+        let bytes = self.unbook(place);
+        let old = std::mem::replace(self.table.get_mut(place), entry);
+        self.end_change(place, bytes, local);
+        self.retire(old, local);
+    }
+
     /// Takes an entry out, leaving the table's size as it is.
     #[inline]
     pub fn remove(&mut self, place: Place, local: &mut Local) -> Entry {
-        let bytes = self.begin_change(place);
+        let mut entry = self.extract(place, local);
+        if self.owes(&entry) {
+            self.set_aside(entry.duplicate());
+        }
+        entry.set_settled(false);
+        entry
+    }
+
+    /// Like [`Shard::remove`], for an entry that is not wanted. This never copies it.
+    #[inline]
+    pub fn erase(&mut self, place: Place, local: &mut Local) {
+        let entry = self.extract(place, local);
+        self.retire(entry, local);
+    }
+
+    #[inline(always)]
+    fn extract(&mut self, place: Place, local: &mut Local) -> Entry {
+        let bytes = self.unbook(place);
         local.resized(bytes, 0);
         self.table.remove(place, &local.store.hasher)
     }
@@ -103,6 +131,14 @@ impl Shard {
     /// Takes an entry off the books, and returns its size for [`Shard::end_change`].
     #[inline(always)]
     pub fn begin_change(&mut self, place: Place) -> usize {
+        if self.owes(self.table.get(place)) {
+            self.set_aside(self.table.get(place).duplicate());
+        }
+        self.unbook(place)
+    }
+
+    #[inline(always)]
+    fn unbook(&mut self, place: Place) -> usize {
         let entry = self.table.get(place);
         let bytes = entry.memory();
         self.entry_bytes -= bytes;
@@ -117,6 +153,9 @@ impl Shard {
     /// Puts an entry on the books.
     #[inline(always)]
     pub fn end_change(&mut self, place: Place, bytes_before: usize, local: &mut Local) {
+        if self.is_in_snapshot() {
+            self.table.get_mut(place).set_settled(true);
+        }
         let entry = self.table.get(place);
         let bytes = entry.memory();
         self.entry_bytes += bytes;
@@ -154,7 +193,7 @@ impl Shard {
 
     /// Puts plain commands back on their fast path if nothing is left beside the table.
     pub fn tidy_side(&mut self) {
-        self.side.take_if(|side| side.flights.is_empty() && side.observers.is_empty());
+        self.side.take_if(|side| side.flights.is_empty() && side.observers.is_empty() && side.debt.is_none());
     }
 
     /// Makes this shard's marks exact.

@@ -120,29 +120,37 @@ impl Slot<'_> {
 
     /// Like [`Slot::insert`], but the key counts as new even if it existed, as after `RENAME`.
     pub fn insert_anew(&mut self, entry: Entry, event: Event) {
-        self.unlink().into_iter().for_each(|old| self.local.dispose(old));
+        self.erase();
         self.insert(entry, event);
     }
 
     /// Deletes the key, and says whether it existed. Its tokens are void either way.
     #[inline]
     pub fn delete(&mut self, event: Event) -> bool {
-        self.take(event).map(|entry| self.local.dispose(entry)).is_some()
+        let erased = self.erase();
+        self.deleted(erased, event)
     }
 
     /// Like [`Slot::delete`], returning the entry.
     pub fn take(&mut self, event: Event) -> Option<Entry> {
-        let Some(entry) = self.unlink() else {
+        let entry = if self.exists() { self.unlink() } else { None };
+        let was_visible = entry.as_ref().map(|_| true).or_else(|| self.erase());
+        self.deleted(was_visible, event);
+        entry
+    }
+
+    /// Announces a delete, given whether the entry was visible if there was one.
+    #[inline]
+    fn deleted(&mut self, was_visible: Option<bool>, event: Event) -> bool {
+        let Some(was_visible) = was_visible else {
             self.tell_flight(Change::Deleted);
-            return None;
+            return false;
         };
         self.changed(Change::Deleted);
-        if entry.is_hidden() {
-            self.local.dispose(entry);
-            return None;
+        if was_visible {
+            self.notify(event);
         }
-        self.notify(event);
-        Some(entry)
+        was_visible
     }
 
     /// Moves or removes the expiry of an existing key, keeping its stale windows.
@@ -217,10 +225,16 @@ impl Slot<'_> {
             self.place = Some(self.shard.insert(self.hash, entry, self.local));
             return;
         };
-        let bytes = self.shard.begin_change(place);
-        let old = std::mem::replace(self.shard.table.get_mut(place), entry);
-        self.shard.end_change(place, bytes, self.local);
-        self.local.dispose(old);
+        self.shard.replace(place, entry, self.local);
+    }
+
+    /// Frees the entry, telling nobody. If there was one, says whether plain commands saw it.
+    #[inline]
+    pub(crate) fn erase(&mut self) -> Option<bool> {
+        let was_visible = self.exists();
+        self.shard.erase(self.place.take()?, self.local);
+        self.shard.shrink(self.local);
+        Some(was_visible)
     }
 
     /// Removes the entry, telling nobody.

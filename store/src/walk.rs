@@ -104,7 +104,7 @@ impl Keyspace<'_> {
                     entry.is_some_and(|entry| entry.is_visible_at(local.unix_ms))
                 });
             }
-            garbage.push(table);
+            garbage.extend(shard.retire_table(table));
             self.for_each_flight(id, |slot, flight| slot.flight_flushed(flight));
             let (shard, local) = self.shard(id);
             shard.tidy_side();

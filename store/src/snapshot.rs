@@ -1,0 +1,253 @@
+//! A consistent cut of all databases, read while writes go on.
+//!
+//! At the cut, every entry is *owed* to the snapshot. It is settled in one of two ways: the snapshot's walk
+//! reaches it, or a writer gets there first and sends the old state aside. A bit in an entry's pointer marks
+//! those that are settled or newer than the cut, so a snapshot needs no memory per key.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use smallvec::SmallVec;
+
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::local::Local;
+use crate::shard::Shard;
+use crate::slot::Slot;
+use crate::store::ShardId;
+use crate::table::{KeyHasher, Place, Table};
+
+/// What a visitor has done with an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visit {
+    /// It is dealt with, and the step may go on.
+    Next,
+    /// It is dealt with, and the step ends.
+    Pause,
+    /// The step ends, and the next one starts with the same value, its items in the same order.
+    Again,
+}
+
+enum Aside {
+    Entry(Entry),
+    /// A flushed table, with settled entries among the owed ones.
+    Table(Table),
+}
+
+/// A shard's part in a snapshot.
+pub(crate) struct Debt {
+    owed: usize,
+    /// Where the walk goes on. Entries move, so it circles until nothing is owed.
+    bucket: usize,
+    aside: Sender<(usize, Aside)>,
+}
+
+/// A cut that is being read. It must be stepped to its end or abandoned before the next one begins.
+pub struct Snapshot {
+    unread: Vec<ShardId>,
+    incoming: Receiver<(usize, Aside)>,
+    /// Old states with their databases, to be visited before the walk goes on.
+    aside: VecDeque<(usize, Entry)>,
+    /// The key in the last of `unread` that is to be visited again.
+    unfinished: Option<Box<[u8]>>,
+}
+
+impl Snapshot {
+    fn collect(&mut self, hasher: &KeyHasher) {
+        for (db, aside) in self.incoming.try_iter() {
+            match aside {
+                Aside::Entry(entry) => self.aside.push_back((db, entry)),
+                Aside::Table(mut table) => {
+                    for bucket in 0..table.buckets() {
+                        while let Some(place) = first_in(&table, bucket, |_| true) {
+                            let entry = table.remove(place, hasher);
+                            self.aside.extend((!entry.is_settled()).then_some((db, entry)));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn first_in(table: &Table, bucket: usize, wanted: impl Fn(&Entry) -> bool) -> Option<Place> {
+    table.bucket(bucket).find(|(_, entry)| wanted(entry)).map(|(place, _)| place)
+}
+
+/// The writers' side.
+impl Shard {
+    #[inline(always)]
+    pub(crate) fn is_in_snapshot(&self) -> bool {
+        self.side.as_ref().is_some_and(|side| side.debt.is_some())
+    }
+
+    #[inline(always)]
+    pub(crate) fn owes(&self, entry: &Entry) -> bool {
+        self.is_in_snapshot() && !entry.is_settled()
+    }
+
+    fn debt(&mut self) -> Option<&mut Debt> {
+        self.side.as_mut()?.debt.as_mut()
+    }
+
+    /// Gives the snapshot an owed entry that has left the table, or its copy.
+    #[cold]
+    pub(crate) fn set_aside(&mut self, entry: Entry) {
+        let db = self.id.db();
+        let debt = self.debt().expect("an entry is owed");
+        debt.owed -= 1;
+        // An abandoned snapshot has no use for it.
+        let _ = debt.aside.send((db, Aside::Entry(entry)));
+    }
+
+    /// Frees an entry that has left the table, unless a snapshot needs it.
+    #[inline(always)]
+    pub(crate) fn retire(&mut self, entry: Entry, local: &mut Local) {
+        if self.owes(&entry) { self.set_aside(entry) } else { local.dispose(entry) }
+    }
+
+    /// Takes the table that [`Shard::clear`] gave, and returns it unless a snapshot needs it.
+    pub(crate) fn retire_table(&mut self, table: Table) -> Option<Table> {
+        let Some(debt) = self.side.as_mut().and_then(|side| side.debt.take()) else { return Some(table) };
+        let _ = debt.aside.send((self.id.db(), Aside::Table(table)));
+        None
+    }
+}
+
+/// The snapshot's side.
+impl Shard {
+    fn next_owed(&mut self) -> Option<Place> {
+        let debt = self.side.as_mut()?.debt.as_mut().filter(|debt| debt.owed > 0)?;
+        loop {
+            if let Some(place) = first_in(&self.table, debt.bucket, |entry| !entry.is_settled()) {
+                return Some(place);
+            }
+            debt.bucket = (debt.bucket + 1) % self.table.buckets();
+            self.table.bucket(debt.bucket + 2).for_each(|(_, entry)| entry.prefetch());
+        }
+    }
+
+    fn settle(&mut self, place: Place) {
+        self.table.get_mut(place).set_settled(true);
+        self.debt().expect("an entry is owed").owed -= 1;
+    }
+
+    fn leave_snapshot(&mut self, local: &Local) {
+        for bucket in 0..self.table.buckets() {
+            let places: SmallVec<[Place; 8]> = self.table.bucket(bucket).map(|(place, _)| place).collect();
+            places.into_iter().for_each(|place| self.table.get_mut(place).set_settled(false));
+        }
+        self.side_mut().debt = None;
+        self.tidy_side();
+        self.update_marks(local);
+    }
+}
+
+impl Keyspace<'_> {
+    /// Makes the cut. The host must keep all other threads out; any thread may then read the snapshot.
+    pub fn begin_snapshot(&mut self) -> Snapshot {
+        let (store, (aside, incoming)) = (self.store, channel());
+        let marked = |db| store.database(db).occupied.round(0).map(move |index| ShardId::new(db, index));
+        let mut unread: Vec<ShardId> = store.databases().flat_map(marked).collect();
+        for id in &unread {
+            let (shard, _) = self.shard(*id);
+            assert!(!shard.is_in_snapshot(), "one snapshot at a time");
+            shard.side_mut().debt = Some(Debt { owed: shard.table.len(), bucket: 0, aside: aside.clone() });
+            self.unlock();
+        }
+        unread.reverse();
+        Snapshot { unread, incoming, aside: VecDeque::new(), unfinished: None }
+    }
+
+    /// Visits some entries with their databases, as they were at the cut, and says whether to call again.
+    /// Hidden and overdue entries are among them. `visit` may run under a shard's lock.
+    pub fn snapshot_step(
+        &mut self,
+        snapshot: &mut Snapshot,
+        mut visit: impl FnMut(usize, &Entry) -> Visit,
+    ) -> bool {
+        let hasher = &self.store.hasher;
+        if snapshot.unfinished.is_none() {
+            snapshot.collect(hasher);
+            while let Some((db, entry)) = snapshot.aside.front() {
+                let outcome = visit(*db, entry);
+                if outcome != Visit::Again {
+                    snapshot.aside.pop_front();
+                }
+                if outcome != Visit::Next {
+                    return true;
+                }
+            }
+        }
+        let Some(&id) = snapshot.unread.last() else { return false };
+        let (shard, local) = self.shard(id);
+        let mut next = match snapshot.unfinished.take() {
+            None => shard.next_owed(),
+            Some(key) => {
+                let found = shard.table.find(hasher.hash(&key), &key);
+                let Some(place) = found.filter(|place| shard.owes(shard.table.get(*place))) else {
+                    self.unlock();
+                    snapshot.collect(hasher);
+                    let old = snapshot.aside.iter().position(|(db, old)| (*db, old.key()) == (id.db(), &key));
+                    snapshot.aside.swap(0, old.expect("a writer has set it aside"));
+                    return true;
+                };
+                Some(place)
+            }
+        };
+        if next.is_none() {
+            shard.leave_snapshot(local);
+            snapshot.unread.pop();
+        }
+        while let Some(place) = next {
+            let outcome = visit(id.db(), shard.table.get(place));
+            match outcome {
+                Visit::Again => snapshot.unfinished = Some(shard.table.get(place).key().into()),
+                Visit::Next | Visit::Pause => shard.settle(place),
+            }
+            next = if outcome == Visit::Next { shard.next_owed() } else { None };
+        }
+        self.unlock();
+        true
+    }
+
+    /// Ends a snapshot, however much of it has been read.
+    pub fn end_snapshot(&mut self, snapshot: Snapshot) {
+        for id in snapshot.unread {
+            let (shard, local) = self.shard(id);
+            shard.leave_snapshot(local);
+            self.unlock();
+        }
+    }
+}
+
+/// Loading.
+impl Slot<'_> {
+    /// Puts back a saved entry, telling nobody, and says whether it is still worth keeping.
+    pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
+        let now = self.local.unix_ms;
+        if was_stale || entry.expiry().is_some_and(|expiry| expiry < now) {
+            if entry.last_servable().is_none_or(|last| last < now) {
+                return false;
+            }
+            entry.mark_stale();
+        }
+        self.put(entry);
+        true
+    }
+
+    /// Sets how long the key has been unused, or under an `lfu` policy its logarithmic count of uses.
+    pub fn set_use(&mut self, idle_seconds: Option<u64>, frequency: Option<u8>) {
+        /// Older stamps would wrap around and look new.
+        const MAX_IDLE_SECONDS: u64 = 19 * 24 * 3600;
+        const TICKS_PER_SECOND: u32 = 10;
+        let Some(place) = self.place else { return };
+        let new = self.local.usage_after_write(None);
+        let usage = if self.local.config.eviction.is_lfu() {
+            frequency.map(|count| new & !0xff | u32::from(count))
+        } else {
+            idle_seconds.map(|idle| new.wrapping_sub(idle.min(MAX_IDLE_SECONDS) as u32 * TICKS_PER_SECOND))
+        };
+        usage.into_iter().for_each(|usage| self.shard.table.get_mut(place).set_usage(usage));
+    }
+}
