@@ -6,6 +6,7 @@
 
 mod config;
 mod counters;
+mod disown;
 mod edit;
 mod entry;
 mod eviction;

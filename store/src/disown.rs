@@ -1,0 +1,1 @@
+//! Giving up keys that another server now owns.
