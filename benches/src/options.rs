@@ -20,7 +20,7 @@ pub struct Options {
     /// Servers to run, in the suites that have a use for them
     #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached")]
     pub servers: Vec<Kind>,
-    /// Interleaved rounds [default: 3; 1 for memory, misses and herd]
+    /// Interleaved rounds [default: 3; 1 for memory, misses, herd and latency's growth]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Length of one measurement. Ignored by memory, misses, herd and latency's events, whose work is fixed

@@ -11,7 +11,7 @@ use super::request::Batch;
 use super::{Request, ascending};
 
 const PROBE_CONNECTIONS: usize = 50;
-const DISTURBANCE_PIPELINE: usize = 50;
+const DISTURBANCE_PIPELINE: usize = 100;
 
 /// Work on one more connection, whose effect on the probes is measured.
 pub struct Disturbance {

@@ -42,6 +42,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let mut others = Table::new("Other percentiles, in microseconds");
     let mut work = Table::new("The work done meanwhile");
     for (name, label, scenario) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        // One round of growth has as many reads as twenty of the others, and takes as long.
+        let rounds = if name == "growth" { lab.options.rounds_or(1) } else { rounds };
         for (round, &kind) in interleave(&lab.among(Kind::RESP), rounds) {
             let (server, contender) = (lab.start(kind, &[])?, kind.name());
             let latencies = scenario(lab, &server).context(contender).context(name)?;
@@ -66,7 +68,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let method = format!(
         "The server has one core and the load another. {} GETs a second leave on schedule over 50 connections, \
          and each is timed from when it was due. Values have 32 bytes. Growth starts at 1M keys, with {} SETs \
-         a second on another connection. A ratio is to the better of Redis and Valkey in the same round.",
+         a second on another connection; it has one round unless `--rounds` is given. \
+         A ratio is to the better of Redis and Valkey in the same round.",
         figure(READS_PER_SECOND),
         figure(GROWTH_PER_SECOND)
     );
