@@ -13,8 +13,8 @@ use tokio::task::spawn_local;
 
 use crate::servers::Kind;
 
-/// Connections that the pool starts with. It grows on demand.
-const POOL: usize = 32;
+/// Connections that the pool starts with: enough that a hiccup starts no storm of new ones. It grows on demand.
+const POOL: usize = 512;
 
 /// Everything that the readers send to one server.
 pub struct Wire {
