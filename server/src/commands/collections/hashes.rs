@@ -2,6 +2,7 @@
 
 use herdless_collections::Hash;
 use herdless_protocol::{Output, parse_integer};
+use herdless_store::Entry;
 
 use super::sampling::hrandfield;
 use super::scanning::scan;
@@ -99,9 +100,13 @@ fn hexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let hash = cx.keyspace.slot(args[1]).read_collection::<Hash>()?;
+    cx.keyspace.slot(args[1]).read();
+    let hash = cx.keyspace.peek(args[1]).map(Entry::as_collection::<Hash>).transpose()?;
     cx.out.array(args.len() - 2);
-    args[2..].iter().for_each(|field| cx.out.bulk_or_nil(hash.and_then(|hash| hash.get(field))));
+    for field in &args[2..] {
+        cx.out.bulk_or_nil(hash.and_then(|hash| hash.get(field)));
+        cx.check_reply_size()?;
+    }
     Ok(())
 }
 

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use herdless_collections::End::{self, Back, Front};
 use herdless_collections::{List, SortedSet, Variant};
-use herdless_protocol::{Output, parse_double};
+use herdless_protocol::Output;
 use herdless_store::Edit;
 
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
+use crate::commands::long_double::LongDouble;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::table::{Args, Category, Command, Family, KeySpec};
@@ -127,7 +128,9 @@ fn take<Q: Queue>(out: &mut Output, mut queue: Edit<'_, Q>, end: End, count: usi
 
 /// Seconds, as milliseconds.
 fn timeout_ms(cx: &Context<'_>, arg: &[u8]) -> Outcome<u64> {
-    let ms = (parse_double(arg).ok_or("ERR timeout is not a float or out of range")? * 1000.0).ceil();
+    // A time too long for 64 bits but not for Redis's 80 gets the error for long times.
+    let seconds = LongDouble::parse(arg).and_then(|_| str::from_utf8(arg).ok()?.parse::<f64>().ok());
+    let ms = (seconds.ok_or("ERR timeout is not a float or out of range")? * 1000.0).ceil();
     if ms < 0.0 {
         return Err("ERR timeout is negative".into());
     }
