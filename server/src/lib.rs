@@ -21,8 +21,11 @@ mod error;
 mod gate;
 mod host;
 pub mod logging;
+mod metrics;
 mod monitor;
 mod net;
+#[doc(hidden)]
+pub mod offline;
 mod outbox;
 mod persistence;
 mod pubsub;

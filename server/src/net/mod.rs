@@ -24,6 +24,7 @@ pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartE
     for (index, poll) in polls.into_iter().enumerate() {
         crate::spawn(&format!("worker-{index}"), move || worker::run(server, index, poll))?;
     }
+    server.serve_metrics()?;
     server.join_cluster()?;
     let acceptor = accept::Acceptor::new(server, listeners)?;
     crate::spawn("accept", move || acceptor.run())?;

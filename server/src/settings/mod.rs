@@ -53,6 +53,7 @@ pub struct Settings {
     pub json_logs: bool,
     pub scripting: crate::scripting::Options,
     pub persistence: crate::persistence::Options,
+    pub metrics: crate::metrics::Options,
     pub cluster: crate::cluster::Options,
 }
 
@@ -84,6 +85,7 @@ impl Default for Settings {
             json_logs: false,
             scripting: Default::default(),
             persistence: Default::default(),
+            metrics: Default::default(),
             cluster: Default::default(),
         }
     }

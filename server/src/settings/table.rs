@@ -21,6 +21,7 @@ pub const SECTIONS: &[(&str, &[Setting])] = &[
     ("Scripts", crate::scripting::SETTINGS),
     ("Snapshots", crate::persistence::SETTINGS),
     ("Monitoring", MONITORING),
+    ("Metrics", crate::metrics::SETTINGS),
     ("Cluster", crate::cluster::SETTINGS),
 ];
 

@@ -1,6 +1,6 @@
 //! A blocking client that sends exactly what it is told to.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use crate::{PATIENCE, Reply};
@@ -48,6 +48,14 @@ impl Client {
     #[track_caller]
     pub fn send(&mut self, command: &str) {
         self.send_bytes(&encode(&shlex::split(command).expect("balanced quotes")));
+    }
+
+    /// Whether a reply has started to arrive.
+    pub fn has_input(&mut self) -> bool {
+        self.socket().set_nonblocking(true).expect("a live socket");
+        let arrived = self.stream.fill_buf().is_ok();
+        self.socket().set_nonblocking(false).expect("a live socket");
+        arrived
     }
 
     pub fn try_read(&mut self) -> io::Result<Reply> {

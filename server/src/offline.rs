@@ -1,0 +1,1 @@
+//! A server without sockets, for fuzzing.

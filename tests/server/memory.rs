@@ -1,0 +1,147 @@
+//! Expiry, eviction and `SCAN`.
+
+use std::collections::HashSet;
+
+use herdless_testkit::Client;
+
+use crate::harness::Simulated;
+use crate::leases::grant;
+
+/// Runs `command` with each number of `range` in place of `#`.
+fn for_each(c: &mut Client, range: std::ops::Range<usize>, command: &str) -> Vec<String> {
+    range.clone().for_each(|index| c.send(&command.replace('#', &index.to_string())));
+    range.map(|_| c.read().to_string()).collect()
+}
+
+fn count_existing(c: &mut Client, range: std::ops::Range<usize>, prefix: &str) -> usize {
+    for_each(c, range, &format!("EXISTS {prefix}#")).iter().filter(|reply| *reply == "1").count()
+}
+
+fn number(c: &mut Client, field: &str) -> usize {
+    c.info(field).parse().unwrap()
+}
+
+/// Sets the limit to what is in use now.
+fn fill_up(c: &mut Client) -> usize {
+    let used = number(c, "used_memory");
+    c.check(&format!("CONFIG SET maxmemory {used}"), "+OK");
+    used
+}
+
+fn value() -> String {
+    "v".repeat(200)
+}
+
+#[test]
+fn expired_keys_are_reclaimed_without_being_read() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    for_each(&mut c, 0..10_000, "SET k# v PX 500");
+    c.check("SELECT 7", "+OK");
+    for_each(&mut c, 0..100, "XSET k# v PX 500 GRACE 1000");
+    server.advance(501);
+    server.await_info("expired_keys", 10_100);
+    assert_eq!(c.run("KEYS *").items().len(), 100);
+    server.advance(1000);
+    server.await_info("used_memory", 0);
+}
+
+#[test]
+fn scan_returns_each_lasting_key_once_while_the_table_grows() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    for_each(&mut c, 0..2000, "SET old# v");
+    let (mut seen, mut cursor, mut added) = (HashSet::new(), "0".to_owned(), 0);
+    loop {
+        let reply = c.run(&format!("SCAN {cursor} MATCH old* COUNT 300"));
+        reply.items()[1].items().iter().for_each(|key| assert!(seen.insert(key.text())));
+        cursor = reply.items()[0].text();
+        if cursor == "0" {
+            break;
+        }
+        for_each(&mut c, added..added + 500, "SET new# v");
+        added += 500;
+    }
+    assert_eq!(seen.len(), 2000);
+    assert!(added > 4000);
+}
+
+#[test]
+fn each_policy_keeps_to_the_limit_and_evicts_only_what_it_may() {
+    for policy in [
+        "volatile-lru",
+        "volatile-lfu",
+        "volatile-random",
+        "volatile-ttl",
+        "allkeys-lru",
+        "allkeys-lfu",
+        "allkeys-random",
+    ] {
+        let server = Simulated::start(&format!("--maxmemory-policy {policy}"));
+        let mut c = server.connect();
+        for_each(&mut c, 0..500, &format!("SET lasting# {}", value()));
+        for_each(&mut c, 0..2000, &format!("SET old# {} EX 100", value()));
+        let limit = fill_up(&mut c);
+        server.advance(1000);
+        assert!(
+            for_each(&mut c, 0..3000, &format!("SET new# {} EX 100", value()))
+                .iter()
+                .all(|reply| reply == "+OK")
+        );
+        assert!(number(&mut c, "used_memory") < limit + 1000, "{policy}");
+        assert_eq!(
+            count_existing(&mut c, 0..500, "lasting") == 500,
+            policy.starts_with("volatile"),
+            "{policy}"
+        );
+    }
+}
+
+#[test]
+fn the_keys_that_a_policy_values_survive() {
+    for (policy, keep) in
+        [("allkeys-lru", "GET k#"), ("allkeys-lfu", "GET k#"), ("volatile-ttl", "EXPIRE k# 9999")]
+    {
+        let server = Simulated::start(&format!("--maxmemory-policy {policy}"));
+        let mut c = server.connect();
+        for_each(&mut c, 0..4000, &format!("SET k# {} EX 100", value()));
+        fill_up(&mut c);
+        server.advance(1000);
+        for_each(&mut c, 0..500, keep);
+        for_each(&mut c, 0..2000, &format!("SET new# {} EX 200", value()));
+        assert!(count_existing(&mut c, 0..500, "k") >= 495, "{policy}");
+    }
+}
+
+#[test]
+fn with_nothing_to_evict_writes_are_refused_and_the_rest_goes_on() {
+    for policy in ["noeviction", "volatile-lru"] {
+        let server = Simulated::start(&format!("--maxmemory-policy {policy}"));
+        let mut c = server.connect();
+        c.check("MSET a 1 b 2", "+OK");
+        c.check("CONFIG SET maxmemory 1", "+OK");
+        c.check("SET c 3", "-OOM command not allowed when used memory > 'maxmemory'.");
+        c.check("GETDEL a", "'1'");
+        grant(&mut c, "XGET c");
+    }
+}
+
+#[test]
+fn stale_values_go_first_and_leases_never() {
+    let server = Simulated::start("--maxmemory-policy allkeys-lru");
+    let mut c = server.connect();
+    let token = grant(&mut c, "LEASE loading");
+    for_each(&mut c, 0..3000, &format!("SET fresh# {}", value()));
+    server.advance(1000);
+    for_each(&mut c, 0..30, &format!("XSET stale# {} PX 1 GRACE 99999", value().repeat(2)));
+    server.advance(2);
+    fill_up(&mut c);
+    for_each(&mut c, 0..20, &format!("SET new# {}", value()));
+    assert!(number(&mut c, "evicted_keys") > 0);
+    assert_eq!(count_existing(&mut c, 0..3000, "fresh"), 3000);
+    c.check("CONFIG SET maxmemory 1", "+OK");
+    server.advance(100);
+    server.await_info("used_memory", 0);
+    assert_eq!(c.run("LEASE loading").items()[1].text(), "wait");
+    c.check(&format!("XSET loading v TOKEN {token}"), "1");
+}

@@ -1,0 +1,104 @@
+//! `GRACE`, `BUDGET` and `PROTECT`.
+
+use crate::harness::{Simulated, transcript};
+use crate::leases::{grant, granted};
+
+#[test]
+fn the_first_matching_rule_applies_and_is_replaced_in_place() {
+    let server = Simulated::start("--rule page:* grace 60000 budget 32 protect 1000");
+    let mut c = server.connect();
+    transcript(
+        &mut c,
+        "XRULE SET * GRACE 5 => +OK
+         SET page:1 v EX 1 => +OK
+         XRULE SET page:* GRACE 70 => +OK
+         MSET page:2 v other v => +OK
+         EXPIRE page:2 1 => 1
+         XSET page:3 v EX 1 GRACE 0 => 1
+         SETEX other 1 v => +OK
+         XRULE SET x BUDGET 0 => -ERR BUDGET must be a whole number, 1 or more
+         XRULE SET x PROTECT 600001 => -ERR a rule's PROTECT is over max-lease-time (600000)
+         XRULE DEL x => 0",
+    );
+    let graces = ["page:1", "page:2", "page:3", "other"]
+        .map(|key| c.run(&format!("XINSPECT {key}")).field("grace-ms").int());
+    assert_eq!(graces, [60000, 70, 0, 5]);
+    let rules = c.run("XRULE LIST");
+    let listed: Vec<_> =
+        rules.items().iter().map(|rule| (rule.field("pattern").text(), rule.field("graced").int())).collect();
+    assert_eq!(listed, [("page:*".into(), 2), ("*".into(), 1)]);
+    c.check("XRULE DEL page:*", "1");
+    assert_eq!(c.run("XINSPECT page:1").field("rule").text(), "*");
+}
+
+#[test]
+fn a_freed_place_goes_to_the_oldest_waiter_whose_key_has_no_lease() {
+    let server = Simulated::start("--rule * budget 1");
+    let mut c = server.connect();
+    let token = grant(&mut c, "LEASE a");
+    let [mut on_b, mut on_a, mut on_c] =
+        ["b", "a", "c"].map(|key| server.blocked_in(&format!("LEASE {key} WAIT 9000")));
+    c.check(&format!("XRELEASE a {token}"), "1");
+    c.check("XGET d", "[nil 'wait' 'miss' nil 100]");
+    c.check(&format!("XSET b v TOKEN {}", granted(&mut on_b)), "1");
+    granted(&mut on_a);
+    assert_eq!(c.info("waiters"), "1");
+    c.check("XRULE SET * BUDGET 2", "+OK");
+    granted(&mut on_c);
+}
+
+#[test]
+fn a_new_budget_counts_the_leases_that_are_already_open() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    grant(&mut c, "LEASE a");
+    transcript(
+        &mut c,
+        "XRULE SET * BUDGET 1 => +OK\n LEASE b => [nil 'wait' 'miss' nil 100]\n XRULE DEL * => 1",
+    );
+    grant(&mut c, "LEASE b");
+}
+
+#[test]
+fn protected_gets_wait_for_the_write_or_take_the_stale_value() {
+    let server = Simulated::start("--rule k grace 100 protect 1000 budget 1");
+    let mut c = server.connect();
+    transcript(
+        &mut c,
+        "MGET k => [nil]\n MULTI => +OK\n GET k => +QUEUED\n EXEC => [nil]\n KEYS * => []\n GET k => nil",
+    );
+    let mut waiter = server.blocked_in("GET k");
+    c.check("SET k v PX 10", "+OK");
+    waiter.expect("'v'");
+    server.advance(11);
+    transcript(&mut c, "GET k => nil\n GET k => 'v'\n MGET k => [nil]");
+}
+
+#[test]
+fn after_a_delete_the_first_waiter_loads_anew() {
+    let server = Simulated::start("--rule k protect 1000");
+    let mut c = server.connect();
+    c.check("GET k", "nil");
+    let [mut first, mut second] = [(); 2].map(|()| server.blocked_in("GET k"));
+    transcript(&mut c, "MULTI => +OK\n SET k old => +QUEUED\n DEL k => +QUEUED\n EXEC => [+OK 1]");
+    first.expect("nil");
+    first.check("SET k new", "+OK");
+    second.expect("'new'");
+}
+
+#[test]
+fn a_key_that_is_simply_absent_stops_making_gets_wait() {
+    let server = Simulated::start("--rule * protect 100");
+    let mut c = server.connect();
+    c.check("GET k", "nil");
+    server.advance(100);
+    transcript(
+        &mut c,
+        "GET k => nil\n GET k => nil\n XSETNIL cached => 1\n GET cached => nil\n GET cached => nil",
+    );
+    server.advance(1000);
+    c.check("GET k", "nil");
+    let mut waiter = server.blocked_in("GET k");
+    server.advance(100);
+    waiter.expect("nil");
+}

@@ -1,0 +1,96 @@
+//! What must hold when several threads of the real binary meet on the same keys.
+
+use std::thread::scope;
+
+use herdless_testkit::{Client, Process};
+
+const CLIENTS: usize = 8;
+
+/// Runs `work` on several connections at once, and returns what each gave.
+fn in_parallel<T: Send>(server: &Process, work: impl Fn(usize, &mut Client) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    scope(|scope| {
+        let running: Vec<_> =
+            (0..CLIENTS).map(|index| scope.spawn(move || work(index, &mut server.connect()))).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn each_key_is_granted_exactly_once() {
+    let server = Process::herdless(&["--threads", "4"]);
+    let granted = in_parallel(&server, |index, c| {
+        let command = ["XGET", "LEASE"][index % 2];
+        (0..1000).for_each(|key| c.send(&format!("{command} k{key} FOR 600000")));
+        (0..1000).filter(|_| c.read().items()[1].text() == "refresh").collect::<Vec<_>>()
+    });
+    let mut granted = granted.concat();
+    granted.sort();
+    assert_eq!(granted, (0..1000).collect::<Vec<_>>());
+}
+
+#[test]
+fn multi_key_commands_and_transactions_are_atomic() {
+    let server = Process::herdless(&["--threads", "4"]);
+    in_parallel(&server, |index, c| {
+        for round in 0..500 {
+            let value = index * 1000 + round;
+            match index {
+                0 => c.check(
+                    &format!("MSET a {value} b {value} c {value} d {value} e {value} f {value}"),
+                    "+OK",
+                ),
+                1 => c.check(
+                    &format!("MSET f {value} e {value} d {value} c {value} b {value} a {value}"),
+                    "+OK",
+                ),
+                2 | 3 => {
+                    // SELECT makes a transaction take the whole keyspace.
+                    let first = ["PING", "SELECT 0"][index - 2];
+                    ["MULTI", first, "INCR f", "INCR a", "INCR c", "INCR b", "INCR e", "INCR d", "EXEC"]
+                        .iter()
+                        .for_each(|command| drop(c.run(command)));
+                }
+                4 => assert!([0, 6].contains(&c.run("DBSIZE").int())),
+                5 => assert!([0, 6].contains(&c.run("DEL c b a f e d").int())),
+                _ => {
+                    let values = c.run("MGET a b c d e f");
+                    assert!(values.items().iter().all(|value| *value == values.items()[0]), "{values}");
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn watch_makes_a_counter_that_loses_nothing() {
+    let server = Process::herdless(&["--threads", "4"]);
+    server.connect().check("SET n 0", "+OK");
+    in_parallel(&server, |_, c| {
+        let mut done = 0;
+        while done < 50 {
+            c.check("WATCH n", "+OK");
+            let next = c.run("GET n").text().parse::<usize>().unwrap() + 1;
+            c.check("MULTI", "+OK");
+            c.check(&format!("SET n {next}"), "+QUEUED");
+            done += usize::from(!c.run("EXEC").is_nil());
+        }
+    });
+    server.connect().check("GET n", &format!("'{}'", CLIENTS * 50));
+}
+
+#[test]
+fn a_budget_holds_across_threads() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    let server = Process::herdless(&["--threads", "4", "--rule", "* budget 2"]);
+    let loading = AtomicUsize::new(0);
+    in_parallel(&server, |index, c| {
+        for key in 0..200 {
+            let token = crate::leases::grant(c, &format!("LEASE {index}:{key} WAIT 600000 FOR 600000"));
+            assert!(loading.fetch_add(1, SeqCst) < 2);
+            c.check("PING", "+PONG");
+            loading.fetch_sub(1, SeqCst);
+            c.check(&format!("XSET {index}:{key} v TOKEN {token}"), "1");
+        }
+    });
+}
