@@ -1,30 +1,47 @@
-//! Cluster mode. This server is always a single one.
+//! Cluster mode: Redis Cluster's protocol, over a fixed list of nodes or membership in etcd.
 
-use crate::Server;
+mod commands;
+mod identity;
+mod options;
+mod ownership;
+mod peers;
+mod routing;
+
+use std::sync::OnceLock;
+
+use herdless_cluster::{Node, SlotMap};
+
+pub use commands::FAMILIES;
+pub use options::{Options, SETTINGS};
+use ownership::Ownership;
+
 use crate::commands::info::Report;
 use crate::context::Context;
-use crate::error::Outcome;
-use crate::settings::Setting;
-use crate::table::{Args, Family, Spec};
+use crate::{Server, StartError};
 
-pub const FAMILIES: &[Family] = &[];
-pub const SETTINGS: &[Setting] = &[];
-
-/// The values of [`SETTINGS`].
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
-
-/// What all threads share.
+/// What all threads share. It is empty on a single server.
 #[derive(Default)]
-pub struct Cluster {}
+pub struct Cluster {
+    ownership: OnceLock<Ownership>,
+    peers: peers::Peers,
+}
 
 impl Server {
     pub(crate) fn mode(&self) -> &'static str {
-        "standalone"
+        if self.cluster.ownership.get().is_some() { "cluster" } else { "standalone" }
     }
 
     /// Called once the workers run, before connections are accepted.
-    pub(crate) fn join_cluster(&'static self) -> Result<(), crate::StartError> {
+    pub(crate) fn join_cluster(&'static self) -> Result<(), StartError> {
+        let settings = self.settings();
+        if settings.cluster.nodes.is_empty() {
+            return Ok(());
+        }
+        let myself = Node::fixed(identity::find_in_list(&settings)?);
+        let map = SlotMap::fixed(&settings.cluster.nodes);
+        tracing::info!(address = %myself.address, nodes = map.members.len(), "joined a fixed cluster");
+        self.cluster.peers.follow(self, &map, &myself);
+        self.cluster.ownership.get_or_init(|| Ownership::new(map, myself));
         Ok(())
     }
 
@@ -32,26 +49,6 @@ impl Server {
     pub(crate) fn leave_cluster(&'static self) {}
 }
 
-impl Context<'_> {
-    /// Checks that this node serves the command's keys. The thread holds its pass.
-    #[inline]
-    pub fn route(&mut self, _spec: &'static Spec, _args: Args<'_>) -> Outcome {
-        Ok(())
-    }
-
-    /// Checks that this node serves all of a transaction's keys.
-    pub fn route_together<'k>(&mut self, _keys: impl Iterator<Item = &'k [u8]>) -> Outcome {
-        Ok(())
-    }
-
-    /// Refuses `what` in cluster mode, which has one database.
-    pub fn check_single_database(&self, _what: &str) -> Outcome {
-        Ok(())
-    }
-
-    pub fn publish_to_peers(&mut self, _channel: &[u8], _message: &[u8]) {}
-}
-
-pub fn info(_: &mut Context<'_>, report: &mut Report) {
-    report.field("cluster_enabled", 0);
+pub fn info(cx: &mut Context<'_>, report: &mut Report) {
+    report.field("cluster_enabled", u8::from(cx.server.cluster.ownership.get().is_some()));
 }

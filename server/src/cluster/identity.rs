@@ -1,0 +1,37 @@
+//! The address by which the cluster knows this node.
+
+use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
+
+use herdless_cluster::Address;
+
+use crate::settings::Settings;
+
+fn announced_port(settings: &Settings) -> u16 {
+    Some(settings.cluster.announce_port).filter(|port| *port != 0).unwrap_or(settings.port)
+}
+
+fn listens_on(settings: &Settings, ip: IpAddr) -> bool {
+    // Only an address of this machine can be bound.
+    let is_local = || UdpSocket::bind((ip, 0)).is_ok();
+    settings.bind.iter().any(|bind| bind.address == ip || bind.address.is_unspecified() && is_local())
+}
+
+/// This node's entry in `cluster-nodes`: the one with its port or, among several, with its address.
+pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
+    let (host, port) = (&settings.cluster.announce_host, announced_port(settings));
+    let mut entries: Vec<&Address> = settings.cluster.nodes.iter().collect();
+    entries.retain(|entry| entry.port == port && (host.is_empty() || entry.host == *host));
+    if entries.len() > 1 {
+        entries.retain(|entry| {
+            let mut resolved = (&*entry.host, port).to_socket_addrs().into_iter().flatten();
+            resolved.any(|address| listens_on(settings, address.ip()))
+        });
+    }
+    match entries[..] {
+        [entry] => Ok(entry.clone()),
+        _ => Err(format!(
+            "cannot tell which of cluster-nodes is this node, on port {port}: \
+             name its entry with cluster-announce-ip and cluster-announce-port"
+        )),
+    }
+}

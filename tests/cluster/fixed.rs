@@ -1,0 +1,100 @@
+//! The protocol, on nodes with a fixed list. `bar` is on the first of three, `c` on the second, `foo` on the third.
+
+use herdless_testkit::{eventually, free_port};
+
+use crate::nodes::{cluster_info, moved, node_on, three_fixed};
+
+const CROSS_SLOT: &str = "-CROSSSLOT Keys in request don't hash to the same slot";
+
+#[test]
+fn a_single_server_has_no_cluster() {
+    let server = node_on(free_port(), &[]);
+    let mut client = server.connect();
+    for command in
+        ["CLUSTER INFO", "CLUSTER SLOTS", "CLUSTER KEYSLOT a", "CLUSTER HELP", "ASKING", "READWRITE"]
+    {
+        client.check(command, "-ERR This instance has cluster support disabled");
+    }
+    client.check("READONLY", "+OK");
+    client.check("MGET foo bar", "[nil nil]");
+    assert_eq!([client.info("cluster_enabled"), client.info("redis_mode")], ["0", "standalone"]);
+}
+
+#[test]
+fn keys_are_served_by_their_owner_alone() {
+    let [first, second, third] = three_fixed(&[]);
+    let mut client = first.connect();
+    client.check("SET bar 1", "+OK");
+    client.check("MSET {bar}a 2 {bar}b 3", "+OK");
+    client.check("GET c", &moved("c", &second));
+    for command in ["GET foo", "XGET foo", "LEASE foo WAIT 100", "XSET foo v", "WATCH foo", "DEL foo {foo}a"]
+    {
+        client.check(command, &moved("foo", &third));
+    }
+    client.check("MGET bar b", CROSS_SLOT);
+    client.check("RENAME bar foo", CROSS_SLOT);
+    client.check("CLUSTER COUNTKEYSINSLOT 5061", "3");
+    assert_eq!(client.run("CLUSTER GETKEYSINSLOT 5061 2").items().len(), 2);
+    client.check("CLUSTER COUNTKEYSINSLOT 16384", "-ERR Invalid slot");
+    client.check("CLUSTER GETKEYSINSLOT 1 -1", "-ERR Invalid slot or number of keys");
+    client.check("SELECT 1", "-ERR SELECT is not allowed in cluster mode");
+    for command in ["SELECT 0", "READONLY", "READWRITE", "ASKING"] {
+        client.check(command, "+OK");
+    }
+    assert_eq!([client.info("cluster_enabled"), client.info("redis_mode")], ["1", "cluster"]);
+}
+
+#[test]
+fn every_node_describes_the_same_cluster() {
+    let nodes = three_fixed(&[]);
+    let ids = nodes.each_ref().map(|node| node.connect().run("CLUSTER MYID").text());
+    let shares = [(0, 5461), (5462, 10922), (10923, 16383)];
+    for (asked, node) in nodes.iter().enumerate() {
+        let (mut slots, mut shards, mut lines) = (Vec::new(), Vec::new(), String::new());
+        for (index, (first, last)) in shares.into_iter().enumerate() {
+            let (id, port, myself) =
+                (&ids[index], nodes[index].port, if index == asked { "myself," } else { "" });
+            slots.push(format!("[{first} {last} ['127.0.0.1' {port} '{id}' {{}}]]"));
+            shards.push(format!(
+                "{{'slots' [{first} {last}] 'nodes' [{{'id' '{id}' 'port' {port} 'ip' '127.0.0.1' \
+                 'endpoint' '127.0.0.1' 'role' 'master' 'replication-offset' 0 'health' 'online'}}]}}"
+            ));
+            lines +=
+                &format!("{id} 127.0.0.1:{port}@{port} {myself}master - 0 0 1 connected {first}-{last}\n");
+        }
+        let mut client = node.connect();
+        assert_eq!(client.run("HELLO 3").field("mode").text(), "cluster");
+        client.check("CLUSTER SLOTS", &format!("[{}]", slots.join(" ")));
+        client.check("CLUSTER SHARDS", &format!("[{}]", shards.join(" ")));
+        assert_eq!(client.run("CLUSTER NODES").text(), lines);
+        let info = ["state", "slots_ok", "known_nodes"].map(|field| cluster_info(&mut client, field));
+        assert_eq!(info, ["ok", "16384", "3"]);
+    }
+}
+
+#[test]
+fn publish_reaches_every_node_once_and_in_order() {
+    let nodes = three_fixed(&[]);
+    let mut subscribers = nodes.each_ref().map(|node| node.connect());
+    subscribers.iter_mut().for_each(|client| client.check("SUBSCRIBE news", "['subscribe' 'news' 1]"));
+    let mut publisher = nodes[1].connect();
+    (0..3000).for_each(|number| publisher.check(&format!("PUBLISH news {number}"), "1"));
+    eventually("all is passed on", || cluster_info(&mut publisher, "stats_messages_sent") == "6000");
+    for client in &mut subscribers {
+        (0..3000).for_each(|number| client.expect(&format!("['message' 'news' '{number}']")));
+        client.check("PING", "['pong' '']");
+    }
+}
+
+#[test]
+fn shard_channels_live_with_their_slot() {
+    let [first, _second, third] = three_fixed(&[]);
+    let mut subscriber = first.connect();
+    subscriber.check("SSUBSCRIBE foo", &moved("foo", &third));
+    subscriber.check("SSUBSCRIBE bar b", CROSS_SLOT);
+    subscriber.check("SSUBSCRIBE bar", "['ssubscribe' 'bar' 1]");
+    third.connect().check("SPUBLISH bar hello", &moved("bar", &first));
+    first.connect().check("SPUBLISH bar hello", "1");
+    subscriber.expect("['smessage' 'bar' 'hello']");
+    subscriber.check("SUNSUBSCRIBE foo", "['sunsubscribe' 'foo' 1]");
+}
