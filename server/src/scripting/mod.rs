@@ -1,19 +1,90 @@
-//! Scripts. There are none yet.
+//! Scripts: their commands and their cache, and what ties a running one to the server.
 
+mod busy;
+mod cache;
+mod commands;
+mod run;
+
+use herdless_lua::Sandbox;
+use parking_lot::Mutex;
+
+use crate::commands::info::Report;
+use crate::context::Context;
 use crate::settings::Setting;
+use crate::settings::value::{integer, memory};
 use crate::table::Family;
 
-pub const FAMILIES: &[Family] = &[];
-pub const SETTINGS: &[Setting] = &[];
+const MAX: u64 = i64::MAX as u64;
+
+pub const FAMILIES: &[Family] = &[commands::FAMILY];
+
+pub const SETTINGS: &[Setting] = &[
+    setting!(
+        "busy-reply-threshold",
+        "milliseconds",
+        scripting.busy_threshold_ms,
+        integer(0..=MAX),
+        "After a script has run this long, other clients get BUSY and may kill it; 0 for never."
+    )
+    .live(),
+    setting!(
+        "lua-time-limit",
+        "milliseconds",
+        scripting.busy_threshold_ms,
+        integer(0..=MAX),
+        "The older name of busy-reply-threshold."
+    )
+    .live(),
+    setting!(
+        "script-max-memory",
+        "bytes",
+        scripting.max_bytes,
+        memory(1 << 20..=MAX),
+        "The most memory that a running script may use, and the largest reply that it may get or give."
+    )
+    .live(),
+];
 
 /// The values of [`SETTINGS`].
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
+#[derive(Clone, Debug)]
+pub struct Options {
+    busy_threshold_ms: u64,
+    max_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { busy_threshold_ms: 5000, max_bytes: 256 << 20 }
+    }
+}
 
 /// What all threads share.
 #[derive(Default)]
-pub struct Scripts {}
+pub struct Scripts {
+    cache: Mutex<cache::Cache>,
+    busy: Mutex<Option<busy::BusyScript>>,
+}
 
 /// What each worker has for itself.
 #[derive(Default)]
-pub struct Engine {}
+pub struct Engine {
+    /// Made for the first script, and taken out while one runs, so that a panic drops it.
+    sandbox: Option<Box<Sandbox>>,
+}
+
+/// The fields of `INFO memory`.
+pub fn memory_info(cx: &Context<'_>, report: &mut Report) {
+    let cache = cx.server.scripts.cache.lock();
+    report.field("number_of_cached_scripts", cache.len()).bytes("used_memory_scripts", cache.bytes as u64);
+}
+
+/// The field of `INFO stats`.
+pub fn stats_info(cx: &Context<'_>, report: &mut Report) {
+    report.field("evicted_scripts", cx.server.scripts.cache.lock().evicted);
+}
+
+impl Scripts {
+    pub fn reset_stats(&self) {
+        self.cache.lock().evicted = 0;
+    }
+}

@@ -1,0 +1,76 @@
+//! From what a script raised to its error reply.
+
+use crate::replies::ALREADY_COUNTED;
+use crate::runtime::{KILLED, NO_MEMORY};
+use crate::stack::{Index, Results, Stack, Value};
+
+const OUT_OF_MEMORY: &str = "ERR Script used more memory than script-max-memory allows";
+/// Luau's messages, and what clients know them as.
+const RESPELLINGS: [(&str, &str); 1] =
+    [("attempt to modify a readonly table", "Attempt to modify a readonly table")];
+
+/// A script's error reply.
+#[derive(Debug)]
+pub struct Failure {
+    /// Starts with its code.
+    pub text: Vec<u8>,
+    /// Whether it is the error of a command, which the host has seen already.
+    pub from_command: bool,
+    /// The chunk's name and the line where it was raised.
+    pub(crate) place: Option<(Vec<u8>, i32)>,
+}
+
+impl Failure {
+    pub(crate) fn new(text: impl Into<Vec<u8>>) -> Failure {
+        Failure { text: text.into(), from_command: false, place: None }
+    }
+
+    /// The error that a table stands for, if it has the field `err`.
+    pub(crate) fn in_table(stack: Stack, table: Index) -> Option<Failure> {
+        let Value::String(text) = stack.push_field(table, c"err") else {
+            stack.pop(1);
+            return None;
+        };
+        let from_command = stack.push_field(table, ALREADY_COUNTED) == Value::Boolean(true);
+        let failure = Failure { from_command, ..Failure::new(text) };
+        stack.pop(2);
+        Some(failure)
+    }
+
+    /// The error that a raised value stands for.
+    pub(crate) fn raised(stack: Stack, index: Index) -> Failure {
+        let with_code = |message: &[u8]| Failure::new([b"ERR ", message].concat());
+        match stack.value(index) {
+            _ if stack.runtime().is_killed() => Failure::new(KILLED),
+            Value::Table => Failure::in_table(stack, index).unwrap_or_else(|| with_code(b"unknown error")),
+            Value::String(message) if message == NO_MEMORY.as_bytes() => Failure::new(OUT_OF_MEMORY),
+            Value::String(message) => with_code(&respell(message)),
+            Value::Number(number) => with_code(crate::number::to_text(number).as_bytes()),
+            Value::Boolean(value) => with_code(value.to_string().as_bytes()),
+            Value::Nil | Value::Null | Value::Other => with_code(stack.type_name(index).as_bytes()),
+        }
+    }
+
+    /// Adds the script's digest and the place to the text.
+    pub(crate) fn located(mut self, digest: &[u8]) -> Failure {
+        if let Some((source, line)) = self.place.take() {
+            self.text
+                .extend([b" script: ", digest, b", on ", &source, format!(":{line}.").as_bytes()].concat());
+        }
+        self
+    }
+}
+
+fn respell(message: &[u8]) -> Vec<u8> {
+    let respelled = |(luau, redis): &(&str, &str)| {
+        message.strip_suffix(luau.as_bytes()).map(|place| [place, redis.as_bytes()].concat())
+    };
+    RESPELLINGS.iter().find_map(respelled).unwrap_or_else(|| message.to_vec())
+}
+
+/// The error handler of a whole script. It runs while the stack still shows where the error came from.
+pub fn record(stack: Stack) -> Results {
+    let place = (1..=3).find_map(|level| stack.place(level));
+    stack.runtime().failure.set(Some(Failure { place, ..Failure::raised(stack, 1) }));
+    0
+}
