@@ -145,13 +145,13 @@ impl Writer<'_> {
         {
             self.out.verbatim(&std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' ')), text);
         } else if stack.push_field(table, c"map") == Value::Table {
-            self.out.map(stack.count_pairs(stack.top()));
+            self.out.map(stack.shape(stack.top()).pairs);
             stack.for_each_pair(stack.top(), |key, value| {
                 self.value(key, depth);
                 self.value(value, depth);
             });
         } else if stack.push_field(table, c"set") == Value::Table {
-            self.out.set(stack.count_pairs(stack.top()));
+            self.out.set(stack.shape(stack.top()).pairs);
             stack.for_each_pair(stack.top(), |key, _| self.value(key, depth));
         } else {
             let is_there = |position: &i32| {
@@ -162,7 +162,7 @@ impl Writer<'_> {
             };
             let length = (1..).take_while(is_there).count();
             self.out.array(length);
-            stack.for_each_item(table, length as i32, |_, item| self.value(item, depth));
+            stack.for_each_item(table, length as i32, |item| self.value(item, depth));
         }
     }
 }

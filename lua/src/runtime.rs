@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 use herdless_protocol::{Output, Protocol};
 use mlua_sys::lua_State;
 
+use crate::library::JsonOptions;
 use crate::stack::Stack;
 use crate::{Failure, Host};
 
@@ -25,6 +26,7 @@ pub struct Choices {
     /// The protocol of the replies to `redis.call`.
     pub protocol: Protocol,
     pub random_state: Option<u64>,
+    pub json: JsonOptions,
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@
 //! runs their destructors.
 
 use std::ffi::{CStr, c_int};
-use std::slice;
+use std::{ptr, slice};
 
 use mlua_sys as ffi;
 
@@ -56,6 +56,13 @@ pub enum Value<'a> {
     Null,
     /// A function or a coroutine.
     Other,
+}
+
+/// What a table's keys are like.
+pub struct Shape {
+    pub pairs: usize,
+    /// The greatest key, if all are positions in an array.
+    pub last_position: Option<c_int>,
 }
 
 /// The stack of the running function.
@@ -135,8 +142,21 @@ impl Stack {
         self.number(index).unwrap_or_else(|| self.wrong_type(index, "number"))
     }
 
+    /// A number without its fraction, or `default` for nil.
+    pub fn integer_argument_or(self, index: Index, default: i64) -> i64 {
+        if self.value(index) == Value::Nil { default } else { self.number_argument(index) as i64 }
+    }
+
     pub fn wrong_type(self, index: Index, expected: &str) -> ! {
         self.bad_argument(index, &format!("{expected} expected, got {}", self.type_name(index)))
+    }
+
+    pub fn invalid_option(self, index: Index) -> ! {
+        let option = self.text_argument(index);
+        self.bad_argument(
+            index,
+            &format!("invalid option '{}'", option[..option.len().min(64)].escape_ascii()),
+        )
     }
 
     pub fn bad_argument(self, index: Index, problem: &str) -> ! {
@@ -181,6 +201,10 @@ impl Stack {
 
     pub fn push_nil(self) {
         api!(lua_pushnil(self));
+    }
+
+    pub fn push_null(self) {
+        api!(lua_pushlightuserdata(self, ptr::null_mut()));
     }
 
     pub fn push_boolean(self, value: bool) {
@@ -293,19 +317,32 @@ impl Stack {
         }
     }
 
-    pub fn count_pairs(self, table: Index) -> usize {
-        let mut count = 0;
-        self.for_each_pair(table, |_, _| count += 1);
-        count
+    pub fn shape(self, table: Index) -> Shape {
+        let mut shape = Shape { pairs: 0, last_position: Some(0) };
+        self.for_each_pair(table, |key, _| {
+            shape.pairs += 1;
+            shape.last_position = match self.value(key) {
+                Value::Number(key) if key >= 1.0 && key == f64::from(key as c_int) => {
+                    shape.last_position.map(|last| last.max(key as c_int))
+                }
+                _ => None,
+            };
+        });
+        shape
     }
 
-    /// Calls `visit` with each position from 1 to `length`, and the index of its value.
-    pub fn for_each_item(self, table: Index, length: c_int, mut visit: impl FnMut(c_int, Index)) {
+    /// Lua's `#`.
+    pub fn length(self, table: Index) -> c_int {
+        api!(lua_objlen_(self, table))
+    }
+
+    /// Calls `visit` with the index of each value, from position 1 to `length`.
+    pub fn for_each_item(self, table: Index, length: c_int, mut visit: impl FnMut(Index)) {
         let top = self.top();
         for position in 1..=length {
             self.runtime().step(self);
             self.push_item(table, position);
-            visit(position, top + 1);
+            visit(top + 1);
             self.set_top(top);
         }
     }

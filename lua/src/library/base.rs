@@ -93,7 +93,7 @@ fn collectgarbage(stack: Stack) -> Results {
             stack.push_boolean(true);
         }
         b"stop" | b"restart" | b"setpause" | b"setstepmul" => stack.push_number(0.0),
-        option => stack.bad_argument(1, &format!("invalid option '{}'", option.escape_ascii())),
+        _ => stack.invalid_option(1),
     }
     1
 }

@@ -1,10 +1,16 @@
 //! The globals that scripts see.
 
 mod base;
+mod bit;
+mod json;
+mod msgpack;
 mod random;
 mod redis;
+mod structs;
 
 use std::ffi::CStr;
+
+pub use json::JsonOptions;
 
 use crate::stack::{GLOBALS, Index, Native, Results, Stack, Value};
 
@@ -43,7 +49,11 @@ pub fn install(stack: Stack, redis_version: &str) {
     }
     stack.set_top(0);
     base::install(stack);
+    bit::install(stack);
+    json::install(stack);
+    msgpack::install(stack);
     random::install(stack);
+    structs::install(stack);
     redis::install(stack, redis_version);
     stack.set_top(0);
 

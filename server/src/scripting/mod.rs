@@ -75,7 +75,7 @@ pub struct Engine {
 /// The fields of `INFO memory`.
 pub fn memory_info(cx: &Context<'_>, report: &mut Report) {
     let cache = cx.server.scripts.cache.lock();
-    report.field("number_of_cached_scripts", cache.len()).bytes("used_memory_scripts", cache.bytes as u64);
+    report.field("number_of_cached_scripts", cache.len()).field("used_memory_scripts", cache.bytes);
 }
 
 /// The field of `INFO stats`.
