@@ -1,0 +1,218 @@
+"""Carries commands over redis-py's four clients: blocking or asyncio, one server or a cluster."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.client import NEVER_DECODE
+from redis.exceptions import SlotNotCoveredError
+from redis.retry import Retry
+
+from ._options import Command
+
+BlockingClient = redis.Redis | redis.RedisCluster
+AsyncClient = redis.asyncio.Redis | redis.asyncio.RedisCluster
+
+_AS_BYTES: dict[str, Any] = {NEVER_DECODE: True}
+# redis-py raises once its pool is empty. A herd queues here instead, and leaves the application some.
+_MOST_REQUESTS = 32
+_DEFAULT_SOCKET_TIMEOUT = 5.0
+
+
+class Link(Protocol):
+    def node(self, key: str) -> str:
+        """Names the server that holds `key`."""
+
+    async def enter(self) -> None:
+        """Takes a turn on the application's client."""
+
+    def leave(self) -> None: ...
+
+    async def send(self, commands: Sequence[Command]) -> list[Any]:
+        """One reply or exception for each command."""
+
+    def longest_wait(self) -> float:
+        """The seconds that a command may block."""
+
+    async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
+        """Sends a blocking command on a connection of its own. `None` if all of those are busy."""
+
+    async def close(self) -> None: ...
+
+
+class _WaitPool:
+    """Bounds the connections that waits run on, busy and idle together.
+
+    A connection that fails is kept too: redis-py has disconnected it, and connects at its next use.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._idle: list[tuple[str, Any]] = []
+        self._unopened = size
+        self._lock = threading.Lock()
+        self.closed = False
+
+    def take(self, node: str, connect: Callable[[], Any]) -> tuple[Any, Any]:
+        """A connection to `node`, unless all are busy, and the idle one to close in its place, if any."""
+        with self._lock:
+            for index, (name, _) in enumerate(self._idle):
+                if name == node:
+                    return self._idle.pop(index)[1], None
+            if self._unopened == 0 and not self._idle:
+                return None, None
+            connection = connect()
+            if self._unopened == 0:
+                return connection, self._idle.pop(0)[1]
+            self._unopened -= 1
+            return connection, None
+
+    def keep(self, node: str, connection: Any) -> None:
+        with self._lock:
+            self._idle.append((node, connection))
+
+    def close(self) -> list[Any]:
+        with self._lock:
+            self.closed = True
+            return [connection for _, connection in self._idle]
+
+
+class _Link:
+    def __init__(self, client: Any, wait_connections: int) -> None:
+        if wait_connections < 0:
+            raise ValueError(f"wait_connections must be 0 or more, not {wait_connections!r}")
+        self._client = client
+        self._is_cluster = isinstance(client, redis.RedisCluster | redis.asyncio.RedisCluster)
+        self._pool = _WaitPool(wait_connections)
+        self._socket_timeout = float(
+            client.get_connection_kwargs().get("socket_timeout") or _DEFAULT_SOCKET_TIMEOUT
+        )
+
+    def node(self, key: str) -> str:
+        try:
+            return str(self._client.get_node_from_key(key).name) if self._is_cluster else ""
+        except SlotNotCoveredError:
+            return ""
+
+    def longest_wait(self) -> float:
+        return 0.8 * min(self._socket_timeout, _DEFAULT_SOCKET_TIMEOUT)
+
+    def _pipeline(self, commands: Sequence[Command]) -> Any:
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command, **_AS_BYTES)
+        return pipeline
+
+    def _connection_like(self, template: Any, no_retry: object) -> Any:
+        # A resent wait would lose the lease that the first one was granted.
+        own = {"retry": no_retry, "socket_timeout": self.longest_wait() + self._socket_timeout}
+        return template.connection_class(**template.connection_kwargs | own)
+
+
+class BlockingLink(_Link):
+    def __init__(self, client: BlockingClient, wait_connections: int) -> None:
+        if not isinstance(client, BlockingClient):
+            raise TypeError("Cache needs a redis.Redis or RedisCluster; for redis.asyncio use AsyncCache")
+        super().__init__(client, wait_connections)
+        self._turns = threading.Semaphore(_MOST_REQUESTS)
+
+    async def enter(self) -> None:
+        self._turns.acquire()
+
+    def leave(self) -> None:
+        self._turns.release()
+
+    async def send(self, commands: Sequence[Command]) -> list[Any]:
+        if len(commands) == 1:
+            return [self._client.execute_command(*commands[0], **_AS_BYTES)]
+        return list(self._pipeline(commands).execute(raise_on_error=False))
+
+    async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
+        node = self.node(key)
+        connection, evicted = self._pool.take(node, lambda: self._new_connection(key))
+        if connection is None:
+            return None
+        try:
+            if evicted is not None:
+                evicted.disconnect()
+            connection.send_command(*command)
+            return connection.read_response(disable_decoding=True)
+        finally:
+            self._pool.keep(node, connection)
+            if self._pool.closed:
+                connection.disconnect()
+
+    async def close(self) -> None:
+        for connection in self._pool.close():
+            connection.disconnect()
+
+    def _new_connection(self, key: str) -> Any:
+        client = self._client
+        if self._is_cluster:
+            client = client.get_redis_connection(client.get_node_from_key(key))
+        return self._connection_like(client.connection_pool, Retry(NoBackoff(), 0))
+
+
+class AsyncLink(_Link):
+    def __init__(self, client: AsyncClient, wait_connections: int) -> None:
+        if not isinstance(client, AsyncClient):
+            raise TypeError("AsyncCache needs a client from redis.asyncio; for a blocking one use Cache")
+        super().__init__(client, wait_connections)
+        self._turns = asyncio.Semaphore(_MOST_REQUESTS)
+
+    async def enter(self) -> None:
+        await self._turns.acquire()
+
+    def leave(self) -> None:
+        self._turns.release()
+
+    async def send(self, commands: Sequence[Command]) -> list[Any]:
+        if len(commands) == 1:
+            return [await self._client.execute_command(*commands[0], **_AS_BYTES)]
+        return list(await self._pipeline(commands).execute(raise_on_error=False))
+
+    async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
+        node = self.node(key)
+        connection, evicted = self._pool.take(node, lambda: self._new_connection(key))
+        if connection is None:
+            return None
+        try:
+            if evicted is not None:
+                await evicted.disconnect(nowait=True)
+            await connection.send_command(*command)
+            return await self._reply(connection, abandoned)
+        finally:
+            self._pool.keep(node, connection)
+            if self._pool.closed:
+                await connection.disconnect(nowait=True)
+
+    async def close(self) -> None:
+        for connection in self._pool.close():
+            await connection.disconnect()
+
+    def _new_connection(self, key: str) -> Any:
+        template = self._client.get_node_from_key(key) if self._is_cluster else self._client.connection_pool
+        return self._connection_like(template, AsyncRetry(NoBackoff(), 0))
+
+    @staticmethod
+    async def _reply(connection: Any, abandoned: asyncio.Event) -> Any:
+        reply = asyncio.create_task(connection.read_response(disable_decoding=True))
+        left = asyncio.create_task(abandoned.wait())
+        try:
+            await asyncio.wait([reply, left], return_when=asyncio.FIRST_COMPLETED)
+            if not reply.done():
+                # Any command ends a wait. Closing the connection could lose a lease on its way here.
+                await connection.send_command("PING", check_health=False)
+                await reply
+                await connection.read_response()
+            return reply.result()
+        except BaseException:
+            await connection.disconnect(nowait=True)
+            raise
+        finally:
+            reply.cancel()
+            left.cancel()

@@ -1,0 +1,183 @@
+"""The server as the decisions see it: typed replies, outages, and no lease left behind."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from redis import exceptions
+
+from ._flights import Flights
+from ._links import Link
+from ._options import Command
+from ._runtime import Runtime
+
+log = logging.getLogger("herdless")
+
+_PROBE_INTERVAL = 0.1
+_POOL_RETRY_INTERVAL = 0.01
+_POOL_PATIENCE = 5.0
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What `XGET` and `LEASE` answer."""
+
+    data: bytes | None
+    hint: str
+    has_value: bool
+    token: bytes | None
+    seconds: float
+
+    @classmethod
+    def parse(cls, raw: Sequence[Any]) -> "Reply":
+        data, hint, state, token, ms = raw
+        return cls(data, hint.decode(), state != b"miss", token, ms / 1000)
+
+
+@dataclass
+class Outage:
+    """A server that cannot be reached, and the loads that stand in for it."""
+
+    loads: Flights
+    over: bool = False
+
+
+Answer = Reply | Outage | Exception
+
+
+def leases_in(answers: Mapping[str, Answer | None]) -> dict[str, Reply]:
+    return {key: answer for key, answer in answers.items() if isinstance(answer, Reply) and answer.token}
+
+
+def _is_pool_empty(error: object) -> bool:
+    # BlockingConnectionPool has no error class of its own.
+    gave_up = isinstance(error, exceptions.ConnectionError) and str(error) == "No connection available."
+    return gave_up or isinstance(error, exceptions.MaxConnectionsError)
+
+
+def _is_outage(error: object) -> bool:
+    unreachable = (
+        exceptions.ConnectionError
+        | exceptions.TimeoutError
+        | exceptions.ClusterError
+        | exceptions.RedisClusterException
+    )
+    refused = isinstance(error, exceptions.AuthenticationError | exceptions.AuthorizationError)
+    return isinstance(error, unreachable) and not refused and not _is_pool_empty(error)
+
+
+class Server:
+    def __init__(self, link: Link, runtime: Runtime) -> None:
+        self._link = link
+        self._runtime = runtime
+        self._outages: dict[str, Outage] = {}
+        self._closed = runtime.event()
+
+    async def read(self, keys: Iterable[str], command: Callable[[str], Command]) -> dict[str, Answer]:
+        """Asks about each key without blocking. The caller must answer the leases among the replies."""
+        return await self._runtime.shield(self._read({key: command(key) for key in keys}), self._give_back)
+
+    async def wait(self, key: str, lease: Command, seconds: float) -> Reply | None:
+        """Waits at the server for a slice of `seconds`. `None` if no connection can be had for it."""
+        slice_ms = max(1, round(1000 * min(seconds, self._link.longest_wait())))
+        abandoned = asyncio.Event()
+        try:
+            waiting = self._wait(key, (*lease, "WAIT", slice_ms), abandoned)
+            return await self._runtime.shield(waiting, lambda reply: self._give_back({key: reply}))
+        finally:
+            abandoned.set()
+
+    async def tell(self, commands: Mapping[str, Command]) -> dict[str, Any]:
+        """Sends each key's command, even in an outage, and returns its reply or exception."""
+        return await self._runtime.shield(self._send(commands, skip_outages=False))
+
+    async def release(self, leases: Mapping[str, Reply], *how: str) -> None:
+        # A release that is lost costs only time: the lease lapses.
+        await self.tell({key: ("XRELEASE", key, lease.token or b"", *how) for key, lease in leases.items()})
+
+    def release_soon(self, leases: Mapping[str, Reply]) -> None:
+        if leases:
+            self._runtime.spawn(self.release(leases))
+
+    def forget_loads(self, key: str) -> None:
+        """Keeps later callers out of any load of `key` that an outage began."""
+        for outage in list(self._outages.values()):
+            outage.loads.remove(key)
+
+    async def close(self) -> None:
+        self._closed.set()
+        await self._runtime.drain()
+        await self._link.close()
+
+    def _give_back(self, answers: Mapping[str, Answer | None]) -> None:
+        self.release_soon(leases_in(answers))
+
+    async def _read(self, commands: Mapping[str, Command]) -> dict[str, Answer]:
+        answers: dict[str, Answer] = {}
+        for key, raw in (await self._send(commands, skip_outages=True)).items():
+            if _is_outage(raw):
+                answers[key] = self._begin_outage(key, raw)
+            else:
+                answers[key] = raw if isinstance(raw, Outage | Exception) else Reply.parse(raw)
+        return answers
+
+    async def _wait(self, key: str, command: Command, abandoned: asyncio.Event) -> Reply | None:
+        try:
+            raw = await self._link.block(key, command, abandoned)
+        except (exceptions.RedisError, exceptions.RedisClusterException) as error:
+            # The application's client knows best what this means: a moved slot, an outage or nothing.
+            log.debug("cannot wait at the server for %r: %s", key, error)
+            return None
+        return None if raw is None else Reply.parse(raw)
+
+    async def _send(self, commands: Mapping[str, Command], *, skip_outages: bool) -> dict[str, Any]:
+        by_node: dict[str, dict[str, Command]] = {}
+        for key, command in commands.items():
+            by_node.setdefault(self._link.node(key), {})[key] = command
+        replies: dict[str, Any] = {}
+        for node, group in by_node.items():
+            outage = self._outages.get(node) if skip_outages else None
+            if outage is None:
+                await self._link.enter()
+                try:
+                    # It may have begun while this call stood in line.
+                    outage = self._outages.get(node) if skip_outages else None
+                    if outage is None:
+                        replies |= await self._exchange(group)
+                finally:
+                    self._link.leave()
+            if outage is not None:
+                replies |= dict.fromkeys(group, outage)
+        return replies
+
+    async def _exchange(self, commands: Mapping[str, Command]) -> dict[str, Any]:
+        deadline = time.monotonic() + _POOL_PATIENCE
+        while True:
+            try:
+                return dict(zip(commands, await self._link.send(list(commands.values())), strict=True))
+            except Exception as error:
+                if not _is_pool_empty(error) or time.monotonic() > deadline:
+                    return dict.fromkeys(commands, error)
+            await self._runtime.sleep(_POOL_RETRY_INTERVAL)
+
+    def _begin_outage(self, key: str, error: Exception) -> Outage:
+        node, ours = self._link.node(key), Outage(Flights(self._runtime))
+        outage = self._outages.setdefault(node, ours)
+        if outage is ours:
+            log.warning("the cache is unreachable, so calls go to their loaders: %s", error)
+            self._runtime.spawn(self._probe(node, key, outage), daemon=True)
+        return outage
+
+    async def _probe(self, node: str, key: str, outage: Outage) -> None:
+        """Ends the outage when the server answers, so that no caller pays for finding out."""
+        try:
+            while not await self._closed.wait(_PROBE_INTERVAL):
+                if not _is_outage((await self._exchange({key: ("EXISTS", key)}))[key]):
+                    log.info("the cache is reachable again")
+                    return
+        finally:
+            outage.over = True
+            del self._outages[node]
