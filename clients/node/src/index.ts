@@ -1,0 +1,5 @@
+/** Stampede-proof caching. `createCache` is in `herdless/ioredis` and `herdless/node-redis`. */
+
+export { Cache, type BatchLoader, type Loader } from "./cache.js";
+export { HerdlessError, OriginFailedError, WaitTimeoutError } from "./errors.js";
+export { json, type CacheOptions, type Codec, type LoadOptions, type StrictOptions } from "./options.js";

@@ -1,0 +1,35 @@
+/** What the cache needs from a Redis client. */
+
+/** Every command here has one key, which comes first and has no prefix yet. */
+export type Command = readonly [name: string, key: string, ...rest: (string | Buffer)[]];
+
+/** A connection of the library's own, which never resends and never reconnects. */
+export interface WaitConnection {
+  send(command: Command): Promise<unknown>;
+  close(): void;
+}
+
+export interface Link {
+  /** Sends on the application's client, and gives strings back as Buffers. */
+  send(command: Command): Promise<unknown>;
+  /** Names the server that holds `key`. */
+  node(key: string): string;
+  /** Whether the server itself sent this error. */
+  isReplyError(error: Error): boolean;
+  /** The client's own limit on a reply, if it has one. */
+  socketTimeout: number | undefined;
+  /** Opens a connection with the client's settings. */
+  connect(): WaitConnection;
+  /** Calls `listener` when the application closes its client. */
+  onEnd(listener: () => void): void;
+}
+
+export function prefixed(prefix: string | Buffer | undefined, key: string): string | Buffer {
+  return Buffer.isBuffer(prefix) ? Buffer.concat([prefix, Buffer.from(key)]) : (prefix ?? "") + key;
+}
+
+/** The shortest of the limits that are set. */
+export function shortest(...limits: (number | undefined)[]): number | undefined {
+  const set = limits.filter((limit): limit is number => limit !== undefined && limit > 0);
+  return set.length > 0 ? Math.min(...set) : undefined;
+}

@@ -1,0 +1,141 @@
+/** Options, checked before anything is sent, and the commands that they spell. Durations are in ms. */
+
+import type { Command } from "./link.js";
+
+/** Turns values into bytes and back. */
+export interface Codec {
+  encode(value: unknown): Buffer | string;
+  decode(data: Buffer): unknown;
+}
+
+/** The default codec, which the Python and Rust libraries share. */
+export const json: Codec = {
+  encode(value) {
+    const text = JSON.stringify(value) as string | undefined;
+    if (text === undefined) throw new TypeError(`JSON cannot hold a ${typeof value}`);
+    return text;
+  },
+  decode: (data): unknown => JSON.parse(data.toString()),
+};
+
+export interface CacheOptions {
+  codec?: Codec;
+  /** Bounds the extra connections that waits block on; further waits poll. Default 16. */
+  waitConnections?: number;
+  /** How long a silent server takes to count as down. Default 2000. */
+  responseTimeout?: number;
+  /** Hears of what no caller does: outages, failed refreshes and fills. Default: `process.emitWarning`. */
+  onError?: (error: Error) => void;
+}
+
+export interface StrictOptions {
+  /** How long a value is fresh. */
+  ttl: number;
+  /** How long a loader's `null` is cached. Default: `ttl`. */
+  notFoundTtl?: number;
+  /** Shortens each lifetime by a random fraction up to this. Default 0. */
+  jitter?: number;
+  /** The longest wait for other callers' loads. Default 30,000. */
+  timeout?: number;
+  /** How soon a dead loader is replaced. Default: the server's `lease-time`. */
+  lease?: number;
+  /** How long a running load keeps its lease, so that a hung one is replaced. Default 300,000. */
+  renewFor?: number;
+  /** Ends the call and releases its lease. The loader gets it too, except in a background refresh. */
+  signal?: AbortSignal;
+}
+
+const POLICIES = ["xfetch", "linear", "rate", "none"] as const;
+
+export interface LoadOptions extends StrictOptions {
+  /** How long past its expiry a value is served while it reloads. Default: its rule's, or 0. */
+  grace?: number;
+  /** How long past its expiry a value is served while loads fail. Default 0. */
+  ifError?: number;
+  /** Who refreshes before the expiry. Default `xfetch`. */
+  policy?: (typeof POLICIES)[number];
+  /** Above 1, `xfetch` refreshes earlier. */
+  beta?: number;
+  /** The fraction of the lifetime before which nobody refreshes. Default 0.5. */
+  after?: number;
+}
+
+const STRICT_NAMES = ["ttl", "notFoundTtl", "jitter", "timeout", "lease", "renewFor", "signal"];
+const STALE_NAMES = ["grace", "ifError", "policy", "beta", "after"];
+
+export function checked(name: string, value: number, range: string, holds: boolean): number {
+  if (!Number.isFinite(value) || !holds) throw new RangeError(`${name} must be ${range}, not ${value}`);
+  return value;
+}
+
+export function milliseconds(name: string, value: number, least: 0 | 1): number {
+  const whole = Math.ceil(value);
+  checked(name, value, `${least} or more milliseconds`, value >= 0 && whole >= least && whole < 1e15);
+  return whole;
+}
+
+/** An option's words, or none if it was left out. */
+export function words<T>(word: string, value: T | undefined, check: (value: T) => number | string): string[] {
+  return value === undefined ? [] : [word, String(check(value))];
+}
+
+function policy(name: string): string {
+  if (POLICIES.some((known) => known === name)) return name;
+  throw new RangeError(`policy must be one of ${POLICIES.join(", ")}, not ${name}`);
+}
+
+/** One call's checked options. */
+export class Plan {
+  readonly timeout: number;
+  readonly renewFor: number;
+  readonly signal: AbortSignal | undefined;
+  readonly #ttl: string;
+  readonly #notFoundTtl: string;
+  readonly #windows: string[];
+  readonly #lease: string[];
+  readonly #earlyRefresh: string[];
+
+  constructor(
+    options: LoadOptions,
+    readonly strict: boolean,
+  ) {
+    for (const [name, value] of Object.entries(options)) {
+      if (value === undefined || STRICT_NAMES.includes(name)) continue;
+      if (!STALE_NAMES.includes(name)) throw new TypeError(`unknown option ${name}`);
+      if (strict) throw new TypeError(`${name} does not apply to a strict read`);
+    }
+    this.timeout = milliseconds("timeout", options.timeout ?? 30_000, 0);
+    this.renewFor = milliseconds("renewFor", options.renewFor ?? 300_000, 0);
+    this.signal = options.signal;
+    this.#ttl = String(milliseconds("ttl", options.ttl, 1));
+    this.#notFoundTtl = String(milliseconds("notFoundTtl", options.notFoundTtl ?? options.ttl, 1));
+    this.#lease = words("FOR", options.lease, (ms) => milliseconds("lease", ms, 1));
+    this.#windows = [
+      ...words("GRACE", options.grace, (ms) => milliseconds("grace", ms, 0)),
+      ...words("IFERROR", options.ifError, (ms) => milliseconds("ifError", ms, 0)),
+      ...words("JITTER", options.jitter, (n) =>
+        checked("jitter", n, "at least 0 and below 1", n >= 0 && n < 1),
+      ),
+    ];
+    this.#earlyRefresh = [
+      ...words("POLICY", options.policy, policy),
+      ...words("BETA", options.beta, (n) => checked("beta", n, "above 0", n > 0)),
+      ...words("AFTER", options.after, (n) => checked("after", n, "from 0 to 1", n >= 0 && n <= 1)),
+    ];
+  }
+
+  read(key: string): Command {
+    return this.strict ? this.lease(key) : ["XGET", key, ...this.#earlyRefresh, ...this.#lease];
+  }
+
+  /** A read that never refreshes early, and to which `WAIT` may be added. */
+  lease(key: string): Command {
+    return ["LEASE", key, ...(this.strict ? [] : ["STALE"]), ...this.#lease];
+  }
+
+  fill(key: string, token: Buffer, data: Buffer | null): Command {
+    return data === null
+      ? ["XSETNIL", key, "TOKEN", token, "PX", this.#notFoundTtl, ...this.#windows]
+      : ["XSET", key, data, "TOKEN", token, "PX", this.#ttl, ...this.#windows];
+  }
+}
