@@ -1,1 +1,20 @@
-//! The herdless client.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod cache;
+mod codec;
+mod engine;
+mod error;
+mod fetch;
+mod flights;
+mod lease;
+mod link;
+mod options;
+mod server;
+mod wait_pool;
+
+pub use cache::{Cache, Config};
+pub use codec::{Codec, Json};
+pub use error::{BoxError, Error};
+pub use link::Connect;
+pub use options::{Options, Policy};

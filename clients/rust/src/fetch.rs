@@ -1,0 +1,246 @@
+//! One call, from its first read to its values. A single key is a batch of one.
+//!
+//! Each round reads the keys that are still missing and then either loads or waits, never both, so a
+//! call holds no lease while it blocks. Leases and flights are guards, so the call may be dropped anywhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{Cmd, RedisResult};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::engine::{self, Encoded, Engine, Loader};
+use crate::flights::{Follower, Leader, Moment, Outcome, Role};
+use crate::lease::{Lease, Reply};
+use crate::server::{Answer, Outage, pipelined};
+use crate::{Error, Options};
+
+/// The keys that a round leaves to this call's loader.
+#[derive(Default)]
+struct Work {
+    keys: Vec<String>,
+    leases: Vec<Lease>,
+    /// Loads in an outage, which other callers follow.
+    stand_ins: Vec<Leader>,
+    /// The shared wait that brought one of the leases.
+    wait: Option<Leader>,
+}
+
+/// What a wait brought, for the next round.
+struct Woken {
+    key: String,
+    answer: Answer,
+    wait: Option<Leader>,
+}
+
+pub(crate) struct Fetch<'a> {
+    engine: &'a Engine,
+    loader: Loader,
+    options: Options,
+    arrived: Moment,
+    patience: Duration,
+    found: Encoded,
+}
+
+impl<'a> Fetch<'a> {
+    pub fn new(engine: &'a Engine, loader: Loader, options: Options) -> Self {
+        Fetch {
+            engine,
+            loader,
+            options,
+            arrived: Moment::now(),
+            patience: options.timeout,
+            found: Encoded::new(),
+        }
+    }
+
+    pub async fn run(mut self, mut missing: Vec<String>) -> Result<Encoded, Error> {
+        self.options.check()?;
+        let mut woken: Option<Woken> = None;
+        while !missing.is_empty() {
+            let unasked = missing.iter().filter(|key| woken.as_ref().is_none_or(|woken| woken.key != **key));
+            let mut answers = self.read(unasked.cloned().collect(), Options::read_command).await?;
+            let mut work = Work::default();
+            if let Some(Woken { key, answer, wait }) = woken {
+                answers.push((key, answer));
+                work.wait = wait;
+            }
+            woken = self.round(answers, work).await?;
+            missing.retain(|key| !self.found.contains_key(key));
+        }
+        Ok(self.found)
+    }
+
+    async fn read(
+        &self,
+        keys: Vec<String>,
+        command: fn(&Options, &str) -> Cmd,
+    ) -> RedisResult<Vec<(String, Answer)>> {
+        let reads = keys.into_iter().map(|key| async move {
+            let answer = self.engine.server.read(&key, command(&self.options, &key)).await?;
+            Ok((key, answer))
+        });
+        pipelined(reads.collect()).await.into_iter().collect()
+    }
+
+    async fn round(
+        &mut self,
+        answers: Vec<(String, Answer)>,
+        mut work: Work,
+    ) -> Result<Option<Woken>, Error> {
+        let (mut early, mut to_follow, mut to_await, mut failure) = (Vec::new(), Vec::new(), None, None);
+        for (key, answer) in answers {
+            match answer {
+                Answer::Reply(Reply::Value(data, lease)) => {
+                    self.found.insert(key, data);
+                    early.extend(lease);
+                }
+                Answer::Reply(Reply::Miss(lease)) => {
+                    work.keys.push(key);
+                    work.leases.push(lease);
+                }
+                Answer::Reply(Reply::Bypass) => work.keys.push(key),
+                Answer::Reply(Reply::Wait(hint)) => to_await = to_await.or(Some((key, hint))),
+                Answer::Reply(Reply::Failed(retry_after)) => {
+                    failure = Some(Error::OriginFailed { key, retry_after });
+                }
+                Answer::Outage(outage) => match outage.loads.join(&key) {
+                    Role::Leader(leader) => {
+                        work.keys.push(key);
+                        work.stand_ins.push(leader);
+                    }
+                    Role::Follower(follower) => to_follow.push((follower, outage)),
+                },
+            }
+        }
+        if !early.is_empty() {
+            self.engine.refresh(early, Arc::clone(&self.loader), self.options);
+        }
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+
+        let idle = work.keys.is_empty() && to_follow.is_empty();
+        if !work.keys.is_empty() {
+            self.load(work).await?;
+        }
+        for (follower, outage) in to_follow {
+            self.follow(follower, Some(&outage)).await?;
+        }
+        match to_await {
+            Some((key, hint)) if idle => self.wait(key, hint).await,
+            _ => Ok(None),
+        }
+    }
+
+    async fn load(&mut self, work: Work) -> Result<(), Error> {
+        let Work { keys, leases, stand_ins, wait } = work;
+        let begun = Moment::now();
+        let error = match engine::load(keys.clone(), &self.loader, &leases, &self.options).await {
+            Ok(loaded) => {
+                // As a task, so that a caller that leaves now does not waste the load.
+                let filling = self.engine.server.tasks.spawn(engine::fill(leases, &loaded, self.options));
+                for leader in stand_ins.into_iter().chain(wait) {
+                    let data = loaded[&leader.seat.key].clone();
+                    leader.land(Outcome::Value { data, begun });
+                }
+                // This load began after the call did, so it is good for the call even if the fill is refused.
+                self.found.extend(loaded);
+                let _ = filling.await;
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let may_fall_back = !self.options.strict && leases.len() == keys.len();
+        engine::fail(leases).await;
+        // Followers of a lease hear from the server, which may have a stale value for them.
+        drop(wait);
+        stand_ins.into_iter().for_each(|leader| leader.land(Outcome::Failed));
+        if !may_fall_back || !self.fall_back(keys.clone()).await {
+            return Err(error);
+        }
+        log::warn!("loading {keys:?} failed, so stale values are served: {error}");
+        Ok(())
+    }
+
+    /// Looks for the values that a failure has just made servable.
+    async fn fall_back(&mut self, keys: Vec<String>) -> bool {
+        let Ok(answers) = self.read(keys, Options::lease_command).await else { return false };
+        for (key, answer) in answers {
+            let Answer::Reply(Reply::Value(data, _)) = answer else { return false };
+            self.found.insert(key, data);
+        }
+        true
+    }
+
+    async fn wait(&mut self, key: String, hint: Duration) -> Result<Option<Woken>, Error> {
+        let waits = if self.options.strict { &self.engine.strict_waits } else { &self.engine.waits };
+        let leader = match waits.join(&key) {
+            Role::Leader(leader) => leader,
+            Role::Follower(follower) => return self.follow(follower, None).await.map(|()| None),
+        };
+        let (begun, answer) = self.wait_at_server(&key, hint).await?;
+        // All who follow so far arrived before any coming load. Later callers need a wait of their own.
+        leader.seat.close();
+        let wait = match &answer {
+            Answer::Reply(Reply::Miss(_)) => Some(leader),
+            Answer::Reply(Reply::Value(data, _)) => {
+                leader.land(Outcome::Value { data: data.clone(), begun });
+                None
+            }
+            _ => None,
+        };
+        Ok(Some(Woken { key, answer, wait }))
+    }
+
+    async fn wait_at_server(&mut self, key: &str, mut hint: Duration) -> Result<(Moment, Answer), Error> {
+        let (server, started, patience) = (&self.engine.server, Instant::now(), self.patience);
+        let left = || patience.saturating_sub(started.elapsed());
+        while !left().is_zero() {
+            let (mut begun, sent) = (Moment::now(), Instant::now());
+            let answer = match server.wait(key, self.options.lease_command(key), left()).await {
+                Some(reply) => Answer::Reply(reply),
+                None => {
+                    sleep(hint.min(left())).await;
+                    begun = Moment::now();
+                    server.read(key, self.options.lease_command(key)).await?
+                }
+            };
+            let Answer::Reply(Reply::Wait(next_hint)) = answer else {
+                self.patience = left();
+                return Ok((begun, answer));
+            };
+            hint = next_hint;
+            // A server with too many waiters answers at once.
+            let pause = hint.min(Duration::from_millis(50)).saturating_sub(sent.elapsed()).min(left());
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+        }
+        Err(Error::WaitTimeout { key: key.to_owned(), timeout: self.options.timeout })
+    }
+
+    async fn follow(&mut self, mut follower: Follower, outage: Option<&Outage>) -> Result<(), Error> {
+        let started = Instant::now();
+        let Ok(outcome) = timeout(self.patience, follower.landed()).await else {
+            // In an outage no lease lapses, so a hung loader is replaced from here.
+            if follower.age() > self.options.renew_for {
+                follower.close();
+            }
+            return Err(Error::WaitTimeout { key: follower.key, timeout: self.options.timeout });
+        };
+        self.patience = self.patience.saturating_sub(started.elapsed());
+        // While the server is away, the only invalidations are this process's, which close the flight.
+        let undisturbed = !self.options.strict && outage.is_some_and(|outage| !outage.is_over());
+        match outcome {
+            Some(Outcome::Failed) => {
+                return Err(Error::OriginFailed { key: follower.key, retry_after: Duration::ZERO });
+            }
+            Some(Outcome::Value { data, begun }) if self.arrived < begun || undisturbed => {
+                self.found.insert(follower.key, data);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
