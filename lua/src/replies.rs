@@ -145,14 +145,9 @@ impl Writer<'_> {
         {
             self.out.verbatim(&std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' ')), text);
         } else if stack.push_field(table, c"map") == Value::Table {
-            self.out.map(stack.shape(stack.top()).pairs);
-            stack.for_each_pair(stack.top(), |key, value| {
-                self.value(key, depth);
-                self.value(value, depth);
-            });
+            self.pairs(stack.top(), true, depth);
         } else if stack.push_field(table, c"set") == Value::Table {
-            self.out.set(stack.shape(stack.top()).pairs);
-            stack.for_each_pair(stack.top(), |key, _| self.value(key, depth));
+            self.pairs(stack.top(), false, depth);
         } else {
             let is_there = |position: &i32| {
                 stack.push_item(table, *position);
@@ -163,6 +158,28 @@ impl Writer<'_> {
             let length = (1..).take_while(is_there).count();
             self.out.array(length);
             stack.for_each_item(table, length as i32, |item| self.value(item, depth));
+        }
+    }
+
+    /// A map, or the set of a table's keys.
+    fn pairs(&mut self, table: Index, is_map: bool, depth: usize) {
+        let stack = self.stack;
+        let mut left = stack.shape(table).pairs;
+        if is_map {
+            self.out.map(left)
+        } else {
+            self.out.set(left)
+        }
+        stack.for_each_pair(table, |key, value| {
+            self.value(key, depth);
+            if is_map {
+                self.value(value, depth);
+            }
+            left = left.wrapping_sub(1);
+        });
+        if left != 0 {
+            stack.push_text("a weak table lost entries while it was being returned");
+            stack.raise();
         }
     }
 }

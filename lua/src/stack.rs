@@ -114,6 +114,10 @@ impl Stack {
         (is_number != 0).then_some(number)
     }
 
+    pub fn native(self, index: Index) -> Option<Native> {
+        api!(lua_tocfunction(self, index))
+    }
+
     pub fn type_name(self, index: Index) -> &'static str {
         let kind = api!(lua_type(self, index));
         let name = api!(lua_typename(self, kind));
@@ -185,6 +189,12 @@ impl Stack {
     /// Calls the function under the top `arguments` values. False if it raised, which leaves the error.
     pub fn protected_call(self, arguments: c_int, results: Option<Results>, handler: Option<Index>) -> bool {
         api!(lua_pcall(self, arguments, results.unwrap_or(ffi::LUA_MULTRET), handler.unwrap_or(0))) == 0
+    }
+
+    /// Hands this call's arguments to a native function that has no upvalues.
+    pub fn continue_in(self, function: Native) -> Results {
+        // SAFETY: it gets a live state with a native function's frame, as it would from Luau.
+        unsafe { function(self.0) }
     }
 
     /// Calls the function under the top `arguments` values, for one result.

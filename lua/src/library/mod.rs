@@ -2,6 +2,7 @@
 
 mod base;
 mod bit;
+mod gsub;
 mod json;
 mod msgpack;
 mod random;
@@ -50,6 +51,7 @@ pub fn install(stack: Stack, redis_version: &str) {
     stack.set_top(0);
     base::install(stack);
     bit::install(stack);
+    gsub::install(stack);
     json::install(stack);
     msgpack::install(stack);
     random::install(stack);

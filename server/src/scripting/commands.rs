@@ -9,6 +9,7 @@ use super::run::{Access, run};
 use crate::commands::args::{integer, keyword};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::stats::CommandStat;
 use crate::table::{Args, Category, Command, Family, Flags, KeySpec, TABLE};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
@@ -23,13 +24,13 @@ const ON_ALL_NODES: &str = "request_policy:all_nodes response_policy:all_succeed
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "scripting", category: Category::SCRIPTING, commands: &[
-    Command::new("eval", -3, |cx, args| eval(cx, args, by_source, Access::ReadWrite), EVAL, WRITTEN)
+    Command::new("eval", -3, |cx, args| eval(cx, args, By::Source, Access::ReadWrite), EVAL, WRITTEN)
         .doc(BY_SOURCE, "Runs a Lua script at one instant."),
-    Command::new("eval_ro", -3, |cx, args| eval(cx, args, by_source, Access::ReadOnly), EVAL_RO, READ)
+    Command::new("eval_ro", -3, |cx, args| eval(cx, args, By::Source, Access::ReadOnly), EVAL_RO, READ)
         .doc(BY_SOURCE, "Runs a Lua script that may not write."),
-    Command::new("evalsha", -3, |cx, args| eval(cx, args, by_digest, Access::ReadWrite), EVAL, WRITTEN)
+    Command::new("evalsha", -3, |cx, args| eval(cx, args, By::Digest, Access::ReadWrite), EVAL, WRITTEN)
         .doc(BY_DIGEST, "Runs a cached script."),
-    Command::new("evalsha_ro", -3, |cx, args| eval(cx, args, by_digest, Access::ReadOnly), EVAL_RO, READ)
+    Command::new("evalsha_ro", -3, |cx, args| eval(cx, args, By::Digest, Access::ReadOnly), EVAL_RO, READ)
         .doc(BY_DIGEST, "Runs a cached script that may not write."),
     Command::container("script", "Manages scripts.", &[
         Command::new("script|exists", -3, exists, flags!(NO_SCRIPT), &[])
@@ -46,22 +47,32 @@ pub const FAMILY: Family = Family { group: "scripting", category: Category::SCRI
     ]),
 ]};
 
-type Finder = fn(&Context<'_>, &[u8]) -> Outcome<Arc<Script>>;
+/// How a request names its script.
+enum By {
+    Source,
+    Digest,
+}
 
-fn eval(cx: &mut Context<'_>, args: Args<'_>, find: Finder, access: Access) -> Outcome {
+fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome {
     // Monitors see the script before its commands.
     if cx.server.monitors.any() {
         cx.feed_monitors(TABLE.resolve(args)?, args);
     }
+    if matches!(by, By::Digest) && Digest::parse(args[1]).is_none() {
+        return Err(NO_SCRIPT);
+    }
     let count = usize::try_from(integer(args[2])?).map_err(|_| "ERR Number of keys can't be negative")?;
     let (keys, arguments) =
         args[3..].split_at_checked(count).ok_or("ERR Number of keys can't be greater than number of args")?;
-    let script = find(cx, args[1])?;
+    let script = match by {
+        By::Source => by_source(cx, args[1])?,
+        By::Digest => by_digest(cx, args[1])?,
+    };
     match run(cx, &script, keys, arguments, access)? {
         Ok(()) => Ok(()),
         Err(failure) if failure.from_command => {
             // The command has counted this error already.
-            cx.thread.tally.add(crate::stats::CommandStat::Failed.of(TABLE.resolve(args)?), 1);
+            cx.thread.tally.add(CommandStat::Failed.of(TABLE.resolve(args)?), 1);
             cx.out.error(failure.text);
             Ok(())
         }

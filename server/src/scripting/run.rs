@@ -16,6 +16,8 @@ use crate::table::{Args, Flags, Spec, TABLE};
 const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
 /// How often a busy script lets its worker answer others.
 const SERVE_EVERY_US: u64 = 1000;
+/// It does so after this many checks too, since a simulated clock stands still.
+const CHECKS_PER_SERVING: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -57,6 +59,7 @@ struct Running<'r, 'c> {
     slot_key: Option<Box<[u8]>>,
     /// When the script becomes busy or, once it is, when others are served next.
     due_us: u64,
+    checks_since_serving: u32,
     busy: Option<Busy>,
 }
 
@@ -92,6 +95,7 @@ impl<'r, 'c> Running<'r, 'c> {
             keeps_to_slot,
             slot_key: call.keys.first().filter(|_| keeps_to_slot).map(|key| Box::from(*key)),
             due_us,
+            checks_since_serving: 0,
             busy: None,
         })
     }
@@ -202,8 +206,15 @@ impl Host for Running<'_, '_> {
                 tracing::warn!(client = self.cx.session.client.id, "a script is past busy-reply-threshold");
                 self.busy = Some(Busy::declare(self.cx.server, self.has_written));
             }
-            (self.cx.serve_others)();
             self.due_us = now_us + SERVE_EVERY_US;
+            self.checks_since_serving = CHECKS_PER_SERVING;
+        }
+        if self.busy.is_some() {
+            self.checks_since_serving += 1;
+            if self.checks_since_serving > CHECKS_PER_SERVING {
+                self.checks_since_serving = 0;
+                (self.cx.serve_others)();
+            }
         }
         self.busy.as_ref().is_some_and(Busy::is_killed)
     }
