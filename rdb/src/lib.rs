@@ -1,1 +1,26 @@
-//! The RDB format.
+//! The RDB format of Redis and Valkey: dump files, and the payloads of `DUMP` and `RESTORE`.
+//!
+//! [`Reader`] takes versions 6 to 14 and Valkey's 80. [`write`] makes version 11. Nothing here allocates by
+//! a length that the input claims: memory follows the bytes that were really read.
+
+#![forbid(unsafe_code)]
+
+mod checksum;
+mod code;
+mod error;
+mod foreign;
+mod input;
+mod lzf;
+mod packed;
+mod payload;
+mod reader;
+mod value;
+pub mod write;
+
+pub use checksum::Checksum;
+pub use error::Error;
+pub use foreign::Foreign;
+pub use input::Input;
+pub use payload::{dump, restore};
+pub use reader::{Item, Key, Reader, check};
+pub use value::Value;

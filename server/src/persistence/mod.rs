@@ -1,36 +1,22 @@
-//! Snapshots. Nothing is saved.
+//! Snapshots: saving the keyspace as an RDB file, and starting warm from one.
+//!
+//! A save is a `Cut`, made with all workers held out, which `encode` turns into bytes and `file` puts in place.
+//! `saver` decides when, and on which thread. What Redis has no place for goes into the AUX fields of `extras`.
 
-use crate::Server;
-use crate::commands::info::Report;
-use crate::context::Context;
-use crate::settings::Setting;
+mod commands;
+mod encode;
+mod extras;
+mod file;
+mod load;
+mod omissions;
+mod options;
+mod restore;
+mod saver;
+
+pub use commands::info;
+pub use options::{Options, SETTINGS};
+pub use saver::Persistence;
+
 use crate::table::Family;
 
-pub const FAMILIES: &[Family] = &[];
-pub const SETTINGS: &[Setting] = &[];
-
-/// The values of [`SETTINGS`].
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
-
-/// What all threads share.
-#[derive(Default)]
-pub struct Persistence {}
-
-impl Server {
-    /// Called after the sockets are bound, before the workers start.
-    pub(crate) fn warm_start(&'static self) -> Result<(), crate::StartError> {
-        Ok(())
-    }
-
-    /// Ends the process after SIGTERM or SIGINT, or returns if that would lose data.
-    pub fn shut_down(&'static self) {
-        self.leave_cluster();
-        tracing::info!("shutting down");
-        std::process::exit(0);
-    }
-}
-
-pub fn info(_: &mut Context<'_>, report: &mut Report) {
-    report.field("loading", 0);
-}
+pub const FAMILIES: &[Family] = &[commands::FAMILY, restore::FAMILY];
