@@ -30,7 +30,7 @@ pub struct Thread {
     pub server: &'static Server,
     pub worker: usize,
     pub settings: Arc<Settings>,
-    settings_version: u64,
+    pub settings_version: u64,
     pub outbox: Rc<Outbox>,
     pub tally: Tally,
     pub pass: Option<Pass<'static>>,

@@ -18,6 +18,7 @@ impl Context<'_> {
         self.session.last_command = spec;
         let called = match Spec::check(spec, args).and_then(|spec| self.admit(spec, args).map(|()| spec)) {
             Err(error) => {
+                self.reject_http(args[0]);
                 self.refuse(spec, error);
                 None
             }

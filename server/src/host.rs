@@ -27,3 +27,12 @@ pub fn cpu_seconds() -> [f64; 2] {
     let times = getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.user_time(), usage.system_time()]);
     times.map_or([0.0; 2], |times| times.map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6))
 }
+
+/// Takes all the file descriptors that the process may have, since the usual 1024 is far below `maxclients`.
+pub fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -12,6 +12,10 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 fn run() -> Result<(), StartError> {
     let settings = settings::from_flags(std::env::args_os())?;
     logging::start(&settings);
+    if !settings.ignored.is_empty() {
+        let directives = Vec::from_iter(settings.ignored.iter().map(String::as_str)).join(" ");
+        tracing::warn!(directives, "ignoring directives that do not apply to herdless");
+    }
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let server = herdless::start(settings, Clock::system())?;
     let settings = server.settings();

@@ -1,6 +1,6 @@
 //! Who listens to which channel, and delivery to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -18,6 +18,10 @@ pub enum Topic {
     Channel,
     Pattern,
     ShardChannel,
+}
+
+impl Topic {
+    const ALL: [Topic; 3] = [Topic::Channel, Topic::Pattern, Topic::ShardChannel];
 }
 
 struct Audience {
@@ -62,7 +66,7 @@ impl Subscribers {
     }
 
     pub fn unsubscribe_all(&self, session: &mut Session) {
-        for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
+        for topic in Topic::ALL {
             for name in std::mem::take(&mut session.subscriptions[topic as usize]) {
                 self.remove(session.client.id, topic, &name);
             }
@@ -72,6 +76,18 @@ impl Subscribers {
     /// The names that have a subscriber.
     pub fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {
         self.audiences.read()[topic as usize].keys().cloned().collect()
+    }
+
+    /// The clients that listen to something `wanted`.
+    pub fn listeners(&self, wanted: impl Fn(Topic, &[u8]) -> bool) -> BTreeSet<ClientId> {
+        let all = self.audiences.read();
+        let audiences = Topic::ALL.into_iter().flat_map(|topic| {
+            all[topic as usize].iter().map(move |(name, audience)| (topic, name, audience))
+        });
+        audiences
+            .filter(|(topic, name, _)| wanted(*topic, name))
+            .flat_map(|(.., audience)| audience.clients.keys().copied())
+            .collect()
     }
 
     pub fn name_count(&self, topic: Topic) -> usize {

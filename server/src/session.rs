@@ -8,6 +8,7 @@ use herdless_store::Watch;
 
 use crate::blocking::Blocked;
 use crate::client::{Activity, Client};
+use crate::security::Login;
 use crate::table::Spec;
 use crate::tracking::TrackingMode;
 use crate::waiting::Wait;
@@ -60,6 +61,7 @@ pub enum Replies {
 
 pub struct Session {
     pub client: Arc<Client>,
+    pub login: Login,
     pub db: usize,
     pub pause: Option<Pause>,
     /// When the pause ends by itself, on the monotonic clock.
@@ -87,6 +89,7 @@ pub struct Session {
 impl Session {
     pub fn new(client: Arc<Client>) -> Session {
         Session {
+            login: Login::default(),
             db: 0,
             pause: None,
             deadline_us: None,

@@ -34,7 +34,7 @@ fn a_taken_port_or_a_bad_flag_gives_one_line() {
     assert_eq!(refusal(&["--maxmemory", "lots"]), "--maxmemory: argument must be a memory value");
     assert_eq!(refusal(&["--threads", "0"]), "--threads: argument must be between 1 and 1024 inclusive");
     assert_eq!(refusal(&["--rule", "a grace"]), "--rule: GRACE must be a whole number, 0 or more");
-    assert!(refusal(&["--maxmemry", "1"]).ends_with("a similar argument exists: '--maxmemory'"));
+    assert!(refusal(&["--maxmemry", "1"]).ends_with("did you mean --maxmemory?"));
 }
 
 #[test]

@@ -18,3 +18,8 @@ fn check(page: &str, generated: &str) {
 fn the_command_reference_follows_the_table() {
     check("commands.md", &herdless::command_reference());
 }
+
+#[test]
+fn the_settings_reference_follows_the_table() {
+    check("settings.md", &herdless::settings::reference());
+}

@@ -36,6 +36,7 @@ const FAMILIES: &[&[Family]] = &[
     crate::scripting::FAMILIES,
     &[transactions::FAMILY, pubsub::FAMILY, connection::FAMILY, clients::FAMILY],
     &[config::FAMILY, info::FAMILY, introspection::FAMILY, diagnostics::FAMILY],
+    &[crate::security::FAMILY],
     crate::persistence::FAMILIES,
     crate::cluster::FAMILIES,
 ];

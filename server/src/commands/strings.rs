@@ -171,7 +171,15 @@ fn pairs<'a>(args: Args<'a>, command: &str) -> Outcome<&'a [[&'a [u8]; 2]]> {
 }
 
 fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl) {
-    pairs.iter().for_each(|[key, value]| store(&mut cx.keyspace.slot(key), value, ttl));
+    let expires_later = matches!(ttl, Ttl::At(at) if at > cx.keyspace.unix_ms());
+    for [key, value] in pairs {
+        let mut slot = cx.keyspace.slot(key);
+        // Redis has these two events the other way round here than in SET.
+        slot.set(Value::Bytes(value), ttl, if expires_later { Event::EXPIRE } else { Event::SET });
+        if expires_later {
+            slot.notify(Event::SET);
+        }
+    }
 }
 
 fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

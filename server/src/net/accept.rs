@@ -1,8 +1,8 @@
-//! Listening, and letting connections in or turning them away.
+//! Letting connections in or turning them away.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,58 +11,26 @@ use herdless_store::Tally;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustix::io::Errno;
-use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+use rustls::ServerConnection;
+use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use super::inbox::Notice;
+use super::listen::Listener;
 use super::stream::Stream;
+use crate::Server;
 use crate::client::{Client, Endpoints};
-use crate::settings::Settings;
 use crate::stats::Stat;
-use crate::{Server, StartError};
 
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
 const KEEPALIVE_PROBES: u32 = 3;
 
-pub struct Listener {
-    socket: Socket,
-}
-
-fn listen(address: &SockAddr, backlog: u64) -> io::Result<Socket> {
-    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    if address.domain() == Domain::IPV6 {
-        socket.set_only_v6(true)?;
-    }
-    socket.bind(address)?;
-    socket.listen(backlog as i32)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
-}
-
-pub fn bind(settings: &Settings) -> Result<Vec<Listener>, StartError> {
-    let mut listeners = Vec::new();
-    for bind in settings.bind.iter().filter(|_| settings.port != 0) {
-        let address = SocketAddr::new(bind.address, settings.port);
-        match listen(&address.into(), settings.tcp_backlog) {
-            Ok(socket) => {
-                tracing::info!(%address, "listening");
-                listeners.push(Listener { socket });
-            }
-            Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
-                tracing::warn!(%address, %error, "skipping an optional address");
-            }
-            Err(error) => return Err(format!("cannot listen on {address}: {error}").into()),
-        }
-    }
-    if listeners.is_empty() {
-        return Err("there is nothing to listen on: set a port".to_owned().into());
-    }
-    Ok(listeners)
-}
+const PROTECTED: &str = "DENIED herdless is in protected mode: the default user has no password, so only this machine may \
+                         connect. Set requirepass, or protected-mode no if the network is trusted.";
 
 fn describe(address: &SockAddr) -> String {
-    address.as_socket().map_or_else(String::new, |address| address.to_string())
+    let path = || address.as_pathname().map_or_else(String::new, |path| format!("{}:0", path.display()));
+    address.as_socket().map_or_else(path, |address| address.to_string())
 }
 
 pub struct Acceptor {
@@ -102,7 +70,7 @@ impl Acceptor {
     fn accept(&mut self, listener: usize) -> bool {
         let accepted = self.listeners[listener].socket.accept();
         let outcome = match accepted {
-            Ok((socket, peer)) => self.admit(socket, &peer),
+            Ok((socket, peer)) => self.admit(socket, &peer, listener),
             Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
                 self.spare_descriptor = None;
                 let refused = self.listeners[listener].socket.accept();
@@ -137,26 +105,30 @@ impl Acceptor {
         let _ = socket.send(format!("-{error}\r\n").as_bytes());
     }
 
-    fn admit(&mut self, socket: Socket, peer: &SockAddr) -> io::Result<()> {
+    fn admit(&mut self, socket: Socket, peer: &SockAddr, listener: usize) -> io::Result<()> {
         let (server, settings) = (self.server, self.server.settings());
         socket.set_nonblocking(true)?;
         if server.clients.count() as u64 >= settings.max_clients {
             self.refuse(socket, "ERR max number of clients reached");
             return Ok(());
         }
-        socket.set_tcp_nodelay(true)?;
-        if settings.tcp_keepalive_seconds > 0 {
-            let idle = Duration::from_secs(settings.tcp_keepalive_seconds);
-            let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
-            socket.set_tcp_keepalive(
-                &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(KEEPALIVE_PROBES),
-            )?;
+        if let Some(peer) = peer.as_socket() {
+            let is_local = peer.ip() == Ipv4Addr::LOCALHOST || peer.ip() == Ipv6Addr::LOCALHOST;
+            if !is_local && settings.security.protected_mode && settings.security.is_open() {
+                self.refuse(socket, PROTECTED);
+                return Ok(());
+            }
+            tune(&socket, settings.tcp_keepalive_seconds)?;
         }
-        let endpoints = Endpoints {
-            peer: describe(peer),
-            local: describe(&socket.local_addr()?),
-            descriptor: socket.as_raw_fd(),
-        };
+        let local = describe(&socket.local_addr()?);
+        let peer = if peer.is_unix() { local.clone() } else { describe(peer) };
+        let endpoints = Endpoints { peer, local, descriptor: socket.as_raw_fd() };
+        let tls = self.listeners[listener]
+            .tls
+            .clone()
+            .map(ServerConnection::new)
+            .transpose()
+            .map_err(io::Error::other)?;
         let id = server.clients.next_id();
         let client = Arc::new(Client::new(
             id,
@@ -167,8 +139,20 @@ impl Acceptor {
         server.clients.add(client.clone());
         self.tally.add(Stat::Connections as usize, 1);
         let inbox = &server.inboxes[client.worker];
-        inbox.push(Notice::Accepted(Stream::new(socket.into()), client));
+        inbox.push(Notice::Accepted(Stream::new(socket, tls), client));
         inbox.wake();
         Ok(())
     }
+}
+
+fn tune(socket: &Socket, keepalive_seconds: u64) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    if keepalive_seconds == 0 {
+        return Ok(());
+    }
+    let idle = Duration::from_secs(keepalive_seconds);
+    let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(KEEPALIVE_PROBES),
+    )
 }

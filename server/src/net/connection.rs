@@ -23,6 +23,9 @@ const MIN_READ_BYTES: usize = 16 * 1024;
 /// A reply buffer that has grown past this is not kept for the next turn.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
+/// What a connection may hold before it logs in: a little over the largest request that it may send.
+const MAX_STRANGER_BYTES: usize = 192 * 1024;
+
 /// What a worker lends to each connection in turn.
 pub struct Tools {
     pub thread: Thread,
@@ -122,13 +125,18 @@ impl Connection {
         let may_go_on = held_back && self.out.len() < MAX_UNSENT_BYTES;
         let done = self.session.closing || self.ended && !held_back;
         let abandoned = self.session.killed || self.ended && self.session.pause.is_some();
-        Ok(if abandoned || done && self.out.is_empty() || self.is_over_limits(&mut tools.thread) {
-            Next::Close
-        } else if may_go_on || self.readable && !self.ended {
-            Next::Again
-        } else {
-            Next::Sleep
-        })
+        Ok(
+            if abandoned
+                || done && self.out.is_empty() && self.stream.is_flushed()
+                || self.is_over_limits(&mut tools.thread)
+            {
+                Next::Close
+            } else if may_go_on || self.readable && !self.ended {
+                Next::Again
+            } else {
+                Next::Sleep
+            },
+        )
     }
 
     fn receive(&mut self, tools: &mut Tools) -> io::Result<()> {
@@ -171,6 +179,13 @@ impl Connection {
         let queued = self.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         let (peer, input) =
             (&self.session.client.endpoints.peer, self.input.len() - self.input_start + queued);
+        if !self.session.login.authenticated
+            && input + self.out.len() > MAX_STRANGER_BYTES
+            && !thread.settings.security.is_open()
+        {
+            tracing::warn!(peer, "closing a client that piles up data without logging in");
+            return true;
+        }
         if input as u64 > thread.settings.max_query_bytes {
             tracing::warn!(peer, "closing a client that is over client-query-buffer-limit");
             thread.count(Stat::QueryBufferDisconnections, 1);

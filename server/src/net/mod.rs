@@ -3,7 +3,9 @@
 mod accept;
 mod connection;
 mod inbox;
+mod listen;
 mod stream;
+mod tls;
 mod worker;
 
 use std::io;
@@ -16,7 +18,8 @@ use crate::{Server, StartError};
 
 /// Binds the sockets and starts the threads.
 pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
-    let listeners = accept::bind(&settings)?;
+    crate::host::raise_descriptor_limit();
+    let listeners = listen::bind(&settings)?;
     let polls = (0..settings.threads).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
     let inboxes = polls.iter().map(Inbox::new).collect::<io::Result<_>>()?;
     let server = Server::new(settings, clock, inboxes)?;

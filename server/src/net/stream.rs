@@ -1,14 +1,16 @@
 //! A non-blocking socket of any kind.
 
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 
 use herdless_protocol::Output;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::buffer::spare_capacity;
 use rustix::net::{RecvFlags, SendFlags};
+use rustls::ServerConnection;
 use smallvec::SmallVec;
+use socket2::Socket;
 
 const SLICES_PER_WRITE: usize = 64;
 
@@ -23,12 +25,18 @@ pub enum Received {
 }
 
 pub struct Stream {
-    socket: OwnedFd,
+    socket: Socket,
+    tls: Option<Box<ServerConnection>>,
 }
 
 impl Stream {
-    pub fn new(socket: OwnedFd) -> Stream {
-        Stream { socket }
+    pub fn new(socket: Socket, tls: Option<ServerConnection>) -> Stream {
+        Stream { socket, tls: tls.map(Box::new) }
+    }
+
+    /// Whether all that was sent has reached the kernel.
+    pub fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
     }
 
     pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
@@ -42,6 +50,9 @@ impl Stream {
     /// Reads once, into the spare capacity of `buffer`.
     #[inline]
     pub fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<Received> {
+        if let Some(tls) = &mut self.tls {
+            return super::tls::receive(tls, &self.socket, buffer);
+        }
         match rustix::net::recv(self.socket.as_fd(), spare_capacity(buffer), RecvFlags::empty()) {
             Ok((0, _)) => Ok(Received::End),
             // A short read has emptied the socket, which saves the read that would say so.
@@ -55,6 +66,9 @@ impl Stream {
     /// Writes until `out` is empty or the socket is full.
     #[inline]
     pub fn send(&mut self, out: &mut Output) -> io::Result<()> {
+        if let Some(tls) = &mut self.tls {
+            return super::tls::send(tls, &self.socket, out);
+        }
         while !out.is_empty() {
             let written = match out.contiguous() {
                 Some(bytes) => rustix::net::send(&self.socket, bytes, SendFlags::empty()),
@@ -72,5 +86,15 @@ impl Stream {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.send_close_notify();
+            // A courtesy: the socket closes either way.
+            let _ = tls.write_tls(&mut &self.socket);
+        }
     }
 }

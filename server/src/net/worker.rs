@@ -112,7 +112,9 @@ impl Worker {
                     // Registering raises an event, whose turn also delivers any early mail.
                     let (id, registered) =
                         (client.id, stream.register(self.poll.registry(), Token(client.id as usize)));
-                    self.connections.insert(id, Some(Box::new(Connection::new(stream, client))));
+                    let mut connection = Box::new(Connection::new(stream, client));
+                    connection.session.login.authenticated = self.server.settings().security.is_open();
+                    self.connections.insert(id, Some(connection));
                     if let Err(error) = registered {
                         tracing::warn!(%error, "cannot watch a new connection");
                         self.close(tools, id);

@@ -3,17 +3,22 @@
 #[macro_use]
 mod setting;
 
+mod directive;
 mod events;
+mod file;
 mod flags;
 mod limits;
+mod reference;
 mod rules;
 mod table;
 pub(crate) mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+pub use file::from_text;
 pub use flags::from_flags;
 pub use limits::OutputLimits;
+pub use reference::reference;
 pub(crate) use rules::parse_rule;
 pub(crate) use setting::{Setting, Takes, all, find};
 use tracing::level_filters::LevelFilter;
@@ -51,6 +56,9 @@ pub struct Settings {
     pub latency_threshold_ms: u64,
     pub log_level: LevelFilter,
     pub json_logs: bool,
+    /// Directives that were given and do not apply.
+    pub ignored: std::collections::BTreeSet<String>,
+    pub security: crate::security::Options,
     pub scripting: crate::scripting::Options,
     pub persistence: crate::persistence::Options,
     pub metrics: crate::metrics::Options,
@@ -83,6 +91,8 @@ impl Default for Settings {
             latency_threshold_ms: 0,
             log_level: LevelFilter::INFO,
             json_logs: false,
+            ignored: Default::default(),
+            security: Default::default(),
             scripting: Default::default(),
             persistence: Default::default(),
             metrics: Default::default(),

@@ -50,6 +50,10 @@ impl Setting {
         Setting { default: Some(default), ..self }
     }
 
+    pub fn default_text(&self, defaults: &Settings) -> String {
+        self.default.map_or_else(|| (self.get)(defaults), str::to_owned)
+    }
+
     /// Sets the value from a flag, a line of a file or `CONFIG SET`.
     pub fn apply(&self, settings: &mut Settings, arguments: &[String]) -> Result<(), String> {
         match (self.takes, arguments) {

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use herdless_store::{DATABASES, EvictionPolicy};
 
-use super::value::{integer, memory, name_in, one_of};
+use super::value::{integer, memory, name_in, one_of, yes_no};
 use super::{Bind, Setting, Settings, events, limits, rules};
 use crate::logging::LEVELS;
 
@@ -17,6 +17,7 @@ pub const SECTIONS: &[(&str, &[Setting])] = &[
     ("Network", NETWORK),
     ("Memory", MEMORY),
     ("Stampede protection", STAMPEDE),
+    ("Security", crate::security::SETTINGS),
     ("Limits", LIMITS),
     ("Scripts", crate::scripting::SETTINGS),
     ("Snapshots", crate::persistence::SETTINGS),

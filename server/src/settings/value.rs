@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 pub fn parse_into<T>(
     field: &mut T,
@@ -60,6 +61,21 @@ pub fn one_of<T: Copy>(choices: &[(&'static str, T)]) -> impl FnOnce(&str) -> Re
             .map(|(_, value)| *value)
             .ok_or_else(|| format!("argument(s) must be one of the following: {}", names()))
     }
+}
+
+pub const YES_NO: [(&str, bool); 2] = [("yes", true), ("no", false)];
+
+pub fn yes_no(text: &str) -> Result<bool, String> {
+    one_of(&YES_NO)(text).map_err(|_| "argument must be 'yes' or 'no'".into())
+}
+
+/// A path, or none if it is empty.
+pub fn path(text: &str) -> Result<Option<PathBuf>, String> {
+    Ok((!text.is_empty()).then(|| text.into()))
+}
+
+pub fn show_path(path: &Option<PathBuf>) -> String {
+    path.as_ref().map_or_else(String::new, |path| path.display().to_string())
 }
 
 /// The first name that `choices` has for a value.

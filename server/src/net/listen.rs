@@ -1,0 +1,83 @@
+//! The listening sockets.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use crate::StartError;
+use crate::settings::Settings;
+
+pub struct Listener {
+    pub socket: Socket,
+    pub tls: Option<Arc<ServerConfig>>,
+}
+
+/// `prepare` runs before anyone can connect.
+fn listen(
+    address: &SockAddr,
+    settings: &Settings,
+    prepare: impl FnOnce() -> io::Result<()>,
+) -> io::Result<Socket> {
+    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.domain() == Domain::IPV6 {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(address)?;
+    prepare()?;
+    socket.listen(settings.tcp_backlog as i32)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+fn listen_unix(path: &Path, settings: &Settings) -> io::Result<Socket> {
+    // A socket that nobody answers on was left by an earlier run. Anything else there is not ours to remove.
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+    if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+    {
+        fs::remove_file(path)?;
+    }
+    listen(&SockAddr::unix(path)?, settings, || match settings.security.unix_socket_mode {
+        0 => Ok(()),
+        mode => fs::set_permissions(path, Permissions::from_mode(mode)),
+    })
+}
+
+pub fn bind(settings: &Settings) -> Result<Vec<Listener>, StartError> {
+    let (mut listeners, tls) = (Vec::new(), &settings.security.tls);
+    let tls_config = (tls.port != 0).then(|| tls.server_config()).transpose()?;
+    for (port, tls) in
+        [(settings.port, None), (tls.port, tls_config)].into_iter().filter(|(port, _)| *port != 0)
+    {
+        for bind in &settings.bind {
+            let address = SocketAddr::new(bind.address, port);
+            match listen(&address.into(), settings, || Ok(())) {
+                Ok(socket) => {
+                    tracing::info!(%address, tls = tls.is_some(), "listening");
+                    listeners.push(Listener { socket, tls: tls.clone() });
+                }
+                Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
+                    tracing::warn!(%address, %error, "skipping an optional address");
+                }
+                Err(error) => return Err(format!("cannot listen on {address}: {error}").into()),
+            }
+        }
+    }
+    if let Some(path) = &settings.security.unix_socket {
+        let socket = listen_unix(path, settings)
+            .map_err(|error| format!("cannot listen on {}: {error}", path.display()))?;
+        tracing::info!(?path, "listening");
+        listeners.push(Listener { socket, tls: None });
+    }
+    if listeners.is_empty() {
+        return Err("there is nothing to listen on: set port, tls-port or unixsocket".to_owned().into());
+    }
+    Ok(listeners)
+}

@@ -1,0 +1,54 @@
+//! The settings for passwords, users, TLS and Unix sockets.
+
+use std::sync::Arc;
+
+use super::DEFAULT_USER;
+use super::tls::CLIENT_CERTIFICATES;
+use super::user::{User, name_of};
+use crate::settings::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
+use crate::settings::{Setting, Settings};
+
+#[rustfmt::skip]
+pub const SETTINGS: &[Setting] = &[
+    Setting::new("requirepass", "password", "The default user's password; empty for none.",
+        |settings| settings.security.requirepass.clone(), set_password).live(),
+    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user).words(),
+    setting!("protected-mode", "yes|no", security.protected_mode, yes_no, name_in(&YES_NO),
+        "Refuse other machines while the default user has no password.").live(),
+    setting!("unixsocket", "path", security.unix_socket, path, show_path, "A Unix socket to listen on."),
+    setting!("unixsocketperm", "mode", security.unix_socket_mode, octal_mode, |mode| format!("{mode:o}"),
+        "The Unix socket's permissions, in octal; 0 leaves them to the umask."),
+    setting!("tls-port", "port", security.tls.port, integer(0..=u16::MAX), "The TLS port; 0 for none."),
+    setting!("tls-cert-file", "path", security.tls.certificate, path, show_path, "The server's certificate chain, in PEM."),
+    setting!("tls-key-file", "path", security.tls.key, path, show_path, "Its private key, in PEM and not encrypted."),
+    setting!("tls-ca-cert-file", "path", security.tls.authorities, path, show_path, "The authorities that sign clients' certificates, in PEM."),
+    setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
+        "Whether clients must show a certificate."),
+    Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", super::tls::show_versions, super::tls::set_versions).words(),
+];
+
+fn octal_mode(text: &str) -> Result<u32, String> {
+    u32::from_str_radix(text, 8)
+        .ok()
+        .filter(|mode| *mode <= 0o777)
+        .ok_or("argument must be an octal mode, such as 700".into())
+}
+
+fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    let security = &mut settings.security;
+    let rule = if words[0].is_empty() { "nopass".into() } else { format!(">{}", words[0]) };
+    security.requirepass.clone_from(&words[0]);
+    Arc::make_mut(security.users.entry(DEFAULT_USER.into()).or_default()).apply(&["resetpass", &rule])
+}
+
+/// A line describes its user whole, starting from one that may do nothing.
+fn set_user(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    let (name, rules) = words.split_first().ok_or("a user starts with its name")?;
+    let mut user = User::new(name_of(name.as_bytes())?);
+    user.apply(rules)?;
+    if name == DEFAULT_USER && user.no_password && !settings.security.requirepass.is_empty() {
+        return Err("this makes the default user nopass, which would undo requirepass".into());
+    }
+    settings.security.users.insert(name.clone(), Arc::new(user));
+    Ok(())
+}

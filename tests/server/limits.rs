@@ -1,0 +1,154 @@
+//! A client that asks too much pays for it alone.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use herdless_testkit::{Client, Process, eventually, free_port, herdless_binary};
+
+use crate::harness::Simulated;
+
+#[test]
+fn connections_over_maxclients_are_told_so() {
+    let server = Simulated::start("--maxclients 1");
+    let mut first = server.connect();
+    first.check("PING", "+PONG");
+    let mut second = server.connect();
+    second.expect("-ERR max number of clients reached");
+    second.expect_closed();
+    assert_eq!(first.info("rejected_connections"), "1");
+}
+
+#[test]
+fn running_out_of_descriptors_refuses_newcomers_and_recovers() {
+    let port = free_port();
+    let line = format!("ulimit -n 40 && exec \"$0\" --threads 1 --port {port}");
+    let server = Process::spawn(Command::new("sh").args(["-c", &line]).arg(herdless_binary()), port);
+    let mut first = server.connect();
+    let mut crowd: Vec<Client> = (0..60).map(|_| server.connect()).collect();
+    crowd[59].expect("-ERR max number of clients reached: no file descriptor is left");
+    first.check("PING", "+PONG");
+    drop(crowd);
+    eventually("there is room again", || {
+        server.connect().try_call(&["PING"]).is_ok_and(|reply| reply.to_string() == "+PONG")
+    });
+}
+
+#[test]
+fn idle_connections_are_closed_unless_they_are_listening() {
+    let server = Simulated::start("--timeout 5");
+    let [mut idle, mut subscriber] = [(); 2].map(|()| server.connect());
+    idle.check("PING", "+PONG");
+    subscriber.run("SUBSCRIBE news");
+    server.advance(7000);
+    idle.expect_closed();
+    subscriber.check("PING", "['pong' '']");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn keepalive_is_armed_as_set() {
+    for (seconds, armed) in [(0, false), (300, true)] {
+        let server = Simulated::start(&format!("--tcp-keepalive {seconds}"));
+        let mut c = server.connect();
+        c.check("PING", "+PONG");
+        let ends = format!(":{:04X} 0100007F:{:04X} ", server.port, c.socket().local_addr().unwrap().port());
+        // The sixth column starts with the kind of timer that runs, where 2 is the keepalive.
+        eventually("the socket's timer shows", || {
+            let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+            let timer = table
+                .lines()
+                .find(|line| line.contains(&ends))
+                .and_then(|line| line.split_whitespace().nth(5));
+            timer.is_some_and(|timer| timer.starts_with(if armed { "02" } else { "00" }))
+        });
+    }
+}
+
+#[test]
+fn input_over_the_limit_closes_its_connection() {
+    let server = Simulated::start("--client-query-buffer-limit 1mb");
+    let queued =
+        [b"MULTI\r\n".to_vec(), herdless_testkit::encode(&["SET", "k", &"v".repeat(100_000)]).repeat(12)]
+            .concat();
+    for (count, input) in
+        [[b"*2\r\n$9000000\r\n".to_vec(), vec![0; 1_100_000]].concat(), queued].iter().enumerate()
+    {
+        let c = server.connect();
+        let _ = c.socket().write_all(input);
+        server.await_info("client_query_buffer_limit_disconnections", count + 1);
+    }
+}
+
+#[test]
+fn a_client_that_never_reads_is_held_back_and_served_once_it_does() {
+    let server = Simulated::start("");
+    let [mut deaf, mut c] = [(); 2].map(|()| server.connect());
+    c.check("SETRANGE big 9999 x", "10000");
+    deaf.send_bytes(&[b"GET big\r\n".repeat(10_000), b"SET done 1\r\n".to_vec()].concat());
+    let unsent = |c: &mut Client| -> usize {
+        c.run("CLIENT LIST")
+            .text()
+            .split_whitespace()
+            .filter_map(|field| field.strip_prefix("omem=")?.parse::<usize>().ok())
+            .sum()
+    };
+    eventually("its replies pile up", || unsent(&mut c) > 15 << 20);
+    c.check("GET done", "nil");
+    assert!(unsent(&mut c) < 17 << 20);
+    (0..10_000).for_each(|_| assert_eq!(deaf.read().bytes().len(), 10_000));
+    deaf.expect("+OK");
+}
+
+#[test]
+fn a_slow_subscriber_is_closed_at_the_hard_limit_or_after_the_soft_one() {
+    for limit in ["1mb 0 0", "0 1mb 5"] {
+        let server = Simulated::start(&format!("--client-output-buffer-limit pubsub {limit}"));
+        let [mut slow, mut c] = [(); 2].map(|()| server.connect());
+        slow.run("SUBSCRIBE news");
+        let heard = (0..30).filter(|_| c.call(&["PUBLISH", "news", &"m".repeat(1 << 20)]).int() == 1).count();
+        assert_eq!(heard == 30, limit.starts_with('0'));
+        eventually("it is closed", || {
+            server.advance(7000);
+            c.info("client_output_buffer_limit_disconnections") == "1"
+        });
+    }
+}
+
+#[test]
+fn a_reply_that_repeats_a_value_is_bounded() {
+    let server = Simulated::start("--proto-max-bulk-len 1mb");
+    let mut c = server.connect();
+    c.check("SETRANGE k 999999 x", "1000000");
+    c.check("APPEND k x", "1000001");
+    c.check("SETRANGE k 1048576 x", "-ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+    c.check(&format!("MGET {}", "k ".repeat(100)), "-ERR the reply would be over twice proto-max-bulk-len");
+}
+
+#[test]
+fn an_endless_pipeline_takes_turns_with_others() {
+    let server = Process::herdless(&["--threads", "1"]);
+    let (hog, over) = (server.connect(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let requests = [b"CLIENT REPLY OFF\r\n".to_vec(), b"INCR n\r\n".repeat(10_000)].concat();
+            assert!((0..100_000).any(|_| hog.socket().write_all(&requests).is_ok() && over.load(Relaxed)));
+        });
+        let (mut c, mut seen) = (server.connect(), std::collections::HashSet::new());
+        eventually("others get turns while it runs", || {
+            seen.insert(c.run("GET n").to_string()) && seen.len() > 3
+        });
+        over.store(true, Relaxed);
+    });
+}
+
+#[test]
+fn a_pathological_glob_is_cheap_or_refused() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    c.check(&format!("SET {} v", "a".repeat(100_000)), "+OK");
+    c.check(&format!("KEYS {}b", "a*".repeat(20_000)), "[]");
+    assert!(
+        c.run(&format!("KEYS *{}b", "a".repeat(20_000))).to_string().starts_with("-ERR pattern too complex")
+    );
+}

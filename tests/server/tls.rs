@@ -1,0 +1,100 @@
+//! TLS, with redis-cli as the client.
+
+use std::fs;
+use std::process::Command;
+
+use herdless_testkit::{Process, free_port, peer};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+use crate::binary::refusal;
+
+/// `ca.crt` with `server` and `client` signed by it, and a `stranger` signed by another.
+fn certificates() -> TempDir {
+    let dir = TempDir::new().unwrap();
+    let authority = |name: &str| {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    };
+    let (ours, other) = (authority("ours"), authority("other"));
+    fs::write(dir.path().join("ca.crt"), ours.pem()).unwrap();
+    for (name, issuer) in [("server", &ours), ("client", &ours), ("stranger", &other)] {
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, issuer).unwrap();
+        fs::write(dir.path().join(format!("{name}.crt")), certificate.pem()).unwrap();
+        fs::write(dir.path().join(format!("{name}.key")), key.serialize_pem()).unwrap();
+    }
+    dir
+}
+
+#[test]
+fn redis_cli_connects_with_tls_and_a_user_if_its_certificate_will_do() {
+    let Some(cli) = peer("redis-cli") else { return };
+    let dir = certificates();
+    let file = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
+    for (mode, accepted) in
+        [("yes", [true, false, false]), ("optional", [true, false, true]), ("no", [true; 3])]
+    {
+        let port = free_port().to_string();
+        let server = Process::herdless(&[
+            "--tls-port",
+            &port,
+            "--tls-cert-file",
+            &file("server.crt"),
+            "--tls-key-file",
+            &file("server.key"),
+            "--tls-ca-cert-file",
+            &file("ca.crt"),
+            "--tls-auth-clients",
+            mode,
+            "--user",
+            "app on >secret ~* +get",
+        ]);
+        server.connect().check("SETRANGE big 2999999 x", "3000000");
+        for (identity, accepted) in [Some("client"), Some("stranger"), None].into_iter().zip(accepted) {
+            let mut command = Command::new(&cli);
+            command
+                .args(["--tls", "--cacert", &file("ca.crt"), "-p", &port, "--user", "app"])
+                .env("REDISCLI_AUTH", "secret");
+            identity.map(|name| {
+                command.args([
+                    "--cert",
+                    &file(&format!("{name}.crt")),
+                    "--key",
+                    &file(&format!("{name}.key")),
+                ])
+            });
+            let long_key = "k".repeat(100_000);
+            let printed = command.args(["-r", "2", "GET", "big"]).output().unwrap().stdout;
+            assert_eq!(printed.len() == 2 * 3_000_001, accepted, "{mode} {identity:?}");
+            assert_eq!(
+                command.arg(long_key).output().unwrap().stdout.starts_with(b"ERR wrong number"),
+                accepted
+            );
+        }
+    }
+}
+
+#[test]
+fn missing_or_unusable_files_are_named() {
+    let dir = certificates();
+    let file = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
+    let refusal = |key: &str, more: &[&str]| {
+        refusal(
+            &[
+                &["--tls-port", "1", "--tls-cert-file", &file("server.crt"), "--tls-key-file", &file(key)],
+                more,
+            ]
+            .concat(),
+        )
+    };
+    assert!(refusal("absent.key", &[]).starts_with("cannot use tls-key-file"));
+    assert_eq!(refusal("server.key", &[]), "tls-port needs tls-ca-cert-file, or tls-auth-clients no");
+    assert!(
+        refusal("client.key", &["--tls-auth-clients", "no"])
+            .starts_with("cannot use tls-cert-file with tls-key-file")
+    );
+}
