@@ -176,6 +176,8 @@ impl Context<'_> {
         self.keyspace.set_time(now);
         let micros = now.monotonic_us - started.monotonic_us;
         self.thread.tally.add(CommandStat::Micros.of(spec), micros);
-        self.note_duration(spec, args, micros / calls);
+        if self.session.pause.is_none() {
+            self.note_duration(spec, args, micros / calls);
+        }
     }
 }

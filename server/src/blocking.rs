@@ -46,8 +46,8 @@ impl Context<'_> {
             protocol: self.out.protocol,
             turn,
         });
-        *client.blocked.lock() = Some(blocked.clone());
-        self.session.pause = Some(Pause::Blocked(blocked));
+        *client.blocked.lock() = Some(blocked);
+        self.session.pause = Some(Pause::Blocked);
         let now_us = self.keyspace.now().monotonic_us;
         self.session.deadline_us =
             (timeout_ms > 0).then(|| now_us.saturating_add(timeout_ms.saturating_mul(1000)));

@@ -54,7 +54,7 @@ impl Context<'_> {
         if self.thread.enter(self.keyspace) {
             match &self.session.pause {
                 Some(Pause::Wait(_)) => self.stop_waiting(),
-                Some(Pause::Blocked(_)) => drop(self.interrupt_blocked(&self.session.client.clone(), None)),
+                Some(Pause::Blocked) => drop(self.interrupt_blocked(&self.session.client.clone(), None)),
                 None => {}
             }
             self.deliver_mail();
@@ -70,7 +70,7 @@ impl Context<'_> {
         if entered {
             match &self.session.pause {
                 Some(Pause::Wait(_)) => self.abandon_wait(),
-                Some(Pause::Blocked(_)) => drop(self.interrupt_blocked(&self.session.client.clone(), None)),
+                Some(Pause::Blocked) => drop(self.interrupt_blocked(&self.session.client.clone(), None)),
                 None => {}
             }
             if self.session.has_bound_leases {

@@ -37,7 +37,9 @@ pub struct Server {
     pub(crate) stats: Stats,
     /// Orders the clients that are blocked on a key.
     pub(crate) blocking_turns: AtomicU64,
-    janitor: mpsc::Sender<Box<dyn Any + Send>>,
+    /// Each piece of garbage travels with a clone of `garbage_tags`, whose count is thus the backlog.
+    janitor: mpsc::Sender<(Box<dyn Any + Send>, Arc<()>)>,
+    garbage_tags: Arc<()>,
     pub(crate) run_id: String,
     pub(crate) scripts: crate::scripting::Scripts,
     pub(crate) persistence: crate::persistence::Persistence,
@@ -69,6 +71,7 @@ impl Server {
             stats: Stats::default(),
             blocking_turns: AtomicU64::new(0),
             janitor,
+            garbage_tags: Arc::default(),
             scripts: Default::default(),
             persistence: Default::default(),
             cluster: Default::default(),
@@ -105,7 +108,11 @@ impl Server {
     /// Frees something large away from the workers.
     pub(crate) fn discard(&self, garbage: Box<dyn Any + Send>) {
         // Should the janitor be gone, the garbage is dropped here with the error.
-        let _ = self.janitor.send(garbage);
+        let _ = self.janitor.send((garbage, self.garbage_tags.clone()));
+    }
+
+    pub(crate) fn pending_garbage(&self) -> usize {
+        Arc::strong_count(&self.garbage_tags) - 1
     }
 
     /// Moves a simulated clock: the monotonic one by `elapsed_ms`, and the wall clock by `wall_ms`.

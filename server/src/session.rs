@@ -6,7 +6,6 @@ use std::sync::Arc;
 use herdless_protocol::Output;
 use herdless_store::Watch;
 
-use crate::blocking::Blocked;
 use crate::client::{Activity, Client};
 use crate::security::Login;
 use crate::table::Spec;
@@ -18,7 +17,7 @@ pub enum Pause {
     /// For a lease. The next command ends it.
     Wait(Wait),
     /// In `BLPOP` or its like.
-    Blocked(Arc<Blocked>),
+    Blocked,
 }
 
 /// A request that outlives its read buffer.

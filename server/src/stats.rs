@@ -112,6 +112,7 @@ impl Server {
         self.stats.counters.reset();
         self.stats.errors.lock().clear();
         self.stats.peak_memory.store(0, Relaxed);
+        self.scripts.reset_stats();
         self.store.counters.reset();
         self.store.reset_contention();
         let rules = &self.settings().store.rules;

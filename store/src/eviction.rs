@@ -74,8 +74,9 @@ impl Local {
         use EvictionPolicy::*;
         match self.config.eviction {
             _ if self.is_past_expiry(entry) => u64::MAX,
-            VolatileLru | AllKeysLru => u64::from(self.idle_ticks(entry.usage())),
-            VolatileLfu | AllKeysLfu => u64::from(u32::MAX - self.frequency(entry.usage())),
+            VolatileLru | AllKeysLru | VolatileLfu | AllKeysLfu => {
+                u64::from(self.idleness(entry.usage()).abs_diff(i32::MIN))
+            }
             VolatileTtl => (i64::MAX - entry.expiry().unwrap_or(i64::MAX)) as u64,
             VolatileRandom | AllKeysRandom | NoEviction => u64::from(self.rng.random::<u32>()),
         }
@@ -85,15 +86,16 @@ impl Local {
 impl Slot<'_> {
     fn evict(&mut self) {
         self.expire_if_due();
-        let Some(entry) = self.unlink() else { return };
+        let bytes = self.stored().map_or(0, Entry::memory);
+        let Some(was_visible) = self.erase() else { return };
+        self.local.note_evicted(bytes);
         self.local.count(Counter::EvictedKeys);
-        if entry.is_hidden() {
-            self.outdated();
-        } else {
+        if was_visible {
             self.modified();
             self.notify(Event(EventClass::EVICTED, "evicted"));
+        } else {
+            self.outdated();
         }
-        self.local.dispose(entry);
     }
 }
 

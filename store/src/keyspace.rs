@@ -59,6 +59,7 @@ impl<'s> Keyspace<'s> {
     pub fn set_time(&mut self, now: Now) {
         self.local.now = now;
         self.local.unix_ms = now.unix_us / 1000;
+        self.local.eviction_clock = self.store.eviction_clock.load(Relaxed);
         self.local.refresh_config();
     }
 
@@ -105,7 +106,7 @@ impl<'s> Keyspace<'s> {
             !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
         self.store.replace_config(config);
         self.local.refresh_config();
-        self.local.ledger_changed = true;
+        (self.local.ledger_changed, self.local.may_overtrack) = (true, true);
         if rules_changed {
             self.reassign_rules();
         }
@@ -231,6 +232,10 @@ impl<'s> Keyspace<'s> {
             self.settle_leases();
         }
         self.unlock();
+        if self.local.may_overtrack {
+            self.local.may_overtrack = false;
+            self.trim_tracking();
+        }
     }
 
     /// Adds this thread's latest changes to [`Store::used_memory`]. Call it after each batch.

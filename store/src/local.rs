@@ -33,6 +33,9 @@ pub(crate) struct Local {
     config_version: u64,
     pub now: Now,
     pub unix_ms: i64,
+    pub eviction_clock: u32,
+    /// Evicted bytes, times `HALF_LIFE`, that have not yet moved the eviction clock.
+    pub eviction_remainder: u64,
     /// Whether reads count as use of a key.
     pub touches: bool,
     pub rng: SmallRng,
@@ -45,6 +48,8 @@ pub(crate) struct Local {
     pub unserved: Vec<KeyRef>,
     /// Whether a place in a budget may be free, or a cap passed.
     pub ledger_changed: bool,
+    /// Whether more keys may be tracked than the limit allows.
+    pub may_overtrack: bool,
     pub garbage: Vec<Entry>,
 }
 
@@ -55,6 +60,8 @@ impl Local {
             config: store.config(),
             now: Now::default(),
             unix_ms: 0,
+            eviction_clock: 0,
+            eviction_remainder: 0,
             touches: true,
             rng,
             listener,
@@ -63,6 +70,7 @@ impl Local {
             added_bytes: 0,
             unserved: Vec::new(),
             ledger_changed: false,
+            may_overtrack: false,
             garbage: Vec::new(),
             store,
         }

@@ -1,6 +1,9 @@
 //! Clients that care about a key: those that `WATCH` it, cache it or are blocked on it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rand::Rng;
 
 use crate::keyspace::Keyspace;
 use crate::listener::{ClientId, Listener};
@@ -19,7 +22,8 @@ struct Watched {
 #[derive(Default)]
 pub(crate) struct Observers {
     watched: BTreeMap<Box<[u8]>, Watched>,
-    tracked: BTreeMap<Box<[u8]>, BTreeSet<ClientId>>,
+    /// Each key holds a clone of the store's `tracking_tags`, whose count is thus the number of tracked keys.
+    tracked: BTreeMap<Box<[u8]>, (BTreeSet<ClientId>, Arc<()>)>,
     /// By the order in which they blocked.
     blocked: BTreeMap<Box<[u8]>, BTreeMap<u64, ClientId>>,
 }
@@ -41,7 +45,11 @@ impl Observers {
 
     /// Tells trackers of a change, once: they must read the key again to hear of the next.
     pub fn invalidate(&mut self, key: &[u8], listener: &dyn Listener) {
-        self.tracked.remove(key).into_iter().flatten().for_each(|tracker| listener.invalidate(tracker, key));
+        self.tracked
+            .remove(key)
+            .into_iter()
+            .flat_map(|(trackers, _)| trackers)
+            .for_each(|tracker| listener.invalidate(tracker, key));
     }
 
     /// Trips the watchers of each key that `existed`. The host tells all trackers at once.
@@ -69,13 +77,9 @@ impl Slot<'_> {
     /// Has `tracker` told of this key's next change.
     pub fn track(&mut self, tracker: ClientId) {
         let listener = &*self.local.listener;
-        let limit = self.local.config.max_tracked_keys.div_ceil(SHARDS as u64) as usize;
-        let observers = &mut self.shard.side_mut().observers;
-        while limit > 0 && observers.tracked.len() >= limit && !observers.tracked.contains_key(self.key) {
-            let Some((key, trackers)) = observers.tracked.pop_first() else { break };
-            trackers.into_iter().for_each(|tracker| listener.invalidate(tracker, &key));
-        }
-        let trackers = observers.tracked.entry(self.key.into()).or_default();
+        let tracked = self.shard.side_mut().observers.tracked.entry(self.key.into());
+        let (trackers, _) =
+            tracked.or_insert_with(|| (BTreeSet::new(), self.local.store.tracking_tags.clone()));
         if trackers.insert(tracker)
             && trackers.len() >= MIN_PRUNED_TRACKERS
             && trackers.len().is_power_of_two()
@@ -83,6 +87,7 @@ impl Slot<'_> {
             trackers.retain(|tracker| listener.is_connected(*tracker));
         }
         self.shard.update_marks(self.local);
+        self.local.may_overtrack = true;
     }
 
     /// Has the listener told when this key is written. `turn` orders the clients blocked on it.
@@ -132,6 +137,26 @@ impl Keyspace<'_> {
         unchanged
     }
 
+    /// Invalidates random keys while too many are tracked. No shard may be held.
+    #[cold]
+    pub(crate) fn trim_tracking(&mut self) {
+        let (store, limit) = (self.store, self.config().max_tracked_keys as usize);
+        let start = self.rng().random_range(0..SHARDS);
+        let shards = store.databases().flat_map(|db| {
+            store.database(db).occupied.round(start).map(move |index| ShardId::new(db, index))
+        });
+        let is_over = || limit > 0 && Arc::strong_count(&store.tracking_tags) - 1 > limit;
+        for id in shards.take_while(|_| is_over()) {
+            let (shard, local) = self.shard(id);
+            let observers = &mut shard.side_mut().observers;
+            while let Some(key) = observers.tracked.keys().next().filter(|_| is_over()).cloned() {
+                observers.invalidate(&key, &*local.listener);
+            }
+            shard.tidy_side();
+            self.unlock();
+        }
+    }
+
     /// How many keys are tracked, and how many pairs of key and tracker there are.
     pub fn tracking_totals(&mut self) -> (usize, usize) {
         let (mut keys, mut pairs) = (0, 0);
@@ -139,7 +164,8 @@ impl Keyspace<'_> {
             for index in self.store.database(db).occupied.round(0) {
                 if let Some(side) = &self.shard(ShardId::new(db, index)).0.side {
                     keys += side.observers.tracked.len();
-                    pairs += side.observers.tracked.values().map(BTreeSet::len).sum::<usize>();
+                    pairs +=
+                        side.observers.tracked.values().map(|(trackers, _)| trackers.len()).sum::<usize>();
                 }
                 self.unlock();
             }

@@ -199,7 +199,7 @@ impl Shard {
     /// Makes this shard's marks exact.
     pub fn update_marks(&self, local: &Local) {
         let database = local.store.database(self.id.db());
-        database.occupied.set(self.id.index(), self.table.len() > 0 || self.side.is_some());
+        database.occupied.set(self.id.index(), self.table.buckets() > 0 || self.side.is_some());
         database.volatile.set(self.id.index(), self.volatile > 0);
     }
 

@@ -220,7 +220,7 @@ impl Slot<'_> {
     /// Stores an entry, telling nobody.
     #[inline(always)]
     pub(crate) fn put(&mut self, mut entry: Entry) {
-        entry.set_usage(self.local.usage_after_write(self.stored().map(Entry::usage)));
+        entry.set_usage(self.local.usage_after_use(self.stored().map(Entry::usage)));
         let Some(place) = self.place else {
             self.place = Some(self.shard.insert(self.hash, entry, self.local));
             return;

@@ -235,19 +235,4 @@ impl Slot<'_> {
         self.put(entry);
         true
     }
-
-    /// Sets how long the key has been unused, or under an `lfu` policy its logarithmic count of uses.
-    pub fn set_use(&mut self, idle_seconds: Option<u64>, frequency: Option<u8>) {
-        /// Older stamps would wrap around and look new.
-        const MAX_IDLE_SECONDS: u64 = 19 * 24 * 3600;
-        const TICKS_PER_SECOND: u32 = 10;
-        let Some(place) = self.place else { return };
-        let new = self.local.usage_after_write(None);
-        let usage = if self.local.config.eviction.is_lfu() {
-            frequency.map(|count| new & !0xff | u32::from(count))
-        } else {
-            idle_seconds.map(|idle| new.wrapping_sub(idle.min(MAX_IDLE_SECONDS) as u32 * TICKS_PER_SECOND))
-        };
-        usage.into_iter().for_each(|usage| self.shard.table.get_mut(place).set_usage(usage));
-    }
 }

@@ -118,6 +118,9 @@ pub struct Store {
     pub(crate) reports_all_changes: AtomicBool,
     /// The source of early-refresh draws when they must be repeatable.
     pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
+    pub(crate) tracking_tags: Arc<()>,
+    /// Advances by `HALF_LIFE` for each `maxmemory` of evicted bytes.
+    pub(crate) eviction_clock: AtomicU32,
     pub(crate) used_memory: Padded<AtomicI64>,
     pub(crate) ledger: Padded<Ledger>,
     pub(crate) stale_hunt: Padded<StaleHunt>,
@@ -137,6 +140,8 @@ impl Store {
             config_version: AtomicU64::new(0),
             reports_all_changes: AtomicBool::new(false),
             seeded_draws: draw_seed.map(|seed| Mutex::new(SmallRng::seed_from_u64(seed))),
+            tracking_tags: Arc::default(),
+            eviction_clock: AtomicU32::new(0),
             used_memory: Padded::default(),
             ledger: Padded::default(),
             stale_hunt: Padded::default(),

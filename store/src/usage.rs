@@ -1,9 +1,12 @@
 //! The 24 bits of an entry that say how much it is used.
 //!
-//! ```text
-//! lru:  | tick of the last use: 24 bits, at 10 per second |
-//! lfu:  | epoch of the last use: 16 bits | logarithmic count: 8 bits |
-//! ```
+//! Under `lru` they are the tick of the last use, at 10 per second.
+//!
+//! Under `lfu` they are a count of uses that halves whenever as many bytes have been evicted as the cache
+//! holds, so it adapts as fast as the cache churns. The count is stored as the moment of that eviction clock at
+//! which it will have decayed to 1. Decay thus needs no write, and the earliest moment marks the best victim.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use rand::Rng;
 
@@ -12,54 +15,57 @@ use crate::slot::Slot;
 
 const USAGE_MASK: u32 = (1 << 24) - 1;
 const TICK_US: u64 = 100_000;
-/// How far another thread's clock may be ahead. A stamp that far in the future is new, not ancient.
-const CLOCK_SKEW_TICKS: u32 = 36_000;
-/// A new key starts above zero, to outlive keys whose count has decayed.
-const FIRST_COUNT: u32 = 5;
-const LOG_FACTOR: u32 = 10;
-const EPOCH_US: u64 = 60_000_000;
+/// How far a stamp can be ahead of its clock: another thread's tick, or a count of up to 2^32.
+const MAX_AHEAD: u32 = 32 * HALF_LIFE;
+/// In steps of the eviction clock.
+const HALF_LIFE: u32 = 1024;
+/// What `OBJECT FREQ` gives for a new key. From there, Redis's scale takes `5k² - 4k` uses to rise by `k`.
+const NEW_FREQUENCY: f32 = 5.0;
 
 impl Local {
     #[inline(always)]
-    fn tick(&self) -> u32 {
-        (self.now.monotonic_us / TICK_US) as u32 & USAGE_MASK
+    fn usage_clock(&self) -> u32 {
+        let clock = if self.config.eviction.is_lfu() {
+            self.eviction_clock
+        } else {
+            (self.now.monotonic_us / TICK_US) as u32
+        };
+        clock & USAGE_MASK
     }
 
-    #[inline(always)]
-    fn epoch(&self) -> u16 {
-        (self.now.monotonic_us / EPOCH_US) as u16
-    }
-
+    /// How far the clock is past a stamp; negative if the stamp is ahead.
     #[inline]
-    pub fn idle_ticks(&self, usage: u32) -> u32 {
-        let ticks = self.tick().wrapping_sub(usage) & USAGE_MASK;
-        if ticks > USAGE_MASK - CLOCK_SKEW_TICKS { 0 } else { ticks }
+    pub fn idleness(&self, usage: u32) -> i32 {
+        ((self.usage_clock() + MAX_AHEAD).wrapping_sub(usage) & USAGE_MASK) as i32 - MAX_AHEAD as i32
     }
 
-    /// The count, less one for each epoch since the last use.
-    #[inline]
-    pub fn frequency(&self, usage: u32) -> u32 {
-        let epochs = self.epoch().wrapping_sub((usage >> 8) as u16);
-        (usage & 0xff).saturating_sub(if epochs == u16::MAX { 0 } else { u32::from(epochs) })
-    }
-
-    #[inline(always)]
-    fn usage_after_use(&mut self, usage: u32) -> u32 {
-        if !self.config.eviction.is_lfu() {
-            return self.tick();
+    /// Moves the eviction clock on.
+    pub fn note_evicted(&mut self, bytes: usize) {
+        let capacity = self.config.max_memory.max(1);
+        self.eviction_remainder += (bytes as u64).min(capacity) * u64::from(HALF_LIFE);
+        let steps = (self.eviction_remainder / capacity) as u32;
+        if steps > 0 {
+            self.eviction_remainder %= capacity;
+            self.eviction_clock = self.store.eviction_clock.fetch_add(steps, Relaxed).wrapping_add(steps);
         }
-        let count = self.frequency(usage);
-        let odds = count.saturating_sub(FIRST_COUNT) * LOG_FACTOR + 1;
-        let rises = count < 0xff && self.rng.random::<u32>() <= u32::MAX / odds;
-        u32::from(self.epoch()) << 8 | (count + u32::from(rises))
     }
 
-    /// The usage of a new value, given that of the one it replaces.
+    fn use_count(&self, usage: u32) -> f32 {
+        (-self.idleness(usage) as f32 / HALF_LIFE as f32).exp2()
+    }
+
+    fn stamp_for_count(&mut self, count: f32) -> u32 {
+        // Rounding at random lets a large count go on rising by less than a step.
+        let steps = count.log2() * HALF_LIFE as f32 + self.rng.random::<f32>();
+        self.usage_clock().wrapping_add_signed(steps.floor() as i32) & USAGE_MASK
+    }
+
+    /// The usage after one more use. `None` stands for a new key.
     #[inline(always)]
-    pub fn usage_after_write(&mut self, old: Option<u32>) -> u32 {
-        match old {
-            None if self.config.eviction.is_lfu() => u32::from(self.epoch()) << 8 | FIRST_COUNT,
-            _ => self.usage_after_use(old.unwrap_or(0)),
+    pub fn usage_after_use(&mut self, usage: Option<u32>) -> u32 {
+        match usage {
+            Some(usage) if self.config.eviction.is_lfu() => self.stamp_for_count(self.use_count(usage) + 1.0),
+            _ => self.usage_clock(),
         }
     }
 }
@@ -70,7 +76,7 @@ impl Slot<'_> {
     pub fn touch(&mut self) {
         let Some(place) = self.place.filter(|_| self.local.touches) else { return };
         let entry = self.shard.table.get_mut(place);
-        let usage = self.local.usage_after_use(entry.usage());
+        let usage = self.local.usage_after_use(Some(entry.usage()));
         // A hot key's cache line stays shared between cores as long as nobody writes to it.
         if usage != entry.usage() {
             entry.set_usage(usage);
@@ -79,11 +85,37 @@ impl Slot<'_> {
 
     /// Seconds since the last use, under a policy that is not `lfu`. It wraps after 19 days.
     pub fn idle_seconds(&self) -> Option<u64> {
-        Some(u64::from(self.local.idle_ticks(self.get()?.usage())) * TICK_US / 1_000_000)
+        Some(self.local.idleness(self.get()?.usage()).max(0) as u64 * TICK_US / 1_000_000)
     }
 
-    /// The logarithmic count of uses, under an `lfu` policy.
+    /// The count of uses on Redis's scale of 0 to 255, under an `lfu` policy.
     pub fn frequency(&self) -> Option<u32> {
-        Some(self.local.frequency(self.get()?.usage()))
+        let count = self.local.use_count(self.get()?.usage());
+        let above_new = || (4.0 + (20.0 * count - 4.0).sqrt()) / 10.0;
+        let frequency = if count < 1.0 { count * NEW_FREQUENCY } else { NEW_FREQUENCY + above_new() };
+        // The margin covers the rounding of the stamp.
+        Some(((frequency + 0.1) as u32).min(255))
+    }
+
+    /// Sets what [`Slot::idle_seconds`] or [`Slot::frequency`] gives, whichever the policy uses.
+    pub fn set_use(&mut self, idle_seconds: Option<u64>, frequency: Option<u8>) {
+        let Some(place) = self.place else { return };
+        let usage = if self.local.config.eviction.is_lfu() {
+            frequency.map(f32::from).map(|frequency| {
+                let above = frequency - NEW_FREQUENCY;
+                let count = if above < 0.0 {
+                    (frequency + 0.5) / NEW_FREQUENCY
+                } else {
+                    1.0 + above * (5.0 * above - 4.0)
+                };
+                self.local.stamp_for_count(count)
+            })
+        } else {
+            let ticks = |seconds: u64| {
+                seconds.saturating_mul(1_000_000 / TICK_US).min(u64::from(USAGE_MASK - MAX_AHEAD))
+            };
+            idle_seconds.map(|seconds| self.local.usage_clock().wrapping_sub(ticks(seconds) as u32))
+        };
+        usage.into_iter().for_each(|usage| self.shard.table.get_mut(place).set_usage(usage));
     }
 }

@@ -145,3 +145,18 @@ fn stale_values_go_first_and_leases_never() {
     assert_eq!(c.run("LEASE loading").items()[1].text(), "wait");
     c.check(&format!("XSET loading v TOKEN {token}"), "1");
 }
+
+#[test]
+fn lfu_outlasts_a_scan_and_then_follows_a_new_hot_set() {
+    let server = Simulated::start("--maxmemory-policy allkeys-lfu");
+    let mut c = server.connect();
+    for_each(&mut c, 0..2000, &format!("SET old# {}", value()));
+    c.check("OBJECT FREQ old0", "5");
+    fill_up(&mut c);
+    (0..12).for_each(|_| drop(for_each(&mut c, 0..200, "GET old#")));
+    c.check("OBJECT FREQ old0", "7");
+    for_each(&mut c, 0..4000, &format!("SET scanned# {}", value()));
+    assert_eq!(count_existing(&mut c, 0..200, "old"), 200);
+    for_each(&mut c, 0..12_000, &format!("SET new# {}", value()));
+    assert!(count_existing(&mut c, 0..200, "old") < 10);
+}

@@ -132,10 +132,11 @@ impl World {
             takes_stale: stale || verb == "XGET",
             deadline: self.now + wait,
         };
-        let waiters: usize = self.probe.info("waiters").parse().unwrap();
+        let waiters: usize = self.probe.info_in("stampede", "waiters").parse().unwrap();
         self.actors[actor].0.send(&command);
         eventually("the read is answered or waits", || {
-            self.actors[actor].0.has_input() || self.probe.info("waiters") == (waiters + 1).to_string()
+            self.actors[actor].0.has_input()
+                || self.probe.info_in("stampede", "waiters") == (waiters + 1).to_string()
         });
         if self.actors[actor].0.has_input() {
             let reply = self.actors[actor].0.read();
@@ -219,7 +220,7 @@ impl World {
         self.actors[actor] = (self.server.connect(), None);
         self.actors[actor].0.check("PING", "+PONG");
         eventually("the old connection is gone", || {
-            self.probe.info("connected_clients") == (ACTORS + 1).to_string()
+            self.probe.info_in("clients", "connected_clients") == (ACTORS + 1).to_string()
         });
         for lease in self.leases.iter_mut().filter(|lease| lease.bound_to == Some(actor)) {
             lease.deadline = lease.deadline.map(|deadline| deadline.min(self.now));
@@ -258,7 +259,7 @@ impl World {
     fn check(&mut self) {
         let mut inspections = Vec::new();
         eventually("promise 3: waits end in time", || {
-            inspections = KEYS.map(|key| self.probe.run(&format!("XINSPECT {key}"))).to_vec();
+            inspections = self.ask_each_key("XINSPECT");
             let mut settled = true;
             for actor in 0..ACTORS {
                 if let Some(read) = self.actors[actor].1
@@ -271,34 +272,39 @@ impl World {
             }
             let waiting: Vec<Read> = self.actors.iter().filter_map(|(_, read)| *read).collect();
             let queued: i64 = inspections.iter().map(|key| key.field("waiters").int()).sum();
-            let all_known = self.probe.info("open_leases") == self.open_leases().count().to_string();
+            let all_known =
+                self.probe.info_in("stampede", "open_leases") == self.open_leases().count().to_string();
             settled
                 && all_known
                 && queued == waiting.len() as i64
                 && waiting.iter().all(|read| read.deadline > self.now)
         });
+        let [values, ttls, inspections] =
+            ["GET", "PTTL", "XINSPECT"].map(|command| self.ask_each_key(command));
         for (key, name) in KEYS.iter().enumerate() {
-            let fresh = self.keys[key].fresh.as_ref();
-            self.probe.check(
-                &format!("GET {name}"),
-                &fresh.map_or("nil".into(), |(value, _)| format!("'{value}'")),
-            );
-            self.probe
-                .check(&format!("PTTL {name}"), &fresh.map_or(-2, |(_, last)| last - self.wall).to_string());
+            let expected = self.keys[key]
+                .fresh
+                .as_ref()
+                .map_or(("nil".into(), -2), |(value, last)| (format!("'{value}'"), last - self.wall));
+            assert_eq!((values[key].to_string(), ttls[key].int()), expected, "promise 5: {name}");
             let left = self
                 .open_leases()
                 .find(|lease| lease.key == key)
                 .map_or(0, |lease| lease.deadline.unwrap() - self.now);
-            let inspection = self.probe.run(&format!("XINSPECT {name}"));
             assert_eq!(
-                inspection.field("lease-ms").int(),
+                inspections[key].field("lease-ms").int(),
                 left as i64,
                 "promises 3 and 5: the lease of {name}"
             );
-            if inspection.field("waiters").int() > 0 {
+            if inspections[key].field("waiters").int() > 0 {
                 self.assert_not_stuck(key);
             }
         }
+    }
+
+    fn ask_each_key(&mut self, command: &str) -> Vec<Reply> {
+        self.probe.send_bytes(&KEYS.map(|key| herdless_testkit::encode(&[command, key])).concat());
+        KEYS.iter().map(|_| self.probe.read()).collect()
     }
 }
 

@@ -84,6 +84,7 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
     report
         .field("redis_version", crate::REDIS_VERSION)
         .field("herdless_version", crate::VERSION)
+        .field("redis_git_sha1", "00000000")
         .field("redis_mode", cx.server.mode())
         .field("os", os)
         .field("arch_bits", usize::BITS)
@@ -126,7 +127,9 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         .bytes("maxmemory", config.max_memory)
         .field("maxmemory_policy", config.eviction.name())
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
-        .field("mem_allocator", "jemalloc");
+        .field("mem_allocator", "jemalloc")
+        .field("lazyfree_pending_objects", cx.server.pending_garbage());
+    crate::scripting::memory_info(cx, report);
 }
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {
@@ -156,6 +159,7 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
         .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
         .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
+    crate::scripting::stats_info(cx, report);
 }
 
 fn stampede(cx: &mut Context<'_>, report: &mut Report) {

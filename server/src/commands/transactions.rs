@@ -6,8 +6,8 @@ use std::collections::btree_map::Entry;
 
 use crate::context::{Context, Origin};
 use crate::error::{Error, Outcome};
-use crate::session::{OwnedRequest, Transaction};
-use crate::table::{Args, Category, Command, Family, Flags};
+use crate::session::Transaction;
+use crate::table::{Args, Category, Command, Family, Flags, Spec};
 
 const CONTROL: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY | UNQUEUED | OWN_LOCKS);
 
@@ -63,7 +63,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
     let requests: Vec<_> = transaction.queued.iter().map(|request| (request.spec, request.args())).collect();
-    isolate(cx, &transaction.queued).map_err(|cause| cx.abort_transaction(&cause))?;
+    isolate(cx, &requests)?;
     let mut unchanged = true;
     for ((db, key), watch) in std::mem::take(&mut cx.session.watches) {
         unchanged &= cx.keyspace.unwatch(db, &key, watch);
@@ -83,21 +83,24 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 /// Makes room for the queued commands, and keeps other threads from all that they and the watches touch.
-fn isolate(cx: &mut Context<'_>, queued: &[OwnedRequest]) -> Outcome {
-    let flags: Flags = queued.iter().map(|request| request.spec.flags).collect();
+fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Outcome {
+    let flags: Flags = requests.iter().map(|(spec, _)| spec.flags).collect();
     let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
     let alone = flags.intersects(Flags::WHOLE_KEYSPACE | Flags::OWN_LOCKS) || watches_elsewhere;
     if alone && !cx.thread.enter_alone(cx.keyspace) {
-        return Err(Error::BUSY);
+        return Err(cx.abort_transaction(&Error::BUSY));
     }
-    let args: Vec<_> = queued.iter().map(OwnedRequest::args).collect();
-    let keys = || queued.iter().zip(&args).flat_map(|(request, args)| request.spec.keys_of(args));
-    cx.route_together(keys())?;
+    // Shard channels are routed too. A redirection goes back as it is, for the client to follow.
+    let routed = requests.iter().flat_map(|(spec, args)| {
+        spec.keys.iter().flat_map(|key| key.positions(args)).map(|position| args[position])
+    });
+    cx.route_together(routed).inspect_err(|_| cx.unwatch_all())?;
     if flags.contains(Flags::DENY_OOM) {
-        cx.make_room()?;
+        cx.make_room().map_err(|cause| cx.abort_transaction(&cause))?;
     }
     if !alone {
-        cx.keyspace.lock(keys().chain(cx.session.watches.keys().map(|(_, key)| &**key)));
+        let keys = requests.iter().flat_map(|(spec, args)| spec.keys_of(args));
+        cx.keyspace.lock(keys.chain(cx.session.watches.keys().map(|(_, key)| &**key)));
     }
     Ok(())
 }

@@ -108,7 +108,8 @@ impl Connection {
             cx.deliver_mail();
             cx.thread.leave(cx.keyspace);
         }
-        if timed_out {
+        // Mail may have ended the pause that the deadline was for.
+        if timed_out && cx.session.deadline_us.is_some() {
             cx.end_pause();
         }
         if self.input.is_empty() {

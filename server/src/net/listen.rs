@@ -20,7 +20,7 @@ pub struct Listener {
 }
 
 /// `prepare` runs before anyone can connect.
-fn listen(
+pub fn listen(
     address: &SockAddr,
     settings: &Settings,
     prepare: impl FnOnce() -> io::Result<()>,

@@ -3,7 +3,7 @@
 mod accept;
 mod connection;
 mod inbox;
-mod listen;
+pub mod listen;
 mod stream;
 mod tls;
 mod worker;

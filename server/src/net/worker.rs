@@ -1,6 +1,6 @@
 //! A worker thread's event loop: its connections, their deadlines, and its share of the upkeep.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -35,7 +35,9 @@ struct Worker {
     /// `None` while the connection has its turn.
     connections: HashMap<ClientId, Option<Box<Connection>>, foldhash::fast::FixedState>,
     deadlines: BTreeSet<(u64, ClientId)>,
-    /// Connections that get a turn without a new event.
+    /// The turns of this round. A busy script goes on with them from inside its own turn.
+    ready: VecDeque<(ClientId, Cause)>,
+    /// Connections that get a turn in the next round without a new event.
     due: Vec<(ClientId, Cause)>,
     /// Sessions that closed while a script was busy.
     closed: Vec<Session>,
@@ -52,6 +54,7 @@ pub fn run(server: &'static Server, index: usize, poll: Poll) {
         poll,
         connections: HashMap::default(),
         deadlines: BTreeSet::new(),
+        ready: VecDeque::new(),
         due: Vec::new(),
         closed: Vec::new(),
         next_tick_us: 0,
@@ -92,22 +95,29 @@ impl Worker {
     }
 
     fn serve_events(&mut self, tools: &mut Tools, events: &Events) {
-        let due = std::mem::take(&mut self.due);
-        for event in events {
+        self.ready.extend(events.iter().map(|event| {
             let hung_up = event.is_read_closed() || event.is_error();
             let cause = Cause { readable: event.is_readable() || hung_up, hung_up, ..Cause::default() };
-            self.serve(tools, event.token().0 as ClientId, cause);
-        }
-        due.into_iter().for_each(|(id, cause)| self.serve(tools, id, cause));
+            (event.token().0 as ClientId, cause)
+        }));
+        self.ready.extend(self.due.drain(..));
+        self.serve_ready(tools);
         if self.server.inboxes[self.index].is_filled() {
             self.read_inbox(tools);
+            self.serve_ready(tools);
+        }
+    }
+
+    fn serve_ready(&mut self, tools: &mut Tools) {
+        while let Some((id, cause)) = self.ready.pop_front() {
+            self.serve(tools, id, cause);
         }
     }
 
     fn read_inbox(&mut self, tools: &mut Tools) {
         for notice in self.server.inboxes[self.index].take() {
             match notice {
-                Notice::Mail(id) => self.serve(tools, id, Cause::default()),
+                Notice::Mail(id) => self.ready.push_back((id, Cause::default())),
                 Notice::Accepted(stream, client) => {
                     // Registering raises an event, whose turn also delivers any early mail.
                     let (id, registered) =
@@ -201,11 +211,9 @@ impl Worker {
             );
         }
         // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
-        let passed: Vec<ClientId> =
-            self.deadlines.range(..=(now_us, ClientId::MAX)).map(|(_, id)| *id).collect();
-        passed
-            .into_iter()
-            .for_each(|id| self.serve(tools, id, Cause { timed_out: true, ..Cause::default() }));
+        let passed = self.deadlines.range(..=(now_us, ClientId::MAX));
+        self.ready.extend(passed.map(|(_, id)| (*id, Cause { timed_out: true, ..Cause::default() })));
+        self.serve_ready(tools);
     }
 
     fn tick(&mut self, tools: &mut Tools, now_us: u64) {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -72,6 +73,11 @@ pub fn show_versions(settings: &Settings) -> String {
         .join(" ")
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no more than a C compiler")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 /// Reads the file of a setting, which the error names.
 fn load<T, E: Display>(
     setting: &str,
@@ -90,7 +96,9 @@ impl Options {
     pub fn server_config(&self) -> Result<Arc<ServerConfig>, String> {
         let chain = load("tls-cert-file", &self.certificate, certificates)?;
         let key = load("tls-key-file", &self.key, |path| PrivateKeyDer::from_pem_file(path))?;
-        let builder = ServerConfig::builder_with_protocol_versions(&self.versions)
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_protocol_versions(&self.versions)
+            .map_err(|error| error.to_string())?
             .with_client_cert_verifier(self.verifier()?);
         let config = builder
             .with_single_cert(chain, key)
@@ -108,7 +116,7 @@ impl Options {
         load("tls-ca-cert-file", &self.authorities, |path| -> Result<_, Box<dyn std::error::Error>> {
             let mut roots = RootCertStore::empty();
             certificates(path)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
-            let verifier = WebPkiClientVerifier::builder(roots.into());
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
             let optional = self.client_certificates == ClientCertificates::Optional;
             Ok(if optional { verifier.allow_unauthenticated() } else { verifier }.build()?)
         })

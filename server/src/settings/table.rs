@@ -65,6 +65,9 @@ const MEMORY: &[Setting] = &[
     )
     .live(),
     setting!("maxmemory-samples", "count", store.eviction_samples, integer(1..=64), "How many keys are compared for each eviction.").live(),
+    Setting::new("appendonly", "no", "There is no append-only file, so `yes` is refused.", |_| "no".into(), |_, words| {
+        if yes_no(&words[0])? { Err("there is no append-only file; use save for snapshots".into()) } else { Ok(()) }
+    }).live(),
     Setting::new("databases", "16", "The number of databases, which is fixed.", |_| DATABASES.to_string(), |_, words| {
         integer(DATABASES..=DATABASES)(&words[0]).map(drop).map_err(|_| format!("there are always {DATABASES}"))
     }),
@@ -135,7 +138,7 @@ const LIMITS: &[Setting] = &[
     )
     .words()
     .live(),
-    setting!("tracking-table-max-keys", "count", store.max_tracked_keys, integer(0..=MAX), "About the most keys per database that are tracked for client-side caches; 0 for no limit.").live(),
+    setting!("tracking-table-max-keys", "count", store.max_tracked_keys, integer(0..=MAX), "The most keys that are tracked for client-side caches; 0 for no limit.").live(),
 ];
 
 const MONITORING: &[Setting] = &[

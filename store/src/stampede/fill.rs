@@ -183,7 +183,7 @@ impl Slot<'_> {
             };
             self.rebuild(|entry| entry.with_lifetime(stale_since.or(Some(now)), Some(refresh)));
             if self.windows_left() == [0; 2] {
-                self.unlink().into_iter().for_each(|entry| self.local.dispose(entry));
+                self.erase();
             } else {
                 self.mark_stale();
             }

@@ -108,7 +108,13 @@ impl Client {
     /// One field of `INFO everything`.
     #[track_caller]
     pub fn info(&mut self, field: &str) -> String {
-        let info = self.run("INFO everything").text();
+        self.info_in("everything", field)
+    }
+
+    /// One field of one section, which is quicker.
+    #[track_caller]
+    pub fn info_in(&mut self, section: &str, field: &str) -> String {
+        let info = self.call(&["INFO", section]).text();
         let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         value.unwrap_or_else(|| panic!("no {field} in INFO")).to_owned()
     }
