@@ -50,6 +50,14 @@ fn every_kind_of_runaway_can_be_killed() {
 }
 
 #[test]
+fn a_single_worker_answers_others_from_inside_the_script() {
+    let server = Simulated::start("--threads 1");
+    let mut runaway = start_runaway(&server, "while true do end");
+    server.connect().check("SCRIPT KILL", "+OK");
+    assert!(runaway.read().to_string().contains("Script killed"));
+}
+
+#[test]
 fn a_script_that_has_written_runs_to_its_end_with_time_frozen() {
     let server = Simulated::start("");
     let mut killer = server.connect();

@@ -174,3 +174,18 @@ fn nothing_lasts_from_one_script_to_the_next() {
         EVAL 'return {KEYS, ARGV}' 1 c d => [['c'] ['d']]",
     );
 }
+
+#[test]
+fn a_script_has_only_its_users_rights() {
+    on_both(|client| {
+        client.check("ACL SETUSER bob on >secret +@scripting +set ~x*", "+OK");
+        client.check("AUTH bob secret", "+OK");
+        let checks = "local may = redis.acl_check_cmd return {may('set', 'x', 1), may('set', 'y', 1), may('get', 'x')}";
+        assert_eq!(eval(client, checks), "[1 nil nil]");
+        assert_fails(
+            client,
+            "redis.call('set', 'y', 1)",
+            "ERR ACL failure in script: No permissions to access a key",
+        );
+    });
+}

@@ -1,6 +1,6 @@
 //! One run of a script: what it may do, and its commands.
 
-use std::mem::{replace, swap};
+use std::mem::swap;
 
 use herdless_lua::{Call, Failure, Host, LogLevel, Sandbox, Script};
 use herdless_protocol::Output;
@@ -161,8 +161,6 @@ fn find(args: Args<'_>) -> Option<&'static Spec> {
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
-        // A refusal is the script's too, in the log of access control.
-        let outer = replace(&mut self.cx.origin, Origin::Script);
         match find(args).map(|spec| (spec, self.admit(spec, args))) {
             Some((spec, Ok(()))) => self.cx.call_nested(Origin::Script, spec, args),
             Some((spec, Err(error))) => {
@@ -171,7 +169,6 @@ impl Host for Running<'_, '_> {
             }
             None => self.cx.reply_error(&Error::new("ERR Unknown Redis command called from script")),
         }
-        self.cx.origin = outer;
         self.cx.keyspace.unlock();
         swap(self.cx.out, reply);
     }
