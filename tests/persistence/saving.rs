@@ -48,6 +48,26 @@ fn a_shutdown_saves_what_came_after_a_running_save() {
 }
 
 #[test]
+fn only_nosave_stops_a_server_with_a_busy_script() {
+    for threads in ["1", "2"] {
+        let dir = Dir::new();
+        let (mut server, mut client) =
+            dir.herdless(&["--save", "3600 1", "--busy-reply-threshold", "10", "--threads", threads]);
+        set_many(&mut client, 20_000, "v", &[]);
+        let mut scripted = server.connect();
+        scripted.check("BGSAVE", "+Background saving started");
+        scripted.send(r#"EVAL "redis.call('set', 'half', 1) while true do end" 0"#);
+        eventually("the script is busy", || client.run("GET half").to_string().starts_with("-BUSY"));
+        for command in ["SHUTDOWN", "SHUTDOWN SAVE", "BGSAVE"] {
+            assert!(client.run(command).to_string().starts_with("-BUSY"), "{command}");
+        }
+        client.send("SHUTDOWN NOSAVE");
+        assert!(server.wait().success());
+        dir.herdless(&[]).1.check("EXISTS half", "0");
+    }
+}
+
+#[test]
 fn a_save_point_needs_both_its_time_and_its_changes() {
     let dir = Dir::new();
     let server = dir.simulated("--save 60 3");
