@@ -105,8 +105,8 @@ fn commands_and_settings_answer_as_in_redis() {
          SHUTDOWN LATER => -ERR syntax error
          SHUTDOWN ABORT => -ERR No shutdown in progress.
          CONFIG GET save => ['save' '']
-         CONFIG SET save '900 1 \"\" 60 5' => +OK
-         CONFIG GET save => ['save' '60 5']
+         CONFIG SET save '900 1 60 5' => +OK
+         CONFIG GET save => ['save' '900 1 60 5']
          CONFIG SET save 60 => -ERR CONFIG SET failed (possibly related to argument 'save') - Invalid save parameters
          CONFIG SET save '' => +OK
          CONFIG GET save => ['save' '']",

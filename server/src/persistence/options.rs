@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::settings::value::{name_in, one_of};
+use crate::settings::value::{YES_NO, name_in, yes_no};
 use crate::settings::{Setting, Settings};
-
-const YES_NO: &[(&str, bool)] = &[("yes", true), ("no", false)];
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[
@@ -15,9 +13,9 @@ pub const SETTINGS: &[Setting] = &[
         "The name of the dump, which is loaded at the start if it exists."),
     Setting::new("save", "seconds changes",
         "Saves after so many seconds if there were so many changes, and when shutting down.", get_save, set_save).words().live(),
-    setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, one_of(YES_NO), name_in(YES_NO),
+    setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, yes_no, name_in(&YES_NO),
         "Starts without the parts of a dump that herdless cannot hold, such as streams."),
-    setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, one_of(YES_NO), name_in(YES_NO),
+    setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, yes_no, name_in(&YES_NO),
         "Starts empty if the dump is truncated, corrupt or unreadable."),
 ];
 
@@ -74,15 +72,12 @@ fn get_save(settings: &Settings) -> String {
     points.map(|point| format!("{} {}", point.seconds, point.changes)).collect::<Vec<_>>().join(" ")
 }
 
-/// An empty word clears the points before it, as `save ""` does among a file's lines.
 fn set_save(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     let point = |pair: &[String]| {
         let seconds = pair[0].parse().ok().filter(|seconds| *seconds > 0)?;
         Some(SavePoint { seconds, changes: pair.get(1)?.parse().ok()? })
     };
-    for run in words.split(String::is_empty) {
-        let points = run.chunks(2).map(point).collect::<Option<_>>();
-        settings.persistence.save_points = points.ok_or("Invalid save parameters")?;
-    }
+    let points = words.chunks(2).map(point).collect::<Option<_>>();
+    settings.persistence.save_points = points.ok_or("Invalid save parameters")?;
     Ok(())
 }
