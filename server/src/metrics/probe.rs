@@ -1,0 +1,57 @@
+//! A thread that does the waiting for the metrics port: it tries each worker's seat, and counts the keys.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use herdless_store::DatabaseSize;
+use parking_lot::Mutex;
+
+use crate::Server;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+/// A round that takes this long means that clients are waiting too.
+const STALL: Duration = Duration::from_secs(2);
+
+pub struct Probe {
+    server: &'static Server,
+    /// When the round that is under way began.
+    round_started: Mutex<Option<Instant>>,
+    sizes: Mutex<Vec<(usize, DatabaseSize)>>,
+}
+
+impl Probe {
+    pub fn start(server: &'static Server) -> io::Result<Arc<Probe>> {
+        let probe = Arc::new(Probe { server, round_started: Mutex::default(), sizes: Mutex::default() });
+        let shared = Arc::clone(&probe);
+        crate::spawn("probe", move || shared.run())?;
+        Ok(probe)
+    }
+
+    fn run(&self) {
+        let (server, (mut keyspace, _)) = (self.server, self.server.keyspace(None));
+        loop {
+            *self.round_started.lock() = Some(Instant::now());
+            if (0..server.inboxes.len()).all(|worker| server.gate.enter(worker).is_some()) {
+                let sizes = server.store.databases().map(|db| (db, keyspace.size(db))).collect();
+                *self.sizes.lock() = sizes;
+            }
+            *self.round_started.lock() = None;
+            std::thread::sleep(INTERVAL);
+        }
+    }
+
+    /// Why the workers cannot serve, if they cannot.
+    pub fn trouble(&self) -> Option<&'static str> {
+        if self.server.gate.is_busy() {
+            return Some("a script is busy");
+        }
+        let stalled = self.round_started.lock().is_some_and(|started| started.elapsed() > STALL);
+        stalled.then_some("a command is holding up a worker")
+    }
+
+    /// Each database that has been used, with its size as of the last round.
+    pub fn sizes(&self) -> Vec<(usize, DatabaseSize)> {
+        self.sizes.lock().clone()
+    }
+}

@@ -1,0 +1,10 @@
+//! Running herdless in production: metrics, alerts, the health check, the exporter and a soak.
+
+mod alerts;
+mod exporter;
+#[path = "../server/harness.rs"]
+mod harness;
+mod http;
+mod metrics;
+mod scrape;
+mod soak;
