@@ -1,11 +1,15 @@
 //! Which node serves which key: hash slots, the slot map, and membership in etcd.
 //!
-//! This crate knows no command and no key's value.
+//! This crate knows no command and no key's value. It reaches its server through a [`Host`].
 
 mod address;
+pub mod etcd;
 mod map;
+mod membership;
+mod registry;
 mod slots;
 
 pub use address::Address;
 pub use map::{Member, Node, SlotMap};
+pub use membership::{Host, Membership, Terms};
 pub use slots::{SLOTS, Slot, SlotSet, key_slot};

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_protocol::{Output, Protocol};
 use herdless_store::Entry;
+use parking_lot::Mutex;
 
 use crate::client::{Client, Mail};
 use crate::context::{Context, Origin};
@@ -23,6 +24,12 @@ pub struct Blocked {
     db: usize,
     protocol: Protocol,
     turn: u64,
+}
+
+impl Blocked {
+    pub fn first_key(&self) -> &[u8] {
+        self.request.args()[self.keys.start]
+    }
 }
 
 impl Context<'_> {
@@ -91,7 +98,7 @@ impl Context<'_> {
                 Some(error) => out.error(error.text()),
                 None => out.nil_array(),
             }
-            cx.thread.outbox.post(client, Mail::Unblocked(out.to_vec()));
+            cx.thread.outbox.post(client, Mail::Unblocked(Arc::new(out.to_vec().into())));
             true
         })
     }
@@ -121,7 +128,11 @@ impl Context<'_> {
     /// Runs another client's blocked command, and mails the reply if there is one.
     fn run_again(&mut self, client: &Arc<Client>, blocked: &Blocked, args: Args<'_>) -> bool {
         let (mut session, mut out) = (Session::new(client.clone()), Output::new(blocked.protocol));
-        session.db = blocked.db;
+        (session.db, session.login.authenticated) = (blocked.db, true);
+        // The reply takes its place in the mail ahead of the invalidations that the command causes.
+        let mail = Arc::new(Mutex::default());
+        let mut reply = mail.lock();
+        self.thread.outbox.post(client, Mail::Unblocked(mail.clone()));
         let author = self.thread.outbox.author.replace(client.id);
         let mut cx = Context {
             server: self.server,
@@ -133,14 +144,17 @@ impl Context<'_> {
             more_input: false,
             serve_others: self.serve_others,
         };
-        if let Err(error) = (blocked.request.spec.handler)(&mut cx, args) {
+        let (spec, started_us) = (blocked.request.spec, cx.server.clock.monotonic_us());
+        // The user may have lost a permission while it waited.
+        if let Err(error) = cx.authorize(spec, args).and_then(|()| (spec.handler)(&mut cx, args)) {
             *cx.out = Output::default();
             cx.reply_error(&error);
         }
-        self.thread.outbox.author.set(author);
-        if !out.is_empty() {
-            self.thread.outbox.post(client, Mail::Unblocked(out.to_vec()));
+        if !cx.out.is_empty() {
+            cx.note_duration(spec, args, cx.server.clock.monotonic_us() - started_us);
         }
+        self.thread.outbox.author.set(author);
+        *reply = out.to_vec();
         !out.is_empty()
     }
 }

@@ -24,8 +24,10 @@ pub enum Mail {
     Monitor(Arc<str>),
     /// The end of a wait for a lease.
     Answer(Answer),
-    /// The encoded reply to a blocking command.
-    Unblocked(Vec<u8>),
+    /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
+    Unblocked(Arc<Mutex<Vec<u8>>>),
+    /// This node has stopped serving slots, perhaps one that the connection waits for or listens to.
+    Reroute,
     Kill,
 }
 

@@ -2,6 +2,8 @@
 
 use crate::client::Mail;
 use crate::context::Context;
+use crate::error::Outcome;
+use crate::pubsub::Topic;
 use crate::session::Pause;
 
 impl Context<'_> {
@@ -28,9 +30,13 @@ impl Context<'_> {
                     }
                 }
                 Mail::Unblocked(reply) => {
-                    self.session.resume();
-                    self.out.raw(&reply);
+                    let reply = reply.lock();
+                    if !reply.is_empty() {
+                        self.session.resume();
+                        self.out.raw(&reply);
+                    }
                 }
+                Mail::Reroute => self.reroute(),
                 Mail::Kill => (self.session.closing, self.session.killed) = (true, true),
                 Mail::Message(..) | Mail::Invalidate(_) | Mail::RedirectBroken(_) | Mail::Monitor(_) => {}
             }
@@ -48,18 +54,51 @@ impl Context<'_> {
         }
     }
 
+    /// Gives up what this node no longer serves: shard channels, and the key of a pause.
+    #[cold]
+    fn reroute(&mut self) {
+        let channels = self.session.subscriptions[Topic::ShardChannel as usize].iter();
+        let lost: Vec<_> = channels.filter(|name| self.route_again(name).is_err()).cloned().collect();
+        for name in lost {
+            self.server.subscribers.remove(self.session.client.id, Topic::ShardChannel, &name);
+            self.session.subscriptions[Topic::ShardChannel as usize].remove(&name);
+            self.confirm_subscription(Topic::ShardChannel, "unsubscribe", Some(&name));
+        }
+        if self.route_pause().is_err() {
+            self.interrupt_pause();
+        }
+    }
+
+    fn route_pause(&self) -> Outcome {
+        match &self.session.pause {
+            Some(Pause::Wait(wait)) => self.route_again(&wait.key),
+            Some(Pause::Blocked) => {
+                let blocked = self.session.client.blocked.lock().clone();
+                blocked.map_or(Ok(()), |blocked| self.route_again(blocked.first_key()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Answers the paused command, or has the answer mailed. False while a script is busy.
+    fn interrupt_pause(&mut self) -> bool {
+        let entered = self.thread.enter(self.keyspace);
+        match &self.session.pause {
+            _ if !entered => self.session.deadline_us = Some(0),
+            Some(Pause::Wait(_)) => self.stop_waiting(),
+            Some(Pause::Blocked) => {
+                self.interrupt_blocked(&self.session.client.clone(), self.route_pause().err().as_ref());
+            }
+            None => {}
+        }
+        entered
+    }
+
     /// Ends a pause whose time is up or that another command has overtaken.
     /// While a script is busy, the pause stays, and is to be ended again later.
     pub fn end_pause(&mut self) {
-        if self.thread.enter(self.keyspace) {
-            match &self.session.pause {
-                Some(Pause::Wait(_)) => self.stop_waiting(),
-                Some(Pause::Blocked) => drop(self.interrupt_blocked(&self.session.client.clone(), None)),
-                None => {}
-            }
+        if self.interrupt_pause() {
             self.deliver_mail();
-        } else {
-            self.session.deadline_us = Some(0);
         }
         self.thread.leave(self.keyspace);
     }

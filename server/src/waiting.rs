@@ -10,7 +10,7 @@ use crate::error::Outcome;
 use crate::session::Pause;
 
 pub struct Wait {
-    key: Box<[u8]>,
+    pub key: Box<[u8]>,
     ticket: WaitTicket,
     /// The reply is `GET`'s.
     plain: bool,
@@ -80,6 +80,13 @@ impl Context<'_> {
     }
 
     pub fn write_answer(&mut self, wait: Wait, answer: Answer) {
+        if let Err(refusal) = self.route_again(&wait.key) {
+            // While a script is busy the lease cannot be given back, and lapses.
+            if self.thread.enter(self.keyspace) {
+                self.decline(&wait, &answer);
+            }
+            return self.reply_error(&refusal);
+        }
         match answer {
             Ok((verdict, value)) => write_verdict(self.out, wait.plain, verdict, |out| match &value {
                 Some(value) => out.bulk_shared(value),
@@ -114,10 +121,17 @@ impl Context<'_> {
         self.leave_queue();
         let Some(Pause::Wait(wait)) = self.session.resume() else { return };
         for mail in self.session.client.take_mail() {
-            if let Mail::Answer(Ok((Verdict { hint: Hint::Refresh(token), .. }, _))) = mail {
-                self.keyspace.slot_in(self.session.db, &wait.key).decline(token);
-                self.keyspace.finish();
+            if let Mail::Answer(answer) = mail {
+                self.decline(&wait, &answer);
             }
+        }
+    }
+
+    /// Gives back the lease in an answer that its waiter will not get.
+    fn decline(&mut self, wait: &Wait, answer: &Answer) {
+        if let Ok((Verdict { hint: Hint::Refresh(token), .. }, _)) = answer {
+            self.keyspace.slot_in(self.session.db, &wait.key).decline(*token);
+            self.keyspace.finish();
         }
     }
 }

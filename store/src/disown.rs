@@ -1,1 +1,55 @@
-//! Giving up keys that another server now owns.
+//! Giving up keys that another server now owns. This concerns database 0, the only one of a cluster.
+
+use crate::counters::Counter;
+use crate::keyspace::Keyspace;
+use crate::store::{SHARDS, ShardId};
+use crate::table::POSITIONS;
+
+/// About how many entries one step looks at.
+const STEP_ENTRIES: usize = 256;
+
+impl Keyspace<'_> {
+    /// Trips the watchers of the keys that are `lost`, present or not, and forgets all trackers.
+    /// The host must keep all other threads out, and tell all trackers.
+    pub fn disown_observers(&mut self, lost: impl Fn(&[u8]) -> bool) {
+        // A shard whose keys are only watched has no mark.
+        for index in 0..SHARDS {
+            let (shard, _) = self.shard(ShardId::new(0, index));
+            shard.side.iter_mut().for_each(|side| side.observers.flush(&lost));
+            shard.tidy_side();
+            self.unlock();
+        }
+    }
+
+    /// One small step of a walk that starts at cursor 0. Returns the next cursor, unless the walk is over.
+    ///
+    /// The walk removes the entries of the keys that are `lost`, stale ones too, ends their leases and voids their
+    /// tokens. It sends no event, since nobody deleted them. The host must have stopped all commands on them.
+    pub fn disown_step(&mut self, cursor: u64, lost: impl Fn(&[u8]) -> bool) -> Option<u64> {
+        let store = self.store;
+        let index = store.database(0).occupied.next((cursor / POSITIONS) as usize)?;
+        let (id, start) = (ShardId::new(0, index), index as u64 * POSITIONS);
+        if cursor <= start {
+            self.for_each_flight(id, |slot, flight| {
+                if lost(slot.key) {
+                    slot.flight_flushed(flight);
+                }
+            });
+        }
+        let mut keys = Vec::new();
+        let range =
+            self.shard(id).0.table.scan(cursor.saturating_sub(start), STEP_ENTRIES, &store.hasher, |entry| {
+                keys.extend(lost(entry.key()).then(|| entry.key().to_vec()));
+            });
+        for key in &keys {
+            let mut slot = self.slot_as_it_lies(0, key);
+            slot.local.count(Counter::Changes);
+            slot.erase();
+        }
+        let (shard, local) = self.shard(id);
+        shard.update_marks(local);
+        self.finish();
+        self.report_memory();
+        Some(start + range.end)
+    }
+}

@@ -1,8 +1,8 @@
 //! The protocol, on nodes with a fixed list. `bar` is on the first of three, `c` on the second, `foo` on the third.
 
-use herdless_testkit::{eventually, free_port};
+use herdless_testkit::{Client, eventually, free_port};
 
-use crate::nodes::{cluster_info, moved, node_on, three_fixed};
+use crate::nodes::{cluster_info, list_of, moved, node_on, three_fixed};
 
 const CROSS_SLOT: &str = "-CROSSSLOT Keys in request don't hash to the same slot";
 
@@ -97,4 +97,82 @@ fn shard_channels_live_with_their_slot() {
     first.connect().check("SPUBLISH bar hello", "1");
     subscriber.expect("['smessage' 'bar' 'hello']");
     subscriber.check("SUNSUBSCRIBE foo", "['sunsubscribe' 'foo' 1]");
+}
+
+#[test]
+fn a_transaction_stays_within_one_slot() {
+    let [first, _second, third] = three_fixed(&[]);
+    let mut client = first.connect();
+    let cases = [
+        ("GET {bar}2", "+QUEUED", "[+OK nil]"),
+        ("GET b", "+QUEUED", CROSS_SLOT),
+        ("SPUBLISH b hello", "+QUEUED", CROSS_SLOT),
+        ("GET foo", &moved("foo", &third), "-EXECABORT Transaction discarded because of previous errors."),
+    ];
+    for (number, (command, queued, outcome)) in cases.into_iter().enumerate() {
+        client.check("MULTI", "+OK");
+        client.check(&format!("SET bar {number}"), "+QUEUED");
+        client.check(command, queued);
+        client.check("EXEC", outcome);
+        client.check("GET bar", "'0'");
+    }
+}
+
+#[test]
+fn a_script_is_redirected_only_before_it_starts() {
+    let [first, _second, third] = three_fixed(&[]);
+    let mut client = first.connect();
+    client.check("EVAL 'return 1' 1 foo", &moved("foo", &third));
+    client.check("EVAL 'return 1' 2 bar b", CROSS_SLOT);
+    client.check("EVAL 'return redis.call(\"incr\", ARGV[1])' 1 bar b", "1");
+    for (keys, refusal) in [("foo", "a non local key"), ("bar b", "don't hash to the same slot")] {
+        let reply =
+            client.run(&format!("EVAL 'return redis.call(\"mget\", unpack(ARGV))' 0 {keys}")).to_string();
+        assert!(reply.starts_with("-ERR") && reply.contains(refusal), "{reply}");
+    }
+}
+
+#[test]
+fn publish_gets_past_passwords_and_not_past_permissions() {
+    let peer = ["--user", "peer on >its-own +publish +cluster|relay &news", "--cluster-peer-user", "peer"];
+    for flags in [vec![], [&peer[..], &["--cluster-peer-password", "its-own"]].concat()] {
+        let nodes = three_fixed(&[&["--requirepass", "shared"], &flags[..]].concat());
+        let [mut publisher, mut subscriber, mut other] = nodes.each_ref().map(|node| node.connect());
+        other.check("CLUSTER RELAY news forged", "-NOAUTH Authentication required.");
+        publisher.check("AUTH shared", "+OK");
+        subscriber.check("AUTH shared", "+OK");
+        subscriber.check("SUBSCRIBE news", "['subscribe' 'news' 1]");
+        publisher.check("PUBLISH news hello", "0");
+        subscriber.expect("['message' 'news' 'hello']");
+        if !flags.is_empty() {
+            publisher.check("CONFIG GET cluster-peer-password", "['cluster-peer-password' '(redacted)']");
+            other.check("AUTH peer its-own", "+OK");
+            other.check("CLUSTER RELAY private forged", "-NOPERM No permissions to access a channel");
+        }
+    }
+}
+
+#[test]
+fn a_peer_that_hangs_costs_a_bounded_queue_and_one_that_restarts_is_reached() {
+    let mut ports = [free_port(), free_port()];
+    ports.sort();
+    let start = |port| node_on(port, &["--cluster-nodes", &list_of(&ports)]);
+    let (first, second) = (start(ports[0]), start(ports[1]));
+    let mut publisher = first.connect();
+    let number = |client: &mut Client, field| cluster_info(client, field).parse::<usize>().unwrap();
+    second.signal("STOP");
+    let large = "x".repeat(1 << 20);
+    (0..48).for_each(|_| assert_eq!(publisher.call(&["PUBLISH", "news", &large]).int(), 0));
+    assert!(number(&mut publisher, "stats_messages_dropped") > 0);
+    second.signal("CONT");
+    eventually("the queue is empty", || {
+        number(&mut publisher, "stats_messages_sent") + number(&mut publisher, "stats_messages_dropped") == 48
+    });
+
+    drop(second);
+    let second = start(ports[1]);
+    let mut subscriber = second.connect();
+    subscriber.check("SUBSCRIBE news", "['subscribe' 'news' 1]");
+    publisher.check("PUBLISH news again", "0");
+    subscriber.expect("['message' 'news' 'again']");
 }

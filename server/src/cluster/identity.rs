@@ -35,3 +35,12 @@ pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
         )),
     }
 }
+
+/// The address to register in etcd.
+pub fn announced(settings: &Settings) -> Result<Address, String> {
+    let bound = settings.bind.first().map(|bind| bind.address).filter(|ip| !ip.is_unspecified());
+    let chosen = Some(settings.cluster.announce_host.clone()).filter(|host| !host.is_empty());
+    let host = chosen.or(bound.map(|ip| ip.to_string()));
+    let host = host.ok_or("a node that listens on all addresses needs cluster-announce-ip")?;
+    Ok(Address { host, port: announced_port(settings) })
+}

@@ -1,23 +1,131 @@
 //! The settings of cluster mode.
 
-use herdless_cluster::{Address, SLOTS};
+use std::path::PathBuf;
+use std::time::Duration;
 
-use crate::settings::Setting;
-use crate::settings::value::integer;
+use herdless_cluster::etcd::{Access, parse_endpoint};
+use herdless_cluster::{Address, SLOTS, Terms};
+
+use crate::settings::value::{integer, name_in, one_of, path, show_path};
+use crate::settings::{self, Setting, Settings};
+
+const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
 
 /// The values of [`SETTINGS`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub(super) nodes: Vec<Address>,
     pub(super) announce_host: String,
     pub(super) announce_port: u16,
-    pub(super) peer_user: String,
-    pub(super) peer_password: Secret,
+    peer_user: String,
+    peer_password: Secret,
+    pub(super) etcd_endpoints: Vec<String>,
+    etcd_prefix: String,
+    etcd_lease_seconds: u64,
+    keep_serving: bool,
+    etcd_user: String,
+    etcd_password: Secret,
+    etcd_ca_file: Option<PathBuf>,
+    etcd_certificate_file: Option<PathBuf>,
+    etcd_key_file: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            nodes: Vec::new(),
+            announce_host: String::new(),
+            announce_port: 0,
+            peer_user: String::new(),
+            peer_password: Secret::default(),
+            etcd_endpoints: Vec::new(),
+            etcd_prefix: "/herdless".into(),
+            etcd_lease_seconds: 5,
+            keep_serving: false,
+            etcd_user: String::new(),
+            etcd_password: Secret::default(),
+            etcd_ca_file: None,
+            etcd_certificate_file: None,
+            etcd_key_file: None,
+        }
+    }
+}
+
+/// Refuses a setting that the chosen mode would ignore, and a cluster that nobody could reach.
+pub(super) fn check(settings: &Settings) -> Result<(), String> {
+    let elastic = !settings.cluster.etcd_endpoints.is_empty();
+    let clustered = elastic || !settings.cluster.nodes.is_empty();
+    let defaults = Settings { cluster: Options::default(), ..settings.clone() };
+    for setting in SETTINGS.iter().filter(|setting| (setting.get)(settings) != (setting.get)(&defaults)) {
+        if setting.name.starts_with("cluster-etcd-") && !elastic {
+            return Err(format!("{} needs cluster-etcd", setting.name));
+        } else if !clustered {
+            return Err(format!("{} needs cluster-nodes or cluster-etcd", setting.name));
+        }
+    }
+    if clustered && settings.port == 0 {
+        return Err(
+            "a cluster needs a port: its nodes announce it, and do not speak TLS to each other".into()
+        );
+    }
+    if clustered && settings.security.tls.port != 0 {
+        tracing::warn!(
+            "a cluster does not use tls-port: redirections and PUBLISH between nodes go to the plain port"
+        );
+    }
+    Ok(())
+}
+
+/// The user and password with which to log in to other nodes, if any.
+pub(super) fn peer_login(settings: &Settings) -> Option<[String; 2]> {
+    let Options { peer_user: user, peer_password: Secret(password), .. } = &settings.cluster;
+    let requirepass = || settings::find("requirepass").map(|setting| (setting.get)(settings));
+    let password = Some(password.clone()).filter(|password| !password.is_empty()).or_else(requirepass)?;
+    let is_needed = !user.is_empty() || !password.is_empty();
+    is_needed.then(|| [if user.is_empty() { "default" } else { user }.into(), password])
+}
+
+impl Options {
+    /// How the node at `address` reaches etcd, and on what terms it joins.
+    pub(super) fn for_etcd(&self, address: Address) -> Result<(Access, Terms), String> {
+        let (ca_file, certificate) = (self.etcd_ca_file.clone(), self.etcd_certificate_file.clone());
+        let is_secure = |url: &String| url.starts_with("https:");
+        let problems = [
+            (
+                self.etcd_user.is_empty() != self.etcd_password.0.is_empty(),
+                "cluster-etcd-user and cluster-etcd-password go together",
+            ),
+            (
+                certificate.is_none() != self.etcd_key_file.is_none(),
+                "cluster-etcd-cert-file and cluster-etcd-key-file go together",
+            ),
+            (
+                ca_file.is_none() && self.etcd_endpoints.iter().any(is_secure),
+                "an https endpoint needs cluster-etcd-ca-cert-file",
+            ),
+            (
+                (ca_file.is_some() || certificate.is_some()) && !self.etcd_endpoints.iter().all(is_secure),
+                "with certificates for etcd, each URL of cluster-etcd must start with https://",
+            ),
+        ];
+        if let Some((_, problem)) = problems.into_iter().find(|(holds, _)| *holds) {
+            return Err(problem.into());
+        }
+        let credentials = (self.etcd_user.clone(), self.etcd_password.0.clone());
+        let access = Access {
+            endpoints: self.etcd_endpoints.clone(),
+            credentials: Some(credentials).filter(|(user, _)| !user.is_empty()),
+            ca_file,
+            identity_files: certificate.zip(self.etcd_key_file.clone()),
+        };
+        let (prefix, lease) = (self.etcd_prefix.clone(), Duration::from_secs(self.etcd_lease_seconds));
+        Ok((access, Terms { address, prefix, lease, keep_serving: self.keep_serving }))
+    }
 }
 
 /// A password, which neither `CONFIG GET` nor a log shows.
 #[derive(Clone, Default)]
-pub(super) struct Secret(pub String);
+struct Secret(String);
 
 impl std::fmt::Debug for Secret {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -33,11 +141,29 @@ pub const SETTINGS: &[Setting] = &[
         |settings, words| nodes(words).map(|nodes| settings.cluster.nodes = nodes),
     )
     .words(),
+    Setting::new(
+        "cluster-etcd", "url,...", "Join the elastic cluster that the etcd at these endpoints keeps.",
+        |settings| joined(&settings.cluster.etcd_endpoints),
+        |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.etcd_endpoints = urls),
+    )
+    .words(),
+    setting!("cluster-etcd-prefix", "path", cluster.etcd_prefix, text, "Where in etcd this cluster's keys are."),
+    setting!("cluster-etcd-lease", "seconds", cluster.etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
+    setting!(
+        "cluster-etcd-unreachable", "choice", cluster.keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
+        "What a node does when it cannot renew its lease: stop, or serve on at the risk of old values."
+    ),
+    setting!("cluster-etcd-user", "name", cluster.etcd_user, text, "The user as which to log in to etcd."),
+    setting!("cluster-etcd-password", "password", cluster.etcd_password, secret, redacted, "The password of cluster-etcd-user."),
+    setting!("cluster-etcd-ca-cert-file", "file", cluster.etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
+    setting!("cluster-etcd-cert-file", "file", cluster.etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
+    setting!("cluster-etcd-key-file", "file", cluster.etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
     setting!("cluster-announce-ip", "host", cluster.announce_host, Address::parse_host, "The IP address or host name at which clients and other nodes reach this node.")
         .default("its entry in cluster-nodes, or the first of bind"),
     setting!("cluster-announce-port", "port", cluster.announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
     setting!("cluster-peer-user", "name", cluster.peer_user, text, "The user as which this node passes PUBLISH on to the others."),
-    setting!("cluster-peer-password", "password", cluster.peer_password, secret, redacted, "That user's password."),
+    setting!("cluster-peer-password", "password", cluster.peer_password, secret, redacted, "The password of cluster-peer-user.")
+        .default("that of requirepass"),
 ];
 
 fn text(text: &str) -> Result<String, String> {

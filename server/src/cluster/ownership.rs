@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
-use herdless_cluster::{Node, SLOTS, Slot, SlotMap};
+use herdless_cluster::{Node, SLOTS, Slot, SlotMap, SlotSet};
 use parking_lot::RwLock;
 
 use crate::error::{Error, Outcome};
@@ -27,13 +27,25 @@ pub struct Ownership {
 }
 
 impl Ownership {
+    /// It starts fenced, with no slot served.
     pub fn new(map: SlotMap, myself: Node) -> Ownership {
-        let slots = map.servable_by(&myself);
         Ownership {
-            served: (0..SLOTS as Slot).map(|slot| AtomicBool::new(slots.contains(slot))).collect(),
-            serve_until_us: AtomicU64::new(u64::MAX),
+            served: (0..SLOTS).map(|_| AtomicBool::new(false)).collect(),
+            serve_until_us: AtomicU64::new(0),
             view: RwLock::new(Arc::new(View { map, myself })),
         }
+    }
+
+    pub fn set_served(&self, slots: &SlotSet, served: bool) {
+        slots.iter().for_each(|slot| self.served[usize::from(slot)].store(served, Release));
+    }
+
+    pub fn serve_until(&self, deadline_us: u64) {
+        self.serve_until_us.store(deadline_us, Release);
+    }
+
+    pub fn set_view(&self, map: SlotMap, myself: Node) {
+        *self.view.write() = Arc::new(View { map, myself });
     }
 
     pub fn view(&self) -> Arc<View> {

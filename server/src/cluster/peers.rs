@@ -131,10 +131,7 @@ impl Courier {
         connection.set_nodelay(true)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
-        let options = &self.server.settings().cluster;
-        let (user, password) = (&options.peer_user, &options.peer_password.0);
-        if !password.is_empty() || !user.is_empty() {
-            let user = if user.is_empty() { "default" } else { user };
+        if let Some([user, password]) = super::options::peer_login(&self.server.settings()) {
             exchange(&connection, &[encode(&[b"AUTH", user.as_bytes(), password.as_bytes()])])?;
         }
         Ok(connection)

@@ -1,0 +1,192 @@
+//! Reaching etcd: TLS, users, several endpoints and lost history.
+
+use std::time::Duration;
+
+use herdless_cluster::etcd::{self, Access, Watched};
+use herdless_testkit::{PATIENCE, eventually, free_port};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+use crate::etcd::Etcd;
+use crate::nodes::{await_cluster, joining, refusal};
+use crate::proxy::Proxy;
+
+const PASSWORD: &str = "kept-secret";
+const USER: [&str; 4] = ["--cluster-etcd-user", "cache", "--cluster-etcd-password", PASSWORD];
+
+/// An authority in `ca.crt`, and from it `plain.crt` with no common name and `named.crt` with one, and their keys.
+pub struct Certificates(TempDir);
+
+impl Certificates {
+    pub fn new() -> Certificates {
+        let (made, mut authority) = (Certificates(TempDir::new().unwrap()), CertificateParams::default());
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        std::fs::write(made.path("ca.crt"), authority.pem()).unwrap();
+        for (name, field) in [("plain", DnType::OrganizationName), ("named", DnType::CommonName)] {
+            let (mut params, key) =
+                (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+            params.distinguished_name = DistinguishedName::new();
+            params.distinguished_name.push(field, "cache");
+            std::fs::write(
+                made.path(&format!("{name}.crt")),
+                params.signed_by(&key, &authority).unwrap().pem(),
+            )
+            .unwrap();
+            std::fs::write(made.path(&format!("{name}.key")), key.serialize_pem()).unwrap();
+        }
+        made
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).display().to_string()
+    }
+
+    /// Each of `flags` followed by the authority, a certificate and a key.
+    pub fn flags(&self, flags: [&str; 3], certificate: &str, key: &str) -> Vec<String> {
+        flags
+            .iter()
+            .zip(["ca.crt", certificate, key])
+            .flat_map(|(flag, file)| [flag.to_string(), self.path(file)])
+            .collect()
+    }
+
+    fn for_node(&self, certificate: &str, key: &str) -> Vec<String> {
+        self.flags(
+            ["--cluster-etcd-ca-cert-file", "--cluster-etcd-cert-file", "--cluster-etcd-key-file"],
+            certificate,
+            key,
+        )
+    }
+}
+
+pub fn words(flags: &[String]) -> Vec<&str> {
+    flags.iter().map(String::as_str).collect()
+}
+
+/// Turns authentication on, with a user who may use the cluster's keys and nothing else.
+fn require_users(etcd: &Etcd) {
+    let setup = format!(
+        "user add root:root,user grant-role root root,user add cache:{PASSWORD},role add cache,\
+         role grant-permission cache --prefix readwrite /herdless/,user grant-role cache cache,auth enable"
+    );
+    setup.split(',').for_each(|command| drop(etcd.control(command)));
+}
+
+#[track_caller]
+fn assert_refused(etcd: &Etcd, flags: &[&str], reason: &str) {
+    let said =
+        refusal(free_port(), &[&["--cluster-etcd", &etcd.url, "--cluster-etcd-lease", "2"], flags].concat());
+    assert!(said.contains(reason) && !said.contains(PASSWORD), "{said}");
+}
+
+#[test]
+fn tls_checks_both_sides_and_works_with_users() {
+    let files = Certificates::new();
+    let server = files.flags(["--trusted-ca-file", "--cert-file", "--key-file"], "plain.crt", "plain.key");
+    let control = files.flags(["--cacert", "--cert", "--key"], "plain.crt", "plain.key");
+    let server = [words(&server), vec!["--client-cert-auth"]].concat();
+    let Some([etcd]) = Etcd::members("https", &server, &words(&control)) else { return };
+    let (plain, named) = (files.for_node("plain.crt", "plain.key"), files.for_node("named.crt", "named.key"));
+    let mut first = joining(&etcd.url, 600, &words(&named));
+    await_cluster([&first]);
+    first.signal("TERM");
+    first.wait();
+    assert_refused(
+        &etcd,
+        &words(&Certificates::new().for_node("plain.crt", "plain.key")),
+        "invalid peer certificate",
+    );
+    assert_refused(&etcd, &words(&plain)[..2], "cannot join the cluster");
+    assert_refused(&etcd, &words(&files.for_node("plain.crt", "named.key")), "named.key");
+    assert_refused(&etcd, &words(&files.for_node("plain.key", "plain.key")), "holds no PEM certificate");
+
+    require_users(&etcd);
+    assert_refused(&etcd, &[&words(&named)[..], &USER].concat(), "CommonName");
+    await_cluster(&[(); 2].map(|()| joining(&etcd.url, 600, &[&words(&plain)[..], &USER].concat())));
+}
+
+#[test]
+fn a_node_logs_in_again_when_its_token_has_ended() {
+    let Some(mut etcd) = Etcd::start() else { return };
+    let first = joining(&etcd.url, 600, &USER);
+    assert!(first.log().contains("authentication is off"));
+    require_users(&etcd);
+    let second = joining(&etcd.url, 600, &USER);
+    await_cluster([&first, &second]);
+    assert_refused(&etcd, &[], "etcd refuses");
+    assert_refused(
+        &etcd,
+        &["--cluster-etcd-user", "root", "--cluster-etcd-password", PASSWORD],
+        "authentication failed",
+    );
+    assert_refused(&etcd, &[&USER[..], &["--cluster-etcd-prefix", "/other"]].concat(), "permission denied");
+
+    etcd.kill();
+    etcd.resume();
+    await_cluster([&first, &second, &joining(&etcd.url, 600, &USER)]);
+    assert!(!first.log().contains(PASSWORD));
+    first.connect().check("CONFIG GET cluster-etcd-password", "['cluster-etcd-password' '(redacted)']");
+}
+
+#[test]
+fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
+    let Some(mut members) = Etcd::members::<3>("http", &[], &[]) else { return };
+    members.sort_by_cached_key(|member| !member.control("endpoint status").contains(", true, "));
+    let proxy = Proxy::to(members[1].port);
+    let endpoints = [&members[0].url, &proxy.url, &members[2].url].map(String::as_str).join(",");
+    let nodes = [(); 2].map(|()| joining(&endpoints, 8, &[]));
+    await_cluster(&nodes);
+    let ids = || nodes.each_ref().map(|node| node.connect().run("CLUSTER MYID"));
+    let before = ids();
+    proxy.set_cut(true);
+    members[0].kill();
+    let third = joining(&endpoints, 8, &[]);
+    await_cluster([&nodes[0], &nodes[1], &third]);
+    // Its lease is younger than any that the first two had from the old leader.
+    drop(third);
+    await_cluster(&nodes);
+    assert_eq!(ids(), before);
+}
+
+#[test]
+fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
+    let Some(server) = Etcd::start() else { return };
+    let client =
+        etcd::Etcd::new(Access { endpoints: vec![server.url.clone()], ..Access::default() }, PATIENCE)
+            .unwrap();
+    let seen = client.revision("/a").unwrap();
+    server.control("put /ab beside");
+    assert_eq!(client.watch("/a", seen, Duration::from_secs(1)).unwrap(), Watched::Quiet);
+    server.control("put /a/key inside");
+    assert_eq!(client.watch("/a", seen, PATIENCE).unwrap(), Watched::Changed);
+    server.compact();
+    assert_eq!(client.watch("/a", seen, PATIENCE).unwrap(), Watched::Compacted);
+}
+
+#[test]
+fn a_node_catches_up_with_changes_that_were_compacted() {
+    let Some(etcd) = Etcd::start() else { return };
+    let proxy = Proxy::to(etcd.port);
+    let first = joining(&proxy.url, 10, &[]);
+    first.connect().check("SET bar kept", "+OK");
+    proxy.set_cut(true);
+    let second = joining(&etcd.url, 10, &[]);
+    second.connect().check("GET foo", "-TRYAGAIN The hash slot is being handed over");
+    etcd.compact();
+    proxy.set_cut(false);
+    await_cluster([&first, &second]);
+    first.connect().check("GET bar", "'kept'");
+}
+
+#[test]
+fn a_map_that_cannot_be_read_is_named_and_left_alone() {
+    let Some(etcd) = Etcd::start() else { return };
+    let first = joining(&etcd.url, 600, &[]);
+    etcd.control("put /herdless/map nonsense");
+    assert_refused(&etcd, &[], "\"/herdless/map\" cannot be read");
+    eventually("the running node says so", || first.log().contains("cannot be read"));
+    first.connect().check("GET foo", "nil");
+    assert_eq!(etcd.control("get --print-value-only /herdless/map"), "nonsense\n");
+    assert_eq!(etcd.control("get --prefix --print-value-only /herdless/nodes/").lines().count(), 1);
+}

@@ -1,0 +1,56 @@
+//! How a node finds itself, and settings that cannot work.
+
+use herdless_testkit::free_port;
+
+use crate::access::{Certificates, words};
+use crate::nodes::{node_on, refusal};
+
+#[test]
+fn among_nodes_on_one_port_a_node_is_the_one_on_its_address() {
+    let port = free_port();
+    let list = format!("127.0.0.2:{port}, 127.0.0.1:{port},");
+    let node = node_on(port, &["--cluster-nodes", &list]);
+    assert!(node.connect().run("CLUSTER NODES").text().contains(&format!("127.0.0.1:{port}@{port} myself")));
+    node.connect().check("GET foo", &format!("-MOVED 12182 127.0.0.2:{port}"));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_with_their_cause() {
+    let (port, closed) = (free_port(), free_port());
+    let cases = [
+        ("--cluster-nodes 127.0.0.1", "is not host:port"),
+        ("--cluster-nodes {me},{me}", "is listed twice"),
+        ("--cluster-nodes {other}", "cannot tell which of cluster-nodes is this node"),
+        ("--cluster-nodes {me} --cluster-etcd {other}", "exclude each other"),
+        ("--cluster-nodes {me} --cluster-etcd-lease 9", "cluster-etcd-lease needs cluster-etcd"),
+        ("--cluster-peer-password hidden", "cluster-peer-password needs cluster-nodes or cluster-etcd"),
+        ("--cluster-etcd ftp://{other}", "is not http://host:port"),
+        ("--cluster-etcd http://user:hidden@{other}", "do not go in the URL"),
+        ("--cluster-etcd https://{other}", "needs cluster-etcd-ca-cert-file"),
+        ("--cluster-etcd {other} --cluster-etcd-ca-cert-file ca", "must start with https://"),
+        ("--cluster-etcd https://{other} --cluster-etcd-ca-cert-file missing", "cannot use missing"),
+        ("--cluster-etcd {other} --cluster-etcd-password hidden", "go together"),
+        ("--cluster-etcd {other} --cluster-etcd-lease 1", "between 2 and 3600"),
+        ("--cluster-etcd {other} --cluster-etcd-lease 2", "is unavailable"),
+    ];
+    for (flags, cause) in cases {
+        let flags = flags
+            .replace("{me}", &format!("127.0.0.1:{port}"))
+            .replace("{other}", &format!("127.0.0.1:{closed}"));
+        let said = refusal(port, &flags.split(' ').collect::<Vec<_>>());
+        assert!(said.contains(cause) && !said.contains("hidden"), "{flags}: {said}");
+    }
+}
+
+#[test]
+fn a_cluster_says_that_it_does_not_use_tls() {
+    let (files, port, tls_port) = (Certificates::new(), free_port(), free_port().to_string());
+    let tls =
+        files.flags(["--tls-ca-cert-file", "--tls-cert-file", "--tls-key-file"], "plain.crt", "plain.key");
+    let list = format!("127.0.0.1:{port}");
+    let flags = [&words(&tls)[..], &["--tls-port", &tls_port, "--cluster-nodes", &list]].concat();
+    assert!(refusal(0, &flags).contains("do not speak TLS to each other"));
+    let node = node_on(port, &flags);
+    node.connect().check("GET foo", "nil");
+    assert!(node.log().contains("does not use tls-port"));
+}
