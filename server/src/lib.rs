@@ -8,6 +8,7 @@ mod table;
 #[macro_use]
 pub mod settings;
 
+pub mod allocator;
 mod batch;
 mod blocking;
 mod client;

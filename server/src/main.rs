@@ -2,14 +2,20 @@
 
 use std::process::ExitCode;
 
-use herdless::{Clock, StartError, logging, settings};
+use herdless::{Clock, StartError, allocator, logging, settings};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 #[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+static ALLOCATOR: allocator::Jemalloc = allocator::Jemalloc;
+
+// SAFETY: jemalloc declares this symbol as a weak pointer to a C string, for programs to define.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_OPTIONS: &u8 = &allocator::OPTIONS.to_bytes_with_nul()[0];
 
 fn run() -> Result<(), StartError> {
+    // SAFETY: see `ALLOCATOR`.
+    unsafe { allocator::enable_compaction() };
     let settings = settings::from_flags(std::env::args_os())?;
     logging::start(&settings);
     if !settings.ignored.is_empty() {

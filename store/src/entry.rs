@@ -443,6 +443,14 @@ impl Entry {
         u32::from_le_bytes(self.part(0, 4).as_chunks().0[0]) >> 8
     }
 
+    pub(crate) fn allocation(&self) -> *const u8 {
+        self.base()
+    }
+
+    pub(crate) fn is_inline(&self) -> bool {
+        self.flags() & KIND == INLINE
+    }
+
     /// Starts loading the first 64 bytes, which may lie in two cache lines.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {

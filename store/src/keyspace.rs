@@ -13,6 +13,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
+use crate::compaction::Compaction;
 use crate::config::Config;
 use crate::entry::Entry;
 use crate::expiry::Sweep;
@@ -40,6 +41,7 @@ pub struct Keyspace<'s> {
     db: usize,
     pub(crate) local: Local,
     pub(crate) sweep: Sweep,
+    pub(crate) compaction: Compaction,
 }
 
 impl<'s> Keyspace<'s> {
@@ -51,6 +53,7 @@ impl<'s> Keyspace<'s> {
             db: 0,
             local: Local::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
             sweep: Sweep::default(),
+            compaction: Compaction::default(),
         }
     }
 

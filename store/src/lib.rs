@@ -4,6 +4,7 @@
 //! shards and hands out a [`Slot`] per key. Nothing here blocks on a client, reads a clock or knows a
 //! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
 
+mod compaction;
 mod config;
 mod counters;
 mod disown;
@@ -26,6 +27,7 @@ mod table;
 mod usage;
 mod walk;
 
+pub use compaction::Slabs;
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
 pub use edit::{Edit, WrongType};

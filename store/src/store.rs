@@ -189,8 +189,12 @@ impl Store {
 
     /// The first shard of any database, at or after the one numbered `from`, that may hold expiring keys.
     pub(crate) fn next_volatile_shard(&self, from: usize) -> Option<ShardId> {
+        self.next_marked_shard(from, |database| &database.volatile)
+    }
+
+    pub(crate) fn next_marked_shard(&self, from: usize, marks: fn(&Database) -> &Marks) -> Option<ShardId> {
         self.databases().filter(|db| *db >= from / SHARDS).find_map(|db| {
-            let index = self.database(db).volatile.next(from.saturating_sub(db * SHARDS))?;
+            let index = marks(self.database(db)).next(from.saturating_sub(db * SHARDS))?;
             Some(ShardId::new(db, index))
         })
     }

@@ -43,8 +43,10 @@ struct Worker {
     closed: Vec<Session>,
     next_tick_us: u64,
     ticks: u64,
-    /// Whether the sweep or an eviction has more to do.
+    /// Whether eviction or one of the two below has more to do.
     has_upkeep: bool,
+    sweeps: bool,
+    compacts: bool,
 }
 
 pub fn run(server: &'static Server, index: usize, poll: Poll) {
@@ -60,6 +62,8 @@ pub fn run(server: &'static Server, index: usize, poll: Poll) {
         next_tick_us: 0,
         ticks: 0,
         has_upkeep: false,
+        sweeps: false,
+        compacts: false,
     };
     let (mut tools, mut events) = (Tools::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
     let mut now_us = 0;
@@ -207,7 +211,7 @@ impl Worker {
         if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
             self.keep_up(
                 tools,
-                turn_started.map_or(Duration::ZERO, |started| started.elapsed() / UPKEEP_SHARE),
+                turn_started.map_or(Duration::ZERO, |started| started.elapsed()),
             );
         }
         // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
@@ -219,7 +223,7 @@ impl Worker {
     fn tick(&mut self, tools: &mut Tools, now_us: u64) {
         let ticks_before = std::mem::replace(&mut self.ticks, now_us / TICK_US);
         self.next_tick_us = (self.ticks + 1) * TICK_US;
-        self.has_upkeep = true;
+        (self.has_upkeep, self.sweeps, self.compacts) = (true, true, true);
         tools.keyspace.start_sweep();
         tools.thread.refresh_settings();
         self.closed.retain_mut(|session| !tools.disconnect(session));
@@ -236,15 +240,23 @@ impl Worker {
         }
     }
 
-    /// Lapses leases, reclaims expired keys and evicts: one step of each, or more within `allowance`.
-    fn keep_up(&mut self, tools: &mut Tools, allowance: Duration) {
+    /// Lapses leases, evicts, reclaims expired keys and compacts: one step, or more in proportion to the
+    /// length of the last round of turns.
+    fn keep_up(&mut self, tools: &mut Tools, round: Duration) {
         let (Tools { thread, keyspace, .. }, started) = (tools, Instant::now());
+        let (index, threads) = (self.index, self.server.inboxes.len());
         while thread.enter(keyspace) {
             keyspace.fire_timers();
-            let still_full = keyspace.make_room().is_ok() && keyspace.is_full();
-            self.has_upkeep =
-                self.has_upkeep && keyspace.sweep_step(self.index, self.server.inboxes.len()) || still_full;
+            let evicts = keyspace.make_room().is_ok() && keyspace.is_full();
+            self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
+            // What is about to expire is not worth moving.
+            if self.compacts && !self.sweeps {
+                self.compacts = crate::allocator::slabs().is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
+            }
             thread.leave(keyspace);
+            self.has_upkeep = evicts || self.sweeps || self.compacts;
+            // Writes make waste as fast as they come, so compaction gets as much time as they do.
+            let allowance = if self.sweeps || evicts { round / UPKEEP_SHARE } else { round };
             if !self.has_upkeep || started.elapsed() >= allowance {
                 break;
             }

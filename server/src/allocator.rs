@@ -1,0 +1,60 @@
+//! jemalloc: its options, and what compaction asks of it.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use herdless_store::Slabs;
+pub use tikv_jemallocator::Jemalloc;
+
+/// Freed pages go back to the system within a second, by a thread of jemalloc's, even if the server is idle.
+pub const OPTIONS: &CStr = c"background_thread:true,max_background_threads:1,dirty_decay_ms:500,muzzy_decay_ms:0";
+
+static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
+
+/// Turns compaction on.
+///
+/// # Safety
+///
+/// [`Jemalloc`] must be the global allocator.
+pub unsafe fn enable_compaction() {
+    IS_GLOBAL.store(true, Relaxed);
+}
+
+pub(crate) fn slabs() -> Option<&'static dyn Slabs> {
+    IS_GLOBAL.load(Relaxed).then_some(&JemallocSlabs)
+}
+
+struct JemallocSlabs;
+
+/// Passes `input` to one of jemalloc's controls, which fills `output`. On an error, that stays as it is.
+///
+/// # Safety
+///
+/// Both must have the types and contents that the control documents.
+unsafe fn control<I, O>(name: &CStr, input: &[I], output: &mut [O]) {
+    let mut output_bytes = size_of_val(output);
+    let input_start = input.as_ptr().cast_mut().cast();
+    // SAFETY: the lengths are those of the slices, jemalloc only reads the input, and the caller vouches for the rest.
+    unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), output.as_mut_ptr().cast(), &mut output_bytes, input_start, size_of_val(input)) };
+}
+
+fn set_thread_cache(enabled: bool) {
+    // SAFETY: this control takes a bool and gives the earlier one.
+    unsafe { control(c"thread.tcache.enabled", &[enabled], &mut [false]) }
+}
+
+impl Slabs for JemallocSlabs {
+    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
+        let mut slabs = vec![[0usize; 3]; allocations.len()];
+        // SAFETY: this control takes pointers into live allocations, which it looks up without reading them, and gives
+        // three sizes for each: its slab's free places, places and bytes.
+        unsafe { control(c"experimental.utilization.batch_query", allocations, &mut slabs) };
+        slabs.iter().map(|[free, places, _]| *free as f32 / (*places).max(1) as f32).collect()
+    }
+
+    fn without_reuse(&self, work: &mut dyn FnMut()) {
+        set_thread_cache(false);
+        work();
+        set_thread_cache(true);
+    }
+}

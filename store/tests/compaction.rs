@@ -1,0 +1,57 @@
+//! Compaction, under an allocator that calls every slab sparse, or none.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use herdless_store::*;
+
+struct AllAlike {
+    free_share: f32,
+    asked: Cell<usize>,
+}
+
+impl Slabs for AllAlike {
+    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
+        self.asked.set(self.asked.get() + allocations.len());
+        vec![self.free_share; allocations.len()]
+    }
+
+    fn without_reuse(&self, work: &mut dyn FnMut()) {
+        work();
+    }
+}
+
+#[test]
+fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
+    let store = Arc::new(Store::new(Config::default(), 1, None));
+    let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
+    let keys: Vec<String> = (0..12_000).map(|index| index.to_string()).collect();
+    for (index, key) in keys.iter().enumerate() {
+        let value = vec![index as u8; [10, 1000, 9000][index % 3]];
+        let mut slot = keyspace.slot(key.as_bytes());
+        slot.fill(Fill { value: Some(&value), ttl: Some(99), grace: Some(5), ..Fill::default() });
+        assert!(index % 2 == 0 || slot.make_stale(None).unwrap());
+        keyspace.finish();
+    }
+    let contents = |keyspace: &mut Keyspace<'_>| {
+        keyspace.report_memory();
+        let read = |key: &String| {
+            let mut slot = keyspace.slot(key.as_bytes());
+            let state = slot.describe().unwrap().state;
+            let entry = slot.value(Verdict { hint: Hint::Use, state, ms: 0 }).unwrap();
+            let string = entry.string().unwrap();
+            ((state, entry.expiry(), entry.refresh(), string.to_vec()), string.as_ptr())
+        };
+        let (values, addresses): (Vec<_>, Vec<_>) = keys.iter().map(read).unzip();
+        keyspace.unlock();
+        ((values, store.used_memory()), addresses)
+    };
+    let (before, old_addresses) = contents(&mut keyspace);
+    let sparse = AllAlike { free_share: 0.5, asked: Cell::new(0) };
+    while keyspace.compaction_step(&sparse, 0, 1) {}
+    let (after, new_addresses) = contents(&mut keyspace);
+    assert_eq!(sparse.asked.get(), keys.len());
+    assert!(before == after && old_addresses.iter().zip(&new_addresses).all(|(old, new)| old != new));
+    assert!(!keyspace.compaction_step(&AllAlike { free_share: 0.0, ..sparse }, 0, 1));
+}
