@@ -6,8 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use herdless_store::Slabs;
 pub use tikv_jemallocator::Jemalloc;
 
-/// Freed pages go back to the system within a second, by a thread of jemalloc's, even if the server is idle.
-pub const OPTIONS: &CStr = c"background_thread:true,max_background_threads:1,dirty_decay_ms:500,muzzy_decay_ms:0";
+/// - Freed pages go back to the system within a second, by a thread of jemalloc's, even if the server is idle.
+/// - Huge pages spare a lookup most of its page-table walks. Nothing forks, so nothing is copied on write.
+/// - The size classes with the fewest places per slab get larger slabs, which need less bookkeeping.
+pub const OPTIONS: &CStr =
+    c"background_thread:true,max_background_threads:1,dirty_decay_ms:500,muzzy_decay_ms:0,\
+    thp:always,slab_sizes:1024-1024:4|2048-2048:4|4096-4096:4";
 
 static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
 
@@ -35,7 +39,15 @@ unsafe fn control<I, O>(name: &CStr, input: &[I], output: &mut [O]) {
     let mut output_bytes = size_of_val(output);
     let input_start = input.as_ptr().cast_mut().cast();
     // SAFETY: the lengths are those of the slices, jemalloc only reads the input, and the caller vouches for the rest.
-    unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), output.as_mut_ptr().cast(), &mut output_bytes, input_start, size_of_val(input)) };
+    unsafe {
+        tikv_jemalloc_sys::mallctl(
+            name.as_ptr(),
+            output.as_mut_ptr().cast(),
+            &mut output_bytes,
+            input_start,
+            size_of_val(input),
+        )
+    };
 }
 
 fn set_thread_cache(enabled: bool) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use herdless_protocol::{Limits, Parsed, Parser, ProtocolError};
+use herdless_store::{KeyHash, Keyspace};
 use smallvec::SmallVec;
 
 use crate::context::Context;
@@ -12,7 +13,8 @@ use crate::stats::CommandStat;
 use crate::table::{Args, Flags, Spec, TABLE};
 
 /// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
-const BATCH_REQUESTS: usize = 32;
+const BATCH_REQUESTS: usize = 64;
+const MIN_ARGUMENT_BYTES: usize = b"$0\r\n\r\n".len();
 /// With this much unsent, a connection's commands wait until its client has read some.
 pub const MAX_UNSENT_BYTES: usize = 16 << 20;
 /// Under this slow-log threshold, even quick commands are timed one by one.
@@ -21,6 +23,8 @@ const PRECISE_TIMING_US: u64 = 1000;
 struct Request {
     /// `None` if there is no such command.
     spec: Option<&'static Spec>,
+    /// Of its only key, whose bucket is on its way.
+    hash: Option<KeyHash>,
     /// In the batch's list of arguments.
     args: Range<usize>,
     /// The offset in the input after this request.
@@ -40,9 +44,10 @@ enum Stop {
     Error(ProtocolError),
 }
 
-/// Parses from `start` on, until `most` requests are listed.
+/// Parses from `start` on, until `most` requests are listed. Buckets load while the parsing goes on.
 #[inline]
 fn parse<'a>(
+    keyspace: &Keyspace<'_>,
     parser: &mut Parser,
     input: &'a [u8],
     mut start: usize,
@@ -61,10 +66,12 @@ fn parse<'a>(
             Err(error) => return Stop::Error(error),
         }
         let name = args.get(first).copied().unwrap_or_default();
-        if name != previous.0 {
+        if !name.iter().eq(previous.0) {
             previous = (name, TABLE.find(name));
         }
-        requests.push(Request { spec: previous.1, args: first..args.len(), end: start });
+        let key = previous.1.and_then(|spec: &Spec| args.get(first + spec.only_key?));
+        let hash = key.map(|key| keyspace.prefetch_bucket(key));
+        requests.push(Request { spec: previous.1, hash, args: first..args.len(), end: start });
     }
     Stop::Done
 }
@@ -72,15 +79,18 @@ fn parse<'a>(
 impl Context<'_> {
     /// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
     pub fn run_input(&mut self, parser: &mut Parser, input: &[u8]) -> usize {
-        let (mut used, mut args, mut requests) = (0, Vec::new(), Requests::new());
+        let (mut used, mut args) = (0, Vec::new());
+        let mut requests = Requests::new();
         if !input.is_empty() && matches!(self.session.pause, Some(Pause::Wait(_))) {
             self.end_pause();
         }
         while used < input.len() && self.may_run() {
             args.clear();
-            args.reserve(4 * BATCH_REQUESTS);
+            args.reserve((input.len() / MIN_ARGUMENT_BYTES).min(4 * BATCH_REQUESTS));
             requests.clear();
-            let stop = parse(parser, input, used, self.request_limits(), &mut args, &mut requests);
+            self.keyspace.select(self.session.db);
+            let stop =
+                parse(self.keyspace, parser, input, used, self.request_limits(), &mut args, &mut requests);
             let ran = self.run_batch(&requests, &args, input.len());
             used = requests[..ran].last().map_or(used, |request| request.end);
             if !self.may_run() {
@@ -94,7 +104,11 @@ impl Context<'_> {
                 Stop::Inline { end, words } => {
                     let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
                     let spec = args.first().and_then(|name| TABLE.find(name));
-                    self.run_batch(&[Request { spec, args: 0..args.len(), end }], &args, input.len());
+                    self.run_batch(
+                        &[Request { spec, hash: None, args: 0..args.len(), end }],
+                        &args,
+                        input.len(),
+                    );
                     used = end;
                 }
                 Stop::Error(error) => {
@@ -127,11 +141,8 @@ impl Context<'_> {
         if requests.is_empty() {
             return 0;
         }
-        self.keyspace.select(self.session.db);
         if requests.len() > 1 {
-            let only_key =
-                |request: &Request| all_args[request.args.clone()].get(request.spec?.only_key?).copied();
-            self.keyspace.prefetch(requests.iter().filter_map(only_key));
+            self.keyspace.prefetch_entries(requests.iter().filter_map(|request| request.hash));
         }
         self.thread.enter(self.keyspace);
         self.thread.outbox.author.set(self.session.client.id);

@@ -46,12 +46,14 @@ impl Context<'_> {
     fn write_invalidation(&mut self, keys: Option<Vec<Box<[u8]>>>) {
         let start: &[&str] =
             if self.out.is_resp3() { &["invalidate"] } else { &["message", "__redis__:invalidate"] };
+        let before = self.out.len();
         self.out.push(start.len() + 1);
         start.iter().for_each(|item| self.out.bulk(item));
         match keys {
             Some(keys) => self.out.bulks(keys),
             None => self.out.nil(),
         }
+        self.session.invalidation_bytes += self.out.len() - before;
     }
 
     /// Gives up what this node no longer serves: shard channels, and the key of a pause.

@@ -124,7 +124,7 @@ impl Context<'_> {
     }
 
     /// Runs a command that has passed its checks, and whose keys are locked or safe to lock.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, spec: &'static Spec, args: Args<'_>) {
         let mark = self.out.mark();
         if let Err(error) = (spec.handler)(self, args) {
@@ -138,11 +138,16 @@ impl Context<'_> {
             && spec.flags.contains(Flags::READONLY)
             && !spec.flags.contains(Flags::WHOLE_KEYSPACE)
         {
-            spec.keys_of(args).for_each(|key| self.keyspace.slot(key).track(self.session.client.id));
+            self.track_reads(spec, args);
         }
         if self.server.monitors.any() && !spec.flags.contains(Flags::SKIP_MONITOR) {
             self.feed_monitors(spec, args);
         }
+    }
+
+    #[inline(never)]
+    fn track_reads(&mut self, spec: &Spec, args: Args<'_>) {
+        spec.keys_of(args).for_each(|key| self.keyspace.slot(key).track(self.session.client.id));
     }
 
     /// Like [`Context::call`], inside a transaction or script, whose time stands still.

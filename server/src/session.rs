@@ -74,6 +74,8 @@ pub struct Session {
     pub caching_exception: bool,
     pub replies: Replies,
     pub monitor: bool,
+    /// Bytes of invalidations written since the connection last had nothing to send.
+    pub invalidation_bytes: usize,
     pub no_touch: bool,
     pub no_evict: bool,
     pub has_bound_leases: bool,
@@ -99,6 +101,7 @@ impl Session {
             caching_exception: false,
             replies: Replies::On,
             monitor: false,
+            invalidation_bytes: 0,
             no_touch: false,
             no_evict: false,
             has_bound_leases: false,

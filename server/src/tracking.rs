@@ -69,10 +69,6 @@ impl Session {
         }
     }
 
-    pub fn gets_invalidations(&self) -> bool {
-        self.tracking != TrackingMode::Off
-    }
-
     /// Turns tracking on with these options, or off.
     pub fn set_tracking(&mut self, server: &Server, tracking: Option<Tracking>) {
         if self.tracking == TrackingMode::Off && tracking.is_none() {

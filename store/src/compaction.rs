@@ -43,7 +43,9 @@ pub(crate) struct Compaction {
 impl Entry {
     /// The allocation that holds most of the entry, as far as can be told.
     fn main_allocation(&self) -> *const u8 {
-        self.string().filter(|string| !self.is_inline() && !string.is_empty()).map_or(self.allocation(), <[u8]>::as_ptr)
+        self.string()
+            .filter(|string| !self.is_inline() && !string.is_empty())
+            .map_or(self.allocation(), <[u8]>::as_ptr)
     }
 
     /// An equal entry that shares no allocation with this one.
@@ -78,7 +80,8 @@ impl Keyspace<'_> {
         let (found, more) = self.compact(slabs, id, start);
         self.unlock();
         let [data, waste] = [0, 1].map(|index| self.compaction.recent[index] * MEMORY + found[index]);
-        let (shard, bucket) = if more { (id.number(), start + BUCKETS_PER_STEP) } else { (id.number() + 1, 0) };
+        let (shard, bucket) =
+            if more { (id.number(), start + BUCKETS_PER_STEP) } else { (id.number() + 1, 0) };
         self.compaction = Compaction { shard, bucket, recent: [data, waste] };
         waste > data * MAX_WASTE
     }
@@ -91,10 +94,14 @@ impl Keyspace<'_> {
         }
         let entries = || (start..start + BUCKETS_PER_STEP).flat_map(|bucket| shard.table.bucket(bucket));
         entries().for_each(|(_, entry)| entry.prefetch());
-        let movable: Vec<(Place, &Entry)> = entries().filter(|(_, entry)| entry.memory() <= MAX_MOVED_BYTES).collect();
-        let free_shares = slabs.free_shares(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
+        let movable: Vec<(Place, &Entry)> =
+            entries().filter(|(_, entry)| entry.memory() <= MAX_MOVED_BYTES).collect();
+        let free_shares =
+            slabs.free_shares(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
         let (mut waste, mut sparse) = (0.0, Vec::new());
-        for ((place, entry), free) in movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE) {
+        for ((place, entry), free) in
+            movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE)
+        {
             waste += entry.memory() as f32 * free / (1.0 - free);
             sparse.push(*place);
         }

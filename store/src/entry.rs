@@ -22,6 +22,9 @@ use crate::prefetch;
 const ALIGNMENT: usize = 8;
 const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
+/// The allocation is longer than a cache line.
+const LONG_TAG: usize = 4;
+const CACHE_LINE: usize = 64;
 /// From this size on, a string is shared with the replies that carry it, and grows in place.
 const MIN_SHARED_BYTES: usize = 4096;
 /// Below this size, a second allocation costs more in time than it can save in memory.
@@ -232,7 +235,9 @@ impl Unfinished {
             put(shape.refresh, &refresh.to_bytes());
         }
         put(shape.value, inline);
-        let tagged = base.map_addr(|address| address | if expiry.is_some() { VOLATILE_TAG } else { 0 });
+        let tags =
+            usize::from(expiry.is_some()) * VOLATILE_TAG + usize::from(layout.size() > CACHE_LINE) * LONG_TAG;
+        let tagged = base.map_addr(|address| address | tags);
         Unfinished(ManuallyDrop::new(Entry(tagged)), shape)
     }
 
@@ -278,7 +283,7 @@ impl Refresh {
 impl Entry {
     #[inline(always)]
     fn base(&self) -> *mut u8 {
-        self.0.as_ptr().map_addr(|address| address & !(VOLATILE_TAG | SETTLED_TAG))
+        self.0.as_ptr().map_addr(|address| address & !(VOLATILE_TAG | SETTLED_TAG | LONG_TAG))
     }
 
     #[inline(always)]
@@ -451,11 +456,23 @@ impl Entry {
         self.flags() & KIND == INLINE
     }
 
-    /// Starts loading the first 64 bytes, which may lie in two cache lines.
+    /// Starts loading the header and a short key.
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         prefetch::for_read(self.base().addr());
-        prefetch::for_read(self.base().addr() + 63);
+    }
+
+    /// Starts loading a short value too.
+    #[inline(always)]
+    pub(crate) fn prefetch_with_value(&self) {
+        let (start, long) = (self.base().addr(), self.0.addr().get() & LONG_TAG != 0);
+        prefetch::for_read(start);
+        if long || !start.is_multiple_of(CACHE_LINE) {
+            prefetch::for_read(start + CACHE_LINE);
+        }
+        if long {
+            prefetch::for_read(start + 2 * CACHE_LINE - 1);
+        }
     }
 }
 

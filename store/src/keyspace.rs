@@ -1,14 +1,13 @@
 //! One thread's handle on the store: which shards it holds, and the rhythm of a command.
 //!
 //! ```text
-//! set_time -> prefetch(a batch's keys) -> for each command: [lock(its keys)] -> slot(key)... -> finish
+//! set_time -> prefetch a batch -> for each command: [lock(its keys)] -> slot(key)... -> finish
 //! ```
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::MutexGuard;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use smallvec::SmallVec;
@@ -19,6 +18,7 @@ use crate::entry::Entry;
 use crate::expiry::Sweep;
 use crate::listener::Listener;
 use crate::local::{Local, Now};
+use crate::lock::ShardGuard;
 use crate::prefetch;
 use crate::shard::Shard;
 use crate::slot::Slot;
@@ -35,7 +35,7 @@ const FEW_SHARDS: usize = 4;
 /// unless the host keeps all other threads out. Methods that walk the keyspace unlock as they go.
 pub struct Keyspace<'s> {
     pub(crate) store: &'s Store,
-    held: Vec<MutexGuard<'s, Shard>>,
+    held: Vec<ShardGuard<'s, Shard>>,
     /// For each shard, its index in `held`. Entries for other shards are left over, so each is verified.
     held_at: Box<[u16]>,
     db: usize,
@@ -115,10 +115,9 @@ impl<'s> Keyspace<'s> {
         }
     }
 
-    /// Starts loading what a batch of commands will need, so that their cache misses overlap.
+    /// The second half of prefetching: starts loading entries whose buckets have had time to arrive.
     #[inline]
-    pub fn prefetch<'k>(&self, keys: impl IntoIterator<Item = &'k [u8]>) {
-        let hashes: SmallVec<[KeyHash; 64]> = keys.into_iter().map(|key| self.prefetch_bucket(key)).collect();
+    pub fn prefetch_entries(&self, hashes: impl IntoIterator<Item = KeyHash>) {
         let shards = &self.store.database(self.db).shards;
         for hash in hashes {
             if let Some(shard) = shards[hash.shard()].0.try_lock() {
@@ -127,8 +126,9 @@ impl<'s> Keyspace<'s> {
         }
     }
 
+    /// Starts loading a key's shard and bucket. Doing so for a whole batch makes its cache misses overlap.
     #[inline(always)]
-    fn prefetch_bucket(&self, key: &[u8]) -> KeyHash {
+    pub fn prefetch_bucket(&self, key: &[u8]) -> KeyHash {
         let (hash, database) = (self.store.hasher.hash(key), self.store.database(self.db));
         prefetch::for_write(std::ptr::from_ref(&database.shards[hash.shard()]).addr());
         let bucket = TableHint(database.hints[hash.shard()].load(Relaxed)).bucket_address(hash);

@@ -16,6 +16,7 @@ mod glob;
 mod keyspace;
 mod listener;
 mod local;
+mod lock;
 mod observers;
 mod prefetch;
 mod shard;
@@ -45,4 +46,5 @@ pub use stampede::{
     RuleCounts, RuleTerms, State, Token, Verdict, WaitTicket,
 };
 pub use store::{DATABASES, Store};
+pub use table::KeyHash;
 pub use walk::DatabaseSize;

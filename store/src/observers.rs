@@ -19,11 +19,13 @@ struct Watched {
     version: u64,
 }
 
+/// A key's trackers, and a clone of the store's `tracking_tags`, whose count is thus the number of tracked keys.
+type Tracked = (BTreeSet<ClientId>, Arc<()>);
+
 #[derive(Default)]
 pub(crate) struct Observers {
     watched: BTreeMap<Box<[u8]>, Watched>,
-    /// Each key holds a clone of the store's `tracking_tags`, whose count is thus the number of tracked keys.
-    tracked: BTreeMap<Box<[u8]>, (BTreeSet<ClientId>, Arc<()>)>,
+    tracked: BTreeMap<Box<[u8]>, Tracked>,
     /// By the order in which they blocked.
     blocked: BTreeMap<Box<[u8]>, BTreeMap<u64, ClientId>>,
 }

@@ -10,6 +10,7 @@ use rand::rngs::SmallRng;
 use crate::config::Config;
 use crate::counters::{Counter, Tallies};
 use crate::eviction::StaleHunt;
+use crate::lock::ShardLock;
 use crate::shard::Shard;
 use crate::stampede::Ledger;
 use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
@@ -85,7 +86,7 @@ impl Marks {
 }
 
 pub(crate) struct Database {
-    pub shards: Box<[Padded<Mutex<Shard>>; SHARDS]>,
+    pub shards: Box<[Padded<ShardLock<Shard>>; SHARDS]>,
     /// Each shard's `TableHint`. They lie apart from the locks, whose cache lines move between cores.
     pub hints: [AtomicU64; SHARDS],
     /// Shards with an entry or a lease.
@@ -97,7 +98,7 @@ pub(crate) struct Database {
 impl Database {
     fn new(db: usize) -> Box<Database> {
         let shards: Box<[_]> =
-            (0..SHARDS).map(|index| Padded(Mutex::new(Shard::new(ShardId::new(db, index))))).collect();
+            (0..SHARDS).map(|index| Padded(ShardLock::new(Shard::new(ShardId::new(db, index))))).collect();
         Box::new(Database {
             shards: shards.try_into().unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
             hints: [const { AtomicU64::new(0) }; SHARDS],
@@ -183,7 +184,7 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn shard(&self, id: ShardId) -> &Mutex<Shard> {
+    pub(crate) fn shard(&self, id: ShardId) -> &ShardLock<Shard> {
         &self.database(id.db()).shards[id.index()].0
     }
 

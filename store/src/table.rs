@@ -70,6 +70,20 @@ fn home(position: u64, buckets: usize) -> usize {
     ((position * buckets as u64) >> 32) as usize
 }
 
+/// `==`, without a call for the usual lengths.
+#[inline(always)]
+fn is_same_key(one: &[u8], other: &[u8]) -> bool {
+    fn same_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        one.first_chunk::<N>() == other.first_chunk() && one.last_chunk::<N>() == other.last_chunk()
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        8..=16 => same_ends::<8>(one, other),
+        17..=32 => same_ends::<16>(one, other),
+        _ => one == other,
+    }
+}
+
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Bucket {
@@ -197,14 +211,14 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Place> {
-        self.probe(hash, |entry| entry.key() == key)
+        self.probe(hash, |entry| is_same_key(entry.key(), key))
     }
 
     /// Starts loading the entry that `hash` most likely names.
     #[inline(always)]
     pub fn prefetch_entry(&self, hash: KeyHash) {
         self.probe(hash, |entry| {
-            entry.prefetch();
+            entry.prefetch_with_value();
             true
         });
     }
@@ -369,6 +383,18 @@ mod tests {
             _ => {}
         }
         assert_eq!(table.len(), model.len());
+    }
+
+    #[test]
+    fn keys_that_differ_in_any_byte_are_told_apart() {
+        for (length, position) in
+            (0..40).flat_map(|length| (0..length).map(move |position| (length, position)))
+        {
+            let (key, mut other) = (vec![0; length], vec![0; length]);
+            assert!(is_same_key(&key, &other) && !is_same_key(&key[1..], &other));
+            other[position] = 1;
+            assert!(!is_same_key(&key, &other));
+        }
     }
 
     #[test]

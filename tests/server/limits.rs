@@ -152,3 +152,15 @@ fn a_pathological_glob_is_cheap_or_refused() {
         c.run(&format!("KEYS *{}b", "a".repeat(20_000))).to_string().starts_with("-ERR pattern too complex")
     );
 }
+
+#[test]
+fn a_tracking_client_may_read_a_huge_value_but_not_ignore_its_invalidations() {
+    let server = Simulated::start("");
+    let [mut tracker, mut c] = [(); 2].map(|()| server.connect());
+    c.check("SETRANGE big 49999999 x", "50000000");
+    tracker.run("HELLO 3");
+    tracker.check("CLIENT TRACKING ON BCAST", "+OK");
+    assert_eq!(tracker.run("GET big").bytes().len(), 50_000_000);
+    (0..60).for_each(|_| drop(c.call(&["SET", &"k".repeat(1 << 20), "v"])));
+    server.await_info("client_output_buffer_limit_disconnections", 1);
+}

@@ -114,7 +114,7 @@ impl<'s> Worker<'s> {
         let unix_us = (self.started_unix + age).as_micros() as i64;
         keyspace.set_time(Now { unix_us, monotonic_us: age.as_micros() as u64 });
         let keys: [_; BATCH] = std::array::from_fn(|_| key_bytes(draw()));
-        keyspace.prefetch(keys.iter().map(|key| &key[..]));
+        keyspace.prefetch_entries(keys.each_ref().map(|key| keyspace.prefetch_bucket(key)));
         self.replies.clear();
         for key in &keys {
             match operation {

@@ -46,7 +46,7 @@ pub fn families() -> impl Iterator<Item = &'static Family> {
 }
 
 /// Replies with an entry's string, or with nil if there is none.
-#[inline]
+#[inline(always)]
 pub fn write_string(out: &mut Output, entry: Option<&Entry>) {
     match entry.and_then(Entry::shared) {
         Some(shared) => out.bulk_shared(shared),

@@ -196,12 +196,12 @@ impl Connection {
             return true;
         }
         if self.out.is_empty() {
-            self.backlog_since_us = None;
+            (self.backlog_since_us, self.session.invalidation_bytes) = (None, 0);
             return false;
         }
         // Pushes keep coming whether or not the client reads, so only a limit can bound them.
-        let gets_pushes =
-            self.session.is_subscriber() || self.session.monitor || self.session.gets_invalidations();
+        let pushed = self.session.invalidation_bytes;
+        let gets_pushes = self.session.is_subscriber() || self.session.monitor || pushed >= MAX_UNSENT_BYTES;
         let limit = thread.settings.output_limits.of(gets_pushes);
         let (now_us, unsent) = (thread.server.clock.monotonic_us(), self.out.len() as u64);
         self.backlog_since_us =

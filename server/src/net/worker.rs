@@ -209,10 +209,7 @@ impl Worker {
             self.tick(tools, now_us);
         }
         if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
-            self.keep_up(
-                tools,
-                turn_started.map_or(Duration::ZERO, |started| started.elapsed()),
-            );
+            self.keep_up(tools, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
         }
         // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
         let passed = self.deadlines.range(..=(now_us, ClientId::MAX));
@@ -251,7 +248,8 @@ impl Worker {
             self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
             // What is about to expire is not worth moving.
             if self.compacts && !self.sweeps {
-                self.compacts = crate::allocator::slabs().is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
+                self.compacts = crate::allocator::slabs()
+                    .is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
             }
             thread.leave(keyspace);
             self.has_upkeep = evicts || self.sweeps || self.compacts;
