@@ -13,6 +13,14 @@ impl Context<'_> {
     /// Runs, queues or refuses a client's command, and returns it if it ran.
     #[inline]
     pub fn dispatch(&mut self, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
+        if self.keyspace.is_full()
+            && self.thread.pass.is_some()
+            && self.make_room().is_ok()
+            && self.session.client.has_mail()
+        {
+            // As in Redis, a client hears of what was evicted for its command before the reply.
+            self.deliver_mail();
+        }
         let (mark, replies) = (self.out.mark(), self.session.replies);
         let spec = found.map(|spec| spec.subcommand(args).unwrap_or(spec));
         self.session.last_command = spec;
@@ -82,11 +90,7 @@ impl Context<'_> {
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
-        // An eviction is nobody's own change, even with `NOLOOP`.
-        let author = self.thread.outbox.author.replace(0);
-        let room = self.keyspace.make_room();
-        self.thread.outbox.author.set(author);
-        room.map_err(|_| Error::OUT_OF_MEMORY)
+        self.thread.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
     }
 
     #[cold]

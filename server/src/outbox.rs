@@ -48,6 +48,14 @@ impl Outbox {
         }
     }
 
+    /// Runs `work` as nobody's own change, so that `NOLOOP` hides none of it.
+    pub fn anonymously<T>(&self, work: impl FnOnce() -> T) -> T {
+        let author = self.author.replace(0);
+        let result = work();
+        self.author.set(author);
+        result
+    }
+
     /// Sends what is gathered, and wakes the workers that have mail.
     #[inline]
     pub fn flush(&self) {
@@ -78,6 +86,10 @@ impl Listener for Outbox {
 
     fn invalidate(&self, tracker: ClientId, key: &[u8]) {
         self.invalidate_read(tracker, key);
+    }
+
+    fn untrack(&self, tracker: ClientId, key: &[u8]) {
+        self.anonymously(|| self.invalidate_read(tracker, key));
     }
 
     fn changed(&self, key: &[u8]) {

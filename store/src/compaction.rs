@@ -3,8 +3,6 @@
 //! When value sizes shift, a few survivors pin each slab of the old size, and the process can take twice what
 //! its keys need. A copy lands in a slab that is filling up, so copying the survivors frees the old ones.
 
-use herdless_collections::Collection;
-
 use crate::entry::{Entry, Value};
 use crate::keyspace::Keyspace;
 use crate::store::ShardId;
@@ -52,7 +50,7 @@ impl Entry {
     fn moved(self) -> Entry {
         let value = match (self.string(), self.collection()) {
             (Some(string), _) => Value::Bytes(string),
-            (_, collection) => collection.map(Collection::clone).map_or(Value::NotFound, Value::Collection),
+            (_, collection) => collection.cloned().map_or(Value::NotFound, Value::Collection),
         };
         let mut copy = Entry::new(self.key(), value, self.expiry(), self.refresh());
         copy.set_usage(self.usage());

@@ -58,6 +58,9 @@ pub trait Listener {
     /// A key that `tracker` has read is no longer as it was.
     fn invalidate(&self, _tracker: ClientId, _key: &[u8]) {}
 
+    /// A key that `tracker` has read is no longer tracked, because too many are.
+    fn untrack(&self, _tracker: ClientId, _key: &[u8]) {}
+
     /// Any key changed, while [`Store::report_all_changes`](crate::Store::report_all_changes) is on.
     fn changed(&self, _key: &[u8]) {}
 

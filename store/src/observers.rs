@@ -151,8 +151,10 @@ impl Keyspace<'_> {
         for id in shards.take_while(|_| is_over()) {
             let (shard, local) = self.shard(id);
             let observers = &mut shard.side_mut().observers;
-            while let Some(key) = observers.tracked.keys().next().filter(|_| is_over()).cloned() {
-                observers.invalidate(&key, &*local.listener);
+            while is_over()
+                && let Some((key, (trackers, _tag))) = observers.tracked.pop_first()
+            {
+                trackers.into_iter().for_each(|tracker| local.listener.untrack(tracker, &key));
             }
             shard.tidy_side();
             self.unlock();

@@ -80,7 +80,7 @@ fn entries_keep_their_contents_through_every_change() {
             (model.len(), model.values().filter(|entry| entry.1.is_some()).count())
         );
     }
-    keys.iter().for_each(|key| drop(keyspace.slot(key).delete(Event::DEL)));
+    assert_eq!(keys.iter().filter(|key| keyspace.slot(key).delete(Event::DEL)).count(), model.len());
     keyspace.report_memory();
     assert_eq!((store.used_memory(), keyspace.size(0)), (0, DatabaseSize::default()));
 }

@@ -126,8 +126,8 @@ fn keys_over_the_tracking_limit_are_invalidated() {
     let server = Simulated::start("");
     let [mut c, mut tracker] = [(); 2].map(|()| server.connect());
     tracker.run("HELLO 3");
-    transcript(&mut tracker, "CLIENT TRACKING ON => +OK\n MGET a b c => [nil nil nil]");
-    c.check("CONFIG SET tracking-table-max-keys 1", "+OK");
+    transcript(&mut tracker, "CLIENT TRACKING ON NOLOOP => +OK\n MGET a b c => [nil nil nil]");
+    tracker.check("CONFIG SET tracking-table-max-keys 1", "+OK");
     (0..2).for_each(|_| assert_eq!(tracker.read().items()[0].text(), "invalidate"));
     tracker.check("PING", "+PONG");
     assert_eq!(c.info("tracking_total_keys"), "1");

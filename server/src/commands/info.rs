@@ -127,6 +127,7 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         .bytes("maxmemory", config.max_memory)
         .field("maxmemory_policy", config.eviction.name())
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
+        .field("mem_not_counted_for_evict", 0)
         .field("mem_allocator", "jemalloc")
         .field("lazyfree_pending_objects", cx.server.pending_garbage());
     crate::scripting::memory_info(cx, report);
