@@ -19,9 +19,18 @@ fn run(program: &Path, line: &str) -> String {
     said
 }
 
-fn use_tools(nodes: &[Process]) {
-    let Some((cli, memtier)) = peer("redis-cli").zip(peer("memtier_benchmark")) else { return };
-    let ask = |node: usize, command: &str| run(&cli, &format!("-c -p {} {command}", nodes[node].port));
+/// Runs `tool` against a fixed list, and then against nodes in etcd.
+fn on_both_topologies(program: &str, tool: fn(&Path, &[Process])) {
+    let Some(program) = peer(program) else { return };
+    tool(&program, &three_fixed(&[]));
+    let Some(etcd) = Etcd::start() else { return };
+    let nodes = [(); 3].map(|()| joining(&etcd.url, 600, &[]));
+    await_cluster(&nodes);
+    tool(&program, &nodes);
+}
+
+fn use_cli(cli: &Path, nodes: &[Process]) {
+    let ask = |node: usize, command: &str| run(cli, &format!("-c -p {} {command}", nodes[node].port));
     for key in ["bar", "c", "foo"] {
         let lease = ask(0, &format!("XGET {key}"));
         let ["", "refresh", "miss", token, _] = lease.lines().collect::<Vec<_>>()[..] else {
@@ -31,12 +40,13 @@ fn use_tools(nodes: &[Process]) {
         assert_eq!(ask(2, &format!("XSET {key} loaded TOKEN {token}")), "1\n");
         assert_eq!(ask(1, &format!("LEASE {key} WAIT 100")), "loaded\nuse\nfresh\n\n-1\n");
     }
-    let checked = run(&cli, &format!("--cluster check 127.0.0.1:{}", nodes[0].port));
+    let checked = run(cli, &format!("--cluster check 127.0.0.1:{}", nodes[0].port));
     assert!(checked.contains("All nodes agree") && checked.contains("All 16384 slots covered"), "{checked}");
+}
 
-    nodes.iter().for_each(|node| node.connect().check("CONFIG RESETSTAT", "+OK"));
+fn use_memtier(memtier: &Path, nodes: &[Process]) {
     let load = "--cluster-mode --threads 1 --clients 2 --requests 1500 --ratio 1:1 --hide-histogram";
-    run(&memtier, &format!("--server 127.0.0.1 --port {} {load}", nodes[0].port));
+    run(memtier, &format!("--server 127.0.0.1 --port {} {load}", nodes[0].port));
     for mut client in nodes.iter().map(Process::connect) {
         assert!(client.run("DBSIZE").int() > 50);
         assert_eq!(client.info("total_error_replies"), "0");
@@ -44,16 +54,13 @@ fn use_tools(nodes: &[Process]) {
 }
 
 #[test]
-fn tools_work_with_a_fixed_list() {
-    use_tools(&three_fixed(&[]));
+fn redis_cli_follows_redirections() {
+    on_both_topologies("redis-cli", use_cli);
 }
 
 #[test]
-fn tools_work_with_etcd() {
-    let Some(etcd) = Etcd::start() else { return };
-    let nodes = [(); 3].map(|()| joining(&etcd.url, 600, &[]));
-    await_cluster(&nodes);
-    use_tools(&nodes);
+fn memtier_loads_every_node() {
+    on_both_topologies("memtier_benchmark", use_memtier);
 }
 
 #[test]
