@@ -13,6 +13,8 @@ pub const OPTIONS: &CStr =
     c"background_thread:true,max_background_threads:1,dirty_decay_ms:500,muzzy_decay_ms:0,\
     thp:always,slab_sizes:1024-1024:4|2048-2048:4|4096-4096:4";
 
+const MIN_BYTES_FOR_HUGE_PAGES: u64 = 128 << 20;
+
 static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
 
 /// Turns compaction on.
@@ -22,6 +24,16 @@ static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
 /// [`Jemalloc`] must be the global allocator.
 pub unsafe fn enable_compaction() {
     IS_GLOBAL.store(true, Relaxed);
+}
+
+/// Does without huge pages if the server is to stay small, since they round its memory up by some 10 MB.
+pub fn suit_to(max_memory: u64) {
+    #[cfg(target_os = "linux")]
+    if (1..MIN_BYTES_FOR_HUGE_PAGES).contains(&max_memory)
+        && let Err(error) = nix::sys::prctl::set_thp_disable(true)
+    {
+        tracing::warn!(%error, "cannot turn huge pages off");
+    }
 }
 
 pub(crate) fn slabs() -> Option<&'static dyn Slabs> {

@@ -18,6 +18,7 @@ fn run() -> Result<(), StartError> {
     unsafe { allocator::enable_compaction() };
     let settings = settings::from_flags(std::env::args_os())?;
     logging::start(&settings);
+    allocator::suit_to(settings.store.max_memory);
     if !settings.ignored.is_empty() {
         let directives = Vec::from_iter(settings.ignored.iter().map(String::as_str)).join(" ");
         tracing::warn!(directives, "ignoring directives that do not apply to herdless");

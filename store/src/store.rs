@@ -120,7 +120,7 @@ pub struct Store {
     /// The source of early-refresh draws when they must be repeatable.
     pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
     pub(crate) tracking_tags: Arc<()>,
-    /// Advances by `HALF_LIFE` for each `maxmemory` of evicted bytes.
+    /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
     pub(crate) used_memory: Padded<AtomicI64>,
     pub(crate) ledger: Padded<Ledger>,

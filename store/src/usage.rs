@@ -2,7 +2,7 @@
 //!
 //! Under `lru` they are the tick of the last use, at 10 per second.
 //!
-//! Under `lfu` they are a count of uses that halves whenever as many bytes have been evicted as the cache
+//! Under `lfu` they are a count of uses that halves whenever twice as many bytes have been evicted as the cache
 //! holds, so it adapts as fast as the cache churns. The count is stored as the moment of that eviction clock at
 //! which it will have decayed to 1. Decay thus needs no write, and the earliest moment marks the best victim.
 
@@ -19,6 +19,8 @@ const TICK_US: u64 = 100_000;
 const MAX_AHEAD: u32 = 32 * HALF_LIFE;
 /// In steps of the eviction clock.
 const HALF_LIFE: u32 = 1024;
+/// Fewer follow a moving hot set sooner, and more resist scans better.
+const TURNOVERS_PER_HALF_LIFE: u64 = 2;
 /// What `OBJECT FREQ` gives for a new key. From there, Redis's scale takes `5k² - 4k` uses to rise by `k`.
 const NEW_FREQUENCY: f32 = 5.0;
 
@@ -41,7 +43,7 @@ impl Local {
 
     /// Moves the eviction clock on.
     pub fn note_evicted(&mut self, bytes: usize) {
-        let capacity = self.config.max_memory.max(1);
+        let capacity = self.config.max_memory.max(1) * TURNOVERS_PER_HALF_LIFE;
         self.eviction_remainder += (bytes as u64).min(capacity) * u64::from(HALF_LIFE);
         let steps = (self.eviction_remainder / capacity) as u32;
         if steps > 0 {

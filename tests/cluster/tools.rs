@@ -59,6 +59,7 @@ fn redis_cli_follows_redirections() {
 }
 
 #[test]
+#[ignore = "memtier_benchmark is in no package registry; with it on PATH, run this with --ignored"]
 fn memtier_loads_every_node() {
     on_both_topologies("memtier_benchmark", use_memtier);
 }

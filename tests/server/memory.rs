@@ -157,6 +157,6 @@ fn lfu_outlasts_a_scan_and_then_follows_a_new_hot_set() {
     c.check("OBJECT FREQ old0", "7");
     for_each(&mut c, 0..4000, &format!("SET scanned# {}", value()));
     assert_eq!(count_existing(&mut c, 0..200, "old"), 200);
-    for_each(&mut c, 0..12_000, &format!("SET new# {}", value()));
+    for_each(&mut c, 0..22_000, &format!("SET new# {}", value()));
     assert!(count_existing(&mut c, 0..200, "old") < 10);
 }

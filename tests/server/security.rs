@@ -139,6 +139,7 @@ fn passwords_reach_no_log_monitor_or_slowlog() {
         "HELLO 2 SETNAME x AUTH default hunter2",
         "ACL SETUSER u >hunter2",
         "CONFIG SET timeout 0 requirepass hunter2",
+        "CONFIG SET cluster-etcd-password hunter2 masterauth hunter2",
         "MULTI",
         "AUTH hunter2",
         "EXEC",

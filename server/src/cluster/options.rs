@@ -158,13 +158,17 @@ pub const SETTINGS: &[Setting] = &[
     setting!("cluster-etcd-ca-cert-file", "file", cluster.etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
     setting!("cluster-etcd-cert-file", "file", cluster.etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
     setting!("cluster-etcd-key-file", "file", cluster.etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
-    setting!("cluster-announce-ip", "host", cluster.announce_host, Address::parse_host, "The IP address or host name at which clients and other nodes reach this node.")
+    setting!("cluster-announce-ip", "host", cluster.announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
         .default("its entry in cluster-nodes, or the first of bind"),
     setting!("cluster-announce-port", "port", cluster.announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
     setting!("cluster-peer-user", "name", cluster.peer_user, text, "The user as which this node passes PUBLISH on to the others."),
     setting!("cluster-peer-password", "password", cluster.peer_password, secret, redacted, "The password of cluster-peer-user.")
         .default("that of requirepass"),
 ];
+
+fn host_or_none(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(String::new()) } else { Address::parse_host(text) }
+}
 
 fn text(text: &str) -> Result<String, String> {
     Ok(text.into())

@@ -106,12 +106,17 @@ impl Spec {
         let is_secret = |index: usize| match self.name {
             "auth" => index > 0,
             "hello" => follows(index, 1, b"auth") || follows(index, 2, b"auth"),
-            "config|set" => follows(index, 1, b"requirepass"),
+            // By name, so that a setting which is misspelt or is only Redis's is covered too.
+            "config|set" => index > 2 && index % 2 == 1 && names_a_secret(args[index - 1]),
             "acl|setuser" | "acl|getuser" | "acl|deluser" => index > 1,
             _ => false,
         };
         args.iter().enumerate().map(|(index, arg)| if is_secret(index) { REDACTED } else { arg }).collect()
     }
+}
+
+fn names_a_secret(setting: &[u8]) -> bool {
+    setting.windows(4).any(|part| part.eq_ignore_ascii_case(b"pass") || part.eq_ignore_ascii_case(b"auth"))
 }
 
 #[cold]
