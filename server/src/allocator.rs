@@ -8,10 +8,11 @@ pub use tikv_jemallocator::Jemalloc;
 
 /// - Freed pages go back to the system within a second, by a thread of jemalloc's, even if the server is idle.
 /// - Huge pages spare a lookup most of its page-table walks. Nothing forks, so nothing is copied on write.
+/// - Each thread keeps two freed blocks of each size up to 256 KB, for the next write of a large value.
 /// - The size classes with the fewest places per slab get larger slabs, which need less bookkeeping.
 pub const OPTIONS: &CStr =
     c"background_thread:true,max_background_threads:1,dirty_decay_ms:500,muzzy_decay_ms:0,\
-    thp:always,slab_sizes:1024-1024:4|2048-2048:4|4096-4096:4";
+    thp:always,tcache_max:262144,tcache_nslots_large:2,slab_sizes:1024-1024:4|2048-2048:4|4096-4096:4";
 
 const MIN_BYTES_FOR_HUGE_PAGES: u64 = 128 << 20;
 
