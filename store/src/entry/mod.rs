@@ -7,9 +7,13 @@
 //!
 //! A 16-byte key with a 32-byte value and an expiry takes 60 bytes. An object is a `Box<[u8]>`, an
 //! `Arc<Vec<u8>>` or a `Collection`, aligned to 8. The pointer's lowest bit repeats "has an expiry", so
-//! that sweeps and eviction pass over lasting keys without reading them. The next bit belongs to snapshots.
+//! that sweeps and eviction pass over lasting keys without reading them. The next bit belongs to snapshots,
+//! and the third tells a prefetch to fetch more than one cache line.
 
-use std::alloc::{self, Layout};
+mod refresh;
+mod shape;
+
+use std::alloc;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -17,9 +21,11 @@ use std::{ptr, slice};
 
 use herdless_collections::{Collection, allocation_size};
 
+pub use refresh::Refresh;
+use shape::*;
+
 use crate::prefetch;
 
-const ALIGNMENT: usize = 8;
 const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
 /// The allocation is longer than a cache line.
@@ -30,20 +36,6 @@ const MIN_SHARED_BYTES: usize = 4096;
 /// Below this size, a second allocation costs more in time than it can save in memory.
 const MIN_BOXED_BYTES: usize = 512;
 const ARC_BYTES: usize = 2 * size_of::<usize>() + size_of::<Vec<u8>>();
-const REFRESH_BYTES: usize = 32;
-
-const KIND: u8 = 0b111;
-const INLINE: u8 = 0;
-const NOT_FOUND: u8 = 1;
-const BOXED: u8 = 2;
-const SHARED: u8 = 3;
-const COLLECTION: u8 = 4;
-const WIDE: u8 = 1 << 3;
-const EXPIRY: u8 = 1 << 4;
-/// The expiry does not fit in 48 bits.
-const FAR_EXPIRY: u8 = 1 << 5;
-const REFRESH: u8 = 1 << 6;
-const STALE: u8 = 1 << 7;
 
 /// What a new entry holds.
 #[derive(Clone, Debug)]
@@ -55,19 +47,6 @@ pub enum Value<'a> {
     NotFound,
 }
 
-/// What stampede protection keeps with a value. All times are in milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Refresh {
-    /// When `XSET` wrote the value; 0 if a plain command did.
-    pub written_at: i64,
-    pub grace: i64,
-    pub if_error: i64,
-    /// The measured load time; 0 until there is one.
-    pub delta: u32,
-    /// Reads under the `rate` policy.
-    pub reads: u32,
-}
-
 /// A stored key.
 pub struct Entry(NonNull<u8>);
 
@@ -75,61 +54,6 @@ pub struct Entry(NonNull<u8>);
 unsafe impl Send for Entry {}
 // SAFETY: `&Entry` gives only shared access, and each object it can hold is `Sync`.
 unsafe impl Sync for Entry {}
-
-/// Where each part starts.
-#[derive(Clone, Copy)]
-struct Shape {
-    flags: u8,
-    key: usize,
-    expiry: usize,
-    refresh: usize,
-    value: usize,
-    inline_bytes: usize,
-}
-
-impl Shape {
-    #[inline(always)]
-    fn new(flags: u8, key_bytes: usize, inline_bytes: usize) -> Shape {
-        let width = |flag: u8, bytes: usize| if flags & flag == 0 { 0 } else { bytes };
-        let key = 6 + width(WIDE, 6);
-        let expiry = key + key_bytes;
-        let refresh = expiry + width(EXPIRY, 6) + width(FAR_EXPIRY, 2);
-        Shape { flags, key, expiry, refresh, value: refresh + width(REFRESH, REFRESH_BYTES), inline_bytes }
-    }
-
-    #[inline(always)]
-    fn of(kind: u8, key: &[u8], inline_bytes: usize, expiry: Option<i64>, refresh: bool) -> Shape {
-        let flag = |flag: u8, set: bool| if set { flag } else { 0 };
-        let flags = kind
-            | flag(WIDE, key.len().max(inline_bytes) > usize::from(u8::MAX))
-            | flag(EXPIRY, expiry.is_some())
-            | flag(FAR_EXPIRY, expiry.is_some_and(|at| at >> 48 != 0))
-            | flag(REFRESH, refresh);
-        Shape::new(flags, key.len(), inline_bytes)
-    }
-
-    #[inline(always)]
-    fn object(self) -> usize {
-        self.value.next_multiple_of(ALIGNMENT)
-    }
-
-    #[inline(always)]
-    fn size(self) -> usize {
-        match self.flags & KIND {
-            INLINE | NOT_FOUND => self.value + self.inline_bytes,
-            BOXED => self.object() + size_of::<Box<[u8]>>(),
-            SHARED => self.object() + size_of::<Arc<Vec<u8>>>(),
-            _ => self.object() + size_of::<Collection>(),
-        }
-    }
-
-    #[inline(always)]
-    fn layout(self) -> Layout {
-        Layout::from_size_align(self.size(), ALIGNMENT).expect("a key's size fits in memory")
-    }
-}
-
-const _: () = assert!(align_of::<Collection>() <= ALIGNMENT);
 
 /// Building.
 impl Entry {
@@ -261,21 +185,6 @@ fn write_lifetime(bytes: &mut [u8], shape: Shape, expiry: Option<i64>, refresh: 
     }
     if let Some(refresh) = refresh {
         bytes[shape.refresh..shape.value].copy_from_slice(&refresh.to_bytes());
-    }
-}
-
-impl Refresh {
-    fn to_bytes(self) -> [u8; REFRESH_BYTES] {
-        let counts = i64::from(self.delta) | i64::from(self.reads) << 32;
-        let words = [self.written_at, self.grace, self.if_error, counts].map(i64::to_le_bytes);
-        words.as_flattened().try_into().expect("four words")
-    }
-
-    #[inline]
-    fn from_bytes(bytes: &[u8]) -> Refresh {
-        let word = |index: usize| i64::from_le_bytes(bytes.as_chunks().0[index]);
-        let (delta, reads) = (word(3) as u32, (word(3) >> 32) as u32);
-        Refresh { written_at: word(0), grace: word(1), if_error: word(2), delta, reads }
     }
 }
 
