@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use herdless::{Clock, StartError, allocator, logging, settings};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 #[global_allocator]
@@ -23,7 +23,7 @@ fn run() -> Result<(), StartError> {
         let directives = Vec::from_iter(settings.ignored.iter().map(String::as_str)).join(" ");
         tracing::warn!(directives, "ignoring directives that do not apply to herdless");
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let server = herdless::start(settings, Clock::system())?;
     let settings = server.settings();
     tracing::info!(
@@ -32,7 +32,8 @@ fn run() -> Result<(), StartError> {
         maxmemory = settings.store.max_memory,
         "ready"
     );
-    signals.forever().for_each(|_| server.shut_down());
+    // As with Redis, a closed terminal or a log rotation does not end the server.
+    signals.forever().filter(|signal| *signal != SIGHUP).for_each(|_| server.shut_down());
     Ok(())
 }
 

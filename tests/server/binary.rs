@@ -14,9 +14,10 @@ pub fn refusal(flags: &[&str]) -> String {
 }
 
 #[test]
-fn signals_end_it_cleanly() {
+fn signals_end_it_cleanly_but_a_hang_up_does_not() {
     for signal in ["TERM", "INT"] {
         let mut server = Process::herdless(&[]);
+        server.signal("HUP");
         server.connect().check("PING", "+PONG");
         server.signal(signal);
         assert!(server.wait().success());

@@ -109,10 +109,11 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.dir().join("log")).expect("the log")).into_owned()
     }
 
-    /// Sends `TERM`, `INT`, `KILL`, `STOP` or `CONT`.
+    /// Sends `TERM`, `HUP`, `INT`, `KILL`, `STOP` or `CONT`.
     pub fn signal(&self, name: &str) {
         let signal = match name {
             "TERM" => Signal::TERM,
+            "HUP" => Signal::HUP,
             "INT" => Signal::INT,
             "KILL" => Signal::KILL,
             "STOP" => Signal::STOP,
