@@ -134,6 +134,7 @@ impl Offline {
         store.databases().for_each(|db| keyspace.flush(db));
         server.replace_settings(first_settings.clone(), keyspace);
         thread.leave(keyspace);
+        server.inboxes[0].clear();
         assert_eq!(store.open_leases(), 0, "leases left");
     }
 

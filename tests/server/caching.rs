@@ -132,3 +132,19 @@ fn keys_over_the_tracking_limit_are_invalidated() {
     tracker.check("PING", "+PONG");
     assert_eq!(c.info("tracking_total_keys"), "1");
 }
+
+#[test]
+fn a_served_blocking_command_is_logged_and_replies_before_its_own_invalidation() {
+    let server = Simulated::start("--slowlog-log-slower-than 0");
+    let [mut c, mut tracker] = [(); 2].map(|()| server.connect());
+    tracker.run("HELLO 3");
+    transcript(&mut tracker, "CLIENT TRACKING ON => +OK\n LLEN to => 0");
+    tracker.send("BLMOVE from to LEFT LEFT 0");
+    server.await_info("blocked_clients", 1);
+    let logged = |c: &mut Client| c.run("SLOWLOG GET -1").to_string().matches("BLMOVE").count();
+    assert_eq!(logged(&mut c), 0);
+    c.check("RPUSH from a", "1");
+    tracker.expect("'a'");
+    tracker.expect(">['invalidate' ['to']]");
+    assert_eq!(logged(&mut c), 1);
+}

@@ -213,3 +213,13 @@ fn a_unix_socket_has_its_mode_and_outlives_a_crash() {
         assert!(refusal(&[&flags[..], &["--port", "0"]].concat()).contains("Address already in use"));
     }
 }
+
+#[test]
+fn a_blocked_command_that_has_lost_its_permission_takes_nothing() {
+    let server = Simulated::start("");
+    let (mut c, mut admin) = (app(&server, "+@all ~*"), server.connect());
+    c.send("BLPOP list 0");
+    server.await_info("blocked_clients", 1);
+    transcript(&mut admin, "ACL SETUSER app resetkeys => +OK\n RPUSH list a => 1\n LLEN list => 1");
+    c.expect(NO_KEY);
+}

@@ -57,6 +57,11 @@ impl Inbox {
         self.filled.load(Acquire)
     }
 
+    /// Drops the notices, where no worker reads them.
+    pub fn clear(&self) {
+        self.take();
+    }
+
     pub(super) fn take(&self) -> Vec<Notice> {
         let mut notices = self.notices.lock();
         self.filled.store(false, Release);
