@@ -10,10 +10,14 @@
 //! every resize. A key lies past its home only if the buckets before it are full: removal moves such
 //! keys back, so there are no tombstones and churn does not wear the table.
 
-use std::hash::BuildHasher;
+use std::hash::Hasher;
 use std::ops::Range;
 
+use foldhash::SharedSeed;
+use foldhash::quality::FoldHasher;
 use herdless_collections::allocation_size;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 
 use crate::entry::Entry;
 
@@ -26,19 +30,17 @@ const MAX_LOAD: usize = 23;
 
 /// The keyed hash function of a store.
 #[derive(Clone)]
-pub struct KeyHasher(foldhash::quality::SeedableRandomState);
+pub struct KeyHasher(u64, SharedSeed);
 
 impl KeyHasher {
     pub fn new(seed: u64) -> KeyHasher {
-        // The shared half of the secret must be static. A process has one store, so little leaks.
-        let shared = Box::leak(Box::new(foldhash::SharedSeed::from_u64(seed.rotate_left(32))));
-        KeyHasher(foldhash::quality::SeedableRandomState::with_seed(seed, shared))
+        let mut secrets = SmallRng::seed_from_u64(seed);
+        KeyHasher(secrets.random(), SharedSeed::from_u64(secrets.random()))
     }
 
     #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
-        use std::hash::Hasher;
-        let mut hasher = self.0.build_hasher();
+        let mut hasher = FoldHasher::with_seed(self.0, &self.1);
         hasher.write(key);
         KeyHash(hasher.finish())
     }
@@ -350,9 +352,6 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use std::collections::{HashMap, HashSet};
-
-    use rand::rngs::SmallRng;
-    use rand::{Rng, SeedableRng};
 
     use super::*;
     use crate::entry::Value;
