@@ -1,5 +1,7 @@
 //! Cache hints. They never read or fault, so any address will do.
 
+pub const CACHE_LINE: usize = 64;
+
 /// Starts loading the cache line at `address`, to be read.
 #[inline(always)]
 pub fn for_read(address: usize) {
@@ -26,4 +28,29 @@ pub fn for_write(address: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     for_read(address);
+}
+
+/// Copies a large value. Its new memory is seldom in the cache, and one `memcpy` then takes twice as long as
+/// short ones with their lines loaded ahead.
+pub fn copy(bytes: &[u8]) -> Vec<u8> {
+    const STEP: usize = 16 * CACHE_LINE;
+    let mut copy = Vec::<u8>::with_capacity(bytes.len());
+    for step in bytes.chunks(STEP) {
+        let ahead = copy.as_ptr().addr() + copy.len() + 2 * STEP;
+        (ahead..ahead + STEP).step_by(CACHE_LINE).for_each(for_read);
+        copy.extend_from_slice(step);
+    }
+    copy
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_copy_is_equal_and_has_no_spare_room() {
+        for length in [0, 1, 1023, 1024, 1025, 102_400] {
+            let bytes: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
+            let copy = super::copy(&bytes);
+            assert_eq!((copy.capacity(), copy), (length, bytes));
+        }
+    }
 }

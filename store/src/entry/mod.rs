@@ -24,13 +24,12 @@ use herdless_collections::{Collection, allocation_size};
 pub use refresh::Refresh;
 use shape::*;
 
-use crate::prefetch;
+use crate::prefetch::{self, CACHE_LINE};
 
 const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
 /// The allocation is longer than a cache line.
 const LONG_TAG: usize = 4;
-const CACHE_LINE: usize = 64;
 /// From this size on, a string is shared with the replies that carry it, and grows in place.
 const MIN_SHARED_BYTES: usize = 4096;
 /// Below this size, a second allocation costs more in time than it can save in memory.
@@ -64,7 +63,7 @@ impl Entry {
         let build = |shape, inline| Unfinished::new(shape, key, inline, expiry, refresh);
         match value {
             Value::Bytes(bytes) if bytes.len() >= MIN_SHARED_BYTES => {
-                build(shape(SHARED, 0), &[]).holding(Arc::new(bytes.to_vec()))
+                build(shape(SHARED, 0), &[]).holding(Arc::new(prefetch::copy(bytes)))
             }
             Value::Bytes(bytes) => {
                 let (inline, boxed) = (shape(INLINE, bytes.len()), shape(BOXED, 0));
