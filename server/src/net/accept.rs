@@ -60,7 +60,9 @@ impl Acceptor {
         let mut events = Events::with_capacity(8);
         loop {
             let accepted = (0..self.listeners.len()).filter(|index| self.accept(*index)).count();
-            if accepted == 0 && self.poll.poll(&mut events, None).is_err() {
+            // A process that is stopped and continued has its poll interrupted, which is no reason to rest.
+            let failed = |error: io::Error| error.kind() != ErrorKind::Interrupted;
+            if accepted == 0 && self.poll.poll(&mut events, None).is_err_and(failed) {
                 std::thread::sleep(ERROR_PAUSE);
             }
         }
