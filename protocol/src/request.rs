@@ -95,6 +95,17 @@ impl Parser {
         Ok(length.map_or(Parsed::Incomplete, |length| Parsed::Array { length }))
     }
 
+    /// After [`Parsed::Incomplete`], how many more bytes the argument under way claims to have; 0 if unknown.
+    pub fn bytes_claimed(&self, input: &[u8]) -> usize {
+        if self.arguments_left == 0 || input.len() <= self.checked {
+            return 0;
+        }
+        match header(input, self.checked, ProtocolError::LengthTooLong, ProtocolError::InvalidLength) {
+            Ok(Some((length, from))) => (from + length.max(0) as usize + 2).saturating_sub(input.len()),
+            _ => 0,
+        }
+    }
+
     /// Walks the remaining arguments, and gives the request's length once they are all there.
     #[inline]
     fn bulks<'a>(

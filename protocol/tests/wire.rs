@@ -27,6 +27,25 @@ fn parse_all(input: &[u8], step: usize, limits: Limits) -> Result<Vec<Vec<Vec<u8
 }
 
 #[test]
+fn an_incomplete_argument_says_how_much_is_missing() {
+    let cases = [
+        ("", 0),
+        ("PING", 0),
+        ("*2", 0),
+        ("*2\r\n", 0),
+        ("*2\r\n$3\r\nG", 4),
+        ("*2\r\n$3\r\nGET\r\n$1000", 0),
+        ("*2\r\n$3\r\nGET\r\n$1000\r\n", 1002),
+        ("*2\r\n$3\r\nGET\r\n$1000\r\nabc", 999),
+    ];
+    for (input, missing) in cases {
+        let mut parser = Parser::default();
+        assert_eq!(parser.parse(input.as_bytes(), LIMITS, &mut Vec::new()), Ok(Parsed::Incomplete));
+        assert_eq!(parser.bytes_claimed(input.as_bytes()), missing, "{input:?}");
+    }
+}
+
+#[test]
 fn malformed_input_names_its_fault() {
     let cases: [(&[u8], &str); 10] = [
         (b"*x\r\n", "invalid multibulk length"),

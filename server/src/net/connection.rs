@@ -20,6 +20,8 @@ use crate::stats::Stat;
 const READ_BYTES: usize = 256 * 1024;
 /// The least room that is added to a connection's own input.
 const MIN_READ_BYTES: usize = 16 * 1024;
+/// How many times the bytes received a connection may reserve for the rest of an argument.
+const MAX_RESERVE_FACTOR: usize = 8;
 /// A reply buffer that has grown past this is not kept for the next turn.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
@@ -114,7 +116,9 @@ impl Connection {
         }
         if self.input.is_empty() {
             let used = cx.run_input(&mut self.parser, fresh);
-            self.input.extend_from_slice(&fresh[used..]);
+            if used < fresh.len() {
+                self.input = self.kept(&fresh[used..]);
+            }
             fresh.clear();
         } else {
             self.input_start += cx.run_input(&mut self.parser, &self.input[self.input_start..]);
@@ -141,10 +145,12 @@ impl Connection {
     }
 
     fn receive(&mut self, tools: &mut Tools) -> io::Result<()> {
+        let room = self.room_after(&self.input[self.input_start..]).max(MIN_READ_BYTES);
         let buffer = if self.input.is_empty() { &mut tools.input } else { &mut self.input };
         let before = buffer.len();
-        // Doubling follows the bytes received, whatever length the request claims.
-        buffer.reserve(MIN_READ_BYTES);
+        if buffer.capacity() - before < MIN_READ_BYTES {
+            buffer.reserve(room);
+        }
         let received = self.stream.receive(buffer)?;
         tools.thread.count(Stat::InputBytes, buffer.len() - before);
         self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
@@ -154,7 +160,22 @@ impl Connection {
 
     fn drop_used_input(&mut self) {
         if self.input_start > self.input.len() / 2 {
-            self.input = self.input.split_off(std::mem::take(&mut self.input_start));
+            (self.input, self.input_start) = (self.kept(&self.input[self.input_start..]), 0);
+        }
+    }
+
+    /// A buffer of the connection's own for input that has not run.
+    fn kept(&self, rest: &[u8]) -> Vec<u8> {
+        let mut input = Vec::with_capacity(rest.len() + self.room_after(rest));
+        input.extend_from_slice(rest);
+        input
+    }
+
+    /// The room that spares a large argument being copied as it grows. A claimed length alone earns none.
+    fn room_after(&self, rest: &[u8]) -> usize {
+        match self.parser.bytes_claimed(rest) {
+            0..MIN_READ_BYTES => 0,
+            claimed => (claimed + MIN_READ_BYTES).min(rest.len() * MAX_RESERVE_FACTOR),
         }
     }
 
