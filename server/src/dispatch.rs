@@ -13,13 +13,13 @@ impl Context<'_> {
     /// Runs, queues or refuses a client's command, and returns it if it ran.
     #[inline]
     pub fn dispatch(&mut self, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
-        if self.keyspace.is_full()
-            && self.thread.pass.is_some()
-            && self.make_room().is_ok()
-            && self.session.client.has_mail()
-        {
-            // As in Redis, a client hears of what was evicted for its command before the reply.
-            self.deliver_mail();
+        if self.keyspace.is_full() && self.thread.pass.is_some() {
+            // Whether that was enough matters only to a write, which asks again.
+            let _ = self.make_room();
+            if self.session.client.has_mail() {
+                // As in Redis, a client hears of what was evicted for its command before the reply.
+                self.deliver_mail();
+            }
         }
         let (mark, replies) = (self.out.mark(), self.session.replies);
         let spec = found.map(|spec| spec.subcommand(args).unwrap_or(spec));

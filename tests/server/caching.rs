@@ -148,3 +148,18 @@ fn a_served_blocking_command_is_logged_and_replies_before_its_own_invalidation()
     tracker.expect(">['invalidate' ['to']]");
     assert_eq!(logged(&mut c), 1);
 }
+
+#[test]
+fn an_eviction_is_announced_before_the_reply_even_if_it_was_not_enough() {
+    let server = Simulated::start("--maxmemory 1mb");
+    let mut c = server.connect();
+    c.run("HELLO 3");
+    c.check("CLIENT TRACKING on", "+OK");
+    c.check("SET k v EX 100", "+OK");
+    c.run("GET k");
+    let commands = [&["SETBIT", "lasting", "16000000", "1"][..], &["GETBIT", "lasting", "0"]];
+    c.send_bytes(&commands.map(herdless_testkit::encode).concat());
+    c.expect("0");
+    c.expect(">['invalidate' ['k']]");
+    c.expect("0");
+}
