@@ -125,6 +125,7 @@ fn at_the_limit(lab: &Lab, kind: Kind) -> Result<(f64, f64, usize)> {
         refused += count_refusals(&mut client, written..written + keys, size)?;
         written += keys;
     }
+    ensure!(kind != Kind::Herdless || refused == 0, "{refused} writes were refused");
     sleep(SETTLE);
     let resident = server.resident()?;
     Ok((resident.total / LIMIT as f64, resident.peak / LIMIT as f64, refused))
