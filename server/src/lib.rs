@@ -4,47 +4,36 @@
 //! buffer -> socket. What it means for other connections goes through the `outbox`.
 
 #[macro_use]
-mod table;
+mod engine;
 #[macro_use]
-pub mod settings;
+mod config;
 
-pub mod allocator;
-mod batch;
-mod blocking;
-mod client;
-mod clock;
+mod clients;
 mod cluster;
 mod commands;
-mod context;
-mod delivery;
-mod dispatch;
-mod error;
-mod gate;
-mod host;
-pub mod logging;
-mod metrics;
-mod monitor;
+mod features;
 mod net;
-#[doc(hidden)]
-pub mod offline;
-mod outbox;
+mod observe;
 mod persistence;
-mod pubsub;
+mod platform;
 mod scripting;
 mod security;
-mod server;
-mod session;
-mod slowlog;
-mod stats;
-mod tracking;
-mod waiting;
+mod wiring;
+
+/// Settings, from flags or from the text of a file.
+pub mod settings {
+    pub use crate::config::{Bind, OutputLimits, Settings, from_flags, from_text, reference};
+}
 
 use std::io;
 
-pub use clock::Clock;
+pub use engine::core::Server;
+pub use engine::table::command_reference;
 pub use net::start;
-pub use server::Server;
-pub use table::command_reference;
+pub use platform::clock::Clock;
+pub use platform::{allocator, logging};
+#[doc(hidden)]
+pub use wiring::offline;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What clients are told, since they choose their features by it.

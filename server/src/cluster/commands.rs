@@ -7,10 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_cluster::{SLOTS, Slot, key_slot};
 
 use super::ownership::{DOWN, Ownership, View};
-use crate::commands::args::integer;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, Flags, TABLE};
+use crate::engine::args::integer;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, TABLE};
 
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);

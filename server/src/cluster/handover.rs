@@ -14,9 +14,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::ownership::Ownership;
 use crate::Server;
-use crate::client::Mail;
-use crate::gate::Pass;
-use crate::outbox::Outbox;
+use crate::clients::client::Mail;
+use crate::clients::outbox::Outbox;
+use crate::engine::keyspace_lock::Pass;
 
 /// Well within the part of an etcd lease that follows the fencing deadline.
 const PATROL: Duration = Duration::from_millis(20);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 
 use herdless_cluster::Address;
 
-use crate::settings::Settings;
+use crate::config::Settings;
 
 fn announced_port(settings: &Settings) -> u16 {
     Some(settings.cluster.announce_port).filter(|port| *port != 0).unwrap_or(settings.port)

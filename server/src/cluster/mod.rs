@@ -18,9 +18,9 @@ use handover::Steward;
 pub use options::{Options, SETTINGS};
 use ownership::Ownership;
 
-use crate::commands::info::Report;
-use crate::context::Context;
-use crate::settings::Settings;
+use crate::config::Settings;
+use crate::engine::Context;
+use crate::observe::info::Report;
 use crate::{Server, StartError};
 
 /// How long a node that leaves waits for etcd.
@@ -121,7 +121,7 @@ impl Server {
         self.reroute_clients(&self.keyspace(None).1);
         let started = Instant::now();
         let is_unanswered =
-            |client: &Arc<crate::client::Client>| client.has_mail() || client.activity.lock().paused;
+            |client: &Arc<crate::clients::client::Client>| client.has_mail() || client.activity.lock().paused;
         loop {
             let answered = !self.clients.all().iter().any(is_unanswered);
             // A worker sends its replies a moment after it has shown that it has them.

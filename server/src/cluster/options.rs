@@ -6,8 +6,8 @@ use std::time::Duration;
 use herdless_cluster::etcd::{Access, parse_endpoint};
 use herdless_cluster::{Address, SLOTS, Terms};
 
-use crate::settings::value::{integer, name_in, one_of, path, show_path};
-use crate::settings::{self, Setting, Settings};
+use crate::config::value::{integer, name_in, one_of, path, show_path};
+use crate::config::{self, Setting, Settings};
 
 const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
 
@@ -79,7 +79,7 @@ pub(super) fn check(settings: &Settings) -> Result<(), String> {
 /// The user and password with which to log in to other nodes, if any.
 pub(super) fn peer_login(settings: &Settings) -> Option<[String; 2]> {
     let Options { peer_user: user, peer_password: Secret(password), .. } = &settings.cluster;
-    let requirepass = || settings::find("requirepass").map(|setting| (setting.get)(settings));
+    let requirepass = || config::find("requirepass").map(|setting| (setting.get)(settings));
     let password = Some(password.clone()).filter(|password| !password.is_empty()).or_else(requirepass)?;
     let is_needed = !user.is_empty() || !password.is_empty();
     is_needed.then(|| [if user.is_empty() { "default" } else { user }.into(), password])

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use herdless_cluster::{Node, SLOTS, Slot, SlotMap, SlotSet};
 use parking_lot::RwLock;
 
-use crate::error::{Error, Outcome};
+use crate::engine::{Error, Outcome};
 
 pub const DOWN: Error = Error::new("CLUSTERDOWN The cluster is down");
 const NOT_SERVED: Error = Error::new("CLUSTERDOWN Hash slot not served");

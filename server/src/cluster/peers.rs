@@ -12,7 +12,7 @@ use herdless_protocol::Output;
 use parking_lot::RwLock;
 
 use crate::Server;
-use crate::context::Context;
+use crate::engine::Context;
 
 /// With this much waiting for one peer, further messages to it are dropped.
 const MAX_QUEUED_BYTES: usize = 32 << 20;

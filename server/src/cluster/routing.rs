@@ -2,9 +2,7 @@
 
 use herdless_cluster::{Slot, key_slot};
 
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Spec};
+use crate::engine::{Args, Context, Error, Outcome, Spec};
 
 const CROSS_SLOT: Error = Error::new("CROSSSLOT Keys in request don't hash to the same slot");
 

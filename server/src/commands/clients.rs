@@ -2,14 +2,12 @@
 
 use herdless_protocol::parse_integer;
 
-use super::args::{self, integer, keyword};
-use super::caching;
-use crate::client::{Activity, Client, Mail};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::session::Replies;
-use crate::table::{Args, Category, Command, Family, Flags};
-use crate::tracking::TrackingMode;
+use crate::clients::client::{Activity, Client, Mail};
+use crate::clients::session::Replies;
+use crate::engine::args::{self, integer, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::features::tracking::TrackingMode;
+use crate::features::tracking::commands as caching;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
 const OTHERS: Flags = OWN.union(Flags::ADMIN);

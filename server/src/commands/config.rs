@@ -2,10 +2,8 @@
 
 use herdless_store::Glob;
 
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::settings::{self, Settings};
-use crate::table::{Args, Category, Command, Family, Flags};
+use crate::config::{self, Settings};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
 const FLAGS: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE);
 const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
@@ -26,7 +24,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .iter()
         .map(|pattern| Glob::new(&pattern.to_ascii_lowercase()))
         .collect::<Result<Vec<_>, _>>()?;
-    let all = settings::all().map(|(_, setting)| setting);
+    let all = config::all().map(|(_, setting)| setting);
     let found: Vec<_> = all
         .filter(|setting| patterns.iter().any(|pattern| pattern.matches(setting.name.as_bytes())))
         .collect();
@@ -49,7 +47,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (mut new, mut changed) = (Settings::clone(&cx.thread.settings), Vec::new());
     for [name, value] in pairs {
-        let setting = str::from_utf8(name).ok().and_then(settings::find);
+        let setting = str::from_utf8(name).ok().and_then(config::find);
         let setting = setting.ok_or_else(|| {
             Error::quoting("ERR Unknown option or number of arguments for CONFIG SET - '", name, "'")
         })?;

@@ -2,12 +2,10 @@
 
 use herdless_protocol::{Protocol, parse_integer};
 
-use super::args::{self, keyword};
 use super::clients::client_name;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::session::Replies;
-use crate::table::{Args, Category, Command, Family, Flags};
+use crate::clients::session::Replies;
+use crate::engine::args::{self, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
 const ALWAYS: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY);
 const ENDS: Flags = ALWAYS.union(flags!(UNQUEUED | WHILE_SUBSCRIBED));

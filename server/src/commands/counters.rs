@@ -2,11 +2,9 @@
 
 use herdless_store::{Entry, Event, Ttl, Value};
 
-use super::args::integer;
 use super::long_double::LongDouble;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, Flags, KeySpec};
+use crate::engine::args::integer;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
 
 const FLAGS: Flags = flags!(WRITE | DENY_OOM | FAST);
 const KEY: &[KeySpec] = &[key!(1: RW | ACCESS | UPDATE)];

@@ -2,10 +2,8 @@
 
 use herdless_store::Glob;
 
-use super::args::{self, integer, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::{self, integer, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
 

@@ -2,11 +2,9 @@
 
 use herdless_store::Entry;
 
-use super::args::TimeUnit::{self, *};
-use super::args::{integer, invalid_expiry, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, KeySpec};
+use crate::engine::args::TimeUnit::{self, *};
+use crate::engine::args::{integer, invalid_expiry, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const WRITTEN: &[KeySpec] = &[key!(1: RW | UPDATE)];
 const READ: &[KeySpec] = &[key!(1: RO | ACCESS)];

@@ -3,11 +3,11 @@
 use herdless_protocol::Output;
 use herdless_store::Glob;
 
-use super::args::keyword;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::syntax::{self, Argument, Kind};
-use crate::table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, TABLE};
+use crate::engine::args::keyword;
+use crate::engine::table::syntax::{self, Argument, Kind};
+use crate::engine::{
+    Args, Category, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Span, Spec, TABLE,
+};
 
 const FLAGS: Flags = flags!(LOADING | STALE);
 const UNORDERED: &str = "nondeterministic_output_order";

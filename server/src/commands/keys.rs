@@ -2,10 +2,8 @@
 
 use herdless_store::{Entry, Event};
 
-use super::args::{self, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::{self, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");

@@ -1,40 +1,34 @@
 //! The handlers, one file per family. Each file starts with its lines of the command table.
 
-pub(crate) mod args;
-mod caching;
 mod clients;
 mod collections;
 mod config;
 mod connection;
 mod counters;
 pub(crate) mod databases;
-mod diagnostics;
 mod expiry;
-pub(crate) mod info;
 mod introspection;
 mod keys;
 mod long_double;
-mod objects;
-mod pubsub;
-mod rules;
+pub(crate) mod objects;
 mod set_options;
-mod stampede;
 mod strings;
 mod substrings;
-mod transactions;
 
 use herdless_protocol::Output;
 use herdless_store::Entry;
 
-use crate::table::Family;
+use crate::engine::Family;
+use crate::features::{leases, pubsub, transactions};
+use crate::observe::{diagnostics, info};
 
 const FAMILIES: &[&[Family]] = &[
-    &[stampede::FAMILY, rules::FAMILY],
+    &[leases::commands::FAMILY, leases::rules::FAMILY],
     &[strings::FAMILY, substrings::FAMILY, counters::FAMILY],
     &[keys::FAMILY, expiry::FAMILY, databases::FAMILY, objects::FAMILY],
     collections::FAMILIES,
     crate::scripting::FAMILIES,
-    &[transactions::FAMILY, pubsub::FAMILY, connection::FAMILY, clients::FAMILY],
+    &[transactions::FAMILY, pubsub::commands::FAMILY, connection::FAMILY, clients::FAMILY],
     &[config::FAMILY, info::FAMILY, introspection::FAMILY, diagnostics::FAMILY],
     &[crate::security::FAMILY],
     crate::persistence::FAMILIES,

@@ -3,10 +3,8 @@
 use herdless_protocol::parse_integer;
 use herdless_store::{Entry, Slot};
 
-use super::args::{self, integer, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, KeySpec};
+use crate::engine::args::{self, integer, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const KEY: &[KeySpec] = &[key!(2: RO)];
 const VARIES: &str = "nondeterministic_output";

@@ -2,9 +2,8 @@
 
 use herdless_store::Ttl;
 
-use super::args::{self, TimeUnit, keyword};
-use crate::error::{Error, Outcome};
-use crate::table::Args;
+use crate::engine::args::{self, TimeUnit, keyword};
+use crate::engine::{Args, Error, Outcome};
 
 const DIGEST_BYTES: usize = 16;
 

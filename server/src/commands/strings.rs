@@ -2,12 +2,10 @@
 
 use herdless_store::{Entry, Event, Reader, Slot, Ttl, Value};
 
-use super::args::{TimeUnit, keyword};
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use super::write_string;
-use crate::context::{Context, Origin};
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::{TimeUnit, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
 

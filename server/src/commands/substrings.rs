@@ -1,9 +1,7 @@
 //! Parts of strings.
 
-use super::args::{check_string_length, integer};
-use crate::context::Context;
-use crate::error::Outcome;
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::{check_string_length, integer};
+use crate::engine::{Args, Category, Command, Context, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[

@@ -14,12 +14,12 @@ use rustix::io::Errno;
 use rustls::ServerConnection;
 use socket2::{SockAddr, Socket, TcpKeepalive};
 
-use super::inbox::Notice;
 use super::listen::Listener;
 use super::stream::Stream;
 use crate::Server;
-use crate::client::{Client, Endpoints};
-use crate::stats::Stat;
+use crate::clients::client::{Client, Endpoints};
+use crate::clients::inbox::Notice;
+use crate::engine::stats::Stat;
 
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);

@@ -10,11 +10,11 @@ use herdless_protocol::{Output, Parser};
 use herdless_store::Keyspace;
 
 use super::stream::{Received, Stream};
-use crate::batch::MAX_UNSENT_BYTES;
-use crate::client::Client;
-use crate::context::{Context, Origin, Thread};
-use crate::session::Session;
-use crate::stats::Stat;
+use crate::clients::client::Client;
+use crate::clients::session::Session;
+use crate::engine::batch::MAX_UNSENT_BYTES;
+use crate::engine::stats::Stat;
+use crate::engine::{Context, Origin, Thread};
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
 const READ_BYTES: usize = 256 * 1024;

@@ -12,7 +12,7 @@ use rustls::ServerConfig;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::StartError;
-use crate::settings::Settings;
+use crate::config::Settings;
 
 pub struct Listener {
     pub socket: Socket,

@@ -2,23 +2,21 @@
 
 mod accept;
 mod connection;
-mod inbox;
 pub mod listen;
-mod stream;
+pub mod stream;
 mod tls;
 mod worker;
 
 use std::io;
 
-pub use inbox::Inbox;
-
-use crate::clock::Clock;
-use crate::settings::Settings;
+use crate::clients::inbox::Inbox;
+use crate::config::Settings;
+use crate::platform::clock::Clock;
 use crate::{Server, StartError};
 
 /// Binds the sockets and starts the threads.
 pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
-    crate::host::raise_descriptor_limit();
+    crate::platform::host::raise_descriptor_limit();
     let listeners = listen::bind(&settings)?;
     let polls = (0..settings.threads).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
     let inboxes = polls.iter().map(Inbox::new).collect::<io::Result<_>>()?;

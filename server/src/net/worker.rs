@@ -8,9 +8,9 @@ use herdless_store::ClientId;
 use mio::{Events, Poll, Token};
 
 use super::connection::{Connection, Next, Tools};
-use super::inbox::Notice;
 use crate::Server;
-use crate::session::Session;
+use crate::clients::inbox::Notice;
+use crate::clients::session::Session;
 
 const TICK_US: u64 = 100_000;
 const TICKS_PER_PATROL: u64 = 10;
@@ -248,7 +248,7 @@ impl Worker {
             self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
             // What is about to expire is not worth moving.
             if self.compacts && !self.sweeps {
-                self.compacts = crate::allocator::slabs()
+                self.compacts = crate::platform::allocator::slabs()
                     .is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
             }
             thread.leave(keyspace);

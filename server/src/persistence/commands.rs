@@ -1,11 +1,9 @@
 //! Saving and shutting down.
 
 use super::saver::AlreadySaving;
-use crate::commands::args::keyword;
-use crate::commands::info::Report;
-use crate::context::{Context, Origin};
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::keyword;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
+use crate::observe::info::Report;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[

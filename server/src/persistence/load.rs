@@ -11,7 +11,7 @@ use herdless_store::{Counter, DATABASES, Entry, Keyspace, Refresh, Value};
 use super::extras::{self, Fields};
 use super::omissions::{Cause, Omissions};
 use super::restore::with_stored;
-use crate::settings::{Settings, parse_rule};
+use crate::config::{Settings, parse_rule};
 use crate::{Server, StartError};
 
 /// The clock is read once per this many bytes.

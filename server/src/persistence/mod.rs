@@ -17,6 +17,6 @@ pub use commands::info;
 pub use options::{Options, SETTINGS};
 pub use saver::Persistence;
 
-use crate::table::Family;
+use crate::engine::Family;
 
 pub const FAMILIES: &[Family] = &[commands::FAMILY, restore::FAMILY];

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::settings::value::{YES_NO, name_in, yes_no};
-use crate::settings::{Setting, Settings};
+use crate::config::value::{YES_NO, name_in, yes_no};
+use crate::config::{Setting, Settings};
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[

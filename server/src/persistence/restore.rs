@@ -7,10 +7,8 @@ use herdless_rdb::write::Source;
 use herdless_rdb::{self as rdb, Foreign};
 use herdless_store::{Event, Ttl, Value};
 
-use crate::commands::args::{self, TimeUnit, integer, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::args::{self, TimeUnit, integer, keyword};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[

@@ -1,7 +1,7 @@
 //! A script that has run past `busy-reply-threshold`, and its killing.
 
 use crate::Server;
-use crate::error::Outcome;
+use crate::engine::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BusyScript {

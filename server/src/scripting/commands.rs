@@ -6,11 +6,9 @@ use herdless_lua::{Digest, Script};
 
 use super::busy;
 use super::run::{Access, run};
-use crate::commands::args::{integer, keyword};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::stats::CommandStat;
-use crate::table::{Args, Category, Command, Family, Flags, KeySpec, TABLE};
+use crate::engine::args::{integer, keyword};
+use crate::engine::stats::CommandStat;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome, TABLE};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 

@@ -8,11 +8,10 @@ mod run;
 use herdless_lua::Sandbox;
 use parking_lot::Mutex;
 
-use crate::commands::info::Report;
-use crate::context::Context;
-use crate::settings::Setting;
-use crate::settings::value::{integer, memory};
-use crate::table::Family;
+use crate::config::Setting;
+use crate::config::value::{integer, memory};
+use crate::engine::{Context, Family};
+use crate::observe::info::Report;
 
 const MAX: u64 = i64::MAX as u64;
 

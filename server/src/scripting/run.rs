@@ -7,10 +7,8 @@ use herdless_protocol::Output;
 use rand::Rng;
 
 use super::busy::Busy;
-use crate::context::{Context, Origin};
-use crate::error::{Error, Outcome};
-use crate::stats::CommandStat;
-use crate::table::{Args, Flags, Spec, TABLE};
+use crate::engine::stats::CommandStat;
+use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, TABLE};
 
 /// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
 const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::DEFAULT_USER;
 use super::user::{User, name_of};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::pubsub::Topic;
-use crate::settings::Settings;
-use crate::table::{Args, Category, Command, Family, Flags, TABLE};
+use crate::config::Settings;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, TABLE};
+use crate::features::pubsub::Topic;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
 const SHOWS: Flags = OWN.union(Flags::ADMIN);

@@ -2,7 +2,6 @@
 
 mod commands;
 mod settings;
-pub mod tls;
 mod user;
 
 use std::collections::BTreeMap;
@@ -13,9 +12,8 @@ pub use commands::FAMILY;
 pub use settings::SETTINGS;
 use user::{Denial, User};
 
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Flags, Spec};
+use crate::config::tls;
+use crate::engine::{Args, Context, Error, Flags, Outcome, Spec};
 
 const DEFAULT_USER: &str = "default";
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::DEFAULT_USER;
-use super::tls::CLIENT_CERTIFICATES;
 use super::user::{User, name_of};
-use crate::settings::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
-use crate::settings::{Setting, Settings};
+use crate::config::tls::CLIENT_CERTIFICATES;
+use crate::config::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
+use crate::config::{Setting, Settings};
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[
@@ -24,7 +24,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!("tls-ca-cert-file", "path", security.tls.authorities, path, show_path, "The authorities that sign clients' certificates, in PEM."),
     setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
         "Whether clients must show a certificate."),
-    Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", super::tls::show_versions, super::tls::set_versions).words(),
+    Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", crate::config::tls::show_versions, crate::config::tls::set_versions).words(),
 ];
 
 fn octal_mode(text: &str) -> Result<u32, String> {

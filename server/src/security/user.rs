@@ -6,7 +6,7 @@ use herdless_store::Glob;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use crate::table::{Args, Category, KeyFlags, Spec, TABLE};
+use crate::engine::{Args, Category, KeyFlags, Spec, TABLE};
 
 pub type PasswordHash = [u8; 32];
 

@@ -4,9 +4,7 @@ use herdless_protocol::parse_integer;
 
 use super::bits::{bit_offset, edit_padded};
 use super::{READS, integer, is, one_of};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP, commands: &[

@@ -8,9 +8,7 @@ use super::sampling::hrandfield;
 use super::scanning::scan;
 use super::{DELETES, INSERTS, MEASURES, READS, READS_AND_UPDATES, UPDATES, integer, length, remove_each};
 use crate::commands::long_double::LongDouble;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, commands: &[

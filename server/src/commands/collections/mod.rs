@@ -19,10 +19,8 @@ use herdless_collections::{Collection, End, Variant};
 use herdless_protocol::{Output, parse_integer};
 use herdless_store::{Event, Ttl, Value};
 
-use super::args::integer;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Family, KeySpec};
+use crate::engine::args::integer;
+use crate::engine::{Args, Context, Error, Family, KeySpec, Outcome};
 
 pub const FAMILIES: &[Family] = &[
     hashes::FAMILY,

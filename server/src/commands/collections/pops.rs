@@ -9,9 +9,7 @@ use herdless_store::Edit;
 
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
 use crate::commands::long_double::LongDouble;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, KeySpec};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const POPS_ANY: &[KeySpec] = &[key!(1 to -2 by 1: RW | ACCESS | DELETE)];
 const POPS_COUNTED: &[KeySpec] = &[key!(count at 1 by 1: RW | ACCESS | DELETE)];

@@ -5,10 +5,8 @@ use herdless_protocol::{Output, format_double};
 use herdless_store::Glob;
 
 use super::{integer, is};
-use crate::commands::args::cursor;
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::Args;
+use crate::engine::args::cursor;
+use crate::engine::{Args, Context, Error, Outcome};
 
 struct Options {
     pattern: Option<Glob>,

@@ -10,9 +10,7 @@ use super::sampling::srandmember;
 use super::scanning::scan;
 use super::{DELETES, INSERTS, MEASURES, MOVES, NO_KEYS, NOT_POSITIVE, POPS, READS};
 use super::{at_least, length, remove_each, store};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, KeySpec};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(1 to -1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(2 to -1 by 1: RO | ACCESS)];

@@ -8,9 +8,7 @@ use herdless_store::Keyspace;
 
 use super::algebra::{self, Operand};
 use super::{integer, is, one_of, store, write_scored};
-use crate::context::Context;
-use crate::error::{Error, Outcome};
-use crate::table::{Args, Category, Command, Family, KeySpec};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(count at 1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(count at 2 by 1: RO | ACCESS)];

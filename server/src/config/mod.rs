@@ -1,0 +1,116 @@
+//! Settings. One table drives the flags, the configuration file, `--help`, `CONFIG` and the docs.
+
+#[macro_use]
+mod setting;
+
+mod directive;
+mod events;
+mod file;
+mod flags;
+mod limits;
+mod reference;
+mod rules;
+mod table;
+pub mod tls;
+pub(crate) mod value;
+
+use std::net::{IpAddr, Ipv4Addr};
+
+pub use file::from_text;
+pub use flags::from_flags;
+pub use limits::OutputLimits;
+pub use reference::reference;
+pub(crate) use rules::parse_rule;
+pub(crate) use setting::{Setting, Takes, all, find};
+use tracing::level_filters::LevelFilter;
+
+/// An address to listen on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bind {
+    pub address: IpAddr,
+    /// The server starts even if this machine lacks the address.
+    pub optional: bool,
+}
+
+/// Every setting's value. `docs/settings.md` says what each means.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub port: u16,
+    pub bind: Vec<Bind>,
+    pub tcp_backlog: u64,
+    pub threads: usize,
+    pub random_seed: Option<u64>,
+    pub store: herdless_store::Config,
+    pub lease_ms: u64,
+    pub max_lease_ms: u64,
+    /// Whether events go to the `__keyspace` channels, and to the `__keyevent` ones.
+    pub event_channels: [bool; 2],
+    pub max_clients: u64,
+    pub idle_timeout_seconds: u64,
+    pub tcp_keepalive_seconds: u64,
+    pub max_bulk_bytes: u64,
+    pub max_query_bytes: u64,
+    pub output_limits: OutputLimits,
+    /// Negative to log nothing.
+    pub slowlog_threshold_us: i64,
+    pub slowlog_length: u64,
+    pub latency_threshold_ms: u64,
+    pub log_level: LevelFilter,
+    pub json_logs: bool,
+    /// Directives that were given and do not apply.
+    pub ignored: std::collections::BTreeSet<String>,
+    pub security: crate::security::Options,
+    pub scripting: crate::scripting::Options,
+    pub persistence: crate::persistence::Options,
+    pub metrics: crate::observe::metrics::Options,
+    pub cluster: crate::cluster::Options,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            port: 6379,
+            bind: vec![Bind { address: Ipv4Addr::LOCALHOST.into(), optional: false }],
+            tcp_backlog: 4096,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            random_seed: None,
+            store: herdless_store::Config {
+                max_memory: crate::platform::host::available_memory() / 4 * 3,
+                ..Default::default()
+            },
+            lease_ms: 10_000,
+            max_lease_ms: 600_000,
+            event_channels: [false; 2],
+            max_clients: 10_000,
+            idle_timeout_seconds: 0,
+            tcp_keepalive_seconds: 300,
+            max_bulk_bytes: 512 << 20,
+            max_query_bytes: 1 << 30,
+            output_limits: OutputLimits::default(),
+            slowlog_threshold_us: 10_000,
+            slowlog_length: 128,
+            latency_threshold_ms: 0,
+            log_level: LevelFilter::INFO,
+            json_logs: false,
+            ignored: Default::default(),
+            security: Default::default(),
+            scripting: Default::default(),
+            persistence: Default::default(),
+            metrics: Default::default(),
+            cluster: Default::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Checks what depends on more than one setting, once all are set.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.lease_ms > self.max_lease_ms {
+            return Err(format!("lease-time is over max-lease-time ({})", self.max_lease_ms));
+        }
+        if self.store.rules.iter().any(|rule| rule.terms.protect > Some(self.max_lease_ms)) {
+            return Err(format!("a rule's PROTECT is over max-lease-time ({})", self.max_lease_ms));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! From a connection's input to its replies: parse a batch, prefetch its keys, run it in order.
+
+use std::ops::Range;
+
+use herdless_protocol::{Limits, Parsed, Parser, ProtocolError};
+use herdless_store::{KeyHash, Keyspace};
+use smallvec::SmallVec;
+
+use crate::clients::session::Pause;
+use crate::engine::stats::CommandStat;
+use crate::engine::{Args, Context, Error, Flags, Spec, TABLE};
+
+/// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
+const BATCH_REQUESTS: usize = 64;
+const MIN_ARGUMENT_BYTES: usize = b"$0\r\n\r\n".len();
+/// With this much unsent, a connection's commands wait until its client has read some.
+pub const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// Under this slow-log threshold, even quick commands are timed one by one.
+const PRECISE_TIMING_US: u64 = 1000;
+
+struct Request {
+    /// `None` if there is no such command.
+    spec: Option<&'static Spec>,
+    /// Of its only key, whose bucket is on its way.
+    hash: Option<KeyHash>,
+    /// In the batch's list of arguments.
+    args: Range<usize>,
+    /// The offset in the input after this request.
+    end: usize,
+}
+
+type Requests = SmallVec<[Request; BATCH_REQUESTS]>;
+
+/// Why parsing stopped.
+enum Stop {
+    /// The batch is full, or the input has no more whole requests.
+    Done,
+    Inline {
+        end: usize,
+        words: Vec<Vec<u8>>,
+    },
+    Error(ProtocolError),
+}
+
+/// Parses from `start` on, until `most` requests are listed. Buckets load while the parsing goes on.
+#[inline]
+fn parse<'a>(
+    keyspace: &Keyspace<'_>,
+    parser: &mut Parser,
+    input: &'a [u8],
+    mut start: usize,
+    (limits, most): (Limits, usize),
+    args: &mut Vec<&'a [u8]>,
+    requests: &mut Requests,
+) -> Stop {
+    // Pipelines mostly repeat their command.
+    let mut previous: (&[u8], _) = (b"", None);
+    while requests.len() < most {
+        let first = args.len();
+        match parser.parse(&input[start..], limits, args) {
+            Ok(Parsed::Array { length }) => start += length,
+            Ok(Parsed::Inline { length, words }) => return Stop::Inline { end: start + length, words },
+            Ok(Parsed::Incomplete) => break,
+            Err(error) => return Stop::Error(error),
+        }
+        let name = args.get(first).copied().unwrap_or_default();
+        if !name.iter().eq(previous.0) {
+            previous = (name, TABLE.find(name));
+        }
+        let key = previous.1.and_then(|spec: &Spec| args.get(first + spec.only_key?));
+        let hash = key.map(|key| keyspace.prefetch_bucket(key));
+        requests.push(Request { spec: previous.1, hash, args: first..args.len(), end: start });
+    }
+    Stop::Done
+}
+
+impl Context<'_> {
+    /// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
+    pub fn run_input(&mut self, parser: &mut Parser, input: &[u8]) -> usize {
+        let (mut used, mut args) = (0, Vec::new());
+        let mut requests = Requests::new();
+        if !input.is_empty() && matches!(self.session.pause, Some(Pause::Wait(_))) {
+            self.end_pause();
+        }
+        while used < input.len() && self.may_run() {
+            args.clear();
+            args.reserve((input.len() / MIN_ARGUMENT_BYTES).min(4 * BATCH_REQUESTS));
+            requests.clear();
+            self.keyspace.select(self.session.db);
+            let stop =
+                parse(self.keyspace, parser, input, used, self.request_limits(), &mut args, &mut requests);
+            let ran = self.run_batch(&requests, &args, input.len());
+            used = requests[..ran].last().map_or(used, |request| request.end);
+            if !self.may_run() {
+                // What the parser remembers is about a later request than the next one.
+                *parser = Parser::default();
+                break;
+            }
+            match stop {
+                Stop::Done if ran == 0 => break,
+                Stop::Done => {}
+                Stop::Inline { end, words } => {
+                    let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+                    let spec = args.first().and_then(|name| TABLE.find(name));
+                    self.run_batch(
+                        &[Request { spec, hash: None, args: 0..args.len(), end }],
+                        &args,
+                        input.len(),
+                    );
+                    used = end;
+                }
+                Stop::Error(error) => {
+                    tracing::debug!(client = self.session.client.id, %error, "protocol error");
+                    self.reply_error(&Error::from(format!("ERR Protocol error: {error}")));
+                    self.session.closing = true;
+                }
+            }
+        }
+        used
+    }
+
+    #[inline]
+    pub fn may_run(&self) -> bool {
+        self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
+    }
+
+    /// What may be parsed, and how many requests at once.
+    fn request_limits(&self) -> (Limits, usize) {
+        let authenticated = self.is_logged_in();
+        // A log-in changes the limits for the very next request.
+        (
+            Limits { max_bulk_bytes: self.thread.settings.max_bulk_bytes as usize, authenticated },
+            if authenticated { BATCH_REQUESTS } else { 1 },
+        )
+    }
+
+    /// Returns how many requests it got through.
+    fn run_batch(&mut self, requests: &[Request], all_args: Args<'_>, input_bytes: usize) -> usize {
+        if requests.is_empty() {
+            return 0;
+        }
+        if requests.len() > 1 {
+            self.keyspace.prefetch_entries(requests.iter().filter_map(|request| request.hash));
+        }
+        self.thread.enter(self.keyspace);
+        self.thread.outbox.author.set(self.session.client.id);
+        self.keyspace.set_touches(!self.session.no_touch);
+        self.session.last_active_us = self.keyspace.now().monotonic_us;
+        let (mut ran, mut untimed) = (0, 0);
+        for request in requests {
+            let args = &all_args[request.args.clone()];
+            self.more_input = request.end < input_bytes;
+            let called = if args.is_empty() { None } else { self.dispatch(request.spec, args) };
+            ran += 1;
+            let goes_on = self.may_run();
+            if let Some(spec) = called {
+                // A run of one quick command is timed as a whole, to save reading the clock for each.
+                untimed += 1;
+                let repeats =
+                    requests.get(ran).and_then(|next| next.spec).is_some_and(|next| next.id == spec.id);
+                if !(repeats && goes_on && self.is_quick(spec)) {
+                    self.time_run(spec, args, std::mem::take(&mut untimed));
+                }
+            }
+            if !goes_on {
+                break;
+            }
+        }
+        self.thread.leave(self.keyspace);
+        ran
+    }
+
+    /// Whether a command is not worth timing by itself.
+    #[inline]
+    pub fn is_quick(&self, spec: &Spec) -> bool {
+        spec.flags.intersects(Flags::FAST | Flags::QUICK)
+            && self.thread.settings.slowlog_threshold_us as u64 >= PRECISE_TIMING_US
+    }
+
+    /// Charges the time since the clock was last read to `calls` calls of a command.
+    #[inline]
+    fn time_run(&mut self, spec: &Spec, args: Args<'_>, calls: u64) {
+        let started = self.keyspace.now();
+        let now = self.server.clock.after(started);
+        self.keyspace.set_time(now);
+        let micros = now.monotonic_us - started.monotonic_us;
+        self.thread.tally.add(CommandStat::Micros.of(spec), micros);
+        if self.session.pause.is_none() {
+            self.note_duration(spec, args, micros / calls);
+        }
+    }
+}

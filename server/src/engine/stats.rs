@@ -1,0 +1,121 @@
+//! The server's own counters. The store has its own.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use herdless_store::Tallies;
+use parking_lot::Mutex;
+
+use crate::Server;
+use crate::engine::{Spec, TABLE};
+
+/// Scripts can make up error codes, so only this many are counted apart.
+const ERROR_CODES_KEPT: usize = 128;
+const ERROR_CODE_BYTES: usize = 32;
+const RATE_SAMPLES: usize = 16;
+
+/// An index into [`Stats::counters`].
+#[derive(Clone, Copy)]
+pub enum Stat {
+    Connections,
+    RejectedConnections,
+    Commands,
+    InputBytes,
+    OutputBytes,
+    ErrorReplies,
+    QueryBufferDisconnections,
+    OutputBufferDisconnections,
+    IdleDisconnections,
+    /// The first of the counters per command.
+    PerCommand,
+}
+
+/// What is counted for each command.
+#[derive(Clone, Copy)]
+pub enum CommandStat {
+    Calls,
+    Micros,
+    Rejected,
+    Failed,
+}
+
+impl CommandStat {
+    const COUNT: usize = 4;
+
+    /// An index into [`Stats::counters`].
+    #[inline]
+    pub fn of(self, spec: &Spec) -> usize {
+        Stat::PerCommand as usize + spec.id * Self::COUNT + self as usize
+    }
+}
+
+pub struct Stats {
+    pub counters: Tallies,
+    pub errors: Mutex<BTreeMap<String, u64>>,
+    pub peak_memory: AtomicU64,
+    /// The time, and the commands, input bytes and output bytes until then.
+    samples: Mutex<VecDeque<(u64, [u64; 3])>>,
+}
+
+impl Default for Stats {
+    fn default() -> Stats {
+        Stats {
+            counters: Tallies::new(Stat::PerCommand as usize + TABLE.all().count() * CommandStat::COUNT),
+            errors: Mutex::default(),
+            peak_memory: AtomicU64::new(0),
+            samples: Mutex::default(),
+        }
+    }
+}
+
+impl Stats {
+    /// Counts an error reply under its code.
+    pub fn count_error(&self, text: &[u8]) {
+        let code = text.split(|byte| *byte == b' ').next().unwrap_or_default();
+        let is_code = code.len() < text.len() && (1..=ERROR_CODE_BYTES).contains(&code.len());
+        let code = if is_code { code } else { b"ERR" };
+        let code = code
+            .iter()
+            .map(|byte| if byte.is_ascii_alphanumeric() { char::from(*byte) } else { '_' })
+            .collect();
+        let mut errors = self.errors.lock();
+        if errors.len() < ERROR_CODES_KEPT || errors.contains_key(&code) {
+            *errors.entry(code).or_default() += 1;
+        }
+    }
+
+    /// Commands, input bytes and output bytes per second, over the last few ticks.
+    pub fn rates(&self) -> [f64; 3] {
+        let samples = self.samples.lock();
+        let (Some((from_us, from)), Some((to_us, to))) = (samples.front(), samples.back()) else {
+            return [0.0; 3];
+        };
+        std::array::from_fn(|index| (to[index] - from[index]) as f64 * 1e6 / (to_us - from_us).max(1) as f64)
+    }
+}
+
+impl Server {
+    /// Takes the samples behind rates and peaks. One worker calls it at each tick.
+    pub(crate) fn sample_stats(&self, now_us: u64) {
+        let stats = &self.stats;
+        stats.peak_memory.fetch_max(self.store.used_memory(), Relaxed);
+        let counts = [Stat::Commands, Stat::InputBytes, Stat::OutputBytes]
+            .map(|stat| stats.counters.lifetime(stat as usize));
+        let mut samples = stats.samples.lock();
+        samples.push_back((now_us, counts));
+        if samples.len() > RATE_SAMPLES {
+            samples.pop_front();
+        }
+    }
+
+    pub(crate) fn reset_stats(&self) {
+        self.stats.counters.reset();
+        self.stats.errors.lock().clear();
+        self.stats.peak_memory.store(0, Relaxed);
+        self.scripts.reset_stats();
+        self.store.counters.reset();
+        self.store.reset_contention();
+        let rules = &self.settings().store.rules;
+        rules.iter().flat_map(|rule| rule.counts.named()).for_each(|(_, count)| count.store(0, Relaxed));
+    }
+}

@@ -1,0 +1,108 @@
+//! Where a command's keys are, and what it does with them.
+
+use std::iter::StepBy;
+use std::ops::Range;
+
+use herdless_protocol::parse_integer;
+
+use super::Args;
+
+bitflags::bitflags! {
+    /// Redis's key-spec flags, in the order that `COMMAND` lists them.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct KeyFlags: u16 {
+        const RO = 1;
+        const RW = 1 << 1;
+        /// Overwrites.
+        const OW = 1 << 2;
+        /// Removes.
+        const RM = 1 << 3;
+        /// Reveals the value, and so needs the permission to read.
+        const ACCESS = 1 << 4;
+        const UPDATE = 1 << 5;
+        const INSERT = 1 << 6;
+        const DELETE = 1 << 7;
+        /// A shard channel: it is routed as a key is, and is none.
+        const NOT_KEY = 1 << 8;
+        const VARIABLE_FLAGS = 1 << 9;
+    }
+}
+
+impl KeyFlags {
+    pub fn names(self) -> Vec<String> {
+        self.iter_names()
+            .map(|(name, _)| if name.len() == 2 { name.into() } else { name.to_lowercase() })
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Span {
+    /// Up to `last`, which counts from the first key or, if negative, from the end of the request.
+    Range { last: isize, step: usize },
+    /// A number, and then that many keys.
+    Counted { step: usize },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeySpec {
+    /// The argument at which the span starts.
+    pub first: usize,
+    pub span: Span,
+    pub flags: KeyFlags,
+}
+
+/// One key spec, for a command's list of them:
+/// - `key!(1: RO | ACCESS)`: argument 1;
+/// - `key!(1 to -1 by 2: OW | UPDATE)`: every second argument from 1 to the last;
+/// - `key!(count at 2 by 1: RW)`: argument 2 says how many keys follow it.
+macro_rules! key {
+    (@ $first:literal, $span:expr, $($flag:ident)|+) => {
+        $crate::engine::KeySpec {
+            first: $first,
+            span: $span,
+            flags: $crate::engine::KeyFlags::empty()$(.union($crate::engine::KeyFlags::$flag))+,
+        }
+    };
+    (count at $first:literal by $step:literal: $($flag:ident)|+) => {
+        key!(@ $first, $crate::engine::Span::Counted { step: $step }, $($flag)|+)
+    };
+    ($first:literal to $last:literal by $step:literal: $($flag:ident)|+) => {
+        key!(@ $first, $crate::engine::Span::Range { last: $last, step: $step }, $($flag)|+)
+    };
+    ($first:literal: $($flag:ident)|+) => { key!($first to 0 by 1: $($flag)|+) };
+}
+
+impl KeySpec {
+    /// The flags, narrowed to what this request does if that depends on its options.
+    pub fn flags_for(&self, command: &str, args: Args<'_>) -> KeyFlags {
+        let has = |from: usize, words: &[&str]| {
+            args.iter()
+                .skip(from)
+                .any(|arg| words.iter().any(|word| arg.eq_ignore_ascii_case(word.as_bytes())))
+        };
+        match command {
+            "set" if !has(3, &["GET", "IFEQ", "IFNE", "IFDEQ", "IFDNE"]) => KeyFlags::OW | KeyFlags::UPDATE,
+            "delex" if args.len() == 2 => KeyFlags::RM | KeyFlags::DELETE,
+            "bitfield" if !has(2, &["SET", "INCRBY"]) => KeyFlags::RO | KeyFlags::ACCESS,
+            _ => self.flags - KeyFlags::VARIABLE_FLAGS,
+        }
+    }
+
+    /// The indexes of the keys in `args`.
+    #[inline]
+    pub fn positions(&self, args: Args<'_>) -> StepBy<Range<usize>> {
+        match self.span {
+            Span::Range { last, step } => {
+                let end = if last < 0 { args.len() } else { self.first }.saturating_add_signed(last + 1);
+                (self.first..end.min(args.len())).step_by(step)
+            }
+            Span::Counted { step } => {
+                let count =
+                    args.get(self.first).and_then(|count| usize::try_from(parse_integer(count)?).ok());
+                let end = count.and_then(|count| count.checked_mul(step)?.checked_add(self.first + 1));
+                (self.first + 1..end.filter(|end| *end <= args.len()).unwrap_or(0)).step_by(step)
+            }
+        }
+    }
+}

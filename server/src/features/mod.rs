@@ -1,0 +1,8 @@
+//! What ties connections to each other.
+
+pub mod blocking;
+pub mod delivery;
+pub mod leases;
+pub mod pubsub;
+pub mod tracking;
+pub mod transactions;

@@ -1,0 +1,104 @@
+//! `MULTI` and `EXEC`.
+//!
+//! A transaction whose commands all name their keys locks just those shards. Any other takes the whole keyspace.
+
+use std::collections::btree_map::Entry;
+
+use crate::clients::session::Transaction;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Spec};
+
+const CONTROL: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY | UNQUEUED | OWN_LOCKS);
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "transactions", category: Category::TRANSACTION, commands: &[
+    Command::new("multi", 1, multi, CONTROL, &[]).doc("", "Starts queueing commands."),
+    Command::new("exec", 1, exec, flags!(NO_SCRIPT | LOADING | STALE | SKIP_SLOWLOG | UNQUEUED), &[])
+        .doc("", "Runs the queued commands at one instant, unless a watched key has changed."),
+    Command::new("discard", 1, discard, CONTROL, &[]).doc("", "Drops the queued commands and all watches."),
+    Command::new("watch", -2, watch, CONTROL, &[key!(1 to -1 by 1: RO)])
+        .doc("key [key ...]", "Makes the next EXEC depend on keys staying as they are."),
+    Command::new("unwatch", 1, unwatch, flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY), &[]).doc("", "Ends all watches."),
+]};
+
+fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.session.transaction.is_some() {
+        return Err("ERR MULTI calls can not be nested".into());
+    }
+    cx.session.transaction = Some(Transaction::default());
+    cx.out.ok();
+    Ok(())
+}
+
+fn discard(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.transaction.take().ok_or("ERR DISCARD without MULTI")?;
+    unwatch(cx, args)
+}
+
+fn watch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.session.transaction.is_some() {
+        return Err("ERR WATCH inside MULTI is not allowed".into());
+    }
+    for key in &args[1..] {
+        if let Entry::Vacant(vacant) = cx.session.watches.entry((cx.session.db, Box::from(*key))) {
+            vacant.insert(cx.keyspace.watch(cx.session.db, key));
+            cx.keyspace.unlock();
+        }
+    }
+    cx.out.ok();
+    Ok(())
+}
+
+fn unwatch(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.unwatch_all();
+    cx.out.ok();
+    Ok(())
+}
+
+fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let transaction = cx.session.transaction.take().ok_or("ERR EXEC without MULTI")?;
+    if transaction.doomed {
+        cx.unwatch_all();
+        return Err("EXECABORT Transaction discarded because of previous errors.".into());
+    }
+    let requests: Vec<_> = transaction.queued.iter().map(|request| (request.spec, request.args())).collect();
+    isolate(cx, &requests)?;
+    let mut unchanged = true;
+    for ((db, key), watch) in std::mem::take(&mut cx.session.watches) {
+        unchanged &= cx.keyspace.unwatch(db, &key, watch);
+    }
+    if !unchanged {
+        cx.out.nil_array();
+        return Ok(());
+    }
+    cx.out.array(requests.len());
+    for (spec, args) in requests {
+        match cx.authorize(spec, &args) {
+            Ok(()) => cx.call_nested(Origin::Transaction, spec, &args),
+            Err(error) => cx.reply_error(&error),
+        }
+    }
+    Ok(())
+}
+
+/// Makes room for the queued commands, and keeps other threads from all that they and the watches touch.
+fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Outcome {
+    let flags: Flags = requests.iter().map(|(spec, _)| spec.flags).collect();
+    let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
+    let alone = flags.intersects(Flags::WHOLE_KEYSPACE | Flags::OWN_LOCKS) || watches_elsewhere;
+    if alone && !cx.thread.enter_alone(cx.keyspace) {
+        return Err(cx.abort_transaction(&Error::BUSY));
+    }
+    // Shard channels are routed too. A redirection goes back as it is, for the client to follow.
+    let routed = requests.iter().flat_map(|(spec, args)| {
+        spec.keys.iter().flat_map(|key| key.positions(args)).map(|position| args[position])
+    });
+    cx.route_together(routed).inspect_err(|_| cx.unwatch_all())?;
+    if flags.contains(Flags::DENY_OOM) {
+        cx.make_room().map_err(|cause| cx.abort_transaction(&cause))?;
+    }
+    if !alone {
+        let keys = requests.iter().flat_map(|(spec, args)| spec.keys_of(args));
+        cx.keyspace.lock(keys.chain(cx.session.watches.keys().map(|(_, key)| &**key)));
+    }
+    Ok(())
+}

@@ -1,0 +1,237 @@
+//! `INFO`.
+
+use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
+
+use herdless_store::Counter;
+
+use crate::engine::stats::{CommandStat, Stat};
+use crate::engine::{Args, Category, Command, Context, Family, Outcome, TABLE};
+use crate::features::pubsub::Topic;
+use crate::platform::host;
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", category: Category::DANGEROUS, commands: &[
+    Command::new("info", -1, info, flags!(LOADING | STALE | OWN_LOCKS), &[])
+        .doc("[section ...]", "Gives facts and statistics.")
+        .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
+]};
+
+/// The text of `INFO`, as it is written.
+#[derive(Default)]
+pub struct Report(String);
+
+impl Report {
+    pub fn field(&mut self, name: impl Display, value: impl Display) -> &mut Report {
+        write!(self.0, "{name}:{value}\r\n").expect("writing to a string");
+        self
+    }
+
+    /// A number of bytes, and the same for people.
+    fn bytes(&mut self, name: &str, bytes: u64) -> &mut Report {
+        let unit = (bytes.max(1).ilog2() / 10).min(5);
+        let scaled = bytes as f64 / (1u64 << (10 * unit)) as f64;
+        let human = if unit == 0 {
+            format!("{bytes}B")
+        } else {
+            format!("{scaled:.2}{}", ["", "K", "M", "G", "T", "P"][unit as usize])
+        };
+        self.field(name, bytes).field(format_args!("{name}_human"), human)
+    }
+}
+
+type Section = fn(&mut Context<'_>, &mut Report);
+
+/// Each section, and whether a bare `INFO` has it.
+const SECTIONS: &[(&str, bool, Section)] = &[
+    ("Server", true, server),
+    ("Clients", true, clients),
+    ("Memory", true, memory),
+    ("Persistence", true, crate::persistence::info),
+    ("Stats", true, stats),
+    ("Stampede", true, stampede),
+    ("Replication", true, replication),
+    ("CPU", true, cpu),
+    ("Modules", true, |_, _| {}),
+    ("Commandstats", false, commandstats),
+    ("Errorstats", true, errorstats),
+    ("Cluster", true, crate::cluster::info),
+    ("Keyspace", true, keyspace),
+];
+
+fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let asked = |name: &str| args[1..].iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
+    let (all, usual) = (asked("all") || asked("everything"), args.len() == 1 || asked("default"));
+    let mut report = Report::default();
+    for (title, _, write) in
+        SECTIONS.iter().filter(|(title, is_usual, _)| all || usual && *is_usual || asked(title))
+    {
+        let gap = if report.0.is_empty() { "" } else { "\r\n" };
+        report.0 += &format!("{gap}# {title}\r\n");
+        write(cx, &mut report);
+    }
+    cx.out.verbatim(b"txt", report.0);
+    Ok(())
+}
+
+fn server(cx: &mut Context<'_>, report: &mut Report) {
+    let (now, system) = (cx.keyspace.now(), rustix::system::uname());
+    let uptime = now.monotonic_us / 1_000_000;
+    let os =
+        [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy()).join(" ");
+    report
+        .field("redis_version", crate::REDIS_VERSION)
+        .field("herdless_version", crate::VERSION)
+        .field("redis_git_sha1", "00000000")
+        .field("redis_mode", cx.server.mode())
+        .field("os", os)
+        .field("arch_bits", usize::BITS)
+        .field("process_id", std::process::id())
+        .field("run_id", &cx.server.run_id)
+        .field("tcp_port", cx.thread.settings.port)
+        .field("server_time_usec", now.unix_us)
+        .field("uptime_in_seconds", uptime)
+        .field("uptime_in_days", uptime / 86_400)
+        .field("threads", cx.server.inboxes.len());
+}
+
+fn clients(cx: &mut Context<'_>, report: &mut Report) {
+    cx.session.publish(0, cx.out);
+    let all: Vec<_> = cx
+        .server
+        .clients
+        .all()
+        .iter()
+        .map(|client| (*client.activity.lock(), client.blocked.lock().is_some()))
+        .collect();
+    let blocked = all.iter().filter(|(_, blocked)| *blocked).count();
+    report
+        .field("connected_clients", all.len())
+        .field("maxclients", cx.thread.settings.max_clients)
+        .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
+        .field("tracking_clients", cx.server.trackers.counts().0)
+        .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
+        .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count());
+}
+
+fn memory(cx: &mut Context<'_>, report: &mut Report) {
+    cx.keyspace.report_memory();
+    let (used, resident, config) =
+        (cx.server.store.used_memory(), host::resident_memory(), cx.keyspace.config());
+    report
+        .bytes("used_memory", used)
+        .bytes("used_memory_rss", resident)
+        .bytes("used_memory_peak", cx.server.stats.peak_memory.fetch_max(used, Relaxed).max(used))
+        .bytes("maxmemory", config.max_memory)
+        .field("maxmemory_policy", config.eviction.name())
+        .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
+        .field("mem_not_counted_for_evict", 0)
+        .field("mem_allocator", "jemalloc")
+        .field("lazyfree_pending_objects", cx.server.pending_garbage());
+    crate::scripting::memory_info(cx, report);
+}
+
+fn stats(cx: &mut Context<'_>, report: &mut Report) {
+    let (own, store) = (cx.server.stats.counters.totals(), cx.server.store.counters.totals());
+    let ([commands, input, output], (tracked_keys, tracked_items)) =
+        (cx.server.stats.rates(), cx.keyspace.tracking_totals());
+    report
+        .field("total_connections_received", own[Stat::Connections as usize])
+        .field("total_commands_processed", own[Stat::Commands as usize])
+        .field("instantaneous_ops_per_sec", commands.round())
+        .field("total_net_input_bytes", own[Stat::InputBytes as usize])
+        .field("total_net_output_bytes", own[Stat::OutputBytes as usize])
+        .field("instantaneous_input_kbps", format_args!("{:.2}", input / 1024.0))
+        .field("instantaneous_output_kbps", format_args!("{:.2}", output / 1024.0))
+        .field("rejected_connections", own[Stat::RejectedConnections as usize])
+        .field("expired_keys", store[Counter::ExpiredKeys as usize])
+        .field("evicted_keys", store[Counter::EvictedKeys as usize])
+        .field("keyspace_hits", store[Counter::KeyspaceHits as usize])
+        .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
+        .field("pubsub_channels", cx.server.subscribers.name_count(Topic::Channel))
+        .field("pubsub_patterns", cx.server.subscribers.name_count(Topic::Pattern))
+        .field("pubsubshard_channels", cx.server.subscribers.name_count(Topic::ShardChannel))
+        .field("tracking_total_keys", tracked_keys)
+        .field("tracking_total_items", tracked_items)
+        .field("tracking_total_prefixes", cx.server.trackers.counts().1)
+        .field("total_error_replies", own[Stat::ErrorReplies as usize])
+        .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
+        .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
+        .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
+    crate::scripting::stats_info(cx, report);
+}
+
+fn stampede(cx: &mut Context<'_>, report: &mut Report) {
+    use Counter::*;
+    let (store, totals) = (&cx.server.store, cx.server.store.counters.totals());
+    let counters = [
+        ("fresh_hits", FreshHits),
+        ("stale_hits", StaleHits),
+        ("misses", Misses),
+        ("refreshes_miss", RefreshesOnMiss),
+        ("refreshes_stale", RefreshesOnStale),
+        ("refreshes_early", RefreshesEarly),
+        ("contended_reads", ContendedReads),
+        ("lapses", Lapses),
+        ("fills", Fills),
+        ("refused_fills", RefusedFills),
+        ("failures", Failures),
+        ("bypasses", Bypasses),
+    ];
+    for (name, counter) in counters {
+        report.field(name, totals[counter as usize]);
+    }
+    report
+        .field("open_leases", store.open_leases())
+        .field("lease_records", store.lease_records())
+        .field("waiters", store.waiters())
+        .field("waits", Waits.histogram(&totals).iter().sum::<u64>())
+        .field("wait_time_ms", totals[WaitMicros as usize] / 1000)
+        .field("load_time_ms", totals[LoadMicros as usize] / 1000)
+        .field("rules", cx.keyspace.config().rules.len());
+}
+
+fn replication(_: &mut Context<'_>, report: &mut Report) {
+    report.field("role", "master").field("connected_slaves", 0).field("master_repl_offset", 0);
+}
+
+fn cpu(_: &mut Context<'_>, report: &mut Report) {
+    let [user, system] = host::cpu_seconds();
+    report
+        .field("used_cpu_sys", format_args!("{system:.6}"))
+        .field("used_cpu_user", format_args!("{user:.6}"));
+}
+
+fn commandstats(cx: &mut Context<'_>, report: &mut Report) {
+    use CommandStat::*;
+    let totals = cx.server.stats.counters.totals();
+    for spec in TABLE.all() {
+        let [calls, usec, rejected, failed] =
+            [Calls, Micros, Rejected, Failed].map(|stat| totals[stat.of(spec)]);
+        if calls + rejected > 0 {
+            let each = usec as f64 / calls.max(1) as f64;
+            let line = format!(
+                "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+            );
+            report.field(format_args!("cmdstat_{}", spec.name), line);
+        }
+    }
+}
+
+fn errorstats(cx: &mut Context<'_>, report: &mut Report) {
+    for (code, count) in &*cx.server.stats.errors.lock() {
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn keyspace(cx: &mut Context<'_>, report: &mut Report) {
+    for db in cx.server.store.databases() {
+        let size = cx.keyspace.size(db);
+        if size.keys > 0 {
+            report.field(
+                format_args!("db{db}"),
+                format_args!("keys={},expires={},avg_ttl=0", size.keys, size.expiring),
+            );
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Start-up: the only place that knows every other folder.
+
+pub mod offline;

@@ -1,0 +1,159 @@
+//! A server without sockets, for fuzzing: the real parser and dispatch, on the caller's thread and a simulated
+//! clock. Unlike a worker, it does not catch panics.
+
+use std::io;
+use std::sync::Arc;
+
+use herdless_protocol::{Output, Parser};
+use herdless_store::Keyspace;
+
+use crate::clients::client::{Client, Endpoints};
+use crate::clients::inbox::Inbox;
+use crate::clients::session::Session;
+use crate::config::Settings;
+pub use crate::engine::table::syntax::{Argument, Kind};
+use crate::engine::table::{TABLE, syntax};
+use crate::engine::{Context, Origin, Thread};
+use crate::{Clock, Server};
+
+/// The wall clock at the start: 2030-01-01.
+const START_MS: i64 = 1_893_456_000_000;
+
+/// A line of the command table.
+pub struct Command {
+    /// Such as `get` or `config|get`.
+    pub name: &'static str,
+    /// Such as `string` or `sorted-set`.
+    pub group: &'static str,
+    pub syntax: Vec<Argument>,
+}
+
+/// Each command that can run.
+pub fn commands() -> Vec<Command> {
+    let runnable = TABLE.all().filter(|spec| spec.children.is_empty() || spec.takes(1));
+    runnable
+        .map(|spec| Command { name: spec.name, group: spec.group, syntax: syntax::parse(spec.syntax) })
+        .collect()
+}
+
+/// The name of each setting that `CONFIG SET` may change.
+pub fn live_settings() -> Vec<&'static str> {
+    crate::config::all().filter(|(_, setting)| setting.live).map(|(_, setting)| setting.name).collect()
+}
+
+/// What stands in for a socket's connection.
+pub struct Connection {
+    session: Session,
+    parser: Parser,
+    input: Vec<u8>,
+    out: Output,
+}
+
+impl Connection {
+    /// Whether a real server would have hung up.
+    pub fn is_closed(&self) -> bool {
+        self.session.closing
+    }
+}
+
+/// A server with one worker. Like any server it is never freed, so make one and [reset](Offline::reset) it.
+pub struct Offline {
+    thread: Thread,
+    keyspace: Keyspace<'static>,
+    first_settings: Settings,
+    /// The inbox's waker is registered here.
+    _poll: mio::Poll,
+}
+
+impl Offline {
+    pub fn new(settings: Settings) -> io::Result<Offline> {
+        let poll = mio::Poll::new()?;
+        let inboxes = Box::new([Inbox::new(&poll)?]);
+        let server = Server::new(settings.clone(), Clock::simulated(START_MS), inboxes)?;
+        let (thread, keyspace) = Thread::new(server, 0);
+        Ok(Offline { thread, keyspace, first_settings: settings, _poll: poll })
+    }
+
+    pub fn connect(&mut self) -> Connection {
+        let server = self.thread.server;
+        let (id, now_us) = (server.clients.next_id(), server.clock.monotonic_us());
+        let client = Arc::new(Client::new(id, 0, Endpoints::default(), now_us));
+        server.clients.add(client.clone());
+        let mut session = Session::new(client);
+        session.login.authenticated = server.settings().security.is_open();
+        Connection { session, parser: Parser::default(), input: Vec::new(), out: Output::default() }
+    }
+
+    /// Gives a connection a turn in which `bytes` arrive, and returns what it is sent.
+    pub fn exchange(&mut self, connection: &mut Connection, bytes: &[u8]) -> Vec<u8> {
+        let Connection { session, parser, input, out } = connection;
+        input.extend_from_slice(bytes);
+        let now_us = self.thread.server.clock.monotonic_us();
+        let used = self.with_context(session, out, |cx| {
+            cx.deliver_mail();
+            cx.thread.leave(cx.keyspace);
+            if cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= now_us) {
+                cx.end_pause();
+            }
+            cx.run_input(parser, input)
+        });
+        input.drain(..used);
+        session.publish(input.len(), out);
+        let sent = out.to_vec();
+        out.consume(sent.len());
+        sent
+    }
+
+    pub fn disconnect(&mut self, mut connection: Connection) {
+        self.with_context(&mut connection.session, &mut connection.out, |cx| cx.disconnect());
+    }
+
+    /// Lets time pass, and takes one step of a worker's upkeep.
+    pub fn advance(&mut self, ms: u64) {
+        let Offline { thread, keyspace, .. } = self;
+        thread.server.move_clock(ms, ms as i64);
+        thread.enter(keyspace);
+        keyspace.fire_timers();
+        // Only a write minds that there is no room.
+        let _ = keyspace.make_room();
+        keyspace.start_sweep();
+        keyspace.sweep_step(0, 1);
+        thread.leave(keyspace);
+    }
+
+    /// Empties the keyspace and restores the first settings. Disconnect everyone first.
+    ///
+    /// # Panics
+    ///
+    /// If a client, a waiter or a lease is left behind.
+    pub fn reset(&mut self) {
+        let Offline { thread, keyspace, first_settings, .. } = self;
+        let (server, store) = (thread.server, &thread.server.store);
+        assert_eq!((server.clients.count(), store.waiters()), (0, 0), "clients and waiters left");
+        thread.enter_alone(keyspace);
+        store.databases().for_each(|db| keyspace.flush(db));
+        server.replace_settings(first_settings.clone(), keyspace);
+        thread.leave(keyspace);
+        server.inboxes[0].clear();
+        assert_eq!(store.open_leases(), 0, "leases left");
+    }
+
+    fn with_context<T>(
+        &mut self,
+        session: &mut Session,
+        out: &mut Output,
+        work: impl FnOnce(&mut Context<'_>) -> T,
+    ) -> T {
+        self.thread.refresh_settings();
+        work(&mut Context {
+            server: self.thread.server,
+            keyspace: &mut self.keyspace,
+            thread: &mut self.thread,
+            session,
+            out,
+            origin: Origin::Client,
+            more_input: false,
+            serve_others: &mut || {},
+        })
+    }
+}
