@@ -30,9 +30,9 @@ impl Keyspace<'_> {
         let index = store.database(0).occupied.next((cursor / POSITIONS) as usize)?;
         let (id, start) = (ShardId::new(0, index), index as u64 * POSITIONS);
         if cursor <= start {
-            self.for_each_flight(id, |slot, flight| {
-                if lost(slot.key) {
-                    slot.flight_flushed(flight);
+            self.for_each_load_state(id, |locked, load| {
+                if lost(locked.key) {
+                    locked.apply_flush(load);
                 }
             });
         }
@@ -42,9 +42,9 @@ impl Keyspace<'_> {
                 keys.extend(lost(entry.key()).then(|| entry.key().to_vec()));
             });
         for key in &keys {
-            let mut slot = self.slot_as_it_lies(0, key);
-            slot.local.count(Counter::Changes);
-            slot.erase();
+            let mut locked = self.key_as_it_lies(0, key);
+            locked.local.count(Counter::Changes);
+            locked.erase();
         }
         let (shard, local) = self.shard(id);
         shard.update_marks(local);

@@ -7,7 +7,7 @@ use herdless_collections::{Collection, Variant};
 
 use crate::entry::{Entry, Value};
 use crate::listener::{Event, EventClass};
-use crate::slot::{Change, Slot};
+use crate::locked_key::{Change, LockedKey};
 use crate::table::Place;
 
 /// The key holds another type than the command works on.
@@ -39,7 +39,7 @@ impl Event {
     }
 }
 
-impl<'a> Slot<'a> {
+impl<'a> LockedKey<'a> {
     /// The string, counted as a read.
     #[inline]
     pub fn read_string(self) -> Result<Option<&'a [u8]>, WrongType> {
@@ -78,7 +78,7 @@ impl<'a> Slot<'a> {
 /// A value that is being changed. When this is dropped, memory is accounted for, an emptied collection is
 /// deleted, and everyone who watches the key is told if [`Edit::changed`] was called.
 pub struct Edit<'a, T: ?Sized> {
-    slot: Slot<'a>,
+    locked: LockedKey<'a>,
     place: Place,
     bytes_before: usize,
     created: bool,
@@ -90,28 +90,28 @@ pub struct Edit<'a, T: ?Sized> {
 
 impl<'a, T: ?Sized> Edit<'a, T> {
     #[inline]
-    fn open(mut slot: Slot<'a>, empty: impl FnOnce() -> Value<'static>) -> Edit<'a, T> {
-        let (created, mut displaced) = (!slot.exists(), None);
+    fn open(mut locked: LockedKey<'a>, empty: impl FnOnce() -> Value<'static>) -> Edit<'a, T> {
+        let (created, mut displaced) = (!locked.exists(), None);
         if created {
-            displaced = slot.unlink();
-            slot.put(Entry::new(slot.key, empty(), None, None));
+            displaced = locked.unlink();
+            locked.put(Entry::new(locked.key, empty(), None, None));
         } else {
-            slot.touch();
+            locked.touch();
         }
-        let place = slot.place.expect("the entry exists or was just made");
-        let bytes_before = slot.shard.begin_change(place);
-        Edit { slot, place, bytes_before, created, displaced, changed: false, value: PhantomData }
+        let place = locked.place.expect("the entry exists or was just made");
+        let bytes_before = locked.shard.begin_change(place);
+        Edit { locked, place, bytes_before, created, displaced, changed: false, value: PhantomData }
     }
 
     /// Records that the value changed, and sends the keyspace event `name` of the value's class.
     #[inline]
     pub fn changed(&mut self, name: &'static str) {
         if self.created && !self.changed {
-            self.slot.notify(Event::NEW);
+            self.locked.notify(Event::NEW);
         }
         self.changed = true;
         let collection = self.entry().collection();
-        self.slot.notify(
+        self.locked.notify(
             collection.map_or(Event::string(name), |collection| Event::of_collection(collection, name)),
         );
     }
@@ -121,18 +121,18 @@ impl<'a, T: ?Sized> Edit<'a, T> {
     where
         T: Variant,
     {
-        let collection = self.slot.shard.table.get_mut(self.place).collection_mut().and_then(T::of_mut);
-        (collection.expect("the type was checked"), &mut self.slot.local.rng)
+        let collection = self.locked.shard.table.get_mut(self.place).collection_mut().and_then(T::of_mut);
+        (collection.expect("the type was checked"), &mut self.locked.local.rng)
     }
 
     #[inline(always)]
     fn entry(&self) -> &Entry {
-        self.slot.shard.table.get(self.place)
+        self.locked.shard.table.get(self.place)
     }
 
     #[inline(always)]
     fn entry_mut(&mut self) -> &mut Entry {
-        self.slot.shard.table.get_mut(self.place)
+        self.locked.shard.table.get_mut(self.place)
     }
 }
 
@@ -164,15 +164,15 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
         if let Some(refresh) = self.entry().refresh().filter(|_| self.changed) {
             self.entry_mut().update_refresh(refresh.after_plain_write());
         }
-        self.slot.shard.end_change(self.place, self.bytes_before, self.slot.local);
+        self.locked.shard.end_change(self.place, self.bytes_before, self.locked.local);
         let emptied = self.entry().collection().is_some_and(Collection::is_empty);
         if self.created && !self.changed {
-            self.slot.unlink();
-            self.displaced.take().into_iter().for_each(|entry| self.slot.put(entry));
+            self.locked.unlink();
+            self.displaced.take().into_iter().for_each(|entry| self.locked.put(entry));
         } else if emptied {
-            self.slot.delete(Event::DEL);
+            self.locked.delete(Event::DEL);
         } else if self.changed {
-            self.slot.changed(Change::Written);
+            self.locked.changed(Change::Written);
         }
     }
 }

@@ -11,8 +11,8 @@ use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::listener::{Event, EventClass};
 use crate::local::Local;
+use crate::locked_key::LockedKey;
 use crate::shard::Shard;
-use crate::slot::Slot;
 use crate::store::{SHARDS, ShardId};
 use crate::table::KeyHash;
 
@@ -83,7 +83,7 @@ impl Local {
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     fn evict(&mut self) {
         self.expire_if_due();
         let bytes = self.stored().map_or(0, Entry::memory);
@@ -146,7 +146,7 @@ impl Shard {
     fn evict(&mut self, hash: KeyHash, local: &mut Local) {
         let hasher = &local.store.hasher;
         if let Some(place) = self.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
-            self.with_slot_at(place, local, |slot| slot.evict());
+            self.with_key_at(place, local, |locked| locked.evict());
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::listener::Event;
 use crate::local::Local;
+use crate::locked_key::LockedKey;
 use crate::shard::Shard;
-use crate::slot::Slot;
 use crate::store::ShardId;
 use crate::table::Place;
 
@@ -32,7 +32,7 @@ pub(crate) struct Sweep {
     wrapped: bool,
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn expire_if_due(&mut self) {
         if self.stored().and_then(Entry::due).is_some_and(|due| self.local.unix_ms > due) {
@@ -75,10 +75,15 @@ impl Slot<'_> {
 
 impl Shard {
     /// Runs `act` on the entry at `place`, for callers that came across it without knowing its key.
-    pub(crate) fn with_slot_at(&mut self, place: Place, local: &mut Local, act: impl FnOnce(&mut Slot<'_>)) {
+    pub(crate) fn with_key_at(
+        &mut self,
+        place: Place,
+        local: &mut Local,
+        act: impl FnOnce(&mut LockedKey<'_>),
+    ) {
         let key = SmallVec::<[u8; 64]>::from_slice(self.table.get(place).key());
         let hash = local.store.hasher.hash(&key);
-        act(&mut Slot { shard: self, local, key: &key, hash, place: Some(place) });
+        act(&mut LockedKey { shard: self, local, key: &key, hash, place: Some(place) });
     }
 
     /// Expires what is due, and returns how many entries were read and how many were due.
@@ -98,7 +103,7 @@ impl Shard {
                 });
                 drop(volatile);
                 let Some(place) = due else { break };
-                self.with_slot_at(place, local, |slot| slot.expire());
+                self.with_key_at(place, local, |locked| locked.expire());
                 found += 1;
             }
             bucket += 1;

@@ -1,7 +1,7 @@
 //! One thread's handle on the store: which shards it holds, and the rhythm of a command.
 //!
 //! ```text
-//! set_time -> prefetch a batch -> for each command: [lock(its keys)] -> slot(key)... -> finish
+//! set_time -> prefetch a batch -> for each command: [lock(its keys)] -> key(key)... -> finish
 //! ```
 
 use std::rc::Rc;
@@ -19,9 +19,9 @@ use crate::expiry::Sweep;
 use crate::listener::Listener;
 use crate::local::{Local, Now};
 use crate::lock::ShardGuard;
+use crate::locked_key::LockedKey;
 use crate::prefetch;
 use crate::shard::Shard;
-use crate::slot::Slot;
 use crate::store::{DATABASES, SHARDS, ShardId, Store};
 use crate::table::{KeyHash, TableHint};
 
@@ -109,7 +109,7 @@ impl<'s> Keyspace<'s> {
             !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
         self.store.replace_config(config);
         self.local.refresh_config();
-        (self.local.ledger_changed, self.local.may_overtrack) = (true, true);
+        (self.local.leases_changed, self.local.may_overtrack) = (true, true);
         if rules_changed {
             self.reassign_rules();
         }
@@ -191,28 +191,28 @@ impl<'s> Keyspace<'s> {
 
     /// A key of the selected database.
     #[inline(always)]
-    pub fn slot<'a>(&'a mut self, key: &'a [u8]) -> Slot<'a> {
-        self.slot_in(self.db, key)
+    pub fn key<'a>(&'a mut self, key: &'a [u8]) -> LockedKey<'a> {
+        self.key_in(self.db, key)
     }
 
     /// A key of any database.
     #[inline(always)]
-    pub fn slot_in<'a>(&'a mut self, db: usize, key: &'a [u8]) -> Slot<'a> {
-        let mut slot = self.slot_as_it_lies(db, key);
-        slot.expire_if_due();
-        slot
+    pub fn key_in<'a>(&'a mut self, db: usize, key: &'a [u8]) -> LockedKey<'a> {
+        let mut locked = self.key_as_it_lies(db, key);
+        locked.expire_if_due();
+        locked
     }
 
-    /// A slot whose entry may be past its expiry.
+    /// A key whose entry may be past its expiry.
     #[inline(always)]
-    pub(crate) fn slot_as_it_lies<'a>(&'a mut self, db: usize, key: &'a [u8]) -> Slot<'a> {
+    pub(crate) fn key_as_it_lies<'a>(&'a mut self, db: usize, key: &'a [u8]) -> LockedKey<'a> {
         let hash = self.store.hasher.hash(key);
         let (shard, local) = self.shard(ShardId::of(db, hash));
-        Slot { place: shard.table.find(hash, key), shard, local, key, hash }
+        LockedKey { place: shard.table.find(hash, key), shard, local, key, hash }
     }
 
-    /// The entry of a key whose [`Keyspace::slot`] this command has already taken.
-    /// Unlike slots, several of these can be held at once.
+    /// The entry of a key whose [`Keyspace::key`] this command has already taken.
+    /// Unlike locked keys, several of these can be held at once.
     pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
         let hash = self.store.hasher.hash(key);
         let table = &self.held[self.index_of(ShardId::of(self.db, hash))?].table;
@@ -231,7 +231,7 @@ impl<'s> Keyspace<'s> {
     /// Ends a command, transaction or script: answers the waiters of what it wrote, and unlocks.
     #[inline(always)]
     pub fn finish(&mut self) {
-        if !self.local.unserved.is_empty() || self.local.ledger_changed {
+        if !self.local.unserved.is_empty() || self.local.leases_changed {
             self.settle_leases();
         }
         self.unlock();

@@ -1,12 +1,13 @@
 //! The keyspace of the herdless server: entries, expiry, eviction and leases.
 //!
 //! A [`Store`] is shared by all threads. Each thread works through its own [`Keyspace`], which locks
-//! shards and hands out a [`Slot`] per key. Nothing here blocks on a client, reads a clock or knows a
+//! shards and hands out a [`LockedKey`] per key. Nothing here blocks on a client, reads a clock or knows a
 //! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
 
 mod compaction;
 mod config;
 mod counters;
+mod deprecated;
 mod disown;
 mod edit;
 mod entry;
@@ -17,10 +18,10 @@ mod keyspace;
 mod listener;
 mod local;
 mod lock;
+mod locked_key;
 mod observers;
 mod prefetch;
 mod shard;
-mod slot;
 mod snapshot;
 mod stampede;
 mod store;
@@ -31,6 +32,8 @@ mod walk;
 pub use compaction::Slabs;
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
+#[allow(deprecated)]
+pub use deprecated::Slot;
 pub use edit::{Edit, WrongType};
 pub use entry::{Entry, Refresh, Value};
 pub use eviction::OutOfMemory;
@@ -38,8 +41,8 @@ pub use glob::{Glob, PatternTooComplex};
 pub use keyspace::Keyspace;
 pub use listener::{ClientId, Event, EventClass, Listener};
 pub use local::Now;
+pub use locked_key::{LockedKey, Ttl};
 pub use observers::Watch;
-pub use slot::{Slot, Ttl};
 pub use snapshot::{Snapshot, Visit};
 pub use stampede::{
     Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,

@@ -47,7 +47,7 @@ pub(crate) struct Local {
     /// Keys whose waiters may have something to hear once the command has finished.
     pub unserved: Vec<KeyRef>,
     /// Whether a place in a budget may be free, or a cap passed.
-    pub ledger_changed: bool,
+    pub leases_changed: bool,
     /// Whether more keys may be tracked than the limit allows.
     pub may_overtrack: bool,
     pub garbage: Vec<Entry>,
@@ -69,7 +69,7 @@ impl Local {
             unreported_bytes: 0,
             added_bytes: 0,
             unserved: Vec::new(),
-            ledger_changed: false,
+            leases_changed: false,
             may_overtrack: false,
             garbage: Vec::new(),
             store,

@@ -7,7 +7,7 @@ use rand::Rng;
 
 use crate::keyspace::Keyspace;
 use crate::listener::{ClientId, Listener};
-use crate::slot::Slot;
+use crate::locked_key::LockedKey;
 use crate::store::{SHARDS, ShardId};
 
 /// From this many trackers of one key on, those that have left are dropped at each doubling.
@@ -69,7 +69,7 @@ pub struct Watch {
     existed: bool,
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     fn as_watched(&mut self) -> Watch {
         let existed = self.stored().is_some_and(|entry| entry.is_visible_at(self.local.unix_ms));
         let watched = self.shard.side.as_ref().and_then(|side| side.observers.watched.get(self.key));
@@ -97,7 +97,7 @@ impl Slot<'_> {
         self.shard.side_mut().observers.blocked.entry(self.key.into()).or_default().insert(turn, client);
     }
 
-    /// Undoes [`Slot::block`].
+    /// Undoes [`LockedKey::block`].
     pub fn unblock(&mut self, turn: u64) {
         let blocked = &mut self.shard.side_mut().observers.blocked;
         if let Some(queue) = blocked.get_mut(self.key) {
@@ -119,23 +119,23 @@ impl Slot<'_> {
 /// These never expire a key, so they are safe to call while a script holds time still.
 impl Keyspace<'_> {
     pub fn watch(&mut self, db: usize, key: &[u8]) -> Watch {
-        let mut slot = self.slot_as_it_lies(db, key);
-        slot.shard.side_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
-        slot.as_watched()
+        let mut locked = self.key_as_it_lies(db, key);
+        locked.shard.side_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
+        locked.as_watched()
     }
 
     /// Ends a watch, and says whether the key is as it was.
     pub fn unwatch(&mut self, db: usize, key: &[u8], watch: Watch) -> bool {
-        let mut slot = self.slot_as_it_lies(db, key);
-        let unchanged = slot.as_watched() == watch;
-        let all = &mut slot.shard.side_mut().observers.watched;
+        let mut locked = self.key_as_it_lies(db, key);
+        let unchanged = locked.as_watched() == watch;
+        let all = &mut locked.shard.side_mut().observers.watched;
         if let Some(watched) = all.get_mut(key) {
             watched.watchers -= 1;
             if watched.watchers == 0 {
                 all.remove(key);
             }
         }
-        slot.shard.tidy_side();
+        locked.shard.tidy_side();
         unchanged
     }
 

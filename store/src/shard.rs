@@ -11,14 +11,14 @@ use crate::entry::Entry;
 use crate::local::Local;
 use crate::observers::Observers;
 use crate::snapshot::Debt;
-use crate::stampede::Flight;
+use crate::stampede::LoadState;
 use crate::store::ShardId;
 use crate::table::{KeyHash, Place, Table};
 
 /// What is known about keys besides their values. It is never evicted.
 #[derive(Default)]
 pub(crate) struct Side {
-    pub flights: BTreeMap<Arc<[u8]>, Box<Flight>>,
+    pub loads: BTreeMap<Arc<[u8]>, Box<LoadState>>,
     pub observers: Observers,
     pub debt: Option<Debt>,
 }
@@ -193,7 +193,7 @@ impl Shard {
 
     /// Puts plain commands back on their fast path if nothing is left beside the table.
     pub fn tidy_side(&mut self) {
-        self.side.take_if(|side| side.flights.is_empty() && side.observers.is_empty() && side.debt.is_none());
+        self.side.take_if(|side| side.loads.is_empty() && side.observers.is_empty() && side.debt.is_none());
     }
 
     /// Makes this shard's marks exact.

@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::local::Local;
+use crate::locked_key::LockedKey;
 use crate::shard::Shard;
-use crate::slot::Slot;
 use crate::store::ShardId;
 use crate::table::{KeyHasher, Place, Table};
 
@@ -222,7 +222,7 @@ impl Keyspace<'_> {
 }
 
 /// Loading.
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Puts back a saved entry, telling nobody, and says whether it is still worth keeping.
     pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
         let now = self.local.unix_ms;

@@ -12,7 +12,7 @@ use crate::counters::{Counter, Tallies};
 use crate::eviction::StaleHunt;
 use crate::lock::ShardLock;
 use crate::shard::Shard;
-use crate::stampede::Ledger;
+use crate::stampede::SharedRegistry;
 use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
 
 pub const DATABASES: usize = 16;
@@ -123,7 +123,7 @@ pub struct Store {
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
     pub(crate) used_memory: Padded<AtomicI64>,
-    pub(crate) ledger: Padded<Ledger>,
+    pub(crate) leases: Padded<SharedRegistry>,
     pub(crate) stale_hunt: Padded<StaleHunt>,
     /// Indexed by [`Counter`].
     pub counters: Tallies,
@@ -144,7 +144,7 @@ impl Store {
             tracking_tags: Arc::default(),
             eviction_clock: AtomicU32::new(0),
             used_memory: Padded::default(),
-            ledger: Padded::default(),
+            leases: Padded::default(),
             stale_hunt: Padded::default(),
             counters: Tallies::new(Counter::COUNT),
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rand::Rng;
 
 use crate::local::Local;
-use crate::slot::Slot;
+use crate::locked_key::LockedKey;
 
 const USAGE_MASK: u32 = (1 << 24) - 1;
 const TICK_US: u64 = 100_000;
@@ -72,7 +72,7 @@ impl Local {
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Counts a use of the key.
     #[inline(always)]
     pub fn touch(&mut self) {
@@ -99,7 +99,7 @@ impl Slot<'_> {
         Some(((frequency + 0.1) as u32).min(255))
     }
 
-    /// Sets what [`Slot::idle_seconds`] or [`Slot::frequency`] gives, whichever the policy uses.
+    /// Sets what [`LockedKey::idle_seconds`] or [`LockedKey::frequency`] gives, whichever the policy uses.
     pub fn set_use(&mut self, idle_seconds: Option<u64>, frequency: Option<u8>) {
         let Some(place) = self.place else { return };
         let usage = if self.local.config.eviction.is_lfu() {

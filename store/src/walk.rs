@@ -40,11 +40,11 @@ impl Keyspace<'_> {
                         visit(entry.key(), entry.type_name());
                     }
                 });
-            for (key, flight) in shard.side.iter().flat_map(|side| &side.flights) {
+            for (key, load) in shard.side.iter().flat_map(|side| &side.loads) {
                 let hash = store.hasher.hash(key);
                 let listed =
                     || shard.table.find(hash, key).is_some_and(|place| is_live(shard.table.get(place)));
-                if range.contains(&hash.position()) && flight.is_listed(local.now) && !listed() {
+                if range.contains(&hash.position()) && load.is_listed(local.now) && !listed() {
                     seen += 1;
                     visit(key, "string");
                 }
@@ -105,7 +105,7 @@ impl Keyspace<'_> {
                 });
             }
             garbage.extend(shard.retire_table(table));
-            self.for_each_flight(id, |slot, flight| slot.flight_flushed(flight));
+            self.for_each_load_state(id, |locked, load| locked.apply_flush(load));
             let (shard, local) = self.shard(id);
             shard.tidy_side();
             shard.update_marks(local);

@@ -29,17 +29,17 @@ fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
     let keys: Vec<String> = (0..12_000).map(|index| index.to_string()).collect();
     for (index, key) in keys.iter().enumerate() {
         let value = vec![index as u8; [10, 1000, 9000][index % 3]];
-        let mut slot = keyspace.slot(key.as_bytes());
-        slot.fill(Fill { value: Some(&value), ttl: Some(99), grace: Some(5), ..Fill::default() });
-        assert!(index % 2 == 0 || slot.make_stale(None).unwrap());
+        let mut locked = keyspace.key(key.as_bytes());
+        locked.fill(Fill { value: Some(&value), ttl: Some(99), grace: Some(5), ..Fill::default() });
+        assert!(index % 2 == 0 || locked.make_stale(None).unwrap());
         keyspace.finish();
     }
     let contents = |keyspace: &mut Keyspace<'_>| {
         keyspace.report_memory();
         let read = |key: &String| {
-            let mut slot = keyspace.slot(key.as_bytes());
-            let state = slot.describe().unwrap().state;
-            let entry = slot.value(Verdict { hint: Hint::Use, state, ms: 0 }).unwrap();
+            let mut locked = keyspace.key(key.as_bytes());
+            let state = locked.describe().unwrap().state;
+            let entry = locked.value(Verdict { hint: Hint::Use, state, ms: 0 }).unwrap();
             let string = entry.string().unwrap();
             ((state, entry.expiry(), entry.refresh(), string.to_vec()), string.as_ptr())
         };

@@ -20,22 +20,22 @@ fn run(policy: Option<Policy>) -> (f64, u64) {
     for now_us in (0..TTLS * (TTL_MS as u64 * 1000 + 2 * LOAD_US)).step_by(READ_INTERVAL_US as usize) {
         keyspace.set_time(Now { unix_us: 1_900_000_000_000_000 + now_us as i64, monotonic_us: now_us });
         let expiry = keyspace.unix_ms() + TTL_MS;
-        let mut slot = keyspace.slot(b"hot");
+        let mut locked = keyspace.key(b"hot");
         if let Some((_, token)) = loading.pop_front_if(|(done_us, _)| *done_us <= now_us) {
             match policy {
-                Some(_) => assert!(slot.fill(Fill {
+                Some(_) => assert!(locked.fill(Fill {
                     value: Some(b"v"),
                     token,
                     ttl: Some(TTL_MS),
                     ..Fill::default()
                 })),
-                None => slot.set(Value::Bytes(b"v"), Ttl::At(expiry), Event::SET),
+                None => locked.set(Value::Bytes(b"v"), Ttl::At(expiry), Event::SET),
             }
         }
         let (found, load) = match policy {
             Some(policy) => {
                 let terms = LeaseTerms { length_ms: 10_000, bound_to: None };
-                let verdict = slot
+                let verdict = locked
                     .acquire(Reader::Eager(terms, EarlyRefresh { policy, ..EarlyRefresh::default() }))
                     .unwrap();
                 (
@@ -43,7 +43,7 @@ fn run(policy: Option<Policy>) -> (f64, u64) {
                     if let Hint::Refresh(token) = verdict.hint { Some(Some(token)) } else { None },
                 )
             }
-            None => (slot.exists(), (!slot.exists()).then_some(None)),
+            None => (locked.exists(), (!locked.exists()).then_some(None)),
         };
         empty_handed += u64::from(!found);
         loads += u64::from(load.is_some());

@@ -29,48 +29,48 @@ fn entries_keep_their_contents_through_every_change() {
         let value = vec![step as u8; *LENGTHS.choose(&mut rng).unwrap()];
         let expiry =
             *[None, Some(9), Some((1 << 48) - 1), Some(1 << 48), Some(i64::MAX)].choose(&mut rng).unwrap();
-        let mut slot = keyspace.slot(key);
+        let mut locked = keyspace.key(key);
         match rng.random_range(0..7) {
             0 => {
-                slot.set(Value::Bytes(&value), expiry.map_or(Ttl::Never, Ttl::At), Event::SET);
+                locked.set(Value::Bytes(&value), expiry.map_or(Ttl::Never, Ttl::At), Event::SET);
                 model.insert(key, (value, expiry));
             }
             1 => {
-                slot.fill(Fill { value: Some(&value), ttl: Some(8), grace: Some(5), ..Fill::default() });
+                locked.fill(Fill { value: Some(&value), ttl: Some(8), grace: Some(5), ..Fill::default() });
                 model.insert(key, (value, Some(9)));
             }
             2 => {
-                slot.set_expiry(expiry);
+                locked.set_expiry(expiry);
                 model.entry(key).and_modify(|entry| entry.1 = expiry);
             }
             3 => {
                 let old = &mut model.entry(key).or_default().0;
-                let mut string = slot.edit_string(old.len() + value.len()).unwrap();
+                let mut string = locked.edit_string(old.len() + value.len()).unwrap();
                 string.bytes()[old.len()..].copy_from_slice(&value);
                 string.changed("append");
                 old.extend(value);
             }
             4 => {
                 let target = &**keys.choose(&mut rng).unwrap();
-                if let Some(entry) = slot.take(Event::DEL) {
+                if let Some(entry) = locked.take(Event::DEL) {
                     let refresh = entry.refresh();
-                    keyspace.slot(target).insert(entry.relabel(target, expiry, refresh), Event::SET);
+                    keyspace.key(target).insert(entry.relabel(target, expiry, refresh), Event::SET);
                     let (value, _) = model.remove(key).unwrap();
                     model.insert(target, (value, expiry));
                 }
             }
             5 => {
-                slot.fill(Fill { value: None, ..Fill::default() });
+                locked.fill(Fill { value: None, ..Fill::default() });
                 // An edit that changes nothing leaves the cached "not found" as it was.
-                drop(slot.edit_or_create::<List>().unwrap());
-                assert_eq!(keyspace.slot(key).describe().unwrap().state, State::Fresh);
+                drop(locked.edit_or_create::<List>().unwrap());
+                assert_eq!(keyspace.key(key).describe().unwrap().state, State::Fresh);
                 model.remove(key);
             }
-            _ => assert_eq!(slot.delete(Event::DEL), model.remove(key).is_some()),
+            _ => assert_eq!(locked.delete(Event::DEL), model.remove(key).is_some()),
         }
         for key in &keys {
             let stored =
-                keyspace.slot(key).get().map(|entry| (entry.string().unwrap().to_vec(), entry.expiry()));
+                keyspace.key(key).get().map(|entry| (entry.string().unwrap().to_vec(), entry.expiry()));
             assert!(stored.as_ref() == model.get(&**key), "step {step}");
         }
         keyspace.finish();
@@ -80,7 +80,7 @@ fn entries_keep_their_contents_through_every_change() {
             (model.len(), model.values().filter(|entry| entry.1.is_some()).count())
         );
     }
-    assert_eq!(keys.iter().filter(|key| keyspace.slot(key).delete(Event::DEL)).count(), model.len());
+    assert_eq!(keys.iter().filter(|key| keyspace.key(key).delete(Event::DEL)).count(), model.len());
     keyspace.report_memory();
     assert_eq!((store.used_memory(), keyspace.size(0)), (0, DatabaseSize::default()));
 }

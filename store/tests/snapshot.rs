@@ -23,7 +23,7 @@ fn describe(entry: &Entry) -> String {
 /// Keys that crowd a few shards, so that tables grow, shrink and move entries.
 fn crowded_keys(keyspace: &mut Keyspace<'_>) -> Vec<Vec<u8>> {
     for number in 0..40_000 {
-        keyspace.slot(number.to_string().as_bytes()).set(Value::Bytes(b""), Ttl::Never, Event::SET);
+        keyspace.key(number.to_string().as_bytes()).set(Value::Bytes(b""), Ttl::Never, Event::SET);
         keyspace.finish();
     }
     let mut keys = Vec::new();
@@ -37,32 +37,32 @@ fn write(keyspace: &mut Keyspace<'_>, keys: &[Vec<u8>], rng: &mut SmallRng) {
     let (value, now) = (rng.random::<u32>().to_string().into_bytes(), keyspace.now());
     let later = keyspace.unix_ms() + rng.random_range(1..60);
     keyspace.select(rng.random_range(0..3));
-    let mut slot = keyspace.slot(key);
+    let mut locked = keyspace.key(key);
     match rng.random_range(0..1000) {
-        0..200 => slot.set(Value::Bytes(&value), Ttl::Never, Event::SET),
-        200..210 => slot.set(Value::Bytes(&value.repeat(500)), Ttl::Never, Event::SET),
-        210..300 => slot.set(Value::Bytes(&value), Ttl::At(later), Event::SET),
-        300..450 => drop(slot.delete(Event::DEL)),
-        450..500 => slot.set_expiry(Some(later)),
+        0..200 => locked.set(Value::Bytes(&value), Ttl::Never, Event::SET),
+        200..210 => locked.set(Value::Bytes(&value.repeat(500)), Ttl::Never, Event::SET),
+        210..300 => locked.set(Value::Bytes(&value), Ttl::At(later), Event::SET),
+        300..450 => drop(locked.delete(Event::DEL)),
+        450..500 => locked.set_expiry(Some(later)),
         500..600 => {
             let value = rng.random_bool(0.7).then_some(&value[..]);
-            slot.fill(Fill { value, ttl: Some(10), grace: Some(40), ..Fill::default() });
+            locked.fill(Fill { value, ttl: Some(10), grace: Some(40), ..Fill::default() });
         }
-        600..630 => drop(slot.make_stale(Some(30))),
-        630..700 => slot.edit_string(rng.random_range(1..20)).into_iter().for_each(|mut edit| {
+        600..630 => drop(locked.make_stale(Some(30))),
+        630..700 => locked.edit_string(rng.random_range(1..20)).into_iter().for_each(|mut edit| {
             edit.bytes()[0] ^= 1;
             edit.changed("setbit");
         }),
-        700..850 => slot.edit_or_create::<Hash>().into_iter().for_each(|mut edit| {
+        700..850 => locked.edit_or_create::<Hash>().into_iter().for_each(|mut edit| {
             if rng.random_bool(0.8) {
                 edit.insert(&value, b"v");
                 edit.changed("hset");
             }
         }),
         850..940 => {
-            if let Some(entry) = slot.take(Event::DEL) {
+            if let Some(entry) = locked.take(Event::DEL) {
                 let moved = if key == other { entry } else { entry.relabel(other, None, None) };
-                keyspace.slot_in(rng.random_range(0..3), other).insert_anew(moved, Event::SET);
+                keyspace.key_in(rng.random_range(0..3), other).insert_anew(moved, Event::SET);
             }
         }
         940..998 => {
@@ -129,13 +129,13 @@ fn a_replaced_or_deleted_value_is_moved_aside_and_not_copied() {
     let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
     let mut addresses = Vec::new();
     for key in [b"a", b"b"] {
-        keyspace.slot(key).set(Value::Bytes(b"old"), Ttl::Never, Event::SET);
+        keyspace.key(key).set(Value::Bytes(b"old"), Ttl::Never, Event::SET);
         addresses.push(keyspace.peek(key).unwrap().key().as_ptr());
         keyspace.finish();
     }
     let mut snapshot = keyspace.begin_snapshot();
-    keyspace.slot(b"a").set(Value::Bytes(b"new"), Ttl::Never, Event::SET);
-    keyspace.slot(b"b").delete(Event::DEL);
+    keyspace.key(b"a").set(Value::Bytes(b"new"), Ttl::Never, Event::SET);
+    keyspace.key(b"b").delete(Event::DEL);
     keyspace.finish();
     let mut seen = Vec::new();
     while keyspace.snapshot_step(&mut snapshot, |_, entry| {

@@ -119,13 +119,13 @@ impl<'s> Worker<'s> {
         for key in &keys {
             match operation {
                 Operation::Get => {
-                    let value = keyspace.slot(key).into_read().and_then(Entry::string);
+                    let value = keyspace.key(key).into_read().and_then(Entry::string);
                     self.replies.extend_from_slice(value.context("a read missed")?);
                 }
                 Operation::Set => {
                     keyspace.make_room().map_err(|_| anyhow!("the store is full"))?;
                     let expiry = Ttl::At(keyspace.unix_ms() + DAY_MS);
-                    keyspace.slot(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
+                    keyspace.key(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
                 }
             }
             keyspace.finish();

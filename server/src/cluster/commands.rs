@@ -204,7 +204,7 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     // This must be no way around a user's channel permissions.
     let publish = [b"publish", args[2], args[3]];
     cx.authorize(TABLE.resolve(&publish)?, &publish)?;
-    cx.thread.outbox.publish(false, args[2], args[3]);
+    cx.worker.outbox.publish(false, args[2], args[3]);
     cx.server.cluster.peers.received.fetch_add(1, Relaxed);
     accept(cx, args)
 }

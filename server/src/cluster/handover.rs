@@ -16,7 +16,7 @@ use super::ownership::Ownership;
 use crate::Server;
 use crate::clients::client::Mail;
 use crate::clients::outbox::Outbox;
-use crate::engine::keyspace_lock::Pass;
+use crate::engine::keyspace_lock::Permit;
 
 /// Well within the part of an etcd lease that follows the fencing deadline.
 const PATROL: Duration = Duration::from_millis(20);
@@ -64,7 +64,7 @@ impl Steward {
         let (allowed, mut holdings) = (map.servable_by(myself), self.holdings.lock());
         let (lost, gained) = (holdings.served.clone() - &allowed, allowed.clone() - &holdings.allowed);
         if !lost.is_empty() {
-            let _pass = wait_for(|| self.server.gate.enter_alone());
+            let _permit = wait_for(|| self.server.keyspace_lock.enter_alone());
             self.ownership.set_served(&lost, false);
             let (mut keyspace, outbox) = self.server.keyspace(None);
             keyspace.disown_observers(|key| lost.contains(key_slot(key)));
@@ -108,7 +108,7 @@ impl Steward {
                 (None, true) => continue,
                 (Some(false), true) => {
                     tracing::warn!("not serving: the etcd lease was not renewed in time");
-                    let _pass = wait_for(|| self.server.gate.enter_alone());
+                    let _permit = wait_for(|| self.server.keyspace_lock.enter_alone());
                     self.server.reroute_clients(&self.server.keyspace(None).1);
                 }
                 (Some(true), false) => tracing::info!("serving again"),
@@ -137,10 +137,10 @@ impl Host for AsHost {
 }
 
 /// Outwaits a busy script.
-fn wait_for<'g>(enter: impl Fn() -> Option<Pass<'g>>) -> Pass<'g> {
+fn wait_for<'g>(enter: impl Fn() -> Option<Permit<'g>>) -> Permit<'g> {
     loop {
         match enter() {
-            Some(pass) => return pass,
+            Some(permit) => return permit,
             None => std::thread::sleep(PATROL),
         }
     }
@@ -158,11 +158,11 @@ impl Server {
     pub(super) fn drop_slots(&self, keyspace: &mut Keyspace<'_>, slots: &SlotSet) {
         let mut cursor = 0;
         for seat in (0..self.inboxes.len()).cycle() {
-            let pass = wait_for(|| self.gate.enter(seat));
+            let permit = wait_for(|| self.keyspace_lock.enter(seat));
             keyspace.set_time(self.clock.now());
             let Some(next) = keyspace.disown_step(cursor, |key| slots.contains(key_slot(key))) else { break };
             cursor = next;
-            drop(pass);
+            drop(permit);
             std::thread::yield_now();
         }
     }

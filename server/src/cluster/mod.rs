@@ -93,14 +93,14 @@ impl Server {
         let entries = |keyspace: &mut herdless_store::Keyspace<'_>| -> usize {
             self.store.databases().map(|db| keyspace.size(db)).map(|size| size.keys + size.hidden).sum()
         };
-        let (pass, before) = (self.gate.enter_alone(), entries(&mut keyspace));
+        let (permit, before) = (self.keyspace_lock.enter_alone(), entries(&mut keyspace));
         self.store.databases().filter(|db| *db != 0 || slots.is_empty()).for_each(|db| keyspace.flush(db));
-        drop(pass);
+        drop(permit);
         self.drop_slots(&mut keyspace, &(SlotSet::all() - slots));
         before.saturating_sub(entries(&mut keyspace))
     }
 
-    /// Called before the process ends. It takes no pass, so a command may call it.
+    /// Called before the process ends. It takes no permit, so a command may call it.
     pub(crate) fn leave_cluster(&'static self) {
         let Some((membership, steward)) = self.cluster.elastic.get() else { return };
         steward.retire();

@@ -15,7 +15,7 @@ fn common_slot<'k>(keys: impl Iterator<Item = &'k [u8]>) -> Outcome<Option<Slot>
 }
 
 impl Context<'_> {
-    /// Checks that this node serves the command's keys. The thread holds its pass.
+    /// Checks that this node serves the command's keys. The thread holds its permit.
     #[inline]
     pub fn route(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
         if self.server.cluster.ownership.get().is_none() { Ok(()) } else { self.route_in_cluster(spec, args) }

@@ -213,7 +213,7 @@ impl Context<'_> {
             if client.id == self.session.client.id {
                 self.session.closing = true;
             } else {
-                self.thread.outbox.post(client, Mail::Kill);
+                self.worker.outbox.post(client, Mail::Kill);
                 // It is gone from the lists at once, although its worker has yet to close it.
                 client.killed.store(true, std::sync::atomic::Ordering::Relaxed);
             }

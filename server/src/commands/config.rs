@@ -31,7 +31,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.map(found.len());
     for setting in found {
         cx.out.bulk(setting.name);
-        cx.out.bulk((setting.get)(&cx.thread.settings));
+        cx.out.bulk((setting.get)(&cx.worker.settings));
     }
     Ok(())
 }
@@ -45,7 +45,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             &format!("') - {reason}"),
         )
     };
-    let (mut new, mut changed) = (Settings::clone(&cx.thread.settings), Vec::new());
+    let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
         let setting = str::from_utf8(name).ok().and_then(config::find);
         let setting = setting.ok_or_else(|| {

@@ -19,10 +19,10 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
 ]};
 
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
-    let mut slot = cx.keyspace.slot(key);
-    let old = slot.get().map(Entry::as_string).transpose()?.map_or(Ok(0), integer)?;
+    let mut locked = cx.keyspace.key(key);
+    let old = locked.get().map(Entry::as_string).transpose()?.map_or(Ok(0), integer)?;
     let new = old.checked_add(amount).ok_or("ERR increment or decrement would overflow")?;
-    slot.set(Value::Bytes(itoa::Buffer::new().format(new).as_bytes()), Ttl::Keep, Event::string("incrby"));
+    locked.set(Value::Bytes(itoa::Buffer::new().format(new).as_bytes()), Ttl::Keep, Event::string("incrby"));
     cx.out.int(new);
     Ok(())
 }
@@ -32,11 +32,12 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    let old = slot.get().map(Entry::as_string).transpose()?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
+    let mut locked = cx.keyspace.key(args[1]);
+    let old =
+        locked.get().map(Entry::as_string).transpose()?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let (old, amount) = old.zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
     let new = old.add_to_text(amount)?;
-    slot.set(Value::Bytes(new.as_bytes()), Ttl::Keep, Event::string("incrbyfloat"));
+    locked.set(Value::Bytes(new.as_bytes()), Ttl::Keep, Event::string("incrbyfloat"));
     cx.out.bulk(new);
     Ok(())
 }

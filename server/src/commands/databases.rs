@@ -88,7 +88,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item
         return Err(Error::SYNTAX);
     }
     databases.into_iter().for_each(|db| cx.keyspace.flush(db));
-    cx.thread.outbox.invalidate_all();
+    cx.worker.outbox.invalidate_all();
     cx.out.ok();
     Ok(())
 }

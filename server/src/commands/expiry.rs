@@ -50,25 +50,25 @@ fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     }
     let at =
         unit.to_unix_ms(integer(args[2])?, cx.keyspace.unix_ms()).ok_or_else(|| invalid_expiry(args[0]))?;
-    let mut slot = cx.keyspace.slot(args[1]);
-    let refused = match slot.get().map(Entry::expiry) {
+    let mut locked = cx.keyspace.key(args[1]);
+    let refused = match locked.get().map(Entry::expiry) {
         // An expiry in the past is a delete, which voids tokens even while the key is absent.
         None => false,
         Some(None) => xx || gt,
         Some(Some(old)) => nx || gt && at <= old || lt && at >= old,
     };
-    cx.out.flag(slot.exists() && !refused);
+    cx.out.flag(locked.exists() && !refused);
     if !refused {
-        slot.set_expiry(Some(at));
+        locked.set_expiry(Some(at));
     }
     Ok(())
 }
 
 fn persist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    let volatile = slot.get().is_some_and(Entry::is_volatile);
+    let mut locked = cx.keyspace.key(args[1]);
+    let volatile = locked.get().is_some_and(Entry::is_volatile);
     if volatile {
-        slot.set_expiry(None);
+        locked.set_expiry(None);
     }
     cx.out.flag(volatile);
     Ok(())
@@ -77,7 +77,7 @@ fn persist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn ttl(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     let now = cx.keyspace.unix_ms();
     let seconds = |ms: i64| ms / 1000 + i64::from(ms % 1000 >= 500);
-    cx.out.int(match (cx.keyspace.slot(args[1]).inspect().map(Entry::expiry), unit) {
+    cx.out.int(match (cx.keyspace.key(args[1]).inspect().map(Entry::expiry), unit) {
         (None, _) => -2,
         (Some(None), _) => -1,
         (Some(Some(at)), Seconds) => seconds(at - now),

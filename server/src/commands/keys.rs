@@ -31,24 +31,24 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
 ]};
 
 fn del(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.slot(key).delete(Event::DEL)).count());
+    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.key(key).delete(Event::DEL)).count());
     Ok(())
 }
 
 fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.slot(key).inspect().is_some()).count());
+    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.key(key).inspect().is_some()).count());
     Ok(())
 }
 
 fn touch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.keyspace.set_touches(true);
-    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.slot(key).read().is_some()).count());
+    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.key(key).read().is_some()).count());
     cx.keyspace.set_touches(!cx.session.no_touch);
     Ok(())
 }
 
 fn type_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.status(cx.keyspace.slot(args[1]).inspect().map_or("none", Entry::type_name));
+    cx.out.status(cx.keyspace.key(args[1]).inspect().map_or("none", Entry::type_name));
     Ok(())
 }
 
@@ -61,15 +61,15 @@ fn transfer(
     replace: bool,
     events: [&'static str; 2],
 ) -> Option<bool> {
-    let blocked = !replace && cx.keyspace.slot_in(db, to).exists();
+    let blocked = !replace && cx.keyspace.key_in(db, to).exists();
     let stays = blocked || (db, to) == (cx.session.db, from);
-    let mut source = cx.keyspace.slot(from);
+    let mut source = cx.keyspace.key(from);
     if source.exists() && stays {
         return Some(!blocked);
     }
     let entry = source.take(Event::generic(events[0]))?;
     let (expiry, refresh) = (entry.expiry(), entry.refresh());
-    cx.keyspace.slot_in(db, to).insert_anew(entry.relabel(to, expiry, refresh), Event::generic(events[1]));
+    cx.keyspace.key_in(db, to).insert_anew(entry.relabel(to, expiry, refresh), Event::generic(events[1]));
     Some(true)
 }
 
@@ -115,12 +115,12 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(SAME_OBJECT);
     }
     cx.keyspace.lock_pair([source, destination]);
-    let free = replace || !cx.keyspace.slot_in(db, args[2]).exists();
-    let original = cx.keyspace.slot(args[1]).into_read().filter(|_| free);
+    let free = replace || !cx.keyspace.key_in(db, args[2]).exists();
+    let original = cx.keyspace.key(args[1]).into_read().filter(|_| free);
     let copy = original.map(|entry| Entry::new(args[2], entry.to_value(), entry.expiry(), entry.refresh()));
     cx.out.flag(copy.is_some());
     if let Some(copy) = copy {
-        cx.keyspace.slot_in(db, args[2]).insert_anew(copy, Event::generic("copy_to"));
+        cx.keyspace.key_in(db, args[2]).insert_anew(copy, Event::generic("copy_to"));
     }
     Ok(())
 }

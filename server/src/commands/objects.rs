@@ -1,7 +1,7 @@
 //! How a key is stored.
 
 use herdless_protocol::parse_integer;
-use herdless_store::{Entry, Slot};
+use herdless_store::{Entry, LockedKey};
 
 use crate::engine::args::{self, integer, keyword};
 use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
@@ -42,15 +42,19 @@ fn encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (None, string) if string.len() <= MAX_EMBEDDED_BYTES => "embstr",
         _ => "raw",
     };
-    cx.out.bulk_or_nil(cx.keyspace.slot(args[2]).inspect().map(name));
+    cx.out.bulk_or_nil(cx.keyspace.key(args[2]).inspect().map(name));
     Ok(())
 }
 
 /// Replies with a number about the key, or with nil if it is absent.
-fn describe(cx: &mut Context<'_>, args: Args<'_>, number: impl FnOnce(&Slot<'_>) -> Outcome<u64>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[2]);
-    if slot.inspect().is_some() {
-        cx.out.int(number(&slot)? as i64)
+fn describe(
+    cx: &mut Context<'_>,
+    args: Args<'_>,
+    number: impl FnOnce(&LockedKey<'_>) -> Outcome<u64>,
+) -> Outcome {
+    let mut locked = cx.keyspace.key(args[2]);
+    if locked.inspect().is_some() {
+        cx.out.int(number(&locked)? as i64)
     } else {
         cx.out.nil()
     }
@@ -60,9 +64,9 @@ fn describe(cx: &mut Context<'_>, args: Args<'_>, number: impl FnOnce(&Slot<'_>)
 fn usage(cx: &mut Context<'_>, args: Args<'_>, frequency: bool) -> Outcome {
     let note = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
     let lfu = cx.keyspace.config().eviction.is_lfu();
-    describe(cx, args, |slot| match (frequency, lfu) {
-        (true, true) => Ok(slot.frequency().map_or(0, u64::from)),
-        (false, false) => Ok(slot.idle_seconds().unwrap_or(0)),
+    describe(cx, args, |locked| match (frequency, lfu) {
+        (true, true) => Ok(locked.frequency().map_or(0, u64::from)),
+        (false, false) => Ok(locked.idle_seconds().unwrap_or(0)),
         (true, false) => {
             Err(format!("ERR An LFU maxmemory policy is not selected, access frequency not tracked. {note}")
                 .into())
@@ -80,7 +84,7 @@ fn memory_usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             return Err(Error::SYNTAX);
         }
     }
-    match cx.keyspace.slot(args[2]).get() {
+    match cx.keyspace.key(args[2]).get() {
         Some(entry) => cx.out.count(entry.memory() + TABLE_BYTES_PER_KEY),
         None => cx.out.nil(),
     }

@@ -1,6 +1,6 @@
 //! Whole strings: `GET`, `SET` and their variants.
 
-use herdless_store::{Entry, Event, Reader, Slot, Ttl, Value};
+use herdless_store::{Entry, Event, LockedKey, Reader, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use super::write_string;
@@ -48,57 +48,57 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
 
 /// The entry, counted as a read, if it holds a string.
 #[inline]
-fn read_string<'s>(slot: &'s mut Slot<'_>) -> Outcome<Option<&'s Entry>> {
-    let entry = slot.read();
+fn read_string<'s>(locked: &'s mut LockedKey<'_>) -> Outcome<Option<&'s Entry>> {
+    let entry = locked.read();
     if entry.is_some_and(|entry| entry.collection().is_some()) { Err(Error::WRONG_TYPE) } else { Ok(entry) }
 }
 
 #[inline]
-fn store(slot: &mut Slot<'_>, value: &[u8], ttl: Ttl) {
-    slot.set(Value::Bytes(value), ttl, Event::SET);
-    if matches!(ttl, Ttl::At(_)) && slot.exists() {
-        slot.notify(Event::EXPIRE);
+fn store(locked: &mut LockedKey<'_>, value: &[u8], ttl: Ttl) {
+    locked.set(Value::Bytes(value), ttl, Event::SET);
+    if matches!(ttl, Ttl::At(_)) && locked.exists() {
+        locked.notify(Event::EXPIRE);
     }
 }
 
 /// An update that finds nothing still says that the origin has changed, so it voids the key's tokens.
-fn void_if_absent(slot: &mut Slot<'_>) {
-    if !slot.exists() {
-        slot.delete(Event::DEL);
+fn void_if_absent(locked: &mut LockedKey<'_>) {
+    if !locked.exists() {
+        locked.delete(Event::DEL);
     }
 }
 
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    if !slot.exists()
+    let mut locked = cx.keyspace.key(args[1]);
+    if !locked.exists()
         && cx.origin == Origin::Client
-        && let Some(reader @ Reader::Protected { ms }) = slot.protection()
+        && let Some(reader @ Reader::Protected { ms }) = locked.protection()
     {
         return cx.read_protected(args[1], reader, ms);
     }
-    write_string(cx.out, read_string(&mut slot)?);
+    write_string(cx.out, read_string(&mut locked)?);
     Ok(())
 }
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let options = SetOptions::parse(&args[3..], OptionsOf::Set)?;
     let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
-    let mut slot = cx.keyspace.slot(args[1]);
+    let mut locked = cx.keyspace.key(args[1]);
     if options.get {
-        write_string(cx.out, read_string(&mut slot)?);
+        write_string(cx.out, read_string(&mut locked)?);
     }
     let needs_old =
         options.only_present || options.comparison.is_some_and(|(comparison, _)| comparison.equal);
-    let passes = match (slot.get(), options.comparison) {
+    let passes = match (locked.get(), options.comparison) {
         (None, _) => !needs_old,
         (Some(_), _) if options.only_absent => false,
         (Some(old), Some((comparison, operand))) => comparison.passes(old.as_string()?, operand)?,
         (Some(_), None) => true,
     };
     if passes {
-        store(&mut slot, args[2], ttl)
+        store(&mut locked, args[2], ttl)
     } else {
-        void_if_absent(&mut slot)
+        void_if_absent(&mut locked)
     }
     match (options.get, passes) {
         (true, _) => {}
@@ -109,44 +109,44 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    cx.out.flag(!slot.exists());
-    if !slot.exists() {
-        store(&mut slot, args[2], Ttl::Never);
+    let mut locked = cx.keyspace.key(args[1]);
+    cx.out.flag(!locked.exists());
+    if !locked.exists() {
+        store(&mut locked, args[2], Ttl::Never);
     }
     Ok(())
 }
 
 fn setex(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     let at = unit.read(args[2], cx.keyspace.unix_ms(), args[0])?;
-    store(&mut cx.keyspace.slot(args[1]), args[3], Ttl::At(at));
+    store(&mut cx.keyspace.key(args[1]), args[3], Ttl::At(at));
     cx.out.ok();
     Ok(())
 }
 
 fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    write_string(cx.out, read_string(&mut slot)?);
-    store(&mut slot, args[2], Ttl::Never);
+    let mut locked = cx.keyspace.key(args[1]);
+    write_string(cx.out, read_string(&mut locked)?);
+    store(&mut locked, args[2], Ttl::Never);
     Ok(())
 }
 
 fn getdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    write_string(cx.out, read_string(&mut slot)?);
-    slot.delete(Event::DEL);
+    let mut locked = cx.keyspace.key(args[1]);
+    write_string(cx.out, read_string(&mut locked)?);
+    locked.delete(Event::DEL);
     Ok(())
 }
 
 fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let ttl = SetOptions::parse(&args[2..], OptionsOf::GetEx)?.ttl(cx.keyspace.unix_ms(), args[0]);
-    let mut slot = cx.keyspace.slot(args[1]);
-    write_string(cx.out, read_string(&mut slot)?);
+    let mut locked = cx.keyspace.key(args[1]);
+    write_string(cx.out, read_string(&mut locked)?);
     match ttl {
-        Ok(Some(Ttl::At(at))) => slot.set_expiry(Some(at)),
-        Ok(Some(Ttl::Never)) if slot.get().is_some_and(Entry::is_volatile) => slot.set_expiry(None),
+        Ok(Some(Ttl::At(at))) => locked.set_expiry(Some(at)),
+        Ok(Some(Ttl::Never)) if locked.get().is_some_and(Entry::is_volatile) => locked.set_expiry(None),
         // Redis looks at the key before the time.
-        Err(error) if slot.exists() => return Err(error),
+        Err(error) if locked.exists() => return Err(error),
         _ => {}
     }
     Ok(())
@@ -155,7 +155,7 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.array(args.len() - 1);
     for key in &args[1..] {
-        write_string(cx.out, cx.keyspace.slot(key).read());
+        write_string(cx.out, cx.keyspace.key(key).read());
         cx.check_reply_size()?;
     }
     Ok(())
@@ -171,11 +171,11 @@ fn pairs<'a>(args: Args<'a>, command: &str) -> Outcome<&'a [[&'a [u8]; 2]]> {
 fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl) {
     let expires_later = matches!(ttl, Ttl::At(at) if at > cx.keyspace.unix_ms());
     for [key, value] in pairs {
-        let mut slot = cx.keyspace.slot(key);
+        let mut locked = cx.keyspace.key(key);
         // Redis has these two events the other way round here than in SET.
-        slot.set(Value::Bytes(value), ttl, if expires_later { Event::EXPIRE } else { Event::SET });
+        locked.set(Value::Bytes(value), ttl, if expires_later { Event::EXPIRE } else { Event::SET });
         if expires_later {
-            slot.notify(Event::SET);
+            locked.notify(Event::SET);
         }
     }
 }
@@ -188,7 +188,7 @@ fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let pairs = pairs(args, "msetnx")?;
-    let all_absent = pairs.iter().all(|[key, _]| !cx.keyspace.slot(key).exists());
+    let all_absent = pairs.iter().all(|[key, _]| !cx.keyspace.key(key).exists());
     if all_absent {
         store_all(cx, pairs, Ttl::Never);
     }
@@ -205,19 +205,19 @@ fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (pairs, options) = (pairs.as_chunks().0, SetOptions::parse(options, OptionsOf::MSetEx)?);
     let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
     let refuses = |exists: bool| if exists { options.only_absent } else { options.only_present };
-    let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.slot(key).exists()));
+    let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.key(key).exists()));
     if passes {
         store_all(cx, pairs, ttl);
     } else if options.only_present {
-        pairs.iter().for_each(|[key, _]| void_if_absent(&mut cx.keyspace.slot(key)));
+        pairs.iter().for_each(|[key, _]| void_if_absent(&mut cx.keyspace.key(key)));
     }
     cx.out.flag(passes);
     Ok(())
 }
 
 fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keyspace.slot(args[1]);
-    let passes = match (&args[2..], slot.get()) {
+    let mut locked = cx.keyspace.key(args[1]);
+    let passes = match (&args[2..], locked.get()) {
         ([], _) | ([_, _], None) => true,
         ([test, operand], Some(old)) => {
             let old = old.string().ok_or("ERR Key should be of string type if conditions are specified")?;
@@ -227,11 +227,11 @@ fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         _ => return Err(Error::wrong_arity("delex")),
     };
-    cx.out.flag(passes && slot.delete(Event::DEL));
+    cx.out.flag(passes && locked.delete(Event::DEL));
     Ok(())
 }
 
 fn digest_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.bulk_or_nil(cx.keyspace.slot(args[1]).read_string()?.map(digest));
+    cx.out.bulk_or_nil(cx.keyspace.key(args[1]).read_string()?.map(digest));
     Ok(())
 }

@@ -18,14 +18,14 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
 ]};
 
 fn length_of(cx: &mut Context<'_>, key: &[u8]) -> Outcome<usize> {
-    Ok(cx.keyspace.slot(key).get().map_or(Ok(&[][..]), |entry| entry.as_string())?.len())
+    Ok(cx.keyspace.key(key).get().map_or(Ok(&[][..]), |entry| entry.as_string())?.len())
 }
 
 /// Writes `part` at `offset`, and replies with the new length.
 fn write_at(cx: &mut Context<'_>, key: &[u8], offset: u64, part: &[u8], event: &'static str) -> Outcome {
     let end = offset + part.len() as u64;
-    check_string_length(end, cx.thread.settings.max_bulk_bytes)?;
-    let mut string = cx.keyspace.slot(key).edit_string(end as usize)?;
+    check_string_length(end, cx.worker.settings.max_bulk_bytes)?;
+    let mut string = cx.keyspace.key(key).edit_string(end as usize)?;
     string.bytes()[offset as usize..end as usize].copy_from_slice(part);
     string.changed(event);
     cx.out.count(string.bytes().len());
@@ -38,13 +38,13 @@ fn append(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn strlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.count(cx.keyspace.slot(args[1]).read_string()?.map_or(0, <[u8]>::len));
+    cx.out.count(cx.keyspace.key(args[1]).read_string()?.map_or(0, <[u8]>::len));
     Ok(())
 }
 
 fn getrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (start, end) = (integer(args[2])?, integer(args[3])?);
-    let string = cx.keyspace.slot(args[1]).read_string()?.unwrap_or_default();
+    let string = cx.keyspace.key(args[1]).read_string()?.unwrap_or_default();
     let from_start =
         |index: i64| if index < 0 { (index + string.len() as i64).max(0) } else { index } as usize;
     let part = string.get(from_start(start)..string.len().min(from_start(end) + 1));

@@ -129,7 +129,7 @@ impl Context<'_> {
         let authenticated = self.is_logged_in();
         // A log-in changes the limits for the very next request.
         (
-            Limits { max_bulk_bytes: self.thread.settings.max_bulk_bytes as usize, authenticated },
+            Limits { max_bulk_bytes: self.worker.settings.max_bulk_bytes as usize, authenticated },
             if authenticated { BATCH_REQUESTS } else { 1 },
         )
     }
@@ -142,8 +142,8 @@ impl Context<'_> {
         if requests.len() > 1 {
             self.keyspace.prefetch_entries(requests.iter().filter_map(|request| request.hash));
         }
-        self.thread.enter(self.keyspace);
-        self.thread.outbox.author.set(self.session.client.id);
+        self.worker.enter(self.keyspace);
+        self.worker.outbox.author.set(self.session.client.id);
         self.keyspace.set_touches(!self.session.no_touch);
         self.session.last_active_us = self.keyspace.now().monotonic_us;
         let (mut ran, mut untimed) = (0, 0);
@@ -166,7 +166,7 @@ impl Context<'_> {
                 break;
             }
         }
-        self.thread.leave(self.keyspace);
+        self.worker.leave(self.keyspace);
         ran
     }
 
@@ -174,7 +174,7 @@ impl Context<'_> {
     #[inline]
     pub fn is_quick(&self, spec: &Spec) -> bool {
         spec.flags.intersects(Flags::FAST | Flags::QUICK)
-            && self.thread.settings.slowlog_threshold_us as u64 >= PRECISE_TIMING_US
+            && self.worker.settings.slowlog_threshold_us as u64 >= PRECISE_TIMING_US
     }
 
     /// Charges the time since the clock was last read to `calls` calls of a command.
@@ -184,7 +184,7 @@ impl Context<'_> {
         let now = self.server.clock.after(started);
         self.keyspace.set_time(now);
         let micros = now.monotonic_us - started.monotonic_us;
-        self.thread.tally.add(CommandStat::Micros.of(spec), micros);
+        self.worker.tally.add(CommandStat::Micros.of(spec), micros);
         if self.session.pause.is_none() {
             self.note_duration(spec, args, micros / calls);
         }

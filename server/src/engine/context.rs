@@ -12,7 +12,7 @@ use crate::clients::session::Session;
 use crate::config::Settings;
 use crate::engine::Outcome;
 use crate::engine::batch::MAX_UNSENT_BYTES;
-use crate::engine::keyspace_lock::Pass;
+use crate::engine::keyspace_lock::Permit;
 use crate::engine::stats::Stat;
 
 /// Who is running a command.
@@ -26,31 +26,31 @@ pub enum Origin {
 }
 
 /// What a worker keeps for running commands, besides its [`Keyspace`].
-pub struct Thread {
+pub struct WorkerState {
     pub server: &'static Server,
-    pub worker: usize,
+    pub index: usize,
     pub settings: Arc<Settings>,
     pub settings_version: u64,
     pub outbox: Rc<Outbox>,
     pub tally: Tally,
-    pub pass: Option<Pass<'static>>,
+    pub permit: Option<Permit<'static>>,
     pub engine: crate::scripting::Engine,
 }
 
-impl Thread {
-    pub fn new(server: &'static Server, worker: usize) -> (Thread, Keyspace<'static>) {
+impl WorkerState {
+    pub fn new(server: &'static Server, worker: usize) -> (WorkerState, Keyspace<'static>) {
         let (keyspace, outbox) = server.keyspace(Some(worker));
         let (settings_version, settings) = (server.settings_version(), server.settings());
         let tally = server.stats.counters.tally();
         (
-            Thread {
+            WorkerState {
                 server,
-                worker,
+                index: worker,
                 settings,
                 settings_version,
                 outbox,
                 tally,
-                pass: None,
+                permit: None,
                 engine: Default::default(),
             },
             keyspace,
@@ -70,24 +70,24 @@ impl Thread {
         }
     }
 
-    /// Gets a pass beside other workers, and reads the time. False while a script is busy.
+    /// Gets a permit beside other workers, and reads the time. False while a script is busy.
     #[inline]
     pub fn enter(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if self.pass.is_none() {
-            self.pass = self.server.gate.enter(self.worker);
+        if self.permit.is_none() {
+            self.permit = self.server.keyspace_lock.enter(self.index);
             self.catch_up(keyspace);
         }
-        self.pass.is_some()
+        self.permit.is_some()
     }
 
-    /// Trades the pass for the only one. No shard may be held. False while a script is busy.
+    /// Trades the permit for the only one. No shard may be held. False while a script is busy.
     pub fn enter_alone(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if !matches!(self.pass, Some(Pass::Exclusive { .. })) {
-            self.pass = None;
-            self.pass = self.server.gate.enter_alone();
+        if !matches!(self.permit, Some(Permit::Exclusive { .. })) {
+            self.permit = None;
+            self.permit = self.server.keyspace_lock.enter_alone();
             self.catch_up(keyspace);
         }
-        self.pass.is_some()
+        self.permit.is_some()
     }
 
     #[inline]
@@ -96,13 +96,13 @@ impl Thread {
         keyspace.set_time(self.server.clock.now());
     }
 
-    /// Gives up the pass, and does what was put off while it was held.
+    /// Gives up the permit, and does what was put off while it was held.
     #[inline]
     pub fn leave(&mut self, keyspace: &mut Keyspace<'_>) {
         keyspace.finish();
         keyspace.report_memory();
         keyspace.set_touches(true);
-        self.pass = None;
+        self.permit = None;
         self.outbox.author.set(0);
         self.outbox.flush();
     }
@@ -112,7 +112,7 @@ pub struct Context<'a> {
     pub server: &'static Server,
     /// The shards of the command's keys are locked from their first use until the command ends.
     pub keyspace: &'a mut Keyspace<'static>,
-    pub thread: &'a mut Thread,
+    pub worker: &'a mut WorkerState,
     pub session: &'a mut Session,
     pub out: &'a mut Output,
     pub origin: Origin,
@@ -126,13 +126,13 @@ impl Context<'_> {
     /// Changes the settings for all threads. The command must hold the whole keyspace.
     pub fn replace_settings(&mut self, settings: Settings) {
         self.server.replace_settings(settings, self.keyspace);
-        self.thread.refresh_settings();
+        self.worker.refresh_settings();
     }
 
     /// Stops a reply that repeats values from outgrowing memory.
     #[inline]
     pub fn check_reply_size(&self) -> Outcome {
-        let limit = MAX_UNSENT_BYTES as u64 + 2 * self.thread.settings.max_bulk_bytes;
+        let limit = MAX_UNSENT_BYTES as u64 + 2 * self.worker.settings.max_bulk_bytes;
         if self.out.len() as u64 > limit {
             Err("ERR the reply would be over twice proto-max-bulk-len".into())
         } else {

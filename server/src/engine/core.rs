@@ -13,7 +13,7 @@ use crate::clients::client::Clients;
 use crate::clients::inbox::Inbox;
 use crate::clients::outbox::Outbox;
 use crate::config::Settings;
-use crate::engine::keyspace_lock::Gate;
+use crate::engine::keyspace_lock::KeyspaceLock;
 use crate::engine::stats::Stats;
 use crate::features::pubsub::Subscribers;
 use crate::features::tracking::Trackers;
@@ -25,7 +25,7 @@ use crate::platform::clock::Clock;
 pub struct Server {
     pub(crate) clock: Clock,
     pub(crate) store: Arc<Store>,
-    pub(crate) gate: Gate,
+    pub(crate) keyspace_lock: KeyspaceLock,
     settings: Mutex<Arc<Settings>>,
     settings_version: AtomicU64,
     pub(crate) inboxes: Box<[Inbox]>,
@@ -59,7 +59,7 @@ impl Server {
         Ok(Box::leak(Box::new(Server {
             clock,
             store: Arc::new(Store::new(settings.store.clone(), rand::random(), settings.random_seed)),
-            gate: Gate::new(inboxes.len()),
+            keyspace_lock: KeyspaceLock::new(inboxes.len()),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             inboxes,

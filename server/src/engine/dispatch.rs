@@ -11,7 +11,7 @@ impl Context<'_> {
     /// Runs, queues or refuses a client's command, and returns it if it ran.
     #[inline]
     pub fn dispatch(&mut self, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
-        if self.keyspace.is_full() && self.thread.pass.is_some() {
+        if self.keyspace.is_full() && self.worker.permit.is_some() {
             // Whether that was enough matters only to a write, which asks again.
             let _ = self.make_room();
             if self.session.client.has_mail() {
@@ -75,7 +75,7 @@ impl Context<'_> {
             return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
         }
         let alone = spec.flags.contains(Flags::WHOLE_KEYSPACE) && !queues;
-        if !(if alone { self.thread.enter_alone(self.keyspace) } else { self.thread.enter(self.keyspace) }) {
+        if !(if alone { self.worker.enter_alone(self.keyspace) } else { self.worker.enter(self.keyspace) }) {
             return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
         }
         self.route(spec, args)?;
@@ -88,13 +88,13 @@ impl Context<'_> {
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
-        self.thread.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
+        self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
     }
 
     #[cold]
     fn refuse(&mut self, spec: Option<&'static Spec>, error: Error) {
         if let Some(spec) = spec {
-            self.thread.tally.add(CommandStat::Rejected.of(spec), 1);
+            self.worker.tally.add(CommandStat::Rejected.of(spec), 1);
         }
         if spec.is_some_and(|spec| spec.name == "exec") {
             let error = self.abort_transaction(&error);
@@ -132,10 +132,10 @@ impl Context<'_> {
         if let Err(error) = (spec.handler)(self, args) {
             self.out.truncate(mark);
             self.reply_error(&error);
-            self.thread.tally.add(CommandStat::Failed.of(spec), 1);
+            self.worker.tally.add(CommandStat::Failed.of(spec), 1);
         }
-        self.thread.tally.add(CommandStat::Calls.of(spec), 1);
-        self.thread.count(Stat::Commands, 1);
+        self.worker.tally.add(CommandStat::Calls.of(spec), 1);
+        self.worker.count(Stat::Commands, 1);
         if self.session.tracks_reads()
             && spec.flags.contains(Flags::READONLY)
             && !spec.flags.contains(Flags::WHOLE_KEYSPACE)
@@ -149,7 +149,7 @@ impl Context<'_> {
 
     #[inline(never)]
     fn track_reads(&mut self, spec: &Spec, args: Args<'_>) {
-        spec.keys_of(args).for_each(|key| self.keyspace.slot(key).track(self.session.client.id));
+        spec.keys_of(args).for_each(|key| self.keyspace.key(key).track(self.session.client.id));
     }
 
     /// Like [`Context::call`], inside a transaction or script, whose time stands still.
@@ -158,7 +158,7 @@ impl Context<'_> {
         let started_us = (!self.is_quick(spec)).then(|| self.server.clock.monotonic_us());
         self.call(spec, args);
         if let Some(micros) = started_us.map(|started_us| self.server.clock.monotonic_us() - started_us) {
-            self.thread.tally.add(CommandStat::Micros.of(spec), micros);
+            self.worker.tally.add(CommandStat::Micros.of(spec), micros);
             self.note_duration(spec, args, micros);
         }
         self.origin = outer;
@@ -168,17 +168,17 @@ impl Context<'_> {
     #[inline]
     pub fn finish_command(&mut self) {
         self.keyspace.finish();
-        if self.thread.outbox.has_follow_up.get() {
+        if self.worker.outbox.has_follow_up.get() {
             self.serve_blocked_clients();
-            self.thread.outbox.send_broadcasts();
-            self.thread.outbox.has_follow_up.set(false);
+            self.worker.outbox.send_broadcasts();
+            self.worker.outbox.has_follow_up.set(false);
         }
     }
 
     #[cold]
     pub fn reply_error(&mut self, error: &Error) {
         self.out.error(error.text());
-        self.thread.count(Stat::ErrorReplies, 1);
+        self.worker.count(Stat::ErrorReplies, 1);
         self.server.stats.count_error(error.text());
     }
 }

@@ -16,7 +16,7 @@ const BUSY_CHECK: Duration = Duration::from_millis(5);
 #[repr(align(128))]
 struct Seat(Mutex<()>);
 
-pub struct Gate {
+pub struct KeyspaceLock {
     seats: Box<[Seat]>,
     /// Held with all seats. Workers queue here first, so that they cannot starve a taker.
     turnstile: Mutex<()>,
@@ -24,15 +24,15 @@ pub struct Gate {
 }
 
 /// The right to run commands.
-pub enum Pass<'g> {
+pub enum Permit<'g> {
     Shared { _seat: MutexGuard<'g, ()> },
     Exclusive { _all: SmallVec<[MutexGuard<'g, ()>; 3]> },
 }
 
-impl Gate {
-    pub fn new(workers: usize) -> Gate {
+impl KeyspaceLock {
+    pub fn new(workers: usize) -> KeyspaceLock {
         let seats = (0..workers).map(|_| Seat::default()).collect();
-        Gate { seats, turnstile: Mutex::new(()), busy: AtomicBool::new(false) }
+        KeyspaceLock { seats, turnstile: Mutex::new(()), busy: AtomicBool::new(false) }
     }
 
     /// Whether a script has run for too long and still holds the keyspace.
@@ -54,18 +54,18 @@ impl Gate {
         guard
     }
 
-    /// A pass beside other workers, unless a script is busy.
+    /// A permit beside other workers, unless a script is busy.
     #[inline]
-    pub fn enter(&self, worker: usize) -> Option<Pass<'_>> {
+    pub fn enter(&self, worker: usize) -> Option<Permit<'_>> {
         if self.turnstile.is_locked() {
             drop(self.take(&self.turnstile)?);
         }
-        Some(Pass::Shared { _seat: self.take(&self.seats[worker].0)? })
+        Some(Permit::Shared { _seat: self.take(&self.seats[worker].0)? })
     }
 
-    /// The only pass, unless a script is busy. The caller must hold no pass and no shard.
-    pub fn enter_alone(&self) -> Option<Pass<'_>> {
+    /// The only permit, unless a script is busy. The caller must hold no permit and no shard.
+    pub fn enter_alone(&self) -> Option<Permit<'_>> {
         let locks = [&self.turnstile].into_iter().chain(self.seats.iter().map(|seat| &seat.0));
-        Some(Pass::Exclusive { _all: locks.map(|lock| self.take(lock)).collect::<Option<_>>()? })
+        Some(Permit::Exclusive { _all: locks.map(|lock| self.take(lock)).collect::<Option<_>>()? })
     }
 }

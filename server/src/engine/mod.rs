@@ -12,6 +12,6 @@ mod error;
 pub mod keyspace_lock;
 pub mod stats;
 
-pub use context::{Context, Origin, Thread};
+pub use context::{Context, Origin, WorkerState};
 pub use error::{Error, Outcome};
 pub use table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, TABLE};

@@ -41,7 +41,7 @@ impl Context<'_> {
     pub fn block(&mut self, args: Args<'_>, keys: Range<usize>, type_name: &'static str, timeout_ms: u64) {
         let (Origin::Client, Some(spec)) = (self.origin, self.session.last_command) else { return };
         let (turn, client) = (self.server.blocking_turns.fetch_add(1, Relaxed), &self.session.client);
-        args[keys.clone()].iter().for_each(|key| self.keyspace.slot(key).block(turn, client.id));
+        args[keys.clone()].iter().for_each(|key| self.keyspace.key(key).block(turn, client.id));
         let request = OwnedRequest::new(spec, args);
         let blocked = Arc::new(Blocked {
             request,
@@ -74,7 +74,7 @@ impl Context<'_> {
             current.as_ref().is_some_and(|current| Arc::ptr_eq(current, blocked)) && answer(self, &args);
         if ended {
             *current = None;
-            args[blocked.keys.clone()].iter().for_each(|key| self.keyspace.slot(key).unblock(blocked.turn));
+            args[blocked.keys.clone()].iter().for_each(|key| self.keyspace.key(key).unblock(blocked.turn));
         }
         drop(current);
         if self.origin == Origin::Client {
@@ -96,7 +96,7 @@ impl Context<'_> {
                 Some(error) => out.error(error.text()),
                 None => out.nil_array(),
             }
-            cx.thread.outbox.post(client, Mail::Unblocked(Arc::new(out.to_vec().into())));
+            cx.worker.outbox.post(client, Mail::Unblocked(Arc::new(out.to_vec().into())));
             true
         })
     }
@@ -104,13 +104,13 @@ impl Context<'_> {
     /// Serves the clients that are blocked on the keys just written, and on the keys that this writes in turn.
     #[cold]
     pub fn serve_blocked_clients(&mut self) {
-        let outbox = self.thread.outbox.clone();
+        let outbox = self.worker.outbox.clone();
         let next_ready = || outbox.ready.borrow_mut().pop_front();
         while let Some((db, key)) = next_ready() {
             let mut from = 0;
             loop {
-                let slot = self.keyspace.slot_in(db, &key);
-                let next = slot.get().map(Entry::type_name).zip(slot.next_blocked(from));
+                let locked = self.keyspace.key_in(db, &key);
+                let next = locked.get().map(Entry::type_name).zip(locked.next_blocked(from));
                 self.keyspace.unlock();
                 let Some((type_name, (turn, id))) = next else { break };
                 from = turn + 1;
@@ -130,12 +130,12 @@ impl Context<'_> {
         // The reply takes its place in the mail ahead of the invalidations that the command causes.
         let mail = Arc::new(Mutex::default());
         let mut reply = mail.lock();
-        self.thread.outbox.post(client, Mail::Unblocked(mail.clone()));
-        let author = self.thread.outbox.author.replace(client.id);
+        self.worker.outbox.post(client, Mail::Unblocked(mail.clone()));
+        let author = self.worker.outbox.author.replace(client.id);
         let mut cx = Context {
             server: self.server,
             keyspace: self.keyspace,
-            thread: self.thread,
+            worker: self.worker,
             session: &mut session,
             out: &mut out,
             origin: Origin::Unblocking,
@@ -151,7 +151,7 @@ impl Context<'_> {
         if !cx.out.is_empty() {
             cx.note_duration(spec, args, cx.server.clock.monotonic_us() - started_us);
         }
-        self.thread.outbox.author.set(author);
+        self.worker.outbox.author.set(author);
         *reply = out.to_vec();
         !out.is_empty()
     }

@@ -83,7 +83,7 @@ impl Context<'_> {
 
     /// Answers the paused command, or has the answer mailed. False while a script is busy.
     fn interrupt_pause(&mut self) -> bool {
-        let entered = self.thread.enter(self.keyspace);
+        let entered = self.worker.enter(self.keyspace);
         match &self.session.pause {
             _ if !entered => self.session.deadline_us = Some(0),
             Some(Pause::Wait(_)) => self.stop_waiting(),
@@ -101,12 +101,12 @@ impl Context<'_> {
         if self.interrupt_pause() {
             self.deliver_mail();
         }
-        self.thread.leave(self.keyspace);
+        self.worker.leave(self.keyspace);
     }
 
     /// Removes every trace of a closed connection. False while a script is busy: ask again later.
     pub fn disconnect(&mut self) -> bool {
-        let entered = self.thread.enter(self.keyspace);
+        let entered = self.worker.enter(self.keyspace);
         if entered {
             match &self.session.pause {
                 Some(Pause::Wait(_)) => self.abandon_wait(),
@@ -119,7 +119,7 @@ impl Context<'_> {
             self.clear_session();
             self.server.clients.remove(self.session.client.id);
         }
-        self.thread.leave(self.keyspace);
+        self.worker.leave(self.keyspace);
         entered
     }
 }

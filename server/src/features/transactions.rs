@@ -85,7 +85,7 @@ fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Ou
     let flags: Flags = requests.iter().map(|(spec, _)| spec.flags).collect();
     let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
     let alone = flags.intersects(Flags::WHOLE_KEYSPACE | Flags::OWN_LOCKS) || watches_elsewhere;
-    if alone && !cx.thread.enter_alone(cx.keyspace) {
+    if alone && !cx.worker.enter_alone(cx.keyspace) {
         return Err(cx.abort_transaction(&Error::BUSY));
     }
     // Shard channels are routed too. A redirection goes back as it is, for the client to follow.

@@ -14,7 +14,7 @@ use crate::clients::client::Client;
 use crate::clients::session::Session;
 use crate::engine::batch::MAX_UNSENT_BYTES;
 use crate::engine::stats::Stat;
-use crate::engine::{Context, Origin, Thread};
+use crate::engine::{Context, Origin, WorkerState};
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
 const READ_BYTES: usize = 256 * 1024;
@@ -29,17 +29,17 @@ const MAX_SPARE_BYTES: usize = 1 << 20;
 const MAX_STRANGER_BYTES: usize = 192 * 1024;
 
 /// What a worker lends to each connection in turn.
-pub struct Tools {
-    pub thread: Thread,
+pub struct WorkerResources {
+    pub worker: WorkerState,
     pub keyspace: Keyspace<'static>,
     input: Vec<u8>,
     output: Vec<u8>,
 }
 
-impl Tools {
-    pub fn new(server: &'static crate::Server, worker: usize) -> Tools {
-        let (thread, keyspace) = Thread::new(server, worker);
-        Tools { thread, keyspace, input: Vec::with_capacity(READ_BYTES), output: Vec::new() }
+impl WorkerResources {
+    pub fn new(server: &'static crate::Server, worker: usize) -> WorkerResources {
+        let (worker, keyspace) = WorkerState::new(server, worker);
+        WorkerResources { worker, keyspace, input: Vec::with_capacity(READ_BYTES), output: Vec::new() }
     }
 }
 
@@ -95,20 +95,20 @@ impl Connection {
     /// Takes a turn. `timed_out` says that the session's deadline has come.
     pub fn serve(
         &mut self,
-        tools: &mut Tools,
+        resources: &mut WorkerResources,
         timed_out: bool,
         serve_others: &mut dyn FnMut(),
     ) -> io::Result<Next> {
-        tools.thread.refresh_settings();
-        self.out.swap_buffer(&mut tools.output);
+        resources.worker.refresh_settings();
+        self.out.swap_buffer(&mut resources.output);
         if self.readable && !self.ended {
-            self.receive(tools)?;
+            self.receive(resources)?;
         }
-        let Tools { thread, keyspace, input: fresh, .. } = tools;
-        let mut cx = context(thread, keyspace, &mut self.session, &mut self.out, serve_others);
+        let WorkerResources { worker, keyspace, input: fresh, .. } = resources;
+        let mut cx = context(worker, keyspace, &mut self.session, &mut self.out, serve_others);
         if cx.session.client.has_mail() {
             cx.deliver_mail();
-            cx.thread.leave(cx.keyspace);
+            cx.worker.leave(cx.keyspace);
         }
         // Mail may have ended the pause that the deadline was for.
         if timed_out && cx.session.deadline_us.is_some() {
@@ -126,14 +126,14 @@ impl Connection {
         }
         let held_back = self.out.len() >= MAX_UNSENT_BYTES;
         self.session.publish(self.input.len() - self.input_start, &self.out);
-        self.send(tools)?;
+        self.send(resources)?;
         let may_go_on = held_back && self.out.len() < MAX_UNSENT_BYTES;
         let done = self.session.closing || self.ended && !held_back;
         let abandoned = self.session.killed || self.ended && self.session.pause.is_some();
         Ok(
             if abandoned
                 || done && self.out.is_empty() && self.stream.is_flushed()
-                || self.is_over_limits(&mut tools.thread)
+                || self.is_over_limits(&mut resources.worker)
             {
                 Next::Close
             } else if may_go_on || self.readable && !self.ended {
@@ -144,15 +144,15 @@ impl Connection {
         )
     }
 
-    fn receive(&mut self, tools: &mut Tools) -> io::Result<()> {
+    fn receive(&mut self, resources: &mut WorkerResources) -> io::Result<()> {
         let room = self.room_after(&self.input[self.input_start..]).max(MIN_READ_BYTES);
-        let buffer = if self.input.is_empty() { &mut tools.input } else { &mut self.input };
+        let buffer = if self.input.is_empty() { &mut resources.input } else { &mut self.input };
         let before = buffer.len();
         if buffer.capacity() - before < MIN_READ_BYTES {
             buffer.reserve(room);
         }
         let received = self.stream.receive(buffer)?;
-        tools.thread.count(Stat::InputBytes, buffer.len() - before);
+        resources.worker.count(Stat::InputBytes, buffer.len() - before);
         self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
         self.ended = received == Received::End;
         Ok(())
@@ -179,17 +179,17 @@ impl Connection {
         }
     }
 
-    fn send(&mut self, tools: &mut Tools) -> io::Result<()> {
+    fn send(&mut self, resources: &mut WorkerResources) -> io::Result<()> {
         let before = self.out.len();
         if !self.session.killed {
             self.stream.send(&mut self.out)?;
         }
-        tools.thread.count(Stat::OutputBytes, before - self.out.len());
+        resources.worker.count(Stat::OutputBytes, before - self.out.len());
         if self.out.is_empty() {
             let mut buffer = Vec::new();
             self.out.swap_buffer(&mut buffer);
-            if (tools.output.capacity()..=MAX_SPARE_BYTES).contains(&buffer.capacity()) {
-                tools.output = buffer;
+            if (resources.output.capacity()..=MAX_SPARE_BYTES).contains(&buffer.capacity()) {
+                resources.output = buffer;
             }
         }
         Ok(())
@@ -197,20 +197,20 @@ impl Connection {
 
     /// Whether the connection holds more memory than it may.
     #[inline]
-    fn is_over_limits(&mut self, thread: &mut Thread) -> bool {
+    fn is_over_limits(&mut self, worker: &mut WorkerState) -> bool {
         let queued = self.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         let (peer, input) =
             (&self.session.client.endpoints.peer, self.input.len() - self.input_start + queued);
         if !self.session.login.authenticated
             && input + self.out.len() > MAX_STRANGER_BYTES
-            && !thread.settings.security.is_open()
+            && !worker.settings.security.is_open()
         {
             tracing::warn!(peer, "closing a client that piles up data without logging in");
             return true;
         }
-        if input as u64 > thread.settings.max_query_bytes {
+        if input as u64 > worker.settings.max_query_bytes {
             tracing::warn!(peer, "closing a client that is over client-query-buffer-limit");
-            thread.count(Stat::QueryBufferDisconnections, 1);
+            worker.count(Stat::QueryBufferDisconnections, 1);
             self.out.error("ERR the unprocessed input is over client-query-buffer-limit");
             // The refusal is a courtesy; the connection closes either way.
             let _ = self.stream.send(&mut self.out);
@@ -223,8 +223,8 @@ impl Connection {
         // Pushes keep coming whether or not the client reads, so only a limit can bound them.
         let pushed = self.session.invalidation_bytes;
         let gets_pushes = self.session.is_subscriber() || self.session.monitor || pushed >= MAX_UNSENT_BYTES;
-        let limit = thread.settings.output_limits.of(gets_pushes);
-        let (now_us, unsent) = (thread.server.clock.monotonic_us(), self.out.len() as u64);
+        let limit = worker.settings.output_limits.of(gets_pushes);
+        let (now_us, unsent) = (worker.server.clock.monotonic_us(), self.out.len() as u64);
         self.backlog_since_us =
             (limit.soft > 0 && unsent > limit.soft).then(|| self.backlog_since_us.unwrap_or(now_us));
         let lasted = self
@@ -233,19 +233,19 @@ impl Connection {
         let over = lasted || limit.hard > 0 && unsent > limit.hard;
         if over {
             tracing::warn!(peer, unsent, "closing a client that is over client-output-buffer-limit");
-            thread.count(Stat::OutputBufferDisconnections, 1);
+            worker.count(Stat::OutputBufferDisconnections, 1);
         }
         over
     }
 
     /// Whether time alone has ended this connection: by idleness, or by a lasting backlog.
-    pub fn has_overstayed(&mut self, thread: &mut Thread, now_us: u64) -> bool {
-        let (session, timeout) = (&self.session, thread.settings.idle_timeout_seconds);
+    pub fn has_overstayed(&mut self, worker: &mut WorkerState, now_us: u64) -> bool {
+        let (session, timeout) = (&self.session, worker.settings.idle_timeout_seconds);
         let listens = session.is_subscriber() || session.monitor || session.pause.is_some();
         let idle =
             timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout;
-        thread.count(Stat::IdleDisconnections, usize::from(idle));
-        idle || self.backlog_since_us.is_some() && self.is_over_limits(thread)
+        worker.count(Stat::IdleDisconnections, usize::from(idle));
+        idle || self.backlog_since_us.is_some() && self.is_over_limits(worker)
     }
 
     /// Closes the socket, and returns what must still be cleared away.
@@ -254,32 +254,32 @@ impl Connection {
     }
 }
 
-impl Tools {
+impl WorkerResources {
     /// Clears away a closed connection's session. False while a script is busy: ask again later.
     pub fn disconnect(&mut self, session: &mut Session) -> bool {
-        context(&mut self.thread, &mut self.keyspace, session, &mut Output::default(), &mut || {})
+        context(&mut self.worker, &mut self.keyspace, session, &mut Output::default(), &mut || {})
             .disconnect()
     }
 
     /// Lets go of whatever a turn that ended early left behind.
     pub fn recover(&mut self) {
         self.input.clear();
-        self.thread.leave(&mut self.keyspace);
+        self.worker.leave(&mut self.keyspace);
     }
 }
 
 #[inline]
 fn context<'a>(
-    thread: &'a mut Thread,
+    worker: &'a mut WorkerState,
     keyspace: &'a mut Keyspace<'static>,
     session: &'a mut Session,
     out: &'a mut Output,
     serve_others: &'a mut dyn FnMut(),
 ) -> Context<'a> {
     Context {
-        server: thread.server,
+        server: worker.server,
         keyspace,
-        thread,
+        worker,
         session,
         out,
         origin: Origin::Client,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use herdless_store::ClientId;
 use mio::{Events, Poll, Token};
 
-use super::connection::{Connection, Next, Tools};
+use super::connection::{Connection, Next, WorkerResources};
 use crate::Server;
 use crate::clients::inbox::Notice;
 use crate::clients::session::Session;
@@ -65,13 +65,14 @@ pub fn run(server: &'static Server, index: usize, poll: Poll) {
         sweeps: false,
         compacts: false,
     };
-    let (mut tools, mut events) = (Tools::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
+    let (mut resources, mut events) =
+        (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
     let mut now_us = 0;
     loop {
         let started = worker.wait(&mut events, worker.patience(now_us));
-        worker.serve_events(&mut tools, &events);
+        worker.serve_events(&mut resources, &events);
         now_us = server.clock.monotonic_us();
-        worker.keep_time(&mut tools, now_us, started);
+        worker.keep_time(&mut resources, now_us, started);
     }
 }
 
@@ -81,7 +82,7 @@ impl Worker {
         if !self.due.is_empty() || self.server.inboxes[self.index].is_filled() {
             return Duration::ZERO;
         }
-        if self.server.gate.is_busy() {
+        if self.server.keyspace_lock.is_busy() {
             // Nothing that is due can be done, so do not spin on it.
             return Duration::from_micros(TICK_US / 10);
         }
@@ -98,27 +99,27 @@ impl Worker {
         self.has_upkeep.then(Instant::now)
     }
 
-    fn serve_events(&mut self, tools: &mut Tools, events: &Events) {
+    fn serve_events(&mut self, resources: &mut WorkerResources, events: &Events) {
         self.ready.extend(events.iter().map(|event| {
             let hung_up = event.is_read_closed() || event.is_error();
             let cause = Cause { readable: event.is_readable() || hung_up, hung_up, ..Cause::default() };
             (event.token().0 as ClientId, cause)
         }));
         self.ready.extend(self.due.drain(..));
-        self.serve_ready(tools);
+        self.serve_ready(resources);
         if self.server.inboxes[self.index].is_filled() {
-            self.read_inbox(tools);
-            self.serve_ready(tools);
+            self.read_inbox(resources);
+            self.serve_ready(resources);
         }
     }
 
-    fn serve_ready(&mut self, tools: &mut Tools) {
+    fn serve_ready(&mut self, resources: &mut WorkerResources) {
         while let Some((id, cause)) = self.ready.pop_front() {
-            self.serve(tools, id, cause);
+            self.serve(resources, id, cause);
         }
     }
 
-    fn read_inbox(&mut self, tools: &mut Tools) {
+    fn read_inbox(&mut self, resources: &mut WorkerResources) {
         for notice in self.server.inboxes[self.index].take() {
             match notice {
                 Notice::Mail(id) => self.ready.push_back((id, Cause::default())),
@@ -131,14 +132,14 @@ impl Worker {
                     self.connections.insert(id, Some(connection));
                     if let Err(error) = registered {
                         tracing::warn!(%error, "cannot watch a new connection");
-                        self.close(tools, id);
+                        self.close(resources, id);
                     }
                 }
             }
         }
     }
 
-    fn serve(&mut self, tools: &mut Tools, id: ClientId, cause: Cause) {
+    fn serve(&mut self, resources: &mut WorkerResources, id: ClientId, cause: Cause) {
         let Some(place) = self.connections.get_mut(&id) else { return };
         let Some(mut connection) = place.take() else {
             // Its script is running further up this stack.
@@ -150,7 +151,7 @@ impl Worker {
         connection.hung_up |= cause.hung_up;
         let mut nested = None;
         let turn = catch_unwind(AssertUnwindSafe(|| {
-            connection.serve(tools, cause.timed_out, &mut || self.serve_others(&mut nested))
+            connection.serve(resources, cause.timed_out, &mut || self.serve_others(&mut nested))
         }));
         let next = match turn {
             Ok(Ok(next)) => next,
@@ -174,56 +175,56 @@ impl Worker {
         let takes_turn_again = next == Next::Again && !std::mem::replace(&mut connection.is_due, true);
         self.connections.insert(id, Some(connection));
         if next == Next::Close {
-            tools.recover();
-            self.close(tools, id);
+            resources.recover();
+            self.close(resources, id);
         } else if takes_turn_again {
             self.due.push((id, Cause { was_due: true, ..Cause::default() }));
         }
     }
 
     /// Gives the other connections a turn from inside a busy script, so that they get `BUSY` or can kill it.
-    fn serve_others(&mut self, nested: &mut Option<Box<(Tools, Events)>>) {
-        let (tools, events) = &mut **nested.get_or_insert_with(|| {
-            Box::new((Tools::new(self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
+    fn serve_others(&mut self, nested: &mut Option<Box<(WorkerResources, Events)>>) {
+        let (resources, events) = &mut **nested.get_or_insert_with(|| {
+            Box::new((WorkerResources::new(self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
         });
         self.wait(events, Duration::ZERO);
-        self.serve_events(tools, events);
+        self.serve_events(resources, events);
     }
 
-    fn close(&mut self, tools: &mut Tools, id: ClientId) {
+    fn close(&mut self, resources: &mut WorkerResources, id: ClientId) {
         let Some(Some(connection)) = self.connections.remove(&id) else { return };
         connection.timer_us.map(|deadline| self.deadlines.remove(&(deadline, id)));
         // The client is off the lists before its peer can notice that it is closed.
         let mut connection = *connection;
-        if !tools.disconnect(&mut connection.session) {
+        if !resources.disconnect(&mut connection.session) {
             self.closed.push(connection.close());
         }
     }
 
     /// Does what time has made due.
-    fn keep_time(&mut self, tools: &mut Tools, now_us: u64, turn_started: Option<Instant>) {
-        if self.server.gate.is_busy() {
+    fn keep_time(&mut self, resources: &mut WorkerResources, now_us: u64, turn_started: Option<Instant>) {
+        if self.server.keyspace_lock.is_busy() {
             return;
         }
         if now_us >= self.next_tick_us {
-            self.tick(tools, now_us);
+            self.tick(resources, now_us);
         }
         if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
-            self.keep_up(tools, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
+            self.keep_up(resources, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
         }
         // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
         let passed = self.deadlines.range(..=(now_us, ClientId::MAX));
         self.ready.extend(passed.map(|(_, id)| (*id, Cause { timed_out: true, ..Cause::default() })));
-        self.serve_ready(tools);
+        self.serve_ready(resources);
     }
 
-    fn tick(&mut self, tools: &mut Tools, now_us: u64) {
+    fn tick(&mut self, resources: &mut WorkerResources, now_us: u64) {
         let ticks_before = std::mem::replace(&mut self.ticks, now_us / TICK_US);
         self.next_tick_us = (self.ticks + 1) * TICK_US;
         (self.has_upkeep, self.sweeps, self.compacts) = (true, true, true);
-        tools.keyspace.start_sweep();
-        tools.thread.refresh_settings();
-        self.closed.retain_mut(|session| !tools.disconnect(session));
+        resources.keyspace.start_sweep();
+        resources.worker.refresh_settings();
+        self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
             self.server.sample_stats(now_us);
         }
@@ -231,18 +232,18 @@ impl Worker {
             let connections =
                 self.connections.iter_mut().filter_map(|(id, connection)| Some((*id, connection.as_mut()?)));
             let overstayed = connections.filter_map(|(id, connection)| {
-                connection.has_overstayed(&mut tools.thread, now_us).then_some(id)
+                connection.has_overstayed(&mut resources.worker, now_us).then_some(id)
             });
-            overstayed.collect::<Vec<_>>().into_iter().for_each(|id| self.close(tools, id));
+            overstayed.collect::<Vec<_>>().into_iter().for_each(|id| self.close(resources, id));
         }
     }
 
     /// Lapses leases, evicts, reclaims expired keys and compacts: one step, or more in proportion to the
     /// length of the last round of turns.
-    fn keep_up(&mut self, tools: &mut Tools, round: Duration) {
-        let (Tools { thread, keyspace, .. }, started) = (tools, Instant::now());
+    fn keep_up(&mut self, resources: &mut WorkerResources, round: Duration) {
+        let (WorkerResources { worker, keyspace, .. }, started) = (resources, Instant::now());
         let (index, threads) = (self.index, self.server.inboxes.len());
-        while thread.enter(keyspace) {
+        while worker.enter(keyspace) {
             keyspace.fire_timers();
             let evicts = keyspace.make_room().is_ok() && keyspace.is_full();
             self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
@@ -251,7 +252,7 @@ impl Worker {
                 self.compacts = crate::platform::allocator::slabs()
                     .is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
             }
-            thread.leave(keyspace);
+            worker.leave(keyspace);
             self.has_upkeep = evicts || self.sweeps || self.compacts;
             // Writes make waste as fast as they come, so compaction gets as much time as they do.
             let allowance = if self.sweeps || evicts { round / UPKEEP_SHARE } else { round };

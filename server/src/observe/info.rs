@@ -88,7 +88,7 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
         .field("arch_bits", usize::BITS)
         .field("process_id", std::process::id())
         .field("run_id", &cx.server.run_id)
-        .field("tcp_port", cx.thread.settings.port)
+        .field("tcp_port", cx.worker.settings.port)
         .field("server_time_usec", now.unix_us)
         .field("uptime_in_seconds", uptime)
         .field("uptime_in_days", uptime / 86_400)
@@ -107,7 +107,7 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
     let blocked = all.iter().filter(|(_, blocked)| *blocked).count();
     report
         .field("connected_clients", all.len())
-        .field("maxclients", cx.thread.settings.max_clients)
+        .field("maxclients", cx.worker.settings.max_clients)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
         .field("tracking_clients", cx.server.trackers.counts().0)
         .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())

@@ -63,7 +63,7 @@ impl Context<'_> {
         }
         let line: Arc<str> = line.into();
         for client in self.server.monitors.clients.read().iter() {
-            self.thread.outbox.post(client, Mail::Monitor(line.clone()));
+            self.worker.outbox.post(client, Mail::Monitor(line.clone()));
         }
     }
 }

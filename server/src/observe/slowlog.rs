@@ -52,7 +52,7 @@ impl Context<'_> {
     /// Records a command if it took long enough.
     #[inline]
     pub fn note_duration(&self, spec: &Spec, args: Args<'_>, micros: u64) {
-        let settings = &self.thread.settings;
+        let settings = &self.worker.settings;
         if micros >= settings.slowlog_threshold_us as u64 && !spec.flags.contains(Flags::SKIP_SLOWLOG) {
             self.log_slow(spec, args, micros);
         }
@@ -74,7 +74,7 @@ impl Context<'_> {
             client_name: client.identity.lock().name.clone(),
         });
         *next_id += 1;
-        commands.truncate(self.thread.settings.slowlog_length as usize);
+        commands.truncate(self.worker.settings.slowlog_length as usize);
     }
 
     #[cold]

@@ -69,10 +69,10 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if abort {
         return Err("ERR No shutdown in progress.".into());
     }
-    if !no_save && (cx.thread.pass.is_none() || cx.server.gate.is_busy()) {
+    if !no_save && (cx.worker.permit.is_none() || cx.server.keyspace_lock.is_busy()) {
         return Err(Error::BUSY);
     }
-    let saves = save || !no_save && !cx.thread.settings.persistence.save_points.is_empty();
+    let saves = save || !no_save && !cx.worker.settings.persistence.save_points.is_empty();
     if saves && cx.server.save_last(cx.keyspace).is_err() && !force {
         return Err("ERR Errors trying to SHUTDOWN. Check logs.".into());
     }

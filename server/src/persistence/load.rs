@@ -111,9 +111,9 @@ impl<'a> Loader<'a> {
         if self.is_full {
             return self.omissions.add(Cause::Memory, Some(key));
         }
-        let mut slot = self.keyspace.slot_in(db as usize, key);
-        self.loaded += u64::from(slot.load(entry, is_stale));
-        slot.set_use(usage.0, usage.1);
+        let mut locked = self.keyspace.key_in(db as usize, key);
+        self.loaded += u64::from(locked.load(entry, is_stale));
+        locked.set_use(usage.0, usage.1);
         self.keyspace.unlock();
     }
 

@@ -34,7 +34,7 @@ pub fn with_stored<T>(decoded: rdb::Value<'_>, then: impl FnOnce(Value<'_>) -> T
 }
 
 fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let entry = cx.keyspace.slot(args[1]).into_read();
+    let entry = cx.keyspace.key(args[1]).into_read();
     let value = entry
         .and_then(|entry| entry.string().map(Source::String).or(entry.collection().map(Source::Collection)));
     cx.out.bulk_or_nil(value.map(rdb::dump));
@@ -68,8 +68,8 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     let now = cx.keyspace.unix_ms();
-    let mut slot = cx.keyspace.slot(args[1]);
-    if slot.exists() && !replace {
+    let mut locked = cx.keyspace.key(args[1]);
+    if locked.exists() && !replace {
         return Err("BUSYKEY Target key name already exists.".into());
     }
     let ttl = match integer(args[2])? {
@@ -77,10 +77,10 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         0 => Ttl::Never,
         amount => Ttl::At(unit.to_unix_ms(amount, now).ok_or_else(|| args::invalid_expiry(args[0]))?),
     };
-    let decoded = rdb::restore(args[3], cx.thread.settings.max_bulk_bytes).map_err(refusal)?;
-    with_stored(decoded, |value| slot.set(value, ttl, Event::generic("restore")))
+    let decoded = rdb::restore(args[3], cx.worker.settings.max_bulk_bytes).map_err(refusal)?;
+    with_stored(decoded, |value| locked.set(value, ttl, Event::generic("restore")))
         .map_err(|foreign| format!("ERR DUMP payload holds {foreign}, which herdless does not support"))?;
-    slot.set_use(idle_seconds, frequency);
+    locked.set_use(idle_seconds, frequency);
     cx.out.ok();
     Ok(())
 }

@@ -20,7 +20,7 @@ const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 /// What all threads share.
 #[derive(Default)]
 pub struct Persistence {
-    /// Whoever needs both takes the gate first.
+    /// Whoever needs both takes the keyspace lock first.
     pub(super) state: Mutex<State>,
     state_changed: Condvar,
     cancelled: AtomicBool,
@@ -146,7 +146,7 @@ impl Server {
             let (handed_over, due) = (state.handed_over.take(), self.is_save_due(&state));
             drop(state);
             let cut = handed_over.or_else(|| {
-                let _pass = due.then(|| self.gate.enter_alone())??;
+                let _permit = due.then(|| self.keyspace_lock.enter_alone())??;
                 self.cut(&mut keyspace).ok()
             });
             if let Some(cut) = cut {
@@ -182,12 +182,12 @@ impl Server {
         if self.settings().persistence.save_points.is_empty() {
             self.exit();
         }
-        if self.gate.is_busy() {
+        if self.keyspace_lock.is_busy() {
             tracing::warn!("waiting for a script to end before saving; SHUTDOWN NOSAVE does not wait");
         }
-        let _pass = loop {
-            match self.gate.enter_alone() {
-                Some(pass) => break pass,
+        let _permit = loop {
+            match self.keyspace_lock.enter_alone() {
+                Some(permit) => break permit,
                 None => std::thread::sleep(CHECK_INTERVAL),
             }
         };

@@ -18,7 +18,7 @@ impl Busy {
     pub fn declare(server: &'static Server, has_written: bool) -> Busy {
         *server.scripts.busy.lock() =
             Some(if has_written { BusyScript::HasWritten } else { BusyScript::Killable });
-        server.gate.set_busy(true);
+        server.keyspace_lock.set_busy(true);
         Busy(server)
     }
 
@@ -39,7 +39,7 @@ impl Busy {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.gate.set_busy(false);
+        self.0.keyspace_lock.set_busy(false);
         *self.0.scripts.busy.lock() = None;
     }
 }

@@ -70,7 +70,7 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
         Ok(()) => Ok(()),
         Err(failure) if failure.from_command => {
             // The command has counted this error already.
-            cx.thread.tally.add(CommandStat::Failed.of(TABLE.resolve(args)?), 1);
+            cx.worker.tally.add(CommandStat::Failed.of(TABLE.resolve(args)?), 1);
             cx.out.error(failure.text);
             Ok(())
         }
@@ -117,7 +117,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into()),
     }
     cx.server.scripts.cache.lock().clear();
-    cx.thread.engine.sandbox = None;
+    cx.worker.engine.sandbox = None;
     cx.out.ok();
     Ok(())
 }

@@ -31,10 +31,10 @@ pub fn run(
     arguments: Args<'_>,
     access: Access,
 ) -> Outcome<Result<(), Failure>> {
-    let max_bytes = cx.thread.settings.scripting.max_bytes as usize;
+    let max_bytes = cx.worker.settings.scripting.max_bytes as usize;
     let (call, db) = (Call { script, keys, arguments, protocol: cx.out.protocol, max_bytes }, cx.session.db);
     let mut running = Running::start(cx, &call, access)?;
-    let sandbox = running.cx.thread.engine.sandbox.take();
+    let sandbox = running.cx.worker.engine.sandbox.take();
     let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::REDIS_VERSION)));
     let ended = sandbox.run(&call, &mut running);
     drop(running);
@@ -42,7 +42,7 @@ pub fn run(
     if ended.is_ok() {
         sandbox.write_reply(cx.out);
     }
-    cx.thread.engine.sandbox = Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES);
+    cx.worker.engine.sandbox = Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES);
     Ok(ended)
 }
 
@@ -81,7 +81,7 @@ impl<'r, 'c> Running<'r, 'c> {
             }
         }
         let keeps_to_slot = in_cluster && call.script.shebang.is_some() && !flags.allow_cross_slot_keys;
-        let due_us = match cx.thread.settings.scripting.busy_threshold_ms {
+        let due_us = match cx.worker.settings.scripting.busy_threshold_ms {
             0 => u64::MAX,
             threshold_ms => cx.keyspace.now().monotonic_us.saturating_add(threshold_ms.saturating_mul(1000)),
         };
@@ -162,7 +162,7 @@ impl Host for Running<'_, '_> {
         match find(args).map(|spec| (spec, self.admit(spec, args))) {
             Some((spec, Ok(()))) => self.cx.call_nested(Origin::Script, spec, args),
             Some((spec, Err(error))) => {
-                self.cx.thread.tally.add(CommandStat::Rejected.of(spec), 1);
+                self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
                 self.cx.reply_error(&error);
             }
             None => self.cx.reply_error(&Error::new("ERR Unknown Redis command called from script")),

@@ -30,7 +30,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 
 fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
-    let mut settings = Settings::clone(&cx.thread.settings);
+    let mut settings = Settings::clone(&cx.worker.settings);
     let mut user = settings.security.users.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
     user.apply(&args[3..]).map_err(|reason| format!("ERR {reason}"))?;
     let overreaching = cx
@@ -49,16 +49,16 @@ fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if names.contains(&DEFAULT_USER.as_bytes()) {
         return Err("ERR The 'default' user cannot be removed".into());
     }
-    let mut settings = Settings::clone(&cx.thread.settings);
+    let mut settings = Settings::clone(&cx.worker.settings);
     settings.security.users.retain(|name, _| !names.contains(&name.as_bytes()));
-    cx.out.count(cx.thread.settings.security.users.len() - settings.security.users.len());
+    cx.out.count(cx.worker.settings.security.users.len() - settings.security.users.len());
     cx.kill_clients(|client| names.contains(&client.identity.lock().user.as_bytes()));
     cx.replace_settings(settings);
     Ok(())
 }
 
 fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let Some(user) = cx.thread.settings.security.user(args[2]) else {
+    let Some(user) = cx.worker.settings.security.user(args[2]) else {
         cx.out.nil();
         return Ok(());
     };
@@ -82,12 +82,12 @@ fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(cx.thread.settings.security.users.values().map(|user| user.describe()));
+    cx.out.bulks(cx.worker.settings.security.users.values().map(|user| user.describe()));
     Ok(())
 }
 
 fn users(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(cx.thread.settings.security.users.keys());
+    cx.out.bulks(cx.worker.settings.security.users.keys());
     Ok(())
 }
 

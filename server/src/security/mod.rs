@@ -68,7 +68,7 @@ impl Context<'_> {
     /// Checks that this connection's user may run this command on these keys and channels.
     #[inline]
     pub fn authorize(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        if self.session.login.unrestricted_in == Some(self.thread.settings_version) {
+        if self.session.login.unrestricted_in == Some(self.worker.settings_version) {
             Ok(())
         } else {
             self.check_permissions(spec, args)
@@ -80,10 +80,10 @@ impl Context<'_> {
             return Ok(());
         }
         let logged_in = self.is_logged_in();
-        let (login, version) = (&mut self.session.login, self.thread.settings_version);
+        let (login, version) = (&mut self.session.login, self.worker.settings_version);
         if login.user.as_ref().is_none_or(|(known_in, _)| *known_in != version) {
             let user =
-                self.thread.settings.security.user(self.session.client.identity.lock().user.as_bytes());
+                self.worker.settings.security.user(self.session.client.identity.lock().user.as_bytes());
             login.user = user.map(|user| (version, user.clone()));
         }
         let Some((_, user)) = login.user.as_ref().filter(|_| logged_in) else {
@@ -102,7 +102,7 @@ impl Context<'_> {
 
     /// No user means the default one, as old clients log in.
     pub fn log_in(&mut self, user: Option<&[u8]>, password: &[u8]) -> Outcome {
-        let found = self.thread.settings.security.user(user.unwrap_or(DEFAULT_USER.as_bytes()));
+        let found = self.worker.settings.security.user(user.unwrap_or(DEFAULT_USER.as_bytes()));
         if user.is_none() && found.is_some_and(|user| user.no_password) {
             return Err(Error::new(
                 "ERR AUTH <password> called without any password configured for the default user. \
@@ -122,16 +122,16 @@ impl Context<'_> {
     pub fn log_out(&mut self) {
         self.session.client.identity.lock().user = DEFAULT_USER.into();
         self.session.login =
-            Login { authenticated: self.thread.settings.security.is_open(), ..Login::default() };
+            Login { authenticated: self.worker.settings.security.is_open(), ..Login::default() };
     }
 
     #[inline]
     pub fn is_logged_in(&self) -> bool {
-        self.session.login.authenticated || self.thread.settings.security.is_open()
+        self.session.login.authenticated || self.worker.settings.security.is_open()
     }
 
     pub fn has_user(&self, name: &[u8]) -> bool {
-        self.thread.settings.security.user(name).is_some()
+        self.worker.settings.security.user(name).is_some()
     }
 
     /// Closes the connection if a request is a line of HTTP, which a web page can make a browser send here.

@@ -13,7 +13,7 @@ use crate::clients::session::Session;
 use crate::config::Settings;
 pub use crate::engine::table::syntax::{Argument, Kind};
 use crate::engine::table::{TABLE, syntax};
-use crate::engine::{Context, Origin, Thread};
+use crate::engine::{Context, Origin, WorkerState};
 use crate::{Clock, Server};
 
 /// The wall clock at the start: 2030-01-01.
@@ -58,7 +58,7 @@ impl Connection {
 
 /// A server with one worker. Like any server it is never freed, so make one and [reset](Offline::reset) it.
 pub struct Offline {
-    thread: Thread,
+    worker: WorkerState,
     keyspace: Keyspace<'static>,
     first_settings: Settings,
     /// The inbox's waker is registered here.
@@ -70,12 +70,12 @@ impl Offline {
         let poll = mio::Poll::new()?;
         let inboxes = Box::new([Inbox::new(&poll)?]);
         let server = Server::new(settings.clone(), Clock::simulated(START_MS), inboxes)?;
-        let (thread, keyspace) = Thread::new(server, 0);
-        Ok(Offline { thread, keyspace, first_settings: settings, _poll: poll })
+        let (worker, keyspace) = WorkerState::new(server, 0);
+        Ok(Offline { worker, keyspace, first_settings: settings, _poll: poll })
     }
 
     pub fn connect(&mut self) -> Connection {
-        let server = self.thread.server;
+        let server = self.worker.server;
         let (id, now_us) = (server.clients.next_id(), server.clock.monotonic_us());
         let client = Arc::new(Client::new(id, 0, Endpoints::default(), now_us));
         server.clients.add(client.clone());
@@ -88,10 +88,10 @@ impl Offline {
     pub fn exchange(&mut self, connection: &mut Connection, bytes: &[u8]) -> Vec<u8> {
         let Connection { session, parser, input, out } = connection;
         input.extend_from_slice(bytes);
-        let now_us = self.thread.server.clock.monotonic_us();
+        let now_us = self.worker.server.clock.monotonic_us();
         let used = self.with_context(session, out, |cx| {
             cx.deliver_mail();
-            cx.thread.leave(cx.keyspace);
+            cx.worker.leave(cx.keyspace);
             if cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= now_us) {
                 cx.end_pause();
             }
@@ -110,15 +110,15 @@ impl Offline {
 
     /// Lets time pass, and takes one step of a worker's upkeep.
     pub fn advance(&mut self, ms: u64) {
-        let Offline { thread, keyspace, .. } = self;
-        thread.server.move_clock(ms, ms as i64);
-        thread.enter(keyspace);
+        let Offline { worker, keyspace, .. } = self;
+        worker.server.move_clock(ms, ms as i64);
+        worker.enter(keyspace);
         keyspace.fire_timers();
         // Only a write minds that there is no room.
         let _ = keyspace.make_room();
         keyspace.start_sweep();
         keyspace.sweep_step(0, 1);
-        thread.leave(keyspace);
+        worker.leave(keyspace);
     }
 
     /// Empties the keyspace and restores the first settings. Disconnect everyone first.
@@ -127,13 +127,13 @@ impl Offline {
     ///
     /// If a client, a waiter or a lease is left behind.
     pub fn reset(&mut self) {
-        let Offline { thread, keyspace, first_settings, .. } = self;
-        let (server, store) = (thread.server, &thread.server.store);
+        let Offline { worker, keyspace, first_settings, .. } = self;
+        let (server, store) = (worker.server, &worker.server.store);
         assert_eq!((server.clients.count(), store.waiters()), (0, 0), "clients and waiters left");
-        thread.enter_alone(keyspace);
+        worker.enter_alone(keyspace);
         store.databases().for_each(|db| keyspace.flush(db));
         server.replace_settings(first_settings.clone(), keyspace);
-        thread.leave(keyspace);
+        worker.leave(keyspace);
         server.inboxes[0].clear();
         assert_eq!(store.open_leases(), 0, "leases left");
     }
@@ -144,11 +144,11 @@ impl Offline {
         out: &mut Output,
         work: impl FnOnce(&mut Context<'_>) -> T,
     ) -> T {
-        self.thread.refresh_settings();
+        self.worker.refresh_settings();
         work(&mut Context {
-            server: self.thread.server,
+            server: self.worker.server,
             keyspace: &mut self.keyspace,
-            thread: &mut self.thread,
+            worker: &mut self.worker,
             session,
             out,
             origin: Origin::Client,

@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use crate::slot::Slot;
+use crate::locked_key::LockedKey;
 
 /// `-ln(u)` for the smallest possible draw, rounded up.
 const MAX_NEGATIVE_LOG: f64 = 37.0;
@@ -35,7 +35,7 @@ impl Default for EarlyRefresh {
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// A number in (0, 1].
     #[inline]
     pub(super) fn draw(&mut self) -> f64 {

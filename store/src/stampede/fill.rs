@@ -1,14 +1,14 @@
 //! Answering a lease and invalidating: `XSET`, `XRENEW`, `XRELEASE` and `XSTALE`.
 
-use super::flight::{Grant, Lease};
-use super::ledger::Ending;
+use super::load_state::{Grant, Lease};
+use super::registry::Ending;
 use super::waiters::share;
-use super::{Flight, State, Token};
+use super::{LoadState, State, Token};
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::Event;
-use crate::slot::{Change, Slot};
+use crate::locked_key::{Change, LockedKey};
 
 const FIRST_BACKOFF_US: u64 = 100_000;
 const MAX_BACKOFF_US: u64 = 5_000_000;
@@ -45,36 +45,36 @@ pub enum Release {
     Bypass(u64),
 }
 
-impl Flight {
+impl LoadState {
     /// The open lease, if `token` is its token.
     fn held_by(&mut self, token: Token) -> Option<&mut Lease> {
         self.lease.as_mut().filter(|lease| lease.grant.token == token && !lease.tokenless)
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Stores a value, and says whether it is now the fresh one.
     pub fn fill(&mut self, fill: Fill<'_>) -> bool {
         let Some(token) = fill.token else {
             let stored_delta = self.stored().and_then(Entry::refresh).map(|refresh| refresh.delta);
-            self.store_fresh(fill, self.flight().map(|flight| flight.delta).or(stored_delta).unwrap_or(0));
+            self.store_fresh(fill, self.load_state().map(|load| load.delta).or(stored_delta).unwrap_or(0));
             return true;
         };
-        let stored = self.with_flight(|slot, flight| {
-            let Some((grant, lease)) = slot.spend(flight, token) else { return false };
-            let load_us = slot.local.now.monotonic_us.saturating_sub(grant.granted_us);
-            slot.local.observe(Counter::Loads, Counter::LoadMicros, load_us);
-            flight.delta = load_us.div_ceil(1000).clamp(1, u64::from(u32::MAX)) as u32;
+        let stored = self.with_load_state(|locked, load| {
+            let Some((grant, lease)) = locked.spend(load, token) else { return false };
+            let load_us = locked.local.now.monotonic_us.saturating_sub(grant.granted_us);
+            locked.local.observe(Counter::Loads, Counter::LoadMicros, load_us);
+            load.delta = load_us.div_ceil(1000).clamp(1, u64::from(u32::MAX)) as u32;
             let Some(last_turn) = grant.void_after else {
-                slot.store_fresh(fill, flight.delta);
-                slot.flight_changed(flight, Change::Written);
+                locked.store_fresh(fill, load.delta);
+                locked.apply_change(load, Change::Written);
                 return true;
             };
-            if flight.waiters.first_key_value().is_some_and(|(turn, _)| *turn <= last_turn) {
-                slot.hand_over(flight, last_turn, share(&Entry::new(b"", fill.to_value(), None, None)));
+            if load.waiters.first_key_value().is_some_and(|(turn, _)| *turn <= last_turn) {
+                locked.hand_over(load, last_turn, share(&Entry::new(b"", fill.to_value(), None, None)));
             }
             if lease.is_some_and(|lease| !lease.written_since && !lease.deleted_since) {
-                slot.replace_stale(fill, flight.delta);
+                locked.replace_stale(fill, load.delta);
             }
             false
         });
@@ -83,12 +83,12 @@ impl Slot<'_> {
     }
 
     /// Uses up a token, closing its lease if that is still open.
-    fn spend(&mut self, flight: &mut Flight, token: Token) -> Option<(Grant, Option<Lease>)> {
-        if flight.held_by(token).is_some() {
-            return self.close_lease(flight).map(|lease| (lease.grant, Some(lease)));
+    fn spend(&mut self, load: &mut LoadState, token: Token) -> Option<(Grant, Option<Lease>)> {
+        if load.held_by(token).is_some() {
+            return self.close_lease(load).map(|lease| (lease.grant, Some(lease)));
         }
-        let (grant, _) = *flight.late.get(&token)?;
-        self.end(flight, Ending::LateToken(token));
+        let (grant, _) = *load.late.get(&token)?;
+        self.end(load, Ending::LateToken(token));
         Some((grant, None))
     }
 
@@ -122,14 +122,14 @@ impl Slot<'_> {
 
     /// Restarts the open lease's clock, and says whether `token` is its token.
     pub fn renew(&mut self, token: Token, length_ms: Option<u64>) -> bool {
-        self.with_flight(|slot, flight| {
-            let key = flight.key.clone();
-            let Some(lease) = flight.held_by(token) else { return false };
+        self.with_load_state(|locked, load| {
+            let key = load.key.clone();
+            let Some(lease) = load.held_by(token) else { return false };
             lease.terms.length_ms = length_ms.unwrap_or(lease.terms.length_ms);
-            let deadline_us = slot.local.now.monotonic_us + lease.terms.length_ms * 1000;
-            lease.timer = slot.books(|books| {
-                books.stop_timer(lease.timer);
-                books.start_timer(deadline_us, key, Ending::Lease)
+            let deadline_us = locked.local.now.monotonic_us + lease.terms.length_ms * 1000;
+            lease.timer = locked.with_registry(|registry| {
+                registry.stop_timer(lease.timer);
+                registry.start_timer(deadline_us, key, Ending::Lease)
             });
             true
         })
@@ -137,23 +137,23 @@ impl Slot<'_> {
 
     /// Gives up the open lease, and says whether `token` is its token.
     pub fn release(&mut self, token: Token, release: Release) -> bool {
-        self.with_flight(|slot, flight| {
-            let Some(lease) = flight.held_by(token).is_some().then(|| slot.close_lease(flight)).flatten()
+        self.with_load_state(|locked, load| {
+            let Some(lease) = load.held_by(token).is_some().then(|| locked.close_lease(load)).flatten()
             else {
                 return false;
             };
             match release {
-                Release::Failed if !(lease.written_since && slot.state(flight, false) == State::Fresh) => {
-                    let earlier = flight.failure.as_ref().map_or(0, |failure| failure.count);
+                Release::Failed if !(lease.written_since && locked.state(load, false) == State::Fresh) => {
+                    let earlier = load.failure.as_ref().map_or(0, |failure| failure.count);
                     let backoff_us = (FIRST_BACKOFF_US << earlier.min(16)).min(MAX_BACKOFF_US);
-                    slot.record_failure(flight, earlier.saturating_add(1), backoff_us);
-                    slot.local.count(Counter::Failures);
+                    locked.record_failure(load, earlier.saturating_add(1), backoff_us);
+                    locked.local.count(Counter::Failures);
                 }
                 Release::Bypass(ms) if lease.grant.void_after.is_none() => {
-                    slot.delete(Event::DEL);
-                    flight.void();
-                    flight.bypass = Some(slot.start_timer(flight, ms * 1000, Ending::Bypass));
-                    slot.local.count(Counter::Bypasses);
+                    locked.delete(Event::DEL);
+                    load.void();
+                    load.bypass = Some(locked.start_timer(load, ms * 1000, Ending::Bypass));
+                    locked.local.count(Counter::Bypasses);
                 }
                 _ => {}
             }
@@ -163,9 +163,9 @@ impl Slot<'_> {
 
     /// Gives up a lease whose grant never reached its reader, with or without a token.
     pub fn decline(&mut self, token: Token) {
-        self.with_flight(|slot, flight| {
-            if flight.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
-                slot.close_lease(flight);
+        self.with_load_state(|locked, load| {
+            if load.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
+                locked.close_lease(load);
             }
         });
     }
@@ -192,9 +192,9 @@ impl Slot<'_> {
                 self.notify(Event::EXPIRED);
             }
         }
-        Ok(self.with_flight(|slot, flight| {
-            slot.flight_changed(flight, Change::MadeStale);
-            slot.state(flight, true) == State::Stale
+        Ok(self.with_load_state(|locked, load| {
+            locked.apply_change(load, Change::MadeStale);
+            locked.state(load, true) == State::Stale
         }))
     }
 }

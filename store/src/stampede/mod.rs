@@ -1,14 +1,14 @@
 //! Stampede protection: who loads a key, who waits, and what they are told.
 //!
-//! A key with a lease, waiters or recent trouble has a [`Flight`] in its shard, so one lock makes a read and
-//! its grant atomic. What spans shards (tokens, caps, budgets, timers) is in the [`Ledger`].
+//! A key with a lease, waiters or recent trouble has a [`LoadState`] in its shard, so one lock makes a read and
+//! its grant atomic. What spans shards (tokens, caps, budgets, timers) is in the [`SharedRegistry`].
 
 mod contention;
 mod early;
 mod fill;
-mod flight;
-mod ledger;
+mod load_state;
 mod read;
+mod registry;
 mod rule;
 mod upkeep;
 mod waiters;
@@ -18,9 +18,9 @@ use std::sync::Arc;
 pub use contention::Contention;
 pub use early::{EarlyRefresh, Policy};
 pub use fill::{Fill, Release};
-pub(crate) use flight::Flight;
-pub(crate) use ledger::{KeyRef, Ledger};
+pub(crate) use load_state::LoadState;
 pub use read::Inspection;
+pub(crate) use registry::{KeyRef, SharedRegistry};
 pub use rule::{Rule, RuleCounts, RuleTerms};
 pub use waiters::WaitTicket;
 

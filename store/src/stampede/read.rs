@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Flight, Hint, Reader, Rule, State, Verdict};
+use super::{Hint, LoadState, Reader, Rule, State, Verdict};
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::Entry;
-use crate::slot::Slot;
+use crate::locked_key::LockedKey;
 
 const MIN_WAIT_MS: u64 = 5;
 const MAX_WAIT_MS: u64 = 1000;
@@ -32,9 +32,9 @@ pub struct Inspection {
     pub rule: Option<Arc<Rule>>,
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Reads the key, and grants a lease if it is this reader's to have.
-    /// Unless the verdict is a miss, its value is [`Slot::value`].
+    /// Unless the verdict is a miss, its value is [`LockedKey::value`].
     #[inline]
     pub fn acquire(&mut self, reader: Reader) -> Result<Verdict, WrongType> {
         self.check_type()?;
@@ -42,7 +42,7 @@ impl Slot<'_> {
         let verdict = if fresh && !matches!(reader, Reader::Eager(_, early) if self.picks(early)) {
             self.use_fresh()
         } else {
-            self.with_flight(|slot, flight| slot.contend(flight, reader))
+            self.with_load_state(|locked, load| locked.contend(load, reader))
         };
         self.count_lookup(verdict.state != State::Miss);
         self.local.count(match verdict.state {
@@ -74,30 +74,30 @@ impl Slot<'_> {
     }
 
     /// Decides for a reader whose key calls for a load.
-    fn contend(&mut self, flight: &mut Flight, reader: Reader) -> Verdict {
+    fn contend(&mut self, load: &mut LoadState, reader: Reader) -> Verdict {
         let behind_waiters = if reader.is_protected() {
             // Such a read is never part of a transaction, so the waiters need not wait for its end.
-            self.serve_waiters(flight);
+            self.serve_waiters(load);
             false
         } else {
-            !flight.waiters.is_empty()
+            !load.waiters.is_empty()
         };
-        let may_load = self.may_load(flight) && !(reader.is_protected() && self.is_known_absent(flight));
+        let may_load = self.may_load(load) && !(reader.is_protected() && self.is_known_absent(load));
         if may_load
             && !behind_waiters
-            && let Some(verdict) = self.grant(flight, reader, NEWCOMER)
+            && let Some(verdict) = self.grant(load, reader, NEWCOMER)
         {
             return verdict;
         }
-        let verdict = self.stand_by(flight, reader.takes_stale());
+        let verdict = self.stand_by(load, reader.takes_stale());
         self.local.count(Counter::ContendedReads);
-        flight.contention[1] += 1;
-        flight.contention[2] += u64::from(verdict.state == State::Stale);
-        if let Some(rule) = flight.budget(reader.is_protected()).filter(|_| may_load) {
+        load.contention[1] += 1;
+        load.contention[2] += u64::from(verdict.state == State::Stale);
+        if let Some(rule) = load.budget(reader.is_protected()).filter(|_| may_load) {
             rule.counts.over_budget.fetch_add(1, Relaxed);
         }
         if let Some(rule) =
-            flight.rule.as_ref().filter(|_| reader.is_protected() && verdict.state == State::Stale)
+            load.rule.as_ref().filter(|_| reader.is_protected() && verdict.state == State::Stale)
         {
             rule.counts.protected_stale.fetch_add(1, Relaxed);
         }
@@ -105,58 +105,57 @@ impl Slot<'_> {
     }
 
     /// Whether nothing about the key itself stands in the way of a lease.
-    pub(super) fn may_load(&self, flight: &Flight) -> bool {
-        flight.lease.is_none() && flight.bypass.is_none() && flight.backoff_left_us(self.local.now) == 0
+    pub(super) fn may_load(&self, load: &LoadState) -> bool {
+        load.lease.is_none() && load.bypass.is_none() && load.backoff_left_us(self.local.now) == 0
     }
 
     /// Whether a new protected `GET` is to get nil at once.
-    pub(super) fn is_known_absent(&self, flight: &Flight) -> bool {
-        let cached =
-            self.stored().is_some_and(Entry::is_not_found) && self.state(flight, true) != State::Miss;
-        cached || flight.absence.is_some()
+    pub(super) fn is_known_absent(&self, load: &LoadState) -> bool {
+        let cached = self.stored().is_some_and(Entry::is_not_found) && self.state(load, true) != State::Miss;
+        cached || load.absence.is_some()
     }
 
-    pub(super) fn grant(&mut self, flight: &mut Flight, reader: Reader, turn: u64) -> Option<Verdict> {
-        let token = self.open_lease(flight, reader.terms(), reader.is_protected(), turn)?;
-        self.local.count(match self.state(flight, true) {
+    pub(super) fn grant(&mut self, load: &mut LoadState, reader: Reader, turn: u64) -> Option<Verdict> {
+        let token = self.open_lease(load, reader.terms(), reader.is_protected(), turn)?;
+        self.local.count(match self.state(load, true) {
             State::Fresh => Counter::RefreshesEarly,
             State::Stale => Counter::RefreshesOnStale,
             State::Miss => Counter::RefreshesOnMiss,
         });
-        if let Some(rule) = &flight.rule {
+        if let Some(rule) = &load.rule {
             let count =
                 if reader.is_protected() { &rule.counts.protected_loads } else { &rule.counts.leases };
             count.fetch_add(1, Relaxed);
         }
         // Only a nil makes a plain client load.
-        let state = self.state(flight, reader.takes_stale() && !reader.is_protected());
+        let state = self.state(load, reader.takes_stale() && !reader.is_protected());
         Some(Verdict { hint: Hint::Refresh(token), state, ms: reader.terms().length_ms as i64 })
     }
 
     /// The verdict for a reader who does not get the lease.
-    pub(super) fn stand_by(&self, flight: &Flight, takes_stale: bool) -> Verdict {
+    pub(super) fn stand_by(&self, load: &LoadState, takes_stale: bool) -> Verdict {
         let now = self.local.now;
         let miss = |hint, micros: u64| Verdict { hint, state: State::Miss, ms: micros.div_ceil(1000) as i64 };
-        match self.state(flight, takes_stale) {
+        match self.state(load, takes_stale) {
             State::Fresh => self.use_fresh(),
             State::Stale => Verdict { hint: Hint::Use, state: State::Stale, ms: 0 },
-            State::Miss if flight.bypass.is_some() => miss(Hint::Bypass, flight.bypass_left_us(now)),
-            State::Miss if flight.backoff_left_us(now) > 0 => miss(Hint::Failed, flight.backoff_left_us(now)),
+            State::Miss if load.bypass.is_some() => miss(Hint::Bypass, load.bypass_left_us(now)),
+            State::Miss if load.backoff_left_us(now) > 0 => miss(Hint::Failed, load.backoff_left_us(now)),
             State::Miss => {
                 let since_grant = |granted_us| now.monotonic_us.saturating_sub(granted_us) / 1000;
-                let age = flight.lease.as_ref().map_or(0, |lease| since_grant(lease.grant.granted_us));
-                let remainder = self.delta_or_default(flight.delta).checked_sub(age).filter(|left| *left > 0);
+                let age = load.lease.as_ref().map_or(0, |lease| since_grant(lease.grant.granted_us));
+                let remainder = self.delta_or_default(load.delta).checked_sub(age).filter(|left| *left > 0);
                 miss(Hint::Wait, remainder.unwrap_or(age / 2).clamp(MIN_WAIT_MS, MAX_WAIT_MS) * 1000)
             }
         }
     }
 
     /// What a reader would find now.
-    pub(super) fn state(&self, flight: &Flight, takes_stale: bool) -> State {
+    pub(super) fn state(&self, load: &LoadState, takes_stale: bool) -> State {
         let [grace, if_error] = self.windows_left();
         match self.stored() {
             Some(entry) if !entry.is_stale() => State::Fresh,
-            Some(_) if takes_stale && (grace > 0 || if_error > 0 && flight.failure.is_some()) => State::Stale,
+            Some(_) if takes_stale && (grace > 0 || if_error > 0 && load.failure.is_some()) => State::Stale,
             _ => State::Miss,
         }
     }
@@ -173,23 +172,23 @@ impl Slot<'_> {
     /// Describes the key, granting nothing.
     pub fn describe(&mut self) -> Result<Inspection, WrongType> {
         self.check_type()?;
-        Ok(self.with_flight(|slot, flight| {
-            let (now, state) = (slot.local.now, slot.state(flight, true));
-            let [grace_left, if_error_left] = slot.windows_left();
+        Ok(self.with_load_state(|locked, load| {
+            let (now, state) = (locked.local.now, locked.state(load, true));
+            let [grace_left, if_error_left] = locked.windows_left();
             let lease_left_us =
-                flight.lease.as_ref().map_or(0, |lease| lease.timer.deadline_us - now.monotonic_us);
+                load.lease.as_ref().map_or(0, |lease| lease.timer.deadline_us - now.monotonic_us);
             Inspection {
                 state,
-                fresh_left: if state == State::Fresh { slot.use_fresh().ms } else { 0 },
+                fresh_left: if state == State::Fresh { locked.use_fresh().ms } else { 0 },
                 grace_left,
                 if_error_left,
-                delta: slot.delta_or_default(flight.delta),
+                delta: locked.delta_or_default(load.delta),
                 lease_left: lease_left_us.div_ceil(1000),
-                waiters: flight.waiters.len(),
-                failures: flight.failure.as_ref().map_or(0, |failure| failure.count),
-                backoff_left: flight.backoff_left_us(now).div_ceil(1000),
-                bypass_left: flight.bypass_left_us(now).div_ceil(1000),
-                rule: flight.rule.clone(),
+                waiters: load.waiters.len(),
+                failures: load.failure.as_ref().map_or(0, |failure| failure.count),
+                backoff_left: load.backoff_left_us(now).div_ceil(1000),
+                bypass_left: load.bypass_left_us(now).div_ceil(1000),
+                rule: load.rule.clone(),
             }
         }))
     }

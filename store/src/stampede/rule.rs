@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Reader;
 use crate::entry::Refresh;
 use crate::glob::Glob;
-use crate::slot::Slot;
+use crate::locked_key::LockedKey;
 
 /// What a rule does. Durations are in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl Rule {
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// The refresh data that a rule gives a string written with an expiry.
     #[inline]
     pub(crate) fn windows_by_rule(&self) -> Option<Refresh> {

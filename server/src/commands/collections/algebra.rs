@@ -22,7 +22,7 @@ impl<'a> Operand<'a> {
         allow_sorted: bool,
     ) -> Outcome<Vec<Operand<'a>>> {
         for key in keys {
-            Operand::of(keyspace.slot(key).read(), allow_sorted)?;
+            Operand::of(keyspace.key(key).read(), allow_sorted)?;
         }
         keys.iter().map(|key| Operand::of(keyspace.peek(key), allow_sorted)).collect()
     }

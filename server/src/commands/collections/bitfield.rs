@@ -129,14 +129,14 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
     cx.out.array(steps.len());
     let writes = steps.iter().filter(|(_, action)| !matches!(action, Action::Get));
     let Some(length) = writes.map(|(field, _)| field.end_byte()).max() else {
-        let bytes = cx.keyspace.slot(args[1]).read_string()?.unwrap_or_default();
+        let bytes = cx.keyspace.key(args[1]).read_string()?.unwrap_or_default();
         steps.iter().for_each(|(field, _)| cx.out.int(field.read(bytes)));
         return Ok(());
     };
     if !may_write {
         return Err("ERR BITFIELD_RO only supports the GET subcommand".into());
     }
-    let (mut string, mut changed) = edit_padded(cx.keyspace.slot(args[1]), length)?;
+    let (mut string, mut changed) = edit_padded(cx.keyspace.key(args[1]), length)?;
     let bytes = string.bytes();
     for (field, action) in steps {
         let old = field.read(bytes);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use herdless_protocol::parse_integer;
-use herdless_store::{Edit, Entry, Event, Slot, Ttl, Value};
+use herdless_store::{Edit, Entry, Event, LockedKey, Ttl, Value};
 
 use super::{READS, READS_AND_UPDATES, index_range, integer, one_of};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
@@ -26,7 +26,7 @@ pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP,
 pub fn bit_offset(cx: &Context<'_>, offset: Option<i64>) -> Outcome<usize> {
     let offset = offset.and_then(|offset| usize::try_from(offset).ok());
     offset
-        .filter(|offset| ((offset / 8) as u64) < cx.thread.settings.max_bulk_bytes)
+        .filter(|offset| ((offset / 8) as u64) < cx.worker.settings.max_bulk_bytes)
         .ok_or("ERR bit offset is not an integer or out of range".into())
 }
 
@@ -35,16 +35,16 @@ fn mask(offset: usize) -> u8 {
 }
 
 /// Opens a string of at least `length` bytes, and says whether it had to be made or padded for that.
-pub fn edit_padded<'a>(slot: Slot<'a>, length: usize) -> Outcome<(Edit<'a, [u8]>, bool)> {
-    let grows = slot.get().and_then(Entry::string).is_none_or(|bytes| bytes.len() < length);
-    Ok((slot.edit_string(length)?, grows))
+pub fn edit_padded<'a>(locked: LockedKey<'a>, length: usize) -> Outcome<(Edit<'a, [u8]>, bool)> {
+    let grows = locked.get().and_then(Entry::string).is_none_or(|bytes| bytes.len() < length);
+    Ok((locked.edit_string(length)?, grows))
 }
 
 fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = bit_offset(cx, parse_integer(args[2]))?;
     let bit = one_of(args[3], &[("0", false), ("1", true)])
         .map_err(|_| "ERR bit is not an integer or out of range")?;
-    let (mut string, grew) = edit_padded(cx.keyspace.slot(args[1]), offset / 8 + 1)?;
+    let (mut string, grew) = edit_padded(cx.keyspace.key(args[1]), offset / 8 + 1)?;
     let byte = &mut string.bytes()[offset / 8];
     let old = *byte & mask(offset) != 0;
     if old != bit {
@@ -59,7 +59,7 @@ fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn getbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = bit_offset(cx, parse_integer(args[2]))?;
-    let bytes = cx.keyspace.slot(args[1]).read_string()?.unwrap_or_default();
+    let bytes = cx.keyspace.key(args[1]).read_string()?.unwrap_or_default();
     cx.out.flag(is_set(bytes, offset));
     Ok(())
 }
@@ -96,7 +96,7 @@ fn bitcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         4 | 5 => (integer(args[2])?, integer(args[3])?, unit(args.get(4))?),
         _ => return Err(Error::SYNTAX),
     };
-    let bytes = cx.keyspace.slot(args[1]).read_string()?.unwrap_or_default();
+    let bytes = cx.keyspace.key(args[1]).read_string()?.unwrap_or_default();
     let (before, whole, after) =
         split(if end < start && start < 0 { 0..0 } else { bit_range(start, end, unit, bytes) });
     let (words, rest) = bytes[whole].as_chunks();
@@ -128,7 +128,7 @@ fn bitpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let start = args.get(3).map_or(Ok(0), |arg| integer(arg))?;
     let unit = unit(args.get(5))?;
     let end = args.get(4).map(|arg| integer(arg)).transpose()?;
-    let position = match cx.keyspace.slot(args[1]).read_string()? {
+    let position = match cx.keyspace.key(args[1]).read_string()? {
         None => (!bit).then_some(0),
         Some(bytes) => {
             let bits = bit_range(start, end.unwrap_or(-1), unit, bytes);
@@ -162,7 +162,7 @@ fn fold(mut result: Vec<u8>, sources: &[&[u8]], combine: impl Fn(u8, u8) -> u8) 
     for source in sources {
         let (overlap, rest) = result.split_at_mut(source.len());
         overlap.iter_mut().zip(*source).for_each(|(byte, &other)| *byte = combine(*byte, other));
-        // Spares a pass over the rest where zeros change nothing.
+        // Spares a permit over the rest where zeros change nothing.
         if combine(u8::MAX, 0) != u8::MAX || combine(0, 0) != 0 {
             rest.iter_mut().for_each(|byte| *byte = combine(*byte, 0));
         }
@@ -225,17 +225,17 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ));
     }
     for key in keys {
-        cx.keyspace.slot(key).read_string()?;
+        cx.keyspace.key(key).read_string()?;
     }
     let sources: Vec<_> =
         keys.iter().map(|key| cx.keyspace.peek(key).and_then(Entry::string).unwrap_or_default()).collect();
     let result = combine(operation, &sources);
     cx.out.count(result.len());
-    let mut slot = cx.keyspace.slot(args[2]);
+    let mut locked = cx.keyspace.key(args[2]);
     if result.is_empty() {
-        slot.delete(Event::DEL);
+        locked.delete(Event::DEL);
     } else {
-        slot.set(Value::Bytes(&result), Ttl::Never, Event::string("set"));
+        locked.set(Value::Bytes(&result), Ttl::Never, Event::string("set"));
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
 /// Returns how many fields are new.
 fn set_fields(cx: &mut Context<'_>, args: Args<'_>, name: &str) -> Outcome<usize> {
     let (pairs, []) = args[2..].as_chunks() else { return Err(Error::wrong_arity(name)) };
-    let mut hash = cx.keyspace.slot(args[1]).edit_or_create::<Hash>()?;
+    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let added = pairs.iter().filter(|[field, value]| hash.insert(field, value)).count();
     hash.changed("hset");
     Ok(added)
@@ -64,7 +64,7 @@ fn hmset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut hash = cx.keyspace.slot(args[1]).edit_or_create::<Hash>()?;
+    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let is_new = hash.get(args[2]).is_none();
     if is_new {
         hash.insert(args[2], args[3]);
@@ -80,7 +80,7 @@ fn with_field(
     args: Args<'_>,
     reply: impl FnOnce(&mut Output, Option<&[u8]>),
 ) -> Outcome {
-    let hash = cx.keyspace.slot(args[1]).read_collection::<Hash>()?;
+    let hash = cx.keyspace.key(args[1]).read_collection::<Hash>()?;
     reply(cx.out, hash.and_then(|hash| hash.get(args[2])));
     Ok(())
 }
@@ -98,7 +98,7 @@ fn hexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keyspace.slot(args[1]).read();
+    cx.keyspace.key(args[1]).read();
     let hash = cx.keyspace.peek(args[1]).map(Entry::as_collection::<Hash>).transpose()?;
     cx.out.array(args.len() - 2);
     for field in &args[2..] {
@@ -114,7 +114,7 @@ fn list_all(
     header: fn(&mut Output, usize),
     write: impl Fn(&mut Output, &[u8], &[u8]),
 ) -> Outcome {
-    let hash = cx.keyspace.slot(args[1]).read_collection::<Hash>()?;
+    let hash = cx.keyspace.key(args[1]).read_collection::<Hash>()?;
     header(cx.out, hash.map_or(0, Hash::len));
     hash.into_iter().flat_map(Hash::iter).for_each(|(field, value)| write(cx.out, field, value));
     Ok(())
@@ -129,7 +129,7 @@ fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let increment = integer(args[3])?;
-    let mut hash = cx.keyspace.slot(args[1]).edit_or_create::<Hash>()?;
+    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let old = hash.get(args[2]).map_or(Some(0), parse_integer).ok_or("ERR hash value is not an integer")?;
     let sum = old.checked_add(increment).ok_or("ERR increment or decrement would overflow")?;
     hash.insert(args[2], itoa::Buffer::new().format(sum).as_bytes());
@@ -143,7 +143,7 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !increment.is_finite() {
         return Err("ERR value is NaN or Infinity".into());
     }
-    let mut hash = cx.keyspace.slot(args[1]).edit_or_create::<Hash>()?;
+    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let old = hash.get(args[2]).map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let sum = old.ok_or("ERR hash value is not a float")?.add_to_text(increment)?;
     hash.insert(args[2], sum.as_bytes());

@@ -36,7 +36,7 @@ pub const FAMILY: Family = Family { group: "list", category: Category::LIST, com
 
 /// Returns the new length.
 pub fn push(cx: &mut Context<'_>, key: &[u8], end: End, elements: Args<'_>) -> Outcome<usize> {
-    let mut list = cx.keyspace.slot(key).edit_or_create::<List>()?;
+    let mut list = cx.keyspace.key(key).edit_or_create::<List>()?;
     elements.iter().for_each(|element| list.push(end, element));
     list.changed(if end == End::Front { "lpush" } else { "rpush" });
     Ok(list.len())
@@ -47,7 +47,7 @@ fn push_and_count(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
 }
 
 fn push_if_exists(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
-    if cx.keyspace.slot(args[1]).exists() {
+    if cx.keyspace.key(args[1]).exists() {
         return push_and_count(cx, args, end);
     }
     cx.out.count(0);
@@ -59,7 +59,7 @@ fn direction(count: i64) -> End {
 }
 
 fn lindex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let Some(list) = cx.keyspace.slot(args[1]).read_collection::<List>()? else {
+    let Some(list) = cx.keyspace.key(args[1]).read_collection::<List>()? else {
         cx.out.nil();
         return Ok(());
     };
@@ -70,7 +70,7 @@ fn lindex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn lrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (start, stop) = (integer(args[2])?, integer(args[3])?);
-    let list = cx.keyspace.slot(args[1]).read_collection::<List>()?;
+    let list = cx.keyspace.key(args[1]).read_collection::<List>()?;
     let indexes = index_range(start, stop, list.map_or(0, List::len));
     cx.out.array(indexes.len());
     if let Some(list) = list {
@@ -80,7 +80,7 @@ fn lrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn lset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut list = cx.keyspace.slot(args[1]).edit::<List>()?.ok_or(Error::NO_SUCH_KEY)?;
+    let mut list = cx.keyspace.key(args[1]).edit::<List>()?.ok_or(Error::NO_SUCH_KEY)?;
     let index = integer(args[2])?;
     let index = index_range(index, index, list.len()).next().ok_or("ERR index out of range")?;
     list.remove_range(index..index + 1);
@@ -92,7 +92,7 @@ fn lset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn linsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let shift = one_of(args[2], &[("BEFORE", 0), ("AFTER", 1)])?;
-    let Some(mut list) = cx.keyspace.slot(args[1]).edit::<List>()? else {
+    let Some(mut list) = cx.keyspace.key(args[1]).edit::<List>()? else {
         cx.out.count(0);
         return Ok(());
     };
@@ -108,7 +108,7 @@ fn linsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn lrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (count, mut removed) = (signed_count(args[2])?, 0);
-    if let Some(mut list) = cx.keyspace.slot(args[1]).edit::<List>()? {
+    if let Some(mut list) = cx.keyspace.key(args[1]).edit::<List>()? {
         removed = list.remove_matches(args[3], direction(count), or_unlimited(count.unsigned_abs() as usize));
         if removed > 0 {
             list.changed("lrem");
@@ -120,7 +120,7 @@ fn lrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn ltrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (start, stop) = (integer(args[2])?, integer(args[3])?);
-    if let Some(mut list) = cx.keyspace.slot(args[1]).edit::<List>()? {
+    if let Some(mut list) = cx.keyspace.key(args[1]).edit::<List>()? {
         let len = list.len();
         let kept = index_range(start, stop, len);
         list.remove_range(kept.end..len);
@@ -149,7 +149,7 @@ fn lpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let list = cx.keyspace.slot(args[1]).read_collection::<List>()?;
+    let list = cx.keyspace.key(args[1]).read_collection::<List>()?;
     let matches = list.into_iter().flat_map(|list| {
         let indexes = starting_at(direction(rank), 0..list.len());
         let elements = indexes.zip(starting_at(direction(rank), list.iter())).take(or_unlimited(reach));

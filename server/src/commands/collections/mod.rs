@@ -89,7 +89,7 @@ fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
 
 /// Replies with the length of the collection at the first key.
 fn length<C: Variant>(cx: &mut Context<'_>, args: Args<'_>, len: fn(&C) -> usize) -> Outcome {
-    cx.out.count(cx.keyspace.slot(args[1]).read_collection()?.map_or(0, len));
+    cx.out.count(cx.keyspace.key(args[1]).read_collection()?.map_or(0, len));
     Ok(())
 }
 
@@ -101,7 +101,7 @@ fn remove_each<C: Variant>(
     remove: fn(&mut C, &[u8]) -> bool,
 ) -> Outcome {
     let mut removed = 0;
-    if let Some(mut collection) = cx.keyspace.slot(args[1]).edit::<C>()? {
+    if let Some(mut collection) = cx.keyspace.key(args[1]).edit::<C>()? {
         removed = args[2..].iter().filter(|item| remove(&mut collection, item)).count();
         if removed > 0 {
             collection.changed(event);
@@ -113,13 +113,13 @@ fn remove_each<C: Variant>(
 
 /// Puts a result in place of `key`'s value, or deletes the key if it is empty, and replies with its length.
 fn store(cx: &mut Context<'_>, key: &[u8], result: impl Into<Collection>, event: &'static str) -> Outcome {
-    let (result, mut slot) = (result.into(), cx.keyspace.slot(key));
+    let (result, mut locked) = (result.into(), cx.keyspace.key(key));
     cx.out.count(result.len());
     if result.is_empty() {
-        slot.delete(Event::DEL);
+        locked.delete(Event::DEL);
     } else {
         let event = Event::of_collection(&result, event);
-        slot.set(Value::Collection(result), Ttl::Never, event);
+        locked.set(Value::Collection(result), Ttl::Never, event);
     }
     Ok(())
 }

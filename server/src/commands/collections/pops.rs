@@ -147,7 +147,7 @@ fn pop_first<Q: Queue>(
     pop: impl FnOnce(&mut Output, &[u8], Edit<'_, Q>),
 ) -> Outcome {
     for key in &args[keys.clone()] {
-        if let Some(queue) = cx.keyspace.slot(key).edit::<Q>()? {
+        if let Some(queue) = cx.keyspace.key(key).edit::<Q>()? {
             pop(cx.out, key, queue);
             return Ok(());
         }
@@ -164,7 +164,7 @@ fn pop_list(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
         return Err(Error::wrong_arity(List::EVENTS[usize::from(end == Back)]));
     }
     let count = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
-    match (cx.keyspace.slot(args[1]).edit::<List>()?, count) {
+    match (cx.keyspace.key(args[1]).edit::<List>()?, count) {
         (None, None) => cx.out.nil(),
         (None, Some(_)) => cx.out.nil_array(),
         (Some(list), None) => take(cx.out, list, end, 1, false),
@@ -181,7 +181,7 @@ fn pop_sorted(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let given = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
-    let set = cx.keyspace.slot(args[1]).edit::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).edit::<SortedSet>()?;
     let count = given.unwrap_or(1).min(set.as_ref().map_or(0, |set| set.len()));
     let nested = given.is_some() && cx.out.is_resp3();
     cx.out.array(if nested { count } else { count * 2 });
@@ -234,7 +234,7 @@ fn move_element(
     timeout: Option<&[u8]>,
 ) -> Outcome {
     let timeout_ms = timeout.map(|timeout| timeout_ms(cx, timeout)).transpose()?;
-    let source = cx.keyspace.slot(args[1]).edit::<List>()?;
+    let source = cx.keyspace.key(args[1]).edit::<List>()?;
     let Some(element) = source.and_then(|list| starting_at(from, list.iter()).next().map(<[u8]>::to_vec))
     else {
         match timeout_ms.filter(|_| cx.may_block()) {
@@ -245,7 +245,7 @@ fn move_element(
     };
     // Pushing first keeps a list that moves onto itself from being deleted in between.
     lists::push(cx, args[2], to, &[&element])?;
-    if let Some(list) = cx.keyspace.slot(args[1]).edit::<List>()? {
+    if let Some(list) = cx.keyspace.key(args[1]).edit::<List>()? {
         take(cx.out, list, from, 1, false);
     }
     Ok(())

@@ -15,7 +15,7 @@ const OUT_OF_RANGE: Error = Error::new("ERR value is out of range");
 
 pub fn hrandfield(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let request = Request::parse(cx, args, Some("WITHVALUES"))?;
-    let hash = cx.keyspace.slot(args[1]).read_collection::<Hash>()?;
+    let hash = cx.keyspace.key(args[1]).read_collection::<Hash>()?;
     request.reply(cx.out, hash.map(|hash| (hash.len(), |index| hash.nth(index))), Output::bulk)
 }
 
@@ -24,13 +24,13 @@ pub fn srandmember(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let request = Request::parse(cx, args, None)?;
-    let set = cx.keyspace.slot(args[1]).read_collection::<Set>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<Set>()?;
     request.reply(cx.out, set.map(|set| (set.len(), |index| (set.nth(index), ()))), |_, ()| {})
 }
 
 pub fn zrandmember(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let request = Request::parse(cx, args, Some("WITHSCORES"))?;
-    let set = cx.keyspace.slot(args[1]).read_collection::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<SortedSet>()?;
     request.reply(cx.out, set.map(|set| (set.len(), |index| set.nth(index))), Output::double)
 }
 

@@ -70,7 +70,7 @@ impl Options {
 /// Scans the collection at the first key, which must be a `type_name`.
 pub fn scan(cx: &mut Context<'_>, args: Args<'_>, type_name: &str) -> Outcome {
     let cursor = cursor(args[2])?;
-    let Some(entry) = cx.keyspace.slot(args[1]).into_read() else {
+    let Some(entry) = cx.keyspace.key(args[1]).into_read() else {
         cx.out.array(2);
         cx.out.bulk("0");
         cx.out.array(0);

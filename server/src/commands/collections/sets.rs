@@ -59,7 +59,7 @@ fn write_set<'a>(out: &mut Output, count: usize, members: impl IntoIterator<Item
 }
 
 fn add(cx: &mut Context<'_>, key: &[u8], members: Args<'_>) -> Outcome<usize> {
-    let mut set = cx.keyspace.slot(key).edit_or_create::<Set>()?;
+    let mut set = cx.keyspace.key(key).edit_or_create::<Set>()?;
     let added = members.iter().filter(|member| set.insert(member)).count();
     if added > 0 {
         set.changed("sadd");
@@ -72,7 +72,7 @@ fn sadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn write_memberships(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let set = cx.keyspace.slot(args[1]).read_collection::<Set>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<Set>()?;
     args[2..].iter().for_each(|member| cx.out.flag(set.is_some_and(|set| set.contains(member))));
     Ok(())
 }
@@ -83,7 +83,7 @@ fn smismember(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn smembers(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let set = cx.keyspace.slot(args[1]).read_collection::<Set>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<Set>()?;
     write_set(cx.out, set.map_or(0, Set::len), set.into_iter().flat_map(Set::iter));
     Ok(())
 }
@@ -91,8 +91,8 @@ fn smembers(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn smove(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (source, destination, member) = (args[1], args[2], args[3]);
     let destination_type =
-        cx.keyspace.slot(destination).get().map(Entry::as_collection::<Set>).transpose().map(drop);
-    let Some(mut set) = cx.keyspace.slot(source).edit::<Set>()? else {
+        cx.keyspace.key(destination).get().map(Entry::as_collection::<Set>).transpose().map(drop);
+    let Some(mut set) = cx.keyspace.key(source).edit::<Set>()? else {
         cx.out.flag(false);
         return Ok(());
     };
@@ -113,7 +113,7 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let count = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
-    let Some(mut edit) = cx.keyspace.slot(args[1]).edit::<Set>()? else {
+    let Some(mut edit) = cx.keyspace.key(args[1]).edit::<Set>()? else {
         if count.is_some() {
             cx.out.set(0)
         } else {

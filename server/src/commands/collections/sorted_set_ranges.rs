@@ -172,7 +172,7 @@ impl<'a> Query<'a> {
 
 fn read(cx: &mut Context<'_>, args: Args<'_>, fixed: Option<(By, End)>) -> Outcome {
     let query = Query::parse(&args[2..], fixed, false)?;
-    match cx.keyspace.slot(args[1]).read_collection::<SortedSet>()? {
+    match cx.keyspace.key(args[1]).read_collection::<SortedSet>()? {
         Some(set) => {
             let ranks = query.ranks(set);
             write_scored(cx.out, ranks.len(), starting_at(query.from, set.range(ranks)), query.with_scores);
@@ -184,21 +184,21 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, fixed: Option<(By, End)>) -> Outco
 
 fn zrangestore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let query = Query::parse(&args[3..], None, true)?;
-    let source = cx.keyspace.slot(args[2]).read_collection::<SortedSet>()?;
+    let source = cx.keyspace.key(args[2]).read_collection::<SortedSet>()?;
     let result: SortedSet = source.into_iter().flat_map(|set| set.range(query.ranks(set))).collect();
     store(cx, args[1], result, "zrangestore")
 }
 
 fn count(cx: &mut Context<'_>, args: Args<'_>, by: By) -> Outcome {
     let bounds = Bounds::parse(by, args[2], args[3])?;
-    let set = cx.keyspace.slot(args[1]).read_collection::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<SortedSet>()?;
     cx.out.count(set.map_or(0, |set| bounds.ranks(set).len()));
     Ok(())
 }
 
 fn remove(cx: &mut Context<'_>, args: Args<'_>, by: By, event: &'static str) -> Outcome {
     let bounds = Bounds::parse(by, args[2], args[3])?;
-    let set = cx.keyspace.slot(args[1]).edit::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).edit::<SortedSet>()?;
     let ranks = set.as_ref().map_or(0..0, |set| bounds.ranks(set));
     cx.out.count(ranks.len());
     if let Some(mut set) = set.filter(|_| !ranks.is_empty()) {

@@ -91,7 +91,7 @@ fn add(cx: &mut Context<'_>, args: Args<'_>, mut options: Options) -> Outcome {
     options.check(pairs.len())?;
     let scores: SmallVec<[f64; 8]> =
         pairs.iter().map(|[score, _]| parse_double(score)).collect::<Option<_>>().ok_or(Error::NOT_FLOAT)?;
-    let mut set = cx.keyspace.slot(args[1]).edit_or_create::<SortedSet>()?;
+    let mut set = cx.keyspace.key(args[1]).edit_or_create::<SortedSet>()?;
     let (mut added, mut moved, mut last_score) = (0, 0, None);
     for ([_, member], given) in pairs.iter().zip(scores) {
         last_score =
@@ -122,7 +122,7 @@ fn write_score(out: &mut Output, score: Option<f64>) {
 }
 
 fn write_scores(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let set = cx.keyspace.slot(args[1]).read_collection::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<SortedSet>()?;
     args[2..].iter().for_each(|member| write_score(cx.out, set.and_then(|set| set.score(member))));
     Ok(())
 }
@@ -138,7 +138,7 @@ fn rank(cx: &mut Context<'_>, args: Args<'_>, name: &str, from: End) -> Outcome 
         [option] => one_of(option, &[("WITHSCORE", true)])?,
         _ => return Err(Error::wrong_arity(name)),
     };
-    let set = cx.keyspace.slot(args[1]).read_collection::<SortedSet>()?;
+    let set = cx.keyspace.key(args[1]).read_collection::<SortedSet>()?;
     let Some((set, (rank, score))) = set.and_then(|set| Some((set, set.rank(args[2])?))) else {
         if with_score {
             cx.out.nil_array()

@@ -85,7 +85,7 @@ impl Value<'_, '_> {
     }
 
     fn lease_length(&mut self, least: i64, cx: &Context<'_>) -> Outcome<u64> {
-        self.whole(least..=cx.thread.settings.max_lease_ms as i64).map(|ms| ms as u64)
+        self.whole(least..=cx.worker.settings.max_lease_ms as i64).map(|ms| ms as u64)
     }
 
     fn fraction(&mut self) -> Outcome<f64> {
@@ -120,7 +120,7 @@ fn lease_terms<'a>(
     words: Args<'a>,
     mut other: impl FnMut(&Context<'_>, &[u8], &mut Value<'a, '_>) -> Outcome<bool>,
 ) -> Outcome<LeaseTerms> {
-    let mut terms = LeaseTerms { length_ms: cx.thread.settings.lease_ms, bound_to: None };
+    let mut terms = LeaseTerms { length_ms: cx.worker.settings.lease_ms, bound_to: None };
     each_option(words, |name, value| {
         match name {
             b"FOR" => terms.length_ms = value.lease_length(1, cx)?,
@@ -176,7 +176,7 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
         }
         Ok(true)
     })?;
-    cx.out.flag(cx.keyspace.slot(key).fill(fill));
+    cx.out.flag(cx.keyspace.key(key).fill(fill));
     Ok(())
 }
 
@@ -186,7 +186,7 @@ fn xrenew(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         length_ms = (name == b"FOR").then(|| value.lease_length(1, cx)).transpose()?;
         Ok(length_ms.is_some())
     })?;
-    cx.out.flag(cx.keyspace.slot(args[1]).renew(token, length_ms));
+    cx.out.flag(cx.keyspace.key(args[1]).renew(token, length_ms));
     Ok(())
 }
 
@@ -203,7 +203,7 @@ fn xrelease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    cx.out.flag(cx.keyspace.slot(args[1]).release(token, release));
+    cx.out.flag(cx.keyspace.key(args[1]).release(token, release));
     Ok(())
 }
 
@@ -213,12 +213,12 @@ fn xstale(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         grace = (name == b"GRACE").then(|| value.window()).transpose()?;
         Ok(grace.is_some())
     })?;
-    cx.out.flag(cx.keyspace.slot(args[1]).make_stale(grace)?);
+    cx.out.flag(cx.keyspace.key(args[1]).make_stale(grace)?);
     Ok(())
 }
 
 fn xinspect(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let key = cx.keyspace.slot(args[1]).describe()?;
+    let key = cx.keyspace.key(args[1]).describe()?;
     let numbers = [
         ("fresh-ms", key.fresh_left),
         ("grace-ms", key.grace_left),

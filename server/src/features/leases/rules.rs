@@ -23,7 +23,7 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
 ]};
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut settings = Settings::clone(&cx.thread.settings);
+    let mut settings = Settings::clone(&cx.worker.settings);
     let added =
         parse_rule(&args[2..]).and_then(|rule| settings.set_rule(rule)).and_then(|()| settings.check());
     added.map_err(|reason| format!("ERR {reason}"))?;
@@ -33,15 +33,15 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn delete(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut settings = Settings::clone(&cx.thread.settings);
+    let mut settings = Settings::clone(&cx.worker.settings);
     settings.store.rules.retain(|rule| rule.pattern.as_bytes() != args[2]);
-    cx.out.flag(settings.store.rules.len() < cx.thread.settings.store.rules.len());
+    cx.out.flag(settings.store.rules.len() < cx.worker.settings.store.rules.len());
     cx.replace_settings(settings);
     Ok(())
 }
 
 fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let rules = &cx.thread.settings.store.rules;
+    let rules = &cx.worker.settings.store.rules;
     cx.out.array(rules.len());
     for rule in rules {
         let terms =

@@ -62,17 +62,17 @@ impl Context<'_> {
         let plain = matches!(reader, Reader::Protected { .. });
         let may_wait = wait_ms > 0 && self.origin == Origin::Client && !self.more_input;
         let now_us = self.keyspace.now().monotonic_us;
-        let mut slot = self.keyspace.slot(key);
-        let verdict = slot.acquire(reader)?;
+        let mut locked = self.keyspace.key(key);
+        let verdict = locked.acquire(reader)?;
         if verdict.hint == Hint::Wait
             && may_wait
-            && let Some(ticket) = slot.wait(self.session.client.id, reader)
+            && let Some(ticket) = locked.wait(self.session.client.id, reader)
         {
             let tracked = plain && self.session.tracks_reads();
             self.session.pause = Some(Pause::Wait(Wait { key: key.into(), ticket, plain, tracked }));
             self.session.deadline_us = Some(now_us + wait_ms * 1000);
         } else {
-            let value: Option<&Entry> = slot.value(verdict);
+            let value: Option<&Entry> = locked.value(verdict);
             write_verdict(self.out, plain, verdict, |out| write_string(out, value));
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Context<'_> {
     pub fn write_answer(&mut self, wait: Wait, answer: Answer) {
         if let Err(refusal) = self.route_again(&wait.key) {
             // While a script is busy the lease cannot be given back, and lapses.
-            if self.thread.enter(self.keyspace) {
+            if self.worker.enter(self.keyspace) {
                 self.decline(&wait, &answer);
             }
             return self.reply_error(&refusal);
@@ -95,7 +95,7 @@ impl Context<'_> {
         }
         if wait.tracked {
             // The write that ended the wait used up the tracking, so the client must not keep this value.
-            self.thread.outbox.invalidate_read(self.session.client.id, &wait.key);
+            self.worker.outbox.invalidate_read(self.session.client.id, &wait.key);
         }
     }
 
@@ -110,7 +110,7 @@ impl Context<'_> {
 
     fn leave_queue(&mut self) -> Option<Answer> {
         let Some(Pause::Wait(wait)) = &self.session.pause else { return None };
-        let answer = self.keyspace.slot_in(self.session.db, &wait.key).stop_waiting(wait.ticket);
+        let answer = self.keyspace.key_in(self.session.db, &wait.key).stop_waiting(wait.ticket);
         self.keyspace.finish();
         answer
     }
@@ -129,7 +129,7 @@ impl Context<'_> {
     /// Gives back the lease in an answer that its waiter will not get.
     fn decline(&mut self, wait: &Wait, answer: &Answer) {
         if let Ok((Verdict { hint: Hint::Refresh(token), .. }, _)) = answer {
-            self.keyspace.slot_in(self.session.db, &wait.key).decline(*token);
+            self.keyspace.key_in(self.session.db, &wait.key).decline(*token);
             self.keyspace.finish();
         }
     }

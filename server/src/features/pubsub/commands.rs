@@ -88,7 +88,7 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
 }
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
-    cx.out.count(cx.thread.outbox.publish(sharded, args[1], args[2]));
+    cx.out.count(cx.worker.outbox.publish(sharded, args[1], args[2]));
     if !sharded {
         cx.publish_to_peers(args[1], args[2]);
     }

@@ -32,7 +32,7 @@ impl Probe {
         let (server, (mut keyspace, _)) = (self.server, self.server.keyspace(None));
         loop {
             *self.round_started.lock() = Some(Instant::now());
-            if (0..server.inboxes.len()).all(|worker| server.gate.enter(worker).is_some()) {
+            if (0..server.inboxes.len()).all(|worker| server.keyspace_lock.enter(worker).is_some()) {
                 let sizes = server.store.databases().map(|db| (db, keyspace.size(db))).collect();
                 *self.sizes.lock() = sizes;
             }
@@ -43,7 +43,7 @@ impl Probe {
 
     /// Why the workers cannot serve, if they cannot.
     pub fn trouble(&self) -> Option<&'static str> {
-        if self.server.gate.is_busy() {
+        if self.server.keyspace_lock.is_busy() {
             return Some("a script is busy");
         }
         let stalled = self.round_started.lock().is_some_and(|started| started.elapsed() > STALL);

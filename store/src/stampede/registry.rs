@@ -49,12 +49,12 @@ struct Pool {
 }
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct LeaseRegistry {
     last_token: Token,
     last_id: u64,
     open_leases: u64,
     waiters: u64,
-    /// By the address of the rule, which every flight in the pool keeps alive.
+    /// By the address of the rule, which every load state in the pool keeps alive.
     pools: BTreeMap<usize, Pool>,
     timers: BTreeMap<Timer, (KeyRef, Ending)>,
     /// The deadlines of all timers but those of open leases, oldest first.
@@ -63,22 +63,22 @@ pub(super) struct Books {
     pub ranking: Ranking,
 }
 
-pub(crate) struct Ledger {
-    books: Mutex<Books>,
+pub(crate) struct SharedRegistry {
+    registry: Mutex<LeaseRegistry>,
     next_deadline_us: AtomicU64,
 }
 
-impl Default for Ledger {
-    fn default() -> Ledger {
-        Ledger { books: Mutex::default(), next_deadline_us: AtomicU64::new(u64::MAX) }
+impl Default for SharedRegistry {
+    fn default() -> SharedRegistry {
+        SharedRegistry { registry: Mutex::default(), next_deadline_us: AtomicU64::new(u64::MAX) }
     }
 }
 
-impl Ledger {
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
-        let mut books = self.books.lock();
-        let result = work(&mut books);
-        let next = books.timers.first_key_value().map_or(u64::MAX, |(timer, _)| timer.deadline_us);
+impl SharedRegistry {
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
+        let mut registry = self.registry.lock();
+        let result = work(&mut registry);
+        let next = registry.timers.first_key_value().map_or(u64::MAX, |(timer, _)| timer.deadline_us);
         self.next_deadline_us.store(next, Relaxed);
         result
     }
@@ -88,7 +88,7 @@ fn pool_id(budget: Budget<'_>) -> usize {
     budget.map_or(0, |rule| Arc::as_ptr(rule).addr())
 }
 
-impl Books {
+impl LeaseRegistry {
     fn change_pool(&mut self, budget: Budget<'_>, change: impl FnOnce(&mut Pool)) {
         let limit = budget.and_then(|rule| rule.terms.budget).unwrap_or(u64::MAX);
         let pool = self.pools.entry(pool_id(budget)).or_insert_with(|| Pool { limit, ..Pool::default() });
@@ -193,35 +193,38 @@ impl Store {
     /// When [`Keyspace::fire_timers`](crate::Keyspace::fire_timers) next has work, on the monotonic clock.
     #[inline]
     pub fn next_deadline_us(&self) -> u64 {
-        self.ledger.0.next_deadline_us.load(Relaxed)
+        self.leases.0.next_deadline_us.load(Relaxed)
     }
 
     pub fn open_leases(&self) -> u64 {
-        self.ledger.0.with(|books| books.open_leases)
+        self.leases.0.with(|registry| registry.open_leases)
     }
 
     pub fn waiters(&self) -> u64 {
-        self.ledger.0.with(|books| books.waiters)
+        self.leases.0.with(|registry| registry.waiters)
     }
 
     /// How many lapsed tokens, back-offs and bypasses are remembered.
     pub fn lease_records(&self) -> u64 {
-        self.ledger.0.with(|books| books.records.len() as u64)
+        self.leases.0.with(|registry| registry.records.len() as u64)
     }
 
     /// How many places of `rule`'s budget are taken, and how many keys are waiting for one.
     pub fn budget_use(&self, rule: &Arc<Rule>) -> (u64, u64) {
-        self.ledger.0.with(|books| {
-            books.pools.get(&pool_id(Some(rule))).map_or((0, 0), |pool| (pool.open, pool.queue.len() as u64))
+        self.leases.0.with(|registry| {
+            registry
+                .pools
+                .get(&pool_id(Some(rule)))
+                .map_or((0, 0), |pool| (pool.open, pool.queue.len() as u64))
         })
     }
 
     /// The keys with the most contention in loads that have ended, most first.
     pub fn contention(&self) -> Vec<Contention> {
-        self.ledger.0.with(|books| books.ranking.rows())
+        self.leases.0.with(|registry| registry.ranking.rows())
     }
 
     pub fn reset_contention(&self) {
-        self.ledger.0.with(|books| books.ranking = Ranking::default());
+        self.leases.0.with(|registry| registry.ranking = Ranking::default());
     }
 }

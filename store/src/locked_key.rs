@@ -29,7 +29,7 @@ pub(crate) enum Change {
 
 /// A key, whether or not it has a value. Stale entries and cached "not found" count as absent,
 /// except to the stampede methods.
-pub struct Slot<'a> {
+pub struct LockedKey<'a> {
     pub(crate) shard: &'a mut Shard,
     pub(crate) local: &'a mut Local,
     pub(crate) key: &'a [u8],
@@ -38,7 +38,7 @@ pub struct Slot<'a> {
 }
 
 /// Reading.
-impl<'a> Slot<'a> {
+impl<'a> LockedKey<'a> {
     /// The entry, hidden or not.
     #[inline(always)]
     pub(crate) fn stored(&self) -> Option<&Entry> {
@@ -72,7 +72,7 @@ impl<'a> Slot<'a> {
         self.inspect()
     }
 
-    /// Like [`Slot::read`], for an entry that outlives the slot.
+    /// Like [`LockedKey::read`], for an entry that outlives the slot.
     #[inline(always)]
     pub fn into_read(mut self) -> Option<&'a Entry> {
         self.read()?;
@@ -89,7 +89,7 @@ impl<'a> Slot<'a> {
 }
 
 /// Writing.
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Replaces the value. An expiry in the past deletes the key instead.
     #[inline]
     pub fn set(&mut self, value: Value<'_>, ttl: Ttl, event: Event) {
@@ -118,7 +118,7 @@ impl Slot<'_> {
         self.notify(event);
     }
 
-    /// Like [`Slot::insert`], but the key counts as new even if it existed, as after `RENAME`.
+    /// Like [`LockedKey::insert`], but the key counts as new even if it existed, as after `RENAME`.
     pub fn insert_anew(&mut self, entry: Entry, event: Event) {
         self.erase();
         self.insert(entry, event);
@@ -131,7 +131,7 @@ impl Slot<'_> {
         self.deleted(erased, event)
     }
 
-    /// Like [`Slot::delete`], returning the entry.
+    /// Like [`LockedKey::delete`], returning the entry.
     pub fn take(&mut self, event: Event) -> Option<Entry> {
         let entry = if self.exists() { self.unlink() } else { None };
         let was_visible = entry.as_ref().map(|_| true).or_else(|| self.erase());
@@ -143,7 +143,7 @@ impl Slot<'_> {
     #[inline]
     fn deleted(&mut self, was_visible: Option<bool>, event: Event) -> bool {
         let Some(was_visible) = was_visible else {
-            self.tell_flight(Change::Deleted);
+            self.tell_load_state(Change::Deleted);
             return false;
         };
         self.changed(Change::Deleted);
@@ -180,15 +180,15 @@ impl Slot<'_> {
 }
 
 /// The path that every change takes.
-impl Slot<'_> {
+impl LockedKey<'_> {
     /// Voids tokens, wakes waiters and blocked clients, trips `WATCH` and tells trackers.
     #[inline(always)]
     pub(crate) fn changed(&mut self, change: Change) {
         self.modified();
-        self.tell_flight(change);
+        self.tell_load_state(change);
     }
 
-    /// The part of [`Slot::changed`] that also holds for a new expiry or an eviction, which leave tokens valid.
+    /// The part of [`LockedKey::changed`] that also holds for a new expiry or an eviction, which leave tokens valid.
     #[inline(always)]
     pub(crate) fn modified(&mut self) {
         self.local.count(Counter::Changes);
@@ -198,7 +198,7 @@ impl Slot<'_> {
         self.outdated();
     }
 
-    /// The part of [`Slot::modified`] that also holds for an expiry, which `WATCH` notices by itself.
+    /// The part of [`LockedKey::modified`] that also holds for an expiry, which `WATCH` notices by itself.
     #[inline(always)]
     pub(crate) fn outdated(&mut self) {
         if let Some(side) = &mut self.shard.side {
@@ -211,9 +211,9 @@ impl Slot<'_> {
     }
 
     #[inline(always)]
-    fn tell_flight(&mut self, change: Change) {
-        if self.flight().is_some() {
-            self.with_flight(|slot, flight| slot.flight_changed(flight, change));
+    fn tell_load_state(&mut self, change: Change) {
+        if self.load_state().is_some() {
+            self.with_load_state(|locked, load| locked.apply_change(load, change));
         }
     }
 

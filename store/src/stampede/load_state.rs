@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ledger::{Books, Budget, Ending, KeyRef, Timer};
+use super::registry::{Budget, Ending, KeyRef, LeaseRegistry, Timer};
 use super::waiters::{Waiter, Written};
 use super::{LeaseTerms, Rule, Token};
 use crate::counters::Counter;
 use crate::local::Now;
-use crate::slot::{Change, Slot};
+use crate::locked_key::{Change, LockedKey};
 
 /// How long a lapsed token or a failure is remembered after its end.
 pub(super) const MEMORY_US: u64 = 60_000_000;
@@ -43,7 +43,7 @@ pub(super) struct Failure {
 }
 
 /// All that protection knows about a key, apart from its entry. It is dropped when there is nothing to know.
-pub(crate) struct Flight {
+pub(crate) struct LoadState {
     pub(super) key: KeyRef,
     pub(super) rule: Option<Arc<Rule>>,
     pub(super) lease: Option<Lease>,
@@ -65,7 +65,7 @@ pub(crate) struct Flight {
     pub(super) contention: [u64; 3],
 }
 
-impl Flight {
+impl LoadState {
     fn is_idle(&self) -> bool {
         let timers = self.failure.is_some() || self.bypass.is_some() || self.absence.is_some();
         self.lease.is_none() && self.late.is_empty() && self.waiters.is_empty() && !timers
@@ -106,13 +106,13 @@ impl Flight {
     }
 
     /// Keeps the key in its budget's queue exactly while it has waiters and no lease.
-    pub(super) fn requeue(&mut self, books: &mut Books) {
+    pub(super) fn requeue(&mut self, registry: &mut LeaseRegistry) {
         if let Some(turn) = self.queued.take() {
-            books.dequeue(self.budget(false), turn);
+            registry.dequeue(self.budget(false), turn);
         }
         self.queued = self.turn_to_queue();
         if let Some(turn) = self.queued {
-            books.enqueue(self.budget(false), turn, self.key.clone());
+            registry.enqueue(self.budget(false), turn, self.key.clone());
         }
     }
 
@@ -121,42 +121,42 @@ impl Flight {
     }
 }
 
-impl Slot<'_> {
+impl LockedKey<'_> {
     #[inline(always)]
-    pub(crate) fn flight(&self) -> Option<&Flight> {
-        self.shard.side.as_ref()?.flights.get(self.key).map(|flight| &**flight)
+    pub(crate) fn load_state(&self) -> Option<&LoadState> {
+        self.shard.side.as_ref()?.loads.get(self.key).map(|load| &**load)
     }
 
-    pub(super) fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
-        self.local.store.ledger.0.with(work)
+    pub(super) fn with_registry<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
+        self.local.store.leases.0.with(work)
     }
 
-    /// Runs `work` on the key's flight, which is made, brought up to date and dropped as needed.
-    /// The flight is out of the shard meanwhile, so a change to the entry must be told to it by hand.
-    pub(crate) fn with_flight<T>(&mut self, work: impl FnOnce(&mut Self, &mut Flight) -> T) -> T {
-        let kept = self.shard.side.as_mut().and_then(|side| side.flights.remove(self.key));
-        let mut flight = kept.unwrap_or_else(|| self.new_flight());
-        self.catch_up(&mut flight);
-        let result = work(self, &mut flight);
-        if flight.queued != flight.turn_to_queue() {
-            self.books(|books| flight.requeue(books));
-            self.local.ledger_changed = true;
+    /// Runs `work` on the key's load state, which is made, brought up to date and dropped as needed.
+    /// The load state is out of the shard meanwhile, so a change to the entry must be told to it by hand.
+    pub(crate) fn with_load_state<T>(&mut self, work: impl FnOnce(&mut Self, &mut LoadState) -> T) -> T {
+        let kept = self.shard.side.as_mut().and_then(|side| side.loads.remove(self.key));
+        let mut load = kept.unwrap_or_else(|| self.new_load_state());
+        self.catch_up(&mut load);
+        let result = work(self, &mut load);
+        if load.queued != load.turn_to_queue() {
+            self.with_registry(|registry| load.requeue(registry));
+            self.local.leases_changed = true;
         }
-        if flight.lease.is_none() && flight.contention[1..] != [0, 0] {
-            let counts = std::mem::take(&mut flight.contention);
-            self.books(|books| books.ranking.add(flight.key.db, self.key, counts));
+        if load.lease.is_none() && load.contention[1..] != [0, 0] {
+            let counts = std::mem::take(&mut load.contention);
+            self.with_registry(|registry| registry.ranking.add(load.key.db, self.key, counts));
         }
-        if flight.is_idle() {
+        if load.is_idle() {
             self.shard.tidy_side();
         } else {
-            self.shard.side_mut().flights.insert(flight.key.key.clone(), flight);
+            self.shard.side_mut().loads.insert(load.key.key.clone(), load);
             self.shard.update_marks(self.local);
         }
         result
     }
 
-    fn new_flight(&self) -> Box<Flight> {
-        Box::new(Flight {
+    fn new_load_state(&self) -> Box<LoadState> {
+        Box::new(LoadState {
             key: KeyRef { db: self.shard.id.db(), key: self.key.into() },
             rule: self.local.config.rule_for(self.key).cloned(),
             lease: None,
@@ -173,149 +173,149 @@ impl Slot<'_> {
     }
 
     /// Ends what is overdue, so that no reply depends on how promptly timers are fired.
-    fn catch_up(&mut self, flight: &mut Flight) {
+    fn catch_up(&mut self, load: &mut LoadState) {
         let now_us = self.local.now.monotonic_us;
         let timers = [
-            (flight.failure.as_ref().map(|failure| failure.timer), Ending::Failure),
-            (flight.bypass, Ending::Bypass),
-            (flight.absence, Ending::Absence),
-            (flight.lease.as_ref().map(|lease| lease.timer), Ending::Lease),
+            (load.failure.as_ref().map(|failure| failure.timer), Ending::Failure),
+            (load.bypass, Ending::Bypass),
+            (load.absence, Ending::Absence),
+            (load.lease.as_ref().map(|lease| lease.timer), Ending::Lease),
         ];
         for (timer, ending) in timers {
             if timer.is_some_and(|timer| timer.deadline_us <= now_us) {
-                self.end(flight, ending);
+                self.end(load, ending);
             }
         }
     }
 
     /// Starts a timer for something that ends `after_us` from now.
-    pub(super) fn start_timer(&mut self, flight: &Flight, after_us: u64, ending: Ending) -> Timer {
-        self.local.ledger_changed = true;
-        self.books(|books| {
-            books.start_timer(self.local.now.monotonic_us + after_us, flight.key.clone(), ending)
+    pub(super) fn start_timer(&mut self, load: &LoadState, after_us: u64, ending: Ending) -> Timer {
+        self.local.leases_changed = true;
+        self.with_registry(|registry| {
+            registry.start_timer(self.local.now.monotonic_us + after_us, load.key.clone(), ending)
         })
     }
 
-    /// Ends one thing, if the flight has it. A lease that ends this way has lapsed.
-    pub(super) fn end(&mut self, flight: &mut Flight, ending: Ending) {
+    /// Ends one thing, if the load state has it. A lease that ends this way has lapsed.
+    pub(super) fn end(&mut self, load: &mut LoadState, ending: Ending) {
         let timer = match ending {
-            Ending::Lease => return self.lapse(flight),
-            Ending::LateToken(token) => flight.late.remove(&token).map(|(_, timer)| timer),
-            Ending::Failure => flight.failure.take().map(|failure| failure.timer),
-            Ending::Bypass => flight.bypass.take(),
-            Ending::Absence => flight.absence.take(),
+            Ending::Lease => return self.lapse(load),
+            Ending::LateToken(token) => load.late.remove(&token).map(|(_, timer)| timer),
+            Ending::Failure => load.failure.take().map(|failure| failure.timer),
+            Ending::Bypass => load.bypass.take(),
+            Ending::Absence => load.absence.take(),
         };
-        timer.into_iter().for_each(|timer| self.books(|books| books.stop_timer(timer)));
+        timer.into_iter().for_each(|timer| self.with_registry(|registry| registry.stop_timer(timer)));
     }
 
     /// Opens a lease if the caps and the budget have room for a caller whose turn is `turn`.
     pub(super) fn open_lease(
         &mut self,
-        flight: &mut Flight,
+        load: &mut LoadState,
         terms: LeaseTerms,
         tokenless: bool,
         turn: u64,
     ) -> Option<Token> {
         let now = self.local.now;
-        let (token, timer) = self.books(|books| {
-            books.has_room(flight.budget(tokenless), turn, self.local.config.max_leases).then(|| {
-                let token = books.next_token(now.unix_us);
-                books.lease_opened(flight.budget(tokenless));
-                books.bound.extend(terms.bound_to.map(|client| ((client, token), flight.key.clone())));
+        let (token, timer) = self.with_registry(|registry| {
+            registry.has_room(load.budget(tokenless), turn, self.local.config.max_leases).then(|| {
+                let token = registry.next_token(now.unix_us);
+                registry.lease_opened(load.budget(tokenless));
+                registry.bound.extend(terms.bound_to.map(|client| ((client, token), load.key.clone())));
                 (
                     token,
-                    books.start_timer(
+                    registry.start_timer(
                         now.monotonic_us + terms.length_ms * 1000,
-                        flight.key.clone(),
+                        load.key.clone(),
                         Ending::Lease,
                     ),
                 )
             })
         })?;
         let grant = Grant { token, granted_us: now.monotonic_us, void_after: None };
-        flight.lease =
+        load.lease =
             Some(Lease { grant, terms, tokenless, timer, written_since: false, deleted_since: false });
-        flight.contention[0] += 1;
+        load.contention[0] += 1;
         Some(token)
     }
 
     /// Closes the open lease and frees its place.
-    pub(super) fn close_lease(&mut self, flight: &mut Flight) -> Option<Lease> {
-        let lease = flight.lease.take()?;
-        self.books(|books| {
+    pub(super) fn close_lease(&mut self, load: &mut LoadState) -> Option<Lease> {
+        let lease = load.lease.take()?;
+        self.with_registry(|registry| {
             // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
-            flight.requeue(books);
-            books.lease_ended(flight.budget(lease.tokenless));
-            books.stop_timer(lease.timer);
-            lease.terms.bound_to.and_then(|client| books.bound.remove(&(client, lease.grant.token)));
+            load.requeue(registry);
+            registry.lease_ended(load.budget(lease.tokenless));
+            registry.stop_timer(lease.timer);
+            lease.terms.bound_to.and_then(|client| registry.bound.remove(&(client, lease.grant.token)));
         });
-        self.local.ledger_changed = true;
-        self.serve_later(flight);
+        self.local.leases_changed = true;
+        self.serve_later(load);
         Some(lease)
     }
 
     /// Closes the open lease, and remembers its token so that a slow load can still land.
-    fn outlast_lease(&mut self, flight: &mut Flight) -> Option<Lease> {
-        let lease = self.close_lease(flight)?;
+    fn outlast_lease(&mut self, load: &mut LoadState) -> Option<Lease> {
+        let lease = self.close_lease(load)?;
         if !lease.tokenless {
-            let timer = self.start_timer(flight, MEMORY_US, Ending::LateToken(lease.grant.token));
-            flight.late.insert(lease.grant.token, (lease.grant, timer));
+            let timer = self.start_timer(load, MEMORY_US, Ending::LateToken(lease.grant.token));
+            load.late.insert(lease.grant.token, (lease.grant, timer));
         }
         Some(lease)
     }
 
-    fn lapse(&mut self, flight: &mut Flight) {
-        let Some(lease) = self.outlast_lease(flight) else { return };
+    fn lapse(&mut self, load: &mut LoadState) {
+        let Some(lease) = self.outlast_lease(load) else { return };
         self.local.count(Counter::Lapses);
         // A hung origin never reports its failure.
         let has_window =
             self.stored().and_then(|entry| entry.refresh()).is_some_and(|refresh| refresh.if_error > 0);
         if has_window && !lease.written_since && !lease.deleted_since {
-            let count = flight.failure.as_ref().map_or(0, |failure| failure.count);
-            self.record_failure(flight, count, 0);
+            let count = load.failure.as_ref().map_or(0, |failure| failure.count);
+            self.record_failure(load, count, 0);
         }
-        if lease.tokenless && self.state(flight, true) == super::State::Miss {
-            self.end(flight, Ending::Absence);
+        if lease.tokenless && self.state(load, true) == super::State::Miss {
+            self.end(load, Ending::Absence);
             let length_us = ABSENCE_LEASES * lease.terms.length_ms * 1000;
-            flight.absence = Some(self.start_timer(flight, length_us, Ending::Absence));
+            load.absence = Some(self.start_timer(load, length_us, Ending::Absence));
         }
     }
 
-    pub(super) fn record_failure(&mut self, flight: &mut Flight, count: u32, backoff_us: u64) {
-        self.end(flight, Ending::Failure);
-        let timer = self.start_timer(flight, backoff_us + MEMORY_US, Ending::Failure);
-        flight.failure =
+    pub(super) fn record_failure(&mut self, load: &mut LoadState, count: u32, backoff_us: u64) {
+        self.end(load, Ending::Failure);
+        let timer = self.start_timer(load, backoff_us + MEMORY_US, Ending::Failure);
+        load.failure =
             Some(Failure { count, backoff_until_us: self.local.now.monotonic_us + backoff_us, timer });
     }
 
     /// Applies a change that has just been made to the entry.
-    pub(crate) fn flight_changed(&mut self, flight: &mut Flight, change: Change) {
-        flight.void();
+    pub(crate) fn apply_change(&mut self, load: &mut LoadState, change: Change) {
+        load.void();
         if change == Change::MadeStale {
             return;
         }
-        if let Some(lease) = &mut flight.lease {
+        if let Some(lease) = &mut load.lease {
             lease.written_since |= change == Change::Written;
             lease.deleted_since |= change == Change::Deleted;
             // Nobody can answer a lease without a token, so a write or delete is taken as its answer.
             if lease.tokenless {
-                self.close_lease(flight);
+                self.close_lease(load);
             }
         }
-        self.end(flight, Ending::Bypass);
+        self.end(load, Ending::Bypass);
         if change == Change::Written {
-            self.end(flight, Ending::Failure);
-            self.end(flight, Ending::Absence);
-            self.remember_write(flight);
+            self.end(load, Ending::Failure);
+            self.end(load, Ending::Absence);
+            self.remember_write(load);
         }
     }
 
     /// Applies a flush of the key's database.
-    pub(crate) fn flight_flushed(&mut self, flight: &mut Flight) {
-        flight.void();
-        self.outlast_lease(flight);
+    pub(crate) fn apply_flush(&mut self, load: &mut LoadState) {
+        load.void();
+        self.outlast_lease(load);
         for ending in [Ending::Failure, Ending::Bypass, Ending::Absence] {
-            self.end(flight, ending);
+            self.end(load, ending);
         }
     }
 }
