@@ -27,14 +27,16 @@ impl Failure {
 
     /// The error that a table stands for, if it has the field `err`.
     pub(crate) fn in_table(stack: Stack, table: Index) -> Option<Failure> {
-        let Value::String(text) = stack.push_field(table, c"err") else {
-            stack.pop(1);
-            return None;
+        let top = stack.top();
+        let failure = match stack.push_field(table, c"err") {
+            Value::String(text) => {
+                let from_command = stack.push_field(table, ALREADY_COUNTED) == Value::Boolean(true);
+                Some(Failure { from_command, ..Failure::new(&*text) })
+            }
+            _ => None,
         };
-        let from_command = stack.push_field(table, ALREADY_COUNTED) == Value::Boolean(true);
-        let failure = Failure { from_command, ..Failure::new(text) };
-        stack.pop(2);
-        Some(failure)
+        stack.set_top(top);
+        failure
     }
 
     /// The error that a raised value stands for.
@@ -43,8 +45,8 @@ impl Failure {
         match stack.value(index) {
             _ if stack.runtime().is_killed() => Failure::new(KILLED),
             Value::Table => Failure::in_table(stack, index).unwrap_or_else(|| with_code(b"unknown error")),
-            Value::String(message) if message == NO_MEMORY.as_bytes() => Failure::new(OUT_OF_MEMORY),
-            Value::String(message) => with_code(&respell(message)),
+            Value::String(message) if *message == *NO_MEMORY.as_bytes() => Failure::new(OUT_OF_MEMORY),
+            Value::String(message) => with_code(&respell(&message)),
             Value::Number(number) => with_code(crate::number::to_text(number).as_bytes()),
             Value::Boolean(value) => with_code(value.to_string().as_bytes()),
             Value::Nil | Value::Null | Value::Other => with_code(stack.type_name(index).as_bytes()),

@@ -5,6 +5,7 @@
 #[macro_use]
 mod stack;
 
+mod dialect;
 mod failure;
 mod library;
 mod number;

@@ -11,7 +11,7 @@ use crate::stack::{Index, Stack, Value};
 /// The field that marks the error of a command.
 pub const ALREADY_COUNTED: &CStr = c"ignore_error_stats_update";
 const MAX_DEPTH: usize = 1000;
-const SLOTS_PER_LEVEL: i32 = 6;
+const SLOTS_PER_LEVEL: u16 = 6;
 
 /// Pushes `{err = text}`. A text of one word gets the code `ERR`.
 pub fn push_error(stack: Stack, text: &[u8]) {
@@ -98,7 +98,7 @@ pub fn write_result(stack: Stack, protocol: Protocol) {
 }
 
 struct Writer<'a> {
-    stack: Stack,
+    stack: Stack<'a>,
     out: &'a mut Output,
 }
 
@@ -106,7 +106,7 @@ impl Writer<'_> {
     fn value(&mut self, index: Index, depth: usize) {
         let stack = self.stack;
         match stack.value(index) {
-            Value::String(bytes) => self.out.bulk(bytes),
+            Value::String(bytes) => self.out.bulk(&*bytes),
             Value::Number(number) => self.out.int(truncate(number)),
             Value::Boolean(value) if stack.runtime().choices.get().protocol == Protocol::Resp3 => {
                 self.out.boolean(value);
@@ -131,9 +131,9 @@ impl Writer<'_> {
     fn table(&mut self, table: Index, depth: usize) {
         let stack = self.stack;
         if let Value::String(text) = stack.push_field(table, c"err") {
-            self.out.error(text);
+            self.out.error(&*text);
         } else if let Value::String(text) = stack.push_field(table, c"ok") {
-            self.out.status(text);
+            self.out.status(&*text);
         } else if let Value::Number(number) = stack.push_field(table, c"double") {
             self.out.double(number);
         } else if let Value::String(digits) = stack.push_field(table, c"big_number") {
@@ -143,7 +143,7 @@ impl Writer<'_> {
             && let Value::String(format) = stack.push_field(-1, c"format")
             && let Value::String(text) = stack.push_field(-2, c"string")
         {
-            self.out.verbatim(&std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' ')), text);
+            self.out.verbatim(&std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' ')), &text[..]);
         } else if stack.push_field(table, c"map") == Value::Table {
             self.pairs(stack.top(), true, depth);
         } else if stack.push_field(table, c"set") == Value::Table {

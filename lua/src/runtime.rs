@@ -9,7 +9,7 @@ use herdless_protocol::{Output, Protocol};
 use mlua_sys::lua_State;
 
 use crate::library::JsonOptions;
-use crate::stack::Stack;
+use crate::stack::{Frame, Stack};
 use crate::{Failure, Host};
 
 /// How many calls, turns of a loop or steps of a pattern pass between two questions to the host.
@@ -36,6 +36,8 @@ pub struct Runtime {
     pub scratch: RefCell<Output>,
     largest_reply: Cell<usize>,
     pub failure: Cell<Option<Failure>>,
+    /// From the sandbox to the function that starts a run.
+    pub job: Cell<*mut c_void>,
     host: Cell<Option<NonNull<dyn Host>>>,
     killed: Cell<bool>,
     steps_left: Cell<u32>,
@@ -150,10 +152,14 @@ impl Runtime {
 }
 
 /// Luau's interrupt. `collector_state` is negative unless the collector calls, which cannot take an error.
-pub extern "C-unwind" fn interrupt(state: *mut lua_State, collector_state: c_int) {
+///
+/// # Safety
+/// `state` is a sandbox's, and is running.
+pub unsafe extern "C-unwind" fn interrupt(state: *mut lua_State, collector_state: c_int) {
     if collector_state < 0 {
-        let stack = Stack(state);
-        stack.runtime().step(stack);
+        // SAFETY: the caller's promise. A step takes nothing from the stack.
+        let frame = unsafe { Frame::new(state) };
+        frame.stack().runtime().step(frame.stack());
     }
 }
 

@@ -8,7 +8,7 @@ use herdless_protocol::{Output, Protocol};
 use mlua_sys as ffi;
 
 use crate::runtime::{self, Runtime};
-use crate::stack::{GLOBALS, Index, REGISTRY, Results, Stack};
+use crate::stack::{Frame, GLOBALS, Index, Results, Stack};
 use crate::{Digest, Failure, Host, Script, failure, library, number, replies};
 
 /// The two functions that stay at the bottom of the stack.
@@ -29,7 +29,9 @@ pub struct Call<'a> {
 /// A Lua state. It keeps each script that it has run, so drop it when [`Sandbox::memory`] has grown too large,
 /// and after a panic.
 pub struct Sandbox {
-    stack: Stack,
+    state: *mut ffi::lua_State,
+    /// The bottom of the stack.
+    frame: Frame,
     /// Shared with the state.
     runtime: Rc<Runtime>,
     /// Positions in the registry.
@@ -49,19 +51,25 @@ impl Sandbox {
         let runtime = Rc::<Runtime>::default();
         let shared = Rc::as_ptr(&runtime).cast_mut().cast();
         // SAFETY: the runtime outlives the state, which `drop` closes.
-        let stack = unsafe {
+        let (state, frame) = unsafe {
             let state = ffi::lua_newstate(runtime::allocate, shared);
             assert!(!state.is_null(), "no memory for a Lua state");
             let callbacks = ffi::lua_callbacks(state);
             (*callbacks).userdata = shared;
             (*callbacks).interrupt = Some(runtime::interrupt);
-            Stack(state)
+            (state, Frame::new(state))
         };
+        let stack = frame.stack();
         // No limit holds yet, so nothing here raises.
         library::install(stack, redis_version);
         stack.push_native(c"handler", native!(failure::record));
         stack.push_native(c"script", native!(enter));
-        Sandbox { stack, runtime, functions: HashMap::new() }
+        Sandbox { state, frame, runtime, functions: HashMap::new() }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn stack(&self) -> Stack<'_> {
+        self.frame.stack()
     }
 
     /// The bytes that the state and its buffer hold.
@@ -71,13 +79,12 @@ impl Sandbox {
 
     /// Runs a script. Its reply is then to be had from [`Sandbox::write_reply`].
     pub fn run(&mut self, call: &Call<'_>, host: &mut dyn Host) -> Result<(), Failure> {
-        let stack = self.stack;
+        let stack = self.frame.stack();
         let mut job = Job { call, functions: &mut self.functions };
         stack.push_copy(ENTRY);
-        // SAFETY: the stack has room.
-        unsafe { ffi::lua_pushlightuserdata(stack.0, (&raw mut job).cast()) };
+        self.runtime.job.set((&raw mut job).cast());
         let finished =
-            self.runtime.lend(host, call.max_bytes, || stack.protected_call(1, Some(0), Some(ERROR_HANDLER)));
+            self.runtime.lend(host, call.max_bytes, || stack.protected_call(0, Some(0), Some(ERROR_HANDLER)));
         let mut failure = self.runtime.failure.take();
         if !finished && failure.is_none() {
             // The handler itself had no stack or memory left.
@@ -96,14 +103,14 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         // SAFETY: nothing runs in the state, and nothing uses it afterwards.
-        unsafe { ffi::lua_close(self.stack.0) }
+        unsafe { ffi::lua_close(self.state) }
     }
 }
 
 /// All of a run that can raise.
 fn enter(stack: Stack) -> Results {
-    // SAFETY: only `Sandbox::run` can reach this function, and it passes its job.
-    let Job { call, functions } = unsafe { &mut *ffi::lua_tolightuserdata(stack.0, 1).cast::<Job<'_>>() };
+    // SAFETY: only `Sandbox::run` can reach this function, and it has just set the pointer to its job.
+    let Job { call, functions } = unsafe { &mut *stack.runtime().job.take().cast::<Job<'_>>() };
     let function = *functions.entry(call.script.digest).or_insert_with(|| load(stack, call.script));
     for (name, words) in [(c"KEYS", call.keys), (c"ARGV", call.arguments)] {
         stack.push_table(words.len(), 0);
@@ -113,7 +120,7 @@ fn enter(stack: Stack) -> Results {
         }
         set_global(stack, name);
     }
-    stack.push_item(REGISTRY, function);
+    stack.push_kept(function);
     stack.call(0);
     replies::write_result(stack, call.protocol);
     0

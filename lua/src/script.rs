@@ -7,6 +7,8 @@ use herdless_protocol::split_words;
 use mlua_sys as ffi;
 use sha1::{Digest as _, Sha1};
 
+use crate::dialect::{self, Origin};
+
 /// The compiler's memory is outside the sandbox's count, and tens of times the source.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 /// The compiler recurses over syntax trees, whose depth only the length of the source bounds.
@@ -75,7 +77,7 @@ impl Shebang {
 pub struct Script {
     pub digest: Digest,
     pub shebang: Option<Shebang>,
-    pub(crate) bytecode: Box<[u8]>,
+    pub(crate) bytecode: Bytecode,
 }
 
 impl Script {
@@ -87,42 +89,67 @@ impl Script {
             let end = source.iter().position(|byte| *byte == b'\n').ok_or(b"ERR Invalid script shebang")?;
             (shebang, body) = (Some(Shebang::parse(&source[..end])?), &source[end..]);
         }
-        let bytecode = compile(body).map_err(|problem| {
-            [b"ERR Error compiling script (new function): user_script", &*problem].concat()
-        })?;
-        Ok(Script { digest: Digest::of(source), shebang, bytecode: bytecode.into() })
+        let bytecode = Bytecode::compile(body, Origin::Script);
+        if let Some(problem) = bytecode.error() {
+            return Err([b"ERR Error compiling script (new function): user_script", problem].concat());
+        }
+        Ok(Script { digest: Digest::of(source), shebang, bytecode })
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Script>() + self.bytecode.len()
+        size_of::<Script>() + self.bytecode.0.len()
     }
 }
 
-/// Compiles source, and never takes it for bytecode. The error is to follow the chunk's name.
-pub(crate) fn compile(source: &[u8]) -> Result<Vec<u8>, Vec<u8>> {
-    let output = match source.len() {
-        ..=SHORT_SOURCE_BYTES => run_compiler(source),
-        length @ ..=MAX_SOURCE_BYTES => thread::scope(|scope| {
+/// What the compiler has made, which is all that Luau can load safely: code, or a zero and an error.
+pub(crate) struct Bytecode(Box<[u8]>);
+
+impl Bytecode {
+    /// Never takes the source for bytecode.
+    pub fn compile(source: &[u8], origin: Origin) -> Bytecode {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Bytecode::failed(&format!("the source is over {} MB", MAX_SOURCE_BYTES >> 20));
+        }
+        // An error is to be about what the user wrote.
+        let translated = dialect::translate(source, origin).map(|source| Bytecode::of_luau(&source));
+        translated.filter(|bytecode| bytecode.error().is_none()).unwrap_or_else(|| Bytecode::of_luau(source))
+    }
+
+    fn of_luau(source: &[u8]) -> Bytecode {
+        if source.len() <= SHORT_SOURCE_BYTES {
+            return Bytecode(run_compiler(source).into());
+        }
+        let output = thread::scope(|scope| {
             // Each of the parser's 1000 levels can hold a chain of 1000 operators, and no more.
-            let thread =
-                thread::Builder::new().stack_size(length.min(1 << 20) * STACK_PER_SOURCE_BYTE + (4 << 20));
+            let stack_bytes = source.len().min(1 << 20) * STACK_PER_SOURCE_BYTE + (4 << 20);
+            let thread = thread::Builder::new().stack_size(stack_bytes);
             thread.spawn_scoped(scope, || run_compiler(source)).ok()?.join().ok()
-        })
-        .ok_or(b": no memory to compile it")?,
-        _ => return Err(format!(": the source is over {} MB", MAX_SOURCE_BYTES >> 20).into()),
-    };
-    match output.split_first() {
-        Some((0, problem)) => Err(problem.to_vec()),
-        _ => Ok(output),
+        });
+        output.map_or_else(|| Bytecode::failed("no memory to compile it"), |output| Bytecode(output.into()))
+    }
+
+    fn failed(problem: &str) -> Bytecode {
+        Bytecode(format!("\0: {problem}").into_bytes().into())
+    }
+
+    /// It is to follow the chunk's name.
+    fn error(&self) -> Option<&[u8]> {
+        self.0.strip_prefix(&[0])
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 
 fn run_compiler(source: &[u8]) -> Vec<u8> {
     // The compiler would put Luau's own functions in place of calls through these names.
-    let names = [c"pcall", c"bit32", c"buffer", c"integer", c"rawlen", c"typeof", c"vector"];
+    let names = [c"pcall", c"xpcall", c"bit32", c"buffer", c"integer", c"rawlen", c"typeof", c"vector"];
     let names: Vec<*const c_char> = names.iter().map(|name| name.as_ptr()).chain([ptr::null()]).collect();
     let mut options = ffi::lua_CompileOptions::default();
     options.mutableGlobals = names.as_ptr();
-    // SAFETY: the list of names ends with null, and outlives the call.
+    let builtins = [c"math.log".as_ptr(), ptr::null()];
+    options.disabledBuiltins = builtins.as_ptr();
+    // SAFETY: the lists of names end with null, and outlive the call.
     unsafe { ffi::luau_compile(source, options) }
 }

@@ -5,9 +5,10 @@
 
 use herdless_testkit::{Client, Process};
 
-const CASES: [&str; 3] = [
+const CASES: [&str; 4] = [
     include_str!("cases/replies.txt"),
     include_str!("cases/language.txt"),
+    include_str!("cases/dialect.txt"),
     include_str!("cases/libraries.txt"),
 ];
 

@@ -3,7 +3,8 @@
 use std::ffi::CString;
 
 use super::add_functions;
-use crate::script::compile;
+use crate::dialect::Origin;
+use crate::script::Bytecode;
 use crate::stack::{GLOBALS, Results, Stack, Value};
 
 /// How much of its source names a chunk that was given no name.
@@ -15,6 +16,7 @@ pub fn install(stack: Stack) {
         GLOBALS,
         &[
             (c"pcall", native!(pcall)),
+            (c"xpcall", native!(xpcall)),
             (c"loadstring", native!(loadstring)),
             (c"load", native!(load)),
             (c"collectgarbage", native!(collectgarbage)),
@@ -32,19 +34,30 @@ fn pcall(stack: Stack) -> Results {
     let succeeded = stack.protected_call(stack.top() - 1, None, None);
     stack.reserve(2);
     if !succeeded && stack.value(1) == Value::Table {
-        match stack.push_field(1, c"err") {
-            Value::String(_) | Value::Number(_) => stack.replace(1),
-            _ => stack.pop(1),
-        }
+        let has_text = matches!(stack.push_field(1, c"err"), Value::String(_) | Value::Number(_));
+        if has_text { stack.replace(1) } else { stack.pop(1) }
     }
     stack.push_boolean(succeeded);
     stack.insert(1);
     stack.top()
 }
 
+/// Passes the function no arguments, where Luau passes those after the handler.
+fn xpcall(stack: Stack) -> Results {
+    if stack.top() < 2 {
+        stack.bad_argument(2, "value expected");
+    }
+    stack.set_top(2);
+    stack.insert(1);
+    let succeeded = stack.protected_call(0, None, Some(1));
+    stack.push_boolean(succeeded);
+    stack.replace(1);
+    stack.top()
+}
+
 fn loadstring(stack: Stack) -> Results {
     let source = stack.text_argument(1);
-    push_chunk(stack, source, stack.text(2).unwrap_or(source))
+    push_chunk(stack, source, stack.text(2).as_deref().unwrap_or(source))
 }
 
 /// Like `loadstring`, with the source in pieces from a function.
@@ -58,20 +71,20 @@ fn load(stack: Stack) -> Results {
         stack.runtime().step(stack);
         stack.push_copy(1);
         stack.call(0);
-        match stack.text(-1) {
-            None | Some([]) => return push_chunk(stack, &source, stack.text(2).unwrap_or(b"=(load)")),
+        match stack.text(-1).as_deref() {
+            None | Some([]) => break,
             Some(piece) => source.extend(piece),
         }
         stack.runtime().check_buffer(stack, source.len());
         stack.pop(1);
     }
+    push_chunk(stack, &source, stack.text(2).as_deref().unwrap_or(b"=(load)"))
 }
 
 /// Pushes a function, or nil and a message.
 fn push_chunk(stack: Stack, source: &[u8], name: &[u8]) -> Results {
     let name: Vec<u8> = name.iter().copied().take_while(|byte| *byte != 0).take(CHUNK_NAME_BYTES).collect();
-    // Luau's form of a compiler's error, which loading puts the chunk's name to.
-    let bytecode = compile(source).unwrap_or_else(|problem| [&[0], &*problem].concat());
+    let bytecode = Bytecode::compile(source, Origin::Loaded);
     if stack.push_bytecode(&CString::new(name).unwrap_or_default(), &bytecode) {
         return 1;
     }
@@ -82,7 +95,7 @@ fn push_chunk(stack: Stack, source: &[u8], name: &[u8]) -> Results {
 
 /// The collector cannot be stopped or tuned, since that would outlast the script.
 fn collectgarbage(stack: Stack) -> Results {
-    match stack.text(1).unwrap_or(b"collect") {
+    match stack.text(1).as_deref().unwrap_or(b"collect") {
         b"count" => stack.push_number(stack.runtime().used_bytes() as f64 / 1024.0),
         b"collect" => {
             stack.collect_garbage();

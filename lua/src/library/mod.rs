@@ -2,9 +2,11 @@
 
 mod base;
 mod bit;
-mod gsub;
+mod corrections;
+mod helpers;
 mod json;
 mod msgpack;
+mod patterns;
 mod random;
 mod redis;
 mod structs;
@@ -19,7 +21,7 @@ type Functions<'a> = &'a [(&'static CStr, Native)];
 
 /// What Luau shares with Redis's Lua. All else is removed, whatever a later Luau adds.
 const KEPT_GLOBALS: &str = "_G assert coroutine error gcinfo getmetatable ipairs math next os pairs rawequal \
-    rawget rawset select setmetatable string table tonumber tostring type unpack xpcall";
+    rawget rawset select setmetatable string table tonumber tostring type unpack";
 const KEPT_MEMBERS: [(&CStr, &str); 5] = [
     (c"coroutine", "create resume running status wrap yield"),
     (
@@ -51,7 +53,7 @@ pub fn install(stack: Stack, redis_version: &str) {
     stack.set_top(0);
     base::install(stack);
     bit::install(stack);
-    gsub::install(stack);
+    corrections::install(stack);
     json::install(stack);
     msgpack::install(stack);
     random::install(stack);
@@ -77,7 +79,7 @@ pub fn install(stack: Stack, redis_version: &str) {
 
 fn keep_only(stack: Stack, table: Index, names: &str) {
     stack.for_each_pair(table, |key, _| {
-        if !names.split(' ').any(|name| stack.value(key) == Value::String(name.as_bytes())) {
+        if !names.split(' ').any(|name| stack.text(key).as_deref() == Some(name.as_bytes())) {
             stack.push_copy(key);
             stack.push_nil();
             stack.set_pair(table);
@@ -100,7 +102,18 @@ fn add_library(stack: Stack, name: &CStr, functions: Functions<'_>) {
     stack.set_field(GLOBALS, name);
 }
 
+/// Sets fields of the table on top.
+fn add_texts(stack: Stack, texts: &[(&CStr, &str)]) {
+    for (name, text) in texts {
+        stack.push_text(text);
+        stack.set_field(-2, name);
+    }
+}
+
 fn missing_global(stack: Stack) -> Results {
     let name = stack.text_argument(2);
+    if helpers::push(stack, name) {
+        return 1;
+    }
     stack.fail([b"Script attempted to access nonexistent global variable '", name, b"'"].concat())
 }

@@ -3,7 +3,7 @@
 use rmp::encode::{self, ByteBuf};
 use rmp::{Marker, decode};
 
-use super::add_library;
+use super::{add_library, add_texts};
 use crate::stack::{Index, Results, Stack, Value};
 
 /// Deeper tables are packed as nil, which is how Redis ends a cycle.
@@ -26,6 +26,14 @@ pub fn install(stack: Stack) {
                     stack.integer_argument_or(3, 0)
                 )),
             ),
+        ],
+    );
+    add_texts(
+        stack,
+        &[
+            (c"_NAME", "cmsgpack"),
+            (c"_VERSION", "lua-cmsgpack 0.4.0"),
+            (c"_DESCRIPTION", "MessagePack for Lua"),
         ],
     );
 }
@@ -52,7 +60,7 @@ fn pack_value(stack: Stack, index: Index, depth: u32, out: &mut ByteBuf) {
         }
         Value::Number(number) => encode::write_f64(out, number).is_ok(),
         Value::String(text) => {
-            encode::write_str_len(out, text.len() as u32).map(|_| out.as_mut_vec().extend(text)).is_ok()
+            encode::write_str_len(out, text.len() as u32).map(|_| out.as_mut_vec().extend(&*text)).is_ok()
         }
         Value::Table if depth < MAX_PACKED_DEPTH => {
             stack.reserve(4);
@@ -108,7 +116,9 @@ fn unpack_value(stack: Stack, input: &mut &[u8], depth: u32) -> Option<()> {
     match Marker::from_u8(*input.first()?) {
         Null => decode::read_nil(input).map(|()| stack.push_nil()).ok()?,
         True | False => stack.push_boolean(decode::read_bool(input).ok()?),
-        FixPos(_) | FixNeg(_) | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => {
+        // Redis reads it as signed.
+        U64 => stack.push_number(decode::read_u64(input).ok()? as i64 as f64),
+        FixPos(_) | FixNeg(_) | U8 | U16 | U32 | I8 | I16 | I32 | I64 => {
             stack.push_number(decode::read_int(input).ok()?);
         }
         F32 => stack.push_number(decode::read_f32(input).ok()?.into()),

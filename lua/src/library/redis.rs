@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::add_library;
 use crate::replies::{push_error, push_reply};
-use crate::stack::{GLOBALS, Results, Stack, Value};
+use crate::stack::{GLOBALS, Results, Stack, Text, Value};
 use crate::{Digest, LogLevel};
 
 const LOG_LEVELS: [LogLevel; 4] = [LogLevel::Debug, LogLevel::Verbose, LogLevel::Notice, LogLevel::Warning];
@@ -63,11 +63,11 @@ fn refuse(stack: Stack, error: &str) -> ! {
 }
 
 /// The arguments as a request. Numbers keep all their digits, unlike in `tostring`.
-fn request(stack: &Stack) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
+fn request(stack: Stack<'_>) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
     let (mut words, mut bytes) = (SmallVec::new(), 0usize);
     for index in 1..=stack.top() {
         let word = match stack.value(index) {
-            Value::String(word) => word,
+            Value::String(word) => word.for_good(),
             Value::Number(number) => {
                 // Adding zero turns -0 into 0.
                 stack.push_text(format_double(number + 0.0));
@@ -80,7 +80,7 @@ fn request(stack: &Stack) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
         words.push(word);
     }
     // One string can be passed many times.
-    stack.runtime().check_buffer(*stack, bytes);
+    stack.runtime().check_buffer(stack, bytes);
     if words.is_empty() {
         Err("ERR Please specify at least one argument for this redis lib call")
     } else {
@@ -90,7 +90,7 @@ fn request(stack: &Stack) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
 
 /// Pushes the reply, and says whether it is other than an error.
 fn run_command(stack: Stack) -> bool {
-    let args = match request(&stack) {
+    let args = match request(stack) {
         Ok(args) => args,
         Err(error) => {
             push_error(stack, error.as_bytes());
@@ -112,7 +112,7 @@ fn pcall(stack: Stack) -> Results {
 }
 
 fn acl_check_cmd(stack: Stack) -> Results {
-    let permitted = request(&stack).and_then(|args| stack.runtime().with_host(|host| host.permits(&args)));
+    let permitted = request(stack).and_then(|args| stack.runtime().with_host(|host| host.permits(&args)));
     stack.push_boolean(permitted.unwrap_or_else(|error| refuse(stack, error)));
     1
 }
@@ -121,14 +121,14 @@ fn sha1hex(stack: Stack) -> Results {
     if stack.top() != 1 {
         refuse(stack, "ERR wrong number of arguments");
     }
-    stack.push_text(Digest::of(stack.text(1).unwrap_or_default()).0);
+    stack.push_text(Digest::of(stack.text(1).as_deref().unwrap_or_default()).0);
     1
 }
 
 /// Calls `push` with the only argument if that is a string, and else returns an error.
 fn reply_from_text(stack: Stack, push: impl FnOnce(&[u8])) -> Results {
     match stack.value(1) {
-        Value::String(text) if stack.top() == 1 => push(text),
+        Value::String(text) if stack.top() == 1 => push(&text),
         _ => push_error(stack, b"ERR wrong number or type of arguments"),
     }
     1
@@ -139,7 +139,10 @@ fn error_reply(stack: Stack) -> Results {
 }
 
 fn status_reply(stack: Stack) -> Results {
-    reply_from_text(stack, |_| stack.wrap_in_table(c"ok"))
+    reply_from_text(stack, |text| {
+        stack.push_text(text);
+        stack.wrap_in_table(c"ok");
+    })
 }
 
 fn setresp(stack: Stack) -> Results {
@@ -161,7 +164,8 @@ fn log(stack: Stack) -> Results {
         stack.number(1).unwrap_or_else(|| refuse(stack, "ERR First argument must be a number (log level)."));
     let level = usize::try_from(level as i64).ok().and_then(|level| LOG_LEVELS.get(level));
     let level = *level.unwrap_or_else(|| refuse(stack, "ERR Invalid log level."));
-    let words: Vec<&[u8]> = (2..=stack.top()).filter_map(|index| stack.text(index)).collect();
+    let words: Vec<&[u8]> =
+        (2..=stack.top()).filter_map(|index| stack.text(index)).map(Text::for_good).collect();
     stack.runtime().check_buffer(stack, words.iter().map(|word| word.len()).sum());
     stack.runtime().with_host(|host| host.log(level, &words.join(&b' ')));
     0

@@ -49,16 +49,16 @@ impl Field {
 
 /// The fields of the format in the first argument.
 struct Format<'a> {
-    stack: Stack,
+    stack: Stack<'a>,
     rest: &'a [u8],
     max_alignment: usize,
     big_endian: bool,
 }
 
 impl<'a> Format<'a> {
-    fn new(stack: &'a Stack) -> Format<'a> {
+    fn new(stack: Stack<'a>) -> Format<'a> {
         let big_endian = cfg!(target_endian = "big");
-        Format { stack: *stack, rest: stack.text_argument(1), max_alignment: 1, big_endian }
+        Format { stack, rest: stack.text_argument(1), max_alignment: 1, big_endian }
     }
 
     fn number_or(&mut self, default: usize) -> usize {
@@ -125,7 +125,7 @@ impl Iterator for Format<'_> {
 
 fn pack(stack: Stack) -> Results {
     let (mut packed, mut argument) = (Vec::new(), 1);
-    for field in Format::new(&stack) {
+    for field in Format::new(stack) {
         let start = field.start(packed.len());
         packed.resize(start, 0);
         argument += i32::from(field.kind != Kind::Padding);
@@ -158,7 +158,7 @@ fn pack(stack: Stack) -> Results {
 
 /// Pushes the values, and then the position after them.
 fn unpack(stack: Stack) -> Results {
-    let (format, data, arguments) = (Format::new(&stack), stack.text_argument(2), stack.top());
+    let (format, data, arguments) = (Format::new(stack), stack.text_argument(2), stack.top());
     let mut offset = match stack.integer_argument_or(3, 1) {
         ..=0 => stack.bad_argument(3, "offset must be 1 or greater"),
         position => position as usize - 1,
@@ -206,7 +206,7 @@ fn read_number(field: Field, data: &[u8]) -> f64 {
 }
 
 fn size(stack: Stack) -> Results {
-    let end = Format::new(&stack).fold(0, |offset, field| match (field.kind, field.size) {
+    let end = Format::new(stack).fold(0, |offset, field| match (field.kind, field.size) {
         (Kind::ZeroTerminated, _) => stack.bad_argument(1, "option 's' has no fixed size"),
         (Kind::Characters, 0) => stack.bad_argument(1, "option 'c0' has no fixed size"),
         _ => field.start(offset) + field.size,

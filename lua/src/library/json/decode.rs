@@ -50,7 +50,7 @@ impl Token<'_> {
 }
 
 struct Decoder<'a> {
-    stack: Stack,
+    stack: Stack<'a>,
     options: JsonOptions,
     json: &'a [u8],
     at: usize,

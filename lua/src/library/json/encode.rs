@@ -11,13 +11,13 @@ pub fn encode(stack: Stack) -> Results {
     1
 }
 
-struct Encoder {
-    stack: Stack,
+struct Encoder<'f> {
+    stack: Stack<'f>,
     options: JsonOptions,
     json: Vec<u8>,
 }
 
-impl Encoder {
+impl Encoder<'_> {
     fn refuse(&self, index: Index, reason: &str) -> ! {
         self.stack.fail(format!("Cannot serialise {}: {reason}", self.stack.type_name(index)))
     }
@@ -28,7 +28,7 @@ impl Encoder {
             Value::Nil | Value::Null => self.json.extend(b"null"),
             Value::Boolean(value) => self.json.extend(if value { "true" } else { "false" }.bytes()),
             Value::Number(number) => self.number(index, number),
-            Value::String(text) => self.string(text),
+            Value::String(text) => self.string(&text),
             Value::Table => self.table(index, depth),
             Value::Other => self.refuse(index, "type not supported"),
         }
@@ -82,7 +82,7 @@ impl Encoder {
         if let Some(key) = key {
             let stack = self.stack;
             match stack.value(key) {
-                Value::String(name) => self.string(name),
+                Value::String(name) => self.string(&name),
                 Value::Number(number) => {
                     self.json.push(b'"');
                     self.number(key, number);

@@ -6,7 +6,7 @@ mod encode;
 use std::ffi::CStr;
 use std::ops::RangeInclusive;
 
-use super::{Functions, add_functions};
+use super::{Functions, add_functions, add_texts};
 use crate::stack::{GLOBALS, Index, Results, Stack, Value};
 
 /// Also the most that a script may choose, since each level takes a frame of the thread's stack.
@@ -98,6 +98,7 @@ fn push_library(stack: Stack) -> Results {
     add_functions(stack, stack.top(), FUNCTIONS);
     stack.push_null();
     stack.set_field(-2, c"null");
+    add_texts(stack, &[(c"_NAME", "cjson"), (c"_VERSION", "2.1.0")]);
     1
 }
 
