@@ -3,6 +3,7 @@
 //! This crate knows no command and no key's value. It reaches its server through a [`Host`].
 
 mod address;
+mod blocking;
 pub mod etcd;
 mod map;
 mod membership;

@@ -5,7 +5,7 @@
 //! <prefix>/map          the slot map, as JSON
 //! ```
 
-use crate::etcd::{Error, Etcd, LeaseId, Revision};
+use crate::etcd::{Client, Error, LeaseId, Revision};
 use crate::{Node, SlotMap};
 
 /// The nodes and the map at one instant. Ids are never used again, so a member that is not alive is gone for good.
@@ -18,7 +18,7 @@ pub struct Snapshot {
 }
 
 pub struct Registry {
-    pub etcd: Etcd,
+    pub etcd: Client,
     /// With no `/` at its end.
     pub prefix: String,
 }
@@ -32,13 +32,19 @@ impl Registry {
         format!("{}/nodes/{id}", self.prefix)
     }
 
-    pub fn register(&self, node: &Node, lease: LeaseId) -> Result<(), Error> {
-        self.etcd.put(&self.node_key(&node.id), &node.address.to_string(), lease)
+    pub async fn register(&self, node: &Node, lease: LeaseId) -> Result<(), Error> {
+        self.etcd.put(&self.node_key(&node.id), &node.address.to_string(), lease).await
     }
 
-    pub fn read(&self) -> Result<Snapshot, Error> {
+    /// Ends a node's lease, if it has one, and so its registration.
+    pub async fn revoke(&self, lease: Option<LeaseId>) -> Result<(), Error> {
+        let Some(lease) = lease else { return Ok(()) };
+        self.etcd.revoke(lease).await
+    }
+
+    pub async fn read(&self) -> Result<Snapshot, Error> {
         let (mut snapshot, map_key, nodes) = (Snapshot::default(), self.map_key(), self.node_key(""));
-        let mut pairs = self.etcd.list(&self.prefix)?;
+        let mut pairs = self.etcd.list(&self.prefix).await?;
         pairs.sort_by_key(|pair| pair.modified);
         for pair in pairs {
             let key = String::from_utf8_lossy(&pair.key);
@@ -57,9 +63,9 @@ impl Registry {
     }
 
     /// Writes `map`, unless another node has changed it since `snapshot`.
-    pub fn propose(&self, snapshot: &Snapshot, map: &SlotMap) -> Result<(), Error> {
+    pub async fn propose(&self, snapshot: &Snapshot, map: &SlotMap) -> Result<(), Error> {
         let json = serde_json::to_string(map).expect("a map has only strings for keys");
-        self.etcd.put_if_unchanged(&self.map_key(), &json, snapshot.map_modified).map(drop)
+        self.etcd.put_if_unchanged(&self.map_key(), &json, snapshot.map_modified).await.map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ mod faults;
 mod fixed;
 mod history;
 mod load;
+mod membership;
 mod nodes;
 mod proxy;
 mod settings;

@@ -1,20 +1,18 @@
-//! HTTP to etcd's gateway: which endpoint to ask, and logging in.
+//! etcd's gateway: which endpoint to ask, logging in, and what its failures mean.
 
-use std::io::{BufReader, Read};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use hyper::{Request, Uri};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use ureq::Agent;
-use ureq::http::Uri;
+use tokio::time;
 
 use super::Error;
+use super::http::{Body, Http};
 
-/// Far more than the largest map with all its nodes.
-const MAX_REPLY_BYTES: u64 = 64 << 20;
-const MAX_ERROR_BYTES: u64 = 1024;
+const MAX_ERROR_BYTES: usize = 1024;
 /// The gRPC statuses of an etcd that is in trouble itself: cancelled, unknown, late, internal and unavailable.
 const PASSING_CODES: [i64; 5] = [1, 2, 4, 13, 14];
 /// gRPC's status for a log-in while authentication is off.
@@ -52,7 +50,7 @@ pub fn parse_endpoint(text: &str) -> Result<String, String> {
 }
 
 pub struct Gateway {
-    agent: Agent,
+    http: Http,
     access: Access,
     /// The endpoint to ask first. It stays until it fails.
     current: AtomicUsize,
@@ -62,20 +60,16 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(access: Access) -> Result<Gateway, Error> {
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .max_redirects(0)
-            .tls_config(super::tls::config(&access).map_err(Error::Invalid)?);
-        Ok(Gateway { agent: config.build().new_agent(), access, current: 0.into(), token: Mutex::default() })
+        let http = Http::new(super::tls::config(&access).map_err(Error::Invalid)?);
+        Ok(Gateway { http, access, current: 0.into(), token: Mutex::default() })
     }
 
     /// Asks each endpoint in turn, until one answers. The request must be safe to repeat.
-    pub fn call(&self, method: &str, request: &Value, timeout: Duration) -> Result<Value, Error> {
+    pub async fn call(&self, method: &str, request: &Value, timeout: Duration) -> Result<Value, Error> {
         let (count, first) = (self.access.endpoints.len(), self.current.load(Relaxed));
         let mut reply = Err(Error::Invalid("etcd has no endpoint".into()));
         for index in (first..count).chain(0..first) {
-            reply = self.call_logged_in(&self.access.endpoints[index], method, request, timeout);
+            reply = self.call_logged_in(&self.access.endpoints[index], method, request, timeout).await;
             if !matches!(reply, Err(Error::Unavailable { .. })) {
                 if index != first {
                     self.current.store(index, Relaxed);
@@ -86,7 +80,7 @@ impl Gateway {
         reply
     }
 
-    fn call_logged_in(
+    async fn call_logged_in(
         &self,
         endpoint: &str,
         method: &str,
@@ -94,16 +88,18 @@ impl Gateway {
         timeout: Duration,
     ) -> Result<Value, Error> {
         let Some((user, password)) = &self.access.credentials else {
-            return self.call_once(endpoint, method, request, "", timeout);
+            return self.call_once(endpoint, method, request, "", timeout).await;
         };
         let known = self.token.lock().clone();
-        match known.map(|token| self.call_once(endpoint, method, request, &token, timeout)) {
-            // A token ends with time, with a restart of etcd and with any change to its users.
-            None | Some(Err(Error::Refused { .. })) => {}
-            Some(reply) => return reply,
+        if let Some(token) = known {
+            match self.call_once(endpoint, method, request, &token, timeout).await {
+                // A token ends with time, with a restart of etcd and with any change to its users.
+                Err(Error::Refused { .. }) => {}
+                reply => return reply,
+            }
         }
         let credentials = json!({ "name": user, "password": password });
-        let token = match self.call_once(endpoint, "auth/authenticate", &credentials, "", timeout) {
+        let token = match self.call_once(endpoint, "auth/authenticate", &credentials, "", timeout).await {
             Err(Error::Refused { code: FAILED_PRECONDITION, .. }) => {
                 tracing::warn!("etcd's authentication is off, so the user and password for it are ignored");
                 String::new()
@@ -111,10 +107,10 @@ impl Gateway {
             reply => reply?["token"].as_str().unwrap_or_default().to_owned(),
         };
         *self.token.lock() = Some(token.clone());
-        self.call_once(endpoint, method, request, &token, timeout)
+        self.call_once(endpoint, method, request, &token, timeout).await
     }
 
-    fn call_once(
+    async fn call_once(
         &self,
         endpoint: &str,
         method: &str,
@@ -122,13 +118,19 @@ impl Gateway {
         token: &str,
         timeout: Duration,
     ) -> Result<Value, Error> {
-        let body = self.post(endpoint, method, request, token, timeout)?;
-        unwrap_reply(endpoint, serde_json::from_reader(body).map_err(|error| unavailable(endpoint, error))?)
+        // Reading to the end leaves the connection fit for the next call.
+        let exchange = async {
+            let body = self.post(endpoint, method, request, token).await?;
+            body.rest().await.map_err(|cause| unavailable(endpoint, cause))
+        };
+        let body = time::timeout(timeout, exchange).await;
+        let body = body.map_err(|_| unavailable(endpoint, format!("no answer in {timeout:?}")))??;
+        parse_reply(endpoint, &body)
     }
 
     /// Reads a stream of replies from the endpoint that answered last, until `ending` gives something or
     /// `patience` is over.
-    pub fn stream<T>(
+    pub async fn stream<T>(
         &self,
         method: &str,
         request: &Value,
@@ -137,50 +139,37 @@ impl Gateway {
     ) -> Result<Option<T>, Error> {
         let (endpoint, started) = (&self.access.endpoints[self.current.load(Relaxed)], Instant::now());
         let token = self.token.lock().clone().unwrap_or_default();
-        let body = self.post(endpoint, method, request, &token, patience)?;
-        for reply in serde_json::Deserializer::from_reader(body).into_iter() {
-            let reply = match reply {
-                Err(_) if started.elapsed() >= patience => return Ok(None),
-                reply => reply.map_err(|error| unavailable(endpoint, error))?,
-            };
-            if let Some(end) = ending(&unwrap_reply(endpoint, reply)?) {
+        let body = time::timeout(patience, self.post(endpoint, method, request, &token)).await;
+        let mut body = body.map_err(|_| unavailable(endpoint, format!("no answer in {patience:?}")))??;
+        while let Ok(line) = time::timeout(patience.saturating_sub(started.elapsed()), body.line()).await {
+            let line = line.map_err(|cause| unavailable(endpoint, cause))?;
+            let line = line.ok_or_else(|| unavailable(endpoint, "it closed the stream"))?;
+            if let Some(end) = ending(&parse_reply(endpoint, &line)?) {
                 return Ok(Some(end));
             }
         }
-        Err(unavailable(endpoint, "it closed the stream"))
+        Ok(None)
     }
 
     /// The body of a successful response.
-    fn post(
-        &self,
-        endpoint: &str,
-        method: &str,
-        request: &Value,
-        token: &str,
-        timeout: Duration,
-    ) -> Result<impl Read + use<>, Error> {
+    async fn post(&self, endpoint: &str, method: &str, request: &Value, token: &str) -> Result<Body, Error> {
         // A member that has lost its leader is to say so, and not to leave the request hanging.
         let mut post =
-            self.agent.post(format!("{endpoint}/v3/{method}")).header("Grpc-Metadata-Hasleader", "true");
+            Request::post(format!("{endpoint}/v3/{method}")).header("Grpc-Metadata-Hasleader", "true");
         if !token.is_empty() {
             post = post.header("Authorization", token);
         }
-        let response = post.config().timeout_global(Some(timeout)).build().send(request.to_string());
-        let (head, body) = response.map_err(|error| unavailable(endpoint, error))?.into_parts();
-        if head.status.is_success() {
-            return Ok(BufReader::new(body.into_reader().take(MAX_REPLY_BYTES)));
+        let post = post.body(request.to_string()).map_err(|error| unavailable(endpoint, error))?;
+        let (status, body) = self.http.send(post).await.map_err(|cause| unavailable(endpoint, cause))?;
+        if status.is_success() {
+            return Ok(body);
         }
-        let mut text = String::new();
-        body.into_reader()
-            .take(MAX_ERROR_BYTES)
-            .read_to_string(&mut text)
-            .map_err(|error| unavailable(endpoint, error))?;
-        let plain = format!("{}: {}", head.status, text.trim().escape_debug());
+        let body = body.rest().await.map_err(|cause| unavailable(endpoint, cause))?;
+        let text = String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_BYTES)]);
+        let plain = format!("{status}: {}", text.trim().escape_debug());
         Err(match serde_json::from_str(&text) {
             Ok(reply) => failure(endpoint, &reply),
-            Err(_) if head.status.is_client_error() => {
-                Error::Refused { code: INVALID_ARGUMENT, message: plain }
-            }
+            Err(_) if status.is_client_error() => Error::Refused { code: INVALID_ARGUMENT, message: plain },
             Err(_) => unavailable(endpoint, plain),
         })
     }
@@ -191,7 +180,8 @@ fn unavailable(endpoint: &str, cause: impl ToString) -> Error {
 }
 
 /// A streaming method wraps each reply in `result`, and a failure in `error`.
-fn unwrap_reply(endpoint: &str, mut reply: Value) -> Result<Value, Error> {
+fn parse_reply(endpoint: &str, json: &[u8]) -> Result<Value, Error> {
+    let mut reply: Value = serde_json::from_slice(json).map_err(|error| unavailable(endpoint, error))?;
     let reply = reply.get_mut("result").map(Value::take).unwrap_or(reply);
     if reply.get("header").is_some() { Ok(reply) } else { Err(failure(endpoint, &reply)) }
 }

@@ -1,0 +1,114 @@
+//! One node's life in an elastic cluster.
+//!
+//! There is no leader. Any node that finds the map out of step with the registered nodes proposes the next
+//! version, and etcd lets one of them win. Three tasks share the work, so that none holds up another:
+//!
+//! - the *keeper* renews the lease, and moves the fencing deadline;
+//! - the *watcher* says when something may have changed;
+//! - the *coordinator* registers, reads, has the host adopt what it read, and proposes.
+
+mod coordinator;
+mod tenure;
+mod trouble;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use crate::etcd::{Access, Client, Error};
+use crate::registry::Registry;
+use crate::{Address, Node, SlotMap, blocking};
+use coordinator::Coordinator;
+use tenure::Tenure;
+
+/// What all calls but renewals may take: they wait for etcd's disks.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The server whose membership this is.
+pub trait Host: Send + Sync + 'static {
+    /// A monotonic clock.
+    fn now_us(&self) -> u64;
+
+    /// Moves the fencing deadline, from which on no slot is served. It must not block.
+    fn serve_until(&self, deadline_us: u64);
+
+    /// Returns once no slot is served but those of [`SlotMap::servable_by`]. It may block.
+    fn adopt(&self, map: &SlotMap, myself: &Node);
+}
+
+/// How a node takes part.
+pub struct Terms {
+    pub address: Address,
+    /// The directory of the cluster's keys.
+    pub prefix: String,
+    /// Whole seconds.
+    pub lease: Duration,
+    /// Serve on when the lease cannot be renewed, until etcd says that it has ended.
+    pub keep_serving: bool,
+}
+
+/// A node's place in the cluster.
+pub struct Membership {
+    registry: Arc<Registry>,
+    /// Only the tasks own the host, so the host may own this.
+    tenure: Weak<Tenure>,
+    tasks: [AbortHandle; 3],
+}
+
+impl Membership {
+    /// Registers, enters the map, and leaves the tasks that keep it so on `runtime`, which must be running, with
+    /// its I/O and timers on. They drop `host` when the node departs or the runtime ends.
+    ///
+    /// It blocks, and so panics on a thread of a runtime.
+    pub fn join_on(
+        runtime: Handle,
+        host: impl Host,
+        access: Access,
+        terms: Terms,
+    ) -> Result<Arc<Membership>, Error> {
+        runtime.block_on(Membership::enter(host, access, terms))
+    }
+
+    /// [`Membership::join_on`] for a program that has no runtime.
+    pub fn join(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
+        blocking::wait(Membership::enter(host, access, terms))
+    }
+
+    async fn enter(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
+        let prefix = terms.prefix.trim_end_matches('/').into();
+        let registry = Arc::new(Registry { etcd: Client::new(access, CALL_TIMEOUT)?, prefix });
+        let tenure = Arc::new(Tenure::new(Box::new(host), registry.clone(), terms));
+        let keeper = tokio::spawn(tenure.clone().keep_lease());
+        let mut coordinator = Coordinator::new(tenure.clone());
+        if let Err(error) = coordinator.enter().await {
+            keeper.abort();
+            // Should this fail too, the lease ends by itself.
+            let _ = registry.revoke(tenure.resign()).await;
+            return Err(error);
+        }
+        let tasks = [keeper, tokio::spawn(tenure.clone().watch()), tokio::spawn(coordinator.run())];
+        let tasks = tasks.map(|task| task.abort_handle());
+        Ok(Arc::new(Membership { registry, tenure: Arc::downgrade(&tenure), tasks }))
+    }
+
+    /// Stops serving and hands all slots to the other nodes. Returns the map without this node.
+    pub async fn depart(&self) -> Result<SlotMap, Error> {
+        let lease = self.tenure.upgrade().and_then(|tenure| tenure.resign());
+        self.tasks.iter().for_each(AbortHandle::abort);
+        self.registry.revoke(lease).await?;
+        loop {
+            let snapshot = self.registry.read().await?;
+            match snapshot.map.next(&snapshot.alive, None).filter(|_| snapshot.map_modified != 0) {
+                Some(next) => self.registry.propose(&snapshot, &next).await?,
+                None => return Ok(snapshot.map),
+            }
+        }
+    }
+
+    /// [`Membership::depart`] for a program that has no runtime.
+    pub fn leave(&self) -> Result<SlotMap, Error> {
+        blocking::wait(self.depart())
+    }
+}
