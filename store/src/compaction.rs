@@ -3,6 +3,8 @@
 //! When value sizes shift, a few survivors pin each slab of the old size, and the process can take twice what
 //! its keys need. A copy lands in a slab that is filling up, so copying the survivors frees the old ones.
 
+use std::marker::PhantomData;
+
 use crate::entry::{Entry, Value};
 use crate::keyspace::Keyspace;
 use crate::store::ShardId;
@@ -20,10 +22,30 @@ const MEMORY: f32 = 0.9;
 /// Larger values have pages of their own.
 const MAX_MOVED_BYTES: usize = 16 * 1024;
 
+/// The start of a block of the global allocator, which stays allocated for `'a`. Only the store makes these.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Allocation<'a>(*const u8, PhantomData<&'a Entry>);
+
+impl Allocation<'_> {
+    pub fn as_ptr(self) -> *const u8 {
+        self.0
+    }
+}
+
 /// What compaction needs from the allocator.
 pub trait Slabs {
-    /// For each live allocation, the share of its slab that is free.
-    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32>;
+    /// For each allocation, the share of its slab that is free.
+    fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32> {
+        #[allow(deprecated)]
+        self.free_shares(&allocations.iter().map(|allocation| allocation.as_ptr()).collect::<Vec<_>>())
+    }
+
+    /// Like [`Slabs::free_shares_of`], for an allocator that can be asked about any address at all.
+    #[deprecated(note = "nothing proves that these pointers are live: implement `free_shares_of`")]
+    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
+        vec![0.0; allocations.len()]
+    }
 
     /// Runs `work` so that what it frees is not what it is given next.
     fn without_reuse(&self, work: &mut dyn FnMut());
@@ -40,10 +62,9 @@ pub(crate) struct Compaction {
 
 impl Entry {
     /// The allocation that holds most of the entry, as far as can be told.
-    fn main_allocation(&self) -> *const u8 {
-        self.string()
-            .filter(|string| !self.is_inline() && !string.is_empty())
-            .map_or(self.allocation(), <[u8]>::as_ptr)
+    fn main_allocation(&self) -> Allocation<'_> {
+        let apart = self.string().filter(|string| !self.is_inline() && !string.is_empty());
+        Allocation(apart.map_or(self.allocation(), <[u8]>::as_ptr), PhantomData)
     }
 
     /// An equal entry that shares no allocation with this one.
@@ -94,8 +115,8 @@ impl Keyspace<'_> {
         entries().for_each(|(_, entry)| entry.prefetch());
         let movable: Vec<(Place, &Entry)> =
             entries().filter(|(_, entry)| entry.memory() <= MAX_MOVED_BYTES).collect();
-        let free_shares =
-            slabs.free_shares(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
+        let free_shares = slabs
+            .free_shares_of(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
         let (mut waste, mut sparse) = (0.0, Vec::new());
         for ((place, entry), free) in
             movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE)

@@ -54,6 +54,8 @@ pub struct Config {
     pub eviction_samples: u64,
     /// The load time assumed until one is measured, in milliseconds.
     pub default_delta: u64,
+    /// The longest that a key is taken to be never filled, in milliseconds.
+    pub max_lease_ms: u64,
     pub max_leases: u64,
     pub max_waiters: u64,
     /// How many keys may be tracked for client-side caches; 0 for no limit.
@@ -71,6 +73,7 @@ impl Default for Config {
             eviction: EvictionPolicy::VolatileLru,
             eviction_samples: 16,
             default_delta: 100,
+            max_lease_ms: 600_000,
             max_leases: 1_000_000,
             max_waiters: 100_000,
             max_tracked_keys: 1_000_000,

@@ -1,6 +1,6 @@
 //! Giving up keys that another server now owns. This concerns database 0, the only one of a cluster.
 
-use crate::counters::Counter;
+use crate::change::Change;
 use crate::keyspace::Keyspace;
 use crate::store::{SHARDS, ShardId};
 use crate::table::POSITIONS;
@@ -13,12 +13,17 @@ impl Keyspace<'_> {
     /// The host must keep all other threads out, and tell all trackers.
     pub fn disown_observers(&mut self, lost: impl Fn(&[u8]) -> bool) {
         // A shard whose keys are only watched has no mark.
+        let mut garbage = Vec::new();
         for index in 0..SHARDS {
-            let (shard, _) = self.shard(ShardId::new(0, index));
-            shard.side.iter_mut().for_each(|side| side.observers.flush(&lost));
+            let (shard, local) = self.shard(ShardId::new(0, index));
+            if let Some(side) = &mut shard.side {
+                side.observers.trip_all(&lost);
+                garbage.push(side.tracked.take_all(local));
+            }
             shard.tidy_side();
             self.unlock();
         }
+        self.local.listener.discard(Box::new(garbage));
     }
 
     /// One small step of a walk that starts at cursor 0. Returns the next cursor, unless the walk is over.
@@ -30,11 +35,7 @@ impl Keyspace<'_> {
         let index = store.database(0).occupied.next((cursor / POSITIONS) as usize)?;
         let (id, start) = (ShardId::new(0, index), index as u64 * POSITIONS);
         if cursor <= start {
-            self.for_each_load_state(id, |locked, load| {
-                if lost(locked.key) {
-                    locked.apply_flush(load);
-                }
-            });
+            self.disown_load_states(id, &lost);
         }
         let mut keys = Vec::new();
         let range =
@@ -43,8 +44,8 @@ impl Keyspace<'_> {
             });
         for key in &keys {
             let mut locked = self.key_as_it_lies(0, key);
-            locked.local.count(Counter::Changes);
             locked.erase();
+            locked.changed(Change::Disowned);
         }
         let (shard, local) = self.shard(id);
         shard.update_marks(local);

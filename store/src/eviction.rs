@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rand::Rng;
 
+use crate::bookkeeping::Bookkeeping;
+use crate::change::Change;
 use crate::config::EvictionPolicy;
 use crate::counters::Counter;
 use crate::entry::Entry;
@@ -91,10 +93,10 @@ impl LockedKey<'_> {
         self.local.note_evicted(bytes);
         self.local.count(Counter::EvictedKeys);
         if was_visible {
-            self.modified();
+            self.changed(Change::Evicted);
             self.notify(Event(EventClass::EVICTED, "evicted"));
         } else {
-            self.outdated();
+            self.changed(Change::HiddenEvicted);
         }
     }
 }
@@ -163,7 +165,18 @@ impl Keyspace<'_> {
     #[inline(always)]
     pub fn make_room(&mut self) -> Result<(), OutOfMemory> {
         let added = std::mem::take(&mut self.local.added_bytes);
-        if self.is_full() { self.evict_step(added) } else { Ok(()) }
+        if self.is_full() { self.evict_step(added).or_else(|_| self.check_values_fit()) } else { Ok(()) }
+    }
+
+    /// Bookkeeping is no reason to refuse a write: it has its own bounds, and fills are what frees it.
+    fn check_values_fit(&mut self) -> Result<(), OutOfMemory> {
+        self.report_memory();
+        let bookkeeping: u64 = Bookkeeping::ALL.map(|kind| self.store.bookkeeping_bytes(kind)).iter().sum();
+        if self.store.used_memory() <= self.config().max_memory.saturating_add(bookkeeping) {
+            Ok(())
+        } else {
+            Err(OutOfMemory)
+        }
     }
 
     fn evict_step(&mut self, added: usize) -> Result<(), OutOfMemory> {

@@ -20,10 +20,10 @@ use crate::listener::Listener;
 use crate::local::{Local, Now};
 use crate::lock::ShardGuard;
 use crate::locked_key::LockedKey;
-use crate::prefetch;
 use crate::shard::Shard;
 use crate::store::{DATABASES, SHARDS, ShardId, Store};
 use crate::table::{KeyHash, TableHint};
+use crate::{lock_order, prefetch};
 
 /// Up to this many held shards are found by looking at each.
 const FEW_SHARDS: usize = 4;
@@ -179,6 +179,7 @@ impl<'s> Keyspace<'s> {
                 self.held_at[id.number()] = self.held.len() as u16;
             }
         }
+        lock_order::locking_shard(id, self.store.checks_lock_order);
         self.held.push(self.store.shard(id).lock());
         self.held.len() - 1
     }
@@ -222,6 +223,7 @@ impl<'s> Keyspace<'s> {
     /// Lets go of all shards in the middle of a command that the host has isolated by other means.
     #[inline(always)]
     pub fn unlock(&mut self) {
+        lock_order::unlocked_shards(self.held.len());
         self.held.clear();
         if !self.local.garbage.is_empty() {
             self.local.garbage.clear();
@@ -250,6 +252,7 @@ impl<'s> Keyspace<'s> {
 
 impl Drop for Keyspace<'_> {
     fn drop(&mut self) {
+        self.unlock();
         self.report_memory();
     }
 }

@@ -4,6 +4,8 @@
 //! shards and hands out a [`LockedKey`] per key. Nothing here blocks on a client, reads a clock or knows a
 //! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
 
+mod bookkeeping;
+mod change;
 mod compaction;
 mod config;
 mod counters;
@@ -13,11 +15,13 @@ mod edit;
 mod entry;
 mod eviction;
 mod expiry;
+mod flush;
 mod glob;
 mod keyspace;
 mod listener;
 mod local;
 mod lock;
+mod lock_order;
 mod locked_key;
 mod observers;
 mod prefetch;
@@ -26,10 +30,13 @@ mod snapshot;
 mod stampede;
 mod store;
 mod table;
+mod tracking;
 mod usage;
 mod walk;
 
-pub use compaction::Slabs;
+pub use bookkeeping::Bookkeeping;
+pub use change::{Change, Mutation};
+pub use compaction::{Allocation, Slabs};
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
 #[allow(deprecated)]
@@ -41,12 +48,13 @@ pub use glob::{Glob, PatternTooComplex};
 pub use keyspace::Keyspace;
 pub use listener::{ClientId, Event, EventClass, Listener};
 pub use local::Now;
+pub use lock_order::{WholeKeyspace, assert_no_shard_held};
 pub use locked_key::{LockedKey, Ttl};
 pub use observers::Watch;
 pub use snapshot::{Snapshot, Visit};
 pub use stampede::{
     Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,
-    RuleCounts, RuleTerms, State, Token, Verdict, WaitTicket,
+    RuleCounts, RuleOptions, RuleTerms, State, Token, Verdict, WaitTicket,
 };
 pub use store::{DATABASES, Store};
 pub use table::KeyHash;

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use crate::change::Mutation;
 use crate::stampede::Answer;
 
 /// A connection, as the host numbers them.
@@ -49,6 +50,15 @@ impl Event {
 /// Hears of consequences while the key's shard is still locked, so in the order they happened.
 /// It must not call back into the store.
 pub trait Listener {
+    /// The client whose command is running, or 0. Rules tell by it who holds a lease that has no token.
+    fn author(&self) -> ClientId {
+        0
+    }
+
+    /// Every change to a key or a database, while [`Store::keep_journal`](crate::Store::keep_journal) is on.
+    /// How much a key is read is no change.
+    fn journal(&self, _mutation: Mutation<'_>) {}
+
     /// A waiter's wait is over.
     fn answer(&self, _waiter: ClientId, _answer: Answer) {}
 

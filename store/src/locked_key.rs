@@ -1,7 +1,6 @@
 //! One key under its shard's lock: the only way to read, write or delete it.
 
-use std::sync::atomic::Ordering::Relaxed;
-
+pub(crate) use crate::change::Change;
 use crate::counters::Counter;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::{Event, EventClass};
@@ -19,14 +18,6 @@ pub enum Ttl {
     Keep,
 }
 
-/// What happened to a key, as far as leases care.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Change {
-    Written,
-    Deleted,
-    MadeStale,
-}
-
 /// A key, whether or not it has a value. Stale entries and cached "not found" count as absent,
 /// except to the stampede methods.
 pub struct LockedKey<'a> {
@@ -39,6 +30,12 @@ pub struct LockedKey<'a> {
 
 /// Reading.
 impl<'a> LockedKey<'a> {
+    /// The store's seeded hash of the key.
+    #[inline(always)]
+    pub fn hash(&self) -> u64 {
+        self.hash.bits()
+    }
+
     /// The entry, hidden or not.
     #[inline(always)]
     pub(crate) fn stored(&self) -> Option<&Entry> {
@@ -106,10 +103,13 @@ impl LockedKey<'_> {
         self.insert(Entry::new(self.key, value, expiry, refresh), event);
     }
 
-    /// Replaces the entry with one that was built for this key.
+    /// Replaces the entry with one that was built for this key, unless the key [is fenced](LockedKey::is_fenced).
     #[inline]
     pub fn insert(&mut self, entry: Entry, event: Event) {
         debug_assert_eq!(entry.key(), self.key);
+        if self.is_fenced() {
+            return self.fence(entry);
+        }
         if !self.exists() && !entry.is_hidden() {
             self.notify(Event::NEW);
         }
@@ -120,7 +120,9 @@ impl LockedKey<'_> {
 
     /// Like [`LockedKey::insert`], but the key counts as new even if it existed, as after `RENAME`.
     pub fn insert_anew(&mut self, entry: Entry, event: Event) {
-        self.erase();
+        if !self.is_fenced() {
+            self.erase();
+        }
         self.insert(entry, event);
     }
 
@@ -166,7 +168,7 @@ impl LockedKey<'_> {
         let refresh = entry.refresh().or_else(|| gains_grace.then(|| self.windows_by_rule())?);
         self.rebuild(|entry| entry.with_lifetime(expiry, refresh));
         self.touch();
-        self.modified();
+        self.changed(Change::NewExpiry);
         self.notify(if expiry.is_some() { Event::EXPIRE } else { Event::generic("persist") });
     }
 
@@ -179,44 +181,8 @@ impl LockedKey<'_> {
     }
 }
 
-/// The path that every change takes.
+/// The steps of a change. [`LockedKey::changed`] must follow them before the key is let go.
 impl LockedKey<'_> {
-    /// Voids tokens, wakes waiters and blocked clients, trips `WATCH` and tells trackers.
-    #[inline(always)]
-    pub(crate) fn changed(&mut self, change: Change) {
-        self.modified();
-        self.tell_load_state(change);
-    }
-
-    /// The part of [`LockedKey::changed`] that also holds for a new expiry or an eviction, which leave tokens valid.
-    #[inline(always)]
-    pub(crate) fn modified(&mut self) {
-        self.local.count(Counter::Changes);
-        if let Some(side) = &mut self.shard.side {
-            side.observers.trip(self.shard.id.db(), self.key, &*self.local.listener);
-        }
-        self.outdated();
-    }
-
-    /// The part of [`LockedKey::modified`] that also holds for an expiry, which `WATCH` notices by itself.
-    #[inline(always)]
-    pub(crate) fn outdated(&mut self) {
-        if let Some(side) = &mut self.shard.side {
-            side.observers.invalidate(self.key, &*self.local.listener);
-            self.shard.tidy_side();
-        }
-        if self.local.store.reports_all_changes.load(Relaxed) {
-            self.local.listener.changed(self.key);
-        }
-    }
-
-    #[inline(always)]
-    fn tell_load_state(&mut self, change: Change) {
-        if self.load_state().is_some() {
-            self.with_load_state(|locked, load| locked.apply_change(load, change));
-        }
-    }
-
     /// Stores an entry, telling nobody.
     #[inline(always)]
     pub(crate) fn put(&mut self, mut entry: Entry) {

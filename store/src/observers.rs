@@ -1,17 +1,16 @@
-//! Clients that care about a key: those that `WATCH` it, cache it or are blocked on it.
+//! Clients that `WATCH` a key or are blocked on it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use rand::Rng;
-
+use crate::bookkeeping::{Bookkeeping, key_bytes};
 use crate::keyspace::Keyspace;
 use crate::listener::{ClientId, Listener};
 use crate::locked_key::LockedKey;
-use crate::store::{SHARDS, ShardId};
 
-/// From this many trackers of one key on, those that have left are dropped at each doubling.
-const MIN_PRUNED_TRACKERS: usize = 64;
+/// What one client's interest in one key takes, here and in its connection, which has its own copy of the key.
+fn observer_bytes(key: &[u8]) -> u64 {
+    288 + 2 * key_bytes(key)
+}
 
 #[derive(Default)]
 struct Watched {
@@ -19,20 +18,17 @@ struct Watched {
     version: u64,
 }
 
-/// A key's trackers, and a clone of the store's `tracking_tags`, whose count is thus the number of tracked keys.
-type Tracked = (BTreeSet<ClientId>, Arc<()>);
-
 #[derive(Default)]
 pub(crate) struct Observers {
     watched: BTreeMap<Box<[u8]>, Watched>,
-    tracked: BTreeMap<Box<[u8]>, Tracked>,
+
     /// By the order in which they blocked.
     blocked: BTreeMap<Box<[u8]>, BTreeMap<u64, ClientId>>,
 }
 
 impl Observers {
     pub fn is_empty(&self) -> bool {
-        self.watched.is_empty() && self.tracked.is_empty() && self.blocked.is_empty()
+        self.watched.is_empty() && self.blocked.is_empty()
     }
 
     /// Tells watchers and blocked clients of a change.
@@ -45,19 +41,9 @@ impl Observers {
         }
     }
 
-    /// Tells trackers of a change, once: they must read the key again to hear of the next.
-    pub fn invalidate(&mut self, key: &[u8], listener: &dyn Listener) {
-        self.tracked
-            .remove(key)
-            .into_iter()
-            .flat_map(|(trackers, _)| trackers)
-            .for_each(|tracker| listener.invalidate(tracker, key));
-    }
-
-    /// Trips the watchers of each key that `existed`. The host tells all trackers at once.
-    pub fn flush(&mut self, existed: impl Fn(&[u8]) -> bool) {
-        self.watched.iter_mut().for_each(|(key, watched)| watched.version += u64::from(existed(key)));
-        self.tracked.clear();
+    /// Trips the watchers of each key that is `affected`.
+    pub fn trip_all(&mut self, affected: impl Fn(&[u8]) -> bool) {
+        self.watched.iter_mut().for_each(|(key, watched)| watched.version += u64::from(affected(key)));
     }
 }
 
@@ -76,32 +62,21 @@ impl LockedKey<'_> {
         Watch { version: watched.map_or(0, |watched| watched.version), existed }
     }
 
-    /// Has `tracker` told of this key's next change.
-    pub fn track(&mut self, tracker: ClientId) {
-        let listener = &*self.local.listener;
-        let tracked = self.shard.side_mut().observers.tracked.entry(self.key.into());
-        let (trackers, _) =
-            tracked.or_insert_with(|| (BTreeSet::new(), self.local.store.tracking_tags.clone()));
-        if trackers.insert(tracker)
-            && trackers.len() >= MIN_PRUNED_TRACKERS
-            && trackers.len().is_power_of_two()
-        {
-            trackers.retain(|tracker| listener.is_connected(*tracker));
-        }
-        self.shard.update_marks(self.local);
-        self.local.may_overtrack = true;
-    }
-
     /// Has the listener told when this key is written. `turn` orders the clients blocked on it.
     pub fn block(&mut self, turn: u64, client: ClientId) {
-        self.shard.side_mut().observers.blocked.entry(self.key.into()).or_default().insert(turn, client);
+        let queue = self.shard.side_mut().observers.blocked.entry(self.key.into()).or_default();
+        if queue.insert(turn, client).is_none() {
+            self.local.rebook(Bookkeeping::Watched, 0, observer_bytes(self.key));
+        }
     }
 
     /// Undoes [`LockedKey::block`].
     pub fn unblock(&mut self, turn: u64) {
         let blocked = &mut self.shard.side_mut().observers.blocked;
         if let Some(queue) = blocked.get_mut(self.key) {
-            queue.remove(&turn);
+            if queue.remove(&turn).is_some() {
+                self.local.rebook(Bookkeeping::Watched, observer_bytes(self.key), 0);
+            }
             if queue.is_empty() {
                 blocked.remove(self.key);
             }
@@ -118,9 +93,17 @@ impl LockedKey<'_> {
 
 /// These never expire a key, so they are safe to call while a script holds time still.
 impl Keyspace<'_> {
+    /// Whether watching or blocking on these keys too would stay within the share of memory for that.
+    pub fn has_room_to_observe(&self, keys: &[&[u8]]) -> bool {
+        let wanted: u64 = keys.iter().map(|key| observer_bytes(key)).sum();
+        self.store.bookkeeping_bytes(Bookkeeping::Watched) + wanted
+            <= self.config().share_of(Bookkeeping::Watched)
+    }
+
     pub fn watch(&mut self, db: usize, key: &[u8]) -> Watch {
         let mut locked = self.key_as_it_lies(db, key);
         locked.shard.side_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
+        locked.local.rebook(Bookkeeping::Watched, 0, observer_bytes(key));
         locked.as_watched()
     }
 
@@ -131,49 +114,12 @@ impl Keyspace<'_> {
         let all = &mut locked.shard.side_mut().observers.watched;
         if let Some(watched) = all.get_mut(key) {
             watched.watchers -= 1;
+            locked.local.rebook(Bookkeeping::Watched, observer_bytes(key), 0);
             if watched.watchers == 0 {
                 all.remove(key);
             }
         }
         locked.shard.tidy_side();
         unchanged
-    }
-
-    /// Invalidates random keys while too many are tracked. No shard may be held.
-    #[cold]
-    pub(crate) fn trim_tracking(&mut self) {
-        let (store, limit) = (self.store, self.config().max_tracked_keys as usize);
-        let start = self.rng().random_range(0..SHARDS);
-        let shards = store.databases().flat_map(|db| {
-            store.database(db).occupied.round(start).map(move |index| ShardId::new(db, index))
-        });
-        let is_over = || limit > 0 && Arc::strong_count(&store.tracking_tags) - 1 > limit;
-        for id in shards.take_while(|_| is_over()) {
-            let (shard, local) = self.shard(id);
-            let observers = &mut shard.side_mut().observers;
-            while is_over()
-                && let Some((key, (trackers, _tag))) = observers.tracked.pop_first()
-            {
-                trackers.into_iter().for_each(|tracker| local.listener.untrack(tracker, &key));
-            }
-            shard.tidy_side();
-            self.unlock();
-        }
-    }
-
-    /// How many keys are tracked, and how many pairs of key and tracker there are.
-    pub fn tracking_totals(&mut self) -> (usize, usize) {
-        let (mut keys, mut pairs) = (0, 0);
-        for db in self.store.databases() {
-            for index in self.store.database(db).occupied.round(0) {
-                if let Some(side) = &self.shard(ShardId::new(db, index)).0.side {
-                    keys += side.observers.tracked.len();
-                    pairs +=
-                        side.observers.tracked.values().map(|(trackers, _)| trackers.len()).sum::<usize>();
-                }
-                self.unlock();
-            }
-        }
-        (keys, pairs)
     }
 }

@@ -3,22 +3,22 @@
 //! Every change to an entry goes through [`Shard::insert`], [`Shard::replace`], [`Shard::remove`],
 //! [`Shard::erase`] or a pair of [`Shard::begin_change`] and [`Shard::end_change`]. A snapshot relies on that.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::entry::Entry;
 use crate::local::Local;
 use crate::observers::Observers;
 use crate::snapshot::Debt;
-use crate::stampede::LoadState;
+use crate::stampede::LoadStates;
 use crate::store::ShardId;
 use crate::table::{KeyHash, Place, Table};
+use crate::tracking::Tracked;
 
 /// What is known about keys besides their values. It is never evicted.
 #[derive(Default)]
 pub(crate) struct Side {
-    pub loads: BTreeMap<Arc<[u8]>, Box<LoadState>>,
+    pub loads: LoadStates,
+    pub tracked: Tracked,
     pub observers: Observers,
     pub debt: Option<Debt>,
 }
@@ -193,7 +193,12 @@ impl Shard {
 
     /// Puts plain commands back on their fast path if nothing is left beside the table.
     pub fn tidy_side(&mut self) {
-        self.side.take_if(|side| side.loads.is_empty() && side.observers.is_empty() && side.debt.is_none());
+        self.side.take_if(|side| {
+            side.loads.by_key.is_empty()
+                && side.tracked.is_empty()
+                && side.observers.is_empty()
+                && side.debt.is_none()
+        });
     }
 
     /// Makes this shard's marks exact.

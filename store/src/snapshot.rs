@@ -9,6 +9,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use smallvec::SmallVec;
 
+use crate::change::Change;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::local::Local;
@@ -223,7 +224,7 @@ impl Keyspace<'_> {
 
 /// Loading.
 impl LockedKey<'_> {
-    /// Puts back a saved entry, telling nobody, and says whether it is still worth keeping.
+    /// Puts back a saved entry, telling no client, and says whether it is still worth keeping.
     pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
         let now = self.local.unix_ms;
         if was_stale || entry.expiry().is_some_and(|expiry| expiry < now) {
@@ -233,6 +234,7 @@ impl LockedKey<'_> {
             entry.mark_stale();
         }
         self.put(entry);
+        self.changed(Change::Loaded);
         true
     }
 }

@@ -1,12 +1,14 @@
 //! What all threads share.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
+use crate::bookkeeping::BookkeepingBytes;
+use crate::change::Reports;
 use crate::config::Config;
 use crate::counters::{Counter, Tallies};
 use crate::eviction::StaleHunt;
@@ -14,6 +16,7 @@ use crate::lock::ShardLock;
 use crate::shard::Shard;
 use crate::stampede::SharedRegistry;
 use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
+use crate::tracking::TrackingTotals;
 
 pub const DATABASES: usize = 16;
 /// Per database. So many that resizing or sweeping one is a small step, and threads rarely meet.
@@ -116,10 +119,13 @@ pub struct Store {
     pub(crate) hasher: KeyHasher,
     config: Mutex<Arc<Config>>,
     pub(crate) config_version: AtomicU64,
-    pub(crate) reports_all_changes: AtomicBool,
+    /// The bits of [`Reports`].
+    pub(crate) reports: AtomicU8,
+    pub(crate) checks_lock_order: bool,
     /// The source of early-refresh draws when they must be repeatable.
     pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
-    pub(crate) tracking_tags: Arc<()>,
+    pub(crate) tracking: Padded<TrackingTotals>,
+    pub(crate) bookkeeping: Padded<BookkeepingBytes>,
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
     pub(crate) used_memory: Padded<AtomicI64>,
@@ -139,15 +145,23 @@ impl Store {
             hasher: KeyHasher::new(hash_seed),
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
-            reports_all_changes: AtomicBool::new(false),
+            reports: AtomicU8::new(0),
+            checks_lock_order: false,
             seeded_draws: draw_seed.map(|seed| Mutex::new(SmallRng::seed_from_u64(seed))),
-            tracking_tags: Arc::default(),
+            tracking: Padded::default(),
+            bookkeeping: Padded::default(),
             eviction_clock: AtomicU32::new(0),
             used_memory: Padded::default(),
             leases: Padded::default(),
             stale_hunt: Padded::default(),
             counters: Tallies::new(Counter::COUNT),
         }
+    }
+
+    /// Has debug builds assert that shards are locked in order, except on a thread that has claimed the
+    /// [`WholeKeyspace`](crate::WholeKeyspace).
+    pub fn checking_lock_order(self) -> Store {
+        Store { checks_lock_order: true, ..self }
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -159,14 +173,27 @@ impl Store {
         self.config_version.fetch_add(1, Release);
     }
 
-    /// The bytes that entries and tables take, as threads last reported them.
+    /// The bytes that entries, tables and bookkeeping take, as threads last reported them.
     pub fn used_memory(&self) -> u64 {
         self.used_memory.0.load(Relaxed).max(0) as u64
     }
 
     /// Turns [`Listener::changed`](crate::Listener::changed) on or off.
     pub fn report_all_changes(&self, on: bool) {
-        self.reports_all_changes.store(on, SeqCst);
+        self.set_report(Reports::CHANGED_KEYS, on);
+    }
+
+    /// Turns [`Listener::journal`](crate::Listener::journal) on or off.
+    pub fn keep_journal(&self, on: bool) {
+        self.set_report(Reports::JOURNAL, on);
+    }
+
+    fn set_report(&self, report: Reports, on: bool) {
+        if on {
+            self.reports.fetch_or(report.bits(), SeqCst)
+        } else {
+            self.reports.fetch_and(!report.bits(), SeqCst)
+        };
     }
 
     #[inline(always)]

@@ -51,6 +51,11 @@ pub struct KeyHash(u64);
 
 impl KeyHash {
     #[inline(always)]
+    pub(crate) fn bits(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
     pub fn shard(self) -> usize {
         (self.0 >> (64 - SHARD_BITS)) as usize
     }

@@ -1,11 +1,11 @@
-//! Operations on a whole database, one shard at a time.
+//! Reading a whole database, one shard at a time.
 
 use rand::Rng;
 
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::store::{SHARDS, ShardId};
-use crate::table::{POSITIONS, Table};
+use crate::store::ShardId;
+use crate::table::POSITIONS;
 
 /// The keys of a database, not counting stale entries and cached "not found".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Keyspace<'_> {
                         visit(entry.key(), entry.type_name());
                     }
                 });
-            for (key, load) in shard.side.iter().flat_map(|side| &side.loads) {
+            for (key, load) in shard.side.iter().flat_map(|side| &side.loads.by_key) {
                 let hash = store.hasher.hash(key);
                 let listed =
                     || shard.table.find(hash, key).is_some_and(|place| is_live(shard.table.get(place)));
@@ -88,29 +88,5 @@ impl Keyspace<'_> {
             self.unlock();
         }
         size
-    }
-
-    /// Empties a database. The host must keep all other threads out, and tell all trackers.
-    pub fn flush(&mut self, db: usize) {
-        let mut garbage: Vec<Table> = Vec::with_capacity(SHARDS);
-        for index in self.store.database(db).occupied.round(0) {
-            let id = ShardId::new(db, index);
-            let (shard, local) = self.shard(id);
-            let table = shard.clear(local);
-            local.tally.add(crate::Counter::Changes as usize, table.len() as u64);
-            if let Some(side) = &mut shard.side {
-                side.observers.flush(|key| {
-                    let entry = table.find(local.store.hasher.hash(key), key).map(|place| table.get(place));
-                    entry.is_some_and(|entry| entry.is_visible_at(local.unix_ms))
-                });
-            }
-            garbage.extend(shard.retire_table(table));
-            self.for_each_load_state(id, |locked, load| locked.apply_flush(load));
-            let (shard, local) = self.shard(id);
-            shard.tidy_side();
-            shard.update_marks(local);
-            self.unlock();
-        }
-        self.local.listener.discard(Box::new(garbage));
     }
 }

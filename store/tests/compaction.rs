@@ -12,7 +12,7 @@ struct AllAlike {
 }
 
 impl Slabs for AllAlike {
-    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
+    fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32> {
         self.asked.set(self.asked.get() + allocations.len());
         vec![self.free_share; allocations.len()]
     }

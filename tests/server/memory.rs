@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use herdless_testkit::Client;
+use herdless_testkit::{Client, eventually};
 
 use crate::harness::Simulated;
 use crate::leases::grant;
@@ -141,7 +141,7 @@ fn stale_values_go_first_and_leases_never() {
     assert_eq!(count_existing(&mut c, 0..3000, "fresh"), 3000);
     c.check("CONFIG SET maxmemory 1", "+OK");
     server.advance(100);
-    server.await_info("used_memory", 0);
+    eventually("all values are evicted", || c.run("DBSIZE").int() == 0);
     assert_eq!(c.run("LEASE loading").items()[1].text(), "wait");
     c.check(&format!("XSET loading v TOKEN {token}"), "1");
 }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use herdless_store::Slabs;
+use herdless_store::{Allocation, Slabs};
 pub use tikv_jemallocator::Jemalloc;
 
 /// - Freed pages go back to the system within a second, by a thread of jemalloc's, even if the server is idle.
@@ -69,10 +69,10 @@ fn set_thread_cache(enabled: bool) {
 }
 
 impl Slabs for JemallocSlabs {
-    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
+    fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32> {
         let mut slabs = vec![[0usize; 3]; allocations.len()];
-        // SAFETY: this control takes pointers into live allocations, which it looks up without reading them, and gives
-        // three sizes for each: its slab's free places, places and bytes.
+        // SAFETY: an `Allocation` is a pointer to a live block of the global allocator, which `slabs` has checked is
+        // jemalloc. This control takes such pointers, and gives three sizes for each: its slab's free places, places and bytes.
         unsafe { control(c"experimental.utilization.batch_query", allocations, &mut slabs) };
         slabs.iter().map(|[free, places, _]| *free as f32 / (*places).max(1) as f32).collect()
     }

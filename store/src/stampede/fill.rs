@@ -1,14 +1,15 @@
 //! Answering a lease and invalidating: `XSET`, `XRENEW`, `XRELEASE` and `XSTALE`.
 
-use super::load_state::{Grant, Lease};
-use super::registry::Ending;
+use super::lease::{Grant, Lease, LeaseEnd};
+use super::records::Record;
 use super::waiters::share;
 use super::{LoadState, State, Token};
+use crate::change::Change;
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::Event;
-use crate::locked_key::{Change, LockedKey};
+use crate::locked_key::LockedKey;
 
 const FIRST_BACKOFF_US: u64 = 100_000;
 const MAX_BACKOFF_US: u64 = 5_000_000;
@@ -48,7 +49,7 @@ pub enum Release {
 impl LoadState {
     /// The open lease, if `token` is its token.
     fn held_by(&mut self, token: Token) -> Option<&mut Lease> {
-        self.lease.as_mut().filter(|lease| lease.grant.token == token && !lease.tokenless)
+        self.lease.as_mut().filter(|lease| lease.grant.token == token && !lease.is_tokenless())
     }
 }
 
@@ -65,14 +66,15 @@ impl LockedKey<'_> {
             let load_us = locked.local.now.monotonic_us.saturating_sub(grant.granted_us);
             locked.local.observe(Counter::Loads, Counter::LoadMicros, load_us);
             load.delta = load_us.div_ceil(1000).clamp(1, u64::from(u32::MAX)) as u32;
-            let Some(last_turn) = grant.void_after else {
+            if let Some(rule) = &load.rule {
+                rule.counts.note_fill(load_us, locked.local.now.monotonic_us);
+            }
+            if !grant.is_void() {
                 locked.store_fresh(fill, load.delta);
                 locked.apply_change(load, Change::Written);
                 return true;
-            };
-            if load.waiters.first_key_value().is_some_and(|(turn, _)| *turn <= last_turn) {
-                locked.hand_over(load, last_turn, share(&Entry::new(b"", fill.to_value(), None, None)));
             }
+            locked.hand_over(load, grant, || share(&Entry::new(b"", fill.to_value(), None, None)));
             if lease.is_some_and(|lease| !lease.written_since && !lease.deleted_since) {
                 locked.replace_stale(fill, load.delta);
             }
@@ -85,10 +87,10 @@ impl LockedKey<'_> {
     /// Uses up a token, closing its lease if that is still open.
     fn spend(&mut self, load: &mut LoadState, token: Token) -> Option<(Grant, Option<Lease>)> {
         if load.held_by(token).is_some() {
-            return self.close_lease(load).map(|lease| (lease.grant, Some(lease)));
+            return self.end_lease(load, LeaseEnd::Filled).map(|lease| (lease.grant, Some(lease)));
         }
-        let (grant, _) = *load.late.get(&token)?;
-        self.end(load, Ending::LateToken(token));
+        let grant = load.late_grant(token)?;
+        self.forget(load, Record::LateToken(token));
         Some((grant, None))
     }
 
@@ -105,7 +107,7 @@ impl LockedKey<'_> {
             Entry::new(self.key, fill.to_value(), expiry, Some(refresh)),
             event.unwrap_or(Event::NONE),
         );
-        if expiry.is_some() && fill.value.is_some() {
+        if expiry.is_some() && self.exists() {
             self.notify(Event::EXPIRE);
         }
     }
@@ -117,20 +119,19 @@ impl LockedKey<'_> {
         let mut entry = Entry::new(self.key, fill.to_value(), old.expiry(), refresh);
         entry.mark_stale();
         self.put(entry);
-        self.outdated();
+        self.changed(Change::StaleReplaced);
     }
 
     /// Restarts the open lease's clock, and says whether `token` is its token.
     pub fn renew(&mut self, token: Token, length_ms: Option<u64>) -> bool {
         self.with_load_state(|locked, load| {
-            let key = load.key.clone();
+            let key = locked.key_ref(load);
             let Some(lease) = load.held_by(token) else { return false };
-            lease.terms.length_ms = length_ms.unwrap_or(lease.terms.length_ms);
-            let deadline_us = locked.local.now.monotonic_us + lease.terms.length_ms * 1000;
-            lease.timer = locked.with_registry(|registry| {
-                registry.stop_timer(lease.timer);
-                registry.start_timer(deadline_us, key, Ending::Lease)
-            });
+            lease.length_ms = length_ms.unwrap_or(lease.length_ms);
+            let deadline_us = locked.local.now.monotonic_us + lease.length_ms * 1000;
+            lease.timer = locked
+                .local
+                .with_registry(|registry, _| registry.postpone_lease(&key, lease.timer, deadline_us));
             true
         })
     }
@@ -138,21 +139,23 @@ impl LockedKey<'_> {
     /// Gives up the open lease, and says whether `token` is its token.
     pub fn release(&mut self, token: Token, release: Release) -> bool {
         self.with_load_state(|locked, load| {
-            let Some(lease) = load.held_by(token).is_some().then(|| locked.close_lease(load)).flatten()
+            let Some(lease) =
+                load.held_by(token).is_some().then(|| locked.end_lease(load, LeaseEnd::Released)).flatten()
             else {
                 return false;
             };
             match release {
                 Release::Failed if !(lease.written_since && locked.state(load, false) == State::Fresh) => {
-                    let earlier = load.failure.as_ref().map_or(0, |failure| failure.count);
+                    let earlier = load.setbacks.failures();
                     let backoff_us = (FIRST_BACKOFF_US << earlier.min(16)).min(MAX_BACKOFF_US);
                     locked.record_failure(load, earlier.saturating_add(1), backoff_us);
                     locked.local.count(Counter::Failures);
                 }
-                Release::Bypass(ms) if lease.grant.void_after.is_none() => {
+                Release::Bypass(ms) if !lease.grant.is_void() => {
                     locked.delete(Event::DEL);
                     load.void();
-                    load.bypass = Some(locked.start_timer(load, ms * 1000, Ending::Bypass));
+                    locked.forget(load, Record::Bypass);
+                    load.setbacks.bypass = Some(locked.start_record(load, ms * 1000));
                     locked.local.count(Counter::Bypasses);
                 }
                 _ => {}
@@ -165,7 +168,7 @@ impl LockedKey<'_> {
     pub fn decline(&mut self, token: Token) {
         self.with_load_state(|locked, load| {
             if load.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
-                locked.close_lease(load);
+                locked.end_lease(load, LeaseEnd::Declined);
             }
         });
     }
@@ -187,14 +190,13 @@ impl LockedKey<'_> {
             } else {
                 self.mark_stale();
             }
-            self.modified();
+            self.changed(Change::MadeStale);
             if was_visible {
                 self.notify(Event::EXPIRED);
             }
+        } else {
+            self.tell_load_state(Change::MadeStale);
         }
-        Ok(self.with_load_state(|locked, load| {
-            locked.apply_change(load, Change::MadeStale);
-            locked.state(load, true) == State::Stale
-        }))
+        Ok(self.with_load_state(|locked, load| locked.state(load, true) == State::Stale))
     }
 }

@@ -3,13 +3,22 @@
 //! A key with a lease, waiters or recent trouble has a [`LoadState`] in its shard, so one lock makes a read and
 //! its grant atomic. What spans shards (tokens, caps, budgets, timers) is in the [`SharedRegistry`].
 
+mod budgets;
 mod contention;
+mod crowd;
 mod early;
+mod fence;
 mod fill;
+mod lease;
 mod load_state;
+mod load_times;
 mod read;
+mod records;
 mod registry;
 mod rule;
+mod sparse;
+mod timetable;
+mod unfilled;
 mod upkeep;
 mod waiters;
 
@@ -18,10 +27,10 @@ use std::sync::Arc;
 pub use contention::Contention;
 pub use early::{EarlyRefresh, Policy};
 pub use fill::{Fill, Release};
-pub(crate) use load_state::LoadState;
+pub(crate) use load_state::{LoadState, LoadStates};
 pub use read::Inspection;
-pub(crate) use registry::{KeyRef, SharedRegistry};
-pub use rule::{Rule, RuleCounts, RuleTerms};
+pub(crate) use registry::SharedRegistry;
+pub use rule::{Rule, RuleCounts, RuleOptions, RuleTerms};
 pub use waiters::WaitTicket;
 
 use crate::edit::WrongType;
@@ -29,6 +38,13 @@ use crate::listener::ClientId;
 
 /// Names a lease. It is larger than every earlier one.
 pub type Token = u64;
+
+/// A key in any database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyRef {
+    pub db: usize,
+    pub key: Arc<[u8]>,
+}
 
 /// What the caller is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +101,5 @@ impl Reader {
 
     fn is_protected(self) -> bool {
         matches!(self, Reader::Protected { .. })
-    }
-
-    fn terms(self) -> LeaseTerms {
-        match self {
-            Reader::Eager(terms, _) | Reader::Strict { terms, .. } => terms,
-            Reader::Protected { ms } => LeaseTerms { length_ms: ms, bound_to: None },
-        }
     }
 }

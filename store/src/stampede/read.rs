@@ -3,16 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::lease::Holder;
 use super::{Hint, LoadState, Reader, Rule, State, Verdict};
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::Entry;
+use crate::listener::ClientId;
 use crate::locked_key::LockedKey;
 
 const MIN_WAIT_MS: u64 = 5;
 const MAX_WAIT_MS: u64 = 1000;
 /// The turn of a caller who is not waiting: after everyone who is.
 const NEWCOMER: u64 = u64::MAX;
+
+/// For the holder of a lease who reads its key again: it is to go on loading.
+const RECHECKED: Verdict = Verdict { hint: Hint::Bypass, state: State::Miss, ms: 0 };
 
 /// A key as `XINSPECT` shows it. Durations are in milliseconds.
 #[derive(Clone, Debug)]
@@ -80,19 +85,24 @@ impl LockedKey<'_> {
             self.serve_waiters(load);
             false
         } else {
-            !load.waiters.is_empty()
+            load.crowd.has_waiters()
         };
+        let client = self.local.listener.author();
+        let is_holder = load.lease.as_ref().is_some_and(|lease| lease.holder == Holder::Tokenless(client));
+        if is_holder && reader.is_protected() && load.rule.as_ref().is_some_and(|rule| rule.options.recheck) {
+            return RECHECKED;
+        }
         let may_load = self.may_load(load) && !(reader.is_protected() && self.is_known_absent(load));
         if may_load
             && !behind_waiters
-            && let Some(verdict) = self.grant(load, reader, NEWCOMER)
+            && let Some(verdict) = self.grant(load, client, reader, NEWCOMER)
         {
             return verdict;
         }
         let verdict = self.stand_by(load, reader.takes_stale());
         self.local.count(Counter::ContendedReads);
-        load.contention[1] += 1;
-        load.contention[2] += u64::from(verdict.state == State::Stale);
+        load.unranked.contended = load.unranked.contended.saturating_add(1);
+        load.unranked.saved = load.unranked.saved.saturating_add((verdict.state == State::Stale).into());
         if let Some(rule) = load.budget(reader.is_protected()).filter(|_| may_load) {
             rule.counts.over_budget.fetch_add(1, Relaxed);
         }
@@ -106,17 +116,39 @@ impl LockedKey<'_> {
 
     /// Whether nothing about the key itself stands in the way of a lease.
     pub(super) fn may_load(&self, load: &LoadState) -> bool {
-        load.lease.is_none() && load.bypass.is_none() && load.backoff_left_us(self.local.now) == 0
+        load.lease.is_none()
+            && load.setbacks.bypass.is_none()
+            && load.setbacks.backoff_left_us(self.local.now) == 0
     }
 
     /// Whether a new protected `GET` is to get nil at once.
     pub(super) fn is_known_absent(&self, load: &LoadState) -> bool {
         let cached = self.stored().is_some_and(Entry::is_not_found) && self.state(load, true) != State::Miss;
-        cached || load.absence.is_some()
+        cached || load.is_never_filled(self.local.now)
     }
 
-    pub(super) fn grant(&mut self, load: &mut LoadState, reader: Reader, turn: u64) -> Option<Verdict> {
-        let token = self.open_lease(load, reader.terms(), reader.is_protected(), turn)?;
+    pub(super) fn grant(
+        &mut self,
+        load: &mut LoadState,
+        client: ClientId,
+        reader: Reader,
+        turn: u64,
+    ) -> Option<Verdict> {
+        let (holder, length_ms) = match reader {
+            Reader::Eager(terms, _) | Reader::Strict { terms, .. } => {
+                (terms.bound_to.map_or(Holder::Token, Holder::Bound), terms.length_ms)
+            }
+            Reader::Protected { ms } => {
+                let queueing_rule = load.rule.as_ref().filter(|rule| rule.queues_readers());
+                (Holder::Tokenless(client), queueing_rule.and_then(|rule| rule.lease_ms()).unwrap_or(ms))
+            }
+        };
+        let token = self.open_lease(load, holder, length_ms, turn)?;
+        let overlaps =
+            load.crowd.follows_a_running_load && std::mem::take(&mut load.crowd.follows_a_running_load);
+        if reader.is_protected() {
+            load.count_nil(overlaps);
+        }
         self.local.count(match self.state(load, true) {
             State::Fresh => Counter::RefreshesEarly,
             State::Stale => Counter::RefreshesOnStale,
@@ -129,7 +161,7 @@ impl LockedKey<'_> {
         }
         // Only a nil makes a plain client load.
         let state = self.state(load, reader.takes_stale() && !reader.is_protected());
-        Some(Verdict { hint: Hint::Refresh(token), state, ms: reader.terms().length_ms as i64 })
+        Some(Verdict { hint: Hint::Refresh(token), state, ms: length_ms as i64 })
     }
 
     /// The verdict for a reader who does not get the lease.
@@ -139,8 +171,12 @@ impl LockedKey<'_> {
         match self.state(load, takes_stale) {
             State::Fresh => self.use_fresh(),
             State::Stale => Verdict { hint: Hint::Use, state: State::Stale, ms: 0 },
-            State::Miss if load.bypass.is_some() => miss(Hint::Bypass, load.bypass_left_us(now)),
-            State::Miss if load.backoff_left_us(now) > 0 => miss(Hint::Failed, load.backoff_left_us(now)),
+            State::Miss if load.setbacks.bypass.is_some() => {
+                miss(Hint::Bypass, load.setbacks.bypass_left_us(now))
+            }
+            State::Miss if load.setbacks.backoff_left_us(now) > 0 => {
+                miss(Hint::Failed, load.setbacks.backoff_left_us(now))
+            }
             State::Miss => {
                 let since_grant = |granted_us| now.monotonic_us.saturating_sub(granted_us) / 1000;
                 let age = load.lease.as_ref().map_or(0, |lease| since_grant(lease.grant.granted_us));
@@ -155,7 +191,9 @@ impl LockedKey<'_> {
         let [grace, if_error] = self.windows_left();
         match self.stored() {
             Some(entry) if !entry.is_stale() => State::Fresh,
-            Some(_) if takes_stale && (grace > 0 || if_error > 0 && load.failure.is_some()) => State::Stale,
+            Some(_) if takes_stale && (grace > 0 || if_error > 0 && load.setbacks.failure.is_some()) => {
+                State::Stale
+            }
             _ => State::Miss,
         }
     }
@@ -184,10 +222,10 @@ impl LockedKey<'_> {
                 if_error_left,
                 delta: locked.delta_or_default(load.delta),
                 lease_left: lease_left_us.div_ceil(1000),
-                waiters: load.waiters.len(),
-                failures: load.failure.as_ref().map_or(0, |failure| failure.count),
-                backoff_left: load.backoff_left_us(now).div_ceil(1000),
-                bypass_left: load.bypass_left_us(now).div_ceil(1000),
+                waiters: load.crowd.waiters.len(),
+                failures: load.setbacks.failures(),
+                backoff_left: load.setbacks.backoff_left_us(now).div_ceil(1000),
+                bypass_left: load.setbacks.bypass_left_us(now).div_ceil(1000),
                 rule: load.rule.clone(),
             }
         }))

@@ -1,6 +1,7 @@
 //! What leases share across shards: tokens, caps, budgets and timers.
 //!
-//! Its lock is taken last and held briefly, once or twice per load. Fresh reads never take it.
+//! Its lock is the last to be taken, and is held briefly. Each grant, end of a lease, record and waiter takes it,
+//! and so does the end of a command that caused one. A read that calls for no load never does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,59 +9,37 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::budgets::{Budget, Pools, pool_id};
 use super::contention::{Contention, Ranking};
-use super::{Rule, Token};
+use super::lease::{Holder, Lease};
+use super::timetable::{Timer, Timetable, Usage};
+use super::{KeyRef, Rule, Token};
+use crate::bookkeeping::{Bookkeeping, key_bytes};
+use crate::config::Config;
 use crate::listener::ClientId;
+use crate::local::Local;
+use crate::lock_order;
 use crate::store::Store;
 
-/// A key in any database.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KeyRef {
-    pub db: usize,
-    pub key: Arc<[u8]>,
-}
-
-/// What ends when a timer fires.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
-    Lease,
-    LateToken(Token),
-    Failure,
-    Bypass,
-    Absence,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Timer {
-    pub deadline_us: u64,
-    id: u64,
-}
-
-/// A rule with a budget, or `None` for all other leases.
-pub(super) type Budget<'a> = Option<&'a Arc<Rule>>;
-
-/// The leases of one budget.
-#[derive(Default)]
-struct Pool {
-    limit: u64,
-    open: u64,
-    /// Keys with waiters and no open lease, by their first waiter's turn.
-    queue: BTreeMap<u64, KeyRef>,
-}
+// What each thing takes besides its key, as if it were all that its key's load state is kept for.
+// `tests/bookkeeping.rs` compares them with what is allocated.
+const LEASE_BYTES: u64 = 288;
+const BINDING_BYTES: u64 = 80;
+const RECORD_BYTES: u64 = 480;
+const WAITER_BYTES: u64 = 128;
+/// For a key's first waiter.
+const QUEUE_BYTES: u64 = 576;
 
 #[derive(Default)]
-pub(super) struct LeaseRegistry {
+pub(crate) struct LeaseRegistry {
     last_token: Token,
     last_id: u64,
-    open_leases: u64,
-    waiters: u64,
-    /// By the address of the rule, which every load state in the pool keeps alive.
-    pools: BTreeMap<usize, Pool>,
-    timers: BTreeMap<Timer, (KeyRef, Ending)>,
-    /// The deadlines of all timers but those of open leases, oldest first.
-    records: BTreeMap<u64, u64>,
-    pub bound: BTreeMap<(ClientId, Token), KeyRef>,
-    pub ranking: Ranking,
+    leases: Usage,
+    records: Usage,
+    waiters: Usage,
+    databases: BTreeMap<usize, Timetable>,
+    pub(super) pools: Pools,
+    pub(super) ranking: Ranking,
 }
 
 pub(crate) struct SharedRegistry {
@@ -75,117 +54,211 @@ impl Default for SharedRegistry {
 }
 
 impl SharedRegistry {
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
-        let mut registry = self.registry.lock();
-        let result = work(&mut registry);
-        let next = registry.timers.first_key_value().map_or(u64::MAX, |(timer, _)| timer.deadline_us);
-        self.next_deadline_us.store(next, Relaxed);
+    /// For work that starts and ends nothing. Other work goes through [`Local::with_registry`].
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
+        lock_order::holding_registry(|| work(&mut self.registry.lock()))
+    }
+}
+
+impl Local {
+    /// Changes the registry, and then publishes its memory and its next deadline.
+    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &Config) -> T) -> T {
+        let (shared, published) = (&self.store.leases.0, &self.store.bookkeeping.0);
+        let (result, before, after) = shared.with(|registry| {
+            let before = registry.bytes();
+            let result = work(registry, &self.config);
+            if registry.databases.len() > 1 {
+                registry.databases.retain(|_, timetable| !timetable.timers.is_empty());
+            }
+            let next = registry.databases.values().filter_map(Timetable::first_due).min();
+            shared.next_deadline_us.store(next.map_or(u64::MAX, |timer| timer.deadline_us), Relaxed);
+            registry
+                .usages()
+                .iter()
+                .for_each(|(kind, usage)| published[*kind as usize].store(usage.bytes, Relaxed));
+            (result, before, registry.bytes())
+        });
+        self.resized(before, after);
         result
     }
 }
 
-fn pool_id(budget: Budget<'_>) -> usize {
-    budget.map_or(0, |rule| Arc::as_ptr(rule).addr())
+fn lease_bytes(key: &[u8], holder: Holder) -> u64 {
+    LEASE_BYTES + key_bytes(key) + if matches!(holder, Holder::Bound(_)) { BINDING_BYTES } else { 0 }
+}
+
+/// Each waiter's connection keeps a copy of the key.
+fn waiter_bytes(key: &[u8], waiters: usize, with_queue: bool) -> u64 {
+    (WAITER_BYTES + key_bytes(key)) * waiters as u64
+        + if with_queue { QUEUE_BYTES + key_bytes(key) } else { 0 }
 }
 
 impl LeaseRegistry {
-    fn change_pool(&mut self, budget: Budget<'_>, change: impl FnOnce(&mut Pool)) {
-        let limit = budget.and_then(|rule| rule.terms.budget).unwrap_or(u64::MAX);
-        let pool = self.pools.entry(pool_id(budget)).or_insert_with(|| Pool { limit, ..Pool::default() });
-        change(pool);
-        if pool.open == 0 && pool.queue.is_empty() {
-            self.pools.remove(&pool_id(budget));
-        }
+    fn usages(&self) -> [(Bookkeeping, Usage); 3] {
+        [
+            (Bookkeeping::Leases, self.leases),
+            (Bookkeeping::Records, self.records),
+            (Bookkeeping::Waiters, self.waiters),
+        ]
     }
 
-    /// Whether a caller with this turn may open a lease, leaving room for all who have waited longer.
-    pub fn has_room(&self, budget: Budget<'_>, turn: u64, max_leases: u64) -> bool {
-        let within = |pool: &Pool| {
-            let room = pool.limit.saturating_sub(pool.open) as usize;
-            pool.queue.range(..turn).take(room).count() < room
-        };
-        self.open_leases < max_leases
-            && (budget.is_none() || self.pools.get(&pool_id(budget)).is_none_or(within))
+    fn bytes(&self) -> usize {
+        self.usages().iter().map(|(_, usage)| usage.bytes as usize).sum()
     }
 
-    /// The key whose first waiter is next to get a free place.
-    pub fn next_in_line(&self, max_leases: u64) -> Option<KeyRef> {
-        let pools =
-            self.pools.values().filter(|pool| pool.open < pool.limit && self.open_leases < max_leases);
-        pools
-            .filter_map(|pool| pool.queue.first_key_value())
-            .min_by_key(|(turn, _)| **turn)
-            .map(|(_, key)| key.clone())
+    fn timetable(&mut self, db: usize) -> &mut Timetable {
+        self.databases.entry(db).or_default()
     }
 
-    pub fn enqueue(&mut self, budget: Budget<'_>, turn: u64, key: KeyRef) {
-        self.change_pool(budget, |pool| drop(pool.queue.insert(turn, key)));
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
     }
 
-    pub fn dequeue(&mut self, budget: Budget<'_>, turn: u64) {
-        self.change_pool(budget, |pool| drop(pool.queue.remove(&turn)));
+    fn start_timer(&mut self, key: &KeyRef, deadline_us: u64) -> Timer {
+        let timer = Timer { deadline_us, id: self.next_id() };
+        self.timetable(key.db).timers.insert(timer, key.key.clone());
+        timer
     }
 
-    pub fn lease_opened(&mut self, budget: Budget<'_>) {
-        self.open_leases += 1;
-        self.change_pool(budget, |pool| pool.open += 1);
+    /// The first of the timers that `pick` finds in each database, by `order`.
+    fn first_timer(
+        &self,
+        pick: fn(&Timetable) -> Option<Timer>,
+        order: fn(Timer) -> u64,
+    ) -> Option<(Timer, KeyRef)> {
+        let picked =
+            self.databases.iter().filter_map(|(db, timetable)| Some((pick(timetable)?, *db, timetable)));
+        let (timer, db, timetable) = picked.min_by_key(|(timer, ..)| order(*timer))?;
+        Some((timer, KeyRef { db, key: timetable.timers[&timer].clone() }))
     }
 
-    pub fn lease_ended(&mut self, budget: Budget<'_>) {
-        self.open_leases -= 1;
-        self.change_pool(budget, |pool| pool.open -= 1);
+    /// The first timer if its time has come.
+    pub(super) fn due_timer(&self, now_us: u64) -> Option<(Timer, KeyRef)> {
+        self.first_timer(Timetable::first_due, |timer| timer.deadline_us)
+            .filter(|(timer, _)| timer.deadline_us <= now_us)
+    }
+
+    /// Forgets a database's leases and records at once, and returns them to be freed elsewhere.
+    pub fn take_database(&mut self, db: usize) -> Timetable {
+        let timetable = self.databases.remove(&db).unwrap_or_default();
+        self.leases.remove(timetable.leases.count, timetable.leases.bytes);
+        self.records.remove(timetable.records.count, timetable.records.bytes);
+        timetable.open_by_pool.iter().for_each(|(pool, open)| self.pools.free_places(*pool, *open));
+        timetable
+    }
+}
+
+/// Leases.
+impl LeaseRegistry {
+    /// The lease that fills the share may overshoot it, so that no key is too long to be loaded.
+    pub(super) fn is_under_lease_caps(&self, config: &Config) -> bool {
+        self.leases.count < config.max_leases && self.leases.bytes < config.share_of(Bookkeeping::Leases)
     }
 
     /// Following the wall clock keeps tokens rising across restarts.
-    pub fn next_token(&mut self, unix_us: i64) -> Token {
+    pub(super) fn next_token(&mut self, unix_us: i64) -> Token {
         self.last_token = (self.last_token + 1).max(unix_us.max(0) as u64);
         self.last_token
     }
 
-    /// A new waiter's turn, if there is room for one.
-    pub fn admit_waiter(&mut self, max_waiters: u64) -> Option<u64> {
-        (self.waiters < max_waiters).then(|| {
-            self.waiters += 1;
-            self.last_id += 1;
-            self.last_id
+    pub(super) fn take_place(&mut self, db: usize, budget: Budget<'_>) {
+        if budget.is_some() {
+            self.pools.take_place(budget);
+            *self.timetable(db).open_by_pool.entry(pool_id(budget)).or_default() += 1;
+        }
+    }
+
+    pub(super) fn free_place(&mut self, db: usize, budget: Budget<'_>) {
+        if budget.is_some() {
+            let (pool, open_by_pool) = (pool_id(budget), &mut self.timetable(db).open_by_pool);
+            let left = open_by_pool.remove(&pool).expect("the lease took a place") - 1;
+            open_by_pool.extend((left > 0).then_some((pool, left)));
+            self.pools.free_places(pool, 1);
+        }
+    }
+
+    pub(super) fn add_lease(
+        &mut self,
+        key: &KeyRef,
+        token: Token,
+        holder: Holder,
+        deadline_us: u64,
+    ) -> Timer {
+        let bytes = lease_bytes(&key.key, holder);
+        self.leases.add(1, bytes);
+        let timetable = self.timetable(key.db);
+        timetable.leases.add(1, bytes);
+        if let Holder::Bound(client) = holder {
+            timetable.bound.insert((client, token), key.key.clone());
+        }
+        self.start_timer(key, deadline_us)
+    }
+
+    pub(super) fn remove_lease(&mut self, key: &KeyRef, lease: &Lease) {
+        let bytes = lease_bytes(&key.key, lease.holder);
+        self.leases.remove(1, bytes);
+        let timetable = self.timetable(key.db);
+        timetable.leases.remove(1, bytes);
+        timetable.timers.remove(&lease.timer);
+        if let Holder::Bound(client) = lease.holder {
+            timetable.bound.remove(&(client, lease.grant.token));
+        }
+    }
+
+    pub(super) fn postpone_lease(&mut self, key: &KeyRef, timer: Timer, deadline_us: u64) -> Timer {
+        self.timetable(key.db).timers.remove(&timer);
+        self.start_timer(key, deadline_us)
+    }
+
+    /// One of the leases that are bound to `client`.
+    pub(super) fn bound_lease(&self, client: ClientId) -> Option<(Token, KeyRef)> {
+        self.databases.iter().find_map(|(&db, timetable)| {
+            let ((_, token), key) = timetable.bound.range((client, 0)..=(client, Token::MAX)).next()?;
+            Some((*token, KeyRef { db, key: key.clone() }))
         })
     }
+}
 
-    pub fn waiters_left(&mut self, count: usize) {
-        self.waiters -= count as u64;
-    }
-
-    pub fn start_timer(&mut self, deadline_us: u64, key: KeyRef, ending: Ending) -> Timer {
-        self.last_id += 1;
-        let timer = Timer { deadline_us, id: self.last_id };
-        self.timers.insert(timer, (key, ending));
-        if ending != Ending::Lease {
-            self.records.insert(timer.id, deadline_us);
-        }
+/// Records and waiters.
+impl LeaseRegistry {
+    pub(super) fn add_record(&mut self, key: &KeyRef, deadline_us: u64) -> Timer {
+        let (timer, bytes) = (self.start_timer(key, deadline_us), RECORD_BYTES + key_bytes(&key.key));
+        self.records.add(1, bytes);
+        let timetable = self.timetable(key.db);
+        timetable.records.add(1, bytes);
+        timetable.record_deadlines.insert(timer.id, deadline_us);
         timer
     }
 
-    pub fn stop_timer(&mut self, timer: Timer) {
-        self.timers.remove(&timer);
-        self.records.remove(&timer.id);
-    }
-
-    pub fn is_running(&self, timer: Timer) -> bool {
-        self.timers.contains_key(&timer)
-    }
-
-    /// The first timer if its time has come.
-    pub fn due_timer(&self, now_us: u64) -> Option<(Timer, KeyRef, Ending)> {
-        let (timer, (key, ending)) = self.timers.first_key_value()?;
-        (timer.deadline_us <= now_us).then(|| (*timer, key.clone(), *ending))
+    pub(super) fn remove_record(&mut self, db: usize, key: &[u8], timer: Timer) {
+        let bytes = RECORD_BYTES + key_bytes(key);
+        self.records.remove(1, bytes);
+        let timetable = self.timetable(db);
+        timetable.records.remove(1, bytes);
+        timetable.timers.remove(&timer);
+        timetable.record_deadlines.remove(&timer.id);
     }
 
     /// The oldest record if there are too many.
-    pub fn surplus_record(&self, max_records: u64) -> Option<(Timer, KeyRef, Ending)> {
-        let (&id, &deadline_us) =
-            self.records.first_key_value().filter(|_| self.records.len() as u64 > max_records)?;
-        let timer = Timer { deadline_us, id };
-        self.timers.get(&timer).map(|(key, ending)| (timer, key.clone(), *ending))
+    pub(super) fn surplus_record(&self, config: &Config) -> Option<(Timer, KeyRef)> {
+        let is_over = self.records.count > config.max_leases
+            || self.records.bytes > config.share_of(Bookkeeping::Records);
+        is_over.then(|| self.first_timer(Timetable::oldest_record, |timer| timer.id))?
+    }
+
+    /// A new waiter's turn, if there is room for one.
+    pub(super) fn admit_waiter(&mut self, key: &[u8], is_first: bool, config: &Config) -> Option<u64> {
+        let has_room = self.waiters.count < config.max_waiters
+            && self.waiters.bytes < config.share_of(Bookkeeping::Waiters);
+        has_room.then(|| {
+            self.waiters.add(1, waiter_bytes(key, 1, is_first));
+            self.next_id()
+        })
+    }
+
+    pub(super) fn waiters_left(&mut self, key: &[u8], count: usize, were_last: bool) {
+        self.waiters.remove(count as u64, waiter_bytes(key, count, were_last));
     }
 }
 
@@ -197,26 +270,21 @@ impl Store {
     }
 
     pub fn open_leases(&self) -> u64 {
-        self.leases.0.with(|registry| registry.open_leases)
+        self.leases.0.with(|registry| registry.leases.count)
     }
 
     pub fn waiters(&self) -> u64 {
-        self.leases.0.with(|registry| registry.waiters)
+        self.leases.0.with(|registry| registry.waiters.count)
     }
 
-    /// How many lapsed tokens, back-offs and bypasses are remembered.
+    /// How many lapses, back-offs and bypasses are remembered.
     pub fn lease_records(&self) -> u64 {
-        self.leases.0.with(|registry| registry.records.len() as u64)
+        self.leases.0.with(|registry| registry.records.count)
     }
 
     /// How many places of `rule`'s budget are taken, and how many keys are waiting for one.
     pub fn budget_use(&self, rule: &Arc<Rule>) -> (u64, u64) {
-        self.leases.0.with(|registry| {
-            registry
-                .pools
-                .get(&pool_id(Some(rule)))
-                .map_or((0, 0), |pool| (pool.open, pool.queue.len() as u64))
-        })
+        self.leases.0.with(|registry| registry.pools.usage(rule))
     }
 
     /// The keys with the most contention in loads that have ended, most first.

@@ -3,10 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Reader;
+use parking_lot::Mutex;
+
+use super::load_times::LoadTimes;
+use super::{LoadState, Reader};
 use crate::entry::Refresh;
 use crate::glob::Glob;
 use crate::locked_key::LockedKey;
+
+/// However quick the loads are, a lease must outlast a hiccup of its holder.
+const MIN_LEARNT_LEASE_MS: u64 = 50;
 
 /// What a rule does. Durations are in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,8 +21,24 @@ pub struct RuleTerms {
     pub grace: Option<u64>,
     /// The most leases that may be open among the rule's keys.
     pub budget: Option<u64>,
-    /// The length of the lease that a plain `GET` takes on a miss.
+    /// The longest lease that a plain `GET` takes on a miss.
     pub protect: Option<u64>,
+}
+
+/// How a rule does it. All but `first` refine [`RuleTerms::protect`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuleOptions {
+    /// Plain reads queue across lapses and for the budget, for this many milliseconds in all.
+    pub wait: Option<u64>,
+    /// A load that a delete overtook is not stored.
+    pub fence: bool,
+    /// The holder of a lease gets nil again.
+    pub recheck: bool,
+    /// `MGET` is protected too.
+    pub mget: bool,
+    /// The rule was put ahead of the others.
+    pub first: bool,
 }
 
 /// What a rule has done.
@@ -34,11 +56,23 @@ pub struct RuleCounts {
     pub protected_stale: AtomicU64,
     /// `GET`s that waited.
     pub protected_waits: AtomicU64,
+    /// Leases of any kind that lapsed.
+    pub lapses: AtomicU64,
+    /// Waits of any kind whose time ran out.
+    pub wait_timeouts: AtomicU64,
+    /// Plain reads that were given nil while an earlier load of their key was unanswered.
+    pub duplicate_loads: AtomicU64,
+    /// Writes that were dropped because a delete had overtaken their load.
+    pub fenced_writes: AtomicU64,
+    /// Loads that ended in a write, and the time that they took.
+    pub fills: AtomicU64,
+    pub load_micros: AtomicU64,
+    load_times: Mutex<LoadTimes>,
 }
 
 impl RuleCounts {
     /// Each count with its name in `XRULE LIST`.
-    pub fn named(&self) -> [(&'static str, &AtomicU64); 6] {
+    pub fn named(&self) -> [(&'static str, &AtomicU64); 11] {
         [
             ("graced", &self.graced),
             ("leases", &self.leases),
@@ -46,7 +80,29 @@ impl RuleCounts {
             ("protected-loads", &self.protected_loads),
             ("protected-stale", &self.protected_stale),
             ("protected-waits", &self.protected_waits),
+            ("lapses", &self.lapses),
+            ("wait-timeouts", &self.wait_timeouts),
+            ("duplicate-loads", &self.duplicate_loads),
+            ("fenced-writes", &self.fenced_writes),
+            ("fills", &self.fills),
         ]
+    }
+
+    /// The mean time from a grant to its write, or 0 before the first.
+    pub fn mean_load_ms(&self) -> u64 {
+        self.load_micros.load(Relaxed) / self.fills.load(Relaxed).max(1) / 1000
+    }
+
+    /// Starts the counts again. What the rule has learnt stays.
+    pub fn reset(&self) {
+        self.named().iter().for_each(|(_, count)| count.store(0, Relaxed));
+        self.load_micros.store(0, Relaxed);
+    }
+
+    pub(super) fn note_fill(&self, load_us: u64, now_us: u64) {
+        self.fills.fetch_add(1, Relaxed);
+        self.load_micros.fetch_add(load_us, Relaxed);
+        self.load_times.lock().add(load_us, now_us);
     }
 }
 
@@ -54,13 +110,45 @@ impl RuleCounts {
 pub struct Rule {
     pub pattern: Glob,
     pub terms: RuleTerms,
+    pub options: RuleOptions,
     /// Shared with the rule that this one replaced.
     pub counts: Arc<RuleCounts>,
 }
 
 impl Rule {
     pub fn new(pattern: Glob, terms: RuleTerms) -> Rule {
-        Rule { pattern, terms, counts: Arc::default() }
+        Rule { pattern, terms, options: RuleOptions::default(), counts: Arc::default() }
+    }
+
+    /// The length of the lease that a plain read would take now.
+    pub fn lease_ms(&self) -> Option<u64> {
+        let longest = self.terms.protect?;
+        let slowest_us = self.options.wait.and_then(|_| self.counts.load_times.lock().slowest_us());
+        Some(slowest_us.map_or(longest, |us| (2 * us).div_ceil(1000).max(MIN_LEARNT_LEASE_MS).min(longest)))
+    }
+
+    /// How a plain read that finds no fresh value is to read, and how long it may wait, if the rule protects it.
+    #[inline]
+    pub fn protection(&self) -> Option<(Reader, u64)> {
+        self.terms.protect.map(|ms| (Reader::Protected { ms }, self.options.wait.unwrap_or(ms)))
+    }
+
+    /// The refresh data for a string that is stored with an expiry and no windows. It counts as graced.
+    #[inline]
+    pub fn windows(&self) -> Option<Refresh> {
+        let grace = self.terms.grace.filter(|grace| *grace > 0)?;
+        self.counts.graced.fetch_add(1, Relaxed);
+        Some(Refresh { grace: grace as i64, ..Refresh::default() })
+    }
+
+    pub(super) fn queues_readers(&self) -> bool {
+        self.options.wait.is_some()
+    }
+}
+
+impl LoadState {
+    pub(super) fn queues_readers(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.queues_readers())
     }
 }
 
@@ -68,15 +156,18 @@ impl LockedKey<'_> {
     /// The refresh data that a rule gives a string written with an expiry.
     #[inline]
     pub(crate) fn windows_by_rule(&self) -> Option<Refresh> {
-        let rule = self.local.config.rule_for(self.key)?;
-        let grace = rule.terms.grace.filter(|grace| *grace > 0)?;
-        rule.counts.graced.fetch_add(1, Relaxed);
-        Some(Refresh { grace: grace as i64, ..Refresh::default() })
+        self.rule()?.windows()
+    }
+
+    /// The rule that applies to this key.
+    #[inline]
+    pub fn rule(&self) -> Option<&Arc<Rule>> {
+        self.local.config.rule_for(self.key)
     }
 
     /// How a `GET` that finds no fresh value is to read this key, if a rule protects it.
     #[inline]
     pub fn protection(&self) -> Option<Reader> {
-        self.local.config.rule_for(self.key)?.terms.protect.map(|ms| Reader::Protected { ms })
+        self.rule()?.protection().map(|(reader, _)| reader)
     }
 }

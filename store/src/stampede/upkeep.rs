@@ -1,7 +1,10 @@
 //! Work on leases that no single key's command can do, because it locks other keys' shards.
 
-use super::LoadState;
-use super::registry::{Ending, KeyRef, Timer};
+use super::lease::LeaseEnd;
+use super::load_state::LoadStates;
+use super::records::Record;
+use super::timetable::Timer;
+use super::{KeyRef, LoadState};
 use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
 use crate::locked_key::LockedKey;
@@ -29,25 +32,28 @@ impl Keyspace<'_> {
     #[cold]
     pub(crate) fn settle_leases(&mut self) {
         self.serve_changed_keys();
-        let (leases, max_leases) = (&self.store.leases.0, self.config().max_leases);
         loop {
-            if let Some(key) = leases.with(|registry| registry.next_in_line(max_leases)) {
-                self.local.unserved.push(key);
-            } else if let Some(record) = leases.with(|registry| registry.surplus_record(max_leases)) {
-                self.fire(record);
-            } else {
-                break;
+            let config = self.config();
+            let work = self.store.leases.0.with(|registry| {
+                let next =
+                    registry.is_under_lease_caps(config).then(|| registry.pools.next_in_line()).flatten();
+                (next, registry.surplus_record(config))
+            });
+            match work {
+                (Some(next_in_line), _) => self.local.unserved.push(next_in_line),
+                (None, Some(surplus)) => self.fire(surplus),
+                (None, None) => break,
             }
             self.serve_changed_keys();
         }
         self.local.leases_changed = false;
     }
 
-    fn fire(&mut self, (timer, key, ending): (Timer, KeyRef, Ending)) {
+    /// An overdue lease lapses by being looked at. Another thread may have got to the key first.
+    fn fire(&mut self, (timer, key): (Timer, KeyRef)) {
         self.with_load_state_of(&key, |locked, load| {
-            // Another thread may have got to the key first.
-            if locked.with_registry(|registry| registry.is_running(timer)) {
-                locked.end(load, ending);
+            if let Some(record) = load.record_of(timer) {
+                locked.forget(load, record);
             }
         });
     }
@@ -64,32 +70,52 @@ impl Keyspace<'_> {
 
     /// Lapses the leases that are bound to a client whose connection has closed.
     pub fn lapse_bound_leases(&mut self, client: ClientId) {
-        let first_bound = |registry: &mut super::registry::LeaseRegistry| {
-            registry
-                .bound
-                .range((client, 0)..=(client, u64::MAX))
-                .next()
-                .map(|((_, token), key)| (*token, key.clone()))
-        };
-        while let Some((token, key)) = self.store.leases.0.with(first_bound) {
+        while let Some((token, key)) = self.store.leases.0.with(|registry| registry.bound_lease(client)) {
             self.with_load_state_of(&key, |locked, load| {
                 if load.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
-                    locked.end(load, Ending::Lease);
+                    locked.end_lease(load, LeaseEnd::Disconnected);
                 }
             });
             self.finish();
         }
     }
 
-    pub(crate) fn for_each_load_state(
-        &mut self,
-        id: ShardId,
-        work: impl Fn(&mut LockedKey<'_>, &mut LoadState),
-    ) {
-        let loads = self.shard(id).0.side.iter().flat_map(|side| side.loads.values());
-        for key in loads.map(|load| load.key.clone()).collect::<Vec<_>>() {
-            self.with_load_state_of(&key, &work);
+    fn for_each_load_state(&mut self, id: ShardId, work: impl Fn(&mut LockedKey<'_>, &mut LoadState)) {
+        let keys = self.shard(id).0.side.iter().flat_map(|side| side.loads.by_key.keys());
+        for key in keys.cloned().collect::<Vec<_>>() {
+            self.with_load_state_of(&KeyRef { db: id.db(), key }, &work);
         }
+    }
+
+    /// Applies a flush to a shard whose leases and records the registry has already forgotten, and returns what
+    /// is to be freed. A void token is of use only to waiters, so only keys with waiters keep anything.
+    pub(crate) fn flush_load_states(&mut self, id: ShardId) -> Option<LoadStates> {
+        let mut flushed = std::mem::take(&mut self.shard(id).0.side.as_mut()?.loads);
+        for key in std::mem::take(&mut flushed.awaited) {
+            let mut load = flushed.by_key.remove(&key).expect("waiters are kept in a load state");
+            let mut locked = self.key_in(id.db(), &key);
+            load.void();
+            load.setbacks = Default::default();
+            for (grant, _) in std::mem::take(&mut load.late) {
+                locked.remember_token(&mut load, grant);
+            }
+            locked.end_lease(&mut load, LeaseEnd::Flushed);
+            let kept = &mut locked.shard.side_mut().loads;
+            kept.by_key.insert(key.clone(), load);
+            kept.awaited.insert(key.clone());
+        }
+        Some(flushed)
+    }
+
+    /// Ends the leases and setbacks of a shard's keys that are `lost`, and voids their tokens.
+    pub(crate) fn disown_load_states(&mut self, id: ShardId, lost: impl Fn(&[u8]) -> bool) {
+        self.for_each_load_state(id, |locked, load| {
+            if lost(locked.key) {
+                load.void();
+                locked.end_lease(load, LeaseEnd::Disowned);
+                Record::SETBACKS.into_iter().for_each(|record| locked.forget(load, record));
+            }
+        });
     }
 
     /// Moves every open lease and queued key to the budget of the rule that now applies to it.
@@ -98,20 +124,14 @@ impl Keyspace<'_> {
             for index in self.store.database(db).occupied.round(0) {
                 self.for_each_load_state(ShardId::new(db, index), |locked, load| {
                     let rule = locked.local.config.rule_for(locked.key).cloned();
-                    let tokenless = load.lease.as_ref().map(|lease| lease.tokenless);
-                    locked.with_registry(|registry| {
-                        load.queued
-                            .take()
-                            .into_iter()
-                            .for_each(|turn| registry.dequeue(load.budget(false), turn));
-                        tokenless
-                            .into_iter()
-                            .for_each(|tokenless| registry.lease_ended(load.budget(tokenless)));
+                    let tokenless = load.lease.as_ref().map(|lease| lease.is_tokenless());
+                    locked.local.with_registry(|registry, _| {
+                        load.dequeue(registry);
+                        registry.free_place(db, tokenless.and_then(|tokenless| load.budget(tokenless)));
                         load.rule = rule;
-                        tokenless
-                            .into_iter()
-                            .for_each(|tokenless| registry.lease_opened(load.budget(tokenless)));
+                        registry.take_place(db, tokenless.and_then(|tokenless| load.budget(tokenless)));
                     });
+                    locked.serve_later(load);
                 });
                 self.unlock();
             }

@@ -1,86 +1,154 @@
-//! Readers who wait for a load, in the order they came.
+//! Waiting for a load: joining a key's queue, leaving it, and being answered.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::crowd::{Waiter, Written};
+use super::lease::{Grant, Holder};
 use super::{Answer, Hint, LoadState, Reader, State, Verdict};
 use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::listener::ClientId;
 use crate::locked_key::LockedKey;
 
-/// The verdict that goes with a value which is right for its waiter, but is not stored as fresh.
-const HANDED_OVER: Verdict = Verdict { hint: Hint::Use, state: State::Fresh, ms: 0 };
+impl Verdict {
+    /// Goes with a value which is right for its waiter, but is not stored as fresh.
+    pub const HANDED_OVER: Verdict = Verdict { hint: Hint::Use, state: State::Fresh, ms: 0 };
+}
 
 /// A waiter's place in its queue, with which it can leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitTicket(u64);
-
-pub(super) struct Waiter {
-    client: ClientId,
-    reader: Reader,
-    since_us: u64,
-}
-
-/// A string, or `None` for a cached "not found".
-pub(super) type Written = Option<Arc<Vec<u8>>>;
 
 /// A copy of an entry's string that all its waiters can share.
 pub(super) fn share(entry: &Entry) -> Written {
     entry.shared().cloned().or_else(|| entry.string().map(|bytes| Arc::new(bytes.to_vec())))
 }
 
+/// Joining and leaving.
 impl LockedKey<'_> {
     /// Queues a reader who was just told to wait. The listener gets the answer, unless the reader leaves first.
-    /// Gives `None` if there are too many waiters, or if a protected `GET` has no load to wait for.
+    /// Gives `None` if there are too many waiters, or if a protected `GET` has nothing to wait for.
     pub fn wait(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
         self.with_load_state(|locked, load| {
-            if reader.is_protected() && (load.lease.is_none() || locked.is_known_absent(load)) {
+            let has_prospect = load.lease.is_some() || load.queues_readers();
+            if reader.is_protected() && (!has_prospect || locked.is_known_absent(load)) {
                 return None;
             }
-            let turn =
-                locked.with_registry(|registry| registry.admit_waiter(locked.local.config.max_waiters))?;
-            load.waiters.insert(turn, Waiter { client, reader, since_us: locked.local.now.monotonic_us });
-            if let Some(rule) = load.rule.as_ref().filter(|_| reader.is_protected()) {
-                rule.counts.protected_waits.fetch_add(1, Relaxed);
-            }
-            Some(WaitTicket(turn))
+            locked.join(load, client, reader, false)
         })
+    }
+
+    /// Queues a protected read of several keys, if another is loading this one and there is nothing to serve
+    /// meanwhile. The listener's answer says that it is worth reading again, and never grants a lease.
+    pub fn wait_in_batch(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
+        self.load_state()?;
+        self.with_load_state(|locked, load| {
+            locked.serve_waiters(load);
+            let is_anothers =
+                load.lease.as_ref().is_some_and(|lease| lease.holder != Holder::Tokenless(client));
+            let must_wait = is_anothers
+                && locked.stand_by(load, true).hint == Hint::Wait
+                && !locked.is_known_absent(load);
+            must_wait.then(|| locked.join(load, client, reader, true))?
+        })
+    }
+
+    /// Like [`LockedKey::wait_in_batch`], for a missing key that nobody has been told to load, but that may be
+    /// about to be written.
+    pub fn wait_for_write(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
+        self.with_load_state(|locked, load| {
+            let is_unclaimed = locked.may_load(load)
+                && locked.state(load, true) == State::Miss
+                && !locked.is_known_absent(load);
+            is_unclaimed.then(|| locked.join(load, client, reader, true))?
+        })
+    }
+
+    fn join(
+        &mut self,
+        load: &mut LoadState,
+        client: ClientId,
+        reader: Reader,
+        in_batch: bool,
+    ) -> Option<WaitTicket> {
+        let is_first = !load.crowd.has_waiters();
+        let turn =
+            self.local.with_registry(|registry, config| registry.admit_waiter(self.key, is_first, config))?;
+        let waiter = Waiter { client, reader, in_batch, since_us: self.local.now.monotonic_us };
+        load.crowd.waiters.insert(turn, Box::new(waiter));
+        if let Some(rule) = load.rule.as_ref().filter(|_| reader.is_protected()) {
+            rule.counts.protected_waits.fetch_add(1, Relaxed);
+        }
+        Some(WaitTicket(turn))
     }
 
     /// Takes a waiter out of the queue. Gives `None` if the listener already has its answer.
     pub fn stop_waiting(&mut self, ticket: WaitTicket) -> Option<Answer> {
         self.with_load_state(|locked, load| {
-            let waiter = load.waiters.remove(&ticket.0)?;
-            locked.count_waits(std::slice::from_ref(&waiter));
+            let waiter = load.crowd.waiters.remove(&ticket.0)?;
+            locked.count_waits(load, &[waiter.since_us]);
             let verdict = locked.stand_by(load, waiter.reader.takes_stale());
             Some(locked.check_type().map(|()| (verdict, locked.value(verdict).and_then(share))))
         })
     }
 
+    /// Counts, for the key's rule, a wait that ended because its time was up.
+    pub fn count_wait_timeout(&self) {
+        if let Some(rule) = self.local.config.rule_for(self.key) {
+            rule.counts.wait_timeouts.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Counts, for the key's rule, a plain read that was told to wait and gets nil instead.
+    pub fn count_unprotected_nil(&mut self) {
+        if self.load_state().is_some() {
+            self.with_load_state(|_, load| load.count_nil(load.lease.is_some()));
+        }
+    }
+
+    /// Books the waits that began at these times, and whose waiters have just been taken out.
+    fn count_waits(&mut self, load: &LoadState, since_us: &[u64]) {
+        let were_last = !load.crowd.has_waiters();
+        self.local.with_registry(|registry, _| registry.waiters_left(self.key, since_us.len(), were_last));
+        for since_us in since_us {
+            self.local.observe(
+                Counter::Waits,
+                Counter::WaitMicros,
+                self.local.now.monotonic_us.saturating_sub(*since_us),
+            );
+        }
+    }
+}
+
+/// Answering.
+impl LockedKey<'_> {
     /// Has the waiters looked at once the running command, transaction or script has finished.
     pub(super) fn serve_later(&mut self, load: &LoadState) {
-        if !load.waiters.is_empty() && self.local.unserved.last() != Some(&load.key) {
-            self.local.unserved.push(load.key.clone());
+        if load.crowd.has_waiters() {
+            let key = self.key_ref(load);
+            if self.local.unserved.last() != Some(&key) {
+                self.local.unserved.push(key);
+            }
         }
     }
 
     /// Keeps the value just written for the waiters, since it may be gone before they are served.
     pub(super) fn remember_write(&mut self, load: &mut LoadState) {
         if let Some(entry) =
-            self.stored().filter(|entry| !load.waiters.is_empty() && entry.collection().is_none())
+            self.stored().filter(|entry| load.crowd.has_waiters() && entry.collection().is_none())
         {
-            load.written = Some(share(entry));
+            load.crowd.written = Some(share(entry));
         }
         self.serve_later(load);
     }
 
     /// Answers every waiter for whom there is something better to say than "wait".
     pub(super) fn serve_waiters(&mut self, load: &mut LoadState) {
-        let written = load.written.take();
-        if load.waiters.is_empty() {
+        if !load.crowd.has_waiters() {
             return;
         }
+        let written = load.crowd.written.take();
         if self.state(load, false) == State::Fresh {
             let value = written.unwrap_or_else(|| self.stored().and_then(share));
             let answer = self.check_type().map(|()| (self.use_fresh(), value));
@@ -88,65 +156,74 @@ impl LockedKey<'_> {
         }
         if let Some(value) = written {
             // A protected `GET` must not get a value from before a delete, and takes over instead.
-            self.answer_waiters(load, |_, reader| {
-                (!reader.is_protected()).then(|| Ok((HANDED_OVER, value.clone())))
+            self.answer_waiters(load, |_, waiter| {
+                (!waiter.reader.is_protected()).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
             });
         }
         let stale = self.state(load, true) == State::Stale;
         let value = self.stored().filter(|_| stale).and_then(share);
         let answer = |verdict: Verdict| Ok((verdict, value.clone().filter(|_| verdict.state != State::Miss)));
+        if load.queues_readers() && load.is_never_filled(self.local.now) {
+            let verdict = self.stand_by(load, true);
+            self.answer_waiters(load, |_, waiter| waiter.reader.is_protected().then(|| answer(verdict)));
+        }
         if let Some((turn, verdict)) = self.grant_to_first(load) {
-            let waiter = load.waiters.remove(&turn).expect("the waiter who got the lease");
-            self.count_waits(std::slice::from_ref(&waiter));
+            let waiter = load.crowd.waiters.remove(&turn).expect("the waiter who got the lease");
+            self.count_waits(load, &[waiter.since_us]);
             self.local.listener.answer(waiter.client, answer(verdict));
         }
-        let verdicts = [false, true].map(|takes_stale| self.stand_by(load, takes_stale));
-        if verdicts.iter().any(|verdict| verdict.hint != Hint::Wait) {
-            self.answer_waiters(load, |_, reader| {
-                Some(verdicts[usize::from(reader.takes_stale())])
-                    .filter(|verdict| verdict.hint != Hint::Wait)
-                    .map(answer)
+        let (verdicts, is_free) =
+            ([false, true].map(|takes_stale| self.stand_by(load, takes_stale)), load.lease.is_none());
+        if is_free || verdicts.iter().any(|verdict| verdict.hint != Hint::Wait) {
+            self.answer_waiters(load, |_, waiter| {
+                let verdict = verdicts[usize::from(waiter.reader.takes_stale())];
+                (verdict.hint != Hint::Wait || is_free && waiter.in_batch).then(|| answer(verdict))
             });
         }
     }
 
     fn grant_to_first(&mut self, load: &mut LoadState) -> Option<(u64, Verdict)> {
-        let (&turn, first) = load.waiters.first_key_value().filter(|_| self.may_load(load))?;
-        let reader = first.reader;
-        self.grant(load, reader, turn).map(|verdict| (turn, verdict)).or_else(|| {
-            // A budget holds back the first waiter, but not a protected `GET` behind it.
-            load.rule.as_ref()?.terms.protect?;
-            let (&turn, waiter) = load.waiters.iter().find(|(_, waiter)| waiter.reader.is_protected())?;
-            let reader = waiter.reader;
-            Some((turn, self.grant(load, reader, turn)?))
+        let candidate = |(turn, waiter): (u64, &Waiter)| (turn, waiter.client, waiter.reader);
+        let (turn, client, reader) =
+            self.may_load(load).then(|| load.crowd.candidates().next().map(candidate))??;
+        self.grant(load, client, reader, turn).map(|verdict| (turn, verdict)).or_else(|| {
+            // A budget holds back the first waiter, but not a protected `GET` that is outside it.
+            load.rule.as_ref()?.terms.protect.filter(|_| !load.queues_readers())?;
+            let protected = load.crowd.candidates().find(|(_, waiter)| waiter.reader.is_protected());
+            let (turn, client, reader) = protected.map(candidate)?;
+            Some((turn, self.grant(load, client, reader, turn)?))
         })
     }
 
-    /// Gives a void token's value to those who were waiting before it became void.
-    pub(super) fn hand_over(&mut self, load: &mut LoadState, last_turn: u64, value: Written) {
-        self.answer_waiters(load, |turn, _| (turn <= last_turn).then(|| Ok((HANDED_OVER, value.clone()))));
-    }
-
-    /// Answers the waiters for whom `answer`, given their turn, has something.
-    fn answer_waiters(&mut self, load: &mut LoadState, answer: impl Fn(u64, Reader) -> Option<Answer>) {
-        let mut answers = Vec::new();
-        let leaving = load.waiters.extract_if(.., |turn, waiter| {
-            answer(*turn, waiter.reader).map(|answer| answers.push(answer)).is_some()
-        });
-        let answered: Vec<Waiter> = leaving.map(|(_, waiter)| waiter).collect();
-        self.count_waits(&answered);
-        for (waiter, answer) in answered.into_iter().zip(answers) {
-            load.contention[2] +=
-                u64::from(answer.as_ref().is_ok_and(|(verdict, _)| verdict.hint == Hint::Use));
-            self.local.listener.answer(waiter.client, answer);
+    /// Gives a void grant's value to those who were waiting before it became void.
+    pub(super) fn hand_over(&mut self, load: &mut LoadState, grant: Grant, value: impl FnOnce() -> Written) {
+        let came_before = |turn: u64| grant.void_from.is_some_and(|void_from| turn < void_from.get());
+        if load.crowd.waiters.first_key_value().is_some_and(|(turn, _)| came_before(*turn)) {
+            let value = value();
+            self.answer_waiters(load, |turn, _| {
+                came_before(turn).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
+            });
         }
     }
 
-    fn count_waits(&mut self, ended: &[Waiter]) {
-        self.with_registry(|registry| registry.waiters_left(ended.len()));
-        for waiter in ended {
-            let micros = self.local.now.monotonic_us.saturating_sub(waiter.since_us);
-            self.local.observe(Counter::Waits, Counter::WaitMicros, micros);
+    /// Answers the waiters for whom `answer`, given their turn, has something.
+    fn answer_waiters(&mut self, load: &mut LoadState, answer: impl Fn(u64, &Waiter) -> Option<Answer>) {
+        let mut answers = Vec::new();
+        let leaving = load.crowd.waiters.extract_if(.., |turn, waiter| {
+            answer(*turn, waiter).map(|answer| answers.push(answer)).is_some()
+        });
+        let answered: Vec<Waiter> = leaving.map(|(_, waiter)| *waiter).collect();
+        if answered.is_empty() {
+            return;
+        }
+        self.count_waits(load, &answered.iter().map(|waiter| waiter.since_us).collect::<Vec<_>>());
+        for (waiter, answer) in answered.into_iter().zip(answers) {
+            match answer.as_ref().map(|(verdict, _)| verdict.hint) {
+                Ok(Hint::Use) => load.unranked.saved = load.unranked.saved.saturating_add(1),
+                Ok(Hint::Wait) if !waiter.in_batch => load.count_nil(load.lease.is_some()),
+                _ => {}
+            }
+            self.local.listener.answer(waiter.client, answer);
         }
     }
 }

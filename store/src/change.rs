@@ -1,0 +1,146 @@
+//! The path that every change takes.
+//!
+//! ```text
+//! a key:       LockedKey::changed -> its watchers, trackers and leases -+-> Local::commit -> Listener::journal
+//! a database:  Keyspace::flush    -> those of all its keys ------------+
+//! ```
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::counters::Counter;
+use crate::entry::Entry;
+use crate::local::Local;
+use crate::locked_key::LockedKey;
+
+bitflags::bitflags! {
+    /// What the host has asked to hear of every change.
+    #[derive(Clone, Copy)]
+    pub(crate) struct Reports: u8 {
+        const CHANGED_KEYS = 1;
+        const JOURNAL = 1 << 1;
+    }
+}
+
+/// What happened to a key's entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    Written,
+    Deleted,
+    /// A part of it changed that those who watch or cache it do not see, such as a stream's groups.
+    Amended,
+    /// It got another expiry, or lost it.
+    NewExpiry,
+    /// By `XSTALE`.
+    MadeStale,
+    /// A void token's fill took the place of the stale value.
+    StaleReplaced,
+    /// Its time made it stale, or removed it.
+    Expired,
+    Evicted,
+    /// It was evicted when plain commands no longer saw it.
+    HiddenEvicted,
+    /// Another server now owns it.
+    Disowned,
+    /// From a snapshot.
+    Loaded,
+}
+
+impl Change {
+    /// `WATCH` notices an expiry by itself, and does not see hidden entries.
+    fn trips_watchers(self) -> bool {
+        matches!(self, Self::Written | Self::Deleted | Self::NewExpiry | Self::MadeStale | Self::Evicted)
+    }
+
+    /// When keys are loaded or disowned, the host tells all trackers at once.
+    fn invalidates_trackers(self) -> bool {
+        !matches!(self, Self::Amended | Self::Disowned | Self::Loaded)
+    }
+
+    /// The others say nothing about the origin, so tokens stay valid.
+    fn concerns_leases(self) -> bool {
+        matches!(self, Self::Written | Self::Deleted | Self::MadeStale)
+    }
+
+    fn calls_for_a_save(self) -> bool {
+        self.trips_watchers() || matches!(self, Self::Amended | Self::Disowned)
+    }
+}
+
+/// A change, as [`Listener::journal`](crate::Listener::journal) hears of it.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Mutation<'a> {
+    /// `entry` is what the key now holds, hidden or not.
+    Key { db: usize, key: &'a [u8], change: Change, entry: Option<&'a Entry> },
+    /// A database that had this many entries was emptied.
+    Flush { db: usize, entries: usize },
+}
+
+impl Local {
+    /// Counts and reports a change that has been made, before anyone else can see it.
+    #[inline(always)]
+    pub fn commit(&mut self, mutation: Mutation<'_>) {
+        let changes = match mutation {
+            Mutation::Key { change, .. } => usize::from(change.calls_for_a_save()),
+            Mutation::Flush { entries, .. } => entries,
+        };
+        self.tally.add(Counter::Changes as usize, changes as u64);
+        let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));
+        if !reports.is_empty() {
+            self.report(reports, mutation);
+        }
+    }
+
+    #[inline(never)]
+    fn report(&self, reports: Reports, mutation: Mutation<'_>) {
+        if reports.contains(Reports::JOURNAL) {
+            self.listener.journal(mutation);
+        }
+        if let Mutation::Key { key, change, .. } = mutation
+            && reports.contains(Reports::CHANGED_KEYS)
+            && change.invalidates_trackers()
+        {
+            self.listener.changed(key);
+        }
+    }
+}
+
+impl LockedKey<'_> {
+    /// Tells everyone who cares of a change that has just been made to the entry.
+    #[inline(always)]
+    pub(crate) fn changed(&mut self, mut change: Change) {
+        if self.shard.side.is_some() {
+            change = self.tell_side(change);
+        }
+        let entry = self.place.map(|place| self.shard.table.get(place));
+        self.local.commit(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry });
+    }
+
+    pub(crate) fn outdated(&mut self) {
+        self.changed(Change::Expired);
+    }
+
+    /// Trips `WATCH`, tells trackers, voids tokens, and notes waiters and blocked clients.
+    /// Returns what the change came to.
+    #[inline(never)]
+    fn tell_side(&mut self, mut change: Change) -> Change {
+        let has_load_state = change.concerns_leases() && self.load_state().is_some();
+        if has_load_state && change == Change::Written && self.fence_edit() {
+            change = Change::Evicted;
+        }
+        if let Some(side) = &mut self.shard.side {
+            if change.trips_watchers() {
+                side.observers.trip(self.shard.id.db(), self.key, &*self.local.listener);
+            }
+            if change.invalidates_trackers() {
+                side.tracked.invalidate(self.key, self.local);
+            }
+            self.shard.tidy_side();
+        }
+        if has_load_state && change.concerns_leases() {
+            self.tell_load_state(change);
+        }
+        change
+    }
+}

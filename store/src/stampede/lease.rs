@@ -1,0 +1,147 @@
+//! A key's open lease, and every way that it can end.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::timetable::Timer;
+use super::{LoadState, Token};
+use crate::counters::Counter;
+use crate::listener::ClientId;
+use crate::locked_key::LockedKey;
+
+/// The right to fill a key.
+#[derive(Clone, Copy)]
+pub(super) struct Grant {
+    pub token: Token,
+    pub granted_us: u64,
+    /// Once the token is void: the first turn that is too late to be given its value.
+    pub void_from: Option<NonZeroU64>,
+}
+
+impl Grant {
+    pub fn is_void(&self) -> bool {
+        self.void_from.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Holder {
+    /// Whoever has the token.
+    Token,
+    /// The same, until this connection closes.
+    Bound(ClientId),
+    /// This connection's plain read got nil, and knows no token.
+    Tokenless(ClientId),
+}
+
+pub(super) struct Lease {
+    pub grant: Grant,
+    pub length_ms: u64,
+    pub holder: Holder,
+    pub timer: Timer,
+    pub written_since: bool,
+    pub deleted_since: bool,
+}
+
+impl Lease {
+    pub fn is_tokenless(&self) -> bool {
+        matches!(self.holder, Holder::Tokenless(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LeaseEnd {
+    /// Its token came back with a value, void or not.
+    Filled,
+    /// Its token came back without one.
+    Released,
+    /// The grant never reached its reader.
+    Declined,
+    /// It had no token, and the key was written.
+    Written,
+    /// It had no token, and the key was deleted.
+    Deleted,
+    /// It had no token, a delete had overtaken it, and the next write was dropped.
+    Fenced,
+    /// Its time ran out.
+    Lapsed,
+    /// The connection that it was bound to closed.
+    Disconnected,
+    /// Its database was flushed.
+    Flushed,
+    /// Another server now owns the key.
+    Disowned,
+}
+
+impl LockedKey<'_> {
+    /// Opens a lease if the caps and the budget have room for a caller whose turn is `turn`.
+    pub(super) fn open_lease(
+        &mut self,
+        load: &mut LoadState,
+        holder: Holder,
+        length_ms: u64,
+        turn: u64,
+    ) -> Option<Token> {
+        let (now, key) = (self.local.now, self.key_ref(load));
+        let budget = load.budget(matches!(holder, Holder::Tokenless(_)));
+        let (token, timer) = self.local.with_registry(|registry, config| {
+            (registry.is_under_lease_caps(config) && registry.pools.has_room(budget, turn)).then(|| {
+                let token = registry.next_token(now.unix_us);
+                registry.take_place(key.db, budget);
+                (token, registry.add_lease(&key, token, holder, now.monotonic_us + length_ms * 1000))
+            })
+        })?;
+        let grant = Grant { token, granted_us: now.monotonic_us, void_from: None };
+        load.lease =
+            Some(Lease { grant, length_ms, holder, timer, written_since: false, deleted_since: false });
+        load.unranked.leases = load.unranked.leases.saturating_add(1);
+        Some(token)
+    }
+
+    /// Ends the open lease, if there is one, and frees its place.
+    pub(super) fn end_lease(&mut self, load: &mut LoadState, end: LeaseEnd) -> Option<Lease> {
+        let (lease, key) = (load.lease.take()?, self.key_ref(load));
+        self.local.with_registry(|registry, _| {
+            // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
+            load.requeue(key.db, registry);
+            // A flush has struck off all of its database's leases at once.
+            if end != LeaseEnd::Flushed {
+                registry.free_place(key.db, load.budget(lease.is_tokenless()));
+                registry.remove_lease(&key, &lease);
+            }
+        });
+        self.local.leases_changed = true;
+        self.serve_later(load);
+        match end {
+            LeaseEnd::Filled
+            | LeaseEnd::Released
+            | LeaseEnd::Declined
+            | LeaseEnd::Written
+            | LeaseEnd::Fenced => {}
+            LeaseEnd::Deleted => load.crowd.follows_a_running_load = true,
+            LeaseEnd::Flushed | LeaseEnd::Disowned if lease.is_tokenless() => {}
+            LeaseEnd::Flushed | LeaseEnd::Disowned => self.remember_token(load, lease.grant),
+            LeaseEnd::Lapsed | LeaseEnd::Disconnected => self.lapsed(load, &lease),
+        }
+        Some(lease)
+    }
+
+    fn lapsed(&mut self, load: &mut LoadState, lease: &Lease) {
+        self.local.count(Counter::Lapses);
+        if let Some(rule) = &load.rule {
+            rule.counts.lapses.fetch_add(1, Relaxed);
+        }
+        if !lease.is_tokenless() {
+            self.remember_token(load, lease.grant);
+        }
+        // A hung origin never reports its failure.
+        let has_window =
+            self.stored().and_then(|entry| entry.refresh()).is_some_and(|refresh| refresh.if_error > 0);
+        if has_window && !lease.written_since && !lease.deleted_since {
+            self.record_failure(load, load.setbacks.failures(), 0);
+        }
+        if let Holder::Tokenless(client) = lease.holder {
+            self.record_unfilled(load, lease, client);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! One database's timers: when each lease lapses and each record ends. A flush takes them away in one step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Token;
+use crate::listener::ClientId;
+
+/// Its key's load state knows what it ends. A timer that was started later has a higher id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Timer {
+    pub deadline_us: u64,
+    pub id: u64,
+}
+
+/// A number of leases, records or waiters, and their memory.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+impl Usage {
+    pub fn add(&mut self, count: u64, bytes: u64) {
+        *self = Usage { count: self.count + count, bytes: self.bytes + bytes };
+    }
+
+    pub fn remove(&mut self, count: u64, bytes: u64) {
+        *self = Usage { count: self.count - count, bytes: self.bytes - bytes };
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Timetable {
+    pub(super) timers: BTreeMap<Timer, Arc<[u8]>>,
+    /// The deadlines of the records' timers by their ids, so oldest first.
+    pub(super) record_deadlines: BTreeMap<u64, u64>,
+    /// The leases that lapse with a connection.
+    pub(super) bound: BTreeMap<(ClientId, Token), Arc<[u8]>>,
+    /// This database's part of the registry's totals, and of each pool's open leases.
+    pub(super) leases: Usage,
+    pub(super) records: Usage,
+    pub(super) open_by_pool: BTreeMap<usize, u64>,
+}
+
+impl Timetable {
+    pub(super) fn first_due(&self) -> Option<Timer> {
+        self.timers.first_key_value().map(|(timer, _)| *timer)
+    }
+
+    pub(super) fn oldest_record(&self) -> Option<Timer> {
+        self.record_deadlines.first_key_value().map(|(&id, &deadline_us)| Timer { deadline_us, id })
+    }
+}
