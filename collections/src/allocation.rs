@@ -23,6 +23,15 @@ impl Buffer {
         allocation_size(self.0.len())
     }
 
+    #[inline]
+    pub fn append(&mut self, more: &[u8]) {
+        let bytes = &mut self.0;
+        if more.len() > bytes.capacity() - bytes.len() {
+            bytes.reserve_exact(allocation_size(bytes.len() + more.len()) - bytes.len());
+        }
+        bytes.extend_from_slice(more);
+    }
+
     /// Replaces `range` with `parts`, one after the other.
     pub fn splice(&mut self, range: Range<usize>, parts: &[&[u8]]) {
         let bytes = &mut self.0;

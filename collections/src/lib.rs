@@ -1,6 +1,6 @@
-//! Hashes, sets, sorted sets and lists.
+//! Hashes, sets, sorted sets, lists and streams.
 //!
-//! Each starts as one packed buffer and changes form at Redis's default thresholds. Nothing here reads a
+//! All but a stream start as one packed buffer and change form at Redis's default thresholds. Nothing here reads a
 //! clock or draws a number: to sample, draw an index below `len()` and ask for the `nth` item.
 
 #![forbid(unsafe_code)]
@@ -10,7 +10,9 @@ mod hash;
 mod list;
 mod packed;
 mod set;
+mod sorted_map;
 mod sorted_set;
+pub mod stream;
 mod table;
 
 pub use allocation::allocation_size;
@@ -18,6 +20,7 @@ pub use hash::Hash;
 pub use list::{End, List};
 pub use set::{Member, Set};
 pub use sorted_set::SortedSet;
+pub use stream::Stream;
 
 /// The value of a key that is not a string.
 #[derive(Clone, Debug)]
@@ -26,6 +29,7 @@ pub enum Collection {
     Set(Set),
     SortedSet(SortedSet),
     List(List),
+    Stream(Stream),
 }
 
 const _: () = assert!(size_of::<Collection>() <= 40);
@@ -37,6 +41,7 @@ macro_rules! with_inner {
             Collection::Set(inner) => inner.$method(),
             Collection::SortedSet(inner) => inner.$method(),
             Collection::List(inner) => inner.$method(),
+            Collection::Stream(inner) => inner.$method(),
         }
     };
 }
@@ -48,6 +53,18 @@ impl Collection {
 
     pub fn is_empty(&self) -> bool {
         with_inner!(self, is_empty)
+    }
+
+    /// Whether there is nothing to keep a key for. A stream without entries still has its ids and groups.
+    #[inline]
+    pub fn is_vacant(&self) -> bool {
+        !matches!(self, Collection::Stream(_)) && self.is_empty()
+    }
+
+    /// The earliest expiry of a hash's fields.
+    #[inline]
+    pub fn next_expiry(&self) -> Option<i64> {
+        Hash::of(self)?.next_expiry()
     }
 
     /// Heap bytes owned, in O(1).
@@ -67,11 +84,12 @@ impl Collection {
             Collection::Set(_) => "set",
             Collection::SortedSet(_) => "zset",
             Collection::List(_) => "list",
+            Collection::Stream(_) => "stream",
         }
     }
 }
 
-/// One of the four kinds of [`Collection`].
+/// One of the kinds of [`Collection`].
 pub trait Variant: Default + Into<Collection> {
     fn of(collection: &Collection) -> Option<&Self>;
     fn of_mut(collection: &mut Collection) -> Option<&mut Self>;
@@ -99,4 +117,4 @@ macro_rules! variants {
     )*};
 }
 
-variants!(Hash, Set, SortedSet, List);
+variants!(Hash, Set, SortedSet, List, Stream);

@@ -20,6 +20,7 @@ pub(crate) struct Packed<const N: usize> {
 
 /// A row, and where it lies in the buffer.
 pub(crate) struct Row<'a, const N: usize> {
+    pub index: usize,
     pub span: Range<usize>,
     pub strings: [&'a [u8]; N],
 }
@@ -36,7 +37,7 @@ impl<const N: usize> Packed<N> {
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Row<'_, N>> {
         let bytes = &*self.bytes;
-        let mut at = 0;
+        let (mut at, mut rows) = (0, 0);
         std::iter::from_fn(move || {
             let start = at;
             bytes.get(start)?;
@@ -45,7 +46,8 @@ impl<const N: usize> Packed<N> {
                 at += 1 + string.len();
                 string
             });
-            Some(Row { span: start..at, strings })
+            rows += 1;
+            Some(Row { index: rows - 1, span: start..at, strings })
         })
     }
 

@@ -15,7 +15,7 @@ fn with_checksum(body: &[u8]) -> Vec<u8> {
 fn check_round_trip(value: &Value<'_>) {
     let source = match value {
         Value::String(bytes) => Source::String(bytes),
-        Value::Collection(collection) if !collection.is_empty() => Source::Collection(collection),
+        Value::Collection(collection) if !collection.is_vacant() => Source::Collection(collection),
         _ => return,
     };
     match (value, restore(&dump(source), u64::MAX).expect("our own payload")) {

@@ -1,7 +1,9 @@
 //! The numbers of the format.
 
 pub const WRITTEN_VERSION: u16 = 11;
-pub const REDIS_VERSIONS: std::ops::RangeInclusive<u16> = 6..=14;
+/// The first version with hashes whose fields expire.
+pub const FIELD_EXPIRY_VERSION: u16 = 12;
+pub const REDIS_VERSIONS: std::ops::RangeInclusive<u16> = 6..=15;
 pub const VALKEY_VERSION: u16 = 80;
 
 /// Past version 11, Redis and Valkey give the same numbers different meanings.
@@ -37,8 +39,13 @@ pub const REDIS_HASH_LISTPACK_EXPIRING: u8 = 25;
 pub const REDIS_STREAM_4: u8 = 26;
 pub const REDIS_STREAM_5: u8 = 27;
 pub const REDIS_ARRAY: u8 = 28;
+pub const REDIS_HASH_TEMPLATE_LISTPACK: u8 = 29;
+pub const REDIS_HASH_TEMPLATE_LISTPACK_REFERENCE: u8 = 30;
+pub const REDIS_HASH_TEMPLATE: u8 = 31;
+pub const REDIS_HASH_TEMPLATE_REFERENCE: u8 = 32;
 
 // What else may stand where a type is expected.
+pub const REDIS_TEMPLATE_DEFINITION: u8 = 242;
 pub const REDIS_KEY_METADATA: u8 = 243;
 pub const VALKEY_SLOT_IMPORT: u8 = 243;
 pub const SLOT_INFO: u8 = 244;

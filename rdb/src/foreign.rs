@@ -2,16 +2,17 @@
 
 use std::io::BufRead;
 
-use crate::code::*;
 use crate::error::{Error, Result};
 use crate::input::Input;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Foreign {
+    #[deprecated = "streams are read as collections"]
     #[error("a stream")]
     Stream,
     #[error("an array")]
     Array,
+    #[deprecated = "such hashes are read as collections"]
     #[error("a hash with field expiries")]
     FieldExpiries,
     /// With the name of the module's type.
@@ -26,41 +27,6 @@ pub enum Foreign {
 }
 
 impl<R: BufRead> Input<R> {
-    pub(crate) fn skip_stream(&mut self, kind: u8) -> Result<Foreign> {
-        self.repeat(|node| node.skip_string().and_then(|()| node.skip_string()))?;
-        // The length and last id, then the first and last deleted ids and the count of additions.
-        self.skip_lengths(if kind >= STREAM_2 { 8 } else { 3 })?;
-        self.repeat(|group| group.skip_consumer_group(kind))?;
-        if kind >= REDIS_STREAM_4 {
-            // Two limits, each producer's idempotency ids with the entries that they name, and two counts.
-            self.skip_lengths(2)?;
-            self.repeat(|producer| {
-                producer.skip_string()?;
-                producer.repeat(|id| id.skip_string().and_then(|()| id.skip_lengths(2)))
-            })?;
-            self.skip_lengths(2)?;
-        }
-        Ok(Foreign::Stream)
-    }
-
-    fn skip_consumer_group(&mut self, kind: u8) -> Result {
-        const ID: usize = 16;
-        const TIME: usize = 8;
-        self.skip_string()?;
-        self.skip_lengths(if kind >= STREAM_2 { 3 } else { 2 })?;
-        self.repeat(|pending| pending.skip::<{ ID + TIME }>().and_then(|()| pending.skip_lengths(1)))?;
-        self.repeat(|consumer| {
-            consumer.skip_string()?;
-            consumer.skip::<TIME>()?;
-            if kind >= STREAM_3 {
-                consumer.skip::<TIME>()?;
-            }
-            consumer.repeat(Input::skip::<ID>)
-        })?;
-        // The entries that consumers gave back.
-        if kind >= REDIS_STREAM_5 { self.repeat(Input::skip::<ID>) } else { Ok(()) }
-    }
-
     pub(crate) fn skip_array(&mut self) -> Result<Foreign> {
         let (count, has_insertion_point) = (self.length()?, self.length()? != 0);
         self.skip_lengths(has_insertion_point.into())?;

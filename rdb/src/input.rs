@@ -1,9 +1,12 @@
 //! Lengths and strings, of which everything else is made.
 
+use std::collections::BTreeMap;
 use std::io::BufRead;
+use std::sync::Arc;
 
 use crate::code::*;
 use crate::error::{Error, Result};
+use crate::hash::Template;
 use crate::lzf;
 
 /// Keys and items keep their lengths in 32 bits.
@@ -14,12 +17,14 @@ pub struct Input<R> {
     pub(crate) source: R,
     /// How many more bytes decompression may make.
     pub(crate) may_inflate: u64,
+    /// The hash templates that were defined so far.
+    pub(crate) templates: BTreeMap<u64, Arc<Template>>,
     compressed: Vec<u8>,
 }
 
 impl<R: BufRead> Input<R> {
     pub fn new(source: R) -> Input<R> {
-        Input { source, may_inflate: u64::MAX, compressed: Vec::new() }
+        Input { source, may_inflate: u64::MAX, templates: BTreeMap::new(), compressed: Vec::new() }
     }
 
     pub fn is_at_end(&mut self) -> Result<bool> {
@@ -38,6 +43,12 @@ impl<R: BufRead> Input<R> {
         let byte = *self.source.fill_buf()?.first().ok_or(Error::Truncated)?;
         self.source.consume(1);
         Ok(byte)
+    }
+
+    /// A Unix millisecond.
+    #[inline]
+    pub(crate) fn time(&mut self) -> Result<i64> {
+        self.array().map(i64::from_le_bytes)
     }
 
     #[inline]

@@ -1,7 +1,8 @@
 //! The RDB format of Redis and Valkey: dump files, and the payloads of `DUMP` and `RESTORE`.
 //!
-//! [`Reader`] takes versions 6 to 14 and Valkey's 80. [`write`] makes version 11. Nothing here allocates by
-//! a length that the input claims: memory follows the bytes that were really read.
+//! [`Reader`] takes versions 6 to 15 and Valkey's 80. [`write`] makes version 11, or 12 for hashes whose
+//! fields expire. Nothing here allocates by a length that the input claims: memory
+//! follows the bytes that were really read.
 
 #![forbid(unsafe_code)]
 
@@ -9,11 +10,13 @@ mod checksum;
 mod code;
 mod error;
 mod foreign;
+mod hash;
 mod input;
 mod lzf;
 mod packed;
 mod payload;
 mod reader;
+mod stream;
 mod value;
 pub mod write;
 

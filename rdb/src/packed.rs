@@ -19,9 +19,21 @@ pub enum Layout {
     Intset,
 }
 
-enum Element<'a> {
+#[derive(Clone, Copy)]
+pub enum Element<'a> {
     Bytes(&'a [u8]),
     Integer(i64),
+}
+
+impl<'a> Element<'a> {
+    /// The bytes, or an integer's digits.
+    #[inline]
+    pub fn text(self, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+        match self {
+            Element::Bytes(bytes) => bytes,
+            Element::Integer(number) => digits.format(number).as_bytes(),
+        }
+    }
 }
 
 /// The rest of a packed string. Each method gives `None` if that is too short.
@@ -128,14 +140,84 @@ impl Layout {
                     Layout::Ziplist => rest.ziplist_element(),
                     Layout::Intset => rest.integer(width),
                 };
-                *cell = match element.ok_or_else(|| self.malformed())? {
-                    Element::Bytes(bytes) => bytes,
-                    Element::Integer(number) => digits.format(number).as_bytes(),
-                };
+                *cell = element.ok_or_else(|| self.malformed())?.text(digits);
             }
             visit(row)?;
             count += N;
         }
         if count == stated || stated == MANY && width == 0 { Ok(()) } else { Err(self.malformed()) }
+    }
+}
+
+/// A listpack whose elements do not come in rows.
+pub struct Listpack<'a>(Rest<'a>);
+
+impl<'a> Listpack<'a> {
+    pub fn open(packed: &'a [u8]) -> Result<Listpack<'a>> {
+        Layout::Listpack.open(packed).map(|(rest, ..)| Listpack(rest)).ok_or(Layout::Listpack.malformed())
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.0.0.is_empty()
+    }
+
+    #[inline]
+    pub fn element(&mut self) -> Result<Element<'a>> {
+        self.0.listpack_element().ok_or_else(|| Layout::Listpack.malformed())
+    }
+}
+
+pub struct ListpackWriter {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl Default for ListpackWriter {
+    fn default() -> ListpackWriter {
+        ListpackWriter { bytes: vec![0; 6], len: 0 }
+    }
+}
+
+impl ListpackWriter {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn integer(&mut self, number: i64) {
+        let bytes = number.to_le_bytes();
+        match number {
+            0..0x80 => self.element(&bytes[..1], &[]),
+            -0x1000..0x1000 => self.element(&[0xc0 | bytes[1] & 0x1f, bytes[0]], &[]),
+            -0x8000_0000..0x8000_0000 => self.element(&[0xf3], &bytes[..4]),
+            _ => self.element(&[0xf4], &bytes),
+        }
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        let [a, b, c, d] = (bytes.len() as u32).to_le_bytes();
+        match bytes.len() {
+            ..0x40 => self.element(&[0x80 | a], bytes),
+            0x40..0x1000 => self.element(&[0xe0 | b, a], bytes),
+            _ => self.element(&[0xf0, a, b, c, d], bytes),
+        }
+    }
+
+    #[inline]
+    fn element(&mut self, form: &[u8], data: &[u8]) {
+        self.bytes.extend_from_slice(form);
+        self.bytes.extend_from_slice(data);
+        let length = form.len() + data.len();
+        let highest = length.ilog2() / 7;
+        let group = |index: u32| (length >> (7 * index)) as u8 & 0x7f | u8::from(index < highest) << 7;
+        self.bytes.extend((0..=highest).rev().map(group));
+        self.len += 1;
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.bytes.push(TERMINATOR);
+        let size = self.bytes.len() as u32;
+        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
+        self.bytes[4..6].copy_from_slice(&(self.len.min(MANY) as u16).to_le_bytes());
+        self.bytes
     }
 }

@@ -17,7 +17,8 @@ pub fn dump(value: Source<'_>) -> Vec<u8> {
             write::items(&mut out, collection, 0, usize::MAX);
         }
     }
-    out.extend(WRITTEN_VERSION.to_le_bytes());
+    let version = if value.kind() == REDIS_HASH_EXPIRING { FIELD_EXPIRY_VERSION } else { WRITTEN_VERSION };
+    out.extend(version.to_le_bytes());
     out.extend(Checksum::default().finish(&out));
     out
 }
@@ -46,7 +47,7 @@ pub fn restore(payload: &[u8], max_inflated_bytes: u64) -> Result<Value<'static>
     Ok(match value {
         Value::String(bytes) => Value::String(Cow::Owned(bytes.into_owned())),
         Value::Collection(collection) => {
-            ensure(!collection.is_empty(), "a collection is empty")?;
+            ensure(!collection.is_vacant(), "a collection is empty")?;
             Value::Collection(collection)
         }
         Value::Foreign(foreign) => Value::Foreign(foreign),

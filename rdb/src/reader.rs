@@ -1,6 +1,6 @@
 //! A dump file, one item at a time.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 
 use crate::checksum::Summed;
 use crate::code::*;
@@ -54,6 +54,15 @@ fn dialect_of(header: [u8; 9]) -> Result<Dialect> {
     }
 }
 
+/// Whether nothing is left but the mark with which a server ends a dump that it streams.
+/// `redis-cli --rdb -` cannot take that back from its output.
+fn has_clean_end(input: &mut Input<impl BufRead>) -> Result<bool> {
+    const MARK_BYTES: usize = 40;
+    let mut rest = Vec::new();
+    input.source.by_ref().take(MARK_BYTES as u64 + 1).read_to_end(&mut rest)?;
+    Ok(rest.is_empty() || rest.len() == MARK_BYTES && rest.iter().all(u8::is_ascii_hexdigit))
+}
+
 impl<R: Read> Reader<R> {
     /// Reads the header. `source` needs no buffer of its own.
     pub fn new(source: R) -> Result<Reader<R>> {
@@ -83,12 +92,13 @@ impl<R: Read> Reader<R> {
                 (SELECT_DB, _) => self.db = input.length()?,
                 (RESIZE_DB, _) => input.skip_lengths(2)?,
                 (SLOT_INFO, _) => input.skip_lengths(3)?,
-                (EXPIRY_MS, _) => self.expiry = Some(i64::from_le_bytes(input.array()?)),
+                (EXPIRY_MS, _) => self.expiry = Some(input.time()?),
                 (EXPIRY_SECONDS, _) => {
                     self.expiry = Some(i64::from(i32::from_le_bytes(input.array()?)) * 1000)
                 }
                 (IDLE, _) => self.idle_seconds = Some(input.length()?),
                 (FREQUENCY, _) => self.frequency = Some(input.byte()?),
+                (REDIS_TEMPLATE_DEFINITION, Dialect::Redis) => input.define_template()?,
                 (FUNCTION, _) => break input.skip_string().map(|()| Foreign::Functions)?,
                 (MODULE_AUX, _) => break input.skip_module()?,
                 (REDIS_KEY_METADATA, Dialect::Redis) => break input.skip_key_metadata()?,
@@ -104,7 +114,7 @@ impl<R: Read> Reader<R> {
                     if stored != computed && stored != [0; 8] {
                         return Err(Error::Checksum);
                     }
-                    return ensure(input.is_at_end()?, "it goes on after its checksum").map(|()| None);
+                    return ensure(has_clean_end(input)?, "it goes on after its checksum").map(|()| None);
                 }
                 (kind, dialect) => {
                     input.string(&mut self.name)?;

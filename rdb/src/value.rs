@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::BufRead;
 
-use herdless_collections::{Collection, End, Hash, List, Set, SortedSet};
+use herdless_collections::{Collection, End, List, Set, SortedSet};
 
 use crate::code::*;
 use crate::error::{Error, Result, ensure};
@@ -27,10 +27,6 @@ pub type Buffers = [Vec<u8>; 2];
 
 fn add_member(set: &mut Set, member: &[u8]) -> Result {
     ensure(set.insert(member), "a set repeats a member")
-}
-
-fn add_field(hash: &mut Hash, field: &[u8], value: &[u8]) -> Result {
-    ensure(hash.insert(field, value), "a hash repeats a field")
 }
 
 fn add_scored(set: &mut SortedSet, member: &[u8], score: f64) -> Result {
@@ -78,10 +74,13 @@ impl<R: BufRead> Input<R> {
             (HASH | HASH_ZIPLIST | HASH_LISTPACK, _)
             | (VALKEY_HASH_EXPIRING, Dialect::Valkey)
             | (REDIS_HASH_EXPIRING | REDIS_HASH_LISTPACK_EXPIRING, Dialect::Redis) => {
-                self.hash(kind, buffers)?
+                Value::Collection(self.hash(kind, buffers)?.into())
+            }
+            (REDIS_HASH_TEMPLATE_LISTPACK..=REDIS_HASH_TEMPLATE_REFERENCE, Dialect::Redis) => {
+                Value::Collection(self.templated_hash(kind, first)?.into())
             }
             (STREAM_1 | STREAM_2 | STREAM_3, _) | (REDIS_STREAM_4 | REDIS_STREAM_5, Dialect::Redis) => {
-                Value::Foreign(self.skip_stream(kind)?)
+                Value::Collection(self.stream(kind, buffers)?.into())
             }
             (REDIS_ARRAY, Dialect::Redis) => Value::Foreign(self.skip_array()?),
             (MODULE, _) => Value::Foreign(self.skip_module()?),
@@ -89,7 +88,7 @@ impl<R: BufRead> Input<R> {
         })
     }
 
-    fn packed<const N: usize>(
+    pub(crate) fn packed<const N: usize>(
         &mut self,
         kind: u8,
         buffer: &mut Vec<u8>,
@@ -157,31 +156,5 @@ impl<R: BufRead> Input<R> {
             255 => Ok(f64::NEG_INFINITY),
             count => self.bytes(count.into(), buffer).map(|()| parse_score(buffer)),
         }
-    }
-
-    /// A hash keeps an encoding with room for expiries after its last one is gone, and is then a plain hash.
-    fn hash(&mut self, kind: u8, [first, second]: &mut Buffers) -> Result<Value<'static>> {
-        let (mut hash, mut expires) = (Hash::default(), false);
-        if matches!(kind, REDIS_HASH_EXPIRING | REDIS_HASH_LISTPACK_EXPIRING) {
-            // The earliest expiry.
-            self.skip::<8>()?;
-        }
-        match kind {
-            HASH_ZIPLIST | HASH_LISTPACK => {
-                self.packed(kind, first, |[field, value]| add_field(&mut hash, field, value))?
-            }
-            REDIS_HASH_LISTPACK_EXPIRING => self.packed(kind, first, |[field, value, expiry]| {
-                expires |= expiry != b"0";
-                add_field(&mut hash, field, value)
-            })?,
-            _ => self.repeat(|input| {
-                expires |= kind == REDIS_HASH_EXPIRING && input.length()? != 0;
-                input.string(first)?;
-                input.string(second)?;
-                expires |= kind == VALKEY_HASH_EXPIRING && i64::from_le_bytes(input.array()?) != -1;
-                add_field(&mut hash, first, second)
-            })?,
-        }
-        Ok(if expires { Value::Foreign(Foreign::FieldExpiries) } else { Value::Collection(hash.into()) })
     }
 }

@@ -1,13 +1,14 @@
-//! The parts of a version 11 dump, each appended to a buffer. Values take their plain encodings, uncompressed.
+//! The parts of a dump, each appended to a buffer. Values take their plain encodings, uncompressed.
 //!
 //! ```text
 //! header, (aux | select | key, value)..., END, checksum
 //! ```
 
-use herdless_collections::Collection;
+use herdless_collections::{Collection, Hash};
 
 pub use crate::code::END;
 use crate::code::*;
+use crate::stream::write_stream;
 
 /// Hashes and sets of up to this many items may be packed, where finding one by its index is slow.
 const MAX_PACKED_ITEMS: usize = 512;
@@ -25,14 +26,27 @@ impl Source<'_> {
             Source::String(_) => STRING,
             Source::Collection(Collection::List(_)) => LIST,
             Source::Collection(Collection::Set(_)) => SET,
+            Source::Collection(Collection::Hash(hash)) if hash.next_expiry().is_some() => REDIS_HASH_EXPIRING,
             Source::Collection(Collection::Hash(_)) => HASH,
+            Source::Collection(Collection::Stream(_)) => STREAM_3,
             Source::Collection(Collection::SortedSet(_)) => ZSET,
         }
     }
 }
 
+/// Starts a dump of version 11, in which no hash may have fields that expire.
 pub fn header(out: &mut Vec<u8>) {
     out.extend(format!("REDIS{WRITTEN_VERSION:04}").bytes());
+}
+
+/// Starts a dump of version 12, which Valkey and Redis before 7.4 do not load.
+pub fn header_for_field_expiries(out: &mut Vec<u8>) {
+    out.extend(format!("REDIS{FIELD_EXPIRY_VERSION:04}").bytes());
+}
+
+#[inline]
+pub(crate) fn time(out: &mut Vec<u8>, unix_ms: i64) {
+    out.extend_from_slice(&unix_ms.to_le_bytes());
 }
 
 #[inline]
@@ -74,7 +88,7 @@ pub fn select(out: &mut Vec<u8>, db: usize) {
 pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_>) {
     if let Some(unix_ms) = expiry {
         out.push(EXPIRY_MS);
-        out.extend_from_slice(&unix_ms.to_le_bytes());
+        time(out, unix_ms);
     }
     out.push(value.kind());
     string(out, name);
@@ -84,42 +98,77 @@ pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_
 /// Returns the item to go on with, if there is one.
 pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: usize) -> Option<usize> {
     let count = collection.len();
-    if from == 0 {
+    if from == 0 && !matches!(collection, Collection::Stream(_)) {
+        collection.next_expiry().into_iter().for_each(|earliest| time(out, earliest));
         length(out, count as u64);
     }
-    let pair =
-        |out: &mut Vec<u8>, (field, value)| [field, value].into_iter().for_each(|bytes| string(out, bytes));
-    let mut part = Part { out, enough, next: from };
+    let mut part = Part { out, enough, from, next: from, total: 0 };
     match collection {
-        Collection::List(list) => part.fill(list.range(from..count), string),
-        Collection::SortedSet(set) => part.fill(set.range(from..count), |out, (member, score)| {
-            string(out, member);
-            out.extend_from_slice(&score.to_le_bytes());
-        }),
-        Collection::Hash(hash) if count <= MAX_PACKED_ITEMS => part.fill(hash.iter().skip(from), pair),
-        Collection::Hash(hash) => part.fill((from..count).map(|index| hash.nth(index)), pair),
-        Collection::Set(set) if count <= MAX_PACKED_ITEMS => {
-            part.fill(set.iter().skip(from), |out, member| string(out, &member))
+        Collection::List(list) => part.fill(count, |from| list.range(from..count), string),
+        Collection::SortedSet(set) => part.fill(
+            count,
+            |from| set.range(from..count),
+            |out, (member, score)| {
+                string(out, member);
+                out.extend_from_slice(&score.to_le_bytes());
+            },
+        ),
+        Collection::Hash(hash) if count <= MAX_PACKED_ITEMS => {
+            part.fill(count, |from| hash.iter().enumerate().skip(from), |out, item| field(out, hash, item))
         }
-        Collection::Set(set) => part.fill(from..count, |out, index| string(out, &set.nth(index))),
+        Collection::Hash(hash) => {
+            part.fill(count, |from| from..count, |out, index| field(out, hash, (index, hash.nth(index))))
+        }
+        Collection::Set(set) if count <= MAX_PACKED_ITEMS => {
+            part.fill(count, |from| set.iter().skip(from), |out, member| string(out, &member))
+        }
+        Collection::Set(set) => {
+            part.fill(count, |from| from..count, |out, index| string(out, &set.nth(index)))
+        }
+        Collection::Stream(stream) => write_stream(&mut part, stream),
     }
-    (part.next < count).then_some(part.next)
+    (part.next < part.total).then_some(part.next)
 }
 
-struct Part<'a> {
+#[inline]
+fn field(out: &mut Vec<u8>, hash: &Hash, (index, (name, value)): (usize, (&[u8], &[u8]))) {
+    if let Some(earliest) = hash.next_expiry() {
+        length(out, hash.expiry(index).map_or(0, |expiry| expiry.abs_diff(earliest) + 1));
+    }
+    string(out, name);
+    string(out, value);
+}
+
+/// One call's share of a value, whose items are numbered through all of its sections.
+pub(crate) struct Part<'a> {
     out: &'a mut Vec<u8>,
     enough: usize,
+    from: usize,
     next: usize,
+    /// The items in the sections so far.
+    total: usize,
 }
 
 impl Part<'_> {
-    fn fill<T>(&mut self, items: impl Iterator<Item = T>, write: impl Fn(&mut Vec<u8>, T)) {
-        for item in items {
-            write(self.out, item);
-            self.next += 1;
-            if self.out.len() >= self.enough {
+    /// Writes what falls to this part of a section of `count` items, which `items` gives from any one on.
+    /// A part has at least one item.
+    pub fn fill<I: Iterator>(
+        &mut self,
+        count: usize,
+        items: impl FnOnce(usize) -> I,
+        write: impl Fn(&mut Vec<u8>, I::Item),
+    ) {
+        let section = self.total..self.total + count;
+        self.total = section.end;
+        if !section.contains(&self.next) {
+            return;
+        }
+        for item in items(self.next - section.start) {
+            if self.next > self.from && self.out.len() >= self.enough {
                 break;
             }
+            write(self.out, item);
+            self.next += 1;
         }
     }
 }

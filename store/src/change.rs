@@ -37,6 +37,8 @@ pub enum Change {
     StaleReplaced,
     /// Its time made it stale, or removed it.
     Expired,
+    /// Their time removed some of a hash's fields, and with the last of them the entry.
+    FieldsExpired,
     Evicted,
     /// It was evicted when plain commands no longer saw it.
     HiddenEvicted,
@@ -49,7 +51,15 @@ pub enum Change {
 impl Change {
     /// `WATCH` notices an expiry by itself, and does not see hidden entries.
     fn trips_watchers(self) -> bool {
-        matches!(self, Self::Written | Self::Deleted | Self::NewExpiry | Self::MadeStale | Self::Evicted)
+        matches!(
+            self,
+            Self::Written
+                | Self::Deleted
+                | Self::NewExpiry
+                | Self::MadeStale
+                | Self::FieldsExpired
+                | Self::Evicted
+        )
     }
 
     /// When keys are loaded or disowned, the host tells all trackers at once.
@@ -115,10 +125,6 @@ impl LockedKey<'_> {
         }
         let entry = self.place.map(|place| self.shard.table.get(place));
         self.local.commit(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry });
-    }
-
-    pub(crate) fn outdated(&mut self) {
-        self.changed(Change::Expired);
     }
 
     /// Trips `WATCH`, tells trackers, voids tokens, and notes waiters and blocked clients.

@@ -34,6 +34,8 @@ pub enum Counter {
     Bypasses,
     WaitMicros,
     LoadMicros,
+    /// Fields of hashes.
+    ExpiredFields,
     /// The first bucket of the histogram of waits.
     Waits,
     /// The first bucket of the histogram of load times.

@@ -34,6 +34,7 @@ impl Event {
             Collection::Set(_) => EventClass::SET,
             Collection::SortedSet(_) => EventClass::SORTED_SET,
             Collection::List(_) => EventClass::LIST,
+            Collection::Stream(_) => EventClass::STREAM,
         };
         Event(class, name)
     }
@@ -85,6 +86,7 @@ pub struct Edit<'a, T: ?Sized> {
     /// The hidden entry that a created one replaced. It comes back if nothing is written after all.
     displaced: Option<Entry>,
     changed: bool,
+    amended: bool,
     value: PhantomData<&'a mut T>,
 }
 
@@ -100,7 +102,16 @@ impl<'a, T: ?Sized> Edit<'a, T> {
         }
         let place = locked.place.expect("the entry exists or was just made");
         let bytes_before = locked.shard.begin_change(place);
-        Edit { locked, place, bytes_before, created, displaced, changed: false, value: PhantomData }
+        Edit {
+            locked,
+            place,
+            bytes_before,
+            created,
+            displaced,
+            changed: false,
+            amended: false,
+            value: PhantomData,
+        }
     }
 
     /// Records that the value changed, and sends the keyspace event `name` of the value's class.
@@ -110,6 +121,27 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             self.locked.notify(Event::NEW);
         }
         self.changed = true;
+        self.announce(name);
+    }
+
+    /// Like [`Edit::changed`], for a change that is to be saved but does not concern those who watch the key,
+    /// such as one to a stream's groups.
+    pub fn changed_quietly(&mut self, event: Option<&'static str>) {
+        match event {
+            Some(name) if self.created => return self.changed(name),
+            Some(name) => self.announce(name),
+            None => {}
+        }
+        self.amended = true;
+    }
+
+    /// Has the clients that are blocked on the key look again.
+    pub fn wake_blocked(&self) {
+        self.locked.wake_blocked();
+    }
+
+    #[inline]
+    fn announce(&self, name: &'static str) {
         let collection = self.entry().collection();
         self.locked.notify(
             collection.map_or(Event::string(name), |collection| Event::of_collection(collection, name)),
@@ -165,7 +197,7 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
             self.entry_mut().update_refresh(refresh.after_plain_write());
         }
         self.locked.shard.end_change(self.place, self.bytes_before, self.locked.local);
-        let emptied = self.entry().collection().is_some_and(Collection::is_empty);
+        let emptied = self.entry().collection().is_some_and(Collection::is_vacant);
         if self.created && !self.changed {
             self.locked.unlink();
             self.displaced.take().into_iter().for_each(|entry| self.locked.put(entry));
@@ -173,6 +205,8 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
             self.locked.delete(Event::DEL);
         } else if self.changed {
             self.locked.changed(Change::Written);
+        } else if self.amended {
+            self.locked.changed(Change::Amended);
         }
     }
 }

@@ -5,8 +5,9 @@
 
 use smallvec::SmallVec;
 
+use crate::change::Change;
 use crate::counters::Counter;
-use crate::entry::Entry;
+use crate::field_expiry::DueHashes;
 use crate::keyspace::Keyspace;
 use crate::listener::Event;
 use crate::local::Local;
@@ -30,14 +31,18 @@ pub(crate) struct Sweep {
     reads_left: i64,
     /// Whether this round has already wrapped around once.
     wrapped: bool,
+    pub due_hashes: DueHashes,
 }
 
 impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn expire_if_due(&mut self) {
-        if self.stored().and_then(Entry::due).is_some_and(|due| self.local.unix_ms > due) {
+        let Some(entry) = self.stored() else { return };
+        if entry.due().is_some_and(|due| self.local.unix_ms > due) {
             self.expire();
             self.shrink_if_removed();
+        } else if entry.field_expiry().is_some_and(|expiry| self.local.unix_ms > expiry) {
+            self.expire_fields(usize::MAX);
         }
     }
 
@@ -58,7 +63,8 @@ impl LockedKey<'_> {
             self.place = None;
             self.shard.erase(place, self.local);
         }
-        self.outdated();
+        self.changed(Change::Expired);
+        self.wake_blocked();
         if visible {
             self.local.count(Counter::ExpiredKeys);
             self.notify(Event::EXPIRED);
@@ -128,7 +134,13 @@ impl Keyspace<'_> {
     /// Sweeps one shard of every `threads`th from `thread` on, and says whether the round goes on.
     pub fn sweep_step(&mut self, thread: usize, threads: usize) -> bool {
         while self.sweep.reads_left > 0 {
-            let Some(id) = self.store.next_volatile_shard(self.sweep.next_shard) else {
+            if !self.sweep.due_hashes.is_empty() {
+                self.sweep.reads_left += self.sweep_due_hashes(FINDS_PER_STEP) as i64 * READS_PER_FIND;
+                return true;
+            }
+            let from = self.sweep.next_shard;
+            let with_fields = self.store.next_marked_shard(from, |database| &database.expiring_fields);
+            let Some(id) = self.store.next_volatile_shard(from).into_iter().chain(with_fields).min() else {
                 self.sweep.next_shard = 0;
                 if std::mem::replace(&mut self.sweep.wrapped, true) {
                     break;
@@ -145,14 +157,18 @@ impl Keyspace<'_> {
 
     /// Says whether the shard had to be read.
     fn sweep_shard(&mut self, id: ShardId) -> bool {
+        let mut due_hashes = DueHashes::new();
         let (shard, local) = self.shard(id);
-        let due = shard.due < local.unix_ms;
-        let (read, found) = if due { shard.sweep(local) } else { (0, 0) };
+        let (keys_due, fields_due) = (shard.due < local.unix_ms, shard.fields_due < local.unix_ms);
+        let (mut read, found) = if keys_due { shard.sweep(local) } else { (0, 0) };
         if shard.due < local.unix_ms {
             self.sweep.next_shard = id.number();
+        } else if fields_due {
+            read += shard.find_due_hashes(&mut due_hashes, local);
         }
+        self.sweep.due_hashes = due_hashes;
         self.sweep.reads_left += found as i64 * READS_PER_FIND - read as i64;
         self.finish();
-        due
+        keys_due || fields_due
     }
 }

@@ -21,6 +21,7 @@ impl Keyspace<'_> {
                     let entry = table.find(local.store.hasher.hash(key), key).map(|place| table.get(place));
                     entry.is_some_and(|entry: &Entry| entry.is_visible_at(local.unix_ms))
                 });
+                side.observers.wake_all(db, &*local.listener);
                 side.tracked.take_all(local)
             });
             let table = shard.retire_table(table);

@@ -15,6 +15,7 @@ mod edit;
 mod entry;
 mod eviction;
 mod expiry;
+mod field_expiry;
 mod flush;
 mod glob;
 mod keyspace;

@@ -22,6 +22,7 @@ bitflags::bitflags! {
         const EVICTED = 1 << 7;
         const KEY_MISS = 1 << 8;
         const NEW = 1 << 9;
+        const STREAM = 1 << 10;
     }
 }
 

@@ -41,6 +41,11 @@ impl Observers {
         }
     }
 
+    /// Has the clients that are blocked on any key look again.
+    pub fn wake_all(&self, db: usize, listener: &dyn Listener) {
+        self.blocked.keys().for_each(|key| listener.ready(db, key));
+    }
+
     /// Trips the watchers of each key that is `affected`.
     pub fn trip_all(&mut self, affected: impl Fn(&[u8]) -> bool) {
         self.watched.iter_mut().for_each(|(key, watched)| watched.version += u64::from(affected(key)));
@@ -82,6 +87,13 @@ impl LockedKey<'_> {
             }
         }
         self.shard.tidy_side();
+    }
+
+    /// Has the clients that are blocked on this key look again, although it was not written.
+    pub(crate) fn wake_blocked(&self) {
+        if self.next_blocked(0).is_some() {
+            self.local.listener.ready(self.shard.id.db(), self.key);
+        }
     }
 
     /// The first blocked client whose turn is `from` or later.

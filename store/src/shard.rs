@@ -41,6 +41,10 @@ pub(crate) struct Shard {
     pub hidden_volatile: u32,
     /// No entry here is stale until after this Unix millisecond.
     pub stale_due: i64,
+    /// Hashes with a field that expires.
+    pub expiring_hashes: u32,
+    /// No field here is due until after this Unix millisecond.
+    pub fields_due: i64,
 }
 
 impl Entry {
@@ -76,6 +80,8 @@ impl Shard {
             hidden: 0,
             hidden_volatile: 0,
             stale_due: i64::MAX,
+            expiring_hashes: 0,
+            fields_due: i64::MAX,
         }
     }
 
@@ -143,6 +149,9 @@ impl Shard {
         let bytes = entry.memory();
         self.entry_bytes -= bytes;
         self.volatile -= u32::from(entry.is_volatile());
+        if entry.field_expiry().is_some() {
+            self.expiring_hashes -= 1;
+        }
         if entry.is_hidden() {
             self.hidden -= 1;
             self.hidden_volatile -= u32::from(entry.is_volatile());
@@ -155,6 +164,9 @@ impl Shard {
     pub fn end_change(&mut self, place: Place, bytes_before: usize, local: &mut Local) {
         if self.is_in_snapshot() {
             self.table.get_mut(place).set_settled(true);
+        }
+        if let Some(expiry) = self.table.get(place).field_expiry() {
+            self.book_field_expiry(expiry, local);
         }
         let entry = self.table.get(place);
         let bytes = entry.memory();
@@ -206,6 +218,7 @@ impl Shard {
         let database = local.store.database(self.id.db());
         database.occupied.set(self.id.index(), self.table.buckets() > 0 || self.side.is_some());
         database.volatile.set(self.id.index(), self.volatile > 0);
+        database.expiring_fields.set(self.id.index(), self.expiring_hashes > 0);
     }
 
     #[inline(always)]

@@ -51,9 +51,15 @@ pub struct Snapshot {
     aside: VecDeque<(usize, Entry)>,
     /// The key in the last of `unread` that is to be visited again.
     unfinished: Option<Box<[u8]>>,
+    has_field_expiries: bool,
 }
 
 impl Snapshot {
+    /// Whether any hash in the cut has a field that expires.
+    pub fn has_field_expiries(&self) -> bool {
+        self.has_field_expiries
+    }
+
     fn collect(&mut self, hasher: &KeyHasher) {
         for (db, aside) in self.incoming.try_iter() {
             match aside {
@@ -157,7 +163,8 @@ impl Keyspace<'_> {
             self.unlock();
         }
         unread.reverse();
-        Snapshot { unread, incoming, aside: VecDeque::new(), unfinished: None }
+        let has_field_expiries = store.databases().any(|db| self.expiring_hashes(db) > 0);
+        Snapshot { unread, incoming, aside: VecDeque::new(), unfinished: None, has_field_expiries }
     }
 
     /// Visits some entries with their databases, as they were at the cut, and says whether to call again.

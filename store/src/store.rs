@@ -96,6 +96,8 @@ pub(crate) struct Database {
     pub occupied: Marks,
     /// Shards with an entry that expires.
     pub volatile: Marks,
+    /// Shards with a hash whose fields expire.
+    pub expiring_fields: Marks,
 }
 
 impl Database {
@@ -107,6 +109,7 @@ impl Database {
             hints: [const { AtomicU64::new(0) }; SHARDS],
             occupied: Marks::default(),
             volatile: Marks::default(),
+            expiring_fields: Marks::default(),
         })
     }
 }

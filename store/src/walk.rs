@@ -89,4 +89,14 @@ impl Keyspace<'_> {
         }
         size
     }
+
+    /// How many of a database's hashes have a field that expires.
+    pub fn expiring_hashes(&mut self, db: usize) -> usize {
+        let mut count = 0;
+        for index in self.store.database(db).expiring_fields.round(0) {
+            count += self.shard(ShardId::new(db, index)).0.expiring_hashes as usize;
+            self.unlock();
+        }
+        count
+    }
 }

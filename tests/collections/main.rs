@@ -2,11 +2,13 @@
 
 mod blocking;
 mod encodings;
+mod field_expiry;
 #[path = "../server/harness.rs"]
 mod harness;
 mod memory;
 mod sampling;
 mod scanning;
+mod streams;
 
 use herdless_testkit::Client;
 

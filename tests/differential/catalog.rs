@@ -1,7 +1,22 @@
 //! What is generated, as templates for `grammar`, and what is not, with the reason.
 
+use crate::field_expiry::FIELD_EXPIRY;
+use crate::streams;
+
 /// The families that read and write keys.
-pub const DATA: &[&[&str]] = &[STRINGS, KEYS, BITS, HASHES, SETS, SORTED_SETS, SORTED_SET_RANGES, LISTS];
+pub const DATA: &[&[&str]] = &[
+    STRINGS,
+    KEYS,
+    BITS,
+    HASHES,
+    SETS,
+    SORTED_SETS,
+    SORTED_SET_RANGES,
+    LISTS,
+    FIELD_EXPIRY,
+    streams::ENTRIES,
+    streams::GROUPS,
+];
 pub const OTHERS: &[&[&str]] = &[TRANSACTIONS, SCRIPTS, SERVER, MESSAGES, TRACKING];
 
 pub const SMALL_START: &[&str] = &[

@@ -3,12 +3,13 @@
 use herdless_testkit::Reply;
 
 use crate::repeatable::Command;
+use crate::streams;
 use crate::words::DEADLINES;
 
 /// Enough for a stalled machine, and far less than the gaps between generated expiries.
 const CLOCK_SLACK_MS: i64 = 30_000;
 
-fn map_items(reply: &Reply, change: impl Fn(&[Reply]) -> Vec<Reply>) -> Reply {
+pub fn map_items(reply: &Reply, change: impl Fn(&[Reply]) -> Vec<Reply>) -> Reply {
     match reply {
         Reply::Array(items) => Reply::Array(change(items)),
         Reply::Set(items) => Reply::Set(change(items)),
@@ -52,6 +53,15 @@ pub fn same(command: &Command, ours: &Reply, theirs: &Reply) -> bool {
     match (command.name(), command.arg(1)) {
         // The two Luas word their complaints differently.
         _ if is_lua_complaint(ours) && is_lua_complaint(theirs) => true,
+        ("HTTL" | "HPTTL" | "HEXPIRETIME" | "HPEXPIRETIME", _)
+            if let (Reply::Array(ours), Reply::Array(theirs)) = (ours, theirs) =>
+        {
+            let of_a_key = Command::new(&[command.name()[1..].into()]);
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| same(&of_a_key, a, b))
+        }
+        ("XINFO" | "XPENDING", _) => {
+            streams::comparable(command, ours) == streams::comparable(command, theirs)
+        }
         ("TTL", _) => close(1000, |_| false),
         ("PTTL", _) => close(1, |_| false),
         ("EXPIRETIME", _) => close(1000, |seconds| DEADLINES.contains(&seconds)),
@@ -65,7 +75,7 @@ pub fn same(command: &Command, ours: &Reply, theirs: &Reply) -> bool {
         ("OBJECT", "ENCODING") if let (Reply::Bulk(ours), Reply::Bulk(theirs)) = (ours, theirs) => {
             ours == theirs
                 || ours == b"quicklist"
-                || matches!(&theirs[..], b"raw" | b"hashtable" | b"skiplist" | b"quicklist")
+                || matches!(&theirs[..], b"raw" | b"listpackex" | b"hashtable" | b"skiplist" | b"quicklist")
         }
         ("HGETALL", _) => sorted(ours, 2) == sorted(theirs, 2),
         // One page says little. `Pair` follows the cursor where it can.

@@ -4,9 +4,11 @@
 
 mod catalog;
 mod compare;
+mod field_expiry;
 mod grammar;
 mod pair;
 mod repeatable;
+mod streams;
 mod table;
 mod words;
 
@@ -107,6 +109,21 @@ fn bits() {
 #[test]
 fn hashes() {
     check(&[HASHES]);
+}
+
+#[test]
+fn hash_field_expiry() {
+    check(&[field_expiry::FIELD_EXPIRY, HASHES, field_expiry::FIELD_EXPIRY]);
+}
+
+#[test]
+fn stream_entries() {
+    check(&[streams::ENTRIES]);
+}
+
+#[test]
+fn stream_groups() {
+    check(&[streams::GROUPS, streams::ENTRIES, streams::GROUPS]);
 }
 
 #[test]

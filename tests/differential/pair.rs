@@ -276,6 +276,7 @@ impl Pair {
                     "set" => "SMEMBERS",
                     "zset" => "ZRANGE 0 -1 WITHSCORES",
                     "list" => "LRANGE 0 -1",
+                    "stream" => "XRANGE - +",
                     _ => "GET",
                 };
                 ask(about_key(read))?;

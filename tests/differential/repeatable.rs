@@ -32,6 +32,11 @@ impl Command {
         self.0.iter().any(|arg| arg == word)
     }
 
+    /// What follows each occurrence of an option.
+    pub fn values_of(&self, option: &str) -> impl Iterator<Item = &str> {
+        self.0.windows(2).filter(move |pair| pair[0] == option).map(|pair| &*pair[1])
+    }
+
     /// Where the key is, if this is a range by member. That is undefined unless all scores are equal.
     pub fn lex_key(&self) -> Option<usize> {
         let by_member = self.name().starts_with('Z') && (self.name().contains("LEX") || self.has("BYLEX"));
@@ -56,13 +61,15 @@ impl Command {
         };
         let huge_string = 100_000..1 << 32;
         match self.name() {
-            "EXPIRE" | "PEXPIRE" | "SETEX" | "PSETEX" => !is_racy_life(self.arg(2)),
-            "SET" | "GETEX" | "MSETEX" => {
+            "EXPIRE" | "PEXPIRE" | "HEXPIRE" | "HPEXPIRE" | "SETEX" | "PSETEX" => !is_racy_life(self.arg(2)),
+            "SET" | "GETEX" | "MSETEX" | "HGETEX" | "HSETEX" => {
                 !self.0.windows(2).any(|pair| matches!(&*pair[0], "EX" | "PX") && is_racy_life(&pair[1]))
             }
             "BLPOP" | "BRPOP" | "BLMOVE" | "BRPOPLPUSH" | "BZPOPMIN" | "BZPOPMAX" => {
                 !waits(self.arg(self.0.len() - 1))
             }
+            // In a malformed request, Redis finds keys by the word `STREAMS` alone.
+            "COMMAND" if self.arg(2).starts_with("XREAD") => false,
             // Redis lets `SET ... IFEQ` test a value without the permission to read it, and herdless does not.
             "COMMAND" => {
                 self.0.len() > 1 && !self.0.iter().any(|arg| arg.starts_with("IF") || arg == "DELEX")
@@ -84,7 +91,7 @@ impl Command {
             "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => !any_in(&self.0, i64::MIN + 1..-1000),
             // The two servers pop different members, and only a further command can undo that.
             "SPOP" => can_block,
-            _ => true,
+            _ => crate::streams::is_repeatable(self, can_block),
         }
     }
 }

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
-use crate::{catalog, grammar};
+use crate::{catalog, grammar, streams};
 
 pub type Args = Vec<Vec<u8>>;
 
@@ -27,7 +27,7 @@ pub fn split(text: &str) -> Args {
     words.map(Vec::from).collect()
 }
 
-fn one_of(words: &str, rng: &mut StdRng) -> Vec<u8> {
+pub fn one_of(words: &str, rng: &mut StdRng) -> Vec<u8> {
     split(words).choose(rng).unwrap().clone()
 }
 
@@ -43,11 +43,13 @@ fn word(pool: &str, rng: &mut StdRng) -> Vec<u8> {
     let number = |number: i64| number.to_string().into_bytes();
     match pool {
         "key" => {
-            let kind = one_of("string number hash set zset lex list none", rng);
+            let kind = one_of("string number hash set zset lex list stream none", rng);
             [kind, one_of("1 2", rng)].concat()
         }
-        "string" | "number" | "hash" | "set" | "zset" | "lex" | "list" if rarely => word("key", rng),
-        "string" | "number" | "hash" | "set" | "zset" | "lex" | "list" => {
+        "string" | "number" | "hash" | "set" | "zset" | "lex" | "list" | "stream" if rarely => {
+            word("key", rng)
+        }
+        "string" | "number" | "hash" | "set" | "zset" | "lex" | "list" | "stream" => {
             [pool.into(), one_of("1 1 2 2 3", rng)].concat()
         }
         "member" if rarely => match rng.random_range(0..6) {
@@ -95,6 +97,6 @@ fn word(pool: &str, rng: &mut StdRng) -> Vec<u8> {
         "channel" => one_of("a b ab m1", rng),
         "database" => one_of("0 0 0 1 1 15 16 -1", rng),
         "junk" => one_of([EDGE_INTEGERS, NOT_INTEGERS].choose(rng).unwrap(), rng),
-        _ => panic!("no pool named {pool}"),
+        _ => streams::word(pool, rng).unwrap_or_else(|| panic!("no pool named {pool}")),
     }
 }

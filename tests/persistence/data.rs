@@ -87,14 +87,23 @@ fn describe(client: &mut Client, key: &[u8]) -> String {
         "string" => ask("GET", &[]).to_string(),
         "list" => ask("LRANGE", &[b"0", b"-1"]).to_string(),
         "set" => sorted(ask("SMEMBERS", &[]), 1),
-        "hash" => sorted(ask("HGETALL", &[]), 2),
+        "hash" => {
+            let expiries = ask("HPEXPIRETIME", &[b"FIELDS", b"3", b"0", b"2", b"4"]);
+            format!("{expiries} {}", sorted(ask("HGETALL", &[]), 2))
+        }
+        "stream" => {
+            let info = client.call(&[b"XINFO", &b"STREAM"[..], key, b"FULL", b"COUNT", b"0"]);
+            let names =
+                ["length", "last-generated-id", "max-deleted-entry-id", "entries-added", "entries", "groups"];
+            names.map(|name| info.field(name).to_string()).concat().replace(" 'nacked-count' 0", "")
+        }
         _ => {
             let rows = ask("ZRANGE", &[b"0", b"-1", b"WITHSCORES"]);
             let row = |row: &[Reply]| format!("{} {:?}", row[0], row[1].text().parse::<f64>().unwrap());
             rows.items().chunks(2).map(row).collect()
         }
     };
-    format!("{kind} {} {value}", ask("PEXPIRETIME", &[]))
+    format!("{kind} {} {value}", client.call(&[b"PEXPIRETIME", key]))
 }
 
 impl Contents {

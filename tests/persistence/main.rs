@@ -5,6 +5,7 @@ mod harness;
 
 mod crashes;
 mod data;
+mod newer_types;
 mod peers;
 mod refusals;
 mod restarts;

@@ -7,7 +7,7 @@ use herdless_testkit::{Client, peer};
 use crate::data::{Contents, fill, send_all};
 use crate::{Dir, assert_mentions};
 
-const PEERS: [&str; 2] = ["redis-server", "valkey-server"];
+pub const PEERS: [&str; 2] = ["redis-server", "valkey-server"];
 
 fn there_and_back(program: &str, flags: &[&str]) {
     let dir = Dir::new();
@@ -84,7 +84,7 @@ fn redis_checks_our_dump_and_sees_only_live_keys() {
     }
 }
 
-fn copy_keys(from: &mut Client, to: &mut Client) {
+pub fn copy_keys(from: &mut Client, to: &mut Client) {
     for key in from.run("KEYS *").items().iter().map(|key| key.bytes()) {
         let payload = from.call(&[b"DUMP", key]);
         let expiry = from.call(&[b"PEXPIRETIME", key]).int().max(0).to_string();
@@ -114,38 +114,14 @@ fn payloads_go_both_ways() {
 fn add_foreign_data(client: &mut Client) -> Vec<&'static str> {
     let library = "#!lua name=library\nredis.register_function('f', function() return 1 end)";
     send_all(client, "FUNCTION LOAD", [library.into()]);
-    for command in [
-        "XADD x:stream 1-1 a b",
-        "XADD x:stream 2-1 c d",
-        "XGROUP CREATE x:stream group 0",
-        "XREADGROUP GROUP group consumer STREAMS x:stream >",
-        "SELECT 16",
-        "SET far away",
-        "SELECT 0",
-    ] {
+    for command in ["SELECT 16", "SET far away", "SELECT 0"] {
         send_all(client, command, []);
     }
-    let mut phrases =
-        vec!["a library of functions", "a stream ('x:stream')", "a key in a database past 15 ('far')"];
-    let mut has = |command: &str| !client.run(&format!("COMMAND INFO {command}")).items()[0].is_nil();
-    let [field_expiries, arrays, nacks] = ["hexpire", "arset", "xnack"].map(&mut has);
-    if field_expiries {
-        for (key, value) in [("small", "v".into()), ("large", "v".repeat(100))] {
-            send_all(client, &format!("HSET x:{key} a {value} b 2"), []);
-            send_all(client, &format!("HEXPIRE x:{key} 9999 FIELDS 1 a"), []);
-            send_all(client, &format!("COPY x:{key} persisted:{key}"), []);
-            send_all(client, &format!("HPERSIST persisted:{key} FIELDS 1 a"), []);
-        }
-        phrases.push("a hash with field expiries ('x:");
-    }
-    if arrays {
+    let mut phrases = vec!["a library of functions", "a key in a database past 15 ('far')"];
+    if !client.run("COMMAND INFO arset").items()[0].is_nil() {
         send_all(client, "ARSET x:array 100000 short 12 1.5", ["long".repeat(20)]);
         send_all(client, "ARINSERT x:array item", []);
         phrases.push("an array ('x:array')");
-    }
-    if nacks {
-        send_all(client, "XNACK x:stream group FAIL IDS 1 1-1", []);
-        send_all(client, "XADD x:stream IDMP producer message * e f", []);
     }
     phrases
 }

@@ -21,7 +21,8 @@ fn a_bad_dump_stops_the_start_or_is_kept_aside() {
         (SOUND[..SOUND.len() - 3].to_vec(), "truncated"),
         (replaced(SOUND, b"member", b"mamber"), "checksum"),
         ([SOUND, b"*1\r\n"].concat(), "goes on after its checksum"),
-        (replaced(SOUND, b"REDIS0011", b"REDIS0015"), "REDIS0015"),
+        ([SOUND, &[b'a'; 41]].concat(), "goes on after its checksum"),
+        (replaced(SOUND, b"REDIS0011", b"REDIS0016"), "REDIS0016"),
         (replaced(SOUND, b"\x05\x04zset", b"\x63\x04zset"), "does not know: 99"),
         (b"this is something else".to_vec(), "not an RDB file"),
     ] {

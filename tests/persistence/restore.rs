@@ -55,7 +55,7 @@ fn a_bad_payload_is_refused_and_replaces_nothing() {
     for (payload, reply) in [
         (Vec::new(), footer),
         (b"\0\x01v\x0b\0-wrong--".to_vec(), footer),
-        (payload(b"\0\x01v", 15), footer),
+        (payload(b"\0\x01v", 16), footer),
         (payload(b"", 11), format),
         (payload(b"\x01\x00", 11), format),
         (payload(b"\x02\x02\x01a\x01a", 11), format),

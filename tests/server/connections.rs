@@ -17,7 +17,7 @@ fn hello_and_info_say_what_clients_look_for() {
         &mut c,
         "SELECT 3 => +OK\n SET k v => +OK\n CLIENT GETNAME => 'app'\n MULTI => +OK\n RESET => +RESET\n CLIENT GETNAME => nil\n GET k => nil",
     );
-    assert_eq!(c.info("db3"), "keys=1,expires=0,avg_ttl=0");
+    assert_eq!(c.info("db3"), "keys=1,expires=0,avg_ttl=0,subexpiry=0");
     c.check("QUIT", "+OK");
     c.expect_closed();
 }

@@ -4,6 +4,7 @@ mod hash;
 mod list;
 mod set;
 mod sorted_set;
+mod stream;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};

@@ -67,7 +67,7 @@ fn legacy_range(keys: &[KeySpec]) -> [i64; 3] {
             if last < 0 { last } else { spec.first as isize + last },
             step as isize,
         ]),
-        Span::Counted { .. } => None,
+        Span::Counted { .. } | Span::Streams => None,
     });
     ranges
         .reduce(|[first, _, step], [_, last, _]| [first, last, step])
@@ -76,7 +76,7 @@ fn legacy_range(keys: &[KeySpec]) -> [i64; 3] {
 }
 
 fn write_info(out: &mut Output, spec: &Spec) {
-    let movable = spec.keys.iter().any(|key| matches!(key.span, Span::Counted { .. }));
+    let movable = spec.keys.iter().any(|key| !matches!(key.span, Span::Range { .. }));
     out.array(10);
     out.bulk(spec.name);
     out.int(spec.arity.into());
@@ -96,18 +96,31 @@ fn write_info(out: &mut Output, spec: &Spec) {
 }
 
 fn write_key_spec(out: &mut Output, key: &KeySpec) {
-    let write_step = |out: &mut Output, name: &str, kind: &str, fields: &[(&str, i64)]| {
+    let start_step = |out: &mut Output, name: &str, kind: &str| {
         out.bulk(name);
         out.map(2);
         ["type", kind, "spec"].iter().for_each(|word| out.bulk(word));
+    };
+    let write_step = |out: &mut Output, name: &str, kind: &str, fields: &[(&str, i64)]| {
+        start_step(out, name, kind);
         out.map(fields.len());
         out.named_ints(fields.iter().copied());
     };
     out.map(3);
     out.bulk("flags");
     write_words(out, &key.flags.names());
-    write_step(out, "begin_search", "index", &[("index", key.first as i64)]);
+    if let Span::Streams = key.span {
+        start_step(out, "begin_search", "keyword");
+        out.map(2);
+        ["keyword", "STREAMS"].iter().for_each(|word| out.bulk(word));
+        out.named_ints([("startfrom", key.first as i64)]);
+    } else {
+        write_step(out, "begin_search", "index", &[("index", key.first as i64)]);
+    }
     match key.span {
+        Span::Streams => {
+            write_step(out, "find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", 2)])
+        }
         Span::Range { last, step } => write_step(
             out,
             "find_keys",

@@ -5,7 +5,7 @@ use herdless_store::EventClass;
 use super::Settings;
 
 /// The classes that `A` stands for, in the order that Redis shows them.
-const IN_ALL: [(char, EventClass); 8] = [
+const IN_ALL: [(char, EventClass); 9] = [
     ('g', EventClass::GENERIC),
     ('$', EventClass::STRING),
     ('l', EventClass::LIST),
@@ -14,6 +14,7 @@ const IN_ALL: [(char, EventClass); 8] = [
     ('z', EventClass::SORTED_SET),
     ('x', EventClass::EXPIRED),
     ('e', EventClass::EVICTED),
+    ('t', EventClass::STREAM),
 ];
 
 fn all() -> EventClass {
@@ -25,8 +26,8 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
         'A' => Some(all()),
         'm' => Some(EventClass::KEY_MISS),
         'n' => Some(EventClass::NEW),
-        // Streams and modules do not exist here, so none of their events is lost.
-        'K' | 'E' | 't' | 'd' => Some(EventClass::empty()),
+        // Modules do not exist here, so none of their events is lost.
+        'K' | 'E' | 'd' => Some(EventClass::empty()),
         _ => IN_ALL.iter().find(|(known, _)| *known == letter).map(|(_, class)| *class),
     };
     let classes = words[0].chars().map(class_of).collect::<Option<EventClass>>();

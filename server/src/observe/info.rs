@@ -144,6 +144,7 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("instantaneous_input_kbps", format_args!("{:.2}", input / 1024.0))
         .field("instantaneous_output_kbps", format_args!("{:.2}", output / 1024.0))
         .field("rejected_connections", own[Stat::RejectedConnections as usize])
+        .field("expired_subkeys", store[Counter::ExpiredFields as usize])
         .field("expired_keys", store[Counter::ExpiredKeys as usize])
         .field("evicted_keys", store[Counter::EvictedKeys as usize])
         .field("keyspace_hits", store[Counter::KeyspaceHits as usize])
@@ -230,7 +231,12 @@ fn keyspace(cx: &mut Context<'_>, report: &mut Report) {
         if size.keys > 0 {
             report.field(
                 format_args!("db{db}"),
-                format_args!("keys={},expires={},avg_ttl=0", size.keys, size.expiring),
+                format_args!(
+                    "keys={},expires={},avg_ttl=0,subexpiry={}",
+                    size.keys,
+                    size.expiring,
+                    cx.keyspace.expiring_hashes(db)
+                ),
             );
         }
     }

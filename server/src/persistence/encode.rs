@@ -148,9 +148,13 @@ impl Encoder {
     }
 }
 
-fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface) -> io::Result<()> {
+fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snapshot) -> io::Result<()> {
     let mut bytes = Vec::new();
-    write::header(&mut bytes);
+    if snapshot.has_field_expiries() {
+        write::header_for_field_expiries(&mut bytes)
+    } else {
+        write::header(&mut bytes)
+    }
     sink.put(&bytes)?;
     let fields = [
         ("ctime", (preface.unix_ms / 1000).to_string()),
@@ -174,7 +178,7 @@ pub fn write_dump(
     cancelled: &AtomicBool,
 ) -> io::Result<u64> {
     let mut sink = Sink { out, sum: Checksum::default() };
-    write_preface(&mut sink, preface)?;
+    write_preface(&mut sink, preface, snapshot)?;
     let (mut encoder, mut more) = (Encoder { unix_ms: preface.unix_ms, ..Encoder::default() }, true);
     while more {
         if cancelled.load(Relaxed) {

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use herdless_collections::Collection;
 use herdless_rdb::{Error, Input, Item, Key, Reader};
 use herdless_store::{Counter, DATABASES, Entry, Keyspace, Refresh, Value};
 
@@ -81,12 +82,15 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn key(&mut self, key: Key<'_>) {
+    fn key(&mut self, mut key: Key<'_>) {
         let refresh =
             self.refresh.pop_front_if(|(number, _)| *number == self.keys_seen).map(|(_, refresh)| refresh);
         self.keys_seen += 1;
+        if let herdless_rdb::Value::Collection(Collection::Hash(hash)) = &mut key.value {
+            hash.remove_expired(self.keyspace.unix_ms(), usize::MAX);
+        }
         let entry = with_stored(key.value, |value| match value {
-            Value::Collection(collection) if collection.is_empty() => None,
+            Value::Collection(collection) if collection.is_vacant() => None,
             Value::Collection(_) => Some(Entry::new(key.name, value, key.expiry, None)),
             _ => Some(Entry::new(key.name, value, key.expiry, refresh)),
         });

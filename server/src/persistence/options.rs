@@ -14,7 +14,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("save", "seconds changes",
         "Saves after so many seconds if there were so many changes, and when shutting down.", get_save, set_save).words().live(),
     setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, yes_no, name_in(&YES_NO),
-        "Starts without the parts of a dump that herdless cannot hold, such as streams."),
+        "Starts without the parts of a dump that herdless cannot hold, such as functions."),
     setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, yes_no, name_in(&YES_NO),
         "Starts empty if the dump is truncated, corrupt or unreadable."),
 ];

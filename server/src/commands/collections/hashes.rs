@@ -99,9 +99,14 @@ fn hexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.keyspace.key(args[1]).read();
-    let hash = cx.keyspace.peek(args[1]).map(Entry::as_collection::<Hash>).transpose()?;
-    cx.out.array(args.len() - 2);
-    for field in &args[2..] {
+    write_values(cx, args[1], &args[2..])
+}
+
+/// Replies with these fields of a key that the command has already read.
+pub fn write_values(cx: &mut Context<'_>, key: &[u8], fields: Args<'_>) -> Outcome {
+    let hash = cx.keyspace.peek(key).map(Entry::as_collection::<Hash>).transpose()?;
+    cx.out.array(fields.len());
+    for field in fields {
         cx.out.bulk_or_nil(hash.and_then(|hash| hash.get(field)));
         cx.check_reply_size()?;
     }
@@ -132,7 +137,7 @@ fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let old = hash.get(args[2]).map_or(Some(0), parse_integer).ok_or("ERR hash value is not an integer")?;
     let sum = old.checked_add(increment).ok_or("ERR increment or decrement would overflow")?;
-    hash.insert(args[2], itoa::Buffer::new().format(sum).as_bytes());
+    hash.update(args[2], itoa::Buffer::new().format(sum).as_bytes());
     hash.changed("hincrby");
     cx.out.int(sum);
     Ok(())
@@ -146,7 +151,7 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
     let old = hash.get(args[2]).map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let sum = old.ok_or("ERR hash value is not a float")?.add_to_text(increment)?;
-    hash.insert(args[2], sum.as_bytes());
+    hash.update(args[2], sum.as_bytes());
     hash.changed("hincrbyfloat");
     cx.out.bulk(sum);
     Ok(())

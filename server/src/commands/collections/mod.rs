@@ -1,8 +1,9 @@
-//! Hashes, sets, sorted sets, lists and bits.
+//! Hashes, sets, sorted sets, lists, streams and bits.
 
 mod algebra;
 mod bitfield;
 mod bits;
+mod field_expiry;
 mod hashes;
 mod lists;
 mod pops;
@@ -12,6 +13,7 @@ mod sets;
 mod sorted_set_algebra;
 mod sorted_set_ranges;
 mod sorted_sets;
+mod streams;
 
 use std::ops::Range;
 
@@ -24,6 +26,7 @@ use crate::engine::{Args, Context, Error, Family, KeySpec, Outcome};
 
 pub const FAMILIES: &[Family] = &[
     hashes::FAMILY,
+    field_expiry::FAMILY,
     sets::FAMILY,
     sorted_sets::FAMILY,
     sorted_set_ranges::FAMILY,
@@ -31,6 +34,7 @@ pub const FAMILIES: &[Family] = &[
     pops::SORTED_SET_FAMILY,
     lists::FAMILY,
     pops::LIST_FAMILY,
+    streams::FAMILY,
     bits::FAMILY,
     bitfield::FAMILY,
 ];

@@ -98,7 +98,7 @@ pub fn scan(cx: &mut Context<'_>, args: Args<'_>, type_name: &str) -> Outcome {
                 pairs.map(|(member, score)| (member, Some(format_double(score)))),
             );
         }
-        Collection::List(_) => return Err(Error::WRONG_TYPE),
+        Collection::List(_) | Collection::Stream(_) => return Err(Error::WRONG_TYPE),
     }
     Ok(())
 }

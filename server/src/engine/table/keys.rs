@@ -6,6 +6,7 @@ use std::ops::Range;
 use herdless_protocol::parse_integer;
 
 use super::Args;
+use crate::engine::args::keyword;
 
 bitflags::bitflags! {
     /// Redis's key-spec flags, in the order that `COMMAND` lists them.
@@ -42,6 +43,8 @@ pub enum Span {
     Range { last: isize, step: usize },
     /// A number, and then that many keys.
     Counted { step: usize },
+    /// The first half of what follows the word `STREAMS`. Clients look for that word from the span's start.
+    Streams,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +58,8 @@ pub struct KeySpec {
 /// One key spec, for a command's list of them:
 /// - `key!(1: RO | ACCESS)`: argument 1;
 /// - `key!(1 to -1 by 2: OW | UPDATE)`: every second argument from 1 to the last;
-/// - `key!(count at 2 by 1: RW)`: argument 2 says how many keys follow it.
+/// - `key!(count at 2 by 1: RW)`: argument 2 says how many keys follow it;
+/// - `key!(streams from 1: RO)`: as in `XREAD`.
 macro_rules! key {
     (@ $first:literal, $span:expr, $($flag:ident)|+) => {
         $crate::engine::KeySpec {
@@ -63,6 +67,9 @@ macro_rules! key {
             span: $span,
             flags: $crate::engine::KeyFlags::empty()$(.union($crate::engine::KeyFlags::$flag))+,
         }
+    };
+    (streams from $first:literal: $($flag:ident)|+) => {
+        key!(@ $first, $crate::engine::Span::Streams, $($flag)|+)
     };
     (count at $first:literal by $step:literal: $($flag:ident)|+) => {
         key!(@ $first, $crate::engine::Span::Counted { step: $step }, $($flag)|+)
@@ -103,6 +110,22 @@ impl KeySpec {
                 let end = count.and_then(|count| count.checked_mul(step)?.checked_add(self.first + 1));
                 (self.first + 1..end.filter(|end| *end <= args.len()).unwrap_or(0)).step_by(step)
             }
+            Span::Streams => stream_keys(args).step_by(1),
         }
     }
+}
+
+/// This steps over the options' values, since a group or a consumer may be called `STREAMS` too.
+fn stream_keys(args: Args<'_>) -> Range<usize> {
+    let mut next = 1;
+    while let Some(word) = args.get(next) {
+        next += match &*keyword(word) {
+            b"STREAMS" if (args.len() - next) % 2 == 1 => return next + 1..(next + 1).midpoint(args.len()),
+            b"GROUP" => 3,
+            b"COUNT" | b"BLOCK" | b"CLAIM" => 2,
+            b"NOACK" => 1,
+            _ => break,
+        };
+    }
+    0..0
 }

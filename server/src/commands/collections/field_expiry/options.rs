@@ -1,0 +1,162 @@
+//! The arguments of the commands on hash fields' expiries.
+
+use herdless_collections::Hash;
+
+use super::super::{at_least, is};
+use crate::engine::args::{TimeUnit, integer, invalid_expiry, keyword};
+use crate::engine::{Args, Error, Outcome};
+
+const TOO_FEW: &str = "ERR wrong number of arguments";
+
+/// Reads `FIELDS numfields field...`, where nothing else may stand.
+pub fn only_fields(args: Args<'_>) -> Outcome<Args<'_>> {
+    if !is(args[2], "FIELDS") {
+        return Err("ERR Mandatory argument FIELDS is missing or not at the right position".into());
+    }
+    let count = at_least(1, args[3], "ERR Number of fields must be a positive integer")?;
+    let fields = Some(&args[4..]).filter(|fields| fields.len() == count);
+    fields.ok_or("ERR The `numfields` parameter must match the number of arguments".into())
+}
+
+/// The Unix millisecond that `arg` means.
+pub fn deadline(arg: &[u8], unit: TimeUnit, now: i64, command: &[u8]) -> Outcome<i64> {
+    match integer(arg)? {
+        ..0 => Err("ERR invalid expire time, must be >= 0".into()),
+        amount => unit
+            .to_unix_ms(amount, now)
+            .filter(|at| *at <= Hash::MAX_EXPIRY)
+            .ok_or_else(|| invalid_expiry(command)),
+    }
+}
+
+/// Takes a count from `rest`, and that many items of `width` words.
+fn counted<'a>(rest: &mut Args<'a>, width: usize, bad_count: &'static str) -> Outcome<Args<'a>> {
+    let count = at_least(1, rest.split_off_first().ok_or(TOO_FEW)?, bad_count)?;
+    let count = i32::try_from(count).map_err(|_| bad_count)? as usize;
+    rest.split_off(..count * width).ok_or(TOO_FEW.into())
+}
+
+/// Reads options in any order, of which `FIELDS` must be one. `fields` takes that one's words, and `other` says
+/// whether it knows any other.
+fn with_fields<'a>(
+    mut rest: Args<'a>,
+    fields: impl Fn(&mut Args<'a>) -> Outcome<Args<'a>>,
+    mut other: impl FnMut(&[u8], &mut Args<'a>) -> Outcome<bool>,
+) -> Outcome<Args<'a>> {
+    let mut found = None;
+    while let Some(word) = rest.split_off_first() {
+        match &*keyword(word) {
+            b"FIELDS" if found.is_some() => return Err("ERR FIELDS keyword specified multiple times".into()),
+            b"FIELDS" => found = Some(fields(&mut rest)?),
+            option if other(option, &mut rest)? => {}
+            _ => return Err(Error::quoting("ERR unknown argument: ", word, "")),
+        }
+    }
+    found.ok_or("ERR missing FIELDS argument".into())
+}
+
+/// When `HEXPIRE` applies to a field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    Always,
+    Lasting,
+    Expiring,
+    Later,
+    Sooner,
+}
+
+impl Condition {
+    /// Reads what follows the time.
+    pub fn parse(rest: Args<'_>) -> Outcome<(Condition, Args<'_>)> {
+        let (mut condition, mut conflicts) = (Condition::Always, false);
+        let fields = with_fields(
+            rest,
+            |rest| match rest.len() {
+                ..2 => Err("ERR FIELDS requires at least numfields and one field argument".into()),
+                _ => counted(rest, 1, "ERR Parameter `numFields` should be greater than 0"),
+            },
+            |option, _| {
+                let given = match option {
+                    b"NX" => Condition::Lasting,
+                    b"XX" => Condition::Expiring,
+                    b"GT" => Condition::Later,
+                    b"LT" => Condition::Sooner,
+                    _ => return Ok(false),
+                };
+                conflicts |= ![Condition::Always, given].contains(&std::mem::replace(&mut condition, given));
+                Ok(true)
+            },
+        )?;
+        if conflicts { Err("ERR Multiple condition flags specified".into()) } else { Ok((condition, fields)) }
+    }
+
+    pub fn allows(self, old: Option<i64>, new: i64) -> bool {
+        match self {
+            Condition::Always => true,
+            Condition::Lasting => old.is_none(),
+            Condition::Expiring => old.is_some(),
+            Condition::Later => old.is_some_and(|old| new > old),
+            Condition::Sooner => old.is_none_or(|old| new < old),
+        }
+    }
+}
+
+/// What becomes of a field's expiry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    Keep,
+    Never,
+    Until(i64),
+}
+
+/// The arguments of `HGETEX` or `HSETEX`.
+pub struct Access<'a> {
+    pub lifetime: Option<Lifetime>,
+    /// Whether all the fields must exist, or none.
+    pub must_exist: Option<bool>,
+    /// With their values, for `HSETEX`.
+    pub fields: Args<'a>,
+}
+
+impl<'a> Access<'a> {
+    pub fn parse(args: Args<'a>, sets: bool, now: i64) -> Outcome<Access<'a>> {
+        let (name, fixed) = if sets { ("hsetex", "KEEPTTL") } else { ("hgetex", "PERSIST") };
+        let (mut lifetime, mut must_exist) = (None, None);
+        let fields = |rest: &mut Args<'a>| match rest {
+            [] => Err(Error::wrong_arity(name)),
+            _ => counted(rest, 1 + usize::from(sets), "ERR invalid number of fields"),
+        };
+        let fields = with_fields(&args[2..], fields, |option, rest| {
+            let unit = match option {
+                b"FXX" | b"FNX" if sets => {
+                    return match must_exist.replace(option == b"FXX") {
+                        Some(_) => Err("ERR Only one of FXX or FNX arguments can be specified".into()),
+                        None => Ok(true),
+                    };
+                }
+                b"EX" => Some(TimeUnit::Seconds),
+                b"PX" => Some(TimeUnit::Millis),
+                b"EXAT" => Some(TimeUnit::UnixSeconds),
+                b"PXAT" => Some(TimeUnit::UnixMillis),
+                _ if option == fixed.as_bytes() => None,
+                _ => return Ok(false),
+            };
+            if lifetime.is_some() {
+                return Err(format!(
+                    "ERR Only one of EX, PX, EXAT, PXAT or {fixed} arguments can be specified"
+                )
+                .into());
+            }
+            lifetime = Some(match unit {
+                Some(unit) => {
+                    let amount = rest.split_off_first().ok_or("ERR missing expire time")?;
+                    Lifetime::Until(deadline(amount, unit, now, args[0])?)
+                }
+                None if sets => Lifetime::Keep,
+                None => Lifetime::Never,
+            });
+            Ok(true)
+        })?;
+        Ok(Access { lifetime, must_exist, fields })
+    }
+}

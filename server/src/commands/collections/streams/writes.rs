@@ -1,0 +1,259 @@
+//! Adding and removing entries.
+
+use herdless_collections::Stream;
+use herdless_collections::stream::{History, Keep, References, Removal, StreamId, Trim};
+
+use super::super::{at_least, is, or_unlimited};
+use super::ids::{self, NewId};
+use super::unsupported;
+use crate::engine::args::{integer, keyword};
+use crate::engine::{Args, Context, Error, Outcome};
+
+/// How many entries `~` removes at most, unless `LIMIT` says otherwise.
+const DEFAULT_LIMIT: usize = 10_000;
+/// What a dump's listpack can hold.
+const MAX_ENTRY_BYTES: usize = 1 << 30;
+
+fn references(word: &[u8]) -> Option<References> {
+    match word {
+        b"KEEPREF" => Some(References::Keep),
+        b"DELREF" => Some(References::Delete),
+        b"ACKED" => Some(References::Respect),
+        _ => None,
+    }
+}
+
+fn not_negative(arg: &[u8], option: &str) -> Outcome<usize> {
+    usize::try_from(integer(arg)?).map_err(|_| format!("ERR The {option} argument must be >= 0.").into())
+}
+
+/// The options that `XADD` and `XTRIM` share.
+#[derive(Default)]
+struct TrimOptions {
+    keep: Option<Keep>,
+    is_rough: bool,
+    limit: Option<usize>,
+    references: Option<References>,
+}
+
+impl TrimOptions {
+    /// Reads options up to the first word that is none, and returns the rest.
+    fn read<'a>(&mut self, mut args: Args<'a>) -> Outcome<Args<'a>> {
+        while let [word, rest @ ..] = args {
+            args = match (&*keyword(word), rest) {
+                (b"MAXLEN" | b"MINID", [_, ..]) if self.keep.is_some() => {
+                    return Err(
+                        "ERR syntax error, MAXLEN and MINID options at the same time are not compatible"
+                            .into(),
+                    );
+                }
+                (kind @ (b"MAXLEN" | b"MINID"), [first, ..]) => {
+                    let has_sign = rest.len() > 1 && matches!(*first, b"~" | b"=");
+                    let threshold = rest[usize::from(has_sign)];
+                    self.is_rough = has_sign && *first == b"~";
+                    self.keep = Some(match kind {
+                        b"MAXLEN" => Keep::Newest(not_negative(threshold, "MAXLEN")?),
+                        _ => Keep::From(ids::exact(threshold)?),
+                    });
+                    &rest[1 + usize::from(has_sign)..]
+                }
+                (b"LIMIT", [limit, rest @ ..]) => {
+                    self.limit = Some(not_negative(limit, "LIMIT")?);
+                    rest
+                }
+                (word, _) if self.references.is_none() && references(word).is_some() => {
+                    self.references = references(word);
+                    rest
+                }
+                _ => break,
+            };
+        }
+        Ok(args)
+    }
+
+    fn finish(self, is_required: bool) -> Outcome<Option<Trim>> {
+        let fault = match (self.keep, self.limit) {
+            (None, Some(1..)) => "LIMIT cannot be used without specifying a trimming strategy",
+            (None, _) if is_required => "XTRIM must be called with a trimming strategy",
+            (_, Some(_)) if !self.is_rough => "LIMIT cannot be used without the special ~ option",
+            (keep, limit) => {
+                let rough_limit = self.is_rough.then(|| limit.map_or(DEFAULT_LIMIT, or_unlimited));
+                let references = self.references.unwrap_or_default();
+                return Ok(keep.map(|keep| Trim { keep, rough_limit, references }));
+            }
+        };
+        Err(format!("ERR syntax error, {fault}").into())
+    }
+}
+
+pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (mut options, mut creates, mut rest) = (TrimOptions::default(), true, &args[2..]);
+    let id = loop {
+        rest = options.read(rest)?;
+        match rest.split_off_first() {
+            Some(word) if is(word, "NOMKSTREAM") => creates = false,
+            Some(word) if is(word, "IDMP") || is(word, "IDMPAUTO") => return Err(unsupported("XADD IDMP")),
+            word => break word.map(|word| NewId::parse(word)).transpose()?,
+        }
+    };
+    let trim = options.finish(false)?;
+    let (Some(id), (pairs @ [_, ..], [])) = (id, rest.as_chunks()) else {
+        return Err(Error::wrong_arity("xadd"));
+    };
+    if id == NewId::Exact(StreamId::MIN) {
+        return Err("ERR The ID specified in XADD must be greater than 0-0".into());
+    }
+    if rest.iter().map(|arg| arg.len()).sum::<usize>() > MAX_ENTRY_BYTES {
+        return Err("ERR Elements are too large to be stored".into());
+    }
+    let (now, key) = (cx.keyspace.unix_ms(), cx.keyspace.key(args[1]));
+    if !creates && !key.exists() {
+        cx.out.nil();
+        return Ok(());
+    }
+    let mut stream = key.edit_or_create::<Stream>()?;
+    let free = stream.log().history().last_id.next();
+    let id = id.resolve(
+        free.ok_or("ERR The stream has exhausted the last possible ID, unable to add more items")?,
+        now,
+    );
+    if !stream.push(id, pairs) {
+        return Err("ERR The ID specified in XADD is equal or smaller than the target stream top item".into());
+    }
+    stream.changed("xadd");
+    if trim.is_some_and(|trim| stream.trim(trim) > 0) {
+        stream.changed("xtrim");
+    }
+    cx.out.bulk(id.text());
+    Ok(())
+}
+
+/// Lets `remove` work on the stream if there is one, and returns how many entries went.
+fn removing(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    event: &'static str,
+    remove: impl FnOnce(&mut Stream) -> Outcome<usize>,
+) -> Outcome {
+    let mut removed = 0;
+    if let Some(mut stream) = cx.keyspace.key(key).edit::<Stream>()? {
+        removed = remove(&mut stream)?;
+        if removed > 0 {
+            stream.changed(event);
+        }
+    }
+    cx.out.count(removed);
+    Ok(())
+}
+
+pub fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut options = TrimOptions::default();
+    let [] = options.read(&args[2..])? else { return Err(Error::SYNTAX) };
+    let trim = options.finish(true)?;
+    removing(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))
+}
+
+pub fn xdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    removing(cx, args[1], "xdel", |stream| {
+        let ids = ids::all_exact(&args[2..])?;
+        Ok(ids.into_iter().filter(|id| stream.remove(*id, References::Keep) == Removal::Removed).count())
+    })
+}
+
+/// Reads `[KEEPREF | DELREF | ACKED] IDS numids id...`, in any order.
+fn counted_ids(mut args: Args<'_>) -> Outcome<(References, Args<'_>)> {
+    let (mut chosen, mut ids) = (None, None);
+    while let Some(word) = args.split_off_first() {
+        if is(word, "IDS")
+            && let Some(count) = args.split_off_first()
+        {
+            let count = at_least(1, count, "ERR Number of IDs must be a positive integer")?;
+            ids = Some(
+                args.split_off(..count)
+                    .ok_or("ERR The `numids` parameter must match the number of arguments")?,
+            );
+        } else {
+            chosen = Some(references(&keyword(word)).filter(|_| chosen.is_none()).ok_or(Error::SYNTAX)?);
+        }
+    }
+    Ok((chosen.unwrap_or_default(), ids.ok_or("ERR IDS option is required")?))
+}
+
+pub fn xdelex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    remove_counted(cx, args[1], None, &args[2..])
+}
+
+pub fn xackdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    remove_counted(cx, args[1], Some(args[2]), &args[3..])
+}
+
+/// Removes entries. With a group, it takes only those that it can acknowledge there.
+fn remove_counted(cx: &mut Context<'_>, key: &[u8], group: Option<&[u8]>, rest: Args<'_>) -> Outcome {
+    const NOT_FOUND: i64 = -1;
+    let stream = cx.keyspace.key(key).edit::<Stream>()?;
+    let (references, ids) = counted_ids(rest)?;
+    cx.out.array(ids.len());
+    let Some(mut stream) = stream.filter(|stream| group.is_none_or(|name| stream.group(name).is_some()))
+    else {
+        ids.iter().for_each(|_| cx.out.int(NOT_FOUND));
+        return Ok(());
+    };
+    let len = stream.len();
+    for id in ids::all_exact(ids)? {
+        let acknowledged = group.and_then(|name| stream.with_group(name, |_, group| group.acknowledge(id)));
+        if acknowledged == Some(false) {
+            cx.out.int(NOT_FOUND);
+            continue;
+        }
+        stream.changed_quietly(None);
+        cx.out.int(match stream.remove(id, references) {
+            Removal::Absent if group.is_none() => NOT_FOUND,
+            Removal::Removed | Removal::Absent => 1,
+            Removal::Spared => 2,
+        });
+    }
+    if stream.len() < len {
+        stream.changed("xdel");
+    }
+    Ok(())
+}
+
+pub fn xsetid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let too_small =
+        |than: &str| Error::from(format!("ERR The ID specified in XSETID is smaller than {than}"));
+    let (last_id, mut added, mut max_deleted) = (ids::exact(args[2])?, None, StreamId::MIN);
+    for option in args[3..].chunks(2) {
+        match (&*keyword(option[0]), option.get(1)) {
+            (b"ENTRIESADDED", Some(count)) => {
+                added =
+                    Some(u64::try_from(integer(count)?).map_err(|_| "ERR entries_added must be positive")?);
+            }
+            (b"MAXDELETEDID", Some(id)) => {
+                let id = Some(ids::exact(id)?).filter(|id| *id <= last_id);
+                max_deleted = id.ok_or_else(|| too_small("the provided max_deleted_entry_id"))?;
+            }
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    let mut stream = cx.keyspace.key(args[1]).edit::<Stream>()?.ok_or(Error::NO_SUCH_KEY)?;
+    let old = stream.log().history();
+    if last_id < old.max_deleted_id {
+        return Err(too_small("current max_deleted_entry_id"));
+    }
+    if stream.log().newest() <= Some(last_id) && added.is_some_and(|added| added < stream.len() as u64) {
+        return Err(
+            "ERR The entries_added specified in XSETID is smaller than the target stream length".into()
+        );
+    }
+    let max_deleted_id = if max_deleted == StreamId::MIN { old.max_deleted_id } else { max_deleted };
+    if !stream.set_history(History {
+        last_id,
+        max_deleted_id,
+        entries_added: added.unwrap_or(old.entries_added),
+    }) {
+        return Err(too_small("the target stream top item"));
+    }
+    stream.changed_quietly(Some("xsetid"));
+    cx.out.ok();
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! The expiry of hash fields: before any command sees the key, and by the sweep.
+//!
+//! It leaves the key's own lifetime alone, so such a hash is no more evictable than any other.
+
+use herdless_collections::{Hash, Variant};
+
+use crate::change::Change;
+use crate::counters::Counter;
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::listener::{Event, EventClass};
+use crate::local::Local;
+use crate::locked_key::LockedKey;
+use crate::shard::Shard;
+use crate::store::ShardId;
+use crate::table::KeyHash;
+
+/// The hashes that the sweep has found due, and has yet to finish with.
+pub(crate) type DueHashes = Vec<(ShardId, KeyHash)>;
+
+impl Entry {
+    /// The earliest expiry of a hash's fields.
+    #[inline(always)]
+    pub(crate) fn field_expiry(&self) -> Option<i64> {
+        self.collection()?.next_expiry()
+    }
+}
+
+impl LockedKey<'_> {
+    /// Removes up to `limit` fields that are due, and returns how many.
+    #[cold]
+    pub(crate) fn expire_fields(&mut self, limit: usize) -> usize {
+        let now = self.local.unix_ms;
+        let is_due = self.stored().and_then(Entry::field_expiry).is_some_and(|expiry| expiry < now);
+        let Some(place) = self.place.filter(|_| is_due) else { return 0 };
+        let bytes = self.shard.begin_change(place);
+        let hash = self.shard.table.get_mut(place).collection_mut().and_then(Hash::of_mut).expect("a hash");
+        let (removed, is_empty) = (hash.remove_expired(now, limit), hash.is_empty());
+        self.shard.end_change(place, bytes, self.local);
+        self.local.tally.add(Counter::ExpiredFields as usize, removed as u64);
+        self.notify(Event(EventClass::HASH, "hexpired"));
+        if is_empty {
+            self.erase();
+            self.notify(Event::DEL);
+        }
+        self.changed(Change::FieldsExpired);
+        removed
+    }
+}
+
+impl Shard {
+    /// Puts on the books a hash whose first field is due after `expiry`.
+    pub(crate) fn book_field_expiry(&mut self, expiry: i64, local: &Local) {
+        self.expiring_hashes += 1;
+        if self.expiring_hashes == 1 {
+            local.store.database(self.id.db()).expiring_fields.set(self.id.index(), true);
+        }
+        self.fields_due = self.fields_due.min(expiry);
+    }
+
+    /// Lists the hashes that are due, and returns how many entries were read.
+    pub(crate) fn find_due_hashes(&mut self, due: &mut DueHashes, local: &Local) -> usize {
+        const BUCKETS_AHEAD: usize = 4;
+        self.fields_due = i64::MAX;
+        for bucket in 0..self.table.buckets() {
+            self.table.bucket(bucket + BUCKETS_AHEAD).for_each(|(_, entry)| entry.prefetch());
+            for (_, entry) in self.table.bucket(bucket) {
+                let Some(expiry) = entry.field_expiry() else { continue };
+                self.fields_due = self.fields_due.min(expiry);
+                if expiry < local.unix_ms {
+                    due.push((self.id, local.store.hasher.hash(entry.key())));
+                }
+            }
+        }
+        self.update_marks(local);
+        self.table.len()
+    }
+}
+
+impl Keyspace<'_> {
+    /// Removes about `limit` fields from the hashes that the sweep has listed, and returns how many.
+    pub(crate) fn sweep_due_hashes(&mut self, limit: usize) -> usize {
+        let mut removed = 0;
+        while removed < limit
+            && let Some((id, hash)) = self.sweep.due_hashes.pop()
+        {
+            let (shard, local) = self.shard(id);
+            let hasher = &local.store.hasher;
+            if let Some(place) = shard.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
+                shard.with_key_at(place, local, |locked| removed += locked.expire_fields(limit - removed));
+            }
+            if removed == limit {
+                self.sweep.due_hashes.push((id, hash));
+            }
+        }
+        self.finish();
+        removed
+    }
+}
