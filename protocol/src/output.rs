@@ -10,6 +10,8 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use crate::format_double;
 
 /// Below this, copying a value is cheaper than pointing at it.
@@ -36,9 +38,18 @@ pub struct Output {
     pub protocol: Protocol,
     bytes: Vec<u8>,
     bytes_sent: usize,
-    shared: VecDeque<(usize, Arc<Vec<u8>>)>,
+    shared: VecDeque<(usize, Bytes)>,
     shared_bytes: usize,
     first_shared_sent: usize,
+}
+
+/// A stored value, as [`Bytes`] can hold it.
+struct Owner(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Owner {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 /// Encoding.
@@ -109,8 +120,20 @@ impl Output {
             return self.bulk(&**value);
         }
         self.header(b'$', value.len() as i64);
-        self.shared.push_back((self.bytes.len(), value.clone()));
-        self.shared_bytes += value.len();
+        self.share_line(Bytes::from_owner(Owner(value.clone())));
+    }
+
+    /// Like [`Output::raw`], but large input is sent from where it lies.
+    pub fn raw_shared(&mut self, encoded: Bytes) {
+        match encoded.strip_suffix(b"\r\n").filter(|line| line.len() >= MIN_SHARED_BYTES) {
+            Some(line) => self.share_line(encoded.slice(..line.len())),
+            None => self.raw(&encoded),
+        }
+    }
+
+    fn share_line(&mut self, line: Bytes) {
+        self.shared_bytes += line.len();
+        self.shared.push_back((self.bytes.len(), line));
         self.raw(b"\r\n");
     }
 

@@ -1,10 +1,9 @@
 //! The `herdless` binary.
 
+use std::convert::Infallible;
 use std::process::ExitCode;
 
-use herdless::{Clock, StartError, allocator, logging, settings};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use herdless::{StartError, allocator, logging, settings};
 
 #[global_allocator]
 static ALLOCATOR: allocator::Jemalloc = allocator::Jemalloc;
@@ -13,7 +12,7 @@ static ALLOCATOR: allocator::Jemalloc = allocator::Jemalloc;
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static ALLOCATOR_OPTIONS: &u8 = &allocator::OPTIONS.to_bytes_with_nul()[0];
 
-fn run() -> Result<(), StartError> {
+fn run() -> Result<Infallible, StartError> {
     // SAFETY: see `ALLOCATOR`.
     unsafe { allocator::enable_compaction() };
     let settings = settings::from_flags(std::env::args_os())?;
@@ -23,26 +22,11 @@ fn run() -> Result<(), StartError> {
         let directives = Vec::from_iter(settings.ignored.iter().map(String::as_str)).join(" ");
         tracing::warn!(directives, "ignoring directives that do not apply to herdless");
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let server = herdless::start(settings, Clock::system())?;
-    let settings = server.settings();
-    tracing::info!(
-        version = herdless::VERSION,
-        threads = settings.threads,
-        maxmemory = settings.store.max_memory,
-        "ready"
-    );
-    // As with Redis, a closed terminal or a log rotation does not end the server.
-    signals.forever().filter(|signal| *signal != SIGHUP).for_each(|_| server.shut_down());
-    Ok(())
+    herdless::run(settings)
 }
 
 fn main() -> ExitCode {
-    match run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("herdless: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    let Err(error) = run();
+    eprintln!("herdless: {error}");
+    ExitCode::FAILURE
 }

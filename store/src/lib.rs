@@ -25,6 +25,7 @@ mod lock;
 mod lock_order;
 mod locked_key;
 mod observers;
+mod owning;
 mod prefetch;
 mod shard;
 mod snapshot;

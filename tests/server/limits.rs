@@ -26,7 +26,7 @@ fn running_out_of_descriptors_refuses_newcomers_and_recovers() {
     let server = Process::spawn(Command::new("sh").args(["-c", &line]).arg(herdless_binary()), port);
     let mut first = server.connect();
     let mut crowd: Vec<Client> = (0..60).map(|_| server.connect()).collect();
-    crowd[59].expect("-ERR max number of clients reached: no file descriptor is left");
+    crowd[59].expect("-ERR max number of clients reached");
     first.check("PING", "+PONG");
     drop(crowd);
     eventually("there is room again", || {

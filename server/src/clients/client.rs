@@ -1,27 +1,29 @@
 //! What other threads can see of a connection, and how they reach it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, Ordering::*};
 
+use bytes::Bytes;
 use herdless_protocol::Protocol;
 use herdless_store::{Answer, ClientId};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
-use crate::engine::Spec;
-use crate::features::blocking::Blocked;
-use crate::features::tracking::Tracking;
+use super::pause::Blocked;
+use super::request::CommandId;
+use super::tracking::Tracking;
+
+pub const DEFAULT_USER: &str = "default";
 
 /// Something for a connection to send or do, from any thread.
 pub enum Mail {
     /// A pub/sub message: its number of items, and those items encoded.
-    Message(usize, Arc<Vec<u8>>),
+    Message(usize, Bytes),
     /// Keys that a client-side cache must drop; `None` for all.
     Invalidate(Option<Vec<Box<[u8]>>>),
     /// The connection to which this one's invalidations go has closed.
     RedirectBroken(ClientId),
     /// A line of `MONITOR`.
-    Monitor(Arc<str>),
+    Monitor(Bytes),
     /// The end of a wait for a lease.
     Answer(Answer),
     /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
@@ -35,7 +37,7 @@ pub enum Mail {
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
     pub last_us: u64,
-    pub command: Option<&'static Spec>,
+    pub command: Option<CommandId>,
     pub db: usize,
     pub protocol: Protocol,
     /// Channels, patterns and shard channels.
@@ -97,7 +99,7 @@ impl Client {
             endpoints,
             connected_us: now_us,
             activity: Mutex::new(Activity { last_us: now_us, ..Activity::default() }),
-            identity: Mutex::new(Identity { user: "default".into(), ..Identity::default() }),
+            identity: Mutex::new(Identity { user: DEFAULT_USER.into(), ..Identity::default() }),
             tracking: Mutex::default(),
             blocked: Mutex::default(),
             killed: AtomicBool::new(false),
@@ -122,39 +124,5 @@ impl Client {
         let mut mailbox = self.mailbox.lock();
         self.has_mail.store(false, Release);
         std::mem::take(&mut mailbox)
-    }
-}
-
-/// All open connections.
-#[derive(Default)]
-pub struct Clients {
-    last_id: AtomicU64,
-    by_id: RwLock<BTreeMap<ClientId, Arc<Client>>>,
-}
-
-impl Clients {
-    pub fn next_id(&self) -> ClientId {
-        self.last_id.fetch_add(1, Relaxed) + 1
-    }
-
-    pub fn add(&self, client: Arc<Client>) {
-        self.by_id.write().insert(client.id, client);
-    }
-
-    pub fn remove(&self, id: ClientId) {
-        self.by_id.write().remove(&id);
-    }
-
-    pub fn get(&self, id: ClientId) -> Option<Arc<Client>> {
-        self.by_id.read().get(&id).cloned()
-    }
-
-    pub fn count(&self) -> usize {
-        self.by_id.read().len()
-    }
-
-    /// Oldest first, without those that have been killed.
-    pub fn all(&self) -> Vec<Arc<Client>> {
-        self.by_id.read().values().filter(|client| !client.killed.load(Relaxed)).cloned().collect()
     }
 }

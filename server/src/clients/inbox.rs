@@ -1,28 +1,20 @@
 //! How other threads get a worker's attention.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use herdless_store::ClientId;
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
 
-use crate::clients::client::Client;
-use crate::net::stream::Stream;
-
 /// No client has this id.
 const WAKER: Token = Token(0);
-
-pub enum Notice {
-    Accepted(Stream, Arc<Client>),
-    Mail(ClientId),
-}
 
 pub struct Inbox {
     waker: Waker,
     filled: AtomicBool,
-    notices: Mutex<Vec<Notice>>,
+    /// The clients that have mail.
+    addressees: Mutex<Vec<ClientId>>,
 }
 
 impl Inbox {
@@ -30,20 +22,23 @@ impl Inbox {
         Ok(Inbox {
             waker: Waker::new(poll.registry(), WAKER)?,
             filled: AtomicBool::new(false),
-            notices: Mutex::default(),
+            addressees: Mutex::default(),
         })
-    }
-
-    /// Adds a notice, and says whether the worker must be woken for it.
-    pub fn push(&self, notice: Notice) -> bool {
-        let mut notices = self.notices.lock();
-        notices.push(notice);
-        !self.filled.swap(true, Release)
     }
 
     /// Notes that a client has mail, and says whether the worker must be woken for it.
     pub fn note_mail(&self, client: ClientId) -> bool {
-        self.push(Notice::Mail(client))
+        let mut addressees = self.addressees.lock();
+        addressees.push(client);
+        !self.filled.swap(true, Release)
+    }
+
+    /// Has the worker look for new connections.
+    pub fn announce_connection(&self) {
+        let addressees = self.addressees.lock();
+        self.filled.store(true, Release);
+        drop(addressees);
+        self.wake();
     }
 
     pub fn wake(&self) {
@@ -57,14 +52,9 @@ impl Inbox {
         self.filled.load(Acquire)
     }
 
-    /// Drops the notices, where no worker reads them.
-    pub fn clear(&self) {
-        self.take();
-    }
-
-    pub fn take(&self) -> Vec<Notice> {
-        let mut notices = self.notices.lock();
+    pub fn take(&self) -> Vec<ClientId> {
+        let mut addressees = self.addressees.lock();
         self.filled.store(false, Release);
-        std::mem::take(&mut notices)
+        std::mem::take(&mut addressees)
     }
 }

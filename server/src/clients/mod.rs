@@ -3,4 +3,8 @@
 pub mod client;
 pub mod inbox;
 pub mod outbox;
+pub mod pause;
+pub mod registry;
+pub mod request;
 pub mod session;
+pub mod tracking;

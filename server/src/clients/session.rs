@@ -1,44 +1,16 @@
 //! What a connection's commands have set up. Only its own worker touches this.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use herdless_protocol::Output;
 use herdless_store::Watch;
 
-use crate::clients::client::{Activity, Client};
-use crate::engine::Spec;
-use crate::features::leases::waiting::Wait;
-use crate::features::tracking::TrackingMode;
-use crate::security::Login;
-
-/// Why a connection runs no commands for now.
-pub enum Pause {
-    /// For a lease. The next command ends it.
-    Wait(Wait),
-    /// In `BLPOP` or its like.
-    Blocked,
-}
-
-/// A request that outlives its read buffer.
-pub struct OwnedRequest {
-    pub spec: &'static Spec,
-    args: Vec<Box<[u8]>>,
-}
-
-impl OwnedRequest {
-    pub fn new(spec: &'static Spec, args: &[&[u8]]) -> OwnedRequest {
-        OwnedRequest { spec, args: args.iter().map(|arg| Box::from(*arg)).collect() }
-    }
-
-    pub fn args(&self) -> Vec<&[u8]> {
-        self.args.iter().map(|arg| &**arg).collect()
-    }
-
-    pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.args.iter().map(|arg| size_of_val(arg) + arg.len()).sum::<usize>()
-    }
-}
+use super::client::{Activity, Client};
+use super::pause::Pause;
+use super::request::{CommandId, OwnedRequest};
+use super::tracking::TrackingMode;
 
 /// The commands between `MULTI` and `EXEC`.
 #[derive(Default)]
@@ -58,6 +30,17 @@ pub enum Replies {
     SkipNext,
 }
 
+/// A connection's standing.
+#[derive(Default)]
+pub struct Login {
+    /// Once true, it stays so even if passwords change, as in Redis.
+    pub authenticated: bool,
+    /// The user as of a version of the settings, unless it has been deleted.
+    pub user: Option<(u64, Arc<dyn Any + Send + Sync>)>,
+    /// The version of the settings under which nothing needs checking.
+    pub unrestricted_in: Option<u64>,
+}
+
 pub struct Session {
     pub client: Arc<Client>,
     pub login: Login,
@@ -67,7 +50,7 @@ pub struct Session {
     pub deadline_us: Option<u64>,
     pub transaction: Option<Transaction>,
     pub watches: BTreeMap<(usize, Box<[u8]>), Watch>,
-    /// By [`Topic`](crate::features::pubsub::Topic).
+    /// Channels, patterns and shard channels.
     pub subscriptions: [BTreeSet<Box<[u8]>>; 3],
     pub tracking: TrackingMode,
     /// `CLIENT CACHING` was the last command.
@@ -83,7 +66,7 @@ pub struct Session {
     pub closing: bool,
     /// Close at once.
     pub killed: bool,
-    pub last_command: Option<&'static Spec>,
+    pub last_command: Option<CommandId>,
     pub last_active_us: u64,
 }
 
@@ -116,6 +99,17 @@ impl Session {
     #[inline]
     pub fn is_subscriber(&self) -> bool {
         self.subscriptions.iter().any(|names| !names.is_empty())
+    }
+
+    /// Whether the command that is running is to have its reads tracked.
+    #[inline]
+    pub fn tracks_reads(&self) -> bool {
+        match self.tracking {
+            TrackingMode::Off | TrackingMode::Broadcast => false,
+            TrackingMode::All => true,
+            TrackingMode::OptIn => self.caching_exception,
+            TrackingMode::OptOut => !self.caching_exception,
+        }
     }
 
     pub fn resume(&mut self) -> Option<Pause> {

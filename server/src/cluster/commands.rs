@@ -6,9 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{SLOTS, Slot, key_slot};
 
+use super::Cluster;
 use super::ownership::{DOWN, Ownership, View};
+use super::routing::Member;
 use crate::engine::args::integer;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, TABLE};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::features::pubsub::Subscribers;
 
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);
@@ -41,8 +44,12 @@ pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category:
         .doc("", "Does nothing, since keys never migrate."),
 ]}];
 
-fn ownership(cx: &Context<'_>) -> Outcome<&'static Ownership> {
-    cx.server.cluster.ownership.get().ok_or(DISABLED)
+fn member<'a>(cx: &Context<'a>) -> Outcome<&'a Member> {
+    cx.server.part::<Cluster>().member.get().map(|member| &**member).ok_or(DISABLED)
+}
+
+fn ownership<'a>(cx: &Context<'a>) -> Outcome<&'a Ownership> {
+    member(cx).map(|member| &member.ownership)
 }
 
 /// The view, and whether this node is fenced.
@@ -65,7 +72,7 @@ fn accept_in_cluster(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let ((view, fenced), peers) = (view(cx)?, &cx.server.cluster.peers);
+    let ((view, fenced), peers) = (view(cx)?, &member(cx)?.peers.counts);
     let shares = || view.map.members.iter().map(|member| member.slots.len() as u64);
     let assigned: u64 = shares().sum();
     let failed =
@@ -203,8 +210,8 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     ownership(cx)?;
     // This must be no way around a user's channel permissions.
     let publish = [b"publish", args[2], args[3]];
-    cx.authorize(TABLE.resolve(&publish)?, &publish)?;
-    cx.worker.outbox.publish(false, args[2], args[3]);
-    cx.server.cluster.peers.received.fetch_add(1, Relaxed);
+    cx.authorize(cx.server.commands.resolve(&publish)?, &publish)?;
+    cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
+    member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
     accept(cx, args)
 }

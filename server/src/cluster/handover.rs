@@ -12,11 +12,13 @@ use herdless_cluster::{Host, Node, SlotMap, SlotSet, key_slot};
 use herdless_store::Keyspace;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::ownership::Ownership;
-use crate::Server;
+use super::routing::Member;
 use crate::clients::client::Mail;
 use crate::clients::outbox::Outbox;
-use crate::engine::keyspace_lock::Permit;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::features::tracking::Trackers;
+use crate::platform::threads::Threads;
 
 /// Well within the part of an etcd lease that follows the fencing deadline.
 const PATROL: Duration = Duration::from_millis(20);
@@ -30,21 +32,25 @@ struct Holdings {
     unclean: SlotSet,
 }
 
-/// Keeps an elastic node's [`Ownership`], keys and clients in step with the map.
+/// Keeps an elastic node's ownership, keys and clients in step with the map.
 pub struct Steward {
-    server: &'static Server,
-    pub ownership: &'static Ownership,
+    server: Arc<Core>,
+    pub member: Arc<Member>,
     holdings: Mutex<Holdings>,
     retired: AtomicBool,
 }
 
 impl Steward {
-    pub fn start(server: &'static Server, ownership: &'static Ownership) -> std::io::Result<Arc<Steward>> {
-        let steward =
-            Arc::new(Steward { server, ownership, holdings: Mutex::default(), retired: false.into() });
+    pub fn start(
+        server: &Arc<Core>,
+        member: &Arc<Member>,
+        threads: &mut Threads,
+    ) -> std::io::Result<Arc<Steward>> {
+        let (server, member) = (server.clone(), member.clone());
+        let steward = Arc::new(Steward { server, member, holdings: Mutex::default(), retired: false.into() });
         let (cleaner, sentry) = (steward.clone(), steward.clone());
-        crate::spawn("slot-cleaner", move || cleaner.clean())?;
-        crate::spawn("slot-sentry", move || sentry.guard_deadline())?;
+        threads.spawn("slot-cleaner", move || cleaner.clean())?;
+        threads.spawn("slot-sentry", move || sentry.guard_deadline())?;
         Ok(steward)
     }
 
@@ -55,20 +61,21 @@ impl Steward {
 
     fn serve_what_is_ready(&self, mut holdings: MutexGuard<'_, Holdings>) {
         holdings.served = holdings.allowed.clone() - &holdings.unclean;
-        self.ownership.set_served(&holdings.served, true);
+        self.member.ownership.set_served(&holdings.served, true);
     }
 
     fn adopt(&self, map: &SlotMap, myself: &Node) {
-        self.ownership.set_view(map.clone(), myself.clone());
-        self.server.cluster.peers.follow(self.server, map, myself);
+        self.member.ownership.set_view(map.clone(), myself.clone());
+        self.member.peers.follow(map, myself);
         let (allowed, mut holdings) = (map.servable_by(myself), self.holdings.lock());
         let (lost, gained) = (holdings.served.clone() - &allowed, allowed.clone() - &holdings.allowed);
         if !lost.is_empty() {
-            let _permit = wait_for(|| self.server.keyspace_lock.enter_alone());
-            self.ownership.set_served(&lost, false);
-            let (mut keyspace, outbox) = self.server.keyspace(None);
+            // Once the server has stopped, nothing is served anyway.
+            let Some(_permit) = self.server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return };
+            self.member.ownership.set_served(&lost, false);
+            let (mut keyspace, _) = self.server.keyspace(None);
             keyspace.disown_observers(|key| lost.contains(key_slot(key)));
-            self.server.reroute_clients(&outbox);
+            reroute_clients(&self.server);
             holdings.unclean = lost.clone() | &holdings.unclean;
         }
         if !lost.is_empty() || !gained.is_empty() {
@@ -84,11 +91,10 @@ impl Steward {
     }
 
     fn clean(&self) {
-        loop {
-            std::thread::sleep(PATROL);
+        while !self.server.stopped.wait_for(PATROL) {
             let unclean = self.holdings.lock().unclean.clone();
             if !unclean.is_empty() {
-                self.server.drop_slots(&mut self.server.keyspace(None).0, &unclean);
+                drop_slots(&self.server, &mut self.server.keyspace(None).0, &unclean);
                 let mut holdings = self.holdings.lock();
                 holdings.unclean = holdings.unclean.clone() - &unclean;
                 self.serve_what_is_ready(holdings);
@@ -100,16 +106,15 @@ impl Steward {
     /// The keys stay: if the lease can be renewed after all, nobody else has had them.
     fn guard_deadline(&self) {
         let mut was_fenced = None;
-        loop {
-            std::thread::sleep(PATROL);
-            let fenced = self.ownership.is_fenced(self.server.clock.monotonic_us());
+        while !self.server.stopped.wait_for(PATROL) {
+            let fenced = self.member.ownership.is_fenced(self.server.clock.monotonic_us());
             match (was_fenced, fenced) {
                 _ if self.retired.load(Relaxed) => return,
                 (None, true) => continue,
                 (Some(false), true) => {
                     tracing::warn!("not serving: the etcd lease was not renewed in time");
-                    let _permit = wait_for(|| self.server.keyspace_lock.enter_alone());
-                    self.server.reroute_clients(&self.server.keyspace(None).1);
+                    let _permit = self.server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
+                    reroute_clients(&self.server);
                 }
                 (Some(true), false) => tracing::info!("serving again"),
                 _ => {}
@@ -128,7 +133,7 @@ impl Host for AsHost {
     }
 
     fn serve_until(&self, deadline_us: u64) {
-        self.0.ownership.serve_until(deadline_us);
+        self.0.member.ownership.serve_until(deadline_us);
     }
 
     fn adopt(&self, map: &SlotMap, myself: &Node) {
@@ -136,34 +141,22 @@ impl Host for AsHost {
     }
 }
 
-/// Outwaits a busy script.
-fn wait_for<'g>(enter: impl Fn() -> Option<Permit<'g>>) -> Permit<'g> {
-    loop {
-        match enter() {
-            Some(permit) => return permit,
-            None => std::thread::sleep(PATROL),
-        }
-    }
+/// Empties client-side caches, and has each connection check what it waits for and listens to.
+pub fn reroute_clients(server: &Core) {
+    let outbox = Outbox::new(server.inboxes.clone(), None);
+    server.part::<Trackers>().invalidate_all(&outbox);
+    server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
 }
 
-impl Server {
-    /// Empties client-side caches, and has each connection check what it waits for and listens to.
-    pub(super) fn reroute_clients(&self, outbox: &Outbox) {
-        outbox.invalidate_all();
-        self.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
-        outbox.flush();
-    }
-
-    /// Drops the keys and leases of slots that are not served. Each step borrows another worker's seat.
-    pub(super) fn drop_slots(&self, keyspace: &mut Keyspace<'_>, slots: &SlotSet) {
-        let mut cursor = 0;
-        for seat in (0..self.inboxes.len()).cycle() {
-            let permit = wait_for(|| self.keyspace_lock.enter(seat));
-            keyspace.set_time(self.clock.now());
-            let Some(next) = keyspace.disown_step(cursor, |key| slots.contains(key_slot(key))) else { break };
-            cursor = next;
-            drop(permit);
-            std::thread::yield_now();
-        }
+/// Drops the keys and leases of slots that are not served. Each step borrows another worker's permit.
+pub fn drop_slots(server: &Core, keyspace: &mut Keyspace<'_>, slots: &SlotSet) {
+    let mut cursor = 0;
+    for worker in (0..server.inboxes.len()).cycle() {
+        let Some(permit) = server.keyspace_lock.outwait(|lock| lock.enter(worker)) else { break };
+        keyspace.set_time(server.clock.now());
+        let Some(next) = keyspace.disown_step(cursor, |key| slots.contains(key_slot(key))) else { break };
+        cursor = next;
+        drop(permit);
+        std::thread::yield_now();
     }
 }

@@ -4,10 +4,11 @@ use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 
 use herdless_cluster::Address;
 
+use super::Options;
 use crate::config::Settings;
 
 fn announced_port(settings: &Settings) -> u16 {
-    Some(settings.cluster.announce_port).filter(|port| *port != 0).unwrap_or(settings.port)
+    Some(Options::of(settings).announce_port).filter(|port| *port != 0).unwrap_or(settings.port)
 }
 
 fn listens_on(settings: &Settings, ip: IpAddr) -> bool {
@@ -18,8 +19,8 @@ fn listens_on(settings: &Settings, ip: IpAddr) -> bool {
 
 /// This node's entry in `cluster-nodes`: the one with its port or, among several, with its address.
 pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
-    let (host, port) = (&settings.cluster.announce_host, announced_port(settings));
-    let mut entries: Vec<&Address> = settings.cluster.nodes.iter().collect();
+    let (host, port) = (&Options::of(settings).announce_host, announced_port(settings));
+    let mut entries: Vec<&Address> = Options::of(settings).nodes.iter().collect();
     entries.retain(|entry| entry.port == port && (host.is_empty() || entry.host == *host));
     if entries.len() > 1 {
         entries.retain(|entry| {
@@ -39,7 +40,7 @@ pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
 /// The address to register in etcd.
 pub fn announced(settings: &Settings) -> Result<Address, String> {
     let bound = settings.bind.first().map(|bind| bind.address).filter(|ip| !ip.is_unspecified());
-    let chosen = Some(settings.cluster.announce_host.clone()).filter(|host| !host.is_empty());
+    let chosen = Some(Options::of(settings).announce_host.clone()).filter(|host| !host.is_empty());
     let host = chosen.or(bound.map(|ip| ip.to_string()));
     let host = host.ok_or("a node that listens on all addresses needs cluster-announce-ip")?;
     Ok(Address { host, port: announced_port(settings) })

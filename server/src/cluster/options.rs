@@ -7,7 +7,7 @@ use herdless_cluster::etcd::{Access, parse_endpoint};
 use herdless_cluster::{Address, SLOTS, Terms};
 
 use crate::config::value::{integer, name_in, one_of, path, show_path};
-use crate::config::{self, Setting, Settings};
+use crate::config::{Opaque, Setting, Settings};
 
 const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
 
@@ -53,9 +53,9 @@ impl Default for Options {
 
 /// Refuses a setting that the chosen mode would ignore, and a cluster that nobody could reach.
 pub(super) fn check(settings: &Settings) -> Result<(), String> {
-    let elastic = !settings.cluster.etcd_endpoints.is_empty();
-    let clustered = elastic || !settings.cluster.nodes.is_empty();
-    let defaults = Settings { cluster: Options::default(), ..settings.clone() };
+    let elastic = !Options::of(settings).etcd_endpoints.is_empty();
+    let clustered = elastic || !Options::of(settings).nodes.is_empty();
+    let defaults = Settings { cluster: Opaque::default(), ..settings.clone() };
     for setting in SETTINGS.iter().filter(|setting| (setting.get)(settings) != (setting.get)(&defaults)) {
         if setting.name.starts_with("cluster-etcd-") && !elastic {
             return Err(format!("{} needs cluster-etcd", setting.name));
@@ -78,14 +78,17 @@ pub(super) fn check(settings: &Settings) -> Result<(), String> {
 
 /// The user and password with which to log in to other nodes, if any.
 pub(super) fn peer_login(settings: &Settings) -> Option<[String; 2]> {
-    let Options { peer_user: user, peer_password: Secret(password), .. } = &settings.cluster;
-    let requirepass = || config::find("requirepass").map(|setting| (setting.get)(settings));
-    let password = Some(password.clone()).filter(|password| !password.is_empty()).or_else(requirepass)?;
+    let Options { peer_user: user, peer_password: Secret(password), .. } = Options::of(settings);
+    let password = if password.is_empty() { &settings.security.requirepass } else { password }.clone();
     let is_needed = !user.is_empty() || !password.is_empty();
     is_needed.then(|| [if user.is_empty() { "default" } else { user }.into(), password])
 }
 
 impl Options {
+    pub(super) fn of(settings: &Settings) -> &Options {
+        settings.cluster.get()
+    }
+
     /// How the node at `address` reaches etcd, and on what terms it joins.
     pub(super) fn for_etcd(&self, address: Address) -> Result<(Access, Terms), String> {
         let (ca_file, certificate) = (self.etcd_ca_file.clone(), self.etcd_certificate_file.clone());
@@ -137,32 +140,32 @@ impl std::fmt::Debug for Secret {
 pub const SETTINGS: &[Setting] = &[
     Setting::new(
         "cluster-nodes", "host:port,...", "Split the slots over this fixed list of nodes, which includes this one.",
-        |settings| joined(&settings.cluster.nodes),
-        |settings, words| nodes(words).map(|nodes| settings.cluster.nodes = nodes),
+        |settings| joined(&Options::of(settings).nodes),
+        |settings, words| nodes(words).map(|nodes| settings.cluster.get_mut::<Options>().nodes = nodes),
     )
     .words(),
     Setting::new(
         "cluster-etcd", "url,...", "Join the elastic cluster that the etcd at these endpoints keeps.",
-        |settings| joined(&settings.cluster.etcd_endpoints),
-        |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.etcd_endpoints = urls),
+        |settings| joined(&Options::of(settings).etcd_endpoints),
+        |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.get_mut::<Options>().etcd_endpoints = urls),
     )
     .words(),
-    setting!("cluster-etcd-prefix", "path", cluster.etcd_prefix, text, "Where in etcd this cluster's keys are."),
-    setting!("cluster-etcd-lease", "seconds", cluster.etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
+    setting!("cluster-etcd-prefix", "path", cluster[Options].etcd_prefix, text, "Where in etcd this cluster's keys are."),
+    setting!("cluster-etcd-lease", "seconds", cluster[Options].etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
     setting!(
-        "cluster-etcd-unreachable", "choice", cluster.keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
+        "cluster-etcd-unreachable", "choice", cluster[Options].keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
         "What a node does when it cannot renew its lease: stop, or serve on at the risk of old values."
     ),
-    setting!("cluster-etcd-user", "name", cluster.etcd_user, text, "The user as which to log in to etcd."),
-    setting!("cluster-etcd-password", "password", cluster.etcd_password, secret, redacted, "The password of cluster-etcd-user."),
-    setting!("cluster-etcd-ca-cert-file", "file", cluster.etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
-    setting!("cluster-etcd-cert-file", "file", cluster.etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
-    setting!("cluster-etcd-key-file", "file", cluster.etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
-    setting!("cluster-announce-ip", "host", cluster.announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
+    setting!("cluster-etcd-user", "name", cluster[Options].etcd_user, text, "The user as which to log in to etcd."),
+    setting!("cluster-etcd-password", "password", cluster[Options].etcd_password, secret, redacted, "The password of cluster-etcd-user."),
+    setting!("cluster-etcd-ca-cert-file", "file", cluster[Options].etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
+    setting!("cluster-etcd-cert-file", "file", cluster[Options].etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
+    setting!("cluster-etcd-key-file", "file", cluster[Options].etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
+    setting!("cluster-announce-ip", "host", cluster[Options].announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
         .default("its entry in cluster-nodes, or the first of bind"),
-    setting!("cluster-announce-port", "port", cluster.announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
-    setting!("cluster-peer-user", "name", cluster.peer_user, text, "The user as which this node passes PUBLISH on to the others."),
-    setting!("cluster-peer-password", "password", cluster.peer_password, secret, redacted, "The password of cluster-peer-user.")
+    setting!("cluster-announce-port", "port", cluster[Options].announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
+    setting!("cluster-peer-user", "name", cluster[Options].peer_user, text, "The user as which this node passes PUBLISH on to the others."),
+    setting!("cluster-peer-password", "password", cluster[Options].peer_password, secret, redacted, "The password of cluster-peer-user.")
         .default("that of requirepass"),
 ];
 

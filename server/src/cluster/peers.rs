@@ -1,159 +1,166 @@
 //! Passing `PUBLISH` on to the other nodes: in order, at most once, and without ever making a worker wait.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use bytes::Bytes;
 use herdless_cluster::{Address, Node, SlotMap};
 use herdless_protocol::Output;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufStream};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 
-use crate::Server;
-use crate::engine::Context;
+use crate::platform::control_plane::ControlLink;
 
 /// With this much waiting for one peer, further messages to it are dropped.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// How many messages are sent before their replies are read.
 const BATCH_MESSAGES: usize = 1024;
 const MAX_REPLY_BYTES: u64 = 1024;
+/// For connecting, and for each write or reply.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// An encoded request, shared by all queues.
-type Request = Arc<Vec<u8>>;
+type Connection = BufStream<TcpStream>;
 
-/// The queue of one peer. Dropping it ends the thread that empties it.
+/// The queue of encoded requests for one peer. Dropping it ends the task that empties it.
 struct Link {
-    queue: mpsc::Sender<Request>,
+    queue: mpsc::UnboundedSender<Bytes>,
     queued_bytes: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
-pub struct Peers {
-    links: RwLock<BTreeMap<Address, Link>>,
+pub struct Counts {
     pub sent: AtomicU64,
     pub received: AtomicU64,
     pub dropped: AtomicU64,
 }
 
+pub struct Peers {
+    control: ControlLink,
+    links: RwLock<BTreeMap<Address, Link>>,
+    /// The request that logs in to a peer, if one is needed.
+    login: Arc<Mutex<Option<Bytes>>>,
+    pub counts: Arc<Counts>,
+}
+
 impl Peers {
+    pub fn new(control: ControlLink) -> Peers {
+        Peers { control, links: RwLock::default(), login: Arc::default(), counts: Arc::default() }
+    }
+
+    pub fn set_login(&self, login: Option<[String; 2]>) {
+        *self.login.lock() =
+            login.map(|[user, password]| encode(&[b"AUTH", user.as_bytes(), password.as_bytes()]));
+    }
+
     /// Keeps one link to each other node of `map`.
-    pub fn follow(&self, server: &'static Server, map: &SlotMap, myself: &Node) {
+    pub fn follow(&self, map: &SlotMap, myself: &Node) {
         let addresses = || map.members.iter().map(|member| &member.node.address);
         let mut links = self.links.write();
         links.retain(|linked, _| addresses().any(|address| address == linked));
         for address in addresses().filter(|address| **address != myself.address) {
-            if links.contains_key(address) {
-                continue;
-            }
-            let ((queue, requests), queued_bytes) = (mpsc::channel(), Arc::<AtomicUsize>::default());
-            let courier = Courier { server, address: address.clone(), connection: None };
-            links.insert(address.clone(), Link { queue, queued_bytes: queued_bytes.clone() });
-            if let Err(error) = crate::spawn("peer", move || courier.run(&requests, &queued_bytes)) {
-                tracing::error!(peer = %address, %error, "cannot start passing messages on");
-            }
+            links.entry(address.clone()).or_insert_with(|| {
+                let ((queue, requests), queued_bytes) =
+                    (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+                let courier =
+                    Courier { address: address.clone(), login: self.login.clone(), connection: None };
+                self.control.0.spawn(courier.run(requests, queued_bytes.clone(), self.counts.clone()));
+                Link { queue, queued_bytes }
+            });
         }
     }
 
-    fn send(&self, request: &Request) {
+    pub fn publish(&self, channel: &[u8], message: &[u8]) {
+        let request = encode(&[b"CLUSTER", b"RELAY", channel, message]);
         for link in self.links.read().values() {
             let has_room = link.queued_bytes.fetch_add(request.len(), Relaxed) < MAX_QUEUED_BYTES;
             if !has_room || link.queue.send(request.clone()).is_err() {
                 link.queued_bytes.fetch_sub(request.len(), Relaxed);
-                self.dropped.fetch_add(1, Relaxed);
+                self.counts.dropped.fetch_add(1, Relaxed);
             }
         }
     }
 }
 
-impl Context<'_> {
-    pub fn publish_to_peers(&mut self, channel: &[u8], message: &[u8]) {
-        if self.server.cluster.ownership.get().is_some() {
-            self.server.cluster.peers.send(&encode(&[b"CLUSTER", b"RELAY", channel, message]));
-        }
-    }
-}
-
-fn encode(words: &[&[u8]]) -> Request {
+fn encode(words: &[&[u8]]) -> Bytes {
     let mut out = Output::default();
     out.bulks(words);
-    Arc::new(out.to_vec())
+    out.to_vec().into()
 }
 
-/// The thread behind a [`Link`].
+/// The task behind a [`Link`].
 struct Courier {
-    server: &'static Server,
     address: Address,
-    connection: Option<TcpStream>,
+    login: Arc<Mutex<Option<Bytes>>>,
+    connection: Option<Connection>,
 }
 
 impl Courier {
-    fn run(mut self, requests: &mpsc::Receiver<Request>, queued_bytes: &AtomicUsize) {
-        let (peers, mut failing) = (&self.server.cluster.peers, false);
-        while let Ok(first) = requests.recv() {
-            let batch: Vec<Request> =
-                [first].into_iter().chain(requests.try_iter()).take(BATCH_MESSAGES).collect();
-            let delivered = self.deliver(&batch);
-            queued_bytes.fetch_sub(batch.iter().map(|request| request.len()).sum(), Relaxed);
-            let mut count = batch.len();
+    async fn run(
+        mut self,
+        mut requests: mpsc::UnboundedReceiver<Bytes>,
+        queued_bytes: Arc<AtomicUsize>,
+        counts: Arc<Counts>,
+    ) {
+        let (mut batch, mut failing) = (Vec::new(), false);
+        while requests.recv_many(&mut batch, BATCH_MESSAGES).await > 0 {
+            let delivered = self.deliver(&batch).await;
             if let Err(error) = &delivered {
                 if !failing {
                     tracing::warn!(peer = %self.address, %error, "dropping published messages for a node");
                 }
-                // The backlog goes too: the peer may have left, and this thread ends only with an empty queue.
-                for request in requests.try_iter() {
-                    queued_bytes.fetch_sub(request.len(), Relaxed);
-                    count += 1;
-                }
-                std::thread::sleep(RETRY_PAUSE);
+                // The backlog goes too: the peer may have left, and this task ends only with an empty queue.
+                batch.extend(std::iter::from_fn(|| requests.try_recv().ok()));
             }
             failing = delivered.is_err();
-            if failing { &peers.dropped } else { &peers.sent }.fetch_add(count as u64, Relaxed);
+            if failing { &counts.dropped } else { &counts.sent }.fetch_add(batch.len() as u64, Relaxed);
+            queued_bytes.fetch_sub(batch.drain(..).map(|request| request.len()).sum(), Relaxed);
+            if failing {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
         }
     }
 
-    fn deliver(&mut self, batch: &[Request]) -> io::Result<()> {
-        let connection = self.connection.take().filter(is_open).map_or_else(|| self.connect(), Ok)?;
-        exchange(&connection, batch)?;
+    async fn deliver(&mut self, batch: &[Bytes]) -> io::Result<()> {
+        let mut connection = match self.connection.take().filter(is_open) {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        exchange(&mut connection, batch).await?;
         self.connection = Some(connection);
         Ok(())
     }
 
-    fn connect(&self) -> io::Result<TcpStream> {
-        let mut connected = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (&*self.address.host, self.address.port).to_socket_addrs()? {
-            connected = connected.or_else(|_: io::Error| TcpStream::connect_timeout(&address, TIMEOUT));
-        }
-        let connection = connected?;
-        connection.set_nodelay(true)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
-        if let Some([user, password]) = super::options::peer_login(&self.server.settings()) {
-            exchange(&connection, &[encode(&[b"AUTH", user.as_bytes(), password.as_bytes()])])?;
-        }
+    async fn connect(&self) -> io::Result<Connection> {
+        let stream = timeout(TIMEOUT, TcpStream::connect((&*self.address.host, self.address.port))).await??;
+        stream.set_nodelay(true)?;
+        let (mut connection, login) = (BufStream::new(stream), self.login.lock().clone());
+        exchange(&mut connection, login.as_slice()).await?;
         Ok(connection)
     }
 }
 
 /// False if the peer has closed an idle connection, which a write would find out only by losing its message.
-fn is_open(connection: &TcpStream) -> bool {
-    let peeked = connection.set_nonblocking(true).and_then(|()| connection.peek(&mut [0]));
-    peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
-        && connection.set_nonblocking(false).is_ok()
+fn is_open(connection: &Connection) -> bool {
+    connection.get_ref().try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 /// Sends requests that are each answered with `OK`.
-fn exchange(connection: &TcpStream, requests: &[Request]) -> io::Result<()> {
-    let mut writer = io::BufWriter::new(connection);
-    requests.iter().try_for_each(|request| writer.write_all(request))?;
-    writer.flush()?;
-    let (mut reader, mut reply) = (BufReader::new(connection), String::new());
+async fn exchange(connection: &mut Connection, requests: &[Bytes]) -> io::Result<()> {
+    for request in requests {
+        timeout(TIMEOUT, connection.write_all(request)).await??;
+    }
+    timeout(TIMEOUT, connection.flush()).await??;
+    let mut reply = String::new();
     for _ in requests {
         reply.clear();
-        reader.by_ref().take(MAX_REPLY_BYTES).read_line(&mut reply)?;
+        timeout(TIMEOUT, connection.take(MAX_REPLY_BYTES).read_line(&mut reply)).await??;
         if reply != "+OK\r\n" {
             return Err(io::Error::other(format!("it answered {:?}", reply.trim_end())));
         }

@@ -1,8 +1,17 @@
-//! Whether a command's keys are this node's to serve.
+//! A node's answer to the engine's questions.
 
 use herdless_cluster::{Slot, key_slot};
 
-use crate::engine::{Args, Context, Error, Outcome, Spec};
+use super::ownership::Ownership;
+use super::peers::Peers;
+use crate::engine::routing::Router;
+use crate::engine::{Error, Outcome};
+
+/// This server as a part of a cluster.
+pub struct Member {
+    pub ownership: Ownership,
+    pub peers: Peers,
+}
 
 const CROSS_SLOT: Error = Error::new("CROSSSLOT Keys in request don't hash to the same slot");
 
@@ -14,39 +23,12 @@ fn common_slot<'k>(keys: impl Iterator<Item = &'k [u8]>) -> Outcome<Option<Slot>
     if slots.all(|slot| Some(slot) == first) { Ok(first) } else { Err(CROSS_SLOT) }
 }
 
-impl Context<'_> {
-    /// Checks that this node serves the command's keys. The thread holds its permit.
-    #[inline]
-    pub fn route(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        if self.server.cluster.ownership.get().is_none() { Ok(()) } else { self.route_in_cluster(spec, args) }
+impl Router for Member {
+    fn check(&self, keys: &mut dyn Iterator<Item = &[u8]>, now_us: u64) -> Outcome {
+        common_slot(keys)?.map_or(Ok(()), |slot| self.ownership.check(slot, now_us))
     }
 
-    #[inline(never)]
-    fn route_in_cluster(&self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        // A client may always leave a channel, wherever its slot has gone.
-        if spec.name == "sunsubscribe" {
-            return Ok(());
-        }
-        self.route_together(spec.keys.iter().flat_map(|keys| keys.positions(args)).map(|at| args[at]))
-    }
-
-    /// Checks that this node serves all of these keys and shard channels, and that they share a slot.
-    pub fn route_together<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> Outcome {
-        let Some(ownership) = self.server.cluster.ownership.get() else { return Ok(()) };
-        common_slot(keys)?.map_or(Ok(()), |slot| ownership.check(slot, self.keyspace.now().monotonic_us))
-    }
-
-    /// Checks that this node serves a key at this very moment, for a reply that comes later than its command.
-    pub fn route_again(&self, key: &[u8]) -> Outcome {
-        let ownership = self.server.cluster.ownership.get();
-        ownership.map_or(Ok(()), |ownership| ownership.check(key_slot(key), self.server.clock.monotonic_us()))
-    }
-
-    /// Refuses `what` in cluster mode, which has one database.
-    pub fn check_single_database(&self, what: &str) -> Outcome {
-        match self.server.cluster.ownership.get() {
-            None => Ok(()),
-            Some(_) => Err(format!("ERR {what} is not allowed in cluster mode").into()),
-        }
+    fn relay(&self, channel: &[u8], message: &[u8]) {
+        self.peers.publish(channel, message);
     }
 }

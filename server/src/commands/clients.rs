@@ -2,11 +2,13 @@
 
 use herdless_protocol::parse_integer;
 
-use crate::clients::client::{Activity, Client, Mail};
+use crate::clients::client::{Activity, Client};
 use crate::clients::session::Replies;
+use crate::clients::tracking::TrackingMode;
 use crate::engine::args::{self, integer, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
-use crate::features::tracking::TrackingMode;
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, Table};
+use crate::features::blocking;
+use crate::features::killing;
 use crate::features::tracking::commands as caching;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
@@ -85,7 +87,7 @@ fn setinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// One line of `CLIENT LIST`.
-fn describe(client: &Client, now_us: u64) -> String {
+fn describe(commands: &Table, client: &Client, now_us: u64) -> String {
     let (activity, identity, tracking) =
         (*client.activity.lock(), client.identity.lock().clone(), client.tracking.lock().clone());
     let flags = [
@@ -115,7 +117,7 @@ fn describe(client: &Client, now_us: u64) -> String {
         if flags.is_empty() { "N" } else { &flags },
         activity.queued.map_or(-1, |queued| queued as i64),
         size_of::<Client>() + input_bytes + output_bytes,
-        activity.command.map_or("NULL", |spec| spec.name),
+        activity.command.map_or("NULL", |id| commands.get(id).name),
         identity.user,
         caching::redirect_number(tracking.as_ref()),
         activity.protocol as u8,
@@ -127,7 +129,10 @@ fn describe(client: &Client, now_us: u64) -> String {
 fn reply_with_lines(cx: &mut Context<'_>, clients: &[std::sync::Arc<Client>]) -> Outcome {
     cx.session.publish(0, cx.out);
     let now_us = cx.keyspace.now().monotonic_us;
-    cx.out.verbatim(b"txt", clients.iter().map(|client| describe(client, now_us)).collect::<String>());
+    cx.out.verbatim(
+        b"txt",
+        clients.iter().map(|client| describe(cx.server.commands, client, now_us)).collect::<String>(),
+    );
     Ok(())
 }
 
@@ -195,7 +200,9 @@ fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>
             b"TYPE" => filters.push(type_filter(value)?),
             b"ADDR" => filters.push(Box::new(move |client| client.endpoints.peer.as_bytes() == value)),
             b"LADDR" => filters.push(Box::new(move |client| client.endpoints.local.as_bytes() == value)),
-            b"USER" if !cx.has_user(value) => return Err(Error::quoting("ERR No such user '", value, "'")),
+            b"USER" if !(cx.server.hooks.has_user)(cx, value) => {
+                return Err(Error::quoting("ERR No such user '", value, "'"));
+            }
             b"USER" => filters.push(Box::new(move |client| client.identity.lock().user.as_bytes() == value)),
             b"SKIPME" => skip_me = args::choice(value, b"YES", b"NO")?,
             _ => return Err(Error::SYNTAX),
@@ -205,32 +212,15 @@ fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>
     Ok(filters)
 }
 
-impl Context<'_> {
-    /// Closes the connections that are `wanted`, this one after its reply, and counts them.
-    pub fn kill_clients(&mut self, wanted: impl Fn(&Client) -> bool) -> usize {
-        let victims: Vec<_> = self.server.clients.all().into_iter().filter(|client| wanted(client)).collect();
-        for client in &victims {
-            if client.id == self.session.client.id {
-                self.session.closing = true;
-            } else {
-                self.worker.outbox.post(client, Mail::Kill);
-                // It is gone from the lists at once, although its worker has yet to close it.
-                client.killed.store(true, std::sync::atomic::Ordering::Relaxed);
-            }
-        }
-        victims.len()
-    }
-}
-
 fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if let [_, _, address] = args {
-        if cx.kill_clients(|client| client.endpoints.peer.as_bytes() == *address) == 0 {
+        if killing::kill_clients(cx, |client| client.endpoints.peer.as_bytes() == *address) == 0 {
             return Err("ERR No such client".into());
         }
         cx.out.ok();
     } else {
         let filters = kill_filters(cx, &args[2..])?;
-        let killed = cx.kill_clients(|client| filters.iter().all(|wanted| wanted(client)));
+        let killed = killing::kill_clients(cx, |client| filters.iter().all(|wanted| wanted(client)));
         cx.out.count(killed);
     }
     Ok(())
@@ -245,7 +235,7 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let error = error.then_some(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
     let client = cx.server.clients.get(integer(args[2])? as u64);
-    let unblocked = client.is_some_and(|client| cx.interrupt_blocked(&client, error.as_ref()));
+    let unblocked = client.is_some_and(|client| blocking::interrupt_blocked(cx, &client, error.as_ref()));
     cx.out.flag(unblocked);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use herdless_store::Glob;
 
-use crate::config::{self, Settings};
+use crate::config::Settings;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
 const FLAGS: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE);
@@ -24,7 +24,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .iter()
         .map(|pattern| Glob::new(&pattern.to_ascii_lowercase()))
         .collect::<Result<Vec<_>, _>>()?;
-    let all = config::all().map(|(_, setting)| setting);
+    let all = cx.server.settings_table.all();
     let found: Vec<_> = all
         .filter(|setting| patterns.iter().any(|pattern| pattern.matches(setting.name.as_bytes())))
         .collect();
@@ -47,7 +47,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
-        let setting = str::from_utf8(name).ok().and_then(config::find);
+        let setting = str::from_utf8(name).ok().and_then(|name| cx.server.settings_table.find(name));
         let setting = setting.ok_or_else(|| {
             Error::quoting("ERR Unknown option or number of arguments for CONFIG SET - '", name, "'")
         })?;
@@ -59,6 +59,10 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         };
         applied.map_err(|reason| failure(name, &reason))?;
         changed.push(setting.name);
+    }
+    if let Some(ceiling) = cx.server.client_ceiling.get().filter(|ceiling| new.max_clients > **ceiling) {
+        let reason = "The operating system is not able to handle the specified number of clients, try with";
+        return Err(failure(b"maxclients", &format!("{reason} {ceiling}")));
     }
     new.check().map_err(|reason| failure(args[2], &reason))?;
     cx.replace_settings(new);

@@ -3,9 +3,10 @@
 use herdless_protocol::{Protocol, parse_integer};
 
 use super::clients::client_name;
-use crate::clients::session::Replies;
+use crate::clients::client::DEFAULT_USER;
+use crate::clients::session::{Login, Replies};
 use crate::engine::args::{self, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, routing};
 
 const ALWAYS: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY);
 const ENDS: Flags = ALWAYS.union(flags!(UNQUEUED | WHILE_SUBSCRIBED));
@@ -42,7 +43,7 @@ fn echo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn select(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args::integer(args[1])? != 0 {
-        cx.check_single_database("SELECT")?;
+        routing::check_single_database(cx, "SELECT")?;
     }
     cx.select(args::database(args[1])?);
     cx.out.ok();
@@ -51,8 +52,8 @@ fn select(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args {
-        [_, password] => cx.log_in(None, password)?,
-        [_, user, password] => cx.log_in(Some(user), password)?,
+        [_, password] => (cx.server.hooks.log_in)(cx, None, password)?,
+        [_, user, password] => (cx.server.hooks.log_in)(cx, Some(user), password)?,
         _ => return Err(Error::SYNTAX),
     }
     cx.out.ok();
@@ -75,7 +76,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'")),
         }
     }
-    credentials.map(|(user, password)| cx.log_in(Some(user), password)).transpose()?;
+    credentials.map(|(user, password)| (cx.server.hooks.log_in)(cx, Some(user), password)).transpose()?;
     if !cx.is_logged_in() {
         return Err(Error::new(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \
@@ -88,18 +89,19 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.out.protocol = protocol;
     cx.out.map(8);
-    ["server", "redis", "version", crate::REDIS_VERSION].iter().for_each(|word| cx.out.bulk(word));
+    ["server", "redis", "version", crate::platform::REDIS_VERSION].iter().for_each(|word| cx.out.bulk(word));
     cx.out.named_ints([("proto", protocol as i64), ("id", cx.session.client.id as i64)]);
-    ["mode", cx.server.mode(), "role", "master", "modules"].iter().for_each(|word| cx.out.bulk(word));
+    ["mode", routing::mode(cx.server), "role", "master", "modules"].iter().for_each(|word| cx.out.bulk(word));
     cx.out.array(0);
-    ["herdless_version", crate::VERSION].iter().for_each(|word| cx.out.bulk(word));
+    ["herdless_version", crate::platform::VERSION].iter().for_each(|word| cx.out.bulk(word));
     Ok(())
 }
 
 fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.clear_session();
     cx.select(0);
-    cx.log_out();
+    cx.session.client.identity.lock().user = DEFAULT_USER.into();
+    cx.session.login = Login { authenticated: cx.worker.settings.security.is_open(), ..Login::default() };
     cx.session.client.identity.lock().name.clear();
     (cx.session.replies, cx.session.no_touch, cx.session.no_evict) = (Replies::On, false, false);
     cx.keyspace.set_touches(true);

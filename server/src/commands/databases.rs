@@ -4,6 +4,7 @@ use herdless_store::Glob;
 
 use crate::engine::args::{self, integer, keyword};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::features::tracking::Trackers;
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
 
@@ -88,7 +89,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item
         return Err(Error::SYNTAX);
     }
     databases.into_iter().for_each(|db| cx.keyspace.flush(db));
-    cx.worker.outbox.invalidate_all();
+    cx.server.part::<Trackers>().invalidate_all(&cx.worker.outbox);
     cx.out.ok();
     Ok(())
 }

@@ -6,7 +6,7 @@ use herdless_store::Glob;
 use crate::engine::args::keyword;
 use crate::engine::table::syntax::{self, Argument, Kind};
 use crate::engine::{
-    Args, Category, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Span, Spec, TABLE,
+    Args, Category, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Span, Spec,
 };
 
 const FLAGS: Flags = flags!(LOADING | STALE);
@@ -29,15 +29,15 @@ pub const FAMILY: Family = Family { group: "server", category: Category::CONNECT
 ]};
 
 fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.count(TABLE.top_level().len());
+    cx.out.count(cx.server.commands.top_level().len());
     Ok(())
 }
 
 /// The commands that a request asks about: those it names, or all.
-fn named(args: Args<'_>) -> Vec<Option<&'static Spec>> {
+fn named(cx: &Context<'_>, args: Args<'_>) -> Vec<Option<&'static Spec>> {
     match args {
-        [_, _, _, ..] => args[2..].iter().map(|name| TABLE.find_full(name)).collect(),
-        _ => TABLE.top_level().iter().map(Some).collect(),
+        [_, _, _, ..] => args[2..].iter().map(|name| cx.server.commands.find_full(name)).collect(),
+        _ => cx.server.commands.top_level().iter().map(Some).collect(),
     }
 }
 
@@ -47,7 +47,7 @@ fn write_words(out: &mut Output, words: &[impl AsRef<[u8]>]) {
 }
 
 fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let specs = named(args);
+    let specs = named(cx, args);
     cx.out.array(specs.len());
     for spec in specs {
         match spec {
@@ -137,7 +137,7 @@ fn write_key_spec(out: &mut Output, key: &KeySpec) {
 }
 
 fn docs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let specs: Vec<&Spec> = named(args).into_iter().flatten().collect();
+    let specs: Vec<&Spec> = named(cx, args).into_iter().flatten().collect();
     cx.out.map(specs.len());
     specs.into_iter().try_for_each(|spec| {
         write_docs(cx.out, spec);
@@ -188,7 +188,7 @@ fn write_arguments(out: &mut Output, arguments: &[Argument]) {
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut specs: Vec<&Spec> = TABLE.all().collect();
+    let mut specs: Vec<&Spec> = cx.server.commands.all().collect();
     match &args[2..] {
         [] => {}
         [filter, kind, value] if &*keyword(filter) == b"FILTERBY" => match &*keyword(kind) {
@@ -210,7 +210,7 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn getkeys(cx: &mut Context<'_>, args: Args<'_>, with_flags: bool) -> Outcome {
     let request = &args[2..];
-    let spec = TABLE.find(request[0]).and_then(|spec| {
+    let spec = cx.server.commands.find(request[0]).and_then(|spec| {
         if spec.children.is_empty() || request.len() == 1 { Some(spec) } else { spec.subcommand(request) }
     });
     let spec = spec.ok_or("ERR Invalid command specified")?;

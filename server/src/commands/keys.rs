@@ -3,7 +3,7 @@
 use herdless_store::{Entry, Event};
 
 use crate::engine::args::{self, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome, routing};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -87,7 +87,7 @@ fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn move_key(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.check_single_database("MOVE")?;
+    routing::check_single_database(cx, "MOVE")?;
     let db = args::database(args[2])?;
     if db == cx.session.db {
         return Err(SAME_OBJECT);
@@ -108,7 +108,7 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     if db != 0 {
-        cx.check_single_database("Copying to another database")?;
+        routing::check_single_database(cx, "Copying to another database")?;
     }
     let (source, destination) = ((cx.session.db, args[1]), (db, args[2]));
     if source == destination {

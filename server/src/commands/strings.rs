@@ -3,9 +3,10 @@
 use herdless_store::{Entry, Event, LockedKey, Reader, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
-use super::write_string;
 use crate::engine::args::{TimeUnit, keyword};
+use crate::engine::reply::write_string;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
+use crate::features::leases::waiting;
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
 
@@ -74,7 +75,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         && cx.origin == Origin::Client
         && let Some(reader @ Reader::Protected { ms }) = locked.protection()
     {
-        return cx.read_protected(args[1], reader, ms);
+        return waiting::read_protected(cx, args[1], reader, ms);
     }
     write_string(cx.out, read_string(&mut locked)?);
     Ok(())

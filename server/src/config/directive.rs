@@ -1,6 +1,6 @@
 //! Applying what a file or the flags say, including Redis's directives that herdless does not have.
 
-use super::{Settings, find};
+use super::{Settings, SettingsTable};
 
 /// Redis's and Valkey's directives whose absence costs neither security nor durability.
 const IGNORED: &str = include_str!("ignored.txt");
@@ -38,19 +38,19 @@ pub struct Directive {
 }
 
 /// The names that are known, but are not settings.
-pub fn foreign_names() -> impl Iterator<Item = &'static str> {
+pub fn foreign_names(table: SettingsTable) -> impl Iterator<Item = &'static str> {
     IGNORED
         .split_whitespace()
         .chain(REFUSED.iter().map(|(name, ..)| *name))
-        .filter(|name| find(name).is_none())
+        .filter(move |name| table.find(name).is_none())
 }
 
 impl Settings {
     /// Applies the directives of one source in order.
-    pub(super) fn apply(&mut self, directives: &[Directive]) -> Result<(), String> {
+    pub(super) fn apply(&mut self, table: SettingsTable, directives: &[Directive]) -> Result<(), String> {
         let mut save_points = Vec::new();
         for Directive { name, words, place } in directives {
-            let applied = match find(name) {
+            let applied = match table.find(name) {
                 // Within one source, `save` adds up until an empty one starts over.
                 Some(setting) if name == "save" => {
                     save_points = if words.concat().is_empty() {
@@ -61,18 +61,18 @@ impl Settings {
                     setting.apply(self, &[save_points.join(" ")])
                 }
                 Some(setting) => setting.apply(self, words),
-                None => self.pass_over(name, words),
+                None => self.pass_over(table, name, words),
             };
             applied.map_err(|reason| format!("{place}: {reason}"))?;
         }
         Ok(())
     }
 
-    fn pass_over(&mut self, name: &str, words: &[String]) -> Result<(), String> {
+    fn pass_over(&mut self, table: SettingsTable, name: &str, words: &[String]) -> Result<(), String> {
         match REFUSED.iter().find(|(refused, ..)| *refused == name) {
             Some((_, harmless, _)) if harmless.contains(&&*words.join(" ").to_lowercase()) => {}
             Some((.., advice)) => return Err(format!("not supported, and not safe to ignore: {advice}")),
-            None if foreign_names().any(|known| known == name) => drop(self.ignored.insert(name.into())),
+            None if foreign_names(table).any(|known| known == name) => drop(self.ignored.insert(name.into())),
             None => return Err("unknown directive".into()),
         }
         Ok(())

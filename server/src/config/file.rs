@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Settings;
 use super::directive::Directive;
 use super::setting::split_line;
-use crate::StartError;
+use super::{Settings, SettingsTable};
+use crate::platform::StartError;
 
 /// Deep enough for any real layout, and the end of a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 8;
@@ -58,9 +58,9 @@ pub fn read(path: &Path, depth: usize) -> Result<Vec<Directive>, String> {
 }
 
 /// The settings that a file with this text gives. It may not `include` others.
-pub fn from_text(text: &[u8]) -> Result<Settings, StartError> {
+pub fn from_text(table: SettingsTable, text: &[u8]) -> Result<Settings, StartError> {
     let mut settings = Settings::default();
-    settings.apply(&parse(text, "the text")?)?;
+    settings.apply(table, &parse(text, "the text")?)?;
     settings.check()?;
     Ok(settings)
 }

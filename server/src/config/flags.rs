@@ -7,8 +7,8 @@ use clap::error::ContextKind;
 use clap::{Arg, ArgAction, Command, value_parser};
 
 use super::directive::{Directive, foreign_names};
-use super::{Setting, Settings, Takes, all, file};
-use crate::StartError;
+use super::{Setting, Settings, SettingsTable, Takes, file};
+use crate::platform::StartError;
 
 const FILE: &str = "FILE";
 
@@ -29,22 +29,23 @@ fn documented_flag(heading: &'static str, setting: &Setting, defaults: &Settings
 
 /// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.
 pub fn from_flags(
+    table: SettingsTable,
     arguments: impl IntoIterator<Item: Into<OsString> + Clone>,
 ) -> Result<Settings, StartError> {
     let mut settings = Settings::default();
     let command = Command::new("herdless")
-        .version(crate::VERSION)
+        .version(crate::platform::VERSION)
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .arg(
             Arg::new(FILE)
                 .value_parser(value_parser!(PathBuf))
                 .help("A configuration file in redis.conf's syntax. Flags override it."),
         )
-        .args(all().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
-        .args(foreign_names().map(|name| flag(name, Takes::Words).hide(true)));
+        .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
+        .args(foreign_names(table).map(|name| flag(name, Takes::Words).hide(true)));
     let matches = command.try_get_matches_from(arguments).map_err(one_line)?;
     if let Some(path) = matches.get_one::<PathBuf>(FILE) {
-        settings.apply(&file::read(path, 0)?)?;
+        settings.apply(table, &file::read(path, 0)?)?;
     }
     let mut directives = Vec::new();
     for name in matches.ids().map(clap::Id::as_str).filter(|name| *name != FILE) {
@@ -55,7 +56,7 @@ pub fn from_flags(
             place: format!("--{name}"),
         }));
     }
-    settings.apply(&directives)?;
+    settings.apply(table, &directives)?;
     settings.check()?;
     Ok(settings)
 }

@@ -3,25 +3,26 @@
 #[macro_use]
 mod setting;
 
+mod admission;
 mod directive;
-mod events;
 mod file;
 mod flags;
+pub mod general;
 mod limits;
+mod opaque;
 mod reference;
-mod rules;
-mod table;
 pub mod tls;
 pub(crate) mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use admission::{Metrics, Security};
 pub use file::from_text;
 pub use flags::from_flags;
 pub use limits::OutputLimits;
+pub use opaque::Opaque;
 pub use reference::reference;
-pub(crate) use rules::parse_rule;
-pub(crate) use setting::{Setting, Takes, all, find};
+pub(crate) use setting::{Setting, SettingsTable, Takes};
 use tracing::level_filters::LevelFilter;
 
 /// An address to listen on.
@@ -59,11 +60,11 @@ pub struct Settings {
     pub json_logs: bool,
     /// Directives that were given and do not apply.
     pub ignored: std::collections::BTreeSet<String>,
-    pub security: crate::security::Options,
-    pub scripting: crate::scripting::Options,
-    pub persistence: crate::persistence::Options,
-    pub metrics: crate::observe::metrics::Options,
-    pub cluster: crate::cluster::Options,
+    pub security: Security,
+    pub scripting: Opaque,
+    pub persistence: Opaque,
+    pub metrics: Metrics,
+    pub cluster: Opaque,
 }
 
 impl Default for Settings {

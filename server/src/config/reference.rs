@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use super::{Settings, all};
+use super::{Settings, SettingsTable};
 
 const INTRODUCTION: &str = include_str!("introduction.md");
 
 /// The reference of settings, in Markdown.
-pub fn reference() -> String {
+pub fn reference(table: SettingsTable) -> String {
     let (mut page, defaults, mut section) = (INTRODUCTION.to_owned(), Settings::default(), "");
-    for (heading, setting) in all() {
+    for (heading, setting) in table.with_headings() {
         if std::mem::replace(&mut section, heading) != heading {
             page += &format!("\n## {heading}\n\n| setting | default | live | meaning |\n|---|---|---|---|\n");
         }

@@ -74,7 +74,22 @@ pub fn split_line(line: &[u8]) -> Result<Vec<String>, String> {
 }
 
 /// A setting that is one field, read by `parse` and shown by `show` or else with `to_string`.
+/// The field is a path such as `store.max_memory` or, inside an [`Opaque`](super::Opaque), `scripting[Options].max_bytes`.
 macro_rules! setting {
+    ($name:literal, $placeholder:literal, $($place:ident).+ [$type:ty].$field:ident, $parse:expr, $help:literal) => {
+        setting!($name, $placeholder, $($place).+[$type].$field, $parse, ToString::to_string, $help)
+    };
+    ($name:literal, $placeholder:literal, $($place:ident).+ [$type:ty].$field:ident, $parse:expr, $show:expr, $help:literal) => {
+        $crate::config::Setting::new(
+            $name,
+            $placeholder,
+            $help,
+            |settings| $crate::config::value::show_with(&settings.$($place).+.get::<$type>().$field, $show),
+            |settings, words| {
+                $crate::config::value::parse_into(&mut settings.$($place).+.get_mut::<$type>().$field, &words[0], $parse)
+            },
+        )
+    };
     ($name:literal, $placeholder:literal, $($field:ident).+, $parse:expr, $help:literal) => {
         setting!($name, $placeholder, $($field).+, $parse, ToString::to_string, $help)
     };
@@ -89,13 +104,20 @@ macro_rules! setting {
     };
 }
 
-/// Every setting, under the heading of its section.
-pub fn all() -> impl Iterator<Item = (&'static str, &'static Setting)> {
-    super::table::SECTIONS
-        .iter()
-        .flat_map(|(heading, settings)| settings.iter().map(move |setting| (*heading, setting)))
-}
+/// Every setting, in groups that each have the heading of their section.
+#[derive(Clone, Copy)]
+pub struct SettingsTable(pub &'static [(&'static str, &'static [Setting])]);
 
-pub fn find(name: &str) -> Option<&'static Setting> {
-    all().map(|(_, setting)| setting).find(|setting| setting.name.eq_ignore_ascii_case(name))
+impl SettingsTable {
+    pub fn with_headings(self) -> impl Iterator<Item = (&'static str, &'static Setting)> {
+        self.0.iter().flat_map(|(heading, settings)| settings.iter().map(move |setting| (*heading, setting)))
+    }
+
+    pub fn all(self) -> impl Iterator<Item = &'static Setting> {
+        self.with_headings().map(|(_, setting)| setting)
+    }
+
+    pub fn find(self, name: &str) -> Option<&'static Setting> {
+        self.all().find(|setting| setting.name.eq_ignore_ascii_case(name))
+    }
 }

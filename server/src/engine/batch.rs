@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use herdless_protocol::{Limits, Parsed, Parser, ProtocolError};
-use herdless_store::{KeyHash, Keyspace};
+use herdless_store::KeyHash;
 use smallvec::SmallVec;
 
-use crate::clients::session::Pause;
+use crate::clients::pause::Pause;
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Context, Error, Flags, Spec, TABLE};
+use crate::engine::{Args, Context, Error, Flags, Spec, dispatch};
 
 /// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
 const BATCH_REQUESTS: usize = 64;
@@ -45,7 +45,7 @@ enum Stop {
 /// Parses from `start` on, until `most` requests are listed. Buckets load while the parsing goes on.
 #[inline]
 fn parse<'a>(
-    keyspace: &Keyspace<'_>,
+    cx: &Context<'_>,
     parser: &mut Parser,
     input: &'a [u8],
     mut start: usize,
@@ -65,128 +65,131 @@ fn parse<'a>(
         }
         let name = args.get(first).copied().unwrap_or_default();
         if !name.iter().eq(previous.0) {
-            previous = (name, TABLE.find(name));
+            previous = (name, cx.server.commands.find(name));
         }
         let key = previous.1.and_then(|spec: &Spec| args.get(first + spec.only_key?));
-        let hash = key.map(|key| keyspace.prefetch_bucket(key));
+        let hash = key.map(|key| cx.keyspace.prefetch_bucket(key));
         requests.push(Request { spec: previous.1, hash, args: first..args.len(), end: start });
     }
     Stop::Done
 }
 
-impl Context<'_> {
-    /// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
-    pub fn run_input(&mut self, parser: &mut Parser, input: &[u8]) -> usize {
-        let (mut used, mut args) = (0, Vec::new());
-        let mut requests = Requests::new();
-        if !input.is_empty() && matches!(self.session.pause, Some(Pause::Wait(_))) {
-            self.end_pause();
+/// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
+pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usize {
+    let (mut used, mut args) = (0, Vec::new());
+    let mut requests = Requests::new();
+    if !input.is_empty() && matches!(cx.session.pause, Some(Pause::Wait(_))) {
+        (cx.server.hooks.end_pause)(cx);
+    }
+    while used < input.len() && cx.may_run() {
+        args.clear();
+        args.reserve((input.len() / MIN_ARGUMENT_BYTES).min(4 * BATCH_REQUESTS));
+        requests.clear();
+        cx.keyspace.select(cx.session.db);
+        let stop = parse(cx, parser, input, used, request_limits(cx), &mut args, &mut requests);
+        let ran = run_batch(cx, &requests, &args, input.len());
+        used = requests[..ran].last().map_or(used, |request| request.end);
+        if !cx.may_run() {
+            // What the parser remembers is about a later request than the next one.
+            *parser = Parser::default();
+            break;
         }
-        while used < input.len() && self.may_run() {
-            args.clear();
-            args.reserve((input.len() / MIN_ARGUMENT_BYTES).min(4 * BATCH_REQUESTS));
-            requests.clear();
-            self.keyspace.select(self.session.db);
-            let stop =
-                parse(self.keyspace, parser, input, used, self.request_limits(), &mut args, &mut requests);
-            let ran = self.run_batch(&requests, &args, input.len());
-            used = requests[..ran].last().map_or(used, |request| request.end);
-            if !self.may_run() {
-                // What the parser remembers is about a later request than the next one.
-                *parser = Parser::default();
-                break;
+        match stop {
+            Stop::Done if ran == 0 => break,
+            Stop::Done => {}
+            Stop::Inline { end, words } => {
+                let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+                let spec = args.first().and_then(|name| cx.server.commands.find(name));
+                run_batch(cx, &[Request { spec, hash: None, args: 0..args.len(), end }], &args, input.len());
+                used = end;
             }
-            match stop {
-                Stop::Done if ran == 0 => break,
-                Stop::Done => {}
-                Stop::Inline { end, words } => {
-                    let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
-                    let spec = args.first().and_then(|name| TABLE.find(name));
-                    self.run_batch(
-                        &[Request { spec, hash: None, args: 0..args.len(), end }],
-                        &args,
-                        input.len(),
-                    );
-                    used = end;
-                }
-                Stop::Error(error) => {
-                    tracing::debug!(client = self.session.client.id, %error, "protocol error");
-                    self.reply_error(&Error::from(format!("ERR Protocol error: {error}")));
-                    self.session.closing = true;
-                }
+            Stop::Error(error) => {
+                tracing::debug!(client = cx.session.client.id, %error, "protocol error");
+                cx.reply_error(&Error::from(format!("ERR Protocol error: {error}")));
+                cx.session.closing = true;
             }
         }
-        used
     }
+    used
+}
 
-    #[inline]
-    pub fn may_run(&self) -> bool {
-        self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
+/// What may be parsed, and how many requests at once.
+fn request_limits(cx: &Context<'_>) -> (Limits, usize) {
+    let authenticated = cx.is_logged_in();
+    // A log-in changes the limits for the very next request.
+    (
+        Limits { max_bulk_bytes: cx.worker.settings.max_bulk_bytes as usize, authenticated },
+        if authenticated { BATCH_REQUESTS } else { 1 },
+    )
+}
+
+/// Returns how many requests it got through.
+fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, input_bytes: usize) -> usize {
+    if requests.is_empty() {
+        return 0;
     }
-
-    /// What may be parsed, and how many requests at once.
-    fn request_limits(&self) -> (Limits, usize) {
-        let authenticated = self.is_logged_in();
-        // A log-in changes the limits for the very next request.
-        (
-            Limits { max_bulk_bytes: self.worker.settings.max_bulk_bytes as usize, authenticated },
-            if authenticated { BATCH_REQUESTS } else { 1 },
-        )
+    if requests.len() > 1 {
+        cx.keyspace.prefetch_entries(requests.iter().filter_map(|request| request.hash));
     }
-
-    /// Returns how many requests it got through.
-    fn run_batch(&mut self, requests: &[Request], all_args: Args<'_>, input_bytes: usize) -> usize {
-        if requests.is_empty() {
-            return 0;
-        }
-        if requests.len() > 1 {
-            self.keyspace.prefetch_entries(requests.iter().filter_map(|request| request.hash));
-        }
-        self.worker.enter(self.keyspace);
-        self.worker.outbox.author.set(self.session.client.id);
-        self.keyspace.set_touches(!self.session.no_touch);
-        self.session.last_active_us = self.keyspace.now().monotonic_us;
-        let (mut ran, mut untimed) = (0, 0);
-        for request in requests {
-            let args = &all_args[request.args.clone()];
-            self.more_input = request.end < input_bytes;
-            let called = if args.is_empty() { None } else { self.dispatch(request.spec, args) };
-            ran += 1;
-            let goes_on = self.may_run();
-            if let Some(spec) = called {
-                // A run of one quick command is timed as a whole, to save reading the clock for each.
-                untimed += 1;
-                let repeats =
-                    requests.get(ran).and_then(|next| next.spec).is_some_and(|next| next.id == spec.id);
-                if !(repeats && goes_on && self.is_quick(spec)) {
-                    self.time_run(spec, args, std::mem::take(&mut untimed));
-                }
-            }
-            if !goes_on {
-                break;
+    cx.worker.enter(cx.keyspace);
+    cx.worker.outbox.author.set(cx.session.client.id);
+    cx.keyspace.set_touches(!cx.session.no_touch);
+    cx.session.last_active_us = cx.keyspace.now().monotonic_us;
+    let (mut ran, mut untimed) = (0, 0);
+    for request in requests {
+        let args = &all_args[request.args.clone()];
+        cx.more_input = request.end < input_bytes;
+        let called = if args.is_empty() { None } else { dispatch::dispatch(cx, request.spec, args) };
+        ran += 1;
+        let goes_on = cx.may_run();
+        if let Some(spec) = called {
+            // A run of one quick command is timed as a whole, to save reading the clock for each.
+            untimed += 1;
+            let repeats = requests.get(ran).and_then(|next| next.spec).is_some_and(|next| next.id == spec.id);
+            if !(repeats && goes_on && is_quick(cx, spec)) {
+                time_run(cx, spec, args, std::mem::take(&mut untimed));
             }
         }
-        self.worker.leave(self.keyspace);
-        ran
-    }
-
-    /// Whether a command is not worth timing by itself.
-    #[inline]
-    pub fn is_quick(&self, spec: &Spec) -> bool {
-        spec.flags.intersects(Flags::FAST | Flags::QUICK)
-            && self.worker.settings.slowlog_threshold_us as u64 >= PRECISE_TIMING_US
-    }
-
-    /// Charges the time since the clock was last read to `calls` calls of a command.
-    #[inline]
-    fn time_run(&mut self, spec: &Spec, args: Args<'_>, calls: u64) {
-        let started = self.keyspace.now();
-        let now = self.server.clock.after(started);
-        self.keyspace.set_time(now);
-        let micros = now.monotonic_us - started.monotonic_us;
-        self.worker.tally.add(CommandStat::Micros.of(spec), micros);
-        if self.session.pause.is_none() {
-            self.note_duration(spec, args, micros / calls);
+        if !goes_on {
+            break;
         }
+    }
+    cx.worker.leave(cx.keyspace);
+    ran
+}
+
+/// Whether a command is not worth timing by itself.
+#[inline]
+pub fn is_quick(cx: &Context<'_>, spec: &Spec) -> bool {
+    spec.flags.intersects(Flags::FAST | Flags::QUICK)
+        && cx.worker.settings.slowlog_threshold_us as u64 >= PRECISE_TIMING_US
+}
+
+/// Records a command if it took long enough.
+#[inline]
+pub fn note_duration(cx: &Context<'_>, spec: &Spec, args: Args<'_>, micros: u64) {
+    let settings = &cx.worker.settings;
+    if micros >= settings.slowlog_threshold_us as u64 && !spec.flags.contains(Flags::SKIP_SLOWLOG) {
+        (cx.server.hooks.log_slow)(cx, spec, args, micros);
+    }
+    if settings.latency_threshold_ms > 0 && micros / 1000 >= settings.latency_threshold_ms {
+        (cx.server.hooks.log_spike)(
+            cx,
+            if spec.flags.contains(Flags::FAST) { "fast-command" } else { "command" },
+            micros,
+        );
+    }
+}
+
+/// Charges the time since the clock was last read to `calls` calls of a command.
+#[inline]
+fn time_run(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>, calls: u64) {
+    let started = cx.keyspace.now();
+    let now = cx.server.clock.after(started);
+    cx.keyspace.set_time(now);
+    let micros = now.monotonic_us - started.monotonic_us;
+    cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
+    if cx.session.pause.is_none() {
+        note_duration(cx, spec, args, micros / calls);
     }
 }

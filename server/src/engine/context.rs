@@ -1,19 +1,13 @@
 //! What a command's handler works with.
 
-use std::rc::Rc;
-use std::sync::Arc;
-
 use herdless_protocol::Output;
-use herdless_store::{Keyspace, Tally};
+use herdless_store::Keyspace;
 
-use crate::Server;
-use crate::clients::outbox::Outbox;
+use super::batch::MAX_UNSENT_BYTES;
+use super::stats::Stat;
+use super::{Args, Core, Error, Outcome, Spec, WorkerState};
 use crate::clients::session::Session;
 use crate::config::Settings;
-use crate::engine::Outcome;
-use crate::engine::batch::MAX_UNSENT_BYTES;
-use crate::engine::keyspace_lock::Permit;
-use crate::engine::stats::Stat;
 
 /// Who is running a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,91 +19,8 @@ pub enum Origin {
     Unblocking,
 }
 
-/// What a worker keeps for running commands, besides its [`Keyspace`].
-pub struct WorkerState {
-    pub server: &'static Server,
-    pub index: usize,
-    pub settings: Arc<Settings>,
-    pub settings_version: u64,
-    pub outbox: Rc<Outbox>,
-    pub tally: Tally,
-    pub permit: Option<Permit<'static>>,
-    pub engine: crate::scripting::Engine,
-}
-
-impl WorkerState {
-    pub fn new(server: &'static Server, worker: usize) -> (WorkerState, Keyspace<'static>) {
-        let (keyspace, outbox) = server.keyspace(Some(worker));
-        let (settings_version, settings) = (server.settings_version(), server.settings());
-        let tally = server.stats.counters.tally();
-        (
-            WorkerState {
-                server,
-                index: worker,
-                settings,
-                settings_version,
-                outbox,
-                tally,
-                permit: None,
-                engine: Default::default(),
-            },
-            keyspace,
-        )
-    }
-
-    #[inline]
-    pub fn count(&mut self, stat: Stat, amount: usize) {
-        self.tally.add(stat as usize, amount as u64);
-    }
-
-    #[inline]
-    pub fn refresh_settings(&mut self) {
-        let version = self.server.settings_version();
-        if version != self.settings_version {
-            (self.settings, self.settings_version) = (self.server.settings(), version);
-        }
-    }
-
-    /// Gets a permit beside other workers, and reads the time. False while a script is busy.
-    #[inline]
-    pub fn enter(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if self.permit.is_none() {
-            self.permit = self.server.keyspace_lock.enter(self.index);
-            self.catch_up(keyspace);
-        }
-        self.permit.is_some()
-    }
-
-    /// Trades the permit for the only one. No shard may be held. False while a script is busy.
-    pub fn enter_alone(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if !matches!(self.permit, Some(Permit::Exclusive { .. })) {
-            self.permit = None;
-            self.permit = self.server.keyspace_lock.enter_alone();
-            self.catch_up(keyspace);
-        }
-        self.permit.is_some()
-    }
-
-    #[inline]
-    fn catch_up(&mut self, keyspace: &mut Keyspace<'_>) {
-        self.refresh_settings();
-        keyspace.set_time(self.server.clock.now());
-    }
-
-    /// Gives up the permit, and does what was put off while it was held.
-    #[inline]
-    pub fn leave(&mut self, keyspace: &mut Keyspace<'_>) {
-        keyspace.finish();
-        keyspace.report_memory();
-        keyspace.set_touches(true);
-        self.permit = None;
-        self.outbox.author.set(0);
-        self.outbox.flush();
-    }
-}
-
 pub struct Context<'a> {
-    pub server: &'static Server,
+    pub server: &'a Core,
     /// The shards of the command's keys are locked from their first use until the command ends.
     pub keyspace: &'a mut Keyspace<'static>,
     pub worker: &'a mut WorkerState,
@@ -123,6 +34,39 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    #[inline]
+    pub fn may_run(&self) -> bool {
+        self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
+    }
+
+    /// Evicts if memory is full. No shard may be held.
+    #[inline]
+    pub fn make_room(&mut self) -> Outcome {
+        self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
+    }
+
+    #[cold]
+    pub fn reply_error(&mut self, error: &Error) {
+        self.out.error(error.text());
+        self.worker.count(Stat::ErrorReplies, 1);
+        self.server.stats.count_error(error.text());
+    }
+
+    #[inline]
+    pub fn is_logged_in(&self) -> bool {
+        self.session.login.authenticated || self.worker.settings.security.is_open()
+    }
+
+    /// Checks that this connection's user may run this command on these keys and channels.
+    #[inline]
+    pub fn authorize(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
+        if self.session.login.unrestricted_in == Some(self.worker.settings_version) {
+            Ok(())
+        } else {
+            (self.server.hooks.check_permissions)(self, spec, args)
+        }
+    }
+
     /// Changes the settings for all threads. The command must hold the whole keyspace.
     pub fn replace_settings(&mut self, settings: Settings) {
         self.server.replace_settings(settings, self.keyspace);
@@ -150,9 +94,7 @@ impl Context<'_> {
     pub fn clear_session(&mut self) {
         self.session.transaction = None;
         self.unwatch_all();
-        self.server.subscribers.unsubscribe_all(self.session);
-        self.server.monitors.set(self.session, false);
-        self.session.set_tracking(self.server, None);
+        self.server.capabilities().for_each(|capability| capability.clear_session(self.server, self.session));
     }
 
     /// Ends all watches, one shard at a time.

@@ -1,82 +1,115 @@
-//! What all threads share.
+//! What all threads of one server share.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::io;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering::*};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::{Arc, Once, OnceLock};
 
 use herdless_store::{Keyspace, Store};
 use parking_lot::Mutex;
 
-use crate::clients::client::Clients;
+use super::keyspace_lock::KeyspaceLock;
+use super::routing::Router;
+use super::stats::Stats;
+use super::{Capability, Hooks, Table};
 use crate::clients::inbox::Inbox;
 use crate::clients::outbox::Outbox;
-use crate::config::Settings;
-use crate::engine::keyspace_lock::KeyspaceLock;
-use crate::engine::stats::Stats;
-use crate::features::pubsub::Subscribers;
-use crate::features::tracking::Trackers;
-use crate::observe::monitor::Monitors;
-use crate::observe::slowlog::SlowLog;
+use crate::clients::registry::Clients;
+use crate::config::{Settings, SettingsTable};
 use crate::platform::clock::Clock;
+use crate::platform::janitor::Janitor;
+use crate::platform::latch::Latch;
+use crate::platform::logging;
 
-/// A running server. It lives until the process ends.
-pub struct Server {
-    pub(crate) clock: Clock,
-    pub(crate) store: Arc<Store>,
-    pub(crate) keyspace_lock: KeyspaceLock,
-    settings: Mutex<Arc<Settings>>,
-    settings_version: AtomicU64,
-    pub(crate) inboxes: Box<[Inbox]>,
-    pub(crate) clients: Clients,
-    pub(crate) subscribers: Subscribers,
-    pub(crate) trackers: Trackers,
-    pub(crate) monitors: Monitors,
-    pub(crate) slow_log: SlowLog,
-    pub(crate) stats: Stats,
-    /// Orders the clients that are blocked on a key.
-    pub(crate) blocking_turns: AtomicU64,
-    /// Each piece of garbage travels with a clone of `garbage_tags`, whose count is thus the backlog.
-    janitor: mpsc::Sender<(Box<dyn Any + Send>, Arc<()>)>,
-    garbage_tags: Arc<()>,
-    pub(crate) run_id: String,
-    pub(crate) scripts: crate::scripting::Scripts,
-    pub(crate) persistence: crate::persistence::Persistence,
-    pub(crate) cluster: crate::cluster::Cluster,
+/// What ends when a server stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Server,
+    Process,
 }
 
-impl Server {
-    pub(crate) fn new(
+/// What the wiring makes a server of.
+pub struct Parts {
+    pub commands: &'static Table,
+    pub settings_table: SettingsTable,
+    pub hooks: Hooks,
+    pub clients: Arc<Clients>,
+    pub capabilities: Vec<Arc<dyn Capability>>,
+}
+
+pub struct Core {
+    pub commands: &'static Table,
+    pub settings_table: SettingsTable,
+    pub hooks: Hooks,
+    capabilities: Box<[(TypeId, Arc<dyn Capability>)]>,
+    /// Set in cluster mode.
+    pub router: OnceLock<Arc<dyn Router>>,
+    /// Whether a client is in `MONITOR`.
+    pub is_monitored: AtomicBool,
+    pub clock: Clock,
+    pub store: Arc<Store>,
+    pub keyspace_lock: KeyspaceLock,
+    settings: Mutex<Arc<Settings>>,
+    settings_version: AtomicU64,
+    /// The most that `maxclients` may be, given the limit on open files.
+    pub client_ceiling: OnceLock<u64>,
+    /// One for each worker.
+    pub inboxes: Arc<[Inbox]>,
+    pub clients: Arc<Clients>,
+    pub stats: Stats,
+    pub janitor: Janitor,
+    pub run_id: String,
+    ending: Ending,
+    stopping: Once,
+    pub stopped: Latch,
+}
+
+impl Core {
+    pub fn new(
+        parts: Parts,
         settings: Settings,
         clock: Clock,
-        inboxes: Box<[Inbox]>,
-    ) -> io::Result<&'static Server> {
-        let (janitor, garbage) = mpsc::channel();
-        crate::spawn_background("janitor", move || garbage.into_iter().for_each(drop))?;
-        let subscribers = Subscribers::default();
-        subscribers.choose_event_channels(settings.event_channels);
-        Ok(Box::leak(Box::new(Server {
+        inboxes: Arc<[Inbox]>,
+        ending: Ending,
+    ) -> io::Result<Arc<Core>> {
+        let Parts { commands, settings_table, hooks, clients, capabilities } = parts;
+        capabilities.iter().for_each(|capability| capability.take_settings(&settings));
+        let with_type = |capability: Arc<dyn Capability>| ((&*capability as &dyn Any).type_id(), capability);
+        Ok(Arc::new(Core {
+            commands,
+            settings_table,
+            hooks,
+            capabilities: capabilities.into_iter().map(with_type).collect(),
+            router: OnceLock::new(),
+            is_monitored: AtomicBool::new(false),
             clock,
             store: Arc::new(Store::new(settings.store.clone(), rand::random(), settings.random_seed)),
             keyspace_lock: KeyspaceLock::new(inboxes.len()),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
+            client_ceiling: OnceLock::new(),
             inboxes,
-            clients: Clients::default(),
-            subscribers,
-            trackers: Trackers::default(),
-            monitors: Monitors::default(),
-            slow_log: SlowLog::default(),
-            stats: Stats::default(),
-            blocking_turns: AtomicU64::new(0),
-            janitor,
-            garbage_tags: Arc::default(),
-            scripts: Default::default(),
-            persistence: Default::default(),
-            cluster: Default::default(),
+            clients,
+            stats: Stats::new(commands),
+            janitor: Janitor::start()?,
             run_id: rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat(),
-        })))
+            ending,
+            stopping: Once::new(),
+            stopped: Latch::default(),
+        }))
+    }
+
+    /// A capability's shared state.
+    #[inline]
+    pub fn part<T: Capability>(&self) -> &T {
+        let found = self.capabilities.iter().find(|(kind, _)| *kind == TypeId::of::<T>());
+        let found = found.and_then(|(_, capability)| (&**capability as &dyn Any).downcast_ref());
+        found.expect("the wiring lists every capability")
+    }
+
+    pub fn capabilities(&self) -> impl Iterator<Item = &dyn Capability> {
+        self.capabilities.iter().map(|(_, capability)| &**capability)
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -84,44 +117,58 @@ impl Server {
     }
 
     #[inline]
-    pub(crate) fn settings_version(&self) -> u64 {
+    pub fn settings_version(&self) -> u64 {
         self.settings_version.load(Acquire)
     }
 
     /// The caller holds the whole keyspace.
-    pub(crate) fn replace_settings(&self, settings: Settings, keyspace: &mut Keyspace<'_>) {
+    pub fn replace_settings(&self, settings: Settings, keyspace: &mut Keyspace<'_>) {
         keyspace.configure(settings.store.clone());
-        crate::platform::logging::set_level(settings.log_level);
-        self.subscribers.choose_event_channels(settings.event_channels);
+        logging::set_level(settings.log_level);
+        self.capabilities().for_each(|capability| capability.take_settings(&settings));
         *self.settings.lock() = Arc::new(settings);
         self.settings_version.fetch_add(1, Release);
     }
 
     /// A handle on the store for one thread, with the outbox that its consequences go through.
-    pub(crate) fn keyspace(&'static self, worker: Option<usize>) -> (Keyspace<'static>, Rc<Outbox>) {
-        let outbox = Rc::new(Outbox::new(self, worker));
-        let mut keyspace = Keyspace::new(&self.store, outbox.clone(), rand::random());
+    pub fn keyspace(self: &Arc<Core>, worker: Option<usize>) -> (Keyspace<'static>, Rc<Outbox>) {
+        let outbox = Rc::new(Outbox::new(self.inboxes.clone(), worker));
+        let listener = (self.hooks.listener)(self.clone(), outbox.clone());
+        let mut keyspace = Keyspace::owning(&self.store, listener, rand::random());
         keyspace.set_time(self.clock.now());
         (keyspace, outbox)
     }
 
-    /// Frees something large away from the workers.
-    pub(crate) fn discard(&self, garbage: Box<dyn Any + Send>) {
-        // Should the janitor be gone, the garbage is dropped here with the error.
-        let _ = self.janitor.send((garbage, self.garbage_tags.clone()));
+    pub fn reset_stats(&self) {
+        self.stats.reset();
+        self.capabilities().for_each(Capability::reset_stats);
+        self.store.counters.reset();
+        self.store.reset_contention();
+        let rules = &self.settings().store.rules;
+        rules.iter().flat_map(|rule| rule.counts.named()).for_each(|(_, count)| count.store(0, Relaxed));
     }
 
-    pub(crate) fn pending_garbage(&self) -> usize {
-        Arc::strong_count(&self.garbage_tags) - 1
-    }
-
-    /// Moves a simulated clock: the monotonic one by `elapsed_ms`, and the wall clock by `wall_ms`.
-    pub fn move_clock(&self, elapsed_ms: u64, wall_ms: i64) {
-        if let Clock::Simulated(now) = &self.clock {
-            let mut now = now.lock();
-            now.monotonic_us += elapsed_ms * 1000;
-            now.unix_us += wall_ms * 1000;
-        }
+    pub fn wake_workers(&self) {
         self.inboxes.iter().for_each(Inbox::wake);
+    }
+
+    /// Stops without saving, and ends the process if that is this server's [`Ending`].
+    /// The caller may hold the whole keyspace, and then no other command runs any more.
+    pub fn shut_down(&self) {
+        tracing::info!("shutting down");
+        self.stop();
+        if self.ending == Ending::Process {
+            std::process::exit(0);
+        }
+    }
+
+    /// Tells every thread to end.
+    pub fn stop(&self) {
+        self.stopping.call_once(|| {
+            self.capabilities().for_each(|capability| capability.prepare_to_stop(self));
+            self.keyspace_lock.close();
+            self.stopped.set();
+            self.wake_workers();
+        });
     }
 }

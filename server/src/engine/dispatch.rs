@@ -1,184 +1,184 @@
 //! One command, from its checks to its consequences.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use herdless_protocol::Protocol;
 
-use crate::clients::session::{OwnedRequest, Replies};
+use crate::clients::request::OwnedRequest;
+use crate::clients::session::Replies;
+use crate::clients::tracking::TrackingMode;
 use crate::engine::stats::{CommandStat, Stat};
-use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec};
-use crate::features::tracking::TrackingMode;
+use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, batch, routing};
 
-impl Context<'_> {
-    /// Runs, queues or refuses a client's command, and returns it if it ran.
-    #[inline]
-    pub fn dispatch(&mut self, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
-        if self.keyspace.is_full() && self.worker.permit.is_some() {
-            // Whether that was enough matters only to a write, which asks again.
-            let _ = self.make_room();
-            if self.session.client.has_mail() {
-                // As in Redis, a client hears of what was evicted for its command before the reply.
-                self.deliver_mail();
+/// Runs, queues or refuses a client's command, and returns it if it ran.
+#[inline]
+pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
+    if cx.keyspace.is_full() && cx.worker.permit.is_some() {
+        // Whether that was enough matters only to a write, which asks again.
+        let _ = cx.make_room();
+        if cx.session.client.has_mail() {
+            // As in Redis, a client hears of what was evicted for its command before the reply.
+            (cx.server.hooks.deliver_mail)(cx);
+        }
+    }
+    let (mark, replies) = (cx.out.mark(), cx.session.replies);
+    let spec = found.map(|spec| spec.subcommand(args).unwrap_or(spec));
+    cx.session.last_command = spec.map(|spec| spec.id);
+    let called = match Spec::check(spec, args).and_then(|spec| admit(cx, spec, args).map(|()| spec)) {
+        Err(error) => {
+            reject_http(cx, args[0]);
+            refuse(cx, spec, error);
+            None
+        }
+        Ok(spec) if cx.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED) => {
+            queue(cx, spec, args);
+            None
+        }
+        Ok(spec) => {
+            if spec.locks_up_front {
+                cx.keyspace.lock(spec.keys_of(args));
             }
+            call(cx, spec, args);
+            Some(spec)
         }
-        let (mark, replies) = (self.out.mark(), self.session.replies);
-        let spec = found.map(|spec| spec.subcommand(args).unwrap_or(spec));
-        self.session.last_command = spec;
-        let called = match Spec::check(spec, args).and_then(|spec| self.admit(spec, args).map(|()| spec)) {
-            Err(error) => {
-                self.reject_http(args[0]);
-                self.refuse(spec, error);
-                None
-            }
-            Ok(spec) if self.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED) => {
-                self.queue(spec, args);
-                None
-            }
-            Ok(spec) => {
-                if spec.locks_up_front {
-                    self.keyspace.lock(spec.keys_of(args));
-                }
-                self.call(spec, args);
-                Some(spec)
-            }
-        };
-        self.finish_command();
-        if replies != Replies::On && spec.is_none_or(|spec| !spec.flags.contains(Flags::ALWAYS_REPLIES)) {
-            self.out.truncate(mark);
-            if replies == Replies::SkipNext {
-                self.session.replies = Replies::On;
-            }
-        }
-        if self.session.tracking != TrackingMode::Off {
-            let keeps_exception =
-                self.session.transaction.is_some() || spec.is_some_and(|spec| spec.name == "client|caching");
-            self.session.caching_exception &= keeps_exception;
-        }
-        if self.session.client.has_mail() {
-            self.deliver_mail();
-        }
-        called
-    }
-
-    /// Decides whether a command may run now, and gets what it needs for that.
-    #[inline]
-    fn admit(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        let queues = self.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED);
-        if queues && spec.flags.contains(Flags::NO_MULTI) {
-            return Err("ERR Command not allowed inside a transaction".into());
-        }
-        self.authorize(spec, args)?;
-        if self.out.protocol == Protocol::Resp2
-            && self.session.is_subscriber()
-            && !spec.flags.contains(Flags::WHILE_SUBSCRIBED)
-        {
-            let allowed =
-                "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
-            return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
-        }
-        let alone = spec.flags.contains(Flags::WHOLE_KEYSPACE) && !queues;
-        if !(if alone { self.worker.enter_alone(self.keyspace) } else { self.worker.enter(self.keyspace) }) {
-            return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
-        }
-        self.route(spec, args)?;
-        if spec.flags.contains(Flags::DENY_OOM) || queues {
-            self.make_room()?;
-        }
-        Ok(())
-    }
-
-    /// Evicts if memory is full. No shard may be held.
-    #[inline]
-    pub fn make_room(&mut self) -> Outcome {
-        self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
-    }
-
-    #[cold]
-    fn refuse(&mut self, spec: Option<&'static Spec>, error: Error) {
-        if let Some(spec) = spec {
-            self.worker.tally.add(CommandStat::Rejected.of(spec), 1);
-        }
-        if spec.is_some_and(|spec| spec.name == "exec") {
-            let error = self.abort_transaction(&error);
-            return self.reply_error(&error);
-        }
-        if let Some(transaction) = &mut self.session.transaction {
-            transaction.doomed = true;
-        }
-        self.reply_error(&error);
-    }
-
-    /// Discards the transaction, and returns the error with which `EXEC` says why.
-    pub fn abort_transaction(&mut self, cause: &Error) -> Error {
-        self.session.transaction = None;
-        self.keyspace.unlock();
-        self.unwatch_all();
-        let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
-        [b"EXECABORT Transaction discarded because of: ", cause].concat().into()
-    }
-
-    fn queue(&mut self, spec: &'static Spec, args: Args<'_>) {
-        if let Some(transaction) = self.session.transaction.as_mut().filter(|transaction| !transaction.doomed)
-        {
-            let request = OwnedRequest::new(spec, args);
-            transaction.bytes += request.memory();
-            transaction.queued.push(request);
-        }
-        self.out.status("QUEUED");
-    }
-
-    /// Runs a command that has passed its checks, and whose keys are locked or safe to lock.
-    #[inline(always)]
-    pub fn call(&mut self, spec: &'static Spec, args: Args<'_>) {
-        let mark = self.out.mark();
-        if let Err(error) = (spec.handler)(self, args) {
-            self.out.truncate(mark);
-            self.reply_error(&error);
-            self.worker.tally.add(CommandStat::Failed.of(spec), 1);
-        }
-        self.worker.tally.add(CommandStat::Calls.of(spec), 1);
-        self.worker.count(Stat::Commands, 1);
-        if self.session.tracks_reads()
-            && spec.flags.contains(Flags::READONLY)
-            && !spec.flags.contains(Flags::WHOLE_KEYSPACE)
-        {
-            self.track_reads(spec, args);
-        }
-        if self.server.monitors.any() && !spec.flags.contains(Flags::SKIP_MONITOR) {
-            self.feed_monitors(spec, args);
+    };
+    finish_command(cx);
+    if replies != Replies::On && spec.is_none_or(|spec| !spec.flags.contains(Flags::ALWAYS_REPLIES)) {
+        cx.out.truncate(mark);
+        if replies == Replies::SkipNext {
+            cx.session.replies = Replies::On;
         }
     }
-
-    #[inline(never)]
-    fn track_reads(&mut self, spec: &Spec, args: Args<'_>) {
-        spec.keys_of(args).for_each(|key| self.keyspace.key(key).track(self.session.client.id));
+    if cx.session.tracking != TrackingMode::Off {
+        let keeps_exception =
+            cx.session.transaction.is_some() || spec.is_some_and(|spec| spec.name == "client|caching");
+        cx.session.caching_exception &= keeps_exception;
     }
+    if cx.session.client.has_mail() {
+        (cx.server.hooks.deliver_mail)(cx);
+    }
+    called
+}
 
-    /// Like [`Context::call`], inside a transaction or script, whose time stands still.
-    pub fn call_nested(&mut self, origin: Origin, spec: &'static Spec, args: Args<'_>) {
-        let outer = std::mem::replace(&mut self.origin, origin);
-        let started_us = (!self.is_quick(spec)).then(|| self.server.clock.monotonic_us());
-        self.call(spec, args);
-        if let Some(micros) = started_us.map(|started_us| self.server.clock.monotonic_us() - started_us) {
-            self.worker.tally.add(CommandStat::Micros.of(spec), micros);
-            self.note_duration(spec, args, micros);
+/// Decides whether a command may run now, and gets what it needs for that.
+#[inline]
+fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
+    let queues = cx.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED);
+    if queues && spec.flags.contains(Flags::NO_MULTI) {
+        return Err("ERR Command not allowed inside a transaction".into());
+    }
+    cx.authorize(spec, args)?;
+    if cx.out.protocol == Protocol::Resp2
+        && cx.session.is_subscriber()
+        && !spec.flags.contains(Flags::WHILE_SUBSCRIBED)
+    {
+        let allowed =
+            "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
+        return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
+    }
+    let alone = spec.flags.contains(Flags::WHOLE_KEYSPACE) && !queues;
+    if !(if alone { cx.worker.enter_alone(cx.keyspace) } else { cx.worker.enter(cx.keyspace) }) {
+        if cx.server.keyspace_lock.is_closed() {
+            cx.session.closing = true;
+            return Err("ERR the server is shutting down".into());
         }
-        self.origin = outer;
+        return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
     }
-
-    /// Unlocks, and serves whoever was waiting for what the command wrote.
-    #[inline]
-    pub fn finish_command(&mut self) {
-        self.keyspace.finish();
-        if self.worker.outbox.has_follow_up.get() {
-            self.serve_blocked_clients();
-            self.worker.outbox.send_broadcasts();
-            self.worker.outbox.has_follow_up.set(false);
-        }
+    routing::route(cx, spec, args)?;
+    if spec.flags.contains(Flags::DENY_OOM) || queues {
+        cx.make_room()?;
     }
+    Ok(())
+}
 
-    #[cold]
-    pub fn reply_error(&mut self, error: &Error) {
-        self.out.error(error.text());
-        self.worker.count(Stat::ErrorReplies, 1);
-        self.server.stats.count_error(error.text());
+/// Closes the connection if a request is a line of HTTP, which a web page can make a browser send here.
+#[cold]
+fn reject_http(cx: &mut Context<'_>, name: &[u8]) {
+    if name.eq_ignore_ascii_case(b"POST") || name.eq_ignore_ascii_case(b"Host:") {
+        tracing::warn!(peer = cx.session.client.endpoints.peer, "closing a connection that speaks HTTP");
+        (cx.session.closing, cx.session.killed) = (true, true);
+    }
+}
+
+#[cold]
+fn refuse(cx: &mut Context<'_>, spec: Option<&'static Spec>, error: Error) {
+    if let Some(spec) = spec {
+        cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
+    }
+    if spec.is_some_and(|spec| spec.name == "exec") {
+        let error = abort_transaction(cx, &error);
+        return cx.reply_error(&error);
+    }
+    if let Some(transaction) = &mut cx.session.transaction {
+        transaction.doomed = true;
+    }
+    cx.reply_error(&error);
+}
+
+/// Discards the transaction, and returns the error with which `EXEC` says why.
+pub fn abort_transaction(cx: &mut Context<'_>, cause: &Error) -> Error {
+    cx.session.transaction = None;
+    cx.keyspace.unlock();
+    cx.unwatch_all();
+    let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
+    [b"EXECABORT Transaction discarded because of: ", cause].concat().into()
+}
+
+fn queue(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
+    if let Some(transaction) = cx.session.transaction.as_mut().filter(|transaction| !transaction.doomed) {
+        let request = OwnedRequest::new(spec.id, args);
+        transaction.bytes += request.memory();
+        transaction.queued.push(request);
+    }
+    cx.out.status("QUEUED");
+}
+
+/// Runs a command that has passed its checks, and whose keys are locked or safe to lock.
+#[inline(always)]
+pub fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
+    let mark = cx.out.mark();
+    if let Err(error) = (spec.handler)(cx, args) {
+        cx.out.truncate(mark);
+        cx.reply_error(&error);
+        cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
+    }
+    cx.worker.tally.add(CommandStat::Calls.of(spec), 1);
+    cx.worker.count(Stat::Commands, 1);
+    if cx.session.tracks_reads()
+        && spec.flags.contains(Flags::READONLY)
+        && !spec.flags.contains(Flags::WHOLE_KEYSPACE)
+    {
+        track_reads(cx, spec, args);
+    }
+    if cx.server.is_monitored.load(Relaxed) && !spec.flags.contains(Flags::SKIP_MONITOR) {
+        (cx.server.hooks.feed_monitors)(cx, spec, args);
+    }
+}
+
+#[inline(never)]
+fn track_reads(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>) {
+    spec.keys_of(args).for_each(|key| cx.keyspace.key(key).track(cx.session.client.id));
+}
+
+/// Like [`call`], inside a transaction or script, whose time stands still.
+pub fn call_nested(cx: &mut Context<'_>, origin: Origin, spec: &'static Spec, args: Args<'_>) {
+    let outer = std::mem::replace(&mut cx.origin, origin);
+    let started_us = (!batch::is_quick(cx, spec)).then(|| cx.server.clock.monotonic_us());
+    call(cx, spec, args);
+    if let Some(micros) = started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us) {
+        cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
+        batch::note_duration(cx, spec, args, micros);
+    }
+    cx.origin = outer;
+}
+
+/// Unlocks, and serves whoever was waiting for what the command wrote.
+#[inline]
+pub fn finish_command(cx: &mut Context<'_>) {
+    cx.keyspace.finish();
+    if cx.worker.outbox.has_follow_up.get() {
+        (cx.server.hooks.serve_blocked_clients)(cx);
+        (cx.server.hooks.send_broadcasts)(cx.server, &cx.worker.outbox);
+        cx.worker.outbox.has_follow_up.set(false);
     }
 }

@@ -5,13 +5,22 @@ pub mod table;
 
 pub mod args;
 pub mod batch;
-pub mod context;
-pub mod core;
+mod capability;
+mod context;
+mod core;
 pub mod dispatch;
 mod error;
 pub mod keyspace_lock;
+pub mod reply;
+mod report;
+pub mod routing;
 pub mod stats;
+mod worker_state;
 
-pub use context::{Context, Origin, WorkerState};
+pub use self::core::{Core, Ending, Parts};
+pub use capability::{Capability, Hooks};
+pub use context::{Context, Origin};
 pub use error::{Error, Outcome};
-pub use table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, TABLE};
+pub use report::Report;
+pub use table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, Table};
+pub use worker_state::WorkerState;

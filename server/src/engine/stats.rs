@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use herdless_store::Tallies;
 use parking_lot::Mutex;
 
-use crate::Server;
-use crate::engine::{Spec, TABLE};
+use super::{Spec, Table};
 
 /// Scripts can make up error codes, so only this many are counted apart.
 const ERROR_CODES_KEPT: usize = 128;
@@ -57,18 +56,34 @@ pub struct Stats {
     samples: Mutex<VecDeque<(u64, [u64; 3])>>,
 }
 
-impl Default for Stats {
-    fn default() -> Stats {
+impl Stats {
+    pub fn new(commands: &Table) -> Stats {
         Stats {
-            counters: Tallies::new(Stat::PerCommand as usize + TABLE.all().count() * CommandStat::COUNT),
+            counters: Tallies::new(Stat::PerCommand as usize + commands.all().count() * CommandStat::COUNT),
             errors: Mutex::default(),
             peak_memory: AtomicU64::new(0),
             samples: Mutex::default(),
         }
     }
-}
 
-impl Stats {
+    /// Takes the samples behind rates and peaks. One worker calls it at each tick.
+    pub fn sample(&self, now_us: u64, used_memory: u64) {
+        self.peak_memory.fetch_max(used_memory, Relaxed);
+        let counts = [Stat::Commands, Stat::InputBytes, Stat::OutputBytes]
+            .map(|stat| self.counters.lifetime(stat as usize));
+        let mut samples = self.samples.lock();
+        samples.push_back((now_us, counts));
+        if samples.len() > RATE_SAMPLES {
+            samples.pop_front();
+        }
+    }
+
+    pub fn reset(&self) {
+        self.counters.reset();
+        self.errors.lock().clear();
+        self.peak_memory.store(0, Relaxed);
+    }
+
     /// Counts an error reply under its code.
     pub fn count_error(&self, text: &[u8]) {
         let code = text.split(|byte| *byte == b' ').next().unwrap_or_default();
@@ -91,31 +106,5 @@ impl Stats {
             return [0.0; 3];
         };
         std::array::from_fn(|index| (to[index] - from[index]) as f64 * 1e6 / (to_us - from_us).max(1) as f64)
-    }
-}
-
-impl Server {
-    /// Takes the samples behind rates and peaks. One worker calls it at each tick.
-    pub(crate) fn sample_stats(&self, now_us: u64) {
-        let stats = &self.stats;
-        stats.peak_memory.fetch_max(self.store.used_memory(), Relaxed);
-        let counts = [Stat::Commands, Stat::InputBytes, Stat::OutputBytes]
-            .map(|stat| stats.counters.lifetime(stat as usize));
-        let mut samples = stats.samples.lock();
-        samples.push_back((now_us, counts));
-        if samples.len() > RATE_SAMPLES {
-            samples.pop_front();
-        }
-    }
-
-    pub(crate) fn reset_stats(&self) {
-        self.stats.counters.reset();
-        self.stats.errors.lock().clear();
-        self.stats.peak_memory.store(0, Relaxed);
-        self.scripts.reset_stats();
-        self.store.counters.reset();
-        self.store.reset_contention();
-        let rules = &self.settings().store.rules;
-        rules.iter().flat_map(|rule| rule.counts.named()).for_each(|(_, count)| count.store(0, Relaxed));
     }
 }

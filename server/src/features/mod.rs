@@ -2,7 +2,9 @@
 
 pub mod blocking;
 pub mod delivery;
+pub mod killing;
 pub mod leases;
+pub mod listener;
 pub mod pubsub;
 pub mod tracking;
 pub mod transactions;

@@ -5,7 +5,9 @@
 use std::collections::btree_map::Entry;
 
 use crate::clients::session::Transaction;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Spec};
+use crate::engine::{
+    Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Spec, dispatch, routing,
+};
 
 const CONTROL: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY | UNQUEUED | OWN_LOCKS);
 
@@ -60,7 +62,11 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.unwatch_all();
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
-    let requests: Vec<_> = transaction.queued.iter().map(|request| (request.spec, request.args())).collect();
+    let requests: Vec<_> = transaction
+        .queued
+        .iter()
+        .map(|request| (cx.server.commands.get(request.command), request.args()))
+        .collect();
     isolate(cx, &requests)?;
     let mut unchanged = true;
     for ((db, key), watch) in std::mem::take(&mut cx.session.watches) {
@@ -73,7 +79,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.out.array(requests.len());
     for (spec, args) in requests {
         match cx.authorize(spec, &args) {
-            Ok(()) => cx.call_nested(Origin::Transaction, spec, &args),
+            Ok(()) => dispatch::call_nested(cx, Origin::Transaction, spec, &args),
             Err(error) => cx.reply_error(&error),
         }
     }
@@ -86,15 +92,15 @@ fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Ou
     let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
     let alone = flags.intersects(Flags::WHOLE_KEYSPACE | Flags::OWN_LOCKS) || watches_elsewhere;
     if alone && !cx.worker.enter_alone(cx.keyspace) {
-        return Err(cx.abort_transaction(&Error::BUSY));
+        return Err(dispatch::abort_transaction(cx, &Error::BUSY));
     }
     // Shard channels are routed too. A redirection goes back as it is, for the client to follow.
     let routed = requests.iter().flat_map(|(spec, args)| {
         spec.keys.iter().flat_map(|key| key.positions(args)).map(|position| args[position])
     });
-    cx.route_together(routed).inspect_err(|_| cx.unwatch_all())?;
+    routing::route_together(cx, routed).inspect_err(|_| cx.unwatch_all())?;
     if flags.contains(Flags::DENY_OOM) {
-        cx.make_room().map_err(|cause| cx.abort_transaction(&cause))?;
+        cx.make_room().map_err(|cause| dispatch::abort_transaction(cx, &cause))?;
     }
     if !alone {
         let keys = requests.iter().flat_map(|(spec, args)| spec.keys_of(args));

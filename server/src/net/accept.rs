@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use herdless_store::Tally;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Interest, Poll, Token, Waker};
 use rustix::io::Errno;
 use rustls::ServerConnection;
 use socket2::{SockAddr, Socket, TcpKeepalive};
 
+use super::Doors;
 use super::listen::Listener;
 use super::stream::Stream;
-use crate::Server;
 use crate::clients::client::{Client, Endpoints};
-use crate::clients::inbox::Notice;
+use crate::engine::Core;
 use crate::engine::stats::Stat;
 
 /// How long to rest after an error that would otherwise repeat at once.
@@ -34,8 +34,11 @@ fn describe(address: &SockAddr) -> String {
 }
 
 pub struct Acceptor {
-    server: &'static Server,
+    server: Arc<Core>,
+    doors: Doors,
     poll: Poll,
+    /// Rung when the server stops.
+    _waker: Arc<Waker>,
     listeners: Vec<Listener>,
     tally: Tally,
     /// Given up when descriptors run out, so that a caller can still be accepted and told why it is refused.
@@ -43,7 +46,7 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(server: &'static Server, listeners: Vec<Listener>) -> io::Result<Acceptor> {
+    pub fn new(server: Arc<Core>, listeners: Vec<Listener>, doors: Doors) -> io::Result<Acceptor> {
         let poll = Poll::new()?;
         for listener in &listeners {
             poll.registry().register(
@@ -53,12 +56,15 @@ impl Acceptor {
             )?;
         }
         let spare_descriptor = Some(File::open("/dev/null")?);
-        Ok(Acceptor { server, poll, listeners, tally: server.stats.counters.tally(), spare_descriptor })
+        let waker = Arc::new(Waker::new(poll.registry(), Token(0))?);
+        let (tally, _waker) = (server.stats.counters.tally(), waker.clone());
+        server.stopped.when_set(move || waker.wake().expect("a waker's counter is far from full"));
+        Ok(Acceptor { server, doors, poll, _waker, listeners, tally, spare_descriptor })
     }
 
     pub fn run(mut self) {
         let mut events = Events::with_capacity(8);
-        loop {
+        while !self.server.stopped.is_set() {
             let accepted = (0..self.listeners.len()).filter(|index| self.accept(*index)).count();
             // A process that is stopped and continued has its poll interrupted, which is no reason to rest.
             let failed = |error: io::Error| error.kind() != ErrorKind::Interrupted;
@@ -108,7 +114,7 @@ impl Acceptor {
     }
 
     fn admit(&mut self, socket: Socket, peer: &SockAddr, listener: usize) -> io::Result<()> {
-        let (server, settings) = (self.server, self.server.settings());
+        let (server, settings) = (self.server.clone(), self.server.settings());
         socket.set_nonblocking(true)?;
         if server.clients.count() as u64 >= settings.max_clients {
             self.refuse(socket, "ERR max number of clients reached");
@@ -140,9 +146,10 @@ impl Acceptor {
         ));
         server.clients.add(client.clone());
         self.tally.add(Stat::Connections as usize, 1);
-        let inbox = &server.inboxes[client.worker];
-        inbox.push(Notice::Accepted(Stream::new(socket, tls), client));
-        inbox.wake();
+        let worker = client.worker;
+        // Only a worker of a server that has stopped takes no more.
+        let _ = self.doors.0[worker].send((Stream::new(socket, tls), client));
+        server.inboxes[worker].announce_connection();
         Ok(())
     }
 }

@@ -14,7 +14,8 @@ use crate::clients::client::Client;
 use crate::clients::session::Session;
 use crate::engine::batch::MAX_UNSENT_BYTES;
 use crate::engine::stats::Stat;
-use crate::engine::{Context, Origin, WorkerState};
+use crate::engine::{Context, Core, Origin, WorkerState, batch};
+use crate::features::delivery;
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
 const READ_BYTES: usize = 256 * 1024;
@@ -30,6 +31,7 @@ const MAX_STRANGER_BYTES: usize = 192 * 1024;
 
 /// What a worker lends to each connection in turn.
 pub struct WorkerResources {
+    server: Arc<Core>,
     pub worker: WorkerState,
     pub keyspace: Keyspace<'static>,
     input: Vec<u8>,
@@ -37,9 +39,15 @@ pub struct WorkerResources {
 }
 
 impl WorkerResources {
-    pub fn new(server: &'static crate::Server, worker: usize) -> WorkerResources {
+    pub fn new(server: &Arc<Core>, worker: usize) -> WorkerResources {
         let (worker, keyspace) = WorkerState::new(server, worker);
-        WorkerResources { worker, keyspace, input: Vec::with_capacity(READ_BYTES), output: Vec::new() }
+        WorkerResources {
+            server: server.clone(),
+            worker,
+            keyspace,
+            input: Vec::with_capacity(READ_BYTES),
+            output: Vec::new(),
+        }
     }
 }
 
@@ -104,24 +112,24 @@ impl Connection {
         if self.readable && !self.ended {
             self.receive(resources)?;
         }
-        let WorkerResources { worker, keyspace, input: fresh, .. } = resources;
-        let mut cx = context(worker, keyspace, &mut self.session, &mut self.out, serve_others);
+        let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
+        let cx = &mut context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
         if cx.session.client.has_mail() {
-            cx.deliver_mail();
+            delivery::deliver_mail(cx);
             cx.worker.leave(cx.keyspace);
         }
         // Mail may have ended the pause that the deadline was for.
         if timed_out && cx.session.deadline_us.is_some() {
-            cx.end_pause();
+            delivery::end_pause(cx);
         }
         if self.input.is_empty() {
-            let used = cx.run_input(&mut self.parser, fresh);
+            let used = batch::run_input(cx, &mut self.parser, fresh);
             if used < fresh.len() {
                 self.input = self.kept(&fresh[used..]);
             }
             fresh.clear();
         } else {
-            self.input_start += cx.run_input(&mut self.parser, &self.input[self.input_start..]);
+            self.input_start += batch::run_input(cx, &mut self.parser, &self.input[self.input_start..]);
             self.drop_used_input();
         }
         let held_back = self.out.len() >= MAX_UNSENT_BYTES;
@@ -257,8 +265,15 @@ impl Connection {
 impl WorkerResources {
     /// Clears away a closed connection's session. False while a script is busy: ask again later.
     pub fn disconnect(&mut self, session: &mut Session) -> bool {
-        context(&mut self.worker, &mut self.keyspace, session, &mut Output::default(), &mut || {})
-            .disconnect()
+        let WorkerResources { server, worker, keyspace, .. } = self;
+        delivery::disconnect(&mut context(
+            server,
+            worker,
+            keyspace,
+            session,
+            &mut Output::default(),
+            &mut || {},
+        ))
     }
 
     /// Lets go of whatever a turn that ended early left behind.
@@ -270,6 +285,7 @@ impl WorkerResources {
 
 #[inline]
 fn context<'a>(
+    server: &'a Core,
     worker: &'a mut WorkerState,
     keyspace: &'a mut Keyspace<'static>,
     session: &'a mut Session,
@@ -277,7 +293,7 @@ fn context<'a>(
     serve_others: &'a mut dyn FnMut(),
 ) -> Context<'a> {
     Context {
-        server: worker.server,
+        server,
         keyspace,
         worker,
         session,

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -11,8 +11,8 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::StartError;
 use crate::config::Settings;
+use crate::platform::StartError;
 
 pub struct Listener {
     pub socket: Socket,
@@ -20,7 +20,7 @@ pub struct Listener {
 }
 
 /// `prepare` runs before anyone can connect.
-pub fn listen(
+fn listen(
     address: &SockAddr,
     settings: &Settings,
     prepare: impl FnOnce() -> io::Result<()>,
@@ -50,24 +50,40 @@ fn listen_unix(path: &Path, settings: &Settings) -> io::Result<Socket> {
     })
 }
 
+/// Listens on each of the `bind` addresses.
+fn listen_on_port(settings: &Settings, port: u16) -> Result<Vec<(SocketAddr, Socket)>, String> {
+    let mut sockets = Vec::new();
+    for bind in &settings.bind {
+        let address = SocketAddr::new(bind.address, port);
+        match listen(&address.into(), settings, || Ok(())) {
+            Ok(socket) => sockets.push((address, socket)),
+            Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
+                tracing::warn!(%address, %error, "skipping an optional address");
+            }
+            Err(error) => return Err(format!("cannot listen on {address}: {error}")),
+        }
+    }
+    Ok(sockets)
+}
+
+pub fn bind_metrics(settings: &Settings) -> Result<Vec<TcpListener>, StartError> {
+    let sockets = match settings.metrics.port {
+        0 => Vec::new(),
+        port => listen_on_port(settings, port).map_err(|error| format!("metrics-port: {error}"))?,
+    };
+    sockets.iter().for_each(|(address, _)| tracing::info!(%address, "serving metrics"));
+    Ok(sockets.into_iter().map(|(_, socket)| socket.into()).collect())
+}
+
 pub fn bind(settings: &Settings) -> Result<Vec<Listener>, StartError> {
     let (mut listeners, tls) = (Vec::new(), &settings.security.tls);
     let tls_config = (tls.port != 0).then(|| tls.server_config()).transpose()?;
     for (port, tls) in
         [(settings.port, None), (tls.port, tls_config)].into_iter().filter(|(port, _)| *port != 0)
     {
-        for bind in &settings.bind {
-            let address = SocketAddr::new(bind.address, port);
-            match listen(&address.into(), settings, || Ok(())) {
-                Ok(socket) => {
-                    tracing::info!(%address, tls = tls.is_some(), "listening");
-                    listeners.push(Listener { socket, tls: tls.clone() });
-                }
-                Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
-                    tracing::warn!(%address, %error, "skipping an optional address");
-                }
-                Err(error) => return Err(format!("cannot listen on {address}: {error}").into()),
-            }
+        for (address, socket) in listen_on_port(settings, port)? {
+            tracing::info!(%address, tls = tls.is_some(), "listening");
+            listeners.push(Listener { socket, tls: tls.clone() });
         }
     }
     if let Some(path) = &settings.security.unix_socket {

@@ -2,32 +2,60 @@
 
 mod accept;
 mod connection;
+mod descriptors;
 pub mod listen;
-pub mod stream;
+mod stream;
 mod tls;
 mod worker;
 
 use std::io;
+use std::sync::{Arc, mpsc};
 
+pub use descriptors::fit_max_clients;
+use mio::Poll;
+
+use crate::clients::client::Client;
 use crate::clients::inbox::Inbox;
-use crate::config::Settings;
-use crate::platform::clock::Clock;
-use crate::{Server, StartError};
+use crate::engine::Core;
+use crate::platform::threads::Threads;
 
-/// Binds the sockets and starts the threads.
-pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
-    crate::platform::host::raise_descriptor_limit();
-    let listeners = listen::bind(&settings)?;
-    let polls = (0..settings.threads).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
-    let inboxes = polls.iter().map(Inbox::new).collect::<io::Result<_>>()?;
-    let server = Server::new(settings, clock, inboxes)?;
-    server.warm_start()?;
-    for (index, poll) in polls.into_iter().enumerate() {
-        crate::spawn(&format!("worker-{index}"), move || worker::run(server, index, poll))?;
+/// A connection on its way to its worker.
+type Accepted = (stream::Stream, Arc<Client>);
+
+/// Workers that do not run yet.
+pub struct Workers {
+    polls: Vec<Poll>,
+    pub inboxes: Arc<[Inbox]>,
+}
+
+/// The way to each running worker for new connections.
+pub struct Doors(Vec<mpsc::Sender<Accepted>>);
+
+impl Workers {
+    pub fn new(count: usize) -> io::Result<Workers> {
+        let polls = (0..count).map(|_| Poll::new()).collect::<io::Result<Vec<_>>>()?;
+        Ok(Workers { inboxes: polls.iter().map(Inbox::new).collect::<io::Result<_>>()?, polls })
     }
-    server.serve_metrics()?;
-    server.join_cluster()?;
-    let acceptor = accept::Acceptor::new(server, listeners)?;
-    crate::spawn("accept", move || acceptor.run())?;
-    Ok(server)
+
+    pub fn start(self, server: &Arc<Core>, threads: &mut Threads) -> io::Result<Doors> {
+        let start = |(index, poll)| {
+            let ((door, accepted), server) = (mpsc::channel(), server.clone());
+            threads.spawn(&format!("worker-{index}"), move || worker::run(&server, index, poll, accepted))?;
+            Ok(door)
+        };
+        self.polls.into_iter().enumerate().map(start).collect::<io::Result<_>>().map(Doors)
+    }
+}
+
+impl Doors {
+    /// Starts accepting connections.
+    pub fn open(
+        self,
+        server: &Arc<Core>,
+        listeners: Vec<listen::Listener>,
+        threads: &mut Threads,
+    ) -> io::Result<()> {
+        let acceptor = accept::Acceptor::new(server.clone(), listeners, self)?;
+        threads.spawn("accept", move || acceptor.run())
+    }
 }

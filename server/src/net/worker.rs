@@ -1,16 +1,17 @@
 //! A worker thread's event loop: its connections, their deadlines, and its share of the upkeep.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use herdless_store::ClientId;
 use mio::{Events, Poll, Token};
 
+use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
-use crate::Server;
-use crate::clients::inbox::Notice;
 use crate::clients::session::Session;
+use crate::engine::Core;
+use crate::platform::panics;
 
 const TICK_US: u64 = 100_000;
 const TICKS_PER_PATROL: u64 = 10;
@@ -29,9 +30,10 @@ struct Cause {
 }
 
 struct Worker {
-    server: &'static Server,
+    server: Arc<Core>,
     index: usize,
     poll: Poll,
+    accepted: mpsc::Receiver<Accepted>,
     /// `None` while the connection has its turn.
     connections: HashMap<ClientId, Option<Box<Connection>>, foldhash::fast::FixedState>,
     deadlines: BTreeSet<(u64, ClientId)>,
@@ -49,11 +51,12 @@ struct Worker {
     compacts: bool,
 }
 
-pub fn run(server: &'static Server, index: usize, poll: Poll) {
+pub fn run(server: &Arc<Core>, index: usize, poll: Poll, accepted: mpsc::Receiver<Accepted>) {
     let mut worker = Worker {
-        server,
+        server: server.clone(),
         index,
         poll,
+        accepted,
         connections: HashMap::default(),
         deadlines: BTreeSet::new(),
         ready: VecDeque::new(),
@@ -68,7 +71,7 @@ pub fn run(server: &'static Server, index: usize, poll: Poll) {
     let (mut resources, mut events) =
         (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
     let mut now_us = 0;
-    loop {
+    while !server.keyspace_lock.is_closed() {
         let started = worker.wait(&mut events, worker.patience(now_us));
         worker.serve_events(&mut resources, &events);
         now_us = server.clock.monotonic_us();
@@ -120,21 +123,18 @@ impl Worker {
     }
 
     fn read_inbox(&mut self, resources: &mut WorkerResources) {
-        for notice in self.server.inboxes[self.index].take() {
-            match notice {
-                Notice::Mail(id) => self.ready.push_back((id, Cause::default())),
-                Notice::Accepted(stream, client) => {
-                    // Registering raises an event, whose turn also delivers any early mail.
-                    let (id, registered) =
-                        (client.id, stream.register(self.poll.registry(), Token(client.id as usize)));
-                    let mut connection = Box::new(Connection::new(stream, client));
-                    connection.session.login.authenticated = self.server.settings().security.is_open();
-                    self.connections.insert(id, Some(connection));
-                    if let Err(error) = registered {
-                        tracing::warn!(%error, "cannot watch a new connection");
-                        self.close(resources, id);
-                    }
-                }
+        self.ready
+            .extend(self.server.inboxes[self.index].take().into_iter().map(|id| (id, Cause::default())));
+        while let Ok((stream, client)) = self.accepted.try_recv() {
+            // Registering raises an event, whose turn also delivers any early mail.
+            let (id, registered) =
+                (client.id, stream.register(self.poll.registry(), Token(client.id as usize)));
+            let mut connection = Box::new(Connection::new(stream, client));
+            connection.session.login.authenticated = self.server.settings().security.is_open();
+            self.connections.insert(id, Some(connection));
+            if let Err(error) = registered {
+                tracing::warn!(%error, "cannot watch a new connection");
+                self.close(resources, id);
             }
         }
     }
@@ -150,22 +150,16 @@ impl Worker {
         connection.readable |= cause.readable;
         connection.hung_up |= cause.hung_up;
         let mut nested = None;
-        let turn = catch_unwind(AssertUnwindSafe(|| {
+        let turn = panics::contain(|| {
             connection.serve(resources, cause.timed_out, &mut || self.serve_others(&mut nested))
-        }));
+        });
         let next = match turn {
-            Ok(Ok(next)) => next,
-            Ok(Err(error)) => {
+            Some(Ok(next)) => next,
+            Some(Err(error)) => {
                 tracing::debug!(client = id, %error, "a connection failed");
                 Next::Close
             }
-            Err(_) => {
-                tracing::error!(
-                    client = id,
-                    "closing a connection after a panic in its command; this is a bug"
-                );
-                Next::Close
-            }
+            None => Next::Close,
         };
         if connection.timer_us != connection.session.deadline_us || cause.timed_out {
             connection.timer_us.map(|old| self.deadlines.remove(&(old, id)));
@@ -185,7 +179,7 @@ impl Worker {
     /// Gives the other connections a turn from inside a busy script, so that they get `BUSY` or can kill it.
     fn serve_others(&mut self, nested: &mut Option<Box<(WorkerResources, Events)>>) {
         let (resources, events) = &mut **nested.get_or_insert_with(|| {
-            Box::new((WorkerResources::new(self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
+            Box::new((WorkerResources::new(&self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
         });
         self.wait(events, Duration::ZERO);
         self.serve_events(resources, events);
@@ -226,7 +220,7 @@ impl Worker {
         resources.worker.refresh_settings();
         self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
-            self.server.sample_stats(now_us);
+            self.server.stats.sample(now_us, self.server.store.used_memory());
         }
         if ticks_before / TICKS_PER_PATROL != self.ticks / TICKS_PER_PATROL {
             let connections =

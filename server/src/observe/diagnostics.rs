@@ -2,6 +2,8 @@
 
 use herdless_protocol::parse_integer;
 
+use super::monitor::Monitors;
+use super::slowlog::SlowLog;
 use crate::commands::objects;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome};
 
@@ -56,7 +58,7 @@ fn monitor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     if !cx.session.monitor {
         cx.out.ok();
     }
-    cx.server.monitors.set(cx.session, true);
+    cx.server.part::<Monitors>().set(cx.server, cx.session, true);
     Ok(())
 }
 
@@ -68,7 +70,7 @@ fn slowlog_get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             .ok_or("ERR count should be greater than or equal to -1")? as usize,
         _ => return Err(Error::subcommand_syntax(args)),
     };
-    let commands = &cx.server.slow_log.commands.lock().1;
+    let commands = &cx.server.part::<SlowLog>().commands.lock().1;
     cx.out.array(commands.len().min(count));
     for command in commands.iter().take(count) {
         cx.out.array(6);
@@ -83,18 +85,18 @@ fn slowlog_get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn slowlog_len(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.count(cx.server.slow_log.commands.lock().1.len());
+    cx.out.count(cx.server.part::<SlowLog>().commands.lock().1.len());
     Ok(())
 }
 
 fn slowlog_reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.server.slow_log.commands.lock().1.clear();
+    cx.server.part::<SlowLog>().commands.lock().1.clear();
     cx.out.ok();
     Ok(())
 }
 
 fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let all = cx.server.slow_log.spikes.lock();
+    let all = cx.server.part::<SlowLog>().spikes.lock();
     cx.out.array(all.len());
     for (kind, spikes) in &*all {
         let (second, ms) = spikes.recent.back().copied().unwrap_or_default();
@@ -106,7 +108,7 @@ fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let all = cx.server.slow_log.spikes.lock();
+    let all = cx.server.part::<SlowLog>().spikes.lock();
     let recent: Vec<_> = all
         .iter()
         .filter(|(kind, _)| kind.as_bytes() == args[2])
@@ -122,7 +124,7 @@ fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn latency_reset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut all = cx.server.slow_log.spikes.lock();
+    let mut all = cx.server.part::<SlowLog>().spikes.lock();
     let before = all.len();
     all.retain(|kind, _| args.len() > 2 && !args[2..].contains(&kind.as_bytes()));
     cx.out.count(before - all.len());

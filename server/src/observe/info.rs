@@ -1,13 +1,11 @@
 //! `INFO`.
 
-use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::Counter;
 
 use crate::engine::stats::{CommandStat, Stat};
-use crate::engine::{Args, Category, Command, Context, Family, Outcome, TABLE};
-use crate::features::pubsub::Topic;
+use crate::engine::{Args, Category, Command, Context, Family, Outcome, Report, routing};
 use crate::platform::host;
 
 #[rustfmt::skip]
@@ -17,37 +15,14 @@ pub const FAMILY: Family = Family { group: "server", category: Category::DANGERO
         .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
 ]};
 
-/// The text of `INFO`, as it is written.
-#[derive(Default)]
-pub struct Report(String);
-
-impl Report {
-    pub fn field(&mut self, name: impl Display, value: impl Display) -> &mut Report {
-        write!(self.0, "{name}:{value}\r\n").expect("writing to a string");
-        self
-    }
-
-    /// A number of bytes, and the same for people.
-    fn bytes(&mut self, name: &str, bytes: u64) -> &mut Report {
-        let unit = (bytes.max(1).ilog2() / 10).min(5);
-        let scaled = bytes as f64 / (1u64 << (10 * unit)) as f64;
-        let human = if unit == 0 {
-            format!("{bytes}B")
-        } else {
-            format!("{scaled:.2}{}", ["", "K", "M", "G", "T", "P"][unit as usize])
-        };
-        self.field(name, bytes).field(format_args!("{name}_human"), human)
-    }
-}
-
 type Section = fn(&mut Context<'_>, &mut Report);
 
-/// Each section, and whether a bare `INFO` has it.
+/// Each section, and whether a bare `INFO` has it. Capabilities add their own fields.
 const SECTIONS: &[(&str, bool, Section)] = &[
     ("Server", true, server),
     ("Clients", true, clients),
     ("Memory", true, memory),
-    ("Persistence", true, crate::persistence::info),
+    ("Persistence", true, |_, _| {}),
     ("Stats", true, stats),
     ("Stampede", true, stampede),
     ("Replication", true, replication),
@@ -55,7 +30,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, commandstats),
     ("Errorstats", true, errorstats),
-    ("Cluster", true, crate::cluster::info),
+    ("Cluster", true, |_, _| {}),
     ("Keyspace", true, keyspace),
 ];
 
@@ -69,6 +44,7 @@ fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0 += &format!("{gap}# {title}\r\n");
         write(cx, &mut report);
+        cx.server.capabilities().for_each(|capability| capability.report(title, cx, &mut report));
     }
     cx.out.verbatim(b"txt", report.0);
     Ok(())
@@ -80,10 +56,10 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
     let os =
         [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy()).join(" ");
     report
-        .field("redis_version", crate::REDIS_VERSION)
-        .field("herdless_version", crate::VERSION)
+        .field("redis_version", crate::platform::REDIS_VERSION)
+        .field("herdless_version", crate::platform::VERSION)
         .field("redis_git_sha1", "00000000")
-        .field("redis_mode", cx.server.mode())
+        .field("redis_mode", routing::mode(cx.server))
         .field("os", os)
         .field("arch_bits", usize::BITS)
         .field("process_id", std::process::id())
@@ -109,7 +85,6 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .field("connected_clients", all.len())
         .field("maxclients", cx.worker.settings.max_clients)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
-        .field("tracking_clients", cx.server.trackers.counts().0)
         .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
         .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count());
 }
@@ -127,14 +102,12 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
         .field("mem_not_counted_for_evict", 0)
         .field("mem_allocator", "jemalloc")
-        .field("lazyfree_pending_objects", cx.server.pending_garbage());
-    crate::scripting::memory_info(cx, report);
+        .field("lazyfree_pending_objects", cx.server.janitor.backlog());
 }
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {
     let (own, store) = (cx.server.stats.counters.totals(), cx.server.store.counters.totals());
-    let ([commands, input, output], (tracked_keys, tracked_items)) =
-        (cx.server.stats.rates(), cx.keyspace.tracking_totals());
+    let [commands, input, output] = cx.server.stats.rates();
     report
         .field("total_connections_received", own[Stat::Connections as usize])
         .field("total_commands_processed", own[Stat::Commands as usize])
@@ -149,17 +122,10 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("evicted_keys", store[Counter::EvictedKeys as usize])
         .field("keyspace_hits", store[Counter::KeyspaceHits as usize])
         .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
-        .field("pubsub_channels", cx.server.subscribers.name_count(Topic::Channel))
-        .field("pubsub_patterns", cx.server.subscribers.name_count(Topic::Pattern))
-        .field("pubsubshard_channels", cx.server.subscribers.name_count(Topic::ShardChannel))
-        .field("tracking_total_keys", tracked_keys)
-        .field("tracking_total_items", tracked_items)
-        .field("tracking_total_prefixes", cx.server.trackers.counts().1)
         .field("total_error_replies", own[Stat::ErrorReplies as usize])
         .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
         .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
         .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
-    crate::scripting::stats_info(cx, report);
 }
 
 fn stampede(cx: &mut Context<'_>, report: &mut Report) {
@@ -206,7 +172,7 @@ fn cpu(_: &mut Context<'_>, report: &mut Report) {
 fn commandstats(cx: &mut Context<'_>, report: &mut Report) {
     use CommandStat::*;
     let totals = cx.server.stats.counters.totals();
-    for spec in TABLE.all() {
+    for spec in cx.server.commands.all() {
         let [calls, usec, rejected, failed] =
             [Calls, Micros, Rejected, Failed].map(|stat| totals[stat.of(spec)]);
         if calls + rejected > 0 {

@@ -4,4 +4,5 @@ pub mod diagnostics;
 pub mod info;
 pub mod metrics;
 pub mod monitor;
+pub mod settings;
 pub mod slowlog;

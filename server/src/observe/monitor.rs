@@ -2,68 +2,52 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::RwLock;
+use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::clients::client::{Client, Mail};
 use crate::clients::session::Session;
-use crate::engine::{Args, Context, Flags, Origin, Spec};
+use crate::engine::{Args, Capability, Context, Core, Flags, Origin, Spec};
+use crate::platform::text::quoted;
 
+/// The lock is held while a line is posted, so that all monitors see one order.
 #[derive(Default)]
-pub struct Monitors {
-    any: AtomicBool,
-    clients: RwLock<Vec<Arc<Client>>>,
-}
+pub struct Monitors(Mutex<Vec<Arc<Client>>>);
 
 impl Monitors {
-    #[inline]
-    pub fn any(&self) -> bool {
-        self.any.load(Relaxed)
-    }
-
     /// Starts or stops a connection's feed.
-    pub fn set(&self, session: &mut Session, on: bool) {
+    pub fn set(&self, server: &Core, session: &mut Session, on: bool) {
         if std::mem::replace(&mut session.monitor, on) != on {
-            let mut clients = self.clients.write();
+            let mut clients = self.0.lock();
             clients.retain(|client| client.id != session.client.id);
             clients.extend(on.then(|| session.client.clone()));
-            self.any.store(!clients.is_empty(), Relaxed);
+            server.is_monitored.store(!clients.is_empty(), Relaxed);
         }
     }
 }
 
-/// `bytes` in double quotes, with the escapes that an inline request understands.
-pub fn quoted(bytes: &[u8]) -> String {
-    let mut text = String::from('"');
-    for byte in bytes {
-        match byte {
-            b'\'' => text.push('\''),
-            7 => text.push_str("\\a"),
-            8 => text.push_str("\\b"),
-            _ => text.extend(byte.escape_ascii().map(char::from)),
-        }
+impl Capability for Monitors {
+    fn clear_session(&self, server: &Core, session: &mut Session) {
+        self.set(server, session, false);
     }
-    text + "\""
 }
 
-impl Context<'_> {
-    /// Shows a command to every monitor.
-    #[cold]
-    pub fn feed_monitors(&self, spec: &Spec, args: Args<'_>) {
-        if spec.flags.contains(Flags::ADMIN) {
-            return;
-        }
-        let micros = self.server.clock.now().unix_us;
-        let source = if self.origin == Origin::Script { "lua" } else { &self.session.client.endpoints.peer };
-        let mut line =
-            format!("{}.{:06} [{} {source}]", micros / 1_000_000, micros % 1_000_000, self.session.db);
-        for arg in spec.redacted(args) {
-            write!(line, " {}", quoted(arg)).expect("writing to a string");
-        }
-        let line: Arc<str> = line.into();
-        for client in self.server.monitors.clients.read().iter() {
-            self.worker.outbox.post(client, Mail::Monitor(line.clone()));
-        }
+/// Shows a command to every monitor.
+#[cold]
+pub fn feed_monitors(cx: &Context<'_>, spec: &Spec, args: Args<'_>) {
+    if spec.flags.contains(Flags::ADMIN) {
+        return;
+    }
+    let micros = cx.server.clock.now().unix_us;
+    let source = if cx.origin == Origin::Script { "lua" } else { &cx.session.client.endpoints.peer };
+    let mut line = format!("{}.{:06} [{} {source}]", micros / 1_000_000, micros % 1_000_000, cx.session.db);
+    for arg in spec.redacted(args) {
+        write!(line, " {}", quoted(arg)).expect("writing to a string");
+    }
+    let line = Bytes::from(line);
+    for client in cx.server.part::<Monitors>().0.lock().iter() {
+        cx.worker.outbox.post(client, Mail::Monitor(line.clone()));
     }
 }

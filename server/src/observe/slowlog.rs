@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
 
-use crate::engine::{Args, Context, Flags, Spec};
+use crate::engine::{Args, Capability, Context, Spec};
 
 const ARGUMENTS_KEPT: usize = 32;
 const ARGUMENT_BYTES_KEPT: usize = 128;
@@ -35,6 +35,8 @@ pub struct SlowLog {
     pub spikes: Mutex<BTreeMap<&'static str, Spikes>>,
 }
 
+impl Capability for SlowLog {}
+
 fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
     let kept = if args.len() > ARGUMENTS_KEPT { ARGUMENTS_KEPT - 1 } else { args.len() };
     let cut = |arg: &&[u8]| match arg.split_at_checked(ARGUMENT_BYTES_KEPT) {
@@ -48,47 +50,33 @@ fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
     args[..kept].iter().map(cut).chain(rest).collect()
 }
 
-impl Context<'_> {
-    /// Records a command if it took long enough.
-    #[inline]
-    pub fn note_duration(&self, spec: &Spec, args: Args<'_>, micros: u64) {
-        let settings = &self.worker.settings;
-        if micros >= settings.slowlog_threshold_us as u64 && !spec.flags.contains(Flags::SKIP_SLOWLOG) {
-            self.log_slow(spec, args, micros);
-        }
-        if settings.latency_threshold_ms > 0 && micros / 1000 >= settings.latency_threshold_ms {
-            self.log_spike(if spec.flags.contains(Flags::FAST) { "fast-command" } else { "command" }, micros);
-        }
-    }
+#[cold]
+pub fn log_slow(cx: &Context<'_>, spec: &Spec, args: Args<'_>, micros: u64) {
+    let client = &cx.session.client;
+    let (next_id, commands) = &mut *cx.server.part::<SlowLog>().commands.lock();
+    commands.push_front(SlowCommand {
+        id: *next_id,
+        unix_seconds: cx.keyspace.unix_ms() / 1000,
+        micros,
+        args: abridged(&spec.redacted(args)),
+        peer: client.endpoints.peer.clone(),
+        client_name: client.identity.lock().name.clone(),
+    });
+    *next_id += 1;
+    commands.truncate(cx.worker.settings.slowlog_length as usize);
+}
 
-    #[cold]
-    fn log_slow(&self, spec: &Spec, args: Args<'_>, micros: u64) {
-        let client = &self.session.client;
-        let (next_id, commands) = &mut *self.server.slow_log.commands.lock();
-        commands.push_front(SlowCommand {
-            id: *next_id,
-            unix_seconds: self.keyspace.unix_ms() / 1000,
-            micros,
-            args: abridged(&spec.redacted(args)),
-            peer: client.endpoints.peer.clone(),
-            client_name: client.identity.lock().name.clone(),
-        });
-        *next_id += 1;
-        commands.truncate(self.worker.settings.slowlog_length as usize);
+#[cold]
+pub fn log_spike(cx: &Context<'_>, kind: &'static str, micros: u64) {
+    let (second, ms) = (cx.keyspace.unix_ms() / 1000, (micros / 1000) as i64);
+    let mut spikes = cx.server.part::<SlowLog>().spikes.lock();
+    let spikes = spikes.entry(kind).or_default();
+    spikes.worst_ms = spikes.worst_ms.max(ms);
+    match spikes.recent.back_mut() {
+        Some((last, worst)) if *last == second => *worst = ms.max(*worst),
+        _ => spikes.recent.push_back((second, ms)),
     }
-
-    #[cold]
-    fn log_spike(&self, kind: &'static str, micros: u64) {
-        let (second, ms) = (self.keyspace.unix_ms() / 1000, (micros / 1000) as i64);
-        let mut spikes = self.server.slow_log.spikes.lock();
-        let spikes = spikes.entry(kind).or_default();
-        spikes.worst_ms = spikes.worst_ms.max(ms);
-        match spikes.recent.back_mut() {
-            Some((last, worst)) if *last == second => *worst = ms.max(*worst),
-            _ => spikes.recent.push_back((second, ms)),
-        }
-        if spikes.recent.len() > SPIKES_KEPT {
-            spikes.recent.pop_front();
-        }
+    if spikes.recent.len() > SPIKES_KEPT {
+        spikes.recent.pop_front();
     }
 }

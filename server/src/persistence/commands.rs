@@ -1,9 +1,11 @@
 //! Saving and shutting down.
 
-use super::saver::AlreadySaving;
+use super::Options;
+use super::saver::{AlreadySaving, Persistence, changes_so_far};
 use crate::engine::args::keyword;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
-use crate::observe::info::Report;
+use crate::engine::{
+    Args, Capability, Category, Command, Context, Core, Error, Family, Origin, Outcome, Report,
+};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
@@ -24,8 +26,9 @@ impl From<AlreadySaving> for Error {
 }
 
 fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let cut = cx.server.cut(cx.keyspace)?;
-    cx.server.save(cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
+    let persistence = cx.server.part::<Persistence>();
+    let cut = persistence.cut(cx.server, cx.keyspace)?;
+    persistence.save(cx.server, cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
     cx.out.ok();
     Ok(())
 }
@@ -34,13 +37,14 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() > 2 || args.get(1).is_some_and(|option| &*keyword(option) != b"SCHEDULE") {
         return Err(Error::SYNTAX);
     }
+    let persistence = cx.server.part::<Persistence>();
     if cx.origin == Origin::Client {
-        cx.server.save_in_background(cx.server.cut(cx.keyspace)?);
+        persistence.save_in_background(persistence.cut(cx.server, cx.keyspace)?);
         cx.out.status("Background saving started");
         return Ok(());
     }
     // A cut here would halve the transaction.
-    let mut state = cx.server.persistence.state.lock();
+    let mut state = persistence.state.lock();
     if state.started_us.is_some() {
         return Err(AlreadySaving.into());
     }
@@ -50,7 +54,7 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.int(cx.server.persistence.state.lock().saved_at.unix_us / 1_000_000);
+    cx.out.int(cx.server.part::<Persistence>().state.lock().saved_at.unix_us / 1_000_000);
     Ok(())
 }
 
@@ -72,31 +76,42 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !no_save && (cx.worker.permit.is_none() || cx.server.keyspace_lock.is_busy()) {
         return Err(Error::BUSY);
     }
-    let saves = save || !no_save && !cx.worker.settings.persistence.save_points.is_empty();
-    if saves && cx.server.save_last(cx.keyspace).is_err() && !force {
+    let saves = save || !no_save && !Options::of(&cx.worker.settings).save_points.is_empty();
+    if saves && cx.server.part::<Persistence>().save_last(cx.server, cx.keyspace).is_err() && !force {
         return Err("ERR Errors trying to SHUTDOWN. Check logs.".into());
     }
-    cx.server.exit()
+    cx.server.shut_down();
+    cx.session.closing = true;
+    Ok(())
 }
 
-pub fn info(cx: &mut Context<'_>, report: &mut Report) {
-    let state = cx.server.persistence.state.lock();
-    let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
-    let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
-    report
-        .field("loading", 0)
-        .field("async_loading", 0)
-        .field("rdb_changes_since_last_save", cx.server.changes() - state.saved_changes)
-        .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
-        .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
-        .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })
-        .field("rdb_last_bgsave_time_sec", seconds(state.last_duration_us))
-        .field("rdb_current_bgsave_time_sec", seconds(running_us))
-        .field("rdb_saves", state.saves)
-        .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
-        .field("rdb_last_load_keys_expired", state.expired_keys)
-        .field("rdb_last_load_keys_loaded", state.loaded_keys)
-        .field("aof_enabled", 0)
-        .field("aof_rewrite_in_progress", 0)
-        .field("aof_rewrite_scheduled", 0);
+impl Capability for Persistence {
+    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
+        if section != "Persistence" {
+            return;
+        }
+        let state = self.state.lock();
+        let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
+        let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
+        report
+            .field("loading", 0)
+            .field("async_loading", 0)
+            .field("rdb_changes_since_last_save", changes_so_far(cx.server) - state.saved_changes)
+            .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
+            .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
+            .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })
+            .field("rdb_last_bgsave_time_sec", seconds(state.last_duration_us))
+            .field("rdb_current_bgsave_time_sec", seconds(running_us))
+            .field("rdb_saves", state.saves)
+            .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
+            .field("rdb_last_load_keys_expired", state.expired_keys)
+            .field("rdb_last_load_keys_loaded", state.loaded_keys)
+            .field("aof_enabled", 0)
+            .field("aof_rewrite_in_progress", 0)
+            .field("aof_rewrite_scheduled", 0);
+    }
+
+    fn prepare_to_stop(&self, server: &Core) {
+        self.abandon(server);
+    }
 }

@@ -4,16 +4,22 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::Arc;
 
 use herdless_collections::Collection;
 use herdless_rdb::{Error, Input, Item, Key, Reader};
 use herdless_store::{Counter, DATABASES, Entry, Keyspace, Refresh, Value};
 
+use super::Options;
 use super::extras::{self, Fields};
 use super::omissions::{Cause, Omissions};
 use super::restore::with_stored;
-use crate::config::{Settings, parse_rule};
-use crate::{Server, StartError};
+use super::saver::{Persistence, changes_so_far};
+use crate::config::Settings;
+use crate::engine::Core;
+use crate::features::leases::rule_words::parse_rule;
+use crate::platform::StartError;
+use crate::platform::threads::Threads;
 
 /// The clock is read once per this many bytes.
 const TICK_BYTES: u64 = 256 * 1024;
@@ -53,7 +59,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn read(&mut self, server: &Server, path: &Path) -> Result<(), Error> {
+    fn read(&mut self, server: &Core, path: &Path) -> Result<(), Error> {
         let file = File::open(path)?;
         let bytes = file.metadata()?.len();
         tracing::info!(file = ?path, bytes, "loading");
@@ -172,63 +178,62 @@ impl<'a> Loader<'a> {
     }
 }
 
-impl Server {
-    /// Loads the dump, and starts the saver. Called after the sockets are bound, before the workers start.
-    pub(crate) fn warm_start(&'static self) -> Result<(), StartError> {
-        let settings = self.settings();
-        let dir = &settings.persistence.dir;
-        if !dir.is_dir() {
-            return Err(format!("dir {dir:?} is not a directory").into());
-        }
-        self.load(&settings)?;
-        let mut state = self.persistence.state.lock();
-        (state.saved_at, state.saved_changes) = (self.clock.now(), self.changes());
-        state.configured_rules.clone_from(&settings.store.rules);
-        Ok(crate::spawn("saver", move || self.run_saver())?)
+/// Loads the dump, and starts the saver. Called after the sockets are bound, before the workers start.
+pub fn warm_start(server: &Arc<Core>, threads: &mut Threads) -> Result<(), StartError> {
+    let settings = server.settings();
+    let dir = &Options::of(&settings).dir;
+    if !dir.is_dir() {
+        return Err(format!("dir {dir:?} is not a directory").into());
     }
+    load(server, &settings)?;
+    let mut state = server.part::<Persistence>().state.lock();
+    (state.saved_at, state.saved_changes) = (server.clock.now(), changes_so_far(server));
+    state.configured_rules.clone_from(&settings.store.rules);
+    let server = server.clone();
+    Ok(threads.spawn("saver", move || server.part::<Persistence>().run_saver(&server))?)
+}
 
-    fn load(&'static self, settings: &Settings) -> Result<(), String> {
-        let (options, file) = (&settings.persistence, settings.persistence.path());
-        let (mut keyspace, _) = self.keyspace(None);
-        let (mut loader, started_us) = (Loader::new(&mut keyspace, settings), self.clock.monotonic_us());
-        let outcome = loader.read(self, &file);
-        let Loader { settings: with_rules, omissions, loaded, expired, .. } = loader;
-        let mut state = self.persistence.state.lock();
-        match outcome {
-            Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) if options.skip_bad_dump => {
-                tracing::warn!(?file, %error, "cannot load the dump; starting empty");
-                self.store.databases().for_each(|db| keyspace.flush(db));
-                state.dump_was_skipped = true;
-            }
-            Err(error) => {
-                return Err(format!(
-                    "cannot load {file:?}: {error}; --skip-bad-dump yes starts empty, and keeps the file"
-                ));
-            }
-            Ok(()) if !omissions.is_empty() && !options.skip_unloadable => {
-                let advice = "--skip-unloadable-keys yes loads the rest, and keeps the file";
-                return Err(format!("cannot load all of {file:?}: it holds {omissions}; {advice}"));
-            }
-            Ok(()) => {
-                if !omissions.is_empty() {
-                    tracing::warn!(?file, skipped = %omissions, "the dump is not wholly loaded");
-                }
-                let evicted = self.store.counters.lifetime(Counter::EvictedKeys as usize);
-                if evicted > 0 {
-                    tracing::warn!(?file, evicted, "the dump is larger than maxmemory");
-                }
-                state.dump_was_skipped = !omissions.is_empty() || evicted > 0;
-                (state.loaded_keys, state.expired_keys) = (loaded, expired);
-                self.replace_settings(with_rules, &mut keyspace);
-                tracing::info!(
-                    keys = loaded,
-                    expired,
-                    ms = (self.clock.monotonic_us() - started_us) / 1000,
-                    "loaded"
-                );
-            }
+fn load(server: &Arc<Core>, settings: &Settings) -> Result<(), String> {
+    let (options, file) = (Options::of(settings), Options::of(settings).path());
+    let (mut keyspace, _) = server.keyspace(None);
+    let (mut loader, started_us) = (Loader::new(&mut keyspace, settings), server.clock.monotonic_us());
+    let outcome = loader.read(server, &file);
+    let Loader { settings: with_rules, omissions, loaded, expired, .. } = loader;
+    let mut state = server.part::<Persistence>().state.lock();
+    match outcome {
+        Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) if options.skip_bad_dump => {
+            tracing::warn!(?file, %error, "cannot load the dump; starting empty");
+            server.store.databases().for_each(|db| keyspace.flush(db));
+            state.dump_was_skipped = true;
         }
-        Ok(())
+        Err(error) => {
+            return Err(format!(
+                "cannot load {file:?}: {error}; --skip-bad-dump yes starts empty, and keeps the file"
+            ));
+        }
+        Ok(()) if !omissions.is_empty() && !options.skip_unloadable => {
+            let advice = "--skip-unloadable-keys yes loads the rest, and keeps the file";
+            return Err(format!("cannot load all of {file:?}: it holds {omissions}; {advice}"));
+        }
+        Ok(()) => {
+            if !omissions.is_empty() {
+                tracing::warn!(?file, skipped = %omissions, "the dump is not wholly loaded");
+            }
+            let evicted = server.store.counters.lifetime(Counter::EvictedKeys as usize);
+            if evicted > 0 {
+                tracing::warn!(?file, evicted, "the dump is larger than maxmemory");
+            }
+            state.dump_was_skipped = !omissions.is_empty() || evicted > 0;
+            (state.loaded_keys, state.expired_keys) = (loaded, expired);
+            server.replace_settings(with_rules, &mut keyspace);
+            tracing::info!(
+                keys = loaded,
+                expired,
+                ms = (server.clock.monotonic_us() - started_us) / 1000,
+                "loaded"
+            );
+        }
     }
+    Ok(())
 }

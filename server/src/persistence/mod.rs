@@ -13,8 +13,9 @@ mod options;
 mod restore;
 mod saver;
 
-pub use commands::info;
-pub use options::{Options, SETTINGS};
+pub use load::warm_start;
+use options::Options;
+pub use options::SETTINGS;
 pub use saver::Persistence;
 
 use crate::engine::Family;

@@ -8,9 +8,11 @@ use std::time::Duration;
 use herdless_store::{Counter, Keyspace, Now, Rule, Snapshot};
 use parking_lot::{Condvar, Mutex};
 
+use super::Options;
 use super::encode::{Preface, write_dump};
 use super::file::{Draft, draft_path, keep_skipped};
-use crate::Server;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// After a failure, save points wait this long.
@@ -60,41 +62,41 @@ pub(super) struct Cut {
 /// Another save is under way.
 pub(super) struct AlreadySaving;
 
-impl Server {
-    pub(super) fn changes(&self) -> u64 {
-        self.store.counters.lifetime(Counter::Changes as usize)
-    }
+pub(super) fn changes_so_far(server: &Core) -> u64 {
+    server.store.counters.lifetime(Counter::Changes as usize)
+}
 
-    /// Starts a save, which [`Server::save`] must finish. The caller holds the whole keyspace.
-    pub(super) fn cut(&self, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
-        let mut state = self.persistence.state.lock();
+impl Persistence {
+    /// Starts a save, which [`Persistence::save`] must finish. The caller holds the whole keyspace.
+    pub(super) fn cut(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
+        let mut state = self.state.lock();
         if state.started_us.is_some() {
             return Err(AlreadySaving);
         }
-        keyspace.set_time(self.clock.now());
+        keyspace.set_time(server.clock.now());
         (state.started_us, state.scheduled) = (Some(keyspace.now().monotonic_us), false);
         let config = keyspace.config();
         let mut rules = config.rules.clone();
         rules.retain(|rule| !state.configured_rules.iter().any(|configured| Arc::ptr_eq(configured, rule)));
         drop(state);
         let preface = Preface { unix_ms: keyspace.unix_ms(), max_memory: config.max_memory, rules };
-        Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: self.changes() })
+        Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: changes_so_far(server) })
     }
 
     /// Leaves the rest of a save to the saver's thread.
     pub(super) fn save_in_background(&self, cut: Cut) {
-        self.persistence.state.lock().handed_over = Some(cut);
-        self.persistence.state_changed.notify_all();
+        self.state.lock().handed_over = Some(cut);
+        self.state_changed.notify_all();
     }
 
     /// Writes the dump, and records and logs how that went.
-    pub(super) fn save(&self, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub(super) fn save(&self, server: &Core, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         let changes = cut.changes;
-        let outcome = self.replace_dump(cut, keyspace);
-        let (mut state, now) = (self.persistence.state.lock(), self.clock.now());
+        let outcome = self.replace_dump(server, cut, keyspace);
+        let (mut state, now) = (self.state.lock(), server.clock.now());
         let duration_us = now.monotonic_us - state.started_us.take().expect("a cut was made");
         (state.ended_us, state.last_duration_us) = (now.monotonic_us, Some(duration_us));
-        let file = self.settings().persistence.path();
+        let file = Options::of(&server.settings()).path();
         match &outcome {
             Ok(keys) => {
                 (state.saved_at, state.saved_changes, state.failures_in_a_row) = (now, changes, 0);
@@ -106,96 +108,82 @@ impl Server {
                 tracing::warn!(?file, %error, "cannot save");
             }
         }
-        self.persistence.state_changed.notify_all();
+        self.state_changed.notify_all();
         outcome.map(drop)
     }
 
-    fn replace_dump(&self, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
-        let (settings, cancelled) = (self.settings(), &self.persistence.cancelled);
-        let options = &settings.persistence;
-        let written = Draft::create(options, &self.run_id).and_then(|draft| {
+    fn replace_dump(&self, server: &Core, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
+        let (settings, cancelled) = (server.settings(), &self.cancelled);
+        let options = Options::of(&settings);
+        let written = Draft::create(options, &server.run_id).and_then(|draft| {
             let out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &draft.file);
             Ok((write_dump(out, keyspace, &mut cut.snapshot, &cut.preface, cancelled)?, draft))
         });
         keyspace.end_snapshot(cut.snapshot);
         let (keys, draft) = written?;
-        if self.persistence.state.lock().dump_was_skipped {
+        if self.state.lock().dump_was_skipped {
             keep_skipped(&options.path(), cut.preface.unix_ms)?;
-            self.persistence.state.lock().dump_was_skipped = false;
+            self.state.lock().dump_was_skipped = false;
         }
         draft.commit(options).map(|()| keys)
     }
 
-    fn is_save_due(&self, state: &State) -> bool {
-        let (now_us, changes) = (self.clock.monotonic_us(), self.changes() - state.saved_changes);
+    fn is_save_due(&self, server: &Core, state: &State) -> bool {
+        let (now_us, changes) = (server.clock.monotonic_us(), changes_so_far(server) - state.saved_changes);
         let seconds = (now_us - state.saved_at.monotonic_us) / 1_000_000;
         let may_retry = state.failures_in_a_row == 0 || now_us - state.ended_us >= RETRY_US;
-        let points = &self.settings().persistence.save_points;
+        let settings = server.settings();
+        let points = &Options::of(&settings).save_points;
         let point_reached = points.iter().any(|point| seconds >= point.seconds && changes >= point.changes);
         state.started_us.is_none() && (state.scheduled || may_retry && point_reached)
     }
 
     /// The saver's thread. It keeps the workers' priority, since it takes their locks.
-    pub(super) fn run_saver(&'static self) {
-        let (mut keyspace, _) = self.keyspace(None);
-        loop {
-            let mut state = self.persistence.state.lock();
+    pub(super) fn run_saver(&self, server: &Arc<Core>) {
+        let (mut keyspace, _) = server.keyspace(None);
+        while !server.stopped.is_set() {
+            let mut state = self.state.lock();
             if state.handed_over.is_none() {
-                self.persistence.state_changed.wait_for(&mut state, CHECK_INTERVAL);
+                self.state_changed.wait_for(&mut state, CHECK_INTERVAL);
             }
-            let (handed_over, due) = (state.handed_over.take(), self.is_save_due(&state));
+            let (handed_over, due) = (state.handed_over.take(), self.is_save_due(server, &state));
             drop(state);
             let cut = handed_over.or_else(|| {
-                let _permit = due.then(|| self.keyspace_lock.enter_alone())??;
-                self.cut(&mut keyspace).ok()
+                let _permit = due.then(|| server.keyspace_lock.enter_alone())??;
+                self.cut(server, &mut keyspace).ok()
             });
             if let Some(cut) = cut {
                 // The outcome is logged, and shows in `INFO`.
-                let _ = self.save(cut, &mut keyspace);
+                let _ = self.save(server, cut, &mut keyspace);
             }
         }
     }
 
     /// Saves in place of any background save. The caller holds the whole keyspace.
-    pub(super) fn save_last(&self, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
-        let persistence = &self.persistence;
-        persistence.cancelled.store(true, Relaxed);
-        persistence
-            .state_changed
-            .wait_while(&mut persistence.state.lock(), |state| state.started_us.is_some());
-        persistence.cancelled.store(false, Relaxed);
-        let Ok(cut) = self.cut(keyspace) else { unreachable!("a cut needs the whole keyspace") };
-        self.save(cut, keyspace)
+    pub(super) fn save_last(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+        self.cancelled.store(true, Relaxed);
+        self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
+        self.cancelled.store(false, Relaxed);
+        let Ok(cut) = self.cut(server, keyspace) else { unreachable!("a cut needs the whole keyspace") };
+        self.save(server, cut, keyspace)
     }
 
-    /// Ends the process. The caller may hold the whole keyspace.
-    pub(super) fn exit(&'static self) -> ! {
-        tracing::info!("shutting down");
-        self.leave_cluster();
-        // There is one only if a background save is being cut short.
-        let _ = std::fs::remove_file(draft_path(&self.settings().persistence, &self.run_id));
-        std::process::exit(0)
-    }
-
-    /// Ends the process after SIGTERM or SIGINT, or returns if that would lose data.
-    pub fn shut_down(&'static self) {
-        if self.settings().persistence.save_points.is_empty() {
-            self.exit();
+    /// Makes the last save if `save` is set, and gives the permit that keeps later writes out.
+    pub fn save_before_stop(&self, server: &Arc<Core>) -> io::Result<Option<Permit>> {
+        if Options::of(&server.settings()).save_points.is_empty() {
+            return Ok(None);
         }
-        if self.keyspace_lock.is_busy() {
+        if server.keyspace_lock.is_busy() {
             tracing::warn!("waiting for a script to end before saving; SHUTDOWN NOSAVE does not wait");
         }
-        let _permit = loop {
-            match self.keyspace_lock.enter_alone() {
-                Some(permit) => break permit,
-                None => std::thread::sleep(CHECK_INTERVAL),
-            }
-        };
-        match self.save_last(&mut self.keyspace(None).0) {
-            Ok(()) => self.exit(),
-            Err(_) => {
-                tracing::error!("not shutting down, since the save failed; SHUTDOWN NOSAVE does not save")
-            }
-        }
+        let permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
+        permit.map(|permit| self.save_last(server, &mut server.keyspace(None).0).map(|()| permit)).transpose()
+    }
+
+    /// Cuts a background save short.
+    pub(super) fn abandon(&self, server: &Core) {
+        self.cancelled.store(true, Relaxed);
+        // The process may end before the saver's thread has noticed.
+        let _ = std::fs::remove_file(draft_path(Options::of(&server.settings()), &server.run_id));
     }
 }

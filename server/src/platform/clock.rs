@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 pub enum Clock {
     /// With the origin of monotonic time.
     System(Instant),
-    /// Stands still until [`Server::move_clock`](crate::Server::move_clock).
+    /// Stands still until `Server::move_clock`.
     Simulated(Mutex<Now>),
 }
 
@@ -19,6 +19,15 @@ impl Clock {
 
     pub fn simulated(unix_ms: i64) -> Clock {
         Clock::Simulated(Mutex::new(Now { unix_us: unix_ms * 1000, monotonic_us: 0 }))
+    }
+
+    /// Moves a simulated clock: the monotonic one by `elapsed_ms`, and the wall clock by `wall_ms`.
+    pub(crate) fn advance(&self, elapsed_ms: u64, wall_ms: i64) {
+        if let Clock::Simulated(now) = self {
+            let mut now = now.lock();
+            now.monotonic_us += elapsed_ms * 1000;
+            now.unix_us += wall_ms * 1000;
+        }
     }
 
     #[inline]

@@ -29,10 +29,12 @@ pub fn cpu_seconds() -> [f64; 2] {
 }
 
 /// Takes all the file descriptors that the process may have, since the usual 1024 is far below `maxclients`.
-pub fn raise_descriptor_limit() {
+/// Returns how many that is.
+pub fn raise_descriptor_limit() -> u64 {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }

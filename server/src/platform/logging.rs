@@ -6,8 +6,6 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::dynamic_filter_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::config::Settings;
-
 /// Redis's names for the levels.
 pub const LEVELS: [(&str, LevelFilter); 5] = [
     ("debug", LevelFilter::TRACE),
@@ -25,10 +23,10 @@ pub fn set_level(level: LevelFilter) {
 }
 
 /// Starts logging. Call it once.
-pub fn start(settings: &Settings) {
-    set_level(settings.log_level);
+pub fn start(level: LevelFilter, json: bool) {
+    set_level(level);
     let lines = tracing_subscriber::fmt::layer().with_target(false);
-    let lines = if settings.json_logs { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let wanted = dynamic_filter_fn(|metadata, _| *metadata.level() <= LEVELS[LEVEL.load(Relaxed)].1);
     tracing_subscriber::registry().with(lines.with_filter(wanted)).init();
 }

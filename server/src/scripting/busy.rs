@@ -1,7 +1,7 @@
 //! A script that has run past `busy-reply-threshold`, and its killing.
 
-use crate::Server;
-use crate::engine::Outcome;
+use super::Scripts;
+use crate::engine::{Core, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BusyScript {
@@ -12,23 +12,23 @@ pub enum BusyScript {
 }
 
 /// Others get `BUSY` for as long as this lives.
-pub struct Busy(&'static Server);
+pub struct Busy<'a>(&'a Core);
 
-impl Busy {
-    pub fn declare(server: &'static Server, has_written: bool) -> Busy {
-        *server.scripts.busy.lock() =
+impl<'a> Busy<'a> {
+    pub fn declare(server: &'a Core, has_written: bool) -> Busy<'a> {
+        *server.part::<Scripts>().busy.lock() =
             Some(if has_written { BusyScript::HasWritten } else { BusyScript::Killable });
         server.keyspace_lock.set_busy(true);
         Busy(server)
     }
 
     pub fn is_killed(&self) -> bool {
-        *self.0.scripts.busy.lock() == Some(BusyScript::Killed)
+        *self.0.part::<Scripts>().busy.lock() == Some(BusyScript::Killed)
     }
 
     /// Makes the script unkillable, unless it has been killed already.
     pub fn may_write(&self) -> bool {
-        let mut state = self.0.scripts.busy.lock();
+        let mut state = self.0.part::<Scripts>().busy.lock();
         let alive = *state != Some(BusyScript::Killed);
         if alive {
             *state = Some(BusyScript::HasWritten);
@@ -37,15 +37,15 @@ impl Busy {
     }
 }
 
-impl Drop for Busy {
+impl Drop for Busy<'_> {
     fn drop(&mut self) {
         self.0.keyspace_lock.set_busy(false);
-        *self.0.scripts.busy.lock() = None;
+        *self.0.part::<Scripts>().busy.lock() = None;
     }
 }
 
-pub fn kill(server: &Server) -> Outcome {
-    match &mut *server.scripts.busy.lock() {
+pub fn kill(server: &Core) -> Outcome {
+    match &mut *server.part::<Scripts>().busy.lock() {
         None => Err("NOTBUSY No scripts in execution right now.".into()),
         Some(BusyScript::HasWritten) => Err("UNKILLABLE Sorry the script already executed write commands against \
             the dataset. You can either wait the script termination or kill the server in a hard way using the \

@@ -1,14 +1,16 @@
 //! `EVAL` and `SCRIPT`.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_lua::{Digest, Script};
 
 use super::busy;
 use super::run::{Access, run};
+use super::{SANDBOX, Scripts};
 use crate::engine::args::{integer, keyword};
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome, TABLE};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
@@ -53,8 +55,8 @@ enum By {
 
 fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome {
     // Monitors see the script before its commands.
-    if cx.server.monitors.any() {
-        cx.feed_monitors(TABLE.resolve(args)?, args);
+    if cx.server.is_monitored.load(Relaxed) {
+        (cx.server.hooks.feed_monitors)(cx, cx.server.commands.resolve(args)?, args);
     }
     if matches!(by, By::Digest) && Digest::parse(args[1]).is_none() {
         return Err(NO_SCRIPT);
@@ -70,7 +72,7 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
         Ok(()) => Ok(()),
         Err(failure) if failure.from_command => {
             // The command has counted this error already.
-            cx.worker.tally.add(CommandStat::Failed.of(TABLE.resolve(args)?), 1);
+            cx.worker.tally.add(CommandStat::Failed.of(cx.server.commands.resolve(args)?), 1);
             cx.out.error(failure.text);
             Ok(())
         }
@@ -79,12 +81,14 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
 }
 
 fn by_digest(cx: &Context<'_>, digest: &[u8]) -> Outcome<Arc<Script>> {
-    Digest::parse(digest).and_then(|digest| cx.server.scripts.cache.lock().get(&digest)).ok_or(NO_SCRIPT)
+    Digest::parse(digest)
+        .and_then(|digest| cx.server.part::<Scripts>().cache.lock().get(&digest))
+        .ok_or(NO_SCRIPT)
 }
 
 fn by_source(cx: &Context<'_>, source: &[u8]) -> Outcome<Arc<Script>> {
     // No other thread runs commands, so none waits for the lock while this compiles.
-    let mut cache = cx.server.scripts.cache.lock();
+    let mut cache = cx.server.part::<Scripts>().cache.lock();
     if let Some(script) = cache.get(&Digest::of(source)) {
         return Ok(script);
     }
@@ -94,15 +98,15 @@ fn by_source(cx: &Context<'_>, source: &[u8]) -> Outcome<Arc<Script>> {
 }
 
 fn load(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let cached = cx.server.scripts.cache.lock().get(&Digest::of(args[2]));
+    let cached = cx.server.part::<Scripts>().cache.lock().get(&Digest::of(args[2]));
     let script = cached.map_or_else(|| Script::compile(args[2]).map(Arc::new), Ok)?;
     cx.out.bulk(script.digest.0);
-    cx.server.scripts.cache.lock().add_loaded(script);
+    cx.server.part::<Scripts>().cache.lock().add_loaded(script);
     Ok(())
 }
 
 fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let cache = cx.server.scripts.cache.lock();
+    let cache = cx.server.part::<Scripts>().cache.lock();
     cx.out.array(args.len() - 2);
     for digest in &args[2..] {
         cx.out.flag(Digest::parse(digest).is_some_and(|digest| cache.contains(&digest)));
@@ -116,8 +120,8 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
         _ => return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into()),
     }
-    cx.server.scripts.cache.lock().clear();
-    cx.worker.engine.sandbox = None;
+    cx.server.part::<Scripts>().cache.lock().clear();
+    SANDBOX.set(None);
     cx.out.ok();
     Ok(())
 }

@@ -5,15 +5,15 @@ mod cache;
 mod commands;
 mod run;
 
+use std::cell::Cell;
+
 use herdless_lua::Sandbox;
 use parking_lot::Mutex;
 
 use crate::config::Setting;
+use crate::config::general::MAX;
 use crate::config::value::{integer, memory};
-use crate::engine::{Context, Family};
-use crate::observe::info::Report;
-
-const MAX: u64 = i64::MAX as u64;
+use crate::engine::{Capability, Context, Family, Report};
 
 pub const FAMILIES: &[Family] = &[commands::FAMILY];
 
@@ -21,7 +21,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!(
         "busy-reply-threshold",
         "milliseconds",
-        scripting.busy_threshold_ms,
+        scripting[Options].busy_threshold_ms,
         integer(0..=MAX),
         "After a script has run this long, other clients get BUSY and may kill it; 0 for never."
     )
@@ -29,7 +29,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!(
         "lua-time-limit",
         "milliseconds",
-        scripting.busy_threshold_ms,
+        scripting[Options].busy_threshold_ms,
         integer(0..=MAX),
         "The older name of busy-reply-threshold."
     )
@@ -37,7 +37,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!(
         "script-max-memory",
         "bytes",
-        scripting.max_bytes,
+        scripting[Options].max_bytes,
         memory(1 << 20..=MAX),
         "The most memory that a running script may use, and the largest reply that it may get or give."
     )
@@ -46,7 +46,7 @@ pub const SETTINGS: &[Setting] = &[
 
 /// The values of [`SETTINGS`].
 #[derive(Clone, Debug)]
-pub struct Options {
+struct Options {
     busy_threshold_ms: u64,
     max_bytes: u64,
 }
@@ -64,26 +64,22 @@ pub struct Scripts {
     busy: Mutex<Option<busy::BusyScript>>,
 }
 
-/// What each worker has for itself.
-#[derive(Default)]
-pub struct Engine {
-    /// Made for the first script, and taken out while one runs, so that a panic drops it.
-    sandbox: Option<Box<Sandbox>>,
+thread_local! {
+    /// A worker's own. It is made for the first script, and taken out while one runs, so that a panic drops it.
+    static SANDBOX: Cell<Option<Box<Sandbox>>> = const { Cell::new(None) };
 }
 
-/// The fields of `INFO memory`.
-pub fn memory_info(cx: &Context<'_>, report: &mut Report) {
-    let cache = cx.server.scripts.cache.lock();
-    report.field("number_of_cached_scripts", cache.len()).field("used_memory_scripts", cache.bytes);
-}
+impl Capability for Scripts {
+    fn report(&self, section: &str, _: &mut Context<'_>, report: &mut Report) {
+        let cache = self.cache.lock();
+        if section == "Memory" {
+            report.field("number_of_cached_scripts", cache.len()).field("used_memory_scripts", cache.bytes);
+        } else if section == "Stats" {
+            report.field("evicted_scripts", cache.evicted);
+        }
+    }
 
-/// The field of `INFO stats`.
-pub fn stats_info(cx: &Context<'_>, report: &mut Report) {
-    report.field("evicted_scripts", cx.server.scripts.cache.lock().evicted);
-}
-
-impl Scripts {
-    pub fn reset_stats(&self) {
+    fn reset_stats(&self) {
         self.cache.lock().evicted = 0;
     }
 }

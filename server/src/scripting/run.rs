@@ -7,8 +7,9 @@ use herdless_protocol::Output;
 use rand::Rng;
 
 use super::busy::Busy;
+use super::{Options, SANDBOX};
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, TABLE};
+use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing};
 
 /// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
 const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
@@ -31,18 +32,18 @@ pub fn run(
     arguments: Args<'_>,
     access: Access,
 ) -> Outcome<Result<(), Failure>> {
-    let max_bytes = cx.worker.settings.scripting.max_bytes as usize;
+    let max_bytes = cx.worker.settings.scripting.get::<Options>().max_bytes as usize;
     let (call, db) = (Call { script, keys, arguments, protocol: cx.out.protocol, max_bytes }, cx.session.db);
     let mut running = Running::start(cx, &call, access)?;
-    let sandbox = running.cx.worker.engine.sandbox.take();
-    let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::REDIS_VERSION)));
+    let sandbox = SANDBOX.take();
+    let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::platform::REDIS_VERSION)));
     let ended = sandbox.run(&call, &mut running);
     drop(running);
     cx.select(db);
     if ended.is_ok() {
         sandbox.write_reply(cx.out);
     }
-    cx.worker.engine.sandbox = Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES);
+    SANDBOX.set(Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES));
     Ok(ended)
 }
 
@@ -58,7 +59,7 @@ struct Running<'r, 'c> {
     /// When the script becomes busy or, once it is, when others are served next.
     due_us: u64,
     checks_since_serving: u32,
-    busy: Option<Busy>,
+    busy: Option<Busy<'c>>,
 }
 
 impl<'r, 'c> Running<'r, 'c> {
@@ -66,7 +67,8 @@ impl<'r, 'c> Running<'r, 'c> {
         cx.keyspace.unlock();
         // A transaction made room as it was queued, and nothing may be evicted in the middle of it.
         let is_full = cx.origin != Origin::Transaction && cx.make_room().is_err();
-        let (flags, in_cluster) = (call.script.shebang.unwrap_or_default(), cx.server.mode() == "cluster");
+        let (flags, in_cluster) =
+            (call.script.shebang.unwrap_or_default(), routing::mode(cx.server) == "cluster");
         let lacks_memory = is_full && !flags.allow_oom;
         if flags.no_cluster && in_cluster {
             return Err("ERR Can not run script on cluster, 'no-cluster' flag is set.".into());
@@ -81,7 +83,7 @@ impl<'r, 'c> Running<'r, 'c> {
             }
         }
         let keeps_to_slot = in_cluster && call.script.shebang.is_some() && !flags.allow_cross_slot_keys;
-        let due_us = match cx.worker.settings.scripting.busy_threshold_ms {
+        let due_us = match cx.worker.settings.scripting.get::<Options>().busy_threshold_ms {
             0 => u64::MAX,
             threshold_ms => cx.keyspace.now().monotonic_us.saturating_add(threshold_ms.saturating_mul(1000)),
         };
@@ -129,7 +131,7 @@ impl<'r, 'c> Running<'r, 'c> {
 
     /// A client must not follow a redirection that comes from the middle of a script.
     fn route(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        self.cx.route(spec, args).map_err(|error| match error.text() {
+        routing::route(self.cx, spec, args).map_err(|error| match error.text() {
             text if text.starts_with(b"CROSSSLOT") => Error::from(format!(
                 "ERR Command '{}' in script attempted to access keys that don't hash to the same slot",
                 spec.name
@@ -143,7 +145,7 @@ impl<'r, 'c> Running<'r, 'c> {
             && let Some(key) = spec.keys_of(args).next()
         {
             let first = &**self.slot_key.get_or_insert_with(|| key.into());
-            let together = self.cx.route_together([first, key].into_iter());
+            let together = routing::route_together(self.cx, [first, key].into_iter());
             together.map_err(|_| "ERR Script attempted to access keys that do not hash to the same slot")?;
         }
         Ok(())
@@ -151,16 +153,16 @@ impl<'r, 'c> Running<'r, 'c> {
 }
 
 /// The command or subcommand that a request names, whatever its arity.
-fn find(args: Args<'_>) -> Option<&'static Spec> {
-    let spec = TABLE.find(args[0])?;
+fn find(commands: &Table, args: Args<'_>) -> Option<&'static Spec> {
+    let spec = commands.find(args[0])?;
     if spec.children.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(args) }
 }
 
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
-        match find(args).map(|spec| (spec, self.admit(spec, args))) {
-            Some((spec, Ok(()))) => self.cx.call_nested(Origin::Script, spec, args),
+        match find(self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
+            Some((spec, Ok(()))) => dispatch::call_nested(self.cx, Origin::Script, spec, args),
             Some((spec, Err(error))) => {
                 self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
                 self.cx.reply_error(&error);
@@ -172,7 +174,8 @@ impl Host for Running<'_, '_> {
     }
 
     fn permits(&mut self, args: Args<'_>) -> Result<bool, &'static str> {
-        let spec = find(args).ok_or("ERR Invalid command passed to redis.acl_check_cmd()")?;
+        let spec = find(self.cx.server.commands, args)
+            .ok_or("ERR Invalid command passed to redis.acl_check_cmd()")?;
         if !spec.takes(args.len()) {
             return Err("ERR Wrong number of args for redis.acl_check_cmd()");
         }
@@ -211,6 +214,6 @@ impl Host for Running<'_, '_> {
                 (self.cx.serve_others)();
             }
         }
-        self.busy.as_ref().is_some_and(Busy::is_killed)
+        self.busy.as_ref().is_some_and(Busy::is_killed) || self.cx.server.keyspace_lock.is_closed()
     }
 }

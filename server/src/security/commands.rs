@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::DEFAULT_USER;
 use super::user::{User, name_of};
+use super::users::Users;
+use crate::clients::client::DEFAULT_USER;
 use crate::config::Settings;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, TABLE};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::features::killing;
+use crate::features::pubsub::Subscribers;
 use crate::features::pubsub::Topic;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
@@ -31,14 +34,16 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
     let mut settings = Settings::clone(&cx.worker.settings);
-    let mut user = settings.security.users.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
-    user.apply(&args[3..]).map_err(|reason| format!("ERR {reason}"))?;
+    let mut user = Users::of(&settings).0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
+    user.apply(cx.server.commands, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
     let overreaching = cx
         .server
-        .subscribers
+        .part::<Subscribers>()
         .listeners(|topic, channel| !user.may_use_channel(channel, topic == Topic::Pattern));
-    cx.kill_clients(|client| overreaching.contains(&client.id) && client.identity.lock().user == name);
-    settings.security.users.insert(name.into(), Arc::new(user));
+    killing::kill_clients(cx, |client| {
+        overreaching.contains(&client.id) && client.identity.lock().user == name
+    });
+    Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
     cx.replace_settings(settings);
     cx.out.ok();
     Ok(())
@@ -50,15 +55,15 @@ fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err("ERR The 'default' user cannot be removed".into());
     }
     let mut settings = Settings::clone(&cx.worker.settings);
-    settings.security.users.retain(|name, _| !names.contains(&name.as_bytes()));
-    cx.out.count(cx.worker.settings.security.users.len() - settings.security.users.len());
-    cx.kill_clients(|client| names.contains(&client.identity.lock().user.as_bytes()));
+    Users::change(&mut settings, |users| users.retain(|name, _| !names.contains(&name.as_bytes())));
+    cx.out.count(Users::of(&cx.worker.settings).0.len() - Users::of(&settings).0.len());
+    killing::kill_clients(cx, |client| names.contains(&client.identity.lock().user.as_bytes()));
     cx.replace_settings(settings);
     Ok(())
 }
 
 fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let Some(user) = cx.worker.settings.security.user(args[2]) else {
+    let Some(user) = Users::of(&cx.worker.settings).get(args[2]) else {
         cx.out.nil();
         return Ok(());
     };
@@ -82,12 +87,12 @@ fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(cx.worker.settings.security.users.values().map(|user| user.describe()));
+    cx.out.bulks(Users::of(&cx.worker.settings).0.values().map(|user| user.describe()));
     Ok(())
 }
 
 fn users(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(cx.worker.settings.security.users.keys());
+    cx.out.bulks(Users::of(&cx.worker.settings).0.keys());
     Ok(())
 }
 
@@ -103,7 +108,8 @@ fn cat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             let category =
                 Category::named(name).ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
             cx.out.bulks(
-                TABLE
+                cx.server
+                    .commands
                     .all()
                     .filter(|spec| spec.categories.contains(category))
                     .map(|spec| spec.name)

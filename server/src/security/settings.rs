@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
-use super::DEFAULT_USER;
 use super::user::{User, name_of};
+use super::users::Users;
+use crate::clients::client::DEFAULT_USER;
 use crate::config::tls::CLIENT_CERTIFICATES;
 use crate::config::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
 use crate::config::{Setting, Settings};
+use crate::engine::Table;
+
+/// The command table, which ACL rules name and which only the wiring can make.
+pub trait AllCommands {
+    fn table() -> &'static Table;
+}
 
 #[rustfmt::skip]
-pub const SETTINGS: &[Setting] = &[
+pub const fn settings<C: AllCommands>() -> &'static [Setting] { const { &[
     Setting::new("requirepass", "password", "The default user's password; empty for none.",
         |settings| settings.security.requirepass.clone(), set_password).live(),
-    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user).words(),
+    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user::<C>).words(),
     setting!("protected-mode", "yes|no", security.protected_mode, yes_no, name_in(&YES_NO),
         "Refuse other machines while the default user has no password.").live(),
     setting!("unixsocket", "path", security.unix_socket, path, show_path, "A Unix socket to listen on."),
@@ -25,7 +32,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
         "Whether clients must show a certificate."),
     Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", crate::config::tls::show_versions, crate::config::tls::set_versions).words(),
-];
+]}}
 
 fn octal_mode(text: &str) -> Result<u32, String> {
     u32::from_str_radix(text, 8)
@@ -35,20 +42,21 @@ fn octal_mode(text: &str) -> Result<u32, String> {
 }
 
 fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), String> {
-    let security = &mut settings.security;
-    let rule = if words[0].is_empty() { "nopass".into() } else { format!(">{}", words[0]) };
-    security.requirepass.clone_from(&words[0]);
-    Arc::make_mut(security.users.entry(DEFAULT_USER.into()).or_default()).apply(&["resetpass", &rule])
+    settings.security.requirepass.clone_from(&words[0]);
+    Users::change(settings, |users| {
+        Arc::make_mut(users.entry(DEFAULT_USER.into()).or_default()).set_only_password(words[0].as_bytes());
+    });
+    Ok(())
 }
 
 /// A line describes its user whole, starting from one that may do nothing.
-fn set_user(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+fn set_user<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     let (name, rules) = words.split_first().ok_or("a user starts with its name")?;
     let mut user = User::new(name_of(name.as_bytes())?);
-    user.apply(rules)?;
+    user.apply(C::table(), rules)?;
     if name == DEFAULT_USER && user.no_password && !settings.security.requirepass.is_empty() {
         return Err("this makes the default user nopass, which would undo requirepass".into());
     }
-    settings.security.users.insert(name.clone(), Arc::new(user));
+    Users::change(settings, |users| users.insert(name.clone(), Arc::new(user)));
     Ok(())
 }

@@ -6,7 +6,7 @@ use herdless_store::Glob;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use crate::engine::{Args, Category, KeyFlags, Spec, TABLE};
+use crate::engine::{Args, Category, KeyFlags, Spec, Table};
 
 pub type PasswordHash = [u8; 32];
 
@@ -113,9 +113,9 @@ impl User {
 /// Changing.
 impl User {
     /// Applies rules in order. The error names the rule, unless that is a password.
-    pub fn apply(&mut self, rules: &[impl AsRef<[u8]>]) -> Result<(), String> {
+    pub fn apply(&mut self, commands: &Table, rules: &[impl AsRef<[u8]>]) -> Result<(), String> {
         rules.iter().map(AsRef::as_ref).try_for_each(|rule| {
-            self.apply_one(rule).map_err(|reason| {
+            self.apply_one(commands, rule).map_err(|reason| {
                 let shown = if matches!(rule, [b'>' | b'<' | b'#' | b'!', ..]) {
                     b"(redacted)"
                 } else {
@@ -126,7 +126,7 @@ impl User {
         })
     }
 
-    fn apply_one(&mut self, rule: &[u8]) -> Result<(), String> {
+    fn apply_one(&mut self, commands: &Table, rule: &[u8]) -> Result<(), String> {
         match (&*rule.to_ascii_lowercase(), rule) {
             (b"" | b"sanitize-payload" | b"clearselectors", _) => {}
             (word @ (b"on" | b"off"), _) => self.enabled = word == b"on",
@@ -160,11 +160,17 @@ impl User {
                 let glob = pattern_of(pattern)?;
                 self.channels.extend((!self.channels.contains(&glob)).then_some(glob));
             }
-            ([sign @ (b'+' | b'-'), name @ ..], _) => self.add_command_rule(*sign == b'+', name)?,
+            ([sign @ (b'+' | b'-'), name @ ..], _) => self.add_command_rule(commands, *sign == b'+', name)?,
             (_, [b'(', ..]) => return Err("Selectors are not supported".into()),
             _ => return Err("Syntax error".into()),
         }
         Ok(())
+    }
+
+    /// Replaces all passwords with this one, or with none if it is empty.
+    pub fn set_only_password(&mut self, password: &[u8]) {
+        self.no_password = password.is_empty();
+        self.passwords = (!self.no_password).then(|| hash(password)).into_iter().collect();
     }
 
     fn add_password(&mut self, hash: PasswordHash) {
@@ -199,11 +205,11 @@ impl User {
         Ok(())
     }
 
-    fn add_command_rule(&mut self, allow: bool, name: &[u8]) -> Result<(), &'static str> {
+    fn add_command_rule(&mut self, commands: &Table, allow: bool, name: &[u8]) -> Result<(), &'static str> {
         let specs: Option<Vec<&Spec>> = match name.strip_prefix(b"@") {
             Some(category) => Category::named(category)
-                .map(|category| TABLE.all().filter(|spec| spec.categories.contains(category)).collect()),
-            None => TABLE.find_full(name).map(|spec| [spec].into_iter().chain(&spec.children).collect()),
+                .map(|category| commands.all().filter(|spec| spec.categories.contains(category)).collect()),
+            None => commands.find_full(name).map(|spec| [spec].into_iter().chain(&spec.children).collect()),
         };
         for spec in specs.ok_or("Unknown command or category name in ACL")? {
             if allow == self.from_all {

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use herdless_protocol::{Output, Parser};
 use herdless_store::Keyspace;
 
+use super::tables::{self, COMMANDS, SETTINGS};
 use crate::clients::client::{Client, Endpoints};
 use crate::clients::inbox::Inbox;
 use crate::clients::session::Session;
 use crate::config::Settings;
+use crate::engine::table::syntax;
 pub use crate::engine::table::syntax::{Argument, Kind};
-use crate::engine::table::{TABLE, syntax};
-use crate::engine::{Context, Origin, WorkerState};
-use crate::{Clock, Server};
+use crate::engine::{Context, Core, Ending, Origin, WorkerState, batch};
+use crate::features::delivery;
+use crate::platform::clock::Clock;
 
 /// The wall clock at the start: 2030-01-01.
 const START_MS: i64 = 1_893_456_000_000;
@@ -30,7 +32,7 @@ pub struct Command {
 
 /// Each command that can run.
 pub fn commands() -> Vec<Command> {
-    let runnable = TABLE.all().filter(|spec| spec.children.is_empty() || spec.takes(1));
+    let runnable = COMMANDS.all().filter(|spec| spec.children.is_empty() || spec.takes(1));
     runnable
         .map(|spec| Command { name: spec.name, group: spec.group, syntax: syntax::parse(spec.syntax) })
         .collect()
@@ -38,7 +40,7 @@ pub fn commands() -> Vec<Command> {
 
 /// The name of each setting that `CONFIG SET` may change.
 pub fn live_settings() -> Vec<&'static str> {
-    crate::config::all().filter(|(_, setting)| setting.live).map(|(_, setting)| setting.name).collect()
+    SETTINGS.all().filter(|setting| setting.live).map(|setting| setting.name).collect()
 }
 
 /// What stands in for a socket's connection.
@@ -56,8 +58,9 @@ impl Connection {
     }
 }
 
-/// A server with one worker. Like any server it is never freed, so make one and [reset](Offline::reset) it.
+/// A server with one worker. To [reset](Offline::reset) it is quicker than to make another.
 pub struct Offline {
+    server: Arc<Core>,
     worker: WorkerState,
     keyspace: Keyspace<'static>,
     first_settings: Settings,
@@ -68,14 +71,20 @@ pub struct Offline {
 impl Offline {
     pub fn new(settings: Settings) -> io::Result<Offline> {
         let poll = mio::Poll::new()?;
-        let inboxes = Box::new([Inbox::new(&poll)?]);
-        let server = Server::new(settings.clone(), Clock::simulated(START_MS), inboxes)?;
-        let (worker, keyspace) = WorkerState::new(server, 0);
-        Ok(Offline { worker, keyspace, first_settings: settings, _poll: poll })
+        let inboxes = Arc::new([Inbox::new(&poll)?]);
+        let server = Core::new(
+            tables::parts(),
+            settings.clone(),
+            Clock::simulated(START_MS),
+            inboxes,
+            Ending::Server,
+        )?;
+        let (worker, keyspace) = WorkerState::new(&server, 0);
+        Ok(Offline { server, worker, keyspace, first_settings: settings, _poll: poll })
     }
 
     pub fn connect(&mut self) -> Connection {
-        let server = self.worker.server;
+        let server = &self.server;
         let (id, now_us) = (server.clients.next_id(), server.clock.monotonic_us());
         let client = Arc::new(Client::new(id, 0, Endpoints::default(), now_us));
         server.clients.add(client.clone());
@@ -88,14 +97,14 @@ impl Offline {
     pub fn exchange(&mut self, connection: &mut Connection, bytes: &[u8]) -> Vec<u8> {
         let Connection { session, parser, input, out } = connection;
         input.extend_from_slice(bytes);
-        let now_us = self.worker.server.clock.monotonic_us();
+        let now_us = self.server.clock.monotonic_us();
         let used = self.with_context(session, out, |cx| {
-            cx.deliver_mail();
+            delivery::deliver_mail(cx);
             cx.worker.leave(cx.keyspace);
             if cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= now_us) {
-                cx.end_pause();
+                delivery::end_pause(cx);
             }
-            cx.run_input(parser, input)
+            batch::run_input(cx, parser, input)
         });
         input.drain(..used);
         session.publish(input.len(), out);
@@ -105,13 +114,13 @@ impl Offline {
     }
 
     pub fn disconnect(&mut self, mut connection: Connection) {
-        self.with_context(&mut connection.session, &mut connection.out, |cx| cx.disconnect());
+        self.with_context(&mut connection.session, &mut connection.out, delivery::disconnect);
     }
 
     /// Lets time pass, and takes one step of a worker's upkeep.
     pub fn advance(&mut self, ms: u64) {
         let Offline { worker, keyspace, .. } = self;
-        worker.server.move_clock(ms, ms as i64);
+        worker.server.clock.advance(ms, ms as i64);
         worker.enter(keyspace);
         keyspace.fire_timers();
         // Only a write minds that there is no room.
@@ -127,14 +136,14 @@ impl Offline {
     ///
     /// If a client, a waiter or a lease is left behind.
     pub fn reset(&mut self) {
-        let Offline { worker, keyspace, first_settings, .. } = self;
-        let (server, store) = (worker.server, &worker.server.store);
+        let Offline { server, worker, keyspace, first_settings, .. } = self;
+        let store = &server.store;
         assert_eq!((server.clients.count(), store.waiters()), (0, 0), "clients and waiters left");
         worker.enter_alone(keyspace);
         store.databases().for_each(|db| keyspace.flush(db));
         server.replace_settings(first_settings.clone(), keyspace);
         worker.leave(keyspace);
-        server.inboxes[0].clear();
+        server.inboxes[0].take();
         assert_eq!(store.open_leases(), 0, "leases left");
     }
 
@@ -146,7 +155,7 @@ impl Offline {
     ) -> T {
         self.worker.refresh_settings();
         work(&mut Context {
-            server: self.worker.server,
+            server: &self.server,
             keyspace: &mut self.keyspace,
             worker: &mut self.worker,
             session,

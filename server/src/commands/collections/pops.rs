@@ -10,6 +10,7 @@ use herdless_store::Edit;
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
 use crate::commands::long_double::LongDouble;
 use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::features::blocking;
 
 const POPS_ANY: &[KeySpec] = &[key!(1 to -2 by 1: RW | ACCESS | DELETE)];
 const POPS_COUNTED: &[KeySpec] = &[key!(count at 1 by 1: RW | ACCESS | DELETE)];
@@ -152,8 +153,8 @@ fn pop_first<Q: Queue>(
             return Ok(());
         }
     }
-    match timeout_ms.filter(|_| cx.may_block()) {
-        Some(timeout_ms) => cx.block(args, keys, Q::TYPE_NAME, timeout_ms),
+    match timeout_ms.filter(|_| blocking::may_block(cx)) {
+        Some(timeout_ms) => blocking::block(cx, args, keys, Q::TYPE_NAME, timeout_ms),
         None => cx.out.nil_array(),
     }
     Ok(())
@@ -237,8 +238,8 @@ fn move_element(
     let source = cx.keyspace.key(args[1]).edit::<List>()?;
     let Some(element) = source.and_then(|list| starting_at(from, list.iter()).next().map(<[u8]>::to_vec))
     else {
-        match timeout_ms.filter(|_| cx.may_block()) {
-            Some(timeout_ms) => cx.block(args, 1..2, List::TYPE_NAME, timeout_ms),
+        match timeout_ms.filter(|_| blocking::may_block(cx)) {
+            Some(timeout_ms) => blocking::block(cx, args, 1..2, List::TYPE_NAME, timeout_ms),
             None => cx.out.nil(),
         }
         return Ok(());

@@ -9,12 +9,12 @@ pub mod syntax;
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::LazyLock;
 
 pub use command::{Args, Category, Command, Family, Flags};
 pub use keys::{KeyFlags, KeySpec, Span};
 pub use reference::command_reference;
 
+use crate::clients::request::CommandId;
 use crate::engine::{Error, Outcome};
 
 /// Longer than any command's name.
@@ -22,13 +22,11 @@ const MAX_NAME_BYTES: usize = 32;
 const UNKNOWN_ARGUMENT_BYTES: usize = 128;
 const REDACTED: &[u8] = b"(redacted)";
 
-pub static TABLE: LazyLock<Table> = LazyLock::new(Table::build);
-
 /// A command with what the table works out about it.
 pub struct Spec {
     command: Command,
     /// Dense, from 0.
-    pub id: usize,
+    pub id: CommandId,
     pub group: &'static str,
     pub categories: Category,
     pub children: Vec<Spec>,
@@ -138,18 +136,27 @@ fn unknown_command(args: Args<'_>) -> Error {
 
 pub struct Table {
     commands: &'static [Spec],
+    by_id: Vec<&'static Spec>,
     by_name: HashMap<&'static [u8], &'static Spec, foldhash::fast::FixedState>,
 }
 
 impl Table {
-    fn build() -> Table {
+    /// Made once for the process, so its commands are never freed.
+    pub fn new(families: &[&[Family]]) -> Table {
         let mut ids = 0..;
         let mut commands = Vec::new();
-        for family in crate::commands::families() {
+        for family in families.iter().copied().flatten() {
             commands.extend(family.commands.iter().map(|command| Spec::new(command, family, &mut ids)));
         }
         let commands: &'static [Spec] = commands.leak();
-        Table { commands, by_name: commands.iter().map(|spec| (spec.name.as_bytes(), spec)).collect() }
+        let mut by_id: Vec<_> =
+            commands.iter().flat_map(|spec| [spec].into_iter().chain(&spec.children)).collect();
+        by_id.sort_by_key(|spec| spec.id);
+        Table { commands, by_id, by_name: commands.iter().map(|spec| (spec.name.as_bytes(), spec)).collect() }
+    }
+
+    pub fn get(&self, id: CommandId) -> &'static Spec {
+        self.by_id[id]
     }
 
     /// A top-level command, in any letter case.

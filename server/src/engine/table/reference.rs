@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Args, Spec, TABLE};
+use super::{Args, Spec, Table};
 use crate::engine::{Context, Error, Outcome};
 
 impl Spec {
@@ -14,7 +14,7 @@ impl Spec {
 
 /// The handler of every `HELP` subcommand.
 pub(super) fn help(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let container = TABLE.find(args[0]).ok_or(Error::SYNTAX)?;
+    let container = cx.server.commands.find(args[0]).ok_or(Error::SYNTAX)?;
     cx.out.array(1 + 2 * container.children.len());
     cx.out.status(format!("{} <subcommand> [<arg> ...]. Subcommands are:", container.name.to_uppercase()));
     for child in &container.children {
@@ -25,7 +25,7 @@ pub(super) fn help(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// The command reference, in Markdown.
-pub fn command_reference() -> String {
+pub fn command_reference(table: &Table) -> String {
     let mut page = String::from(
         "# Commands\n\n\
          Every command that herdless has. Those outside `stampede` behave as in Redis, but for the\n\
@@ -33,11 +33,11 @@ pub fn command_reference() -> String {
          This page is generated from the command table: `UPDATE_DOCS=1 cargo test --test server docs`.\n",
     );
     let mut groups: Vec<&str> = Vec::new();
-    TABLE.all().for_each(|spec| groups.extend((!groups.contains(&spec.group)).then_some(spec.group)));
+    table.all().for_each(|spec| groups.extend((!groups.contains(&spec.group)).then_some(spec.group)));
     for group in groups {
         write!(page, "\n## {group}\n\n| command | what it does |\n|---|---|\n").expect("writing to a string");
         let runs = |spec: &&Spec| spec.group == group && (spec.children.is_empty() || spec.takes(1));
-        let mut specs: Vec<&Spec> = TABLE.all().filter(runs).collect();
+        let mut specs: Vec<&Spec> = table.all().filter(runs).collect();
         specs.sort_by_key(|spec| spec.name);
         for spec in specs {
             writeln!(page, "| `{}` | {} |", spec.usage().replace('|', "\\|"), spec.summary)

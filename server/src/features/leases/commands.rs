@@ -7,6 +7,7 @@ use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, To
 
 use crate::engine::args::keyword;
 use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::features::leases::waiting;
 use crate::features::leases::waiting::state_name;
 
 /// About 285,000 years, so that no sum of durations overflows and JavaScript can hold each.
@@ -145,7 +146,7 @@ fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    cx.read_protected(args[1], Reader::Eager(terms, early), 0)
+    waiting::read_protected(cx, args[1], Reader::Eager(terms, early), 0)
 }
 
 fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -158,7 +159,7 @@ fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    cx.read_protected(args[1], Reader::Strict { terms, stale }, wait_ms)
+    waiting::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms)
 }
 
 fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_>) -> Outcome {

@@ -1,5 +1,7 @@
 //! Stampede protection: its commands, its rules and its waits.
 
 pub mod commands;
+pub mod rule_words;
 pub mod rules;
+pub mod settings;
 pub mod waiting;

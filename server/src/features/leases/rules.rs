@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::config::{Settings, parse_rule};
+use super::rule_words::parse_rule;
+use crate::config::Settings;
 use crate::engine::args::integer;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 

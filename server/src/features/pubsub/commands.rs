@@ -3,6 +3,8 @@
 use herdless_store::Glob;
 
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Origin, Outcome};
+use crate::features::pubsub;
+use crate::features::pubsub::Subscribers;
 use crate::features::pubsub::Topic::{self, *};
 
 const LEAVES: Flags = flags!(PUBSUB | NO_SCRIPT | LOADING | STALE | WHILE_SUBSCRIBED | ALWAYS_REPLIES);
@@ -42,18 +44,6 @@ pub const FAMILY: Family = Family { group: "pubsub", category: Category::empty()
     ]),
 ]};
 
-impl Context<'_> {
-    /// Tells the client of a change in its subscriptions. `verb` is `subscribe` or `unsubscribe`.
-    pub fn confirm_subscription(&mut self, topic: Topic, verb: &str, name: Option<&[u8]>) {
-        let [channels, patterns, shard_channels] =
-            self.session.subscriptions.each_ref().map(|names| names.len());
-        self.out.push(3);
-        self.out.bulk(["", "p", "s"][topic as usize].to_owned() + verb);
-        self.out.bulk_or_nil(name);
-        self.out.count(if topic == ShardChannel { shard_channels } else { channels + patterns });
-    }
-}
-
 fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     if topic == ShardChannel && cx.origin == Origin::Transaction {
         return Err("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client".into());
@@ -61,8 +51,8 @@ fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     let compile = |name: &&[u8]| (topic == Pattern).then(|| Glob::new(name)).transpose();
     let patterns = args[1..].iter().map(compile).collect::<Result<Vec<_>, _>>()?;
     for (name, pattern) in args[1..].iter().zip(patterns) {
-        cx.server.subscribers.subscribe(cx.session, topic, name, pattern);
-        cx.confirm_subscription(topic, "subscribe", Some(name));
+        cx.server.part::<Subscribers>().subscribe(cx.session, topic, name, pattern);
+        pubsub::confirm_subscription(cx, topic, "subscribe", Some(name));
     }
     Ok(())
 }
@@ -72,25 +62,25 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
         [] => cx.session.subscriptions[topic as usize].iter().cloned().collect(),
         names => names.iter().map(|name| Box::from(*name)).collect(),
     };
-    names.iter().for_each(|name| cx.server.subscribers.remove(cx.session.client.id, topic, name));
+    names.iter().for_each(|name| cx.server.part::<Subscribers>().remove(cx.session.client.id, topic, name));
     if cx.origin == Origin::Client {
         // Messages that were counted as received come before the confirmation.
-        cx.deliver_mail();
+        (cx.server.hooks.deliver_mail)(cx);
     }
     if names.is_empty() {
-        cx.confirm_subscription(topic, "unsubscribe", None);
+        pubsub::confirm_subscription(cx, topic, "unsubscribe", None);
     }
     for name in names {
         cx.session.subscriptions[topic as usize].remove(&name);
-        cx.confirm_subscription(topic, "unsubscribe", Some(&name));
+        pubsub::confirm_subscription(cx, topic, "unsubscribe", Some(&name));
     }
     Ok(())
 }
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
-    cx.out.count(cx.worker.outbox.publish(sharded, args[1], args[2]));
-    if !sharded {
-        cx.publish_to_peers(args[1], args[2]);
+    cx.out.count(cx.server.part::<Subscribers>().publish(&cx.worker.outbox, sharded, args[1], args[2]));
+    if let Some(router) = cx.server.router.get().filter(|_| !sharded) {
+        router.relay(args[1], args[2]);
     }
     Ok(())
 }
@@ -100,7 +90,7 @@ fn channels(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
         return Err(Error::subcommand_syntax(args));
     }
     let pattern = Glob::new(args.get(2).copied().unwrap_or(b"*"))?;
-    let mut names = cx.server.subscribers.names(topic);
+    let mut names = cx.server.part::<Subscribers>().names(topic);
     names.retain(|name| pattern.matches(name));
     cx.out.bulks(names);
     Ok(())
@@ -110,12 +100,12 @@ fn numsub(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     cx.out.array(2 * (args.len() - 2));
     for name in &args[2..] {
         cx.out.bulk(name);
-        cx.out.count(cx.server.subscribers.subscriber_count(topic, name));
+        cx.out.count(cx.server.part::<Subscribers>().subscriber_count(topic, name));
     }
     Ok(())
 }
 
 fn numpat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.count(cx.server.subscribers.name_count(Pattern));
+    cx.out.count(cx.server.part::<Subscribers>().name_count(Pattern));
     Ok(())
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
+use super::Trackers;
+use crate::clients::tracking::{Tracking, TrackingMode};
 use crate::engine::args::{self, integer, keyword};
 use crate::engine::{Args, Context, Error, Outcome};
-use crate::features::tracking::{Tracking, TrackingMode};
 
 /// -1 with tracking off, and 0 without a redirection.
 pub fn redirect_number(tracking: Option<&Tracking>) -> i64 {
@@ -44,7 +45,7 @@ pub fn tracking(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     } else {
         None
     };
-    cx.session.set_tracking(cx.server, tracking);
+    cx.server.part::<Trackers>().set(&cx.server.store, cx.session, tracking);
     cx.out.ok();
     Ok(())
 }

@@ -7,7 +7,7 @@ use herdless_store::{Counter, DURATION_BOUNDS_MS, RuleCounts};
 
 use super::page::Page;
 use super::probe::Probe;
-use crate::Server;
+use crate::engine::Core;
 use crate::engine::stats::Stat;
 use crate::platform::host;
 
@@ -23,7 +23,7 @@ const RULE_COUNTS: [(&str, &str, RuleCount); 6] = [
     ("herdless_rule_protected_waits_total", "GETs that waited for a load.", |counts| &counts.protected_waits),
 ];
 
-pub fn render(server: &Server, probe: &Probe) -> String {
+pub fn render(server: &Core, probe: &Probe) -> String {
     let mut page = Page::default();
     process(server, probe, &mut page);
     traffic(server, &mut page);
@@ -35,8 +35,8 @@ pub fn render(server: &Server, probe: &Probe) -> String {
 }
 
 #[rustfmt::skip]
-fn process(server: &Server, probe: &Probe, page: &mut Page) {
-    page.metric("herdless_build_info", "Always 1.").by("version", [(crate::VERSION, 1)]);
+fn process(server: &Core, probe: &Probe, page: &mut Page) {
+    page.metric("herdless_build_info", "Always 1.").by("version", [(crate::platform::VERSION, 1)]);
     page.metric("herdless_healthy", "1 while /health passes.").set(probe.trouble().is_none().into());
     page.metric("herdless_uptime_seconds", "Time since the start.").set(server.clock.monotonic_us() / 1_000_000);
     page.metric("process_cpu_seconds_total", "Processor time used.").set_fraction(host::cpu_seconds().iter().sum());
@@ -44,7 +44,7 @@ fn process(server: &Server, probe: &Probe, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn traffic(server: &Server, page: &mut Page) {
+fn traffic(server: &Core, page: &mut Page) {
     use Stat::*;
     let total = |stat: Stat| server.stats.counters.lifetime(stat as usize);
     page.metric("herdless_clients", "Open connections.").set(server.clients.count() as u64);
@@ -63,7 +63,7 @@ fn traffic(server: &Server, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn keyspace(server: &Server, probe: &Probe, page: &mut Page) {
+fn keyspace(server: &Core, probe: &Probe, page: &mut Page) {
     use Counter::*;
     let (store, sizes) = (&server.store, probe.sizes());
     let total = |counter: Counter| store.counters.lifetime(counter as usize);
@@ -78,7 +78,7 @@ fn keyspace(server: &Server, probe: &Probe, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn stampede(server: &Server, page: &mut Page) {
+fn stampede(server: &Core, page: &mut Page) {
     use Counter::*;
     let (store, config) = (&server.store, server.store.config());
     let total = |counter: Counter| store.counters.lifetime(counter as usize);
@@ -97,7 +97,7 @@ fn stampede(server: &Server, page: &mut Page) {
     page.metric("herdless_max_waiters", "The setting max-waiters.").set(config.max_waiters);
 }
 
-fn durations(server: &Server, page: &mut Page) {
+fn durations(server: &Core, page: &mut Page) {
     use Counter::*;
     let (counters, bounds) = (&server.store.counters, DURATION_BOUNDS_MS.map(|ms| ms as f64 / 1e3));
     for (name, help, first_bucket, micros) in [
@@ -111,7 +111,7 @@ fn durations(server: &Server, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn rules(server: &Server, page: &mut Page) {
+fn rules(server: &Core, page: &mut Page) {
     let config = server.store.config();
     // A label must be UTF-8, and two patterns must never share one.
     let rules = || config.rules.iter().map(|rule| (rule.pattern.as_bytes().escape_ascii(), rule));

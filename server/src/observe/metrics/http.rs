@@ -1,105 +1,85 @@
-//! As much HTTP as a scraper needs: one `GET` or `HEAD` per connection, within fixed bounds.
+//! The HTTP side of the metrics port: one `GET` or `HEAD` per connection, within fixed bounds.
 
 use std::collections::VecDeque;
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
 /// One more closes the oldest, so callers that stall cannot keep a scraper out.
-const MAX_CALLERS: usize = 32;
+pub const MAX_CALLERS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
-const MAX_HEADERS: usize = 100;
-/// How long one read or write may take.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a caller may stay.
+const PATIENCE: Duration = Duration::from_secs(20);
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Response {
-    /// Such as `200 OK`.
-    pub status: &'static str,
+pub struct Answer {
+    pub status: StatusCode,
     pub content_type: &'static str,
     pub body: String,
 }
 
-impl Response {
-    pub fn new(status: &'static str, body: impl Into<String>) -> Response {
-        Response { status, content_type: "text/plain; charset=utf-8", body: body.into() }
-    }
-
-    fn head(&self) -> String {
-        let (Response { status, content_type, .. }, length) = (self, self.body.len());
-        format!(
-            "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
-             Allow: GET, HEAD\r\nConnection: close\r\n\r\n"
-        )
-    }
-
-    fn whole(&self) -> String {
-        self.head() + &self.body
+impl Answer {
+    pub fn text(status: StatusCode, body: impl Into<String>) -> Answer {
+        Answer { status, content_type: "text/plain; charset=utf-8", body: body.into() }
     }
 }
 
-/// Answers callers forever, each on a thread of its own. `respond` is given the path.
-pub fn serve(listener: TcpListener, respond: impl Fn(&str) -> Response + Clone + Send + 'static) {
-    let mut callers: VecDeque<(Weak<TcpStream>, JoinHandle<io::Result<()>>)> = VecDeque::new();
-    for accepted in listener.incoming() {
-        callers.retain(|(_, thread)| !thread.is_finished());
-        if callers.len() == MAX_CALLERS
-            && let Some((stream, thread)) = callers.pop_front()
-        {
-            // Whatever has become of that caller, its thread ends now.
-            let _ = stream.upgrade().map(|stream| stream.shutdown(Shutdown::Both));
-            let _ = thread.join();
-        }
-        let started = accepted.map(Arc::new).and_then(|stream| {
-            let (handle, respond) = (Arc::downgrade(&stream), respond.clone());
-            Ok((handle, thread::Builder::new().spawn(move || converse(&stream, respond))?))
-        });
-        match started {
-            Ok(caller) => callers.push_back(caller),
+/// Answers callers until it is cancelled. `respond` is given the path, and may block.
+pub async fn serve(listener: TcpListener, respond: impl Fn(&str) -> Answer + Clone + Send + Sync + 'static) {
+    let mut callers: VecDeque<JoinHandle<_>> = VecDeque::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                callers.retain(|caller| !caller.is_finished());
+                if callers.len() == MAX_CALLERS
+                    && let Some(oldest) = callers.pop_front()
+                {
+                    oldest.abort();
+                    // Its socket is closed once this returns.
+                    let _ = oldest.await;
+                }
+                callers.push_back(tokio::spawn(tokio::time::timeout(
+                    PATIENCE,
+                    converse(stream, respond.clone()),
+                )));
+            }
             Err(error) => {
                 tracing::debug!(%error, "cannot take a call on the metrics port");
-                thread::sleep(ERROR_PAUSE);
+                tokio::time::sleep(ERROR_PAUSE).await;
             }
         }
     }
 }
 
-fn converse(mut stream: &TcpStream, respond: impl Fn(&str) -> Response) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    stream.write_all(answer(stream, respond)?.as_bytes())?;
+async fn converse(mut stream: TcpStream, respond: impl Fn(&str) -> Answer + Clone + Send + 'static) {
+    let service = service_fn(move |request| answer(request, respond.clone()));
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true).title_case_headers(true).max_buf_size(MAX_REQUEST_BYTES);
+    if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), service).await {
+        tracing::debug!(%error, "a call on the metrics port failed");
+    }
     // Closing with input unread would reset the connection, and might lose the answer.
-    stream.shutdown(Shutdown::Write)?;
-    io::copy(&mut stream.take(MAX_REQUEST_BYTES as u64), &mut io::sink()).map(drop)
+    let _ = stream.shutdown().await;
+    let _ = tokio::io::copy(&mut stream.take(MAX_REQUEST_BYTES as u64), &mut tokio::io::sink()).await;
 }
 
-/// Reads a request, and returns what to send.
-fn answer(mut stream: &TcpStream, respond: impl Fn(&str) -> Response) -> io::Result<String> {
-    let (mut input, mut filled) = ([0; MAX_REQUEST_BYTES], 0);
-    while filled < input.len() {
-        match stream.read(&mut input[filled..])? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => filled += read,
-        }
-        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-        let mut request = httparse::Request::new(&mut headers);
-        match request.parse(&input[..filled]) {
-            Ok(httparse::Status::Partial) => {}
-            Ok(httparse::Status::Complete(_)) => {
-                let path = request.path.and_then(|target| target.split('?').next()).unwrap_or_default();
-                return Ok(match request.method {
-                    Some("GET") => respond(path).whole(),
-                    Some("HEAD") => respond(path).head(),
-                    _ => Response::new("405 Method Not Allowed", "use GET\n").whole(),
-                });
-            }
-            Err(httparse::Error::TooManyHeaders) => break,
-            Err(error) => return Ok(Response::new("400 Bad Request", format!("{error}\n")).whole()),
-        }
-    }
-    let limits = format!("the limits are {MAX_REQUEST_BYTES} bytes and {MAX_HEADERS} headers\n");
-    Ok(Response::new("431 Request Header Fields Too Large", limits).whole())
+async fn answer<B>(
+    request: Request<B>,
+    respond: impl Fn(&str) -> Answer + Send + 'static,
+) -> Result<Response<String>, Box<dyn std::error::Error + Send + Sync>> {
+    let path = request.uri().path().to_owned();
+    let page = match *request.method() {
+        Method::GET | Method::HEAD => tokio::task::spawn_blocking(move || respond(&path)).await?,
+        _ => Answer::text(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"),
+    };
+    let head = Response::builder().status(page.status).header(CONTENT_TYPE, page.content_type);
+    Ok(head.header(ALLOW, "GET, HEAD").body(page.body)?)
 }

@@ -5,17 +5,19 @@ mod http;
 mod page;
 mod probe;
 
-use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpListener};
+use std::io;
+use std::net::TcpListener;
 use std::sync::Arc;
 
-use http::Response;
+use http::Answer;
+use hyper::StatusCode;
 use probe::Probe;
 
 use crate::config::value::integer;
 use crate::config::{Setting, Settings};
-use crate::net::listen::listen;
-use crate::{Server, StartError};
+use crate::engine::Core;
+use crate::platform::control_plane::ControlLink;
+use crate::platform::threads::Threads;
 
 pub const SETTINGS: &[Setting] = &[setting!(
     "metrics-port",
@@ -25,57 +27,40 @@ pub const SETTINGS: &[Setting] = &[setting!(
     "Serve /metrics and /health over HTTP on this port of the `bind` addresses, with no log-in; 0 for none."
 )];
 
-/// The values of [`SETTINGS`].
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub port: u16,
+/// The file descriptors that the metrics port may need at once.
+pub fn descriptors(settings: &Settings) -> usize {
+    if settings.metrics.port == 0 { 0 } else { settings.bind.len() * (http::MAX_CALLERS + 2) }
 }
 
-impl Server {
-    /// Called once the workers run.
-    pub(crate) fn serve_metrics(&'static self) -> Result<(), StartError> {
-        let settings = self.settings();
-        if settings.metrics.port == 0 {
-            return Ok(());
-        }
-        let (listeners, probe) = (bind(&settings)?, Probe::start(self)?);
-        for listener in listeners {
-            let probe = Arc::clone(&probe);
-            crate::spawn("metrics", move || http::serve(listener, move |path| respond(self, &probe, path)))?;
-        }
-        Ok(())
+/// Called once the workers run.
+pub fn start(
+    server: &Arc<Core>,
+    listeners: Vec<TcpListener>,
+    control: &ControlLink,
+    threads: &mut Threads,
+) -> io::Result<()> {
+    if listeners.is_empty() {
+        return Ok(());
     }
-}
-
-fn bind(settings: &Settings) -> Result<Vec<TcpListener>, StartError> {
-    let mut listeners = Vec::new();
-    for bind in &settings.bind {
-        let address = SocketAddr::new(bind.address, settings.metrics.port);
-        match listen(&address.into(), settings, || Ok(())) {
-            Ok(socket) => {
-                tracing::info!(%address, "serving metrics");
-                socket.set_nonblocking(false)?;
-                listeners.push(socket.into());
-            }
-            Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
-                tracing::warn!(%address, %error, "skipping an optional address for metrics");
-            }
-            Err(error) => return Err(format!("metrics-port: cannot listen on {address}: {error}").into()),
-        }
+    let (probe, _runtime) = (Probe::start(server, threads)?, control.0.enter());
+    for listener in listeners {
+        let (listener, probe) = (tokio::net::TcpListener::from_std(listener)?, probe.clone());
+        let task = tokio::spawn(http::serve(listener, move |path| respond(&probe.server, &probe, path)));
+        server.stopped.when_set(move || task.abort());
     }
-    Ok(listeners)
+    Ok(())
 }
 
-fn respond(server: &Server, probe: &Probe, path: &str) -> Response {
+fn respond(server: &Core, probe: &Probe, path: &str) -> Answer {
     match path {
-        "/metrics" => Response {
+        "/metrics" => Answer {
             content_type: page::CONTENT_TYPE,
-            ..Response::new("200 OK", catalogue::render(server, probe))
+            ..Answer::text(StatusCode::OK, catalogue::render(server, probe))
         },
         "/health" => match probe.trouble() {
-            None => Response::new("200 OK", "ok\n"),
-            Some(trouble) => Response::new("503 Service Unavailable", format!("{trouble}\n")),
+            None => Answer::text(StatusCode::OK, "ok\n"),
+            Some(trouble) => Answer::text(StatusCode::SERVICE_UNAVAILABLE, format!("{trouble}\n")),
         },
-        _ => Response::new("404 Not Found", "try /metrics or /health\n"),
+        _ => Answer::text(StatusCode::NOT_FOUND, "try /metrics or /health\n"),
     }
 }

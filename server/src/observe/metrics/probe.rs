@@ -1,4 +1,4 @@
-//! A thread that does the waiting for the metrics port: it tries each worker's seat, and counts the keys.
+//! A thread that does the waiting for the metrics port: it tries each worker's share of the keyspace lock, and counts the keys.
 
 use std::io;
 use std::sync::Arc;
@@ -7,29 +7,34 @@ use std::time::{Duration, Instant};
 use herdless_store::DatabaseSize;
 use parking_lot::Mutex;
 
-use crate::Server;
+use crate::engine::Core;
+use crate::platform::threads::Threads;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// A round that takes this long means that clients are waiting too.
 const STALL: Duration = Duration::from_secs(2);
 
 pub struct Probe {
-    server: &'static Server,
+    pub server: Arc<Core>,
     /// When the round that is under way began.
     round_started: Mutex<Option<Instant>>,
     sizes: Mutex<Vec<(usize, DatabaseSize)>>,
 }
 
 impl Probe {
-    pub fn start(server: &'static Server) -> io::Result<Arc<Probe>> {
-        let probe = Arc::new(Probe { server, round_started: Mutex::default(), sizes: Mutex::default() });
+    pub fn start(server: &Arc<Core>, threads: &mut Threads) -> io::Result<Arc<Probe>> {
+        let probe = Arc::new(Probe {
+            server: server.clone(),
+            round_started: Mutex::default(),
+            sizes: Mutex::default(),
+        });
         let shared = Arc::clone(&probe);
-        crate::spawn("probe", move || shared.run())?;
+        threads.spawn("probe", move || shared.run())?;
         Ok(probe)
     }
 
     fn run(&self) {
-        let (server, (mut keyspace, _)) = (self.server, self.server.keyspace(None));
+        let (server, (mut keyspace, _)) = (&self.server, self.server.keyspace(None));
         loop {
             *self.round_started.lock() = Some(Instant::now());
             if (0..server.inboxes.len()).all(|worker| server.keyspace_lock.enter(worker).is_some()) {
@@ -37,7 +42,9 @@ impl Probe {
                 *self.sizes.lock() = sizes;
             }
             *self.round_started.lock() = None;
-            std::thread::sleep(INTERVAL);
+            if server.stopped.wait_for(INTERVAL) {
+                return;
+            }
         }
     }
 

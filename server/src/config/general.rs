@@ -1,32 +1,17 @@
-//! The table of settings.
+//! The settings that belong to no capability.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use herdless_store::{DATABASES, EvictionPolicy};
 
 use super::value::{integer, memory, name_in, one_of, yes_no};
-use super::{Bind, Setting, Settings, events, limits, rules};
-use crate::platform::logging::LEVELS;
+use super::{Bind, Setting, Settings, limits};
 
-const MAX: u64 = i64::MAX as u64;
+pub const MAX: u64 = i64::MAX as u64;
 /// About 24 days in milliseconds, and far from overflow in microseconds.
-const MAX_DURATION: u64 = i32::MAX as u64;
-const LOG_FORMATS: [(&str, bool); 3] = [("text", false), ("legacy", false), ("json", true)];
+pub const MAX_DURATION: u64 = i32::MAX as u64;
 
-pub const SECTIONS: &[(&str, &[Setting])] = &[
-    ("Network", NETWORK),
-    ("Memory", MEMORY),
-    ("Stampede protection", STAMPEDE),
-    ("Security", crate::security::SETTINGS),
-    ("Limits", LIMITS),
-    ("Scripts", crate::scripting::SETTINGS),
-    ("Snapshots", crate::persistence::SETTINGS),
-    ("Monitoring", MONITORING),
-    ("Metrics", crate::observe::metrics::SETTINGS),
-    ("Cluster", crate::cluster::SETTINGS),
-];
-
-const NETWORK: &[Setting] = &[
+pub const NETWORK: &[Setting] = &[
     setting!("port", "port", port, integer(0..=u16::MAX), "The TCP port; 0 for none."),
     Setting::new(
         "bind",
@@ -55,7 +40,7 @@ const NETWORK: &[Setting] = &[
     .live(),
 ];
 
-const MEMORY: &[Setting] = &[
+pub const MEMORY: &[Setting] = &[
     setting!("maxmemory", "bytes", store.max_memory, memory(0..=MAX), "The most memory for keys and values, such as 256mb; 0 for no limit.")
         .default("75% of the container's or host's memory")
         .live(),
@@ -73,60 +58,7 @@ const MEMORY: &[Setting] = &[
     }),
 ];
 
-const STAMPEDE: &[Setting] = &[
-    Setting::new(
-        "rule",
-        "rule",
-        "A rule: a pattern, then any of `grace ms`, `budget n` and `protect ms`. May be repeated.",
-        rules::get,
-        rules::set,
-    )
-    .words(),
-    setting!("lease-time", "ms", lease_ms, integer(1..=MAX_DURATION), "The length of a lease without FOR.")
-        .live(),
-    setting!(
-        "max-lease-time",
-        "ms",
-        max_lease_ms,
-        integer(1..=MAX_DURATION),
-        "The most that FOR, WAIT, BYPASS and PROTECT may ask for."
-    )
-    .live(),
-    setting!(
-        "default-delta",
-        "ms",
-        store.default_delta,
-        integer(0..=MAX_DURATION),
-        "The load time assumed until one is measured."
-    )
-    .live(),
-    setting!(
-        "max-leases",
-        "count",
-        store.max_leases,
-        integer(1..=MAX),
-        "The most open leases, and the most records of lapses, back-offs and bypasses."
-    )
-    .live(),
-    setting!(
-        "max-waiters",
-        "count",
-        store.max_waiters,
-        integer(0..=MAX),
-        "The most connections that may wait for a load."
-    )
-    .live(),
-    setting!(
-        "random-seed",
-        "number",
-        random_seed,
-        |text| integer(0..=u64::MAX)(text).map(Some),
-        |seed| seed.map_or_else(String::new, |seed| seed.to_string()),
-        "Makes early-refresh and jitter draws repeatable, for tests. It serialises them."
-    ),
-];
-
-const LIMITS: &[Setting] = &[
+pub const LIMITS: &[Setting] = &[
     setting!("maxclients", "count", max_clients, integer(1..=u64::from(u32::MAX)), "The most connections.").live(),
     setting!("timeout", "seconds", idle_timeout_seconds, integer(0..=MAX_DURATION), "Close a connection that is idle for this long; 0 for never.").live(),
     setting!("proto-max-bulk-len", "bytes", max_bulk_bytes, memory(1 << 20..=u64::from(u32::MAX)), "The largest argument or string.").live(),
@@ -137,52 +69,6 @@ const LIMITS: &[Setting] = &[
         limits::get, limits::set,
     )
     .words()
-    .live(),
-    setting!("tracking-table-max-keys", "count", store.max_tracked_keys, integer(0..=MAX), "The most keys that are tracked for client-side caches; 0 for no limit.").live(),
-];
-
-const MONITORING: &[Setting] = &[
-    setting!(
-        "loglevel",
-        "level",
-        log_level,
-        one_of(&LEVELS),
-        name_in(&LEVELS),
-        "debug, verbose, notice, warning or nothing."
-    )
-    .live(),
-    setting!("log-format", "format", json_logs, one_of(&LOG_FORMATS), name_in(&LOG_FORMATS), "text or json."),
-    setting!(
-        "slowlog-log-slower-than",
-        "microseconds",
-        slowlog_threshold_us,
-        integer(-1..=i64::MAX),
-        "Put slower commands in SLOWLOG; -1 for none."
-    )
-    .live(),
-    setting!(
-        "slowlog-max-len",
-        "count",
-        slowlog_length,
-        integer(0..=MAX),
-        "How many commands SLOWLOG keeps."
-    )
-    .live(),
-    setting!(
-        "latency-monitor-threshold",
-        "ms",
-        latency_threshold_ms,
-        integer(0..=MAX),
-        "Show slower commands in LATENCY; 0 for none."
-    )
-    .live(),
-    Setting::new(
-        "notify-keyspace-events",
-        "letters",
-        "The keyspace events to publish, in Redis's letters, such as KEA.",
-        events::get,
-        events::set,
-    )
     .live(),
 ];
 

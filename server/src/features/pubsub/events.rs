@@ -2,7 +2,16 @@
 
 use herdless_store::EventClass;
 
-use super::Settings;
+use crate::config::{Setting, Settings};
+
+pub const SETTINGS: &[Setting] = &[Setting::new(
+    "notify-keyspace-events",
+    "letters",
+    "The keyspace events to publish, in Redis's letters, such as KEA.",
+    get,
+    set,
+)
+.live()];
 
 /// The classes that `A` stands for, in the order that Redis shows them.
 const IN_ALL: [(char, EventClass); 9] = [
@@ -21,7 +30,7 @@ fn all() -> EventClass {
     IN_ALL.iter().map(|(_, class)| *class).collect()
 }
 
-pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     let class_of = |letter: char| match letter {
         'A' => Some(all()),
         'm' => Some(EventClass::KEY_MISS),
@@ -36,7 +45,7 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     Ok(())
 }
 
-pub fn get(settings: &Settings) -> String {
+fn get(settings: &Settings) -> String {
     let (classes, [keyspace, keyevent]) = (settings.store.events, settings.event_channels);
     let has_all = classes.contains(all());
     let listed = IN_ALL.map(|(letter, class)| (letter, classes.contains(class) && !has_all));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use herdless_protocol::parse_integer;
 use herdless_store::{Glob, Rule, RuleTerms};
 
-use super::Settings;
-use crate::observe::monitor::quoted;
+use crate::config::Settings;
+use crate::platform::text::quoted;
 
 /// Each write of a string with an expiry may try every rule.
 const MAX_RULES: usize = 1000;

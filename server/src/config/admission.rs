@@ -1,0 +1,45 @@
+//! Where else than on `port` the server listens, and whom it lets in.
+
+use std::path::PathBuf;
+
+use super::{Opaque, tls};
+
+#[derive(Clone, Debug)]
+pub struct Security {
+    pub protected_mode: bool,
+    pub unix_socket: Option<PathBuf>,
+    pub unix_socket_mode: u32,
+    pub tls: tls::Options,
+    /// As it was given.
+    pub(crate) requirepass: String,
+    pub(crate) users: Opaque,
+    /// Follows from `users`.
+    pub(crate) is_open: bool,
+}
+
+impl Default for Security {
+    fn default() -> Security {
+        Security {
+            protected_mode: true,
+            unix_socket: None,
+            unix_socket_mode: 0,
+            tls: tls::Options::default(),
+            requirepass: String::new(),
+            users: Opaque::default(),
+            is_open: true,
+        }
+    }
+}
+
+impl Security {
+    /// Whether a new connection is logged in without a password.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Metrics {
+    pub port: u16,
+}

@@ -1,0 +1,47 @@
+//! How the engine calls the folders above it, which it cannot name.
+
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use herdless_store::Listener;
+
+use super::{Args, Context, Core, Outcome, Report, Spec};
+use crate::clients::outbox::Outbox;
+use crate::clients::session::Session;
+use crate::config::Settings;
+
+/// State that a capability shares between threads, found with [`Core::part`], and the occasions it hears of.
+pub trait Capability: Any + Send + Sync {
+    /// Adds fields to the section of `INFO` with this title.
+    fn report(&self, _section: &str, _cx: &mut Context<'_>, _report: &mut Report) {}
+
+    fn reset_stats(&self) {}
+
+    /// At the start, and after each change.
+    fn take_settings(&self, _settings: &Settings) {}
+
+    /// A connection closes or is `RESET`.
+    fn clear_session(&self, _server: &Core, _session: &mut Session) {}
+
+    /// The server is about to stop. The workers still run, though the caller may hold the whole keyspace.
+    fn prepare_to_stop(&self, _server: &Core) {}
+}
+
+/// The steps of a command that one capability provides.
+pub struct Hooks {
+    pub check_permissions: fn(&mut Context<'_>, &'static Spec, Args<'_>) -> Outcome,
+    /// Takes a user, unless it is the default one, and a password.
+    pub log_in: fn(&mut Context<'_>, Option<&[u8]>, &[u8]) -> Outcome,
+    pub has_user: fn(&Context<'_>, &[u8]) -> bool,
+    /// Makes what hears of one thread's changes to the store.
+    pub listener: fn(Arc<Core>, Rc<Outbox>) -> Rc<dyn Listener>,
+    pub deliver_mail: fn(&mut Context<'_>),
+    pub end_pause: fn(&mut Context<'_>),
+    pub serve_blocked_clients: fn(&mut Context<'_>),
+    pub send_broadcasts: fn(&Core, &Outbox),
+    pub feed_monitors: fn(&Context<'_>, &Spec, Args<'_>),
+    /// These two take the microseconds that a command took.
+    pub log_slow: fn(&Context<'_>, &Spec, Args<'_>, u64),
+    pub log_spike: fn(&Context<'_>, &'static str, u64),
+}

@@ -1,0 +1,64 @@
+//! Turns what happens in the store into mail.
+
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use herdless_store::{Answer, ClientId, Event, Listener};
+
+use super::pubsub::Subscribers;
+use super::tracking::Trackers;
+use crate::clients::client::Mail;
+use crate::clients::outbox::Outbox;
+use crate::engine::Core;
+
+struct Mailer {
+    server: Arc<Core>,
+    outbox: Rc<Outbox>,
+}
+
+pub fn listener(server: Arc<Core>, outbox: Rc<Outbox>) -> Rc<dyn Listener> {
+    Rc::new(Mailer { server, outbox })
+}
+
+impl Listener for Mailer {
+    fn answer(&self, waiter: ClientId, answer: Answer) {
+        // A client leaves its queue before it leaves the registry.
+        if let Some(client) = self.server.clients.get(waiter) {
+            self.outbox.post(&client, Mail::Answer(answer));
+        }
+    }
+
+    fn event(&self, db: usize, key: &[u8], event: Event) {
+        self.server.part::<Subscribers>().publish_event(&self.outbox, db, key, event.1);
+    }
+
+    fn invalidate(&self, tracker: ClientId, key: &[u8]) {
+        self.server.part::<Trackers>().invalidate_read(&self.outbox, tracker, key);
+    }
+
+    fn untrack(&self, tracker: ClientId, key: &[u8]) {
+        self.outbox
+            .anonymously(|| self.server.part::<Trackers>().invalidate_read(&self.outbox, tracker, key));
+    }
+
+    fn changed(&self, key: &[u8]) {
+        self.server.part::<Trackers>().gather_broadcast(&self.outbox, key);
+    }
+
+    fn ready(&self, db: usize, key: &[u8]) {
+        let mut ready = self.outbox.ready.borrow_mut();
+        if ready.back().is_none_or(|last| (last.0, &*last.1) != (db, key)) {
+            ready.push_back((db, key.into()));
+        }
+        self.outbox.has_follow_up.set(true);
+    }
+
+    fn is_connected(&self, client: ClientId) -> bool {
+        self.server.clients.get(client).is_some()
+    }
+
+    fn discard(&self, garbage: Box<dyn Any + Send>) {
+        self.server.janitor.discard(garbage);
+    }
+}

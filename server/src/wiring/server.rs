@@ -1,0 +1,123 @@
+//! Starting and stopping a server.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+
+use super::signals::Signals;
+use super::tables;
+use crate::cluster::{self, Cluster};
+use crate::config::Settings;
+use crate::engine::{Core, Ending};
+use crate::net::{self, Workers, listen};
+use crate::observe::metrics;
+use crate::persistence::{self, Persistence};
+use crate::platform::clock::Clock;
+use crate::platform::control_plane::ControlPlane;
+use crate::platform::threads::Threads;
+use crate::platform::{StartError, VERSION, panics};
+
+/// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
+///
+/// ```no_run
+/// let settings = herdless::settings::from_flags(["herdless", "--port", "7000"])?;
+/// let server = herdless::Server::start(settings, herdless::Clock::system())?;
+/// server.shutdown()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Server {
+    // Dropped in this order, so that the core is freed last, and here.
+    threads: Threads,
+    control: ControlPlane,
+    core: Arc<Core>,
+}
+
+impl Server {
+    /// Binds the sockets, loads the dump and starts the threads. `SHUTDOWN` stops this server, and not the process.
+    pub fn start(settings: Settings, clock: Clock) -> Result<Server, StartError> {
+        Server::start_on(ControlPlane::start()?, settings, clock, Ending::Server)
+    }
+
+    fn start_on(
+        control: ControlPlane,
+        mut settings: Settings,
+        clock: Clock,
+        ending: Ending,
+    ) -> Result<Server, StartError> {
+        let (listeners, metrics_listeners) = (listen::bind(&settings)?, listen::bind_metrics(&settings)?);
+        let descriptors = listeners.len() + metrics::descriptors(&settings) + cluster::descriptors(&settings);
+        let client_ceiling = net::fit_max_clients(&mut settings, descriptors)?;
+        let workers = Workers::new(settings.threads)?;
+        let core = Core::new(tables::parts(), settings, clock, workers.inboxes.clone(), ending)?;
+        core.client_ceiling.get_or_init(|| client_ceiling);
+        // From here on, a failure drops the server, which stops what has been started.
+        let mut server = Server { threads: Threads::default(), control, core };
+        let Server { threads, control, core } = &mut server;
+        persistence::warm_start(core, threads)?;
+        let doors = workers.start(core, threads)?;
+        metrics::start(core, metrics_listeners, control.link(), threads)?;
+        core.part::<Cluster>().join(core, control.link(), threads)?;
+        doors.open(core, listeners, threads)?;
+        Ok(server)
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.core.settings()
+    }
+
+    /// Moves a simulated clock: the monotonic one by `elapsed_ms`, and the wall clock by `wall_ms`.
+    pub fn move_clock(&self, elapsed_ms: u64, wall_ms: i64) {
+        self.core.clock.advance(elapsed_ms, wall_ms);
+        self.core.wake_workers();
+    }
+
+    /// Saves if `save` is set, and then stops as dropping does. The error is that of the save.
+    pub fn shutdown(self) -> io::Result<()> {
+        let _permit = self.core.part::<Persistence>().save_before_stop(&self.core)?;
+        self.core.stop();
+        Ok(())
+    }
+
+    /// What SIGTERM does in the binary: like `SHUTDOWN`, it leaves the server running if the save fails.
+    pub fn shut_down(&self) {
+        shut_down_unless_data_is_lost(&self.core);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.core.stop();
+    }
+}
+
+fn shut_down_unless_data_is_lost(core: &Arc<Core>) {
+    match core.part::<Persistence>().save_before_stop(core) {
+        Ok(_permit) => core.shut_down(),
+        Err(_) => tracing::error!("not shutting down, since the save failed; SHUTDOWN NOSAVE does not save"),
+    }
+}
+
+/// Like [`Server::start`], for a server that lives as long as the process, and whose `SHUTDOWN` ends that.
+pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
+    let server = Server::start_on(ControlPlane::start()?, settings, clock, Ending::Process)?;
+    Ok(Box::leak(Box::new(server)))
+}
+
+/// Makes this process a server, signals and all. It returns only if the server cannot start.
+pub fn run(settings: Settings) -> Result<Infallible, StartError> {
+    panics::make_fatal();
+    let control = ControlPlane::start()?;
+    let signals = Signals::catch(control.link())?;
+    let server = Server::start_on(control, settings, Clock::system(), Ending::Process)?;
+    let (settings, core) = (server.settings(), server.core.clone());
+    tracing::info!(
+        version = VERSION,
+        threads = settings.threads,
+        maxmemory = settings.store.max_memory,
+        "ready"
+    );
+    server.control.link().0.spawn(signals.serve(move || shut_down_unless_data_is_lost(&core)));
+    loop {
+        std::thread::park();
+    }
+}

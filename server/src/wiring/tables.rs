@@ -1,0 +1,88 @@
+//! Everything that a server is made of: its commands, settings, hooks and capabilities.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::clients::registry::Clients;
+use crate::config::{SettingsTable, general};
+use crate::engine::{Family, Hooks, Parts, Table};
+use crate::features::{blocking, delivery, leases, listener, pubsub, tracking, transactions};
+use crate::observe::{self, diagnostics, info, metrics, monitor, slowlog};
+use crate::{cluster, commands, persistence, scripting, security};
+
+/// In the order of the reference.
+const FAMILIES: &[&[Family]] = &[
+    &[leases::commands::FAMILY, leases::rules::FAMILY],
+    commands::KEYS,
+    commands::COLLECTIONS,
+    scripting::FAMILIES,
+    &[transactions::FAMILY, pubsub::commands::FAMILY],
+    commands::SERVER,
+    &[info::FAMILY, diagnostics::FAMILY, security::FAMILY],
+    persistence::FAMILIES,
+    cluster::FAMILIES,
+];
+
+pub static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES));
+
+pub const SETTINGS: SettingsTable = SettingsTable(&[
+    ("Network", general::NETWORK),
+    ("Memory", general::MEMORY),
+    ("Stampede protection", leases::settings::SETTINGS),
+    ("Security", security::settings::<Wired>()),
+    ("Limits", general::LIMITS),
+    ("Limits", tracking::SETTINGS),
+    ("Scripts", scripting::SETTINGS),
+    ("Snapshots", persistence::SETTINGS),
+    ("Monitoring", observe::settings::SETTINGS),
+    ("Monitoring", pubsub::events::SETTINGS),
+    ("Metrics", metrics::SETTINGS),
+    ("Cluster", cluster::SETTINGS),
+]);
+
+const HOOKS: Hooks = Hooks {
+    check_permissions: security::check_permissions,
+    log_in: security::log_in,
+    has_user: security::has_user,
+    listener: listener::listener,
+    deliver_mail: delivery::deliver_mail,
+    end_pause: delivery::end_pause,
+    serve_blocked_clients: blocking::serve_blocked_clients,
+    send_broadcasts: tracking::send_broadcasts,
+    feed_monitors: monitor::feed_monitors,
+    log_slow: slowlog::log_slow,
+    log_spike: slowlog::log_spike,
+};
+
+struct Wired;
+
+impl security::AllCommands for Wired {
+    fn table() -> &'static Table {
+        &COMMANDS
+    }
+}
+
+/// The parts of one more server.
+pub fn parts() -> Parts {
+    let clients = Arc::new(Clients::default());
+    Parts {
+        commands: &COMMANDS,
+        settings_table: SETTINGS,
+        hooks: HOOKS,
+        capabilities: vec![
+            Arc::new(pubsub::Subscribers::default()),
+            Arc::new(tracking::Trackers::new(clients.clone())),
+            Arc::new(blocking::BlockingTurns::default()),
+            Arc::new(scripting::Scripts::default()),
+            Arc::new(monitor::Monitors::default()),
+            Arc::new(slowlog::SlowLog::default()),
+            Arc::new(cluster::Cluster::default()),
+            Arc::new(persistence::Persistence::default()),
+        ],
+        clients,
+    }
+}
+
+/// The command reference, in Markdown.
+pub fn command_reference() -> String {
+    crate::engine::table::command_reference(&COMMANDS)
+}
