@@ -12,6 +12,7 @@ use super::ids::{self, Ids};
 use super::{no_key_or_group, unsupported, write_all, write_entry};
 use crate::engine::args::{integer, keyword};
 use crate::engine::{Args, Context, Error, Outcome};
+use crate::features::blocking;
 
 pub fn range(cx: &mut Context<'_>, args: Args<'_>, reversed: bool) -> Outcome {
     let [start, end] = if reversed { [args[3], args[2]] } else { [args[2], args[3]] };
@@ -152,7 +153,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let Some((log, start)) = log.zip(after.next()) else { return Ok(false) };
         Ok(write_all(cx.out, log.ascending(start).take(read.count), write_entry) > 0)
     })?;
-    match read.timeout_ms.filter(|_| cx.may_block()) {
+    match read.timeout_ms.filter(|_| blocking::may_block(cx)) {
         _ if served => {}
         None => cx.out.nil_array(),
         Some(timeout_ms) => {
@@ -163,7 +164,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 .zip(&texts)
                 .map(|((_, id), text)| if id == b"$" { text.as_ref() } else { id });
             let pinned: SmallVec<[&[u8]; 12]> = args[..read.keys.end].iter().copied().chain(ids).collect();
-            cx.block(&pinned, read.keys, "stream", timeout_ms);
+            blocking::block(cx, &pinned, read.keys, "stream", timeout_ms);
         }
     }
     Ok(())
@@ -200,11 +201,11 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(written > 0 || after != UNDELIVERED)
     })?;
-    match read.timeout_ms.filter(|_| cx.may_block()) {
+    match read.timeout_ms.filter(|_| blocking::may_block(cx)) {
         _ if served => {}
         None => cx.out.nil_array(),
         // The end of the stream or of the group ends the wait too, with an error.
-        Some(timeout_ms) => cx.block(args, read.keys, "stream", timeout_ms),
+        Some(timeout_ms) => blocking::block(cx, args, read.keys, "stream", timeout_ms),
     }
     Ok(())
 }
