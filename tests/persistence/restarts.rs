@@ -148,6 +148,41 @@ fn runtime_rules_survive_and_yield_to_the_settings() {
 }
 
 #[test]
+fn every_word_of_a_rule_and_its_place_survive() {
+    let dir = Dir::new();
+    let (_first, mut client) = dir.herdless(&[]);
+    for rule in ["* PROTECT 9 WAIT 8 FENCE RECHECK MGET", "a FIRST", "b FIRST", "a GRACE 1", "z"] {
+        client.check(&format!("XRULE SET {rule}"), "+OK");
+    }
+    client.check("SAVE", "+OK");
+    assert_eq!(
+        dir.herdless(&["--rule", "given"]).1.run("CONFIG GET rule").items()[1].text(),
+        r#""b" first, "a" grace 1 first, "given", "*" protect 9 wait 8 fence recheck mget, "z""#
+    );
+}
+
+#[test]
+fn values_that_arrive_without_windows_get_their_rules_grace() {
+    let dir = Dir::new();
+    let (_first, mut client) = dir.herdless(&[]);
+    transcript(
+        &mut client,
+        "SET by-flag v EX 900 => +OK
+         SET by-saved-rule v EX 900 => +OK
+         XSET by-none v EX 900 GRACE 0 => 1
+         SET by-lasting v => +OK
+         XRULE SET by-saved* GRACE 70 FIRST => +OK
+         SAVE => +OK",
+    );
+    let (_second, mut client) = dir.herdless(&["--rule", "by-* grace 50"]);
+    let payload = client.run("DUMP by-flag");
+    client.call(&[b"RESTORE", &b"by-restore"[..], b"900000", payload.bytes()]);
+    let graces = ["by-flag", "by-saved-rule", "by-none", "by-lasting", "by-restore"]
+        .map(|key| client.run(&format!("XINSPECT {key}")).field("grace-ms").int());
+    assert_eq!(graces, [50, 70, 0, 0, 50]);
+}
+
+#[test]
 fn a_server_that_was_full_starts_again() {
     let (dir, flags) = (Dir::new(), ["--maxmemory", "1mb", "--maxmemory-policy", "noeviction"]);
     let (_first, mut client) = dir.herdless(&flags);

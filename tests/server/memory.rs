@@ -1,11 +1,11 @@
-//! Expiry, eviction and `SCAN`.
+//! Expiry, eviction, bookkeeping and `SCAN`.
 
 use std::collections::HashSet;
 
 use herdless_testkit::{Client, eventually};
 
-use crate::harness::Simulated;
-use crate::leases::grant;
+use crate::harness::{Simulated, transcript};
+use crate::leases::{grant, granted};
 
 /// Runs `command` with each number of `range` in place of `#`.
 fn for_each(c: &mut Client, range: std::ops::Range<usize>, command: &str) -> Vec<String> {
@@ -159,4 +159,56 @@ fn lfu_outlasts_a_scan_and_then_follows_a_new_hot_set() {
     assert_eq!(count_existing(&mut c, 0..200, "old"), 200);
     for_each(&mut c, 0..22_000, &format!("SET new# {}", value()));
     assert!(count_existing(&mut c, 0..200, "old") < 10);
+}
+
+#[test]
+fn unanswered_leases_are_counted_keep_to_their_share_and_are_flushed() {
+    let server = Simulated::start("--maxmemory 16mb --maxmemory-policy allkeys-lru");
+    let mut c = server.connect();
+    let flood = |c: &mut Client, from| {
+        let replies = for_each(c, from..from + 4000, "XGET k#");
+        replies.iter().filter(|reply| reply.contains("refresh")).count()
+    };
+    let granted = flood(&mut c, 0);
+    assert!((3000..4000).contains(&granted));
+    assert!(number(&mut c, "mem_leases").abs_diff(1 << 20) < 400);
+    assert_eq!(number(&mut c, "used_memory"), number(&mut c, "mem_leases"));
+    server.advance(10_000);
+    server.await_info("open_leases", 0);
+    assert_eq!(flood(&mut c, 4000), granted);
+    assert!(((1 << 20) - 600..=1 << 20).contains(&number(&mut c, "mem_lease_records")));
+    c.check("FLUSHALL", "+OK");
+    assert_eq!(["open_leases", "lease_records"].map(|field| number(&mut c, field)), [0, 0]);
+    server.await_info("used_memory", 0);
+}
+
+#[test]
+fn a_flush_leaves_the_leases_of_other_databases() {
+    let server = Simulated::start("--rule * budget 2");
+    let mut c = server.connect();
+    let token = grant(&mut c, "LEASE kept");
+    c.check("SELECT 1", "+OK");
+    grant(&mut c, "LEASE flushed BOUND");
+    let mut waiter = server.blocked_in("LEASE queued WAIT 9000");
+    c.check("FLUSHDB", "+OK");
+    granted(&mut waiter);
+    assert_eq!(number(&mut c, "open_leases"), 2);
+    waiter.check(&format!("XSET kept v TOKEN {token}"), "1");
+}
+
+#[test]
+fn keys_past_the_share_are_not_watched_or_blocked_on_and_the_transaction_fails() {
+    let server = Simulated::start("--maxmemory 16mb");
+    let (mut c, long) = (server.connect(), "k".repeat(300_000));
+    let refusal = "-OOM too many keys are watched or blocked on for 'maxmemory'";
+    let blocked = server.blocked_in(&format!("BLPOP {long} 0"));
+    assert!(number(&mut c, "mem_watched_keys") > 600_000);
+    transcript(
+        &mut c,
+        &format!("BLPOP {long} 0 => {refusal}\n WATCH {long} => {refusal}\n MULTI => +OK\n EXEC => *nil"),
+    );
+    drop(blocked);
+    server.await_info("used_memory", 0);
+    transcript(&mut c, &format!("WATCH {long} => +OK\n MULTI => +OK\n EXEC => []"));
+    server.await_info("used_memory", 0);
 }

@@ -1,7 +1,77 @@
-//! `GRACE`, `BUDGET` and `PROTECT`.
+//! Rules: their words and their order, `GRACE`, `BUDGET` and `PROTECT`.
+
+mod batches;
+mod fence;
+mod waiting;
+
+use herdless_testkit::Client;
 
 use crate::harness::{Simulated, transcript};
 use crate::leases::{grant, granted};
+
+/// A server with one rule for all keys.
+fn start(words: &str) -> (Simulated, Client) {
+    let server = Simulated::start(&format!("--rule * {words}"));
+    let client = server.connect();
+    (server, client)
+}
+
+/// Numbers of the last rule in `XRULE LIST`.
+fn counts<const N: usize>(c: &mut Client, names: [&str; N]) -> [i64; N] {
+    let rules = c.run("XRULE LIST");
+    names.map(|name| rules.items().last().unwrap().field(name).int())
+}
+
+fn lease_ms(c: &mut Client, key: &str) -> i64 {
+    c.run(&format!("XINSPECT {key}")).field("lease-ms").int()
+}
+
+#[test]
+fn the_words_come_in_any_order_and_case_and_bad_ones_change_nothing() {
+    let (_server, mut c) = start("mget Wait 30 FIRST recheck protect 20 fence budget 2 grace 10");
+    transcript(
+        &mut c,
+        "XRULE SET * FENCE => -ERR FENCE needs PROTECT
+         XRULE SET * WAIT 5 GRACE 1 => -ERR WAIT needs PROTECT
+         XRULE SET * PROTECT 5 WAIT => -ERR WAIT must be a whole number, 1 or more
+         XRULE SET * PROTECT 5 WAIT 600001 => -ERR a rule's WAIT is over max-lease-time (600000)
+         XRULE SET * PROTECT 5 MGET mget => -ERR MGET is given twice
+         XRULE SET * PROTECT 5 FENCE 1 => -ERR unknown option '1': a rule takes GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET and FIRST",
+    );
+    assert_eq!(
+        c.run("CONFIG GET rule").items()[1].text(),
+        "\"*\" grace 10 budget 2 protect 20 wait 30 fence recheck mget first"
+    );
+    assert_eq!(counts(&mut c, ["wait", "fence", "recheck", "mget", "first"]), [30, 1, 1, 1, 1]);
+}
+
+#[test]
+fn first_puts_a_rule_ahead_and_so_exempts_its_keys() {
+    let (_server, mut c) = start("protect 1000 --rule a first --rule b grace 1");
+    let order = |c: &mut Client| {
+        c.run("XRULE LIST").items().iter().map(|rule| rule.field("pattern").text()).collect::<String>()
+    };
+    assert_eq!(order(&mut c), "a*b");
+    transcript(
+        &mut c,
+        "XRULE SET b FIRST => +OK\n XRULE SET a GRACE 5 => +OK\n GET b => nil\n GET b => nil\n KEYS * => []",
+    );
+    assert_eq!(order(&mut c), "ba*");
+}
+
+#[test]
+fn a_rule_that_lets_loads_through_shows_it() {
+    let (server, mut c) = start("protect 100");
+    c.check("GET k", "nil");
+    let mut waiter = server.blocked_in("GET k");
+    c.check("DEL k", "0");
+    waiter.expect("nil");
+    server.advance(100);
+    (0..30).for_each(|_| c.check("GET k", "nil"));
+    server.advance(50);
+    waiter.check("SET k v", "+OK");
+    assert_eq!(counts(&mut c, ["duplicate-loads", "lapses", "load-ms"]), [31, 1, 150]);
+}
 
 #[test]
 fn the_first_matching_rule_applies_and_is_replaced_in_place() {

@@ -1,6 +1,8 @@
 //! A seeded crowd of readers, loaders, writers and deleters in virtual time. A model built only from what they
 //! send and receive checks the five promises, and the rules, after every step.
 
+mod plain;
+
 use std::collections::HashMap;
 
 use herdless_testkit::{Client, Reply, eventually};
@@ -259,7 +261,7 @@ impl World {
     fn check(&mut self) {
         let mut inspections = Vec::new();
         eventually("promise 3: waits end in time", || {
-            inspections = self.ask_each_key("XINSPECT");
+            inspections = ask_each(&mut self.probe, "XINSPECT", &KEYS);
             let mut settled = true;
             for actor in 0..ACTORS {
                 if let Some(read) = self.actors[actor].1
@@ -280,7 +282,7 @@ impl World {
                 && waiting.iter().all(|read| read.deadline > self.now)
         });
         let [values, ttls, inspections] =
-            ["GET", "PTTL", "XINSPECT"].map(|command| self.ask_each_key(command));
+            ["GET", "PTTL", "XINSPECT"].map(|command| ask_each(&mut self.probe, command, &KEYS));
         for (key, name) in KEYS.iter().enumerate() {
             let expected = self.keys[key]
                 .fresh
@@ -301,17 +303,23 @@ impl World {
             }
         }
     }
+}
 
-    fn ask_each_key(&mut self, command: &str) -> Vec<Reply> {
-        self.probe.send_bytes(&KEYS.map(|key| herdless_testkit::encode(&[command, key])).concat());
-        KEYS.iter().map(|_| self.probe.read()).collect()
-    }
+fn ask_each(probe: &mut Client, command: &str, keys: &[&str]) -> Vec<Reply> {
+    probe.send_bytes(
+        &keys.iter().flat_map(|key| herdless_testkit::encode(&[command, key])).collect::<Vec<_>>(),
+    );
+    keys.iter().map(|_| probe.read()).collect()
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("SIMULATION_SEEDS").map_or(4, |seeds| seeds.parse().unwrap())
 }
 
 #[test]
 fn the_promises_hold_after_every_step() {
     let mut seen = HashMap::new();
-    for seed in 0..std::env::var("SIMULATION_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()) {
+    for seed in seeds() {
         println!("seed {seed}");
         let server = Simulated::start(&format!(
             "--random-seed {seed} --rule budget:* budget {BUDGET} --rule graced grace 200"

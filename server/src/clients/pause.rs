@@ -1,6 +1,8 @@
 //! Why a connection runs no commands for now.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use herdless_protocol::Protocol;
 use herdless_store::WaitTicket;
@@ -16,10 +18,39 @@ pub enum Pause {
 
 pub struct Wait {
     pub key: Box<[u8]>,
-    pub ticket: WaitTicket,
+    /// `None` once the connection has left the queue, and only waits for a busy script to end.
+    pub ticket: Option<WaitTicket>,
     /// The reply is `GET`'s.
     pub plain: bool,
     pub tracked: bool,
+    /// What to read when the wait is over, if its answer is not the reply.
+    pub reread: Option<Box<Reread>>,
+}
+
+/// A plain read that waits without asking for a lease.
+pub struct Reread {
+    pub keys: Vec<Box<[u8]>>,
+    /// The reply is `MGET`'s.
+    pub is_batch: bool,
+    pub since_us: u64,
+    pub tracked: bool,
+    /// The values of loads that a delete overtook while this waited for them.
+    pub handed_over: BTreeMap<Box<[u8]>, Option<Arc<Vec<u8>>>>,
+}
+
+impl Reread {
+    pub fn new(keys: &[&[u8]], is_batch: bool, since_us: u64, tracked: bool) -> Reread {
+        let keys = keys.iter().map(|key| Box::from(*key)).collect();
+        Reread { keys, is_batch, since_us, tracked, handed_over: BTreeMap::new() }
+    }
+}
+
+/// What one command tells a protected read that comes right after it.
+pub enum Prelude {
+    /// Its `SET NX` of this key was dropped.
+    FencedAdd(Box<[u8]>),
+    /// It waited for this key, and got a value.
+    Served { key: Box<[u8]>, at_us: u64 },
 }
 
 pub struct Blocked {

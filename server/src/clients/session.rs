@@ -8,7 +8,7 @@ use herdless_protocol::Output;
 use herdless_store::Watch;
 
 use super::client::{Activity, Client};
-use super::pause::Pause;
+use super::pause::{Pause, Prelude};
 use super::request::{CommandId, OwnedRequest};
 use super::tracking::TrackingMode;
 
@@ -50,6 +50,8 @@ pub struct Session {
     pub deadline_us: Option<u64>,
     pub transaction: Option<Transaction>,
     pub watches: BTreeMap<(usize, Box<[u8]>), Watch>,
+    /// A `WATCH` was refused, so the transaction that relies on it must fail.
+    pub watch_refused: bool,
     /// Channels, patterns and shard channels.
     pub subscriptions: [BTreeSet<Box<[u8]>>; 3],
     pub tracking: TrackingMode,
@@ -67,6 +69,10 @@ pub struct Session {
     /// Close at once.
     pub killed: bool,
     pub last_command: Option<CommandId>,
+    /// Counts the connection's commands.
+    pub command_number: u64,
+    /// With the number of the command that it is meant for.
+    pub prelude: Option<(u64, Box<Prelude>)>,
     pub last_active_us: u64,
 }
 
@@ -79,6 +85,7 @@ impl Session {
             deadline_us: None,
             transaction: None,
             watches: BTreeMap::new(),
+            watch_refused: false,
             subscriptions: Default::default(),
             tracking: TrackingMode::Off,
             caching_exception: false,
@@ -91,6 +98,8 @@ impl Session {
             closing: false,
             killed: false,
             last_command: None,
+            command_number: 0,
+            prelude: None,
             last_active_us: client.connected_us,
             client,
         }

@@ -1,12 +1,12 @@
 //! Whole strings: `GET`, `SET` and their variants.
 
-use herdless_store::{Entry, Event, LockedKey, Reader, Ttl, Value};
+use herdless_store::{Entry, Event, LockedKey, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use crate::engine::args::{TimeUnit, keyword};
 use crate::engine::reply::write_string;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
-use crate::features::leases::waiting;
+use crate::features::leases::plain_reads;
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
 
@@ -73,9 +73,9 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
     if !locked.exists()
         && cx.origin == Origin::Client
-        && let Some(reader @ Reader::Protected { ms }) = locked.protection()
+        && let Some(protection) = locked.rule().and_then(|rule| rule.protection())
     {
-        return waiting::read_protected(cx, args[1], reader, ms);
+        return plain_reads::get(cx, args[1], protection);
     }
     write_string(cx.out, read_string(&mut locked)?);
     Ok(())
@@ -96,6 +96,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (Some(old), Some((comparison, operand))) => comparison.passes(old.as_string()?, operand)?,
         (Some(_), None) => true,
     };
+    let is_fenced_add = options.only_absent && locked.is_fenced();
     if passes {
         store(&mut locked, args[2], ttl)
     } else {
@@ -106,14 +107,21 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (false, true) => cx.out.ok(),
         (false, false) => cx.out.nil(),
     }
+    if is_fenced_add {
+        plain_reads::note_fenced_add(cx, args[1]);
+    }
     Ok(())
 }
 
 fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
+    let is_fenced = locked.is_fenced();
     cx.out.flag(!locked.exists());
     if !locked.exists() {
         store(&mut locked, args[2], Ttl::Never);
+    }
+    if is_fenced {
+        plain_reads::note_fenced_add(cx, args[1]);
     }
     Ok(())
 }
@@ -154,6 +162,9 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if plain_reads::protects_batch(cx, &args[1..]) {
+        return plain_reads::mget(cx, &args[1..]);
+    }
     cx.out.array(args.len() - 1);
     for key in &args[1..] {
         write_string(cx.out, cx.keyspace.key(key).read());

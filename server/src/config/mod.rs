@@ -109,9 +109,21 @@ impl Settings {
         if self.lease_ms > self.max_lease_ms {
             return Err(format!("lease-time is over max-lease-time ({})", self.max_lease_ms));
         }
-        if self.store.rules.iter().any(|rule| rule.terms.protect > Some(self.max_lease_ms)) {
-            return Err(format!("a rule's PROTECT is over max-lease-time ({})", self.max_lease_ms));
+        for (word, ms) in self
+            .store
+            .rules
+            .iter()
+            .flat_map(|rule| [("PROTECT", rule.terms.protect), ("WAIT", rule.options.wait)])
+        {
+            if ms > Some(self.max_lease_ms) {
+                return Err(format!("a rule's {word} is over max-lease-time ({})", self.max_lease_ms));
+            }
         }
         Ok(())
+    }
+
+    /// All that the store acts on.
+    pub(crate) fn store_config(&self) -> herdless_store::Config {
+        herdless_store::Config { max_lease_ms: self.max_lease_ms, ..self.store.clone() }
     }
 }

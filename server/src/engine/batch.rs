@@ -79,6 +79,7 @@ pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usi
     let (mut used, mut args) = (0, Vec::new());
     let mut requests = Requests::new();
     if !input.is_empty() && matches!(cx.session.pause, Some(Pause::Wait(_))) {
+        cx.more_input = true;
         (cx.server.hooks.end_pause)(cx);
     }
     while used < input.len() && cx.may_run() {

@@ -84,6 +84,12 @@ impl Context<'_> {
         }
     }
 
+    /// Refuses to watch or block on keys for which their share of memory has no room.
+    pub fn check_room_to_observe(&self, keys: Args<'_>) -> Outcome {
+        let refusal = Error::new("OOM too many keys are watched or blocked on for 'maxmemory'");
+        if self.keyspace.has_room_to_observe(keys) { Ok(()) } else { Err(refusal) }
+    }
+
     /// Chooses the connection's database.
     pub fn select(&mut self, db: usize) {
         self.session.db = db;
@@ -99,6 +105,7 @@ impl Context<'_> {
 
     /// Ends all watches, one shard at a time.
     pub fn unwatch_all(&mut self) {
+        self.session.watch_refused = false;
         for ((db, key), watch) in std::mem::take(&mut self.session.watches) {
             self.keyspace.unwatch(db, &key, watch);
             self.keyspace.unlock();

@@ -84,7 +84,10 @@ impl Core {
             router: OnceLock::new(),
             is_monitored: AtomicBool::new(false),
             clock,
-            store: Arc::new(Store::new(settings.store.clone(), rand::random(), settings.random_seed)),
+            store: Arc::new(
+                Store::new(settings.store_config(), rand::random(), settings.random_seed)
+                    .checking_lock_order(),
+            ),
             keyspace_lock: KeyspaceLock::new(inboxes.len()),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
@@ -123,7 +126,7 @@ impl Core {
 
     /// The caller holds the whole keyspace.
     pub fn replace_settings(&self, settings: Settings, keyspace: &mut Keyspace<'_>) {
-        keyspace.configure(settings.store.clone());
+        keyspace.configure(settings.store_config());
         logging::set_level(settings.log_level);
         self.capabilities().for_each(|capability| capability.take_settings(&settings));
         *self.settings.lock() = Arc::new(settings);
@@ -145,7 +148,7 @@ impl Core {
         self.store.counters.reset();
         self.store.reset_contention();
         let rules = &self.settings().store.rules;
-        rules.iter().flat_map(|rule| rule.counts.named()).for_each(|(_, count)| count.store(0, Relaxed));
+        rules.iter().for_each(|rule| rule.counts.reset());
     }
 
     pub fn wake_workers(&self) {

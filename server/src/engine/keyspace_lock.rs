@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use herdless_store::{WholeKeyspace, assert_no_shard_held};
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 use smallvec::SmallVec;
 
@@ -32,7 +33,7 @@ pub struct KeyspaceLock {
 /// The right to run commands.
 pub enum Permit {
     Shared { _share: Held },
-    Exclusive { _all: SmallVec<[Held; 3]> },
+    Exclusive { _all: SmallVec<[Held; 3]>, _claim: WholeKeyspace },
 }
 
 impl KeyspaceLock {
@@ -73,6 +74,7 @@ impl KeyspaceLock {
     /// A permit beside other workers, unless a script is busy.
     #[inline]
     pub fn enter(&self, worker: usize) -> Option<Permit> {
+        assert_no_shard_held();
         if self.turnstile.is_locked() {
             drop(self.take(&self.turnstile)?);
         }
@@ -81,8 +83,10 @@ impl KeyspaceLock {
 
     /// The only permit, unless a script is busy. The caller must hold no permit and no shard.
     pub fn enter_alone(&self) -> Option<Permit> {
-        let all = [&self.turnstile].into_iter().chain(&self.shares);
-        Some(Permit::Exclusive { _all: all.map(|share| self.take(share)).collect::<Option<_>>()? })
+        assert_no_shard_held();
+        let shares = [&self.turnstile].into_iter().chain(&self.shares);
+        let all = shares.map(|share| self.take(share)).collect::<Option<_>>()?;
+        Some(Permit::Exclusive { _all: all, _claim: WholeKeyspace::claim() })
     }
 
     /// Tries `enter` until a busy script is over. `None` once the server has stopped.

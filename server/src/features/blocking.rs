@@ -36,6 +36,9 @@ pub fn block(
     timeout_ms: u64,
 ) {
     let (Origin::Client, Some(command)) = (cx.origin, cx.session.last_command) else { return };
+    if let Err(refusal) = cx.check_room_to_observe(&args[keys.clone()]) {
+        return cx.reply_error(&refusal);
+    }
     let (turn, client) = (cx.server.part::<BlockingTurns>().0.fetch_add(1, Relaxed), &cx.session.client);
     args[keys.clone()].iter().for_each(|key| cx.keyspace.key(key).block(turn, client.id));
     let request = OwnedRequest::new(command, args);

@@ -22,6 +22,10 @@ pub fn listener(server: Arc<Core>, outbox: Rc<Outbox>) -> Rc<dyn Listener> {
 }
 
 impl Listener for Mailer {
+    fn author(&self) -> ClientId {
+        self.outbox.author.get()
+    }
+
     fn answer(&self, waiter: ClientId, answer: Answer) {
         // A client leaves its queue before it leaves the registry.
         if let Some(client) = self.server.clients.get(waiter) {

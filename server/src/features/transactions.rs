@@ -40,6 +40,7 @@ fn watch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if cx.session.transaction.is_some() {
         return Err("ERR WATCH inside MULTI is not allowed".into());
     }
+    cx.check_room_to_observe(&args[1..]).inspect_err(|_| cx.session.watch_refused = true)?;
     for key in &args[1..] {
         if let Entry::Vacant(vacant) = cx.session.watches.entry((cx.session.db, Box::from(*key))) {
             vacant.insert(cx.keyspace.watch(cx.session.db, key));
@@ -68,7 +69,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         .map(|request| (cx.server.commands.get(request.command), request.args()))
         .collect();
     isolate(cx, &requests)?;
-    let mut unchanged = true;
+    let mut unchanged = !std::mem::take(&mut cx.session.watch_refused);
     for ((db, key), watch) in std::mem::take(&mut cx.session.watches) {
         unchanged &= cx.keyspace.unwatch(db, &key, watch);
     }

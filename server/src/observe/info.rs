@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_store::Counter;
+use herdless_store::{Bookkeeping, Counter};
 
 use crate::engine::stats::{CommandStat, Stat};
 use crate::engine::{Args, Category, Command, Context, Family, Outcome, Report, routing};
@@ -103,6 +103,9 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         .field("mem_not_counted_for_evict", 0)
         .field("mem_allocator", "jemalloc")
         .field("lazyfree_pending_objects", cx.server.janitor.backlog());
+    for kind in Bookkeeping::ALL {
+        report.field(format_args!("mem_{}", kind.name()), cx.server.store.bookkeeping_bytes(kind));
+    }
 }
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {

@@ -3,6 +3,8 @@
 use herdless_rdb::{Error, Input, write};
 use herdless_store::{Entry, Refresh, Rule, Value};
 
+use crate::features::leases::rule_words;
+
 /// The version of all the fields below.
 pub const VERSION: &str = "1";
 pub const FORMAT: &str = "herdless-format";
@@ -20,13 +22,7 @@ pub type Fields<'a> = Input<&'a [u8]>;
 
 pub fn write_rule(out: &mut Vec<u8>, rule: &Rule) {
     write::string(out, rule.pattern.as_bytes());
-    for (name, number) in
-        [("GRACE", rule.terms.grace), ("BUDGET", rule.terms.budget), ("PROTECT", rule.terms.protect)]
-    {
-        let Some(number) = number else { continue };
-        write::string(out, name.as_bytes());
-        write::string(out, number.to_string().as_bytes());
-    }
+    rule_words::spell(rule).iter().for_each(|word| write::string(out, word.to_ascii_uppercase().as_bytes()));
 }
 
 /// The words that follow `XRULE SET`.

@@ -98,7 +98,10 @@ impl<'a> Loader<'a> {
         let entry = with_stored(key.value, |value| match value {
             Value::Collection(collection) if collection.is_vacant() => None,
             Value::Collection(_) => Some(Entry::new(key.name, value, key.expiry, None)),
-            _ => Some(Entry::new(key.name, value, key.expiry, refresh)),
+            _ => {
+                let by_rule = || key.expiry.and_then(|_| self.settings.store.rule_for(key.name)?.windows());
+                Some(Entry::new(key.name, value, key.expiry, refresh.or_else(by_rule)))
+            }
         });
         match entry {
             Ok(Some(entry)) => self.store(key.db, key.name, entry, false, (key.idle_seconds, key.frequency)),
@@ -170,7 +173,9 @@ impl<'a> Loader<'a> {
                 return Ok(());
             }
             self.settings.set_rule(rule)?;
-            self.settings.check().inspect_err(|_| drop(self.settings.store.rules.pop()))
+            self.settings
+                .check()
+                .inspect_err(|_| self.settings.store.rules.retain(|rule| rule.pattern.as_bytes() != words[0]))
         });
         if let Err(reason) = added {
             self.omissions.add(Cause::Rule(reason), words.first().map(Vec::as_slice));

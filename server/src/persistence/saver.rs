@@ -79,6 +79,9 @@ impl Persistence {
         let mut rules = config.rules.clone();
         rules.retain(|rule| !state.configured_rules.iter().any(|configured| Arc::ptr_eq(configured, rule)));
         drop(state);
+        // On loading, each of these goes ahead of those before it.
+        let firsts = rules.partition_point(|rule| rule.options.first);
+        rules[..firsts].reverse();
         let preface = Preface { unix_ms: keyspace.unix_ms(), max_memory: config.max_memory, rules };
         Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: changes_so_far(server) })
     }

@@ -37,6 +37,14 @@ pub struct Inspection {
     pub rule: Option<Arc<Rule>>,
 }
 
+impl LoadState {
+    /// Whether a plain read by `client` is the holder's own. Pools pass connections on, so only `RECHECK` says so.
+    pub(super) fn is_rechecked_by(&self, client: ClientId) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.holder == Holder::Tokenless(client))
+            && self.rule.as_ref().is_some_and(|rule| rule.options.recheck)
+    }
+}
+
 impl LockedKey<'_> {
     /// Reads the key, and grants a lease if it is this reader's to have.
     /// Unless the verdict is a miss, its value is [`LockedKey::value`].
@@ -88,8 +96,7 @@ impl LockedKey<'_> {
             load.crowd.has_waiters()
         };
         let client = self.local.listener.author();
-        let is_holder = load.lease.as_ref().is_some_and(|lease| lease.holder == Holder::Tokenless(client));
-        if is_holder && reader.is_protected() && load.rule.as_ref().is_some_and(|rule| rule.options.recheck) {
+        if reader.is_protected() && load.is_rechecked_by(client) {
             return RECHECKED;
         }
         let may_load = self.may_load(load) && !(reader.is_protected() && self.is_known_absent(load));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::crowd::{Waiter, Written};
-use super::lease::{Grant, Holder};
+use super::lease::Grant;
 use super::{Answer, Hint, LoadState, Reader, State, Verdict};
 use crate::counters::Counter;
 use crate::entry::Entry;
@@ -45,8 +45,7 @@ impl LockedKey<'_> {
         self.load_state()?;
         self.with_load_state(|locked, load| {
             locked.serve_waiters(load);
-            let is_anothers =
-                load.lease.as_ref().is_some_and(|lease| lease.holder != Holder::Tokenless(client));
+            let is_anothers = load.lease.is_some() && !load.is_rechecked_by(client);
             let must_wait = is_anothers
                 && locked.stand_by(load, true).hint == Hint::Wait
                 && !locked.is_known_absent(load);

@@ -1,9 +1,10 @@
 //! Rules, as `XRULE SET`, `--rule` and the configuration file spell them.
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use herdless_protocol::parse_integer;
-use herdless_store::{Glob, Rule, RuleTerms};
+use herdless_store::{Glob, Rule, RuleOptions, RuleTerms};
 
 use crate::config::Settings;
 use crate::platform::text::quoted;
@@ -11,44 +12,98 @@ use crate::platform::text::quoted;
 /// Each write of a string with an expiry may try every rule.
 const MAX_RULES: usize = 1000;
 
-/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms]`.
+/// A word of a rule, with what it is set to.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Number(Option<u64>),
+    Flag(bool),
+}
+
+/// Each word that a rule can have, in lower case.
+pub fn words(rule: &Rule) -> [(&'static str, Word); 8] {
+    let (terms, options) = (rule.terms, rule.options);
+    [
+        ("grace", Word::Number(terms.grace)),
+        ("budget", Word::Number(terms.budget)),
+        ("protect", Word::Number(terms.protect)),
+        ("wait", Word::Number(options.wait)),
+        ("fence", Word::Flag(options.fence)),
+        ("recheck", Word::Flag(options.recheck)),
+        ("mget", Word::Flag(options.mget)),
+        ("first", Word::Flag(options.first)),
+    ]
+}
+
+/// What [`parse_rule`] reads after the pattern to make this rule.
+pub fn spell(rule: &Rule) -> Vec<String> {
+    let spell = |(name, word): (&str, Word)| match word {
+        Word::Number(Some(number)) => vec![name.into(), number.to_string()],
+        Word::Flag(true) => vec![name.into()],
+        Word::Number(None) | Word::Flag(false) => Vec::new(),
+    };
+    words(rule).into_iter().flat_map(spell).collect()
+}
+
+/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [FIRST]`, in any order.
 pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
-    let (pattern, options) = words.split_first().ok_or("a rule starts with its pattern")?;
-    let mut terms = RuleTerms::default();
-    for option in options.chunks(2) {
-        let name = option[0].as_ref();
-        let name = name[..name.len().min(128)].to_ascii_uppercase();
-        let (field, least) = match &*name {
-            b"GRACE" => (&mut terms.grace, 0),
-            b"BUDGET" => (&mut terms.budget, 1),
-            b"PROTECT" => (&mut terms.protect, 1),
+    let mut words = words.iter().map(AsRef::as_ref);
+    let pattern = words.next().ok_or("a rule starts with its pattern")?;
+    let (mut terms, mut options) = (RuleTerms::default(), RuleOptions::default());
+    while let Some(word) = words.next() {
+        let word = word[..word.len().min(128)].to_ascii_uppercase();
+        let name = word.escape_ascii();
+        let mut number = |least: i64| {
+            let number = words.next().and_then(parse_integer).filter(|number| *number >= least);
+            number
+                .map(|number| number as u64)
+                .ok_or_else(|| format!("{name} must be a whole number, {least} or more"))
+        };
+        let was_given = match &*word {
+            b"GRACE" => terms.grace.replace(number(0)?).is_some(),
+            b"BUDGET" => terms.budget.replace(number(1)?).is_some(),
+            b"PROTECT" => terms.protect.replace(number(1)?).is_some(),
+            b"WAIT" => options.wait.replace(number(1)?).is_some(),
+            b"FENCE" => replace(&mut options.fence, true),
+            b"RECHECK" => replace(&mut options.recheck, true),
+            b"MGET" => replace(&mut options.mget, true),
+            b"FIRST" => replace(&mut options.first, true),
             _ => {
-                return Err(format!(
-                    "unknown option '{}': a rule takes GRACE, BUDGET and PROTECT",
-                    name.escape_ascii()
-                ));
+                let known = "GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET and FIRST";
+                return Err(format!("unknown option '{name}': a rule takes {known}"));
             }
         };
-        let number =
-            option.get(1).and_then(|number| parse_integer(number.as_ref())).filter(|number| *number >= least);
-        let number = number
-            .ok_or_else(|| format!("{} must be a whole number, {least} or more", name.escape_ascii()))?;
-        if field.replace(number as u64).is_some() {
-            return Err(format!("{} is given twice", name.escape_ascii()));
+        if was_given {
+            return Err(format!("{name} is given twice"));
         }
     }
-    Ok(Rule::new(Glob::new(pattern.as_ref()).map_err(|error| error.to_string())?, terms))
+    let refinements = [
+        ("WAIT", options.wait.is_some()),
+        ("FENCE", options.fence),
+        ("RECHECK", options.recheck),
+        ("MGET", options.mget),
+    ];
+    if let Some((name, _)) =
+        refinements.into_iter().find(|(_, is_given)| *is_given && terms.protect.is_none())
+    {
+        return Err(format!("{name} needs PROTECT"));
+    }
+    Ok(Rule { options, ..Rule::new(Glob::new(pattern).map_err(|error| error.to_string())?, terms) })
 }
 
 impl Settings {
-    /// Adds a rule last, or in place of the one with its pattern, whose counts it carries on.
-    pub(crate) fn set_rule(&mut self, rule: Rule) -> Result<(), String> {
-        let rules = &mut self.store.rules;
-        match rules.iter().position(|old| old.pattern == rule.pattern) {
-            Some(index) => rules[index] = Arc::new(Rule { counts: rules[index].counts.clone(), ..rule }),
-            None if rules.len() == MAX_RULES => return Err(format!("there are already {MAX_RULES} rules")),
-            None => rules.push(Arc::new(rule)),
+    /// Adds a rule last, or in place of the one with its pattern, whose counts it carries on; or ahead of all if it
+    /// says `FIRST`. A rule that keeps a place at the front keeps that word, so that a dump keeps the place.
+    pub(crate) fn set_rule(&mut self, mut rule: Rule) -> Result<(), String> {
+        let (rules, goes_first) = (&mut self.store.rules, rule.options.first);
+        let place = rules.iter().position(|old| old.pattern == rule.pattern).unwrap_or(rules.len());
+        if place < rules.len() {
+            let old = rules.remove(place);
+            rule.counts = old.counts.clone();
+            rule.options.first |= old.options.first;
+        } else if place == MAX_RULES {
+            return Err(format!("there are already {MAX_RULES} rules"));
         }
+        rules.insert(if goes_first { 0 } else { place }, Arc::new(rule));
         Ok(())
     }
 }
@@ -58,11 +113,6 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
 }
 
 pub fn get(settings: &Settings) -> String {
-    let show = |rule: &Arc<Rule>| {
-        let terms =
-            [("grace", rule.terms.grace), ("budget", rule.terms.budget), ("protect", rule.terms.protect)];
-        let terms = terms.into_iter().filter_map(|(name, number)| Some(format!(" {name} {}", number?)));
-        quoted(rule.pattern.as_bytes()) + &terms.collect::<String>()
-    };
+    let show = |rule: &Arc<Rule>| [vec![quoted(rule.pattern.as_bytes())], spell(rule)].concat().join(" ");
     settings.store.rules.iter().map(show).collect::<Vec<_>>().join(", ")
 }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::rule_words::parse_rule;
+use herdless_protocol::Output;
+
+use super::rule_words::{Word, parse_rule, words};
 use crate::config::Settings;
 use crate::engine::args::integer;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
@@ -14,7 +16,7 @@ const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
     Command::container("xrule", "Manages the rules that protect keys by pattern.", &[
         Command::new("xrule|set", -3, set, CHANGES, &[])
-            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
+            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [FIRST]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
         Command::new("xrule|del", 3, delete, CHANGES, &[]).doc("pattern", "Removes a rule.").tips(EVERYWHERE),
         Command::new("xrule|list", 2, list, flags!(ADMIN | LOADING | STALE), &[]).doc("", "Lists the rules, with counts of what each did."),
         Command::help("xrule|help"),
@@ -45,24 +47,33 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let rules = &cx.worker.settings.store.rules;
     cx.out.array(rules.len());
     for rule in rules {
-        let terms =
-            [("grace", rule.terms.grace), ("budget", rule.terms.budget), ("protect", rule.terms.protect)];
+        let terms = words(rule);
         let (open, queued) = cx.server.store.budget_use(rule);
         let counts = rule.counts.named().map(|(name, count)| (name, count.load(Relaxed) as i64));
-        cx.out.map(3 + terms.len() + counts.len());
+        cx.out.map(5 + terms.len() + counts.len());
         cx.out.bulk("pattern");
         cx.out.bulk(rule.pattern.as_bytes());
-        for (name, number) in terms {
+        for (name, word) in terms {
             cx.out.bulk(name);
-            match number {
-                Some(number) => cx.out.int(number as i64),
-                None => cx.out.nil(),
+            match word {
+                Word::Number(number) => write_number(cx.out, number),
+                Word::Flag(is_given) => cx.out.flag(is_given),
             }
         }
         cx.out.named_ints([("budget-used", open as i64), ("budget-queued", queued as i64)]);
         cx.out.named_ints(counts);
+        cx.out.named_ints([("load-ms", rule.counts.mean_load_ms() as i64)]);
+        cx.out.bulk("lease-ms");
+        write_number(cx.out, rule.lease_ms());
     }
     Ok(())
+}
+
+fn write_number(out: &mut Output, number: Option<u64>) {
+    match number {
+        Some(number) => out.int(number as i64),
+        None => out.nil(),
+    }
 }
 
 fn top(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -9,7 +9,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new(
         "rule",
         "rule",
-        "A rule: a pattern, then any of `grace ms`, `budget n` and `protect ms`. May be repeated.",
+        "A rule: a pattern, then any of the [words](stampede-commands.md#rules) of `XRULE SET`, such as `protect 2000 wait 5000`. May be repeated.",
         rule_words::get,
         rule_words::set,
     )

@@ -1,8 +1,11 @@
 //! A connection that waits for another's load, in `LEASE ... WAIT` or a protected `GET`.
 
+use std::sync::Arc;
+
 use herdless_protocol::Output;
 use herdless_store::{Answer, Entry, Hint, Reader, State, Verdict};
 
+use super::plain_reads;
 use crate::clients::client::Mail;
 use crate::clients::pause::{Pause, Wait};
 use crate::engine::reply::write_string;
@@ -61,16 +64,30 @@ pub fn read_protected(cx: &mut Context<'_>, key: &[u8], reader: Reader, wait_ms:
         && let Some(ticket) = locked.wait(cx.session.client.id, reader)
     {
         let tracked = plain && cx.session.tracks_reads();
-        cx.session.pause = Some(Pause::Wait(Wait { key: key.into(), ticket, plain, tracked }));
+        cx.session.pause =
+            Some(Pause::Wait(Wait { key: key.into(), ticket: Some(ticket), plain, tracked, reread: None }));
         cx.session.deadline_us = Some(now_us + wait_ms * 1000);
     } else {
+        if plain && verdict.hint == Hint::Wait {
+            locked.count_unprotected_nil();
+        }
         let value: Option<&Entry> = locked.value(verdict);
         write_verdict(cx.out, plain, verdict, |out| write_string(out, value));
     }
     Ok(())
 }
 
+pub fn write_shared(out: &mut Output, value: &Option<Arc<Vec<u8>>>) {
+    match value {
+        Some(value) => out.bulk_shared(value),
+        None => out.nil(),
+    }
+}
+
 pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer) {
+    if let Some(reread) = wait.reread {
+        return plain_reads::resume(cx, wait.key, reread, Some(answer));
+    }
     if let Err(refusal) = routing::route_again(cx, &wait.key) {
         // While a script is busy the lease cannot be given back, and lapses.
         if cx.worker.enter(cx.keyspace) {
@@ -78,39 +95,57 @@ pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer) {
         }
         return cx.reply_error(&refusal);
     }
+    let was_served = matches!(answer, Ok((_, Some(_))));
     match answer {
-        Ok((verdict, value)) => write_verdict(cx.out, wait.plain, verdict, |out| match &value {
-            Some(value) => out.bulk_shared(value),
-            None => out.nil(),
-        }),
+        Ok((verdict, value)) => write_verdict(cx.out, wait.plain, verdict, |out| write_shared(out, &value)),
         Err(wrong_type) => cx.reply_error(&wrong_type.into()),
     }
     if wait.tracked {
         // The write that ended the wait used up the tracking, so the client must not keep this value.
         cx.server.part::<Trackers>().invalidate_read(&cx.worker.outbox, cx.session.client.id, &wait.key);
     }
+    if wait.plain && was_served {
+        plain_reads::note_served(cx, wait.key);
+    }
 }
 
 /// Leaves the queue and replies, unless the answer is already in the mail.
 pub fn stop_waiting(cx: &mut Context<'_>) {
-    if let Some(answer) = leave_queue(cx)
+    let Some(Pause::Wait(wait)) = &cx.session.pause else { return };
+    let Some(ticket) = wait.ticket else {
+        if let Some(Pause::Wait(Wait { key, reread: Some(reread), .. })) = cx.session.resume() {
+            plain_reads::resume(cx, key, reread, None);
+        }
+        return;
+    };
+    let timed_out =
+        cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
+    let mut locked = cx.keyspace.key_in(cx.session.db, &wait.key);
+    let answer = locked.stop_waiting(ticket);
+    if matches!(answer, Some(Ok((Verdict { hint: Hint::Wait, .. }, _)))) {
+        // A `GET` that is to be read again has only paused for a write that it hoped for.
+        if timed_out && wait.reread.as_ref().is_none_or(|reread| reread.is_batch) {
+            locked.count_wait_timeout();
+        }
+        if wait.plain && wait.reread.is_none() {
+            locked.count_unprotected_nil();
+        }
+    }
+    cx.keyspace.finish();
+    if let Some(answer) = answer
         && let Some(Pause::Wait(wait)) = cx.session.resume()
     {
         write_answer(cx, wait, answer);
     }
 }
 
-fn leave_queue(cx: &mut Context<'_>) -> Option<Answer> {
-    let Some(Pause::Wait(wait)) = &cx.session.pause else { return None };
-    let answer = cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(wait.ticket);
-    cx.keyspace.finish();
-    answer
-}
-
 /// Leaves the queue for good. A lease that was granted just too late goes to the next waiter.
 pub fn abandon_wait(cx: &mut Context<'_>) {
-    leave_queue(cx);
     let Some(Pause::Wait(wait)) = cx.session.resume() else { return };
+    if let Some(ticket) = wait.ticket {
+        cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(ticket);
+        cx.keyspace.finish();
+    }
     for mail in cx.session.client.take_mail() {
         if let Mail::Answer(answer) = mail {
             decline(cx, &wait, &answer);

@@ -1,0 +1,81 @@
+//! `FENCE`.
+
+use super::{counts, lease_ms, start};
+use crate::harness::transcript;
+
+#[test]
+fn an_overtaken_load_goes_only_to_those_who_waited_before_the_delete() {
+    for delete in ["DEL k", "UNLINK k", "XSTALE k", "SET k v XX"] {
+        let (server, mut c) = start("protect 1000 fence");
+        c.check("GET k", "nil");
+        let mut early = server.blocked_in("GET k");
+        c.run(delete);
+        let [mut first_later, mut second_later] = [(); 2].map(|()| server.blocked_in("GET k"));
+        transcript(&mut server.connect(), "SET k old EX 9 => +OK\n EXISTS k => 0");
+        early.expect("'old'");
+        first_later.expect("nil");
+        c.check("SET k new", "+OK");
+        second_later.expect("'new'");
+        assert_eq!(counts(&mut c, ["fenced-writes", "duplicate-loads", "fills"]), [1, 0, 2]);
+    }
+}
+
+#[test]
+fn any_write_is_answered_as_if_it_had_succeeded() {
+    let (_server, mut c) = start("protect 1000 fence");
+    for write in [
+        "SETEX k 9 v => +OK",
+        "SETNX k v => 1",
+        "GETSET k v => nil",
+        "MSET other v k v => +OK",
+        "XSET k v EX 9 => 1",
+        "INCR k => 1",
+        "APPEND k v => 1",
+        "HSET k f v => 1",
+        "COPY other k => 1",
+        "MULTI => +OK\n SET k v => +QUEUED\n EXPIRE k 9 => +QUEUED\n EXEC => [+OK 0]",
+        "EVAL return(redis.call(ARGV[1],KEYS[1],1)) 1 k set => +OK",
+    ] {
+        transcript(
+            &mut c,
+            &format!("GET k => nil\n DEL k => 0\n {write}\n EXISTS k => 0\n SET k v => +OK\n DEL k => 1"),
+        );
+    }
+    c.check("GET other", "'v'");
+}
+
+#[test]
+fn a_fenced_write_leaves_the_stale_value_and_the_watchers_alone() {
+    let (server, mut c) = start("protect 1000 fence grace 500");
+    c.check("SET k stale PX 10", "+OK");
+    server.advance(11);
+    transcript(
+        &mut c,
+        "GET k => nil\n XSTALE k => 1\n WATCH k => +OK\n SET k old => +OK\n MULTI => +OK\n EXEC => []
+         GET k => nil\n GET k => 'stale'",
+    );
+}
+
+#[test]
+fn the_read_after_a_fenced_add_gets_nil_and_no_lease() {
+    let (server, mut c) = start("protect 1000 fence mget");
+    for (add, read) in [("SET k old NX EX 9 => +OK", "GET k => nil"), ("SETNX k old => 1", "MGET k => [nil]")]
+    {
+        transcript(&mut c, &format!("GET k => nil\n DEL k => 0\n {add}\n {read}"));
+        assert_eq!(lease_ms(&mut c, "k"), 0);
+    }
+    transcript(&mut c, "GET k => nil\n DEL k => 0");
+    let mut later = server.blocked_in("GET k");
+    transcript(&mut c, "SET k old NX => +OK\n GET k => nil");
+    later.expect("nil");
+    transcript(&mut c, "DEL k => 0\n SET k old NX => +OK\n PING => +PONG\n GET k => nil");
+    assert_eq!(lease_ms(&mut c, "k"), 1000);
+}
+
+#[test]
+fn with_no_lease_open_writes_are_ordinary() {
+    let (server, mut c) = start("protect 1000 fence");
+    transcript(&mut c, "DEL k => 0\n SET k v => +OK\n DEL k => 1\n GET k => nil\n DEL k => 0");
+    server.advance(1000);
+    transcript(&mut c, "SET k late => +OK\n GET k => 'late'");
+}

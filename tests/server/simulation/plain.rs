@@ -1,0 +1,255 @@
+//! A seeded crowd that knows only `GET`, `MGET`, `SET` and `DEL`, under a rule with every word. Some of its loaders
+//! die. The others write before their leases lapse, so no read may be outdated, and each nil must have a reason.
+
+use std::collections::BTreeSet;
+
+use herdless_testkit::{Client, Reply, eventually};
+use rand::rngs::SmallRng;
+use rand::seq::index::sample;
+use rand::{Rng, SeedableRng};
+
+use super::{ask_each, seeds};
+use crate::harness::Simulated;
+
+const KEYS: [&str; 4] = ["k0", "k1", "k2", "k3"];
+const BUDGET: usize = 2;
+const PROTECT_MS: u64 = 200;
+const WAIT_MS: u64 = 450;
+const ACTORS: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Load {
+    /// `None` if several readers got nil at once.
+    holder: Option<usize>,
+    version: u64,
+    deadline: u64,
+    dies: bool,
+}
+
+#[derive(Default)]
+struct Key {
+    /// The origin's, which goes up before each delete and serves as the value.
+    version: u64,
+    load: Option<Load>,
+    lapses: u32,
+    quiet_until: u64,
+}
+
+struct Read {
+    /// Each with its version when the read began.
+    keys: Vec<(usize, u64)>,
+    is_batch: bool,
+    since: u64,
+}
+
+struct World {
+    server: Simulated,
+    probe: Client,
+    actors: Vec<(Client, Option<Read>)>,
+    keys: [Key; KEYS.len()],
+    now: u64,
+    rng: SmallRng,
+    seen: BTreeSet<&'static str>,
+}
+
+impl World {
+    fn open_loads(&self) -> usize {
+        self.keys.iter().filter(|key| key.load.is_some()).count()
+    }
+
+    fn read(&mut self, actor: usize) {
+        let count = self.rng.random_range(0..5usize).saturating_sub(1).max(1);
+        let keys = sample(&mut self.rng, KEYS.len(), count).into_vec();
+        let names: Vec<_> = keys.iter().map(|key| KEYS[*key]).collect();
+        let (client, pending) = &mut self.actors[actor];
+        // The exempt key must neither wait nor take a lease. It also parts this read from the last one.
+        client.check("GET k:exempt", "nil");
+        client.send(&format!("{} {}", if count > 1 { "MGET" } else { "GET" }, names.join(" ")));
+        let keys = keys.into_iter().map(|key| (key, self.keys[key].version)).collect();
+        *pending = Some(Read { keys, is_batch: count > 1, since: self.now });
+    }
+
+    /// Writes a load's value, from any connection that is free.
+    fn write(&mut self, key: usize) {
+        let Some(load) = self.keys[key].load.take_if(|load| !load.dies) else { return };
+        let (name, is_current) = (KEYS[key], load.version == self.keys[key].version);
+        let free =
+            self.actors.iter_mut().skip(self.rng.random_range(0..ACTORS)).find(|(_, read)| read.is_none());
+        let (client, adds) = (free.map_or(&mut self.probe, |(client, _)| client), self.rng.random_bool(0.3));
+        client.check(&format!("SET {name} {} PX 120 {}", load.version, if adds { "NX" } else { "" }), "+OK");
+        if adds && !is_current {
+            client.check(&format!("GET {name}"), "nil");
+        }
+        client.check(&format!("EXISTS {name}"), if is_current { "1" } else { "0" });
+        self.seen.insert(if is_current { "stored" } else { "fenced" });
+        (self.keys[key].lapses, self.keys[key].quiet_until) = (0, 0);
+    }
+
+    fn advance(&mut self, ms: u64) {
+        let is_late = |key: &Key, now| key.load.is_some_and(|load| !load.dies && load.deadline <= now + ms);
+        while let Some(key) = self.keys.iter().position(|key| is_late(key, self.now)) {
+            self.write(key);
+            self.check();
+        }
+        self.server.advance(ms);
+        self.now += ms;
+        for key in &mut self.keys {
+            key.lapses += u32::from(key.load.take_if(|load| load.deadline <= self.now).is_some_and(|_| {
+                if key.lapses > 0 {
+                    key.quiet_until = self.now + ((10 * PROTECT_MS) << (key.lapses - 1));
+                }
+                true
+            }));
+        }
+    }
+
+    fn step(&mut self) {
+        let (actor, key) = (self.rng.random_range(0..ACTORS), self.rng.random_range(0..KEYS.len()));
+        match self.rng.random_range(0..100) {
+            0..45 if self.actors[actor].1.is_none() => self.read(actor),
+            0..58 => self.write(key),
+            58..74 => {
+                self.keys[key].version += 1;
+                self.probe.run(&format!("{} {}", if actor < 2 { "XSTALE" } else { "DEL" }, KEYS[key]));
+            }
+            74..78 if self.keys[key].load.is_none() => {
+                self.probe.check(&format!("SET {} {} PX 30", KEYS[key], self.keys[key].version), "+OK");
+                (self.keys[key].lapses, self.keys[key].quiet_until) = (0, 0);
+            }
+            _ => {
+                let ms = self.rng.random_range(1..90);
+                self.advance(ms);
+            }
+        }
+        self.check();
+    }
+
+    /// Waits until each read is either answered or queued within its time, and returns the answered ones.
+    fn settle(&mut self) -> Vec<(usize, Read, Reply)> {
+        let mut answered = Vec::new();
+        eventually("each read is answered, or waits within its time", || {
+            ask_each(&mut self.probe, "XINSPECT", &KEYS);
+            for (actor, (client, read)) in self.actors.iter_mut().enumerate() {
+                answered
+                    .extend(read.take_if(|_| client.has_input()).map(|read| (actor, read, client.read())));
+            }
+            let waiting: Vec<&Read> = self.actors.iter().filter_map(|(_, read)| read.as_ref()).collect();
+            waiting.iter().all(|read| self.now < read.since + WAIT_MS)
+                && self.probe.info_in("stampede", "waiters") == waiting.len().to_string()
+        });
+        answered
+    }
+
+    fn check(&mut self) {
+        let (answered, mut nils) = (self.settle(), KEYS.map(|_| Vec::new()));
+        for (actor, read, reply) in &answered {
+            let values = if read.is_batch { reply.items() } else { std::slice::from_ref(reply) };
+            for (&(key, oldest), value) in read.keys.iter().zip(values) {
+                if value.is_nil() {
+                    nils[key].push((*actor, read));
+                    continue;
+                }
+                let version: u64 = value.text().parse().unwrap();
+                assert!(version >= oldest, "an outdated read of {}", KEYS[key]);
+                if version < self.keys[key].version {
+                    self.seen.insert(if read.is_batch { "handed to a batch" } else { "handed over" });
+                }
+            }
+        }
+        let inspections = ask_each(&mut self.probe, "XINSPECT", &KEYS);
+        let granted: Vec<bool> = (0..KEYS.len())
+            .map(|key| self.check_lease(key, inspections[key].field("lease-ms").int() as u64, &nils[key]))
+            .collect();
+        assert!(self.open_loads() <= BUDGET, "over budget");
+        for (key, inspection) in inspections.iter().enumerate() {
+            let reasons: Vec<_> =
+                nils[key].iter().filter_map(|(actor, read)| self.reason_for_nil(key, *actor, read)).collect();
+            assert!(
+                nils[key].len() <= reasons.len() + usize::from(granted[key]),
+                "a second load of {}",
+                KEYS[key]
+            );
+            self.seen.extend(reasons.into_iter().filter(|_| !granted[key]));
+            if inspection.field("waiters").int() > 0 {
+                assert!(self.now >= self.keys[key].quiet_until, "a wait for a key that is never filled");
+                assert!(self.keys[key].load.is_some() || self.open_loads() == BUDGET, "a wait for nothing");
+                self.seen.extend(self.keys[key].load.is_none().then_some("queued for the budget"));
+            }
+        }
+    }
+
+    /// Compares a key's lease with the model, and says whether it has just been granted.
+    fn check_lease(&mut self, key: usize, left_ms: u64, nils: &[(usize, &Read)]) -> bool {
+        let Key { version, load, lapses, quiet_until } = &mut self.keys[key];
+        if load.is_some() || left_ms == 0 {
+            assert_eq!(
+                load.map_or(0, |load| load.deadline - self.now),
+                left_ms,
+                "the lease of {}",
+                KEYS[key]
+            );
+            return false;
+        }
+        assert!(!nils.is_empty() && self.now >= *quiet_until, "a lease of {} for nobody", KEYS[key]);
+        assert!((50..=PROTECT_MS).contains(&left_ms));
+        self.seen.extend((*lapses > 0).then_some("taken over"));
+        let holder = (nils.len() == 1).then(|| nils[0].0);
+        *load = Some(Load {
+            holder,
+            version: *version,
+            deadline: self.now + left_ms,
+            dies: self.rng.random_bool(0.3),
+        });
+        true
+    }
+
+    /// Why a read may get nil without a new lease.
+    fn reason_for_nil(&self, key: usize, actor: usize, read: &Read) -> Option<&'static str> {
+        let Key { load, quiet_until, .. } = &self.keys[key];
+        let reasons = [
+            (self.now >= read.since + WAIT_MS, "timed out"),
+            (self.now < *quiet_until, "never filled"),
+            (load.is_some_and(|load| load.holder.is_none_or(|holder| holder == actor)), "rechecked"),
+            (
+                read.is_batch && self.open_loads() == BUDGET && (load.is_none() || read.since < self.now),
+                "batch over budget",
+            ),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+}
+
+#[test]
+fn plain_clients_load_once_and_read_nothing_outdated() {
+    let mut seen = BTreeSet::new();
+    for seed in seeds() {
+        println!("seed {seed}");
+        let server = Simulated::start(&format!(
+            "--rule k* mget fence budget {BUDGET} wait {WAIT_MS} protect {PROTECT_MS} recheck --rule k:exempt first"
+        ));
+        let mut world = World {
+            probe: server.connect(),
+            actors: (0..ACTORS).map(|_| (server.connect(), None)).collect(),
+            server,
+            keys: Default::default(),
+            now: 0,
+            rng: SmallRng::seed_from_u64(seed),
+            seen,
+        };
+        (0..800).for_each(|_| world.step());
+        seen = world.seen;
+    }
+    let outcomes = [
+        "batch over budget",
+        "fenced",
+        "handed over",
+        "handed to a batch",
+        "never filled",
+        "queued for the budget",
+        "rechecked",
+        "stored",
+        "taken over",
+        "timed out",
+    ];
+    assert_eq!(Vec::from_iter(seen), outcomes);
+}
