@@ -13,8 +13,8 @@ use tokio::task::{LocalSet, spawn_local, yield_now};
 use tokio::time::{Instant, interval};
 
 use super::origin::{History, Loaded, Origin};
-use super::recipes::{Contender, Outcome};
-use super::scenario::{DELETE_EVERY, Event, Scenario};
+use super::recipes::{Contender, Outcome, read_batch};
+use super::scenario::{BATCH, DELETE_EVERY, Event, Scenario};
 use super::wire::Wire;
 use crate::servers::Kind;
 
@@ -104,7 +104,7 @@ pub fn play(scenario: &'static Scenario, contender: Contender, port: u16) -> Res
         for (number, key) in (0..).zip(keys) {
             let due = start + Duration::from_secs(number) / scenario.reads_per_second;
             app.spin_until(|| Instant::now() >= due).await?;
-            app.spawn(read(app.clone(), contender, page(key), due));
+            app.spawn(read(app.clone(), contender, key, due));
         }
         app.spin_until(|| app.tasks.get() == 0).await?;
         Ok(Tally { origin: app.origin.history(start), requests: app.wire.requests.get(), ..app.tally.take() })
@@ -115,9 +115,19 @@ fn page(index: u32) -> String {
     format!("page:{index}")
 }
 
-async fn read(app: Rc<App>, contender: Contender, key: String, due: Instant) -> Result<()> {
+/// Every other batch runs backwards, so that batches cross.
+fn neighbours(first: u32, keys: u32) -> Vec<String> {
+    let step = if first.is_multiple_of(2) { 1 } else { keys - 1 };
+    (0..BATCH).map(|index| page((first + index * step) % keys)).collect()
+}
+
+async fn read(app: Rc<App>, contender: Contender, key: u32, due: Instant) -> Result<()> {
     let oldest_allowed = app.invalidated.get();
-    let outcome = contender.read(&app, &key, due + app.scenario.patience).await?;
+    let outcome = if app.scenario.event == Event::Batches {
+        read_batch(&app, &neighbours(key, app.scenario.keys)).await?
+    } else {
+        contender.read(&app, &page(key), due + app.scenario.patience).await?
+    };
     let (latency, mut tally) = (due.elapsed(), app.tally.borrow_mut());
     match outcome {
         Outcome::Got(Loaded::Died) => return Ok(()),

@@ -2,7 +2,7 @@
 
 use super::app::Tally;
 use super::recipes::Contender;
-use super::scenario::{BUDGET, Event, LOAD};
+use super::scenario::{BUDGET, Event, LOAD, Scenario};
 use crate::report::stats::Sorted;
 
 /// Two loads, and half of one for the round trips and timers between them.
@@ -25,34 +25,39 @@ impl Check {
 }
 
 /// The checks that apply to one run. Peers have none.
-pub fn checks(event: Event, contender: Contender, tally: &Tally) -> Vec<Check> {
-    use Contender::{Lease, Protect, Xget};
+pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<Check> {
+    use Contender::{Lease, Protect, Rule, Xget};
     let check = |what, measured, least, most| Check { what, measured, least, most };
     let calls = |least, most| check("origin calls", tally.origin.calls, least, most);
     let at_once = |most| check("loads at once", tally.origin.peak(), 1, most);
     let delayed = |most| check("delayed reads", tally.delayed, 0, most);
     let failed = |most| check("failed reads", tally.failed, 0, most);
+    let once_per_key = calls(scenario.keys as usize, scenario.keys as usize);
     let starved = check("starved reads", tally.starved, 0, 0);
-    match (event, contender) {
-        (Event::Cold, Xget(_) | Lease | Protect) => vec![calls(1, 1), starved],
+    match (scenario.event, contender) {
+        (Event::Cold, Xget(_) | Lease | Protect | Rule) => vec![calls(1, 1), starved],
         (Event::Expiry, Xget(_)) => vec![at_once(1), delayed(0)],
         // LEASE serves nothing stale, so its readers wait.
         (Event::Expiry, Lease) => vec![calls(1, 1), starved],
         // The one caller that sees nil loads for itself.
-        (Event::Expiry, Protect) => vec![calls(1, 1), delayed(1)],
-        (Event::Deletes, Xget(_) | Lease) => {
+        (Event::Expiry, Protect | Rule) => vec![calls(1, 1), delayed(1)],
+        (Event::Deletes, Xget(_) | Lease | Rule) => {
             let worst = Sorted::new(tally.latencies.iter().copied()).max().ceil() as usize;
             let outdated = check("outdated reads", tally.outdated, 0, 0);
             vec![at_once(1), starved, check("worst wait in ms", worst, 0, WORST_WAIT_MS), outdated]
         }
         (Event::ColdKeys, Xget(_) | Lease) => vec![at_once(BUDGET), starved],
-        (Event::DeadHolder, Xget(_) | Lease) => {
+        (Event::ColdKeys, Rule) => vec![at_once(BUDGET), once_per_key],
+        (Event::Batches, Rule) => vec![once_per_key],
+        (Event::DeadHolder, Xget(_) | Lease | Rule) => {
             vec![check("successors", tally.origin.calls.saturating_sub(1), 1, 1), starved]
         }
         (Event::FailingOrigin, Xget(_)) => vec![calls(2, BACKED_OFF_LOADS), failed(0), starved],
         (Event::FailingOrigin, Lease) => vec![calls(2, BACKED_OFF_LOADS), starved],
-        (Event::FailingOrigin, Protect) => vec![calls(1, BACKED_OFF_LOADS), failed(tally.origin.calls)],
-        // PROTECT promises nothing under deletes, a budget or a lapse on a cold key.
+        (Event::FailingOrigin, Protect | Rule) => {
+            vec![calls(1, BACKED_OFF_LOADS), failed(tally.origin.calls)]
+        }
+        // PROTECT alone promises nothing under deletes, a budget or a lapse on a cold key.
         _ => Vec::new(),
     }
 }
@@ -64,7 +69,9 @@ mod tests {
     use super::*;
 
     fn missed(event: Event, tally: &Tally) -> Vec<&'static str> {
-        let checks = checks(event, Contender::Xget("xfetch"), tally);
+        let scenario = SCENARIOS.iter().find(|scenario| scenario.event == event).unwrap();
+        let contender = if event == Event::Batches { Contender::Rule } else { Contender::Xget("xfetch") };
+        let checks = checks(scenario, contender, tally);
         checks.iter().filter(|check| !check.held()).map(|check| check.what).collect()
     }
 

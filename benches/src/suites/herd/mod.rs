@@ -30,15 +30,20 @@ fn case(scenario: &Scenario, contender: Contender) -> String {
     format!("{}/{}", scenario.name, contender.name())
 }
 
+fn contenders(scenario: &Scenario) -> impl Iterator<Item = Contender> {
+    Contender::ALL.into_iter().filter(|contender| contender.plays(scenario.event))
+}
+
 pub fn names() -> Vec<String> {
-    SCENARIOS.iter().flat_map(|scenario| Contender::ALL.map(|contender| case(scenario, contender))).collect()
+    let cases = |scenario| contenders(scenario).map(move |contender| case(scenario, contender));
+    SCENARIOS.iter().flat_map(cases).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(1);
     let (mut runs, mut tables) = (Vec::new(), Vec::new());
     for scenario in &SCENARIOS {
-        let mut contenders = Contender::ALL.to_vec();
+        let mut contenders = contenders(scenario).collect::<Vec<_>>();
         contenders.retain(|&contender| {
             lab.options.servers.contains(&contender.kind()) && lab.options.picks(&case(scenario, contender))
         });
@@ -66,7 +71,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
         "Reads arrive on schedule whatever the replies do, each from an independent caller, and the origin takes \
          {LOAD:?}. Leases and locks last {LEASE:?}. The peers' recipes poll every {:?}; like XGET and PROTECT \
          they may serve a value for {GRACE:?} past its expiry, and LEASE may not. XGET and LEASE have a BUDGET \
-         of {BUDGET}. A read is delayed if it takes {:?}, starved if it gives up with nothing (after 2 s unless \
+         of {BUDGET}, as does the full rule, which adds WAIT, FENCE and MGET to PROTECT. \
+         A read is delayed if it takes {:?}, starved if it gives up with nothing (after 2 s unless \
          said otherwise), and outdated if it begins after a delete and gets a value from before it. The chart \
          shows the first round.",
         recipes::POLL,
@@ -98,7 +104,7 @@ fn measures(tally: &Tally) -> [(&'static str, f64); 10] {
 fn judge(runs: &[Run]) -> (String, usize) {
     let (mut lines, mut missed) = (String::new(), 0);
     for run in runs {
-        let checks = checks::checks(run.scenario.event, run.contender, &run.tally);
+        let checks = checks::checks(run.scenario, run.contender, &run.tally);
         let describe = |check: &checks::Check| {
             let verdict = if check.held() { "held" } else { "**missed**" };
             let range = match (check.least, check.most) {

@@ -1,6 +1,7 @@
 //! The slow service behind the cache, which counts its callers.
 
 use std::cell::{Cell, RefCell};
+use std::iter::repeat_n;
 
 use tokio::time::{Instant, sleep};
 
@@ -30,10 +31,15 @@ impl Origin {
     }
 
     pub async fn load(&self) -> Loaded {
+        self.load_many(1).await
+    }
+
+    /// Each key counts as a call.
+    pub async fn load_many(&self, keys: usize) -> Loaded {
         let (version, is_first) = (self.version.get(), self.changes.borrow().is_empty());
-        self.changes.borrow_mut().push((Instant::now(), 1));
+        self.changes.borrow_mut().extend(repeat_n((Instant::now(), 1), keys));
         sleep(LOAD).await;
-        self.changes.borrow_mut().push((Instant::now(), -1));
+        self.changes.borrow_mut().extend(repeat_n((Instant::now(), -1), keys));
         match self.event {
             Event::DeadHolder if is_first => Loaded::Died,
             // The first load is the one that warms the cache.

@@ -15,6 +15,10 @@ pub const GRACE: Duration = ms(10_000);
 pub const DELETE_EVERY: Duration = ms(50);
 /// herdless's cap on loads at once.
 pub const BUDGET: usize = 200;
+/// How long a rule lets plain readers queue.
+pub const WAIT: Duration = ms(5000);
+/// The keys in one `MGET`.
+pub const BATCH: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Event {
@@ -24,6 +28,7 @@ pub enum Event {
     ColdKeys,
     DeadHolder,
     FailingOrigin,
+    Batches,
 }
 
 pub struct Scenario {
@@ -58,7 +63,7 @@ const COLD: Scenario = Scenario {
     patience: ms(2000),
 };
 
-pub const SCENARIOS: [Scenario; 6] = [
+pub const SCENARIOS: [Scenario; 7] = [
     COLD,
     Scenario {
         event: Event::Expiry,
@@ -106,6 +111,15 @@ pub const SCENARIOS: [Scenario; 6] = [
         description: "one cached key with a TTL of 1 s, whose every load fails",
         length: ms(3000),
         ttl: ms(1000),
+        ..COLD
+    },
+    Scenario {
+        event: Event::Batches,
+        name: "batches",
+        heading: "Overlapping MGETs",
+        description: "150 cold keys, read five neighbours at a time in either order",
+        keys: 150,
+        patience: WAIT,
         ..COLD
     },
 ];

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::app::App;
 use super::origin::Loaded;
-use super::scenario::{BUDGET, GRACE, LEASE};
+use super::scenario::{BUDGET, Event, GRACE, LEASE, WAIT};
 use crate::servers::Kind;
 
 pub use peers::POLL;
@@ -33,10 +33,12 @@ pub enum Contender {
     Xget(&'static str),
     Lease,
     Protect,
+    /// The same code as `Protect`, under a rule with `WAIT`, `FENCE` and `MGET`.
+    Rule,
 }
 
 impl Contender {
-    pub const ALL: [Contender; 10] = [
+    pub const ALL: [Contender; 11] = [
         Contender::Plain,
         Contender::Lock,
         Contender::Placeholder,
@@ -47,14 +49,20 @@ impl Contender {
         Contender::Xget("none"),
         Contender::Lease,
         Contender::Protect,
+        Contender::Rule,
     ];
 
     pub fn kind(self) -> Kind {
         match self {
             Contender::Plain | Contender::Lock | Contender::Placeholder => Kind::Redis,
             Contender::Meta => Kind::Memcached,
-            Contender::Xget(_) | Contender::Lease | Contender::Protect => Kind::Herdless,
+            Contender::Xget(_) | Contender::Lease | Contender::Protect | Contender::Rule => Kind::Herdless,
         }
+    }
+
+    /// Only the plain code has a recipe for batches.
+    pub fn plays(self, event: Event) -> bool {
+        event != Event::Batches || matches!(self, Contender::Plain | Contender::Protect | Contender::Rule)
     }
 
     /// Its name in `--only`.
@@ -74,6 +82,7 @@ impl Contender {
             Contender::Xget(policy) => &format!("XGET {policy}"),
             Contender::Lease => "LEASE",
             Contender::Protect => "PROTECT",
+            Contender::Rule => "full rule",
         };
         format!("{}, {technique}", self.kind().name())
     }
@@ -82,6 +91,11 @@ impl Contender {
     pub fn rule(self) -> Option<String> {
         match self {
             Contender::Protect => Some(format!("page:* grace {} protect {}", millis(GRACE), millis(LEASE))),
+            Contender::Rule => Some(format!(
+                "{} budget {BUDGET} wait {} fence mget",
+                Contender::Protect.rule()?,
+                millis(WAIT)
+            )),
             Contender::Xget(_) | Contender::Lease => Some(format!("page:* budget {BUDGET}")),
             _ => None,
         }
@@ -90,7 +104,9 @@ impl Contender {
     pub async fn read(self, app: &Rc<App>, key: &str, deadline: Instant) -> Result<Outcome> {
         match self {
             Contender::Plain => look_aside(app, key, app.wire.call(&["GET", key]).await?).await,
-            Contender::Protect => look_aside(app, key, app.wire.call_alone(&["GET", key]).await?).await,
+            Contender::Protect | Contender::Rule => {
+                look_aside(app, key, app.wire.call_alone(&["GET", key]).await?).await
+            }
             Contender::Lock => peers::poll(deadline, || peers::lock(app, key)).await,
             Contender::Placeholder => peers::poll(deadline, || peers::placeholder(app, key)).await,
             Contender::Meta => peers::poll(deadline, || peers::meta(app, key)).await,
@@ -108,6 +124,24 @@ async fn look_aside(app: &App, key: &str, reply: Reply) -> Result<Outcome> {
     let loaded = app.origin.load().await;
     if let Loaded::Version(version) = loaded {
         app.wire.call(&["SET", key, &version.to_string(), "PX", &millis(app.scenario.ttl)]).await?;
+    }
+    Ok(Outcome::Got(loaded))
+}
+
+/// What the same application does with several keys: one MGET, one call to the origin for the rest, and one MSET.
+pub async fn read_batch(app: &App, keys: &[String]) -> Result<Outcome> {
+    let names = keys.iter().map(String::as_str);
+    let reply = app.wire.call_alone(&["MGET"].into_iter().chain(names.clone()).collect::<Vec<_>>()).await?;
+    let missing: Vec<&str> =
+        names.zip(reply.items()).filter(|(_, value)| value.is_nil()).map(|(key, _)| key).collect();
+    if missing.is_empty() {
+        return Ok(Outcome::Got(version(&reply.items()[0].text())?));
+    }
+    let loaded = app.origin.load_many(missing.len()).await;
+    if let Loaded::Version(version) = loaded {
+        let value = version.to_string();
+        let pairs = missing.into_iter().flat_map(|key| [key, &value]);
+        app.wire.call(&["MSET"].into_iter().chain(pairs).collect::<Vec<_>>()).await?;
     }
     Ok(Outcome::Got(loaded))
 }
