@@ -34,6 +34,10 @@ fn run(options: Options) -> Result<()> {
         Suite::All => Suite::value_variants().iter().copied().filter(|suite| *suite != Suite::All).collect(),
         one => vec![one],
     };
+    if options.baseline.is_none() {
+        ensure!(options.suite != Suite::Baseline, "name the other herdless with --baseline");
+        suites.retain(|suite| *suite != Suite::Baseline);
+    }
     options.check_only(&suites.iter().flat_map(|suite| suite.cases()).collect::<Vec<_>>())?;
     suites.retain(|suite| suite.cases().iter().any(|case| options.picks(case)));
     let lab = Lab::prepare(options, &suites)?;

@@ -20,7 +20,7 @@ pub struct Options {
     /// Servers to run, in the suites that have a use for them
     #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached")]
     pub servers: Vec<Kind>,
-    /// Interleaved rounds [default: 3; 1 for memory, misses, herd and latency's growth]
+    /// Interleaved rounds [default: 3; 7 for baseline; 1 for memory, misses, herd and latency's growth]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Length of one measurement. Ignored by memory, misses, herd and latency's events, whose work is fixed
@@ -29,6 +29,9 @@ pub struct Options {
     /// The server to measure [default: build it in release mode]
     #[arg(long, value_name = "PATH")]
     pub herdless: Option<PathBuf>,
+    /// Another build of herdless, for the suite `baseline`
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
     /// Where the tables and charts go
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
     pub out: PathBuf,

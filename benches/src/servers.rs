@@ -22,6 +22,9 @@ pub enum Kind {
     Redis,
     Valkey,
     Memcached,
+    /// Another build of herdless.
+    #[value(skip)]
+    Baseline,
 }
 
 impl Kind {
@@ -35,6 +38,7 @@ impl Kind {
             Kind::Redis => "Redis",
             Kind::Valkey => "Valkey",
             Kind::Memcached => "memcached",
+            Kind::Baseline => "baseline",
         }
     }
 }
@@ -98,7 +102,8 @@ impl Lab {
             memtier.then(|| Program::on_path("memtier_benchmark", "run another suite")).transpose()?;
         let mut programs = Vec::new();
         // Peers first, so that a missing one is reported before the long build.
-        for &kind in Kind::ALL.iter().rev().filter(|kind| options.servers.contains(kind)) {
+        let chosen = Kind::ALL.iter().rev().filter(|kind| options.servers.contains(kind));
+        for &kind in [&Kind::Baseline].into_iter().chain(chosen) {
             if suites.iter().any(|suite| suite.servers().contains(&kind)) {
                 let peer = |name| Program::on_path(name, "leave it out of --servers");
                 let program = match kind {
@@ -106,6 +111,7 @@ impl Lab {
                     Kind::Redis => peer("redis-server"),
                     Kind::Valkey => peer("valkey-server"),
                     Kind::Memcached => peer("memcached"),
+                    Kind::Baseline => Program::at(options.baseline.as_deref().context("no --baseline")?),
                 };
                 programs.insert(0, (kind, program?));
             }
@@ -145,7 +151,7 @@ impl Lab {
         let mut command = Command::new(&program.path);
         command.args(["--port", &port.to_string()]);
         match kind {
-            Kind::Herdless => command.args(["--threads", "1"]),
+            Kind::Herdless | Kind::Baseline => command.args(["--threads", "1"]),
             Kind::Redis | Kind::Valkey => command.args(["--save", "", "--appendonly", "no"]),
             // It refuses to run as root without `-u`, and ignores `-u` for anyone else.
             Kind::Memcached => command.args(["-t", "1", "-m", "8192", "-u", "root"]),

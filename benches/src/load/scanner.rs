@@ -7,21 +7,31 @@ pub fn bulk(text: &str) -> String {
     format!("${}\r\n{text}\r\n", text.len())
 }
 
+fn without_digits(bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
+}
+
 /// The reply that a request must get.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Expect {
     bytes: Vec<u8>,
     then_number: bool,
+    ignores_digits: bool,
 }
 
 impl Expect {
     pub fn exactly(reply: impl Into<Vec<u8>>) -> Expect {
-        Expect { bytes: reply.into(), then_number: false }
+        Expect { bytes: reply.into(), then_number: false, ignores_digits: false }
     }
 
     /// `start`, then any digits and a line end.
     pub fn ending_in_number(start: impl Into<Vec<u8>>) -> Expect {
-        Expect { bytes: start.into(), then_number: true }
+        Expect { then_number: true, ..Expect::exactly(start) }
+    }
+
+    /// Like `sample`, whatever its numbers are.
+    pub fn but_for_digits(sample: impl AsRef<[u8]>) -> Expect {
+        Expect { ignores_digits: true, ..Expect::exactly(without_digits(sample.as_ref())) }
     }
 
     #[cold]
@@ -40,8 +50,9 @@ pub(super) struct Scanner {
 
 impl Scanner {
     /// Takes the next bytes received, and gives the number of replies that they complete.
-    pub fn feed(&mut self, expect: &Expect, mut input: &[u8]) -> Result<usize> {
-        let mut replies = 0;
+    pub fn feed(&mut self, expect: &Expect, input: &[u8]) -> Result<usize> {
+        let filtered = expect.ignores_digits.then(|| without_digits(input));
+        let (mut input, mut replies) = (filtered.as_deref().unwrap_or(input), 0);
         while !input.is_empty() {
             let due = &expect.bytes[self.matched..];
             let length = due.len().min(input.len());
@@ -91,6 +102,9 @@ mod tests {
             for wrong in ["$-1\r\n", "-ERR no\r\n", "$3\r\nabd\r\n", "$4\r\nabcd\r\n"] {
                 assert!(count(&Expect::exactly(bulk("abc")), &(bulk("abc") + wrong), chunk).is_err());
             }
+            let id = Expect::but_for_digits(bulk("1-0"));
+            assert_eq!(count(&id, &(bulk("1234567890-12") + &bulk("7-0")), chunk).unwrap(), 2);
+            assert!(count(&id, "$-1\r\n", chunk).is_err());
             assert!(count(&Expect::ending_in_number(":"), ":1\r\n:-1\r\n", chunk).is_err());
         }
     }

@@ -1,5 +1,7 @@
 //! The suites. Each lists its cases and turns the chosen ones into a report.
 
+mod baseline;
+mod commands;
 mod herd;
 mod latency;
 mod memory;
@@ -16,10 +18,14 @@ use crate::servers::{Kind, Lab};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
-    /// Every suite below
+    /// Every suite below, but `baseline` only with --baseline
     All,
     /// Operations per server CPU-second, under the project's own generator
     Throughput,
+    /// The same for HyperLogLog, geo, SORT, LCS, streams and hash-field expiry
+    Commands,
+    /// The same for GET and SET, beside the build that --baseline names
+    Baseline,
     /// The same and latency, under memtier_benchmark
     Memtier,
     /// Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL
@@ -42,7 +48,8 @@ impl Suite {
     /// The servers that it can use.
     pub fn servers(self) -> &'static [Kind] {
         match self {
-            Suite::Throughput | Suite::Latency | Suite::Misses => Kind::RESP,
+            Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses => Kind::RESP,
+            Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
             Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
@@ -54,6 +61,8 @@ impl Suite {
         match self {
             Suite::All => unreachable!("`all` is replaced by its suites"),
             Suite::Throughput => throughput::names(),
+            Suite::Commands => commands::names(),
+            Suite::Baseline => baseline::names(),
             Suite::Memtier => memtier::names(),
             Suite::Latency => latency::names(),
             Suite::Memory => memory::names(),
@@ -67,6 +76,8 @@ impl Suite {
         match self {
             Suite::All => unreachable!("`all` is replaced by its suites"),
             Suite::Throughput => throughput::run(lab),
+            Suite::Commands => commands::run(lab),
+            Suite::Baseline => baseline::run(lab),
             Suite::Memtier => memtier::run(lab),
             Suite::Latency => latency::run(lab),
             Suite::Memory => memory::run(lab),

@@ -11,7 +11,7 @@ use crate::report::stats::figure;
 use crate::report::{Bound, Report, SUBJECT, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
-const CONNECTIONS: usize = 50;
+pub(super) const CONNECTIONS: usize = 50;
 const WARM_UP: Duration = Duration::from_millis(50);
 const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
 const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
@@ -155,6 +155,24 @@ impl Fleet {
     }
 }
 
+/// One turn of a paused server: thousands of commands per CPU-second, and per second.
+pub(super) fn measure(
+    lab: &Lab,
+    server: &Server,
+    request: &Request,
+    pipeline: usize,
+    keys: u32,
+    round: usize,
+) -> Result<[f64; 2]> {
+    let (operations, cost) = server.awake(|| {
+        let mut draw = uniform(keys, round as u64);
+        let mut generator = Generator::connect(server.port, CONNECTIONS, request, pipeline)?;
+        generator.run_for(WARM_UP, &mut draw)?;
+        server.cost(|| generator.run_for(lab.options.seconds, &mut draw))
+    })?;
+    Ok([cost.cpu, cost.wall].map(|time| operations as f64 / time.as_secs_f64() / 1e3))
+}
+
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(3);
     let mut per_cpu = Table::new("Thousands of operations per server CPU-second").charted("throughput");
@@ -177,15 +195,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
             fleet.provide(lab, &wanted).context(case.name)?.into_iter().zip(turns).collect();
 
         for (round, &(server, (name, request))) in interleave(&contenders, rounds) {
-            let measured = server.awake(|| {
-                let mut draw = uniform(case.data.keys(), round as u64);
-                let mut generator = Generator::connect(server.port, CONNECTIONS, request, case.pipeline)?;
-                generator.run_for(WARM_UP, &mut draw)?;
-                server.cost(|| generator.run_for(lab.options.seconds, &mut draw))
-            });
-            let (operations, cost) = measured.context(case.name)?;
-            let [by_cpu, by_wall] =
-                [cost.cpu, cost.wall].map(|time| operations as f64 / time.as_secs_f64() / 1e3);
+            let measured = measure(lab, server, request, case.pipeline, case.data.keys(), round);
+            let [by_cpu, by_wall] = measured.context(case.name)?;
             let table = if against_itself { &mut own } else { &mut per_cpu };
             table.row(&case.label, case.target).record(name, by_cpu);
             if name != OWN_GET {
