@@ -37,6 +37,9 @@ pub fn format_double(number: f64) -> String {
     if number.fract() == 0.0 && number.abs() <= (i64::MAX / 2) as f64 {
         return itoa::Buffer::new().format(number as i64).into();
     }
+    if (1e-3..1e4).contains(&number.abs()) {
+        return number.to_string();
+    }
     let scientific = format!("{number:e}");
     let (mantissa, exponent) = scientific.split_once('e').expect("`{:e}` writes an exponent");
     let exponent: i32 = exponent.parse().expect("`{:e}` writes a decimal exponent");

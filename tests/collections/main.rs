@@ -1,6 +1,7 @@
 //! What comparing with Redis cannot show about the collection commands.
 
 mod blocking;
+mod computed;
 mod encodings;
 mod field_expiry;
 #[path = "../server/harness.rs"]

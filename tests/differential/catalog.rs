@@ -1,7 +1,7 @@
 //! What is generated, as templates for `grammar`, and what is not, with the reason.
 
 use crate::field_expiry::FIELD_EXPIRY;
-use crate::streams;
+use crate::{computed, streams};
 
 /// The families that read and write keys.
 pub const DATA: &[&[&str]] = &[
@@ -16,6 +16,10 @@ pub const DATA: &[&[&str]] = &[
     FIELD_EXPIRY,
     streams::ENTRIES,
     streams::GROUPS,
+    computed::HYPERLOGLOGS,
+    computed::PLACES,
+    computed::SORTING,
+    computed::SUBSEQUENCES,
 ];
 pub const OTHERS: &[&[&str]] = &[TRANSACTIONS, SCRIPTS, SERVER, MESSAGES, TRACKING];
 

@@ -8,6 +8,7 @@ use crate::words::DEADLINES;
 
 /// Enough for a stalled machine, and far less than the gaps between generated expiries.
 const CLOCK_SLACK_MS: i64 = 30_000;
+const UNKNOWN_IN_SCRIPT: &str = "ERR Unknown Redis command called from script";
 
 pub fn map_items(reply: &Reply, change: impl Fn(&[Reply]) -> Vec<Reply>) -> Reply {
     match reply {
@@ -62,6 +63,10 @@ pub fn same(command: &Command, ours: &Reply, theirs: &Reply) -> bool {
         ("XINFO" | "XPENDING", _) => {
             streams::comparable(command, ours) == streams::comparable(command, theirs)
         }
+        // Only herdless names the command.
+        _ if *theirs == Reply::Error(UNKNOWN_IN_SCRIPT.into()) => {
+            matches!(ours, Reply::Error(text) if text.starts_with(UNKNOWN_IN_SCRIPT))
+        }
         ("TTL", _) => close(1000, |_| false),
         ("PTTL", _) => close(1, |_| false),
         ("EXPIRETIME", _) => close(1000, |seconds| DEADLINES.contains(&seconds)),
@@ -90,7 +95,10 @@ pub fn same(command: &Command, ours: &Reply, theirs: &Reply) -> bool {
         | ("SLOWLOG", "LEN")
         | ("OBJECT", "IDLETIME") => shape(ours) == shape(theirs),
         (name, _)
-            if name.starts_with('Z') || name.starts_with("BZ") || command.arg(1).contains("ZMSCORE") =>
+            if name.starts_with('Z')
+                || name.starts_with("GEO")
+                || name.starts_with("BZ")
+                || command.arg(1).contains("ZMSCORE") =>
         {
             same_but_for_scores(ours, theirs)
         }

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod compare;
+mod computed;
 mod field_expiry;
 mod grammar;
 mod pair;
@@ -144,6 +145,26 @@ fn sorted_set_ranges() {
 #[test]
 fn lists() {
     check(&[LISTS]);
+}
+
+#[test]
+fn hyperloglogs() {
+    check(&[computed::HYPERLOGLOGS]);
+}
+
+#[test]
+fn places() {
+    check(&[computed::PLACES]);
+}
+
+#[test]
+fn sorting() {
+    check(&[computed::SORTING]);
+}
+
+#[test]
+fn subsequences() {
+    check(&[computed::SUBSEQUENCES]);
 }
 
 #[test]

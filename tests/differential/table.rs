@@ -61,3 +61,19 @@ fn command_info_agrees() {
     }
     assert!(differences.is_empty(), "COMMAND INFO differs:\n{}", differences.concat());
 }
+
+#[test]
+fn keys_that_follow_a_word_are_described_alike() {
+    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let herdless = Process::herdless(&[]);
+    for name in ["georadius", "georadiusbymember", "sort", "sort_ro", "xread"] {
+        let [ours, theirs] = [&herdless, &redis].map(|server| {
+            let info = server.connect().call(&["COMMAND", "INFO", name]);
+            let specs = info.items()[0].items()[8].items().iter();
+            specs
+                .map(|spec| ["flags", "begin_search", "find_keys"].map(|field| spec.field(field).clone()))
+                .collect::<Vec<_>>()
+        });
+        assert_eq!(ours, theirs, "{name}");
+    }
+}

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
-use crate::{catalog, grammar, streams};
+use crate::{catalog, computed, grammar, streams};
 
 pub type Args = Vec<Vec<u8>>;
 
@@ -97,6 +97,8 @@ fn word(pool: &str, rng: &mut StdRng) -> Vec<u8> {
         "channel" => one_of("a b ab m1", rng),
         "database" => one_of("0 0 0 1 1 15 16 -1", rng),
         "junk" => one_of([EDGE_INTEGERS, NOT_INTEGERS].choose(rng).unwrap(), rng),
-        _ => streams::word(pool, rng).unwrap_or_else(|| panic!("no pool named {pool}")),
+        _ => streams::word(pool, rng)
+            .or_else(|| computed::word(pool, rng))
+            .unwrap_or_else(|| panic!("no pool named {pool}")),
     }
 }

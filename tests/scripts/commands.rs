@@ -14,6 +14,17 @@ fn on_both(check: fn(&mut Client)) {
 }
 
 #[test]
+fn a_missing_command_is_named() {
+    let server = Simulated::start("");
+    for (words, name) in
+        [("'FCALL', 'f', 0", "FCALL"), ("'object', 'no', 'k'", "object no"), ("'a\\r\\n+b'", "a  +b")]
+    {
+        let error = format!("ERR Unknown Redis command called from script: '{name}' script: ");
+        assert_fails(&mut server.connect(), &format!("return redis.call({words})"), &error);
+    }
+}
+
+#[test]
 fn scripts_are_cached_by_digest() {
     on_both(|client| {
         transcript(

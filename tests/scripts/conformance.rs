@@ -23,6 +23,11 @@ fn check_cases(mut client: Client) {
             client.check("FLUSHALL", "+OK");
             let reply = client.call(&["EVAL", script, "1", "key", "arg"]).to_string();
             let reply = reply.replace(&format!(" script: {digest}, on @user_script:1."), " @1");
+            // Only herdless names a missing command.
+            let reply = reply
+                .replace(": 'nosuch'", "")
+                .replace(": \\'nosuch\\'", "")
+                .replace(": 'config nosuch'", "");
             assert_eq!(reply, &expected[4..], "RESP{protocol}: {script}");
         }
     }

@@ -67,7 +67,7 @@ fn legacy_range(keys: &[KeySpec]) -> [i64; 3] {
             if last < 0 { last } else { spec.first as isize + last },
             step as isize,
         ]),
-        Span::Counted { .. } | Span::Streams => None,
+        Span::Counted { .. } | Span::Streams | Span::Option { .. } => None,
     });
     ranges
         .reduce(|[first, _, step], [_, last, _]| [first, last, step])
@@ -109,24 +109,31 @@ fn write_key_spec(out: &mut Output, key: &KeySpec) {
     out.map(3);
     out.bulk("flags");
     write_words(out, &key.flags.names());
-    if let Span::Streams = key.span {
+    let write_keyword = |out: &mut Output, word: &str| {
         start_step(out, "begin_search", "keyword");
         out.map(2);
-        ["keyword", "STREAMS"].iter().for_each(|word| out.bulk(word));
+        ["keyword", word].iter().for_each(|word| out.bulk(word));
         out.named_ints([("startfrom", key.first as i64)]);
-    } else {
-        write_step(out, "begin_search", "index", &[("index", key.first as i64)]);
-    }
+    };
     match key.span {
-        Span::Streams => {
-            write_step(out, "find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", 2)])
-        }
-        Span::Range { last, step } => write_step(
+        Span::Streams => write_keyword(out, "STREAMS"),
+        Span::Option { word: Some(word), .. } => write_keyword(out, word),
+        Span::Option { word: None, .. } => write_step(out, "begin_search", "unknown", &[]),
+        _ => write_step(out, "begin_search", "index", &[("index", key.first as i64)]),
+    }
+    let write_range = |out: &mut Output, last: isize, step: usize, limit: i64| {
+        write_step(
             out,
             "find_keys",
             "range",
-            &[("lastkey", last as i64), ("keystep", step as i64), ("limit", 0)],
-        ),
+            &[("lastkey", last as i64), ("keystep", step as i64), ("limit", limit)],
+        );
+    };
+    match key.span {
+        Span::Streams => write_range(out, -1, 1, 2),
+        Span::Option { word: Some(_), .. } => write_range(out, 0, 1, 0),
+        Span::Option { word: None, .. } => write_step(out, "find_keys", "unknown", &[]),
+        Span::Range { last, step } => write_range(out, last, step, 0),
         Span::Counted { step } => write_step(
             out,
             "find_keys",
@@ -220,8 +227,8 @@ fn getkeys(cx: &mut Context<'_>, args: Args<'_>, with_flags: bool) -> Outcome {
     if !spec.takes(request.len()) {
         return Err("ERR Invalid number of arguments specified for command".into());
     }
-    if spec.keys.iter().any(|key| key.positions(request).len() == 0)
-        && !spec.flags.contains(Flags::NO_MANDATORY_KEYS)
+    let mut counted = spec.keys.iter().filter(|key| matches!(key.span, Span::Counted { .. } | Span::Streams));
+    if counted.any(|key| key.positions(request).len() == 0) && !spec.flags.contains(Flags::NO_MANDATORY_KEYS)
     {
         return Err("ERR Invalid arguments specified for command".into());
     }

@@ -7,12 +7,14 @@ mod connection;
 mod counters;
 pub(crate) mod databases;
 mod expiry;
+mod hyperloglog;
 mod introspection;
 mod keys;
 mod long_double;
 pub(crate) mod objects;
 mod set_options;
 mod strings;
+mod subsequence;
 mod substrings;
 
 use crate::engine::Family;
@@ -21,6 +23,8 @@ pub const KEYS: &[Family] = &[
     strings::FAMILY,
     substrings::FAMILY,
     counters::FAMILY,
+    subsequence::FAMILY,
+    hyperloglog::FAMILY,
     keys::FAMILY,
     expiry::FAMILY,
     databases::FAMILY,

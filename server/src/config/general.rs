@@ -50,6 +50,7 @@ pub const MEMORY: &[Setting] = &[
     )
     .live(),
     setting!("maxmemory-samples", "count", store.eviction_samples, integer(1..=64), "How many keys are compared for each eviction.").live(),
+    setting!("hll-sparse-max-bytes", "bytes", hll_sparse_max_bytes, memory(0..=MAX), "A HyperLogLog that would outgrow this takes its dense form, which is 12 KB and quicker to add to.").live(),
     Setting::new("appendonly", "no", "There is no append-only file, so `yes` is refused.", |_| "no".into(), |_, words| {
         if yes_no(&words[0])? { Err("there is no append-only file; use save for snapshots".into()) } else { Ok(()) }
     }).live(),

@@ -50,6 +50,7 @@ pub struct Settings {
     pub idle_timeout_seconds: u64,
     pub tcp_keepalive_seconds: u64,
     pub max_bulk_bytes: u64,
+    pub hll_sparse_max_bytes: u64,
     pub max_query_bytes: u64,
     pub output_limits: OutputLimits,
     /// Negative to log nothing.
@@ -86,6 +87,7 @@ impl Default for Settings {
             idle_timeout_seconds: 0,
             tcp_keepalive_seconds: 300,
             max_bulk_bytes: 512 << 20,
+            hll_sparse_max_bytes: 3000,
             max_query_bytes: 1 << 30,
             output_limits: OutputLimits::default(),
             slowlog_threshold_us: 10_000,

@@ -77,7 +77,7 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
             "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
         return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
     }
-    let alone = spec.flags.contains(Flags::WHOLE_KEYSPACE) && !queues;
+    let alone = spec.runs_alone(args) && !queues;
     if !(if alone { cx.worker.enter_alone(cx.keyspace) } else { cx.worker.enter(cx.keyspace) }) {
         if cx.server.keyspace_lock.is_closed() {
             cx.session.closing = true;

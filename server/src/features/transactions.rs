@@ -91,7 +91,9 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Outcome {
     let flags: Flags = requests.iter().map(|(spec, _)| spec.flags).collect();
     let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
-    let alone = flags.intersects(Flags::WHOLE_KEYSPACE | Flags::OWN_LOCKS) || watches_elsewhere;
+    let alone = flags.contains(Flags::OWN_LOCKS)
+        || requests.iter().any(|(spec, args)| spec.runs_alone(args))
+        || watches_elsewhere;
     if alone && !cx.worker.enter_alone(cx.keyspace) {
         return Err(dispatch::abort_transaction(cx, &Error::BUSY));
     }

@@ -112,7 +112,7 @@ impl<'r, 'c> Running<'r, 'c> {
                 .concat()
         })?;
         let writes = spec.flags.contains(Flags::WRITE);
-        if self.read_only && (writes || matches!(spec.name, "publish" | "spublish")) {
+        if self.read_only && (writes || matches!(spec.name, "publish" | "spublish" | "pfcount")) {
             return Err("ERR Write commands are not allowed from read-only scripts.".into());
         }
         // Once a script has written, stopping it would do more harm than the memory.
@@ -158,6 +158,13 @@ fn find(commands: &Table, args: Args<'_>) -> Option<&'static Spec> {
     if spec.children.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(args) }
 }
 
+/// Redis's error, and the name that it leaves out.
+fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
+    let has_subcommands = cx.server.commands.find(args[0]).is_some();
+    let name = args[..1 + usize::from(has_subcommands)].join(&b' ');
+    Error::quoting("ERR Unknown Redis command called from script: '", &name, "'")
+}
+
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
@@ -167,7 +174,7 @@ impl Host for Running<'_, '_> {
                 self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
                 self.cx.reply_error(&error);
             }
-            None => self.cx.reply_error(&Error::new("ERR Unknown Redis command called from script")),
+            None => self.cx.reply_error(&unknown_command(self.cx, args)),
         }
         self.cx.keyspace.unlock();
         swap(self.cx.out, reply);

@@ -39,6 +39,11 @@ pub fn check_permissions(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'
     })
 }
 
+pub fn may_read_all_keys(cx: &Context<'_>) -> bool {
+    let user = cx.session.login.user.as_ref().and_then(|(_, user)| user.downcast_ref::<User>());
+    user.is_some_and(User::may_read_all_keys)
+}
+
 /// No user means the default one, as old clients log in.
 pub fn log_in(cx: &mut Context<'_>, user: Option<&[u8]>, password: &[u8]) -> Outcome {
     let found = Users::of(&cx.worker.settings).get(user.unwrap_or(DEFAULT_USER.as_bytes()));

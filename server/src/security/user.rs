@@ -90,6 +90,11 @@ impl User {
         if allowed { Ok(()) } else { Err(Denial::Channel) }
     }
 
+    pub fn may_read_all_keys(&self) -> bool {
+        let is_all = |glob: &Glob| Glob::new(b"*").is_ok_and(|all| all == *glob);
+        self.all_keys || self.keys.iter().any(|pattern| pattern.read && is_all(&pattern.glob))
+    }
+
     fn may_use_key(&self, key: &[u8], flags: KeyFlags) -> bool {
         let (reads, writes) = (
             flags.contains(KeyFlags::ACCESS),

@@ -41,6 +41,7 @@ pub const SETTINGS: SettingsTable = SettingsTable(&[
 
 const HOOKS: Hooks = Hooks {
     check_permissions: security::check_permissions,
+    may_read_all_keys: security::may_read_all_keys,
     log_in: security::log_in,
     has_user: security::has_user,
     listener: listener::listener,

@@ -1,15 +1,17 @@
-//! Hashes, sets, sorted sets, lists, streams and bits.
+//! Hashes, sets, sorted sets, lists, streams, places and bits.
 
 mod algebra;
 mod bitfield;
 mod bits;
 mod field_expiry;
+mod geo;
 mod hashes;
 mod lists;
 mod pops;
 mod sampling;
 mod scanning;
 mod sets;
+mod sort;
 mod sorted_set_algebra;
 mod sorted_set_ranges;
 mod sorted_sets;
@@ -37,6 +39,8 @@ pub const FAMILIES: &[Family] = &[
     streams::FAMILY,
     bits::FAMILY,
     bitfield::FAMILY,
+    geo::FAMILY,
+    sort::FAMILY,
 ];
 
 // What most commands do with their only key.

@@ -43,6 +43,8 @@ bitflags::bitflags! {
         const QUICK = 1 << 24;
         /// Not silenced by `CLIENT REPLY`.
         const ALWAYS_REPLIES = 1 << 25;
+        /// An argument with `*` in it may lead to any key, so such a request runs with all other threads kept out.
+        const FOLLOWS_PATTERNS = 1 << 30;
     }
 }
 
@@ -208,6 +210,13 @@ impl Command {
         } else {
             words == self.arity as usize
         }
+    }
+
+    /// Whether all other threads must be kept out while this request runs.
+    #[inline]
+    pub fn runs_alone(&self, args: Args<'_>) -> bool {
+        self.flags.intersects(Flags::WHOLE_KEYSPACE | Flags::FOLLOWS_PATTERNS)
+            && (self.flags.contains(Flags::WHOLE_KEYSPACE) || args[2..].iter().any(|arg| arg.contains(&b'*')))
     }
 
     /// The keys of a request that has this command's arity. A malformed key count gives none.

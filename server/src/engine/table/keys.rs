@@ -45,6 +45,9 @@ pub enum Span {
     Counted { step: usize },
     /// The first half of what follows the word `STREAMS`. Clients look for that word from the span's start.
     Streams,
+    /// The value of an option, if the request has it, as the command's own parser would `find` it.
+    /// Clients look for `word` from the span's start or, without one, ask the server.
+    Option { word: Option<&'static str>, find: fn(Args<'_>) -> Range<usize> },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +62,8 @@ pub struct KeySpec {
 /// - `key!(1: RO | ACCESS)`: argument 1;
 /// - `key!(1 to -1 by 2: OW | UPDATE)`: every second argument from 1 to the last;
 /// - `key!(count at 2 by 1: RW)`: argument 2 says how many keys follow it;
-/// - `key!(streams from 1: RO)`: as in `XREAD`.
+/// - `key!(streams from 1: RO)`: as in `XREAD`;
+/// - `key!(after "STORE" from 6, find; OW)` and `key!(unknown, find; OW)`: see [`Span::Option`].
 macro_rules! key {
     (@ $first:literal, $span:expr, $($flag:ident)|+) => {
         $crate::engine::KeySpec {
@@ -70,6 +74,12 @@ macro_rules! key {
     };
     (streams from $first:literal: $($flag:ident)|+) => {
         key!(@ $first, $crate::engine::Span::Streams, $($flag)|+)
+    };
+    (after $word:literal from $first:literal, $find:expr; $($flag:ident)|+) => {
+        key!(@ $first, $crate::engine::Span::Option { word: Some($word), find: $find }, $($flag)|+)
+    };
+    (unknown, $find:expr; $($flag:ident)|+) => {
+        key!(@ 0, $crate::engine::Span::Option { word: None, find: $find }, $($flag)|+)
     };
     (count at $first:literal by $step:literal: $($flag:ident)|+) => {
         key!(@ $first, $crate::engine::Span::Counted { step: $step }, $($flag)|+)
@@ -111,6 +121,7 @@ impl KeySpec {
                 (self.first + 1..end.filter(|end| *end <= args.len()).unwrap_or(0)).step_by(step)
             }
             Span::Streams => stream_keys(args).step_by(1),
+            Span::Option { find, .. } => find(args).step_by(1),
         }
     }
 }
