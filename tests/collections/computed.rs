@@ -64,7 +64,7 @@ fn in_a_cluster_patterns_keep_to_the_slot_of_the_key() {
     let mut client = server.connect();
     client.check("RPUSH {a}list 2 1", "2");
     client.check("MSET {a}1 y {a}2 x", "+OK");
-    client.check("SORT {a}list BY {a}* ALPHA GET # GET {a}*", "['2' 'x' '1' 'y']");
+    client.check("SORT {a}list BY {a}* ALPHA GET '#' GET {a}*", "['2' 'x' '1' 'y']");
     for pattern in ["*", "{b}*", "*{a}", "{a*}", "{}{a}*"] {
         let denied = "denied in Cluster mode when keys formed by the pattern may be in different slots.";
         client.check(&format!("SORT {{a}}list BY {pattern}"), &format!("-ERR BY option of SORT {denied}"));
