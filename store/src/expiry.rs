@@ -64,7 +64,7 @@ impl LockedKey<'_> {
             self.shard.erase(place, self.local);
         }
         self.changed(Change::Expired);
-        self.wake_blocked();
+        self.tell_blocked_of_expiry();
         if visible {
             self.local.count(Counter::ExpiredKeys);
             self.notify(Event::EXPIRED);

@@ -78,6 +78,9 @@ pub trait Listener {
     /// A key on which clients are blocked was written.
     fn ready(&self, _db: usize, _key: &[u8]) {}
 
+    /// A key on which this client is blocked has expired, perhaps outside any command.
+    fn awaited_key_expired(&self, _blocked: ClientId) {}
+
     /// Whether what the store remembers for `client` is still of use.
     fn is_connected(&self, _client: ClientId) -> bool {
         true

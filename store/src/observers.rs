@@ -96,6 +96,11 @@ impl LockedKey<'_> {
         }
     }
 
+    pub(crate) fn tell_blocked_of_expiry(&self) {
+        let queue = self.shard.side.as_ref().and_then(|side| side.observers.blocked.get(self.key));
+        queue.into_iter().flatten().for_each(|(_, client)| self.local.listener.awaited_key_expired(*client));
+    }
+
     /// The first blocked client whose turn is `from` or later.
     pub fn next_blocked(&self, from: u64) -> Option<(u64, ClientId)> {
         let queue = self.shard.side.as_ref()?.observers.blocked.get(self.key)?;

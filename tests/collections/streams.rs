@@ -60,6 +60,27 @@ fn waiting_consumers_take_turns() {
 }
 
 #[test]
+fn a_consumer_stops_waiting_when_its_stream_or_group_goes() {
+    let no_group = "-NOGROUP No such key 'key' or consumer group 'group' in XREADGROUP with GROUP option";
+    let wrong_type = "-WRONGTYPE Operation against a key holding the wrong kind of value";
+    let (server, mut writer) = with_group();
+    for (command, reply) in [
+        ("DEL key", no_group),
+        ("XGROUP DESTROY key group", no_group),
+        ("RENAME key other", no_group),
+        ("FLUSHALL", no_group),
+        ("PEXPIRE key 10", no_group),
+        ("SET key string", wrong_type),
+    ] {
+        writer.run("XGROUP CREATE key group $ MKSTREAM");
+        let mut consumer = server.blocked_in("XREADGROUP GROUP group ann BLOCK 0 STREAMS key >");
+        writer.run(command);
+        server.advance(200);
+        consumer.expect(reply);
+    }
+}
+
+#[test]
 fn an_entry_can_be_claimed_once_it_has_been_idle_long_enough() {
     let (server, mut client) = with_group();
     client.run("XADD key 1 a b");

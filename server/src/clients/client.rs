@@ -28,6 +28,8 @@ pub enum Mail {
     Answer(Answer),
     /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
     Unblocked(Arc<Mutex<Vec<u8>>>),
+    /// A key on which the connection is blocked has expired.
+    KeyExpired,
     /// This node has stopped serving slots, perhaps one that the connection waits for or listens to.
     Reroute,
     Kill,

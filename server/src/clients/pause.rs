@@ -53,12 +53,19 @@ pub enum Prelude {
     Served { key: Box<[u8]>, at_us: u64 },
 }
 
+/// What one of a blocked command's keys must come to for the command to go on.
+pub enum Awaited {
+    /// A value of the type with this name.
+    Type(&'static str),
+    /// An entry for the consumer group with this name, or else the end of that group or its stream.
+    Group(Box<[u8]>),
+}
+
 pub struct Blocked {
     pub request: OwnedRequest,
     /// The arguments that are waited on.
     pub keys: Range<usize>,
-    /// The type that one of them must have for the command to go on.
-    pub type_name: &'static str,
+    pub awaited: Awaited,
     pub db: usize,
     pub protocol: Protocol,
     pub turn: u64,

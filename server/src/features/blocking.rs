@@ -5,15 +5,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use herdless_collections::Stream;
 use herdless_protocol::Output;
 use herdless_store::Entry;
 use parking_lot::Mutex;
 
 use crate::clients::client::{Client, Mail};
-use crate::clients::pause::{Blocked, Pause};
+use crate::clients::pause::{Awaited, Blocked, Pause};
 use crate::clients::request::OwnedRequest;
 use crate::clients::session::Session;
 use crate::engine::{Args, Capability, Context, Error, Origin, batch};
+
+/// Consumers of groups queue behind all others, so that a key without a value can pass those over.
+const FIRST_GROUP_TURN: u64 = 1 << 63;
 
 /// Orders the clients that are blocked on a key.
 #[derive(Default)]
@@ -26,24 +30,20 @@ pub fn may_block(cx: &Context<'_>) -> bool {
     matches!(cx.origin, Origin::Client | Origin::Unblocking)
 }
 
-/// Instead of replying, has this command run again once one of `args[keys]` holds a `type_name`.
+/// Instead of replying, has this command run again once one of `args[keys]` is as `awaited`.
 /// After `timeout_ms`, unless that is 0, the reply is a nil array. Ask [`may_block`] first.
-pub fn block(
-    cx: &mut Context<'_>,
-    args: Args<'_>,
-    keys: Range<usize>,
-    type_name: &'static str,
-    timeout_ms: u64,
-) {
+pub fn block(cx: &mut Context<'_>, args: Args<'_>, keys: Range<usize>, awaited: Awaited, timeout_ms: u64) {
     let (Origin::Client, Some(command)) = (cx.origin, cx.session.last_command) else { return };
     if let Err(refusal) = cx.check_room_to_observe(&args[keys.clone()]) {
         return cx.reply_error(&refusal);
     }
-    let (turn, client) = (cx.server.part::<BlockingTurns>().0.fetch_add(1, Relaxed), &cx.session.client);
+    let first_turn = if matches!(awaited, Awaited::Group(_)) { FIRST_GROUP_TURN } else { 0 };
+    let turn = first_turn + cx.server.part::<BlockingTurns>().0.fetch_add(1, Relaxed);
+    let client = &cx.session.client;
     args[keys.clone()].iter().for_each(|key| cx.keyspace.key(key).block(turn, client.id));
     let request = OwnedRequest::new(command, args);
     let blocked =
-        Arc::new(Blocked { request, keys, type_name, db: cx.session.db, protocol: cx.out.protocol, turn });
+        Arc::new(Blocked { request, keys, awaited, db: cx.session.db, protocol: cx.out.protocol, turn });
     *client.blocked.lock() = Some(blocked);
     cx.session.pause = Some(Pause::Blocked);
     let now_us = cx.keyspace.now().monotonic_us;
@@ -101,20 +101,43 @@ pub fn serve_blocked_clients(cx: &mut Context<'_>) {
         let mut from = 0;
         loop {
             let locked = cx.keyspace.key_in(db, &key);
-            let next = locked.get().map(Entry::type_name).zip(locked.next_blocked(from));
+            let next = locked.next_blocked(if locked.exists() { from } else { from.max(FIRST_GROUP_TURN) });
             cx.keyspace.unlock();
-            let Some((type_name, (turn, id))) = next else { break };
+            let Some((turn, id)) = next else { break };
             from = turn + 1;
             let Some(client) = cx.server.clients.get(id) else { continue };
-            let blocked = client.blocked.lock().clone();
-            if let Some(blocked) = blocked.filter(|blocked| blocked.type_name == type_name) {
+            let Some(blocked) = client.blocked.lock().clone() else { continue };
+            let may_go_on = has_come(&blocked.awaited, cx.keyspace.key_in(db, &key).get());
+            cx.keyspace.unlock();
+            if may_go_on {
                 claim(cx, &client, &blocked, |cx, args| run_again(cx, &client, &blocked, args));
             }
         }
     }
 }
 
-/// Runs another client's blocked command, and mails the reply if there is one.
+fn has_come(awaited: &Awaited, entry: Option<&Entry>) -> bool {
+    match awaited {
+        Awaited::Type(name) => entry.is_some_and(|entry| entry.type_name() == *name),
+        Awaited::Group(name) => {
+            let stream = entry.and_then(|entry| entry.as_collection::<Stream>().ok());
+            let found = stream.and_then(|stream| Some((stream.log(), stream.group(name)?)));
+            found.is_none_or(|(log, group)| log.newest() > Some(group.last_delivered))
+        }
+    }
+}
+
+/// Runs this connection's blocked command again, if the loss of a key can end it.
+#[cold]
+pub fn look_again(cx: &mut Context<'_>) {
+    let client = cx.session.client.clone();
+    let blocked = client.blocked.lock().clone();
+    if let Some(blocked) = blocked.filter(|blocked| matches!(blocked.awaited, Awaited::Group(_))) {
+        claim(cx, &client, &blocked, |cx, args| run_again(cx, &client, &blocked, args));
+    }
+}
+
+/// Runs a client's blocked command, and mails the reply if there is one.
 fn run_again(cx: &mut Context<'_>, client: &Arc<Client>, blocked: &Blocked, args: Args<'_>) -> bool {
     let (mut session, mut out) = (Session::new(client.clone()), Output::new(blocked.protocol));
     (session.db, session.login.authenticated) = (blocked.db, true);

@@ -38,6 +38,7 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
                     cx.out.raw(&reply);
                 }
             }
+            Mail::KeyExpired => blocking::look_again(cx),
             Mail::Reroute => reroute(cx),
             Mail::Kill => (cx.session.closing, cx.session.killed) = (true, true),
             Mail::Message(..) | Mail::Invalidate(_) | Mail::RedirectBroken(_) | Mail::Monitor(_) => {}

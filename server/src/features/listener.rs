@@ -58,6 +58,12 @@ impl Listener for Mailer {
         self.outbox.has_follow_up.set(true);
     }
 
+    fn awaited_key_expired(&self, blocked: ClientId) {
+        if let Some(client) = self.server.clients.get(blocked) {
+            self.outbox.post(&client, Mail::KeyExpired);
+        }
+    }
+
     fn is_connected(&self, client: ClientId) -> bool {
         self.server.clients.get(client).is_some()
     }

@@ -8,6 +8,7 @@ use herdless_protocol::Output;
 use herdless_store::Edit;
 
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
+use crate::clients::pause::Awaited;
 use crate::commands::long_double::LongDouble;
 use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 use crate::features::blocking;
@@ -154,7 +155,7 @@ fn pop_first<Q: Queue>(
         }
     }
     match timeout_ms.filter(|_| blocking::may_block(cx)) {
-        Some(timeout_ms) => blocking::block(cx, args, keys, Q::TYPE_NAME, timeout_ms),
+        Some(timeout_ms) => blocking::block(cx, args, keys, Awaited::Type(Q::TYPE_NAME), timeout_ms),
         None => cx.out.nil_array(),
     }
     Ok(())
@@ -239,7 +240,7 @@ fn move_element(
     let Some(element) = source.and_then(|list| starting_at(from, list.iter()).next().map(<[u8]>::to_vec))
     else {
         match timeout_ms.filter(|_| blocking::may_block(cx)) {
-            Some(timeout_ms) => blocking::block(cx, args, 1..2, List::TYPE_NAME, timeout_ms),
+            Some(timeout_ms) => blocking::block(cx, args, 1..2, Awaited::Type(List::TYPE_NAME), timeout_ms),
             None => cx.out.nil(),
         }
         return Ok(());

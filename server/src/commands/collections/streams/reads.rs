@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::super::{is, or_unlimited};
 use super::ids::{self, Ids};
 use super::{no_key_or_group, unsupported, write_all, write_entry};
+use crate::clients::pause::Awaited;
 use crate::engine::args::{integer, keyword};
 use crate::engine::{Args, Context, Error, Outcome};
 use crate::features::blocking;
@@ -164,7 +165,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 .zip(&texts)
                 .map(|((_, id), text)| if id == b"$" { text.as_ref() } else { id });
             let pinned: SmallVec<[&[u8]; 12]> = args[..read.keys.end].iter().copied().chain(ids).collect();
-            blocking::block(cx, &pinned, read.keys, "stream", timeout_ms);
+            blocking::block(cx, &pinned, read.keys, Awaited::Type("stream"), timeout_ms);
         }
     }
     Ok(())
@@ -204,8 +205,7 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match read.timeout_ms.filter(|_| blocking::may_block(cx)) {
         _ if served => {}
         None => cx.out.nil_array(),
-        // The end of the stream or of the group ends the wait too, with an error.
-        Some(timeout_ms) => blocking::block(cx, args, read.keys, "stream", timeout_ms),
+        Some(timeout_ms) => blocking::block(cx, args, read.keys, Awaited::Group(name.into()), timeout_ms),
     }
     Ok(())
 }
