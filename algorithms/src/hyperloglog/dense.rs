@@ -19,16 +19,16 @@ pub fn get(registers: &Registers, index: usize) -> u8 {
     (u16::from_le_bytes([registers[byte], registers[byte + 1]]) >> shift) as u8 & 63
 }
 
-/// Whether the register was lower.
+/// Returns the rank that the register had.
 #[inline]
-pub fn raise(registers: &mut Registers, Register { index, rank }: Register) -> bool {
+pub fn raise(registers: &mut Registers, Register { index, rank }: Register) -> u8 {
     let (old, (byte, shift)) = (get(registers, index), locate(index));
     if old < rank {
         let [low, high] = (u16::from(old ^ rank) << shift).to_le_bytes();
         registers[byte] ^= low;
         registers[byte + 1] ^= high;
     }
-    old < rank
+    old
 }
 
 /// Raises each register to the other's, without unpacking them.
@@ -72,13 +72,12 @@ fn raise_words<const N: usize>(ours: &mut [u8], theirs: &[u8], masks: &[[u16; BL
     }
 }
 
-/// The groups that are not all zero, with their numbers.
 #[inline]
-fn groups_in_use(registers: &Registers) -> impl Iterator<Item = (usize, u64)> {
+fn groups(registers: &Registers) -> impl Iterator<Item = u64> {
     let bits = |&[a, b, c, d, e, f]: &[u8; 6]| {
         u64::from(u32::from_le_bytes([a, b, c, d])) | u64::from(u16::from_le_bytes([e, f])) << 32
     };
-    registers.as_chunks().0.iter().map(bits).enumerate().filter(|(_, group)| *group != 0)
+    registers.as_chunks().0.iter().map(bits)
 }
 
 /// The registers that are not zero, in order.
@@ -86,20 +85,20 @@ pub fn in_use(registers: &Registers) -> impl Iterator<Item = Register> {
     let unpack = |(number, group): (usize, u64)| {
         (0..8).map(move |at| Register { index: number * 8 + at, rank: (group >> (at * 6)) as u8 & 63 })
     };
-    groups_in_use(registers).flat_map(unpack).filter(|register| register.rank > 0)
+    let groups = groups(registers).enumerate().filter(|(_, group)| *group != 0);
+    groups.flat_map(unpack).filter(|register| register.rank > 0)
 }
 
 pub fn histogram(registers: &Registers) -> Histogram {
     // Counting neighbours together halves the increments, and seldom repeats one counter.
-    let mut pairs = [0u16; 64 * 64];
-    for (_, group) in groups_in_use(registers) {
+    let mut pairs = [0u32; 64 * 64];
+    for group in groups(registers) {
         (0..4).for_each(|at| pairs[(group >> (at * 12)) as usize % (64 * 64)] += 1);
     }
-    let mut counts = [0u16; 64];
+    let mut counts = [0; 64];
     for (high, row) in pairs.as_chunks::<64>().0.iter().enumerate() {
         counts.iter_mut().zip(row).for_each(|(count, pairs)| *count += pairs);
-        counts[high] += row.iter().sum::<u16>();
+        counts[high] += row.iter().sum::<u32>();
     }
-    counts[0] = REGISTERS as u16 - counts[1..].iter().sum::<u16>();
     counts
 }

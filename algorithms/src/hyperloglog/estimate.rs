@@ -5,7 +5,7 @@ use std::f64::consts::LN_2;
 use super::{INDEX_BITS, REGISTERS};
 
 /// How many registers hold each rank.
-pub type Histogram = [u16; 64];
+pub type Histogram = [u32; 64];
 
 const TOP_RANK: usize = 65 - INDEX_BITS as usize;
 

@@ -15,6 +15,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use dense::Registers;
+use estimate::Histogram;
 use sparse::{Cursor, Raised};
 
 const INDEX_BITS: u32 = 14;
@@ -94,7 +95,8 @@ impl<'a> Sketch<'a> {
 #[inline]
 pub fn add_to_dense(sketch: &mut [u8], elements: &[&[u8]]) -> bool {
     let registers = registers_of(sketch);
-    let raised = elements.iter().filter(|element| dense::raise(registers, place(element))).count();
+    let places = elements.iter().map(|element| place(element));
+    let raised = places.filter(|register| dense::raise(registers, *register) < register.rank).count();
     if raised > 0 {
         forget_count(sketch);
     }
@@ -118,12 +120,14 @@ fn registers_of(sketch: &mut [u8]) -> &mut Registers {
 pub struct Union {
     registers: Registers,
     is_empty: bool,
-    has_dense: bool,
+    /// Kept up while all sketches are sparse, which is quicker than counting the registers afterwards.
+    histogram: Option<Histogram>,
 }
 
 impl Default for Union {
     fn default() -> Union {
-        Union { registers: [0; dense::BYTES], is_empty: true, has_dense: false }
+        let histogram = std::array::from_fn(|rank| if rank == 0 { REGISTERS as u32 } else { 0 });
+        Union { registers: [0; dense::BYTES], is_empty: true, histogram: Some(histogram) }
     }
 }
 
@@ -132,14 +136,20 @@ impl Union {
         match sketch.registers() {
             Some(registers) if self.is_empty => self.registers = *registers,
             Some(registers) => dense::raise_all(&mut self.registers, registers),
-            None => sparse::raise_all(&mut self.registers, sketch.body())?,
+            None => sparse::raise_all(&mut self.registers, sketch.body(), |old, new| {
+                if let Some(histogram) = &mut self.histogram {
+                    histogram[usize::from(old)] -= 1;
+                    histogram[usize::from(new)] += 1;
+                }
+            })?,
         }
-        (self.is_empty, self.has_dense) = (false, self.has_dense || sketch.is_dense());
+        self.is_empty = false;
+        self.histogram.take_if(|_| sketch.is_dense());
         Ok(())
     }
 
     pub fn count(&self) -> i64 {
-        estimate::distinct(&dense::histogram(&self.registers))
+        estimate::distinct(&self.histogram.unwrap_or_else(|| dense::histogram(&self.registers)))
     }
 
     /// Overwrites a dense sketch that is part of this union.
@@ -151,7 +161,7 @@ impl Union {
     /// What becomes of a sketch that is part of this union when it takes in the rest.
     pub fn written_over(&self, sketch: Sketch<'_>, max_sparse_bytes: usize) -> Result<Vec<u8>, Invalid> {
         let mut bytes = Cow::Borrowed(sketch.0);
-        if self.has_dense {
+        if self.histogram.is_none() {
             bytes = dense_with_header(sketch.0, &self.registers).into();
         } else {
             let mut cursor = Cursor::default();
@@ -215,7 +225,7 @@ fn raise(
         return Ok(());
     } else {
         let mut registers = [0; dense::BYTES];
-        sparse::raise_all(&mut registers, Sketch(sketch).body())?;
+        sparse::raise_all(&mut registers, Sketch(sketch).body(), |_, _| {})?;
         *sketch = dense_with_header(sketch, &registers).into();
     }
     dense::raise(registers_of(sketch.to_mut()), register);

@@ -67,14 +67,21 @@ fn walk(mut body: &[u8], mut visit: impl FnMut(usize, Run)) -> Result<(), Invali
 
 pub fn histogram(body: &[u8]) -> Result<Histogram, Invalid> {
     let mut counts = [0; 64];
-    walk(body, |_, run| counts[usize::from(run.rank)] += run.length as u16).map(|()| counts)
+    walk(body, |_, run| counts[usize::from(run.rank)] += run.length as u32).map(|()| counts)
 }
 
-/// Raises each dense register to its sparse counterpart.
-pub fn raise_all(registers: &mut Registers, body: &[u8]) -> Result<(), Invalid> {
+/// Raises each dense register to its sparse counterpart. `raised` gets the old rank and the new.
+pub fn raise_all(
+    registers: &mut Registers,
+    body: &[u8],
+    mut raised: impl FnMut(u8, u8),
+) -> Result<(), Invalid> {
     walk(body, |first, Run { rank, length }| {
         if rank > 0 {
-            (first..first + length).for_each(|index| _ = dense::raise(registers, Register { index, rank }));
+            for index in first..first + length {
+                let old = dense::raise(registers, Register { index, rank });
+                raised(old, old.max(rank));
+            }
         }
     })
 }
