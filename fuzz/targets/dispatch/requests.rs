@@ -20,7 +20,8 @@ const SCRIPTS: &[&str] = &[
 ];
 
 /// Most are named after a group of commands, which prefers them, so that types usually match.
-const KEYS: &[&str] = &["string", "hash", "set", "sorted-set", "list", "geo", "hyperloglog", "stampede", "a", ""];
+const KEYS: &[&str] =
+    &["string", "hash", "set", "sorted-set", "list", "geo", "hyperloglog", "stampede", "a", ""];
 const SMALL_NUMBERS: &[&str] = &["1", "0", "2", "-1", "3", "10", "100", "1000"];
 const PATTERNS: &[&str] = &["*", "a", "?", "[a-c]*", "[^a]", "\\", "[", "*a*a*b", "st*", "__key*"];
 #[rustfmt::skip]
