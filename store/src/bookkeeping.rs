@@ -26,11 +26,13 @@ pub enum Bookkeeping {
     Tracked,
     /// Keys that clients watch or are blocked on. Past their share, the host refuses more.
     Watched,
+    /// Invalidated tags that a load under way may bring. Past their share, the oldest are kept only roughly.
+    Invalidations,
 }
 
 impl Bookkeeping {
-    pub const ALL: [Bookkeeping; 5] =
-        [Self::Leases, Self::Records, Self::Waiters, Self::Tracked, Self::Watched];
+    pub const ALL: [Bookkeeping; 6] =
+        [Self::Leases, Self::Records, Self::Waiters, Self::Tracked, Self::Watched, Self::Invalidations];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -39,14 +41,15 @@ impl Bookkeeping {
             Self::Waiters => "waiters",
             Self::Tracked => "tracked_keys",
             Self::Watched => "watched_keys",
+            Self::Invalidations => "tag_invalidations",
         }
     }
 
     /// The shares add up to a quarter.
     fn share_divisor(self) -> u64 {
         match self {
-            Self::Leases | Self::Tracked | Self::Watched => 16,
-            Self::Records | Self::Waiters => 32,
+            Self::Leases | Self::Tracked => 16,
+            Self::Records | Self::Waiters | Self::Watched | Self::Invalidations => 32,
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! a key:       LockedKey::changed -> its watchers, trackers and leases -+-> Local::commit -> Listener::journal
+//! a tag:       invalidate_tags    -> a stamp; later, each of its keys --+
 //! a database:  Keyspace::flush    -> those of all its keys ------------+
 //! ```
 
@@ -11,6 +12,7 @@ use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
+use crate::tags::Invalidation;
 
 bitflags::bitflags! {
     /// What the host has asked to hear of every change.
@@ -85,6 +87,8 @@ pub enum Mutation<'a> {
     Key { db: usize, key: &'a [u8], change: Change, entry: Option<&'a Entry> },
     /// A database that had this many entries was emptied.
     Flush { db: usize, entries: usize },
+    /// Tags were invalidated, of which this many had values. Each of those follows as a change to its key.
+    Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize },
 }
 
 impl Local {
@@ -94,6 +98,7 @@ impl Local {
         let changes = match mutation {
             Mutation::Key { change, .. } => usize::from(change.calls_for_a_save()),
             Mutation::Flush { entries, .. } => entries,
+            Mutation::Tags { had_values, .. } => had_values,
         };
         self.tally.add(Counter::Changes as usize, changes as u64);
         let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));

@@ -73,7 +73,7 @@ impl Entry {
             (Some(string), _) => Value::Bytes(string),
             (_, collection) => collection.cloned().map_or(Value::NotFound, Value::Collection),
         };
-        let mut copy = Entry::new(self.key(), value, self.expiry(), self.refresh());
+        let mut copy = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
         copy.set_usage(self.usage());
         if self.is_stale() {
             copy.mark_stale();

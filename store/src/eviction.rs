@@ -1,4 +1,4 @@
-//! Making room: stale entries go first, then the least valuable of a random sample.
+//! Making room: invalidated and stale entries go first, then the least valuable of a random sample.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -189,11 +189,11 @@ impl Keyspace<'_> {
             if !self.is_full() || evicted >= EVICTIONS_PER_STEP && self.store.used_memory() <= enough {
                 break;
             }
-            if !self.hunt_stale() {
+            if !self.free_invalidated() && !self.hunt_stale() {
                 let victim = self.choose_victim().ok_or(OutOfMemory)?;
                 let (shard, local) = self.shard(victim.shard);
                 shard.evict(victim.hash, local);
-                self.unlock();
+                self.finish();
             }
         }
         Ok(())
@@ -242,7 +242,7 @@ impl Keyspace<'_> {
                 hunt.expect(shard.stale_due);
                 *next = id.number() + 1;
             }
-            self.unlock();
+            self.finish();
             if due {
                 return true;
             }

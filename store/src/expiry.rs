@@ -32,12 +32,25 @@ pub(crate) struct Sweep {
     /// Whether this round has already wrapped around once.
     wrapped: bool,
     pub due_hashes: DueHashes,
+    /// What this round's sweep for invalidated tags has read, less what it has earned.
+    pub tag_reads: i64,
+    /// Whether this round has looked for the oldest token.
+    pub has_sought_tokens: bool,
+    /// Whether this thread has invalidated a tag since its host last asked.
+    pub is_called_for: bool,
 }
 
 impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn expire_if_due(&mut self) {
         let Some(entry) = self.stored() else { return };
+        if entry.is_tagged()
+            && self.is_in_outdated_shard()
+            && entry.invalidation(self.local.unix_ms).is_some()
+        {
+            self.heed_tags();
+            return;
+        }
         if entry.due().is_some_and(|due| self.local.unix_ms > due) {
             self.expire();
             self.shrink_if_removed();
@@ -109,8 +122,17 @@ impl Shard {
                 });
                 drop(volatile);
                 let Some(place) = due else { break };
-                self.with_key_at(place, local, |locked| locked.expire());
+                let buckets = self.table.buckets();
+                self.with_key_at(place, local, |locked| {
+                    if !locked.heed_tags() {
+                        locked.expire();
+                    }
+                });
                 found += 1;
+                if self.table.buckets() != buckets {
+                    // A delete by a tag has shrunk the table. The shard stays due, so it is read again.
+                    return (bucket, found);
+                }
             }
             bucket += 1;
         }
@@ -128,11 +150,16 @@ impl Keyspace<'_> {
     /// Allows the sweep another round. Call it about ten times a second.
     pub fn start_sweep(&mut self) {
         self.sweep.reads_left = self.sweep.reads_left.min(0) + READS_PER_ROUND;
-        self.sweep.wrapped = false;
+        (self.sweep.wrapped, self.sweep.tag_reads, self.sweep.has_sought_tokens) = (false, 0, false);
     }
 
-    /// Sweeps one shard of every `threads`th from `thread` on, and says whether the round goes on.
+    /// Frees some values whose tags were invalidated, and sweeps one shard of every `threads`th from `thread` on.
+    /// Says whether the round goes on.
     pub fn sweep_step(&mut self, thread: usize, threads: usize) -> bool {
+        self.tag_sweep_step() | self.expiry_step(thread, threads)
+    }
+
+    fn expiry_step(&mut self, thread: usize, threads: usize) -> bool {
         while self.sweep.reads_left > 0 {
             if !self.sweep.due_hashes.is_empty() {
                 self.sweep.reads_left += self.sweep_due_hashes(FINDS_PER_STEP) as i64 * READS_PER_FIND;
@@ -143,6 +170,7 @@ impl Keyspace<'_> {
             let Some(id) = self.store.next_volatile_shard(from).into_iter().chain(with_fields).min() else {
                 self.sweep.next_shard = 0;
                 if std::mem::replace(&mut self.sweep.wrapped, true) {
+                    self.sweep.reads_left = 0;
                     break;
                 }
                 continue;

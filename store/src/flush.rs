@@ -31,6 +31,7 @@ impl Keyspace<'_> {
             shard.update_marks(local);
             self.unlock();
         }
+        self.store.database(db).tags.clear();
         self.local.commit(Mutation::Flush { db, entries });
         self.local.listener.discard(Box::new((garbage, timetable)));
     }

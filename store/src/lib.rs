@@ -32,6 +32,7 @@ mod snapshot;
 mod stampede;
 mod store;
 mod table;
+mod tags;
 mod tracking;
 mod usage;
 mod walk;
@@ -60,4 +61,7 @@ pub use stampede::{
 };
 pub use store::{DATABASES, Store};
 pub use table::KeyHash;
+pub use tags::{
+    Invalidation, MAX_TAG_BYTES, MAX_TAGS, Tag, TagError, TagList, TagNames, TagTotals, check_tag,
+};
 pub use walk::DatabaseSize;

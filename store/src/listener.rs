@@ -4,6 +4,7 @@ use std::any::Any;
 
 use crate::change::Mutation;
 use crate::stampede::Answer;
+use crate::tags::TagNames;
 
 /// A connection, as the host numbers them.
 pub type ClientId = u64;
@@ -56,12 +57,22 @@ pub trait Listener {
         0
     }
 
+    /// Runs `work`, whose changes are not those of the client whose command is running.
+    fn anonymously(&self, work: &mut dyn FnMut()) {
+        work();
+    }
+
     /// Every change to a key or a database, while [`Store::keep_journal`](crate::Store::keep_journal) is on.
     /// How much a key is read is no change.
     fn journal(&self, _mutation: Mutation<'_>) {}
 
     /// A waiter's wait is over.
     fn answer(&self, _waiter: ClientId, _answer: Answer) {}
+
+    /// The same, with the tags of the value that the answer is about.
+    fn answer_with_tags(&self, waiter: ClientId, answer: Answer, _tags: &TagNames) {
+        self.answer(waiter, answer);
+    }
 
     /// An event of a class that [`Config::events`](crate::Config::events) asks for.
     fn event(&self, _db: usize, _key: &[u8], _event: Event) {}

@@ -14,7 +14,7 @@ pub enum Ttl {
     Never,
     /// A Unix millisecond.
     At(i64),
-    /// The old value's, with its stale windows.
+    /// The old value's, with its stale windows and its tags.
     Keep,
 }
 
@@ -97,6 +97,10 @@ impl LockedKey<'_> {
             }
             (Ttl::At(at), _) if matches!(value, Value::Collection(_)) => (Some(at), None),
             (Ttl::At(at), _) => (Some(at), self.windows_by_rule()),
+            (Ttl::Keep, Some(old)) if old.is_tagged() && !matches!(value, Value::Collection(_)) => {
+                let refresh = old.refresh().map(Refresh::after_plain_write);
+                return self.insert(Entry::tagged(self.key, value, old.expiry(), refresh, old.tags()), event);
+            }
             (Ttl::Keep, Some(old)) => (old.expiry(), old.refresh().map(Refresh::after_plain_write)),
             _ => (None, None),
         };
@@ -187,6 +191,9 @@ impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn put(&mut self, mut entry: Entry) {
         entry.set_usage(self.local.usage_after_use(self.stored().map(Entry::usage)));
+        if entry.is_tagged() {
+            self.adopt_tags(&mut entry);
+        }
         let Some(place) = self.place else {
             self.place = Some(self.shard.insert(self.hash, entry, self.local));
             return;

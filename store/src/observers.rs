@@ -63,8 +63,10 @@ pub struct Watch {
 impl LockedKey<'_> {
     fn as_watched(&mut self) -> Watch {
         let existed = self.stored().is_some_and(|entry| entry.is_visible_at(self.local.unix_ms));
+        // A tag's invalidation counts from when it came, not from when it is carried out.
+        let is_pending = self.stored().is_some_and(|entry| entry.invalidation(self.local.unix_ms).is_some());
         let watched = self.shard.side.as_ref().and_then(|side| side.observers.watched.get(self.key));
-        Watch { version: watched.map_or(0, |watched| watched.version), existed }
+        Watch { version: watched.map_or(0, |watched| watched.version) + u64::from(is_pending), existed }
     }
 
     /// Has the listener told when this key is written. `turn` orders the clients blocked on it.

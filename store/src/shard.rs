@@ -45,12 +45,14 @@ pub(crate) struct Shard {
     pub expiring_hashes: u32,
     /// No field here is due until after this Unix millisecond.
     pub fields_due: i64,
+    /// The position from which the sweep for invalidated tags goes on.
+    pub tag_cursor: u32,
 }
 
 impl Entry {
-    /// Whether plain commands see this entry at `unix_ms`, even if its expiry has gone unnoticed.
+    /// Whether plain commands see this entry at `unix_ms`, even if its expiry or a tag's invalidation has gone unnoticed.
     pub(crate) fn is_visible_at(&self, unix_ms: i64) -> bool {
-        !self.is_hidden() && self.expiry().is_none_or(|expiry| unix_ms <= expiry)
+        !self.is_hidden() && self.expiry().is_none_or(|expiry| unix_ms <= expiry) && !self.is_invalidated()
     }
 
     /// The Unix millisecond after which this entry is to be marked stale or removed.
@@ -82,6 +84,7 @@ impl Shard {
             stale_due: i64::MAX,
             expiring_hashes: 0,
             fields_due: i64::MAX,
+            tag_cursor: 0,
         }
     }
 

@@ -52,12 +52,20 @@ pub struct Snapshot {
     /// The key in the last of `unread` that is to be visited again.
     unfinished: Option<Box<[u8]>>,
     has_field_expiries: bool,
+    has_tags: bool,
+    /// The Unix millisecond of the cut.
+    cut_ms: i64,
 }
 
 impl Snapshot {
     /// Whether any hash in the cut has a field that expires.
     pub fn has_field_expiries(&self) -> bool {
         self.has_field_expiries
+    }
+
+    /// Whether any value in the cut may have a tag.
+    pub fn has_tags(&self) -> bool {
+        self.has_tags
     }
 
     fn collect(&mut self, hasher: &KeyHasher) {
@@ -164,17 +172,35 @@ impl Keyspace<'_> {
         }
         unread.reverse();
         let has_field_expiries = store.databases().any(|db| self.expiring_hashes(db) > 0);
-        Snapshot { unread, incoming, aside: VecDeque::new(), unfinished: None, has_field_expiries }
+        let (has_tags, cut_ms) = (store.tag_totals().tags > 0, self.unix_ms());
+        Snapshot {
+            unread,
+            incoming,
+            aside: VecDeque::new(),
+            unfinished: None,
+            has_field_expiries,
+            has_tags,
+            cut_ms,
+        }
     }
 
     /// Visits some entries with their databases, as they were at the cut, and says whether to call again.
     /// Hidden and overdue entries are among them. `visit` may run under a shard's lock.
+    ///
+    /// An entry whose tag has been invalidated, even after the cut, is left out or visited as stale.
     pub fn snapshot_step(
         &mut self,
         snapshot: &mut Snapshot,
         mut visit: impl FnMut(usize, &Entry) -> Visit,
     ) -> bool {
-        let hasher = &self.store.hasher;
+        let (hasher, cut_ms) = (&self.store.hasher, snapshot.cut_ms);
+        let mut visit = |db, entry: &Entry| {
+            if entry.is_invalidated() {
+                entry.after_invalidation(cut_ms).map_or(Visit::Next, |stale| visit(db, &stale))
+            } else {
+                visit(db, entry)
+            }
+        };
         if snapshot.unfinished.is_none() {
             snapshot.collect(hasher);
             while let Some((db, entry)) = snapshot.aside.front() {

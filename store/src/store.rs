@@ -16,6 +16,7 @@ use crate::lock::ShardLock;
 use crate::shard::Shard;
 use crate::stampede::SharedRegistry;
 use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
+use crate::tags::{DatabaseTags, SharedLog};
 use crate::tracking::TrackingTotals;
 
 pub const DATABASES: usize = 16;
@@ -72,6 +73,11 @@ impl Marks {
         }
     }
 
+    #[inline(always)]
+    pub fn has(&self, index: usize) -> bool {
+        self.0[index / 64].load(Relaxed) >> (index % 64) & 1 == 1
+    }
+
     /// The first marked shard at or after `from`.
     pub fn next(&self, from: usize) -> Option<usize> {
         (from / 64..self.0.len()).find_map(|word| {
@@ -98,6 +104,7 @@ pub(crate) struct Database {
     pub volatile: Marks,
     /// Shards with a hash whose fields expire.
     pub expiring_fields: Marks,
+    pub tags: DatabaseTags,
 }
 
 impl Database {
@@ -110,6 +117,7 @@ impl Database {
             occupied: Marks::default(),
             volatile: Marks::default(),
             expiring_fields: Marks::default(),
+            tags: DatabaseTags::default(),
         })
     }
 }
@@ -131,8 +139,9 @@ pub struct Store {
     pub(crate) bookkeeping: Padded<BookkeepingBytes>,
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
-    pub(crate) used_memory: Padded<AtomicI64>,
+    pub(crate) used_memory: Arc<Padded<AtomicI64>>,
     pub(crate) leases: Padded<SharedRegistry>,
+    pub(crate) invalidations: Padded<SharedLog>,
     pub(crate) stale_hunt: Padded<StaleHunt>,
     /// Indexed by [`Counter`].
     pub counters: Tallies,
@@ -154,8 +163,9 @@ impl Store {
             tracking: Padded::default(),
             bookkeeping: Padded::default(),
             eviction_clock: AtomicU32::new(0),
-            used_memory: Padded::default(),
+            used_memory: Arc::default(),
             leases: Padded::default(),
+            invalidations: Padded::default(),
             stale_hunt: Padded::default(),
             counters: Tallies::new(Counter::COUNT),
         }
@@ -176,7 +186,7 @@ impl Store {
         self.config_version.fetch_add(1, Release);
     }
 
-    /// The bytes that entries, tables and bookkeeping take, as threads last reported them.
+    /// The bytes that entries, tables, tags and bookkeeping take, as threads last reported them.
     pub fn used_memory(&self) -> u64 {
         self.used_memory.0.load(Relaxed).max(0) as u64
     }

@@ -7,11 +7,12 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 use crate::bookkeeping::{Bookkeeping, key_bytes};
+use crate::change::Reports;
 use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
-use crate::store::{SHARDS, ShardId};
+use crate::store::{SHARDS, ShardId, Store};
 
 /// From this many trackers of one key on, those that have left are dropped at each doubling.
 const MIN_PRUNED_TRACKERS: usize = 64;
@@ -103,6 +104,14 @@ impl Tracked {
     pub fn take_all(&mut self, local: &mut Local) -> Tracked {
         self.recount(self.amount, Amount::default(), local);
         std::mem::take(self)
+    }
+}
+
+impl Store {
+    /// Whether any client-side cache may hold a key.
+    pub(crate) fn has_trackers(&self) -> bool {
+        let reports = Reports::from_bits_retain(self.reports.load(Relaxed));
+        self.tracking.0.keys.load(Relaxed) > 0 || reports.contains(Reports::CHANGED_KEYS)
     }
 }
 

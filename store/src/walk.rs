@@ -30,9 +30,7 @@ impl Keyspace<'_> {
                 return cursor.max(start);
             }
             let (shard, local) = self.shard(ShardId::new(db, index));
-            let is_live = |entry: &Entry| {
-                entry.last_servable().or(entry.expiry()).is_none_or(|last| local.unix_ms <= last)
-            };
+            let is_live = |entry: &Entry| entry.is_servable_at(local.unix_ms);
             let range =
                 shard.table.scan(cursor.saturating_sub(start), count - seen, &store.hasher, |entry| {
                     seen += 1;
@@ -42,9 +40,13 @@ impl Keyspace<'_> {
                 });
             for (key, load) in shard.side.iter().flat_map(|side| &side.loads.by_key) {
                 let hash = store.hasher.hash(key);
-                let listed =
-                    || shard.table.find(hash, key).is_some_and(|place| is_live(shard.table.get(place)));
-                if range.contains(&hash.position()) && load.is_listed(local.now) && !listed() {
+                let adds_to_list = || match shard.table.find(hash, key).map(|place| shard.table.get(place)) {
+                    Some(entry) if is_live(entry) => false,
+                    // Its tokens are as good as void.
+                    Some(entry) if entry.invalidation(local.unix_ms).is_some() => load.has_lease(),
+                    _ => load.is_listed(local.now),
+                };
+                if range.contains(&hash.position()) && adds_to_list() {
                     seen += 1;
                     visit(key, "string");
                 }

@@ -1,8 +1,8 @@
 //! A key with its value, in one allocation behind a thin pointer.
 //!
 //! ```text
-//! | flags | usage | key length | value length | key | expiry   | refresh data | value               |
-//! |   1   |   3   |   1 or 4   |    1 or 4    |     | 0, 6, 8  |   0 or 32    | bytes, or an object |
+//! | flags | usage | key length | value length | key | expiry   | refresh data | value               | tags   |
+//! |   1   |   3   |   1 or 4   |    1 or 4    |     | 0, 6, 8  |   0 or 32    | bytes, or an object | 8 each |
 //! ```
 //!
 //! A 16-byte key with a 32-byte value and an expiry takes 60 bytes. An object is a `Box<[u8]>`, an
@@ -12,6 +12,7 @@
 
 mod refresh;
 mod shape;
+mod tags;
 
 use std::alloc;
 use std::mem::ManuallyDrop;
@@ -25,6 +26,7 @@ pub use refresh::Refresh;
 use shape::*;
 
 use crate::prefetch::{self, CACHE_LINE};
+use crate::tags::Tag;
 
 const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
@@ -59,8 +61,23 @@ impl Entry {
     /// `expiry` is in Unix milliseconds.
     #[inline]
     pub fn new(key: &[u8], value: Value<'_>, expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
-        let shape = |kind, inline_bytes| Shape::of(kind, key, inline_bytes, expiry, refresh.is_some());
-        let build = |shape, inline| Unfinished::new(shape, key, inline, expiry, refresh);
+        Entry::build(key, value, expiry, refresh, &[])
+    }
+
+    /// With `tags` there must be `refresh`.
+    #[inline(always)]
+    fn build(
+        key: &[u8],
+        value: Value<'_>,
+        expiry: Option<i64>,
+        refresh: Option<Refresh>,
+        tags: &[Tag],
+    ) -> Entry {
+        let shape = |kind, inline_bytes| Shape {
+            tags: tags.len(),
+            ..Shape::of(kind, key, inline_bytes, expiry, refresh.is_some())
+        };
+        let build = |shape, inline| Unfinished::new(shape, key, inline, expiry, refresh, tags);
         match value {
             Value::Bytes(bytes) if bytes.len() >= MIN_SHARED_BYTES => {
                 build(shape(SHARED, 0), &[]).holding(Arc::new(prefetch::copy(bytes)))
@@ -83,7 +100,7 @@ impl Entry {
         }
     }
 
-    /// The same value under another key or lifetime. Only a small string is copied.
+    /// The same value and tags under another key or lifetime. Only a small string is copied.
     pub fn relabel(mut self, key: &[u8], expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
         let usage = self.usage();
         let value = match self.collection_mut() {
@@ -92,15 +109,20 @@ impl Entry {
             }
             None => self.to_value(),
         };
-        let mut entry = Entry::new(key, value, expiry, refresh);
+        let mut entry = Entry::tagged(key, value, expiry, refresh, self.tags());
         entry.set_usage(usage);
         entry
+    }
+
+    /// The same value, lifetime and tags under another key.
+    pub fn copy_as(&self, key: &[u8]) -> Entry {
+        Entry::tagged(key, self.to_value(), self.expiry(), self.refresh(), self.tags())
     }
 
     /// An equal entry. A large string is shared with it.
     #[cold]
     pub(crate) fn duplicate(&self) -> Entry {
-        let mut copy = Entry::new(self.key(), self.to_value(), self.expiry(), self.refresh());
+        let mut copy = self.copy_as(self.key());
         if self.is_stale() {
             copy.mark_stale();
         }
@@ -131,6 +153,7 @@ impl Unfinished {
         inline: &[u8],
         expiry: Option<i64>,
         refresh: Option<Refresh>,
+        tags: &[Tag],
     ) -> Unfinished {
         let key_bytes = u32::try_from(key.len()).expect("a key is shorter than 4 GB");
         let layout = shape.layout();
@@ -155,12 +178,16 @@ impl Unfinished {
             None => {}
         }
         if let Some(refresh) = refresh {
-            put(shape.refresh, &refresh.to_bytes());
+            put(shape.refresh, &refresh.to_bytes(shape.tags));
         }
         put(shape.value, inline);
-        let tags =
+        for (index, tag) in tags.iter().enumerate() {
+            // SAFETY: the shape left room for these tags at this aligned offset.
+            unsafe { base.add(shape.first_tag()).cast::<Tag>().add(index).write(tag.clone()) };
+        }
+        let bits =
             usize::from(expiry.is_some()) * VOLATILE_TAG + usize::from(layout.size() > CACHE_LINE) * LONG_TAG;
-        let tagged = base.map_addr(|address| address | tags);
+        let tagged = base.map_addr(|address| address | bits);
         Unfinished(ManuallyDrop::new(Entry(tagged)), shape)
     }
 
@@ -171,7 +198,7 @@ impl Unfinished {
 
     /// `T` must be the type that the shape's kind names.
     fn holding<T>(self, object: T) -> Entry {
-        debug_assert_eq!(self.1.size(), self.1.object() + size_of::<T>());
+        debug_assert_eq!(self.1.value_end(), self.1.object() + size_of::<T>());
         // SAFETY: the shape left room for a `T` at this aligned offset.
         unsafe { self.0.object::<T>(self.1).write(object) };
         self.plain()
@@ -183,7 +210,7 @@ fn write_lifetime(bytes: &mut [u8], shape: Shape, expiry: Option<i64>, refresh: 
         bytes[shape.expiry..shape.refresh].copy_from_slice(&at.to_le_bytes()[..shape.refresh - shape.expiry]);
     }
     if let Some(refresh) = refresh {
-        bytes[shape.refresh..shape.value].copy_from_slice(&refresh.to_bytes());
+        bytes[shape.refresh..shape.value].copy_from_slice(&refresh.to_bytes(shape.tags));
     }
 }
 
@@ -211,7 +238,9 @@ impl Entry {
                 base.add(4).cast::<[u32; 2]>().read().map(|length| u32::from_le(length) as usize)
             }
         };
-        Shape::new(flags, key_bytes, inline_bytes)
+        let shape = Shape::new(flags, key_bytes, inline_bytes);
+        let tags = if flags & REFRESH == 0 { 0 } else { self.part(shape.refresh, shape.value)[0] };
+        Shape { tags: tags.into(), ..shape }
     }
 
     /// The bytes `from..to`, which must be one part of this entry's shape, and not its object.
@@ -221,7 +250,7 @@ impl Entry {
         unsafe { slice::from_raw_parts(self.base().add(from), to - from) }
     }
 
-    /// Everything but the object.
+    /// Everything but the object and the tags.
     #[inline(always)]
     fn plain_bytes_mut(&mut self, shape: Shape) -> &mut [u8] {
         // SAFETY: as in `part`, and `&mut self` makes the access exclusive.
@@ -422,7 +451,7 @@ impl Entry {
             let value =
                 if length < MIN_SHARED_BYTES { Value::Bytes(&grown) } else { Value::Shared(grown.into()) };
             let usage = self.usage();
-            *self = Entry::new(self.key(), value, self.expiry(), self.refresh());
+            *self = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
             self.set_usage(usage);
         }
         let shape = self.shape();
@@ -447,8 +476,11 @@ impl Drop for Entry {
     fn drop(&mut self) {
         let shape = self.shape();
         // SAFETY: the kind names the object's type, the shape is the one that was allocated, and
-        // neither is used again.
+        // nothing of the entry is used again.
         unsafe {
+            if shape.tags > 0 {
+                self.tags_in(shape).drop_in_place();
+            }
             match shape.flags & KIND {
                 BOXED => self.object::<Box<[u8]>>(shape).drop_in_place(),
                 SHARED => self.object::<Arc<Vec<u8>>>(shape).drop_in_place(),

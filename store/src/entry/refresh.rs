@@ -16,9 +16,11 @@ pub struct Refresh {
 }
 
 impl Refresh {
-    pub(super) fn to_bytes(self) -> [u8; REFRESH_BYTES] {
+    /// The first byte is the entry's number of tags. The seven that follow are a million years' worth of time.
+    pub(super) fn to_bytes(self, tags: usize) -> [u8; REFRESH_BYTES] {
+        let first = self.written_at.clamp(i64::MIN >> 8, i64::MAX >> 8) << 8 | tags as i64;
         let counts = i64::from(self.delta) | i64::from(self.reads) << 32;
-        let words = [self.written_at, self.grace, self.if_error, counts].map(i64::to_le_bytes);
+        let words = [first, self.grace, self.if_error, counts].map(i64::to_le_bytes);
         words.as_flattened().try_into().expect("four words")
     }
 
@@ -26,6 +28,6 @@ impl Refresh {
     pub(super) fn from_bytes(bytes: &[u8]) -> Refresh {
         let word = |index: usize| i64::from_le_bytes(bytes.as_chunks().0[index]);
         let (delta, reads) = (word(3) as u32, (word(3) >> 32) as u32);
-        Refresh { written_at: word(0), grace: word(1), if_error: word(2), delta, reads }
+        Refresh { written_at: word(0) >> 8, grace: word(1), if_error: word(2), delta, reads }
     }
 }

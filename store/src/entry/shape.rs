@@ -6,6 +6,7 @@ use std::sync::Arc;
 use herdless_collections::Collection;
 
 use super::refresh::REFRESH_BYTES;
+use crate::tags::Tag;
 
 const ALIGNMENT: usize = 8;
 
@@ -31,6 +32,8 @@ pub(super) struct Shape {
     pub(super) refresh: usize,
     pub(super) value: usize,
     pub(super) inline_bytes: usize,
+    /// How many. Only an entry with refresh data has any.
+    pub(super) tags: usize,
 }
 
 impl Shape {
@@ -40,7 +43,15 @@ impl Shape {
         let key = 6 + width(WIDE, 6);
         let expiry = key + key_bytes;
         let refresh = expiry + width(EXPIRY, 6) + width(FAR_EXPIRY, 2);
-        Shape { flags, key, expiry, refresh, value: refresh + width(REFRESH, REFRESH_BYTES), inline_bytes }
+        Shape {
+            flags,
+            key,
+            expiry,
+            refresh,
+            value: refresh + width(REFRESH, REFRESH_BYTES),
+            inline_bytes,
+            tags: 0,
+        }
     }
 
     #[inline(always)]
@@ -60,7 +71,17 @@ impl Shape {
     }
 
     #[inline(always)]
+    pub(super) fn first_tag(self) -> usize {
+        self.value_end().next_multiple_of(ALIGNMENT)
+    }
+
+    #[inline(always)]
     pub(super) fn size(self) -> usize {
+        if self.tags == 0 { self.value_end() } else { self.first_tag() + self.tags * size_of::<Tag>() }
+    }
+
+    #[inline(always)]
+    pub(super) fn value_end(self) -> usize {
         match self.flags & KIND {
             INLINE | NOT_FOUND => self.value + self.inline_bytes,
             BOXED => self.object() + size_of::<Box<[u8]>>(),
@@ -75,4 +96,4 @@ impl Shape {
     }
 }
 
-const _: () = assert!(align_of::<Collection>() <= ALIGNMENT);
+const _: () = assert!(align_of::<Collection>() <= ALIGNMENT && align_of::<Tag>() <= ALIGNMENT);

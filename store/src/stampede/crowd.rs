@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Reader;
 use super::sparse::Blank;
 use crate::listener::ClientId;
+use crate::tags::TagNames;
 
 /// A string, or `None` for a cached "not found".
 pub(super) type Written = Option<Arc<Vec<u8>>>;
@@ -25,7 +26,7 @@ pub(super) struct Crowd {
     /// The turn under which the key is in its budget's queue.
     pub queued: Option<u64>,
     /// The last value written by a command that has not finished yet.
-    pub written: Option<Written>,
+    pub written: Option<(Written, TagNames)>,
     /// A delete ended the last lease, so its load overlaps that of the waiter who takes over.
     pub follows_a_running_load: bool,
 }

@@ -36,7 +36,7 @@ impl LockedKey<'_> {
             load.rule.iter().for_each(|rule| _ = rule.counts.fenced_writes.fetch_add(1, Relaxed));
             let lease = locked.end_lease(load, LeaseEnd::Fenced);
             if let Some(lease) = lease.filter(|_| entry.collection().is_none()) {
-                locked.hand_over(load, lease.grant, || share(&entry));
+                locked.hand_over(load, lease.grant, || (share(&entry), entry.tags().into()));
             }
         });
         self.local.dispose(entry);

@@ -10,6 +10,7 @@ use crate::edit::WrongType;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::Event;
 use crate::locked_key::LockedKey;
+use crate::tags::TagList;
 
 const FIRST_BACKOFF_US: u64 = 100_000;
 const MAX_BACKOFF_US: u64 = 5_000_000;
@@ -56,9 +57,18 @@ impl LoadState {
 impl LockedKey<'_> {
     /// Stores a value, and says whether it is now the fresh one.
     pub fn fill(&mut self, fill: Fill<'_>) -> bool {
+        self.fill_tagged(fill, &TagList::default())
+    }
+
+    /// Like [`LockedKey::fill`], for a value with tags. A token from before the invalidation of one is void.
+    pub fn fill_tagged(&mut self, fill: Fill<'_>, tags: &TagList<'_>) -> bool {
         let Some(token) = fill.token else {
             let stored_delta = self.stored().and_then(Entry::refresh).map(|refresh| refresh.delta);
-            self.store_fresh(fill, self.load_state().map(|load| load.delta).or(stored_delta).unwrap_or(0));
+            self.store_fresh(
+                fill,
+                tags,
+                self.load_state().map(|load| load.delta).or(stored_delta).unwrap_or(0),
+            );
             return true;
         };
         let stored = self.with_load_state(|locked, load| {
@@ -69,14 +79,19 @@ impl LockedKey<'_> {
             if let Some(rule) = &load.rule {
                 rule.counts.note_fill(load_us, locked.local.now.monotonic_us);
             }
+            let overtaken = locked.local.store.overtaken(locked.shard.id.db(), token, tags);
+            let grant = overtaken.map_or(grant, |overtaken| load.void_since(grant, overtaken));
             if !grant.is_void() {
-                locked.store_fresh(fill, load.delta);
+                locked.store_fresh(fill, tags, load.delta);
                 locked.apply_change(load, Change::Written);
                 return true;
             }
-            locked.hand_over(load, grant, || share(&Entry::new(b"", fill.to_value(), None, None)));
-            if lease.is_some_and(|lease| !lease.written_since && !lease.deleted_since) {
-                locked.replace_stale(fill, load.delta);
+            locked.hand_over(load, grant, || {
+                (share(&Entry::new(b"", fill.to_value(), None, None)), tags.into())
+            });
+            let is_deleted = overtaken.is_some_and(|overtaken| overtaken.by_delete);
+            if !is_deleted && lease.is_some_and(|lease| !lease.written_since && !lease.deleted_since) {
+                locked.replace_stale(fill, tags, load.delta);
             }
             false
         });
@@ -94,7 +109,7 @@ impl LockedKey<'_> {
         Some((grant, None))
     }
 
-    fn store_fresh(&mut self, fill: Fill<'_>, delta: u32) {
+    fn store_fresh(&mut self, fill: Fill<'_>, tags: &TagList<'_>, delta: u32) {
         let now = self.local.unix_ms;
         let shortening = if fill.jitter > 0.0 { fill.jitter * self.draw() } else { 0.0 };
         let expiry = fill.ttl.map(|ttl| now + (ttl - (ttl as f64 * shortening) as i64).max(1));
@@ -103,8 +118,9 @@ impl LockedKey<'_> {
         let refresh = Refresh { written_at: now, grace, if_error: fill.if_error, delta, reads: 0 };
         // To plain clients, a cached "not found" is a delete.
         let event = if fill.value.is_some() { Some(Event::SET) } else { self.exists().then_some(Event::DEL) };
+        let tags = self.tags_named(tags);
         self.insert(
-            Entry::new(self.key, fill.to_value(), expiry, Some(refresh)),
+            Entry::tagged(self.key, fill.to_value(), expiry, Some(refresh), &tags),
             event.unwrap_or(Event::NONE),
         );
         if expiry.is_some() && self.exists() {
@@ -113,10 +129,11 @@ impl LockedKey<'_> {
     }
 
     /// Swaps a newer value into a stale entry, which stays stale and keeps its deadlines.
-    fn replace_stale(&mut self, fill: Fill<'_>, delta: u32) {
+    fn replace_stale(&mut self, fill: Fill<'_>, tags: &TagList<'_>, delta: u32) {
         let Some(old) = self.stored().filter(|entry| entry.is_stale()) else { return };
         let refresh = old.refresh().map(|refresh| Refresh { delta, ..refresh });
-        let mut entry = Entry::new(self.key, fill.to_value(), old.expiry(), refresh);
+        let (expiry, tags) = (old.expiry(), self.tags_named(tags));
+        let mut entry = Entry::tagged(self.key, fill.to_value(), expiry, refresh, &tags);
         entry.mark_stale();
         self.put(entry);
         self.changed(Change::StaleReplaced);
@@ -176,15 +193,20 @@ impl LockedKey<'_> {
     /// Expires the value now, and says whether it can be served stale.
     pub fn make_stale(&mut self, grace: Option<i64>) -> Result<bool, WrongType> {
         self.check_type()?;
-        let now = self.local.unix_ms;
+        self.make_stale_since(self.local.unix_ms, grace);
+        Ok(self.with_load_state(|locked, load| locked.state(load, true) == State::Stale))
+    }
+
+    /// Does what an `XSTALE` in the Unix millisecond `then` would have done.
+    pub(crate) fn make_stale_since(&mut self, then: i64, grace: Option<i64>) {
         if let Some(entry) = self.stored() {
             let (was_visible, mut refresh) = (!entry.is_hidden(), entry.refresh().unwrap_or_default());
-            let stale_since = entry.expiry().filter(|_| entry.is_stale());
+            let stale_since = entry.expiry().filter(|expiry| entry.is_stale() || *expiry < then);
             refresh.grace = match (stale_since, grace) {
-                (Some(since), Some(grace)) => refresh.grace.min((now - since).max(0).saturating_add(grace)),
+                (Some(since), Some(grace)) => refresh.grace.min((then - since).max(0).saturating_add(grace)),
                 _ => grace.unwrap_or(refresh.grace),
             };
-            self.rebuild(|entry| entry.with_lifetime(stale_since.or(Some(now)), Some(refresh)));
+            self.rebuild(|entry| entry.with_lifetime(stale_since.or(Some(then)), Some(refresh)));
             if self.windows_left() == [0; 2] {
                 self.erase();
             } else {
@@ -197,6 +219,5 @@ impl LockedKey<'_> {
         } else {
             self.tell_load_state(Change::MadeStale);
         }
-        Ok(self.with_load_state(|locked, load| locked.state(load, true) == State::Stale))
     }
 }

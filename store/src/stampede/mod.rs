@@ -12,6 +12,7 @@ mod fill;
 mod lease;
 mod load_state;
 mod load_times;
+mod overtaken;
 mod read;
 mod records;
 mod registry;

@@ -4,6 +4,7 @@
 //! and so does the end of a command that caused one. A read that calls for no load never does.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -160,6 +161,12 @@ impl LeaseRegistry {
     pub(super) fn next_token(&mut self, unix_us: i64) -> Token {
         self.last_token = (self.last_token + 1).max(unix_us.max(0) as u64);
         self.last_token
+    }
+
+    /// The last token and the next waiter's turn, unless no token is out.
+    pub fn watermark(&self) -> Option<(Token, NonZeroU64)> {
+        let next_turn = NonZeroU64::MIN.saturating_add(self.last_id);
+        (self.leases.count + self.records.count > 0).then_some((self.last_token, next_turn))
     }
 
     pub(super) fn take_place(&mut self, db: usize, budget: Budget<'_>) {

@@ -10,6 +10,7 @@ use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::listener::ClientId;
 use crate::locked_key::LockedKey;
+use crate::tags::TagNames;
 
 impl Verdict {
     /// Goes with a value which is right for its waiter, but is not stored as fresh.
@@ -137,7 +138,7 @@ impl LockedKey<'_> {
         if let Some(entry) =
             self.stored().filter(|entry| load.crowd.has_waiters() && entry.collection().is_none())
         {
-            load.crowd.written = Some(share(entry));
+            load.crowd.written = Some((share(entry), entry.tags().into()));
         }
         self.serve_later(load);
     }
@@ -148,14 +149,15 @@ impl LockedKey<'_> {
             return;
         }
         let written = load.crowd.written.take();
+        let tags = TagNames::from(self.stored().map_or(&[][..], Entry::tags));
         if self.state(load, false) == State::Fresh {
-            let value = written.unwrap_or_else(|| self.stored().and_then(share));
+            let value = written.map_or_else(|| self.stored().and_then(share), |(value, _)| value);
             let answer = self.check_type().map(|()| (self.use_fresh(), value));
-            return self.answer_waiters(load, |_, _| Some(answer.clone()));
+            return self.answer_waiters(load, &tags, |_, _| Some(answer.clone()));
         }
-        if let Some(value) = written {
+        if let Some((value, tags)) = written {
             // A protected `GET` must not get a value from before a delete, and takes over instead.
-            self.answer_waiters(load, |_, waiter| {
+            self.answer_waiters(load, &tags, |_, waiter| {
                 (!waiter.reader.is_protected()).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
             });
         }
@@ -164,17 +166,19 @@ impl LockedKey<'_> {
         let answer = |verdict: Verdict| Ok((verdict, value.clone().filter(|_| verdict.state != State::Miss)));
         if load.queues_readers() && load.is_never_filled(self.local.now) {
             let verdict = self.stand_by(load, true);
-            self.answer_waiters(load, |_, waiter| waiter.reader.is_protected().then(|| answer(verdict)));
+            self.answer_waiters(load, &tags, |_, waiter| {
+                waiter.reader.is_protected().then(|| answer(verdict))
+            });
         }
         if let Some((turn, verdict)) = self.grant_to_first(load) {
             let waiter = load.crowd.waiters.remove(&turn).expect("the waiter who got the lease");
             self.count_waits(load, &[waiter.since_us]);
-            self.local.listener.answer(waiter.client, answer(verdict));
+            self.local.listener.answer_with_tags(waiter.client, answer(verdict), &tags);
         }
         let (verdicts, is_free) =
             ([false, true].map(|takes_stale| self.stand_by(load, takes_stale)), load.lease.is_none());
         if is_free || verdicts.iter().any(|verdict| verdict.hint != Hint::Wait) {
-            self.answer_waiters(load, |_, waiter| {
+            self.answer_waiters(load, &tags, |_, waiter| {
                 let verdict = verdicts[usize::from(waiter.reader.takes_stale())];
                 (verdict.hint != Hint::Wait || is_free && waiter.in_batch).then(|| answer(verdict))
             });
@@ -195,18 +199,28 @@ impl LockedKey<'_> {
     }
 
     /// Gives a void grant's value to those who were waiting before it became void.
-    pub(super) fn hand_over(&mut self, load: &mut LoadState, grant: Grant, value: impl FnOnce() -> Written) {
+    pub(super) fn hand_over(
+        &mut self,
+        load: &mut LoadState,
+        grant: Grant,
+        value: impl FnOnce() -> (Written, TagNames),
+    ) {
         let came_before = |turn: u64| grant.void_from.is_some_and(|void_from| turn < void_from.get());
         if load.crowd.waiters.first_key_value().is_some_and(|(turn, _)| came_before(*turn)) {
-            let value = value();
-            self.answer_waiters(load, |turn, _| {
+            let (value, tags) = value();
+            self.answer_waiters(load, &tags, |turn, _| {
                 came_before(turn).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
             });
         }
     }
 
     /// Answers the waiters for whom `answer`, given their turn, has something.
-    fn answer_waiters(&mut self, load: &mut LoadState, answer: impl Fn(u64, &Waiter) -> Option<Answer>) {
+    fn answer_waiters(
+        &mut self,
+        load: &mut LoadState,
+        tags: &TagNames,
+        answer: impl Fn(u64, &Waiter) -> Option<Answer>,
+    ) {
         let mut answers = Vec::new();
         let leaving = load.crowd.waiters.extract_if(.., |turn, waiter| {
             answer(*turn, waiter).map(|answer| answers.push(answer)).is_some()
@@ -222,7 +236,7 @@ impl LockedKey<'_> {
                 Ok(Hint::Wait) if !waiter.in_batch => load.count_nil(load.lease.is_some()),
                 _ => {}
             }
-            self.local.listener.answer(waiter.client, answer);
+            self.local.listener.answer_with_tags(waiter.client, answer, tags);
         }
     }
 }

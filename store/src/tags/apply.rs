@@ -1,0 +1,138 @@
+//! One entry and its tags: giving them to it, and carrying out an invalidation that has reached it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::index::{Index, NEVER};
+use super::{Invalidation, Tag, TagList};
+use crate::entry::Entry;
+use crate::listener::Event;
+use crate::locked_key::LockedKey;
+use crate::stampede::{State, Verdict};
+
+impl Entry {
+    /// What its tags have in store for it, and since which Unix millisecond.
+    #[inline]
+    fn stamped(&self) -> Option<(Invalidation, i64)> {
+        let earliest = |(deleted, staled): (i64, i64), tag: &Tag| {
+            let stamps = tag.stamps();
+            (deleted.min(stamps.0), staled.min(stamps.1))
+        };
+        match self.tags().iter().fold((NEVER, NEVER), earliest) {
+            (NEVER, NEVER) => None,
+            (NEVER, staled) => Some((Invalidation::Stale, staled)),
+            (deleted, staled) => Some((Invalidation::Delete, deleted.min(staled))),
+        }
+    }
+
+    /// Whether an invalidation of one of its tags is yet to be carried out.
+    #[inline]
+    pub(crate) fn is_invalidated(&self) -> bool {
+        self.stamped().is_some()
+    }
+
+    /// Likewise, leaving out one that came after the entry's time was over.
+    pub(crate) fn invalidation(&self, unix_ms: i64) -> Option<(Invalidation, i64)> {
+        let (how, since) = self.stamped().map(|(how, since)| (how, since.min(unix_ms)))?;
+        self.last_servable().or(self.expiry()).is_none_or(|last| since <= last).then_some((how, since))
+    }
+
+    /// Whether anyone could be served this entry at `unix_ms`, whatever has gone unnoticed.
+    pub(crate) fn is_servable_at(&self, unix_ms: i64) -> bool {
+        let has_time = self.last_servable().or(self.expiry()).is_none_or(|last| unix_ms <= last);
+        match self.stamped() {
+            None => has_time,
+            Some((Invalidation::Delete, _)) => false,
+            Some((Invalidation::Stale, since)) => {
+                let window = self.refresh().map_or(0, |refresh| refresh.grace.max(refresh.if_error));
+                has_time && (unix_ms - since).max(0) < window
+            }
+        }
+    }
+
+    /// A copy as it will be once its invalidation is carried out, unless nothing will be left.
+    pub(crate) fn after_invalidation(&self, unix_ms: i64) -> Option<Entry> {
+        let (_, since) = self.invalidation(unix_ms).filter(|_| self.is_servable_at(unix_ms))?;
+        let expiry = self.expiry().map_or(since, |expiry| expiry.min(since));
+        let mut copy = self.duplicate().with_lifetime(Some(expiry), self.refresh());
+        copy.mark_stale();
+        Some(copy)
+    }
+}
+
+impl LockedKey<'_> {
+    /// The tags of the value or cached "not found" that goes with a verdict.
+    #[inline]
+    pub fn tags(&self, verdict: Verdict) -> &[Tag] {
+        self.stored().filter(|_| verdict.state != State::Miss).map_or(&[], Entry::tags)
+    }
+
+    /// The database's tags of these names.
+    pub(crate) fn tags_named(&mut self, list: &TagList<'_>) -> SmallVec<[Tag; 4]> {
+        if list.names().is_empty() {
+            return SmallVec::new();
+        }
+        let index = self.tag_index();
+        list.names().iter().map(|name| index.tag(name, self.local)).collect()
+    }
+
+    fn tag_index(&self) -> Arc<Index> {
+        self.local.store.database(self.shard.id.db()).tags.index(&self.local.store).clone()
+    }
+
+    /// Has the tags of an entry that is about to be stored here, from whichever database, lead to this shard.
+    #[inline(never)]
+    pub(crate) fn adopt_tags(&mut self, entry: &mut Entry) {
+        let index = self.tag_index();
+        for tag in entry.tags_mut() {
+            if !tag.is_in(&index) {
+                *tag = index.tag(tag.name(), self.local);
+            }
+            tag.note_shard(self.shard.id.index());
+        }
+    }
+
+    /// Like [`LockedKey::load`], for a string or a "not found" that had tags.
+    pub fn load_tagged(&mut self, entry: Entry, was_stale: bool, tags: &TagList<'_>) -> bool {
+        if tags.names().is_empty() {
+            return self.load(entry, was_stale);
+        }
+        let tags = self.tags_named(tags);
+        self.load(
+            Entry::tagged(self.key, entry.to_value(), entry.expiry(), entry.refresh(), &tags),
+            was_stale,
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in_outdated_shard(&self) -> bool {
+        self.local.store.database(self.shard.id.db()).tags.outdated.has(self.shard.id.index())
+    }
+
+    /// Deletes the entry or makes it stale if one of its tags says so, and says whether one did.
+    #[inline(never)]
+    pub(crate) fn heed_tags(&mut self) -> bool {
+        let invalidation = self.stored().and_then(|entry| entry.invalidation(self.local.unix_ms));
+        let Some((how, since)) = invalidation else { return false };
+        // Whoever has come to the entry is not who invalidated it.
+        self.local.listener.clone().anonymously(&mut || match how {
+            Invalidation::Delete => _ = self.delete(Event::DEL),
+            Invalidation::Stale => {
+                self.make_stale_since(since, None);
+                self.renew_tags();
+            }
+        });
+        true
+    }
+
+    /// Has a value that was made stale hear of its tags' next invalidation.
+    fn renew_tags(&mut self) {
+        let Some(place) = self.place else { return };
+        let index = self.tag_index();
+        for tag in self.shard.table.get_mut(place).tags_mut().iter_mut().filter(|tag| tag.stamps().1 != NEVER)
+        {
+            *tag = index.tag(tag.name(), self.local);
+        }
+    }
+}
