@@ -10,6 +10,9 @@ use super::*;
 const TAGS: [&[u8]; 4] = [b"a", b"b", b"c", b""];
 const KEYS: u8 = 6;
 
+/// Each database and key, with a description of its entry and its tags.
+type Saved = BTreeMap<(usize, Vec<u8>), (String, Vec<Vec<u8>>)>;
+
 fn tags_of(entry: &Entry) -> Vec<Vec<u8>> {
     entry.tags().iter().map(|tag| tag.name().to_vec()).collect()
 }
@@ -24,7 +27,7 @@ struct Side<'s> {
 
 impl Side<'_> {
     /// What a dump would hold.
-    fn saved(&mut self) -> BTreeMap<(usize, Vec<u8>), (String, Vec<Vec<u8>>)> {
+    fn saved(&mut self) -> Saved {
         let (now, mut saved) = (self.keyspace.unix_ms(), BTreeMap::new());
         let mut snapshot = self.keyspace.begin_snapshot();
         while self.keyspace.snapshot_step(&mut snapshot, |db, entry| {
