@@ -23,7 +23,7 @@ struct Case {
     /// Makes the key `sample`, of which all drawn keys are copies, and any others.
     setup: Vec<String>,
     commands: Vec<String>,
-    /// Whether the numbers in its replies change, as times and ids do.
+    /// Whether the numbers in its replies change, as times, ids and keys do.
     numbers_vary: bool,
 }
 
@@ -105,7 +105,7 @@ fn cases() -> Vec<Case> {
             &[&format!("XADD K MAXLEN ~ 100 * name job data {v}")],
         )),
         case("xrange", "XRANGE of 10 entries", &stream, &["XRANGE K 40 + COUNT 10"]),
-        case("xreadgroup", "XGROUP SETID, XREADGROUP of 10 and XACK", &stream, &read),
+        varying(case("xreadgroup", "XGROUP SETID, XREADGROUP of 10 and XACK", &stream, &read)),
         case("hexpire", "HEXPIRE", &hash, &[&format!("HEXPIRE K {TTL} FIELDS 1 city")]),
         case("hsetex", "HSETEX", &hash, &[&format!("HSETEX K EX {TTL} FIELDS 1 city {v}")]),
         case("hgetex", "HGETEX", &hash, &[&format!("HGETEX K EX {TTL} FIELDS 1 city")]),
