@@ -19,19 +19,91 @@ fn connections_over_maxclients_are_told_so() {
     assert_eq!(first.info("rejected_connections"), "1");
 }
 
+/// The binary under a shell's `ulimit`.
+fn limited(ulimit: &str, flags: &str) -> Process {
+    let port = free_port();
+    let line = format!("ulimit {ulimit} && exec \"$0\" --port {port} {flags}");
+    Process::spawn(Command::new("sh").args(["-c", &line]).arg(herdless_binary()), port)
+}
+
+#[test]
+fn clients_cannot_take_the_descriptors_that_saving_needs() {
+    let mut server = limited("-n 100", "--threads 2 --save 3600 1");
+    let mut first = server.connect();
+    first.check("CONFIG GET maxclients", "['maxclients' '63']");
+    assert!(server.log().contains("lowering maxclients"));
+    assert!(first.run("CONFIG SET maxclients 64").to_string().ends_with("clients, try with 63"));
+    let mut crowd: Vec<Client> = (0..120).map(|_| server.connect()).collect();
+    crowd[119].expect("-ERR max number of clients reached");
+    first.check("BGSAVE", "+Background saving started");
+    eventually("the save is done", || first.info("rdb_saves") == "1");
+    server.signal("TERM");
+    assert!(server.wait().success());
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn running_out_of_descriptors_refuses_newcomers_and_recovers() {
-    let port = free_port();
-    let line = format!("ulimit -n 40 && exec \"$0\" --threads 1 --port {port}");
-    let server = Process::spawn(Command::new("sh").args(["-c", &line]).arg(herdless_binary()), port);
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let server = Process::herdless(&["--threads", "1"]);
     let mut first = server.connect();
+    first.check("PING", "+PONG");
+    let limit = Rlimit { current: Some(40), maximum: Some(40) };
+    prlimit(Pid::from_raw(server.id() as i32), Resource::Nofile, limit).unwrap();
     let mut crowd: Vec<Client> = (0..60).map(|_| server.connect()).collect();
-    crowd[59].expect("-ERR max number of clients reached");
+    crowd[59].expect("-ERR max number of clients reached: no file descriptor is left");
     first.check("PING", "+PONG");
     drop(crowd);
     eventually("there is room again", || {
         server.connect().try_call(&["PING"]).is_ok_and(|reply| reply.to_string() == "+PONG")
     });
+}
+
+#[test]
+fn a_dump_past_the_limit_on_file_size_only_fails() {
+    let server = limited("-f 64", "");
+    let mut c = server.connect();
+    let noise: Vec<u8> = (0..200_000u64)
+        .map(|n| (n.wrapping_mul(n).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
+        .collect();
+    assert_eq!(c.call(&[&b"SET"[..], b"k", &noise]).to_string(), "+OK");
+    c.check("BGSAVE", "+Background saving started");
+    eventually("the save has failed", || c.info("rdb_last_bgsave_status") == "err");
+    assert!(c.run("SAVE").to_string().starts_with("-ERR cannot save: File too large"));
+}
+
+#[test]
+fn clients_are_not_idle_because_the_server_was_stopped() {
+    let server = Process::herdless(&["--threads", "2"]);
+    let mut clients = [(); 4].map(|()| server.connect());
+    clients[0].check("CONFIG SET timeout 1", "+OK");
+    clients.iter_mut().for_each(|c| c.check("PING", "+PONG"));
+    server.signal("STOP");
+    // No simulated clock can stop a process. A longer sleep would do no harm.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    clients.iter_mut().for_each(|c| c.send("PING"));
+    server.signal("CONT");
+    clients.iter_mut().for_each(|c| c.expect("+PONG"));
+}
+
+#[test]
+fn a_slow_request_and_a_long_wait_are_not_idleness() {
+    let server = Simulated::start("--timeout 5");
+    let [mut slow, mut idle] = [(); 2].map(|()| server.connect());
+    let mut waiter = server.blocked_in("BLPOP k 8");
+    slow.check("CLIENT SETNAME slow", "+OK");
+    idle.check("PING", "+PONG");
+    server.advance(4000);
+    slow.send_bytes(b"*1\r\n$4\r\nPI");
+    let mut watcher = server.connect();
+    eventually("it is read", || watcher.run("CLIENT LIST").text().contains("qbuf=10 "));
+    server.advance(4000);
+    idle.expect_closed();
+    waiter.expect("nil");
+    slow.send_bytes(b"NG\r\n");
+    slow.expect("+PONG");
+    server.advance(2000);
+    waiter.check("PING", "+PONG");
 }
 
 #[test]
@@ -123,6 +195,24 @@ fn a_reply_that_repeats_a_value_is_bounded() {
     c.check("APPEND k x", "1000001");
     c.check("SETRANGE k 1048576 x", "-ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     c.check(&format!("MGET {}", "k ".repeat(100)), "-ERR the reply would be over twice proto-max-bulk-len");
+}
+
+#[test]
+fn a_reply_of_distinct_values_is_not_bounded() {
+    let server = Simulated::start("--proto-max-bulk-len 1mb");
+    let (mut c, value) = (server.connect(), "v".repeat(100_000));
+    let names: Vec<String> = (0..200).map(|number| format!("k{number}")).collect();
+    for name in &names {
+        assert_eq!(c.call(&["SET", name, &value]).to_string(), "+OK");
+        assert_eq!(c.call(&["HSET", "h", name, &value]).int(), 1);
+    }
+    for command in ["MGET", "HMGET h", "HGETEX h FIELDS 201"] {
+        let reply = c.run(&format!("{command} {} k0", names.join(" ")));
+        assert!(
+            reply.items().len() == 201 && reply.items().iter().all(|item| item.text() == value),
+            "{command}"
+        );
+    }
 }
 
 #[test]

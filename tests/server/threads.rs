@@ -2,7 +2,7 @@
 
 use std::thread::scope;
 
-use herdless_testkit::{Client, Process};
+use herdless_testkit::{Client, Process, Reply};
 
 const CLIENTS: usize = 8;
 
@@ -14,6 +14,15 @@ fn in_parallel<T: Send>(server: &Process, work: impl Fn(usize, &mut Client) -> T
             (0..CLIENTS).map(|index| scope.spawn(move || work(index, &mut server.connect()))).collect();
         running.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
+}
+
+/// Sends a transaction in one write, and returns the reply to its `EXEC`.
+fn transact(c: &mut Client, commands: impl IntoIterator<Item = String>) -> Reply {
+    let commands: Vec<String> = commands.into_iter().collect();
+    c.send_bytes(format!("MULTI\r\n{}\r\nEXEC\r\n", commands.join("\r\n")).as_bytes());
+    c.expect("+OK");
+    commands.iter().for_each(|_| c.expect("+QUEUED"));
+    c.read()
 }
 
 #[test]
@@ -47,9 +56,13 @@ fn multi_key_commands_and_transactions_are_atomic() {
                 2 | 3 => {
                     // SELECT makes a transaction take the whole keyspace.
                     let first = ["PING", "SELECT 0"][index - 2];
-                    ["MULTI", first, "INCR f", "INCR a", "INCR c", "INCR b", "INCR e", "INCR d", "EXEC"]
-                        .iter()
-                        .for_each(|command| drop(c.run(command)));
+                    let commands = [first, "INCR f", "INCR a", "INCR c", "INCR b", "INCR e", "INCR d"];
+                    let replies = transact(c, commands.map(String::from));
+                    let counts = &replies.items()[1..];
+                    assert!(
+                        counts.len() == 6 && counts.iter().all(|count| count.int() == counts[0].int()),
+                        "{replies}"
+                    );
                 }
                 4 => assert!([0, 6].contains(&c.run("DBSIZE").int())),
                 5 => assert!([0, 6].contains(&c.run("DEL c b a f e d").int())),
@@ -93,4 +106,36 @@ fn a_budget_holds_across_threads() {
             c.check(&format!("XSET {index}:{key} v TOKEN {token}"), "1");
         }
     });
+}
+
+#[test]
+fn listeners_hear_each_transaction_whole_and_in_one_order() {
+    const ROUNDS: usize = 60;
+    for (events, listen, command, block) in [
+        ("", "SUBSCRIBE news", "PUBLISH news #", 10),
+        ("", "SUBSCRIBE news", "PUBLISH news #", 1),
+        ("E$", "SUBSCRIBE __keyevent@0__:set", "SET # v", 10),
+        ("", "MONITOR", "GET #", 10),
+    ] {
+        let server = Process::herdless(&["--threads", "2", "--notify-keyspace-events", events]);
+        let mut listeners = [(); 2].map(|()| server.connect());
+        listeners.iter_mut().for_each(|listener| assert!(!listener.run(listen).to_string().starts_with('-')));
+        in_parallel(&server, |index, c| {
+            for round in 0..ROUNDS {
+                let command = command.replace('#', &format!("@{index}.{round}@"));
+                if block == 1 {
+                    c.check(&command, "2");
+                } else {
+                    assert_eq!(transact(c, vec![command; block]).items().len(), block);
+                }
+            }
+        });
+        let [first, second] = listeners.map(|mut listener| {
+            let heard = std::iter::repeat_with(|| listener.read().to_string().replace("@0__", ""));
+            let marks = heard.filter_map(|message| message.split('@').nth(1).map(str::to_owned));
+            marks.take(CLIENTS * ROUNDS * block).collect::<Vec<_>>()
+        });
+        assert!(first == second, "the orders differ for {command}");
+        assert!(first.chunks(block).all(|marks| marks.iter().all(|mark| *mark == marks[0])), "{command}");
+    }
 }

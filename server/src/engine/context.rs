@@ -73,15 +73,11 @@ impl Context<'_> {
         self.worker.refresh_settings();
     }
 
-    /// Stops a reply that repeats values from outgrowing memory.
+    /// Bounds a reply that is made up on the spot. For stored values there is [`Repeats`](super::reply::Repeats).
     #[inline]
     pub fn check_reply_size(&self) -> Outcome {
         let limit = MAX_UNSENT_BYTES as u64 + 2 * self.worker.settings.max_bulk_bytes;
-        if self.out.len() as u64 > limit {
-            Err("ERR the reply would be over twice proto-max-bulk-len".into())
-        } else {
-            Ok(())
-        }
+        if self.out.len() as u64 > limit { Err(Error::REPLY_TOO_LARGE) } else { Ok(()) }
     }
 
     /// Refuses to watch or block on keys for which their share of memory has no room.

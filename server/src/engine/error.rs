@@ -22,6 +22,7 @@ impl Error {
     pub const NOT_FLOAT: Error = Error::new("ERR value is not a valid float");
     pub const NO_SUCH_KEY: Error = Error::new("ERR no such key");
     pub const OUT_OF_MEMORY: Error = Error::new("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const REPLY_TOO_LARGE: Error = Error::new("ERR the reply would be over twice proto-max-bulk-len");
     pub const BUSY: Error =
         Error::new("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 

@@ -1,8 +1,10 @@
 //! `MULTI` and `EXEC`.
 //!
-//! A transaction whose commands all name their keys locks just those shards. Any other takes the whole keyspace.
+//! A transaction whose commands all name their keys locks just those shards. Any other takes the whole keyspace,
+//! and so does one that subscribers or monitors hear of, since they must hear it in one piece.
 
 use std::collections::btree_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clients::session::Transaction;
 use crate::engine::{
@@ -91,9 +93,12 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Outcome {
     let flags: Flags = requests.iter().map(|(spec, _)| spec.flags).collect();
     let watches_elsewhere = cx.session.watches.keys().any(|(db, _)| *db != cx.session.db);
+    let sends_events = !cx.keyspace.config().events.is_empty() && flags.contains(Flags::WRITE);
+    let is_overheard = flags.contains(Flags::PUBSUB) || sends_events || cx.server.is_monitored.load(Relaxed);
     let alone = flags.contains(Flags::OWN_LOCKS)
         || requests.iter().any(|(spec, args)| spec.runs_alone(args))
-        || watches_elsewhere;
+        || watches_elsewhere
+        || is_overheard;
     if alone && !cx.worker.enter_alone(cx.keyspace) {
         return Err(dispatch::abort_transaction(cx, &Error::BUSY));
     }

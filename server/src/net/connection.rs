@@ -109,9 +109,7 @@ impl Connection {
     ) -> io::Result<Next> {
         resources.worker.refresh_settings();
         self.out.swap_buffer(&mut resources.output);
-        if self.readable && !self.ended {
-            self.receive(resources)?;
-        }
+        let received = self.readable && !self.ended && self.receive(resources)?;
         let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
         let cx = &mut context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
         if cx.session.client.has_mail() {
@@ -133,8 +131,15 @@ impl Connection {
             self.drop_used_input();
         }
         let held_back = self.out.len() >= MAX_UNSENT_BYTES;
+        let WorkerResources { server, worker, .. } = &*resources;
+        // Idleness counts from the last bytes that moved, however long the server took over them.
+        let now_us = (worker.settings.idle_timeout_seconds > 0).then(|| server.clock.monotonic_us());
         self.session.publish(self.input.len() - self.input_start, &self.out);
-        self.send(resources)?;
+        if (self.send(resources)? || received)
+            && let Some(now_us) = now_us
+        {
+            self.session.last_active_us = now_us;
+        }
         let may_go_on = held_back && self.out.len() < MAX_UNSENT_BYTES;
         let done = self.session.closing || self.ended && !held_back;
         let abandoned = self.session.killed || self.ended && self.session.pause.is_some();
@@ -152,18 +157,18 @@ impl Connection {
         )
     }
 
-    fn receive(&mut self, resources: &mut WorkerResources) -> io::Result<()> {
-        let room = self.room_after(&self.input[self.input_start..]).max(MIN_READ_BYTES);
+    /// Says whether anything came.
+    fn receive(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
+        if !self.input.is_empty() && self.input.capacity() - self.input.len() < MIN_READ_BYTES {
+            self.input.reserve(self.room_after(&self.input[self.input_start..]).max(MIN_READ_BYTES));
+        }
         let buffer = if self.input.is_empty() { &mut resources.input } else { &mut self.input };
         let before = buffer.len();
-        if buffer.capacity() - before < MIN_READ_BYTES {
-            buffer.reserve(room);
-        }
         let received = self.stream.receive(buffer)?;
         resources.worker.count(Stat::InputBytes, buffer.len() - before);
         self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
         self.ended = received == Received::End;
-        Ok(())
+        Ok(buffer.len() > before)
     }
 
     fn drop_used_input(&mut self) {
@@ -187,7 +192,8 @@ impl Connection {
         }
     }
 
-    fn send(&mut self, resources: &mut WorkerResources) -> io::Result<()> {
+    /// Says whether anything went.
+    fn send(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
         let before = self.out.len();
         if !self.session.killed {
             self.stream.send(&mut self.out)?;
@@ -200,7 +206,7 @@ impl Connection {
                 resources.output = buffer;
             }
         }
-        Ok(())
+        Ok(self.out.len() < before)
     }
 
     /// Whether the connection holds more memory than it may.
@@ -246,14 +252,15 @@ impl Connection {
         over
     }
 
-    /// Whether time alone has ended this connection: by idleness, or by a lasting backlog.
-    pub fn has_overstayed(&mut self, worker: &mut WorkerState, now_us: u64) -> bool {
+    /// Whether time alone may have ended this connection.
+    pub fn is_suspect(&self, worker: &WorkerState, now_us: u64) -> bool {
+        self.is_idle(worker, now_us) || self.backlog_since_us.is_some()
+    }
+
+    pub fn is_idle(&self, worker: &WorkerState, now_us: u64) -> bool {
         let (session, timeout) = (&self.session, worker.settings.idle_timeout_seconds);
         let listens = session.is_subscriber() || session.monitor || session.pause.is_some();
-        let idle =
-            timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout;
-        worker.count(Stat::IdleDisconnections, usize::from(idle));
-        idle || self.backlog_since_us.is_some() && self.is_over_limits(worker)
+        timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout
     }
 
     /// Closes the socket, and returns what must still be cleared away.

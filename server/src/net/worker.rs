@@ -11,6 +11,7 @@ use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
 use crate::clients::session::Session;
 use crate::engine::Core;
+use crate::engine::stats::Stat;
 use crate::platform::panics;
 
 const TICK_US: u64 = 100_000;
@@ -223,12 +224,24 @@ impl Worker {
             self.server.stats.sample(now_us, self.server.store.used_memory());
         }
         if ticks_before / TICKS_PER_PATROL != self.ticks / TICKS_PER_PATROL {
-            let connections =
-                self.connections.iter_mut().filter_map(|(id, connection)| Some((*id, connection.as_mut()?)));
-            let overstayed = connections.filter_map(|(id, connection)| {
-                connection.has_overstayed(&mut resources.worker, now_us).then_some(id)
-            });
-            overstayed.collect::<Vec<_>>().into_iter().for_each(|id| self.close(resources, id));
+            self.patrol(resources, now_us);
+        }
+    }
+
+    /// Closes the connections that are idle, or have had a backlog for too long.
+    fn patrol(&mut self, resources: &mut WorkerResources, now_us: u64) {
+        let suspects = self.connections.iter().filter(|(_, connection)| {
+            connection.as_ref().is_some_and(|connection| connection.is_suspect(&resources.worker, now_us))
+        });
+        for id in suspects.map(|(id, _)| *id).collect::<Vec<_>>() {
+            // It may be the server that has been away, so each gets a turn first. That also checks its backlog.
+            self.serve(resources, id, Cause { readable: true, ..Cause::default() });
+            if let Some(Some(connection)) = self.connections.get(&id)
+                && connection.is_idle(&resources.worker, now_us)
+            {
+                resources.worker.count(Stat::IdleDisconnections, 1);
+                self.close(resources, id);
+            }
         }
     }
 

@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Options;
 use super::encode::{Preface, write_dump};
 use super::file::{Draft, draft_path, keep_skipped};
+use super::options::SavePoint;
 use crate::engine::Core;
 use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
 
@@ -50,6 +51,16 @@ pub(super) struct State {
     pub dump_was_skipped: bool,
     /// The rules that came from the settings, which are not saved.
     pub configured_rules: Vec<Arc<Rule>>,
+}
+
+impl State {
+    fn is_save_due(&self, points: &[SavePoint], now_us: u64, changes_so_far: u64) -> bool {
+        let changes = changes_so_far - self.saved_changes;
+        let seconds = (now_us - self.saved_at.monotonic_us) / 1_000_000;
+        let may_retry = self.failures_in_a_row == 0 || now_us - self.ended_us >= RETRY_US;
+        let point_reached = points.iter().any(|point| seconds >= point.seconds && changes >= point.changes);
+        self.started_us.is_none() && (self.scheduled || may_retry && point_reached)
+    }
 }
 
 /// The moment that a save records.
@@ -131,16 +142,6 @@ impl Persistence {
         draft.commit(options).map(|()| keys)
     }
 
-    fn is_save_due(&self, server: &Core, state: &State) -> bool {
-        let (now_us, changes) = (server.clock.monotonic_us(), changes_so_far(server) - state.saved_changes);
-        let seconds = (now_us - state.saved_at.monotonic_us) / 1_000_000;
-        let may_retry = state.failures_in_a_row == 0 || now_us - state.ended_us >= RETRY_US;
-        let settings = server.settings();
-        let points = &Options::of(&settings).save_points;
-        let point_reached = points.iter().any(|point| seconds >= point.seconds && changes >= point.changes);
-        state.started_us.is_none() && (state.scheduled || may_retry && point_reached)
-    }
-
     /// The saver's thread. It keeps the workers' priority, since it takes their locks.
     pub(super) fn run_saver(&self, server: &Arc<Core>) {
         let (mut keyspace, _) = server.keyspace(None);
@@ -149,7 +150,10 @@ impl Persistence {
             if state.handed_over.is_none() {
                 self.state_changed.wait_for(&mut state, CHECK_INTERVAL);
             }
-            let (handed_over, due) = (state.handed_over.take(), self.is_save_due(server, &state));
+            let (settings, now_us) = (server.settings(), server.clock.monotonic_us());
+            let points = &Options::of(&settings).save_points;
+            let (handed_over, due) =
+                (state.handed_over.take(), state.is_save_due(points, now_us, changes_so_far(server)));
             drop(state);
             let cut = handed_over.or_else(|| {
                 let _permit = due.then(|| server.keyspace_lock.enter_alone())??;
@@ -188,5 +192,21 @@ impl Persistence {
         self.cancelled.store(true, Relaxed);
         // The process may end before the saver's thread has noticed.
         let _ = std::fs::remove_file(draft_path(Options::of(&server.settings()), &server.run_id));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_save_point_needs_its_time_and_its_changes_and_a_rest_after_a_failure() {
+        let points = [SavePoint { seconds: 60, changes: 3 }];
+        let due =
+            |state: &State, seconds: u64, changes| state.is_save_due(&points, seconds * 1_000_000, changes);
+        let saved = State { saved_changes: 10, ..State::default() };
+        assert_eq!([due(&saved, 59, 13), due(&saved, 160, 12), due(&saved, 60, 13)], [false, false, true]);
+        let failed = State { failures_in_a_row: 1, ended_us: 60_000_000, ..saved };
+        assert_eq!([due(&failed, 64, 13), due(&failed, 65, 13)], [false, true]);
     }
 }
