@@ -10,5 +10,6 @@ USER 999
 WORKDIR /data
 VOLUME /data
 EXPOSE 6379
+# A configuration file may follow, and its own `bind` then holds.
 # Protected mode still applies: give --requirepass, or --protected-mode no on a private network.
-ENTRYPOINT ["herdless", "--bind", "0.0.0.0"]
+ENTRYPOINT ["herdless", "--default-bind", "0.0.0.0"]

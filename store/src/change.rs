@@ -3,7 +3,7 @@
 //! ```text
 //! a key:       LockedKey::changed -> its watchers, trackers and leases -+-> Local::commit -> Listener::journal
 //! a tag:       invalidate_tags    -> a stamp; later, each of its keys --+
-//! a database:  Keyspace::flush    -> those of all its keys ------------+
+//! a database:  flush or swap      -> those of all its keys ------------+
 //! ```
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -89,6 +89,8 @@ pub enum Mutation<'a> {
     Flush { db: usize, entries: usize },
     /// Tags were invalidated, of which this many had values. Each of those follows as a change to its key.
     Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize },
+    /// Two databases exchanged their entries.
+    Swap([usize; 2]),
 }
 
 impl Local {
@@ -99,6 +101,7 @@ impl Local {
             Mutation::Key { change, .. } => usize::from(change.calls_for_a_save()),
             Mutation::Flush { entries, .. } => entries,
             Mutation::Tags { had_values, .. } => had_values,
+            Mutation::Swap(_) => 1,
         };
         self.tally.add(Counter::Changes as usize, changes as u64);
         let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));

@@ -1,7 +1,6 @@
 //! Emptying a database, in a time that does not grow with its keys, leases or tracked keys.
 
 use crate::change::Mutation;
-use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::store::ShardId;
 
@@ -14,13 +13,10 @@ impl Keyspace<'_> {
         for index in self.store.database(db).occupied.round(0) {
             let id = ShardId::new(db, index);
             let (shard, local) = self.shard(id);
+            shard.trip_watchers_of_its_keys(local);
             let table = shard.clear(local);
             entries += table.len();
             let tracked = shard.side.as_mut().map(|side| {
-                side.observers.trip_all(|key| {
-                    let entry = table.find(local.store.hasher.hash(key), key).map(|place| table.get(place));
-                    entry.is_some_and(|entry: &Entry| entry.is_visible_at(local.unix_ms))
-                });
                 side.observers.wake_all(db, &*local.listener);
                 side.tracked.take_all(local)
             });

@@ -21,7 +21,7 @@ use crate::local::{Local, Now};
 use crate::lock::ShardGuard;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
-use crate::store::{DATABASES, SHARDS, ShardId, Store};
+use crate::store::{SHARDS, ShardId, Store};
 use crate::table::{KeyHash, TableHint};
 use crate::{lock_order, prefetch};
 
@@ -37,7 +37,7 @@ pub struct Keyspace<'s> {
     pub(crate) store: &'s Store,
     held: Vec<ShardGuard<'s, Shard>>,
     /// For each shard, its index in `held`. Entries for other shards are left over, so each is verified.
-    held_at: Box<[u16]>,
+    held_at: Vec<u32>,
     db: usize,
     pub(crate) local: Local,
     pub(crate) sweep: Sweep,
@@ -49,7 +49,7 @@ impl<'s> Keyspace<'s> {
         Keyspace {
             store,
             held: Vec::new(),
-            held_at: vec![0; DATABASES * SHARDS].into(),
+            held_at: Vec::new(),
             db: 0,
             local: Local::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
             sweep: Sweep::default(),
@@ -164,7 +164,7 @@ impl<'s> Keyspace<'s> {
 
     #[inline(always)]
     fn index_of(&self, id: ShardId) -> Option<usize> {
-        let index = usize::from(self.held_at[id.number()]);
+        let index = self.held_at.get(id.number()).map_or(0, |index| *index as usize);
         let recorded = self.held.get(index).is_some_and(|shard| shard.id == id).then_some(index);
         recorded.or_else(|| self.held.iter().take(FEW_SHARDS).position(|shard| shard.id == id))
     }
@@ -176,7 +176,10 @@ impl<'s> Keyspace<'s> {
                 return index;
             }
             if self.held.len() >= FEW_SHARDS {
-                self.held_at[id.number()] = self.held.len() as u16;
+                if self.held_at.len() <= id.number() {
+                    self.held_at.resize((id.db() + 1) * SHARDS, 0);
+                }
+                self.held_at[id.number()] = self.held.len() as u32;
             }
         }
         lock_order::locking_shard(id, self.store.checks_lock_order);

@@ -31,6 +31,7 @@ mod shard;
 mod snapshot;
 mod stampede;
 mod store;
+mod swap;
 mod table;
 mod tags;
 mod tracking;
@@ -59,7 +60,7 @@ pub use stampede::{
     Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,
     RuleCounts, RuleOptions, RuleTerms, State, Token, Verdict, WaitTicket,
 };
-pub use store::{DATABASES, Store};
+pub use store::{DATABASES, MAX_DATABASES, Store};
 pub use table::KeyHash;
 pub use tags::{
     Invalidation, MAX_TAG_BYTES, MAX_TAGS, Tag, TagError, TagList, TagNames, TagTotals, check_tag,

@@ -202,6 +202,15 @@ impl Shard {
         old.table
     }
 
+    /// Takes over the entries and books of `other`, and gives it these. Neither may be in a snapshot.
+    pub fn exchange_entries(&mut self, other: &mut Shard, local: &Local) {
+        std::mem::swap(self, other);
+        std::mem::swap(&mut self.side, &mut other.side);
+        std::mem::swap(&mut self.id, &mut other.id);
+        local.store.database(self.id.db()).hints[self.id.index()].store(self.table.hint().0, Relaxed);
+        local.store.stale_hunt.0.expect(self.stale_due);
+    }
+
     pub fn side_mut(&mut self) -> &mut Side {
         self.side.get_or_insert_default()
     }

@@ -147,6 +147,17 @@ impl Shard {
         self.debt().expect("an entry is owed").owed -= 1;
     }
 
+    /// Gives a running snapshot copies of all that it is owed, so that the entries can go to another shard.
+    pub(crate) fn settle_all(&mut self, local: &Local) {
+        if self.is_in_snapshot() {
+            while let Some(place) = self.next_owed() {
+                self.set_aside(self.table.get(place).duplicate());
+                self.table.get_mut(place).set_settled(true);
+            }
+            self.leave_snapshot(local);
+        }
+    }
+
     fn leave_snapshot(&mut self, local: &Local) {
         for bucket in 0..self.table.buckets() {
             let places: SmallVec<[Place; 8]> = self.table.bucket(bucket).map(|(place, _)| place).collect();

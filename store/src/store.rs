@@ -1,6 +1,6 @@
 //! What all threads share.
 
-use std::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -19,18 +19,21 @@ use crate::table::{KeyHash, KeyHasher, SHARD_BITS};
 use crate::tags::{DatabaseTags, SharedLog};
 use crate::tracking::TrackingTotals;
 
+/// How many databases a server has unless it is told otherwise.
 pub const DATABASES: usize = 16;
+/// How many a store can have. One that is never used takes 16 bytes.
+pub const MAX_DATABASES: usize = 4096;
 /// Per database. So many that resizing or sweeping one is a small step, and threads rarely meet.
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
 
 /// A shard of a database. Shards are locked in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ShardId(u16);
+pub(crate) struct ShardId(u32);
 
 impl ShardId {
     #[inline(always)]
     pub fn new(db: usize, index: usize) -> ShardId {
-        ShardId((db * SHARDS + index) as u16)
+        ShardId((db * SHARDS + index) as u32)
     }
 
     #[inline(always)]
@@ -50,7 +53,7 @@ impl ShardId {
 
     #[inline(always)]
     pub fn number(self) -> usize {
-        usize::from(self.0)
+        self.0 as usize
     }
 }
 
@@ -124,9 +127,9 @@ impl Database {
 
 /// The keys of all databases, with their leases.
 pub struct Store {
-    databases: [OnceLock<Box<Database>>; DATABASES],
-    /// A bit per database that has been used.
-    used_databases: AtomicU32,
+    databases: Box<[OnceLock<Box<Database>>]>,
+    /// One more than the last database that has been used.
+    databases_end: AtomicUsize,
     pub(crate) hasher: KeyHasher,
     config: Mutex<Arc<Config>>,
     pub(crate) config_version: AtomicU64,
@@ -152,8 +155,8 @@ impl Store {
     /// whichever thread makes them.
     pub fn new(config: Config, hash_seed: u64, draw_seed: Option<u64>) -> Store {
         Store {
-            databases: Default::default(),
-            used_databases: AtomicU32::new(0),
+            databases: (0..MAX_DATABASES).map(|_| OnceLock::new()).collect(),
+            databases_end: AtomicUsize::new(0),
             hasher: KeyHasher::new(hash_seed),
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
@@ -212,15 +215,15 @@ impl Store {
     #[inline(always)]
     pub(crate) fn database(&self, db: usize) -> &Database {
         self.databases[db].get_or_init(|| {
-            self.used_databases.fetch_or(1 << db, Release);
+            self.databases_end.fetch_max(db + 1, Release);
             Database::new(db)
         })
     }
 
     /// The databases that have been used. The others are empty, and take no memory.
     pub fn databases(&self) -> impl Iterator<Item = usize> + use<> {
-        let used = self.used_databases.load(Acquire);
-        (0..DATABASES).take_while(move |db| used >> db != 0).filter(move |db| used >> db & 1 == 1)
+        let used = (0..self.databases_end.load(Acquire)).filter(|db| self.databases[*db].get().is_some());
+        used.collect::<smallvec::SmallVec<[usize; 4]>>().into_iter()
     }
 
     #[inline(always)]

@@ -261,6 +261,8 @@ pub const SERVER: &[&str] = &[
     "HELLO [ ( 2 | 3 | 4 ) [ SETNAME $channel ] ]",
     "RESET",
     "FLUSHDB [ SYNC | ASYNC ]",
+    "SWAPDB $database $database",
+    "WAIT 0 0",
     "FLUSHALL [ SYNC | ASYNC ]",
     "CLIENT SETNAME ( $channel | $junk )",
     "CLIENT GETNAME",

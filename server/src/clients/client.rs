@@ -32,6 +32,8 @@ pub enum Mail {
     KeyExpired,
     /// This node has stopped serving slots, perhaps one that the connection waits for or listens to.
     Reroute,
+    /// `CLIENT UNPAUSE`.
+    Resume,
     Kill,
 }
 
@@ -49,6 +51,9 @@ pub struct Activity {
     pub input_bytes: usize,
     pub output_bytes: usize,
     pub paused: bool,
+    /// By `CLIENT PAUSE`.
+    pub postponed: bool,
+    pub has_deadline: bool,
     pub monitor: bool,
     pub no_touch: bool,
     pub no_evict: bool,

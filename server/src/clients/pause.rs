@@ -14,6 +14,8 @@ pub enum Pause {
     Wait(Wait),
     /// In `BLPOP` or its like.
     Blocked,
+    /// By `CLIENT PAUSE`. The command is still in the input.
+    Postponed,
 }
 
 pub struct Wait {
@@ -59,6 +61,8 @@ pub enum Awaited {
     Type(&'static str),
     /// An entry for the consumer group with this name, or else the end of that group or its stream.
     Group(Box<[u8]>),
+    /// `WAIT` has no keys, and with no replicas only its time-out ends it.
+    Replicas,
 }
 
 pub struct Blocked {
@@ -72,7 +76,7 @@ pub struct Blocked {
 }
 
 impl Blocked {
-    pub fn first_key(&self) -> &[u8] {
-        self.request.args()[self.keys.start]
+    pub fn first_key(&self) -> Option<&[u8]> {
+        self.request.args()[self.keys.clone()].first().copied()
     }
 }

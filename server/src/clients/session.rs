@@ -140,6 +140,8 @@ impl Session {
             input_bytes,
             output_bytes: out.len(),
             paused: self.pause.is_some(),
+            postponed: matches!(self.pause, Some(Pause::Postponed)),
+            has_deadline: self.deadline_us.is_some(),
             monitor: self.monitor,
             no_touch: self.no_touch,
             no_evict: self.no_evict,

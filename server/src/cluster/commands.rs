@@ -210,7 +210,7 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     ownership(cx)?;
     // This must be no way around a user's channel permissions.
     let publish = [b"publish", args[2], args[3]];
-    cx.authorize(cx.server.commands.resolve(&publish)?, &publish)?;
+    cx.authorize(cx.server.commands.find_original(publish[0]).expect("a command of the table"), &publish)?;
     cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
     member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
     accept(cx, args)

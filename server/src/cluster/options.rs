@@ -8,6 +8,7 @@ use herdless_cluster::{Address, SLOTS, Terms};
 
 use crate::config::value::{integer, name_in, one_of, path, show_path};
 use crate::config::{Opaque, Setting, Settings};
+use crate::platform::text::quoted_if_need_be;
 
 const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
 
@@ -130,6 +131,12 @@ impl Options {
 #[derive(Clone, Default)]
 struct Secret(String);
 
+impl Secret {
+    fn line(&self) -> Vec<String> {
+        vec![quoted_if_need_be(self.0.as_bytes())]
+    }
+}
+
 impl std::fmt::Debug for Secret {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.0.is_empty() { "" } else { "(redacted)" })
@@ -157,7 +164,8 @@ pub const SETTINGS: &[Setting] = &[
         "What a node does when it cannot renew its lease: stop, or serve on at the risk of old values."
     ),
     setting!("cluster-etcd-user", "name", cluster[Options].etcd_user, text, "The user as which to log in to etcd."),
-    setting!("cluster-etcd-password", "password", cluster[Options].etcd_password, secret, redacted, "The password of cluster-etcd-user."),
+    setting!("cluster-etcd-password", "password", cluster[Options].etcd_password, secret, redacted, "The password of cluster-etcd-user.")
+        .lines(|settings| Options::of(settings).etcd_password.line()),
     setting!("cluster-etcd-ca-cert-file", "file", cluster[Options].etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
     setting!("cluster-etcd-cert-file", "file", cluster[Options].etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
     setting!("cluster-etcd-key-file", "file", cluster[Options].etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
@@ -166,7 +174,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!("cluster-announce-port", "port", cluster[Options].announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
     setting!("cluster-peer-user", "name", cluster[Options].peer_user, text, "The user as which this node passes PUBLISH on to the others."),
     setting!("cluster-peer-password", "password", cluster[Options].peer_password, secret, redacted, "The password of cluster-peer-user.")
-        .default("that of requirepass"),
+        .default("that of requirepass").lines(|settings| Options::of(settings).peer_password.line()),
 ];
 
 fn host_or_none(text: &str) -> Result<String, String> {

@@ -1,8 +1,8 @@
-//! `CLIENT`: names, lists and kills.
+//! `CLIENT`: names, lists, pauses and kills.
 
 use herdless_protocol::parse_integer;
 
-use crate::clients::client::{Activity, Client};
+use crate::clients::client::{Activity, Client, Mail};
 use crate::clients::session::Replies;
 use crate::clients::tracking::TrackingMode;
 use crate::engine::args::{self, integer, keyword};
@@ -30,6 +30,9 @@ pub const FAMILY: Family = Family { group: "connection", category: Category::CON
             .doc("[ip:port] [ID id] [TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [USER username] [ADDR ip:port] [LADDR ip:port] \
                   [SKIPME <YES | NO>] [MAXAGE seconds]", "Closes connections."),
         Command::new("client|unblock", -3, unblock, OTHERS.union(Flags::OWN_LOCKS), &[]).doc("id [TIMEOUT | ERROR]", "Ends another connection's blocking command."),
+        Command::new("client|pause", -3, pause, OTHERS.union(Flags::WHOLE_KEYSPACE), &[])
+            .doc("timeout [WRITE | ALL]", "Holds back all commands, or those that may write, for some milliseconds."),
+        Command::new("client|unpause", 2, unpause, OTHERS.union(Flags::WHOLE_KEYSPACE), &[]).doc("", "Ends a pause of writes."),
         Command::new("client|reply", 3, reply, OWN.union(Flags::ALWAYS_REPLIES), &[]).doc("<ON | OFF | SKIP>", "Turns replies on or off."),
         Command::new("client|no-touch", 3, no_touch, OWN, &[]).doc("<ON | OFF>", "Keeps this connection's reads from counting as use."),
         Command::new("client|no-evict", 3, no_evict, OTHERS, &[]).doc("<ON | OFF>", "Only sets a flag: no connection is ever evicted."),
@@ -87,7 +90,7 @@ fn setinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// One line of `CLIENT LIST`.
-fn describe(commands: &Table, client: &Client, now_us: u64) -> String {
+pub fn describe(commands: &Table, client: &Client, now_us: u64) -> String {
     let (activity, identity, tracking) =
         (*client.activity.lock(), client.identity.lock().clone(), client.tracking.lock().clone());
     let flags = [
@@ -131,7 +134,7 @@ fn reply_with_lines(cx: &mut Context<'_>, clients: &[std::sync::Arc<Client>]) ->
     let now_us = cx.keyspace.now().monotonic_us;
     cx.out.verbatim(
         b"txt",
-        clients.iter().map(|client| describe(cx.server.commands, client, now_us)).collect::<String>(),
+        clients.iter().map(|client| describe(&cx.server.commands, client, now_us)).collect::<String>(),
     );
     Ok(())
 }
@@ -237,6 +240,27 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let client = cx.server.clients.get(integer(args[2])? as u64);
     let unblocked = client.is_some_and(|client| blocking::interrupt_blocked(cx, &client, error.as_ref()));
     cx.out.flag(unblocked);
+    Ok(())
+}
+
+fn pause(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let covers_reads = match &args[3..] {
+        [] => true,
+        [mode] => {
+            args::choice(mode, b"ALL", b"WRITE").map_err(|_| "ERR CLIENT PAUSE mode must be WRITE or ALL")?
+        }
+        _ => return Err(Error::subcommand_syntax(args)),
+    };
+    let length_ms = args::timeout_ms(args[2], cx.keyspace.unix_ms())?;
+    cx.server.suspension.extend(cx.keyspace.now().monotonic_us, length_ms, covers_reads);
+    cx.out.ok();
+    Ok(())
+}
+
+fn unpause(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.server.suspension.end();
+    cx.server.clients.all().iter().for_each(|client| cx.worker.outbox.post(client, Mail::Resume));
+    cx.out.ok();
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use herdless_store::Glob;
 
-use crate::config::Settings;
+use crate::config::{self, Settings};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
 const FLAGS: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE);
@@ -15,6 +15,8 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
         Command::new("config|set", -4, set, FLAGS.union(Flags::WHOLE_KEYSPACE), &[])
             .doc("name value [name value ...]", "Changes settings: all of them, or none.").tips(EVERYWHERE),
         Command::new("config|resetstat", 2, resetstat, FLAGS, &[]).doc("", "Sets the statistics to zero.").tips(EVERYWHERE),
+        Command::new("config|rewrite", 2, rewrite, FLAGS.union(Flags::WHOLE_KEYSPACE), &[])
+            .doc("", "Makes the configuration file give the running settings.").tips(EVERYWHERE),
         Command::help("config|help"),
     ]),
 ]};
@@ -24,14 +26,18 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .iter()
         .map(|pattern| Glob::new(&pattern.to_ascii_lowercase()))
         .collect::<Result<Vec<_>, _>>()?;
-    let all = cx.server.settings_table.all();
-    let found: Vec<_> = all
-        .filter(|setting| patterns.iter().any(|pattern| pattern.matches(setting.name.as_bytes())))
+    let (settings, is_wanted) =
+        (&cx.worker.settings, |name: &str| patterns.iter().any(|glob| glob.matches(name.as_bytes())));
+    let own = cx.server.settings_table.all().filter(|setting| is_wanted(setting.name));
+    let ignored = settings.ignored_values.iter().filter(|(name, _)| is_wanted(name));
+    let found: Vec<(&str, String)> = own
+        .map(|setting| (setting.name, (setting.get)(settings)))
+        .chain(ignored.map(|(name, value)| (&**name, value.clone())))
         .collect();
     cx.out.map(found.len());
-    for setting in found {
-        cx.out.bulk(setting.name);
-        cx.out.bulk((setting.get)(&cx.worker.settings));
+    for (name, value) in found {
+        cx.out.bulk(name);
+        cx.out.bulk(value);
     }
     Ok(())
 }
@@ -47,25 +53,44 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
-        let setting = str::from_utf8(name).ok().and_then(|name| cx.server.settings_table.find(name));
-        let setting = setting.ok_or_else(|| {
-            Error::quoting("ERR Unknown option or number of arguments for CONFIG SET - '", name, "'")
-        })?;
-        let applied = match String::from_utf8(value.to_vec()) {
-            _ if !setting.live => Err("can't set immutable config".into()),
-            _ if changed.contains(&setting.name) => Err("duplicate parameter".into()),
-            Ok(value) => setting.apply(&mut new, &[value]),
-            Err(_) => Err("argument is not UTF-8".into()),
+        let (table, lower) = (cx.server.settings_table, String::from_utf8_lossy(name).to_ascii_lowercase());
+        let setting = table.find(&lower);
+        if setting.is_none() && !config::is_foreign(table, &lower) {
+            return Err(Error::quoting(
+                "ERR Unknown option or number of arguments for CONFIG SET - '",
+                name,
+                "'",
+            ));
+        }
+        let applied = match (setting, String::from_utf8(value.to_vec())) {
+            (Some(setting), _) if !setting.live => Err("can't set immutable config".into()),
+            _ if changed.contains(&lower) => Err("duplicate parameter".into()),
+            (Some(setting), Ok(value)) => setting.apply(&mut new, &[value]),
+            (None, Ok(value)) => new.pass_over(table, &lower, &[value]),
+            (_, Err(_)) => Err("argument is not UTF-8".into()),
         };
         applied.map_err(|reason| failure(name, &reason))?;
-        changed.push(setting.name);
+        changed.push(lower);
     }
     if let Some(ceiling) = cx.server.client_ceiling.get().filter(|ceiling| new.max_clients > **ceiling) {
         let reason = "The operating system is not able to handle the specified number of clients, try with";
         return Err(failure(b"maxclients", &format!("{reason} {ceiling}")));
     }
     new.check().map_err(|reason| failure(args[2], &reason))?;
+    for directive in new.ignored.difference(&cx.worker.settings.ignored) {
+        tracing::warn!(directive, "ignoring a directive that does not apply to herdless");
+    }
     cx.replace_settings(new);
+    cx.out.ok();
+    Ok(())
+}
+
+fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let settings = &cx.worker.settings;
+    let path = settings.file.as_ref().ok_or("ERR The server is running without a config file")?;
+    config::rewrite(cx.server.settings_table, settings, path)
+        .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
+    tracing::info!(?path, "rewrote the configuration file");
     cx.out.ok();
     Ok(())
 }

@@ -1,9 +1,9 @@
-//! Whole databases: listing, counting and flushing.
+//! Whole databases: listing, counting, flushing and swapping.
 
 use herdless_store::Glob;
 
 use crate::engine::args::{self, integer, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome, routing};
 use crate::features::tracking::Trackers;
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
@@ -24,6 +24,8 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
         .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties this database.").tips(FLUSH_TIPS),
     Command::new("flushall", -1, |cx, args| flush(cx, args, cx.server.store.databases()), flags!(WRITE | WHOLE_KEYSPACE), &[])
         .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties all databases.").tips(FLUSH_TIPS),
+    Command::new("swapdb", 3, swapdb, flags!(WRITE | FAST | WHOLE_KEYSPACE), &[])
+        .category(Category::DANGEROUS).doc("index1 index2", "Exchanges the keys of two databases."),
 ]};
 
 fn keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -76,6 +78,19 @@ fn randomkey(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn dbsize(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.out.count(cx.keyspace.size(cx.session.db).keys);
+    Ok(())
+}
+
+fn swapdb(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    routing::check_single_database(cx, "SWAPDB")?;
+    for (arg, refusal) in [(args[1], "ERR invalid first DB index"), (args[2], "ERR invalid second DB index")]
+    {
+        integer(arg).ok().and_then(|number| i32::try_from(number).ok()).ok_or(refusal)?;
+    }
+    let databases = cx.worker.settings.databases;
+    cx.keyspace.swap([args::database(args[1], databases)?, args::database(args[2], databases)?]);
+    cx.server.part::<Trackers>().invalidate_all(&cx.worker.outbox);
+    cx.out.ok();
     Ok(())
 }
 

@@ -37,7 +37,7 @@ fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 fn named(cx: &Context<'_>, args: Args<'_>) -> Vec<Option<&'static Spec>> {
     match args {
         [_, _, _, ..] => args[2..].iter().map(|name| cx.server.commands.find_full(name)).collect(),
-        _ => cx.server.commands.top_level().iter().map(Some).collect(),
+        _ => cx.server.commands.top_level().into_iter().map(Some).collect(),
     }
 }
 
@@ -195,7 +195,13 @@ fn write_arguments(out: &mut Output, arguments: &[Argument]) {
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut specs: Vec<&Spec> = cx.server.commands.all().collect();
+    let mut specs: Vec<&Spec> = cx
+        .server
+        .commands
+        .top_level()
+        .into_iter()
+        .flat_map(|spec| [spec].into_iter().chain(&spec.children))
+        .collect();
     match &args[2..] {
         [] => {}
         [filter, kind, value] if &*keyword(filter) == b"FILTERBY" => match &*keyword(kind) {

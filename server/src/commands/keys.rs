@@ -88,7 +88,7 @@ fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn move_key(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     routing::check_single_database(cx, "MOVE")?;
-    let db = args::database(args[2])?;
+    let db = args::database(args[2], cx.worker.settings.databases)?;
     if db == cx.session.db {
         return Err(SAME_OBJECT);
     }
@@ -103,7 +103,7 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     while let Some(option) = options.next() {
         match &*keyword(option) {
             b"REPLACE" => replace = true,
-            b"DB" => db = args::database(args::value(&mut options)?)?,
+            b"DB" => db = args::database(args::value(&mut options)?, cx.worker.settings.databases)?,
             _ => return Err(Error::SYNTAX),
         }
     }

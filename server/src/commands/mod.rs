@@ -1,6 +1,6 @@
 //! The handlers, one file per family. Each file starts with its lines of the command table.
 
-mod clients;
+pub mod clients;
 mod collections;
 mod config;
 mod connection;

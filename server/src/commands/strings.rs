@@ -4,7 +4,7 @@ use herdless_store::{Entry, Event, LockedKey, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use crate::engine::args::{TimeUnit, keyword};
-use crate::engine::reply::write_string;
+use crate::engine::reply::{Repeats, write_string};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
 use crate::features::leases::plain_reads;
 
@@ -166,9 +166,10 @@ fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return plain_reads::mget(cx, &args[1..]);
     }
     cx.out.array(args.len() - 1);
-    for key in &args[1..] {
+    let mut repeats = Repeats::new(&cx.worker.settings, &args[1..]);
+    for (index, key) in args[1..].iter().enumerate() {
         write_string(cx.out, cx.keyspace.key(key).read());
-        cx.check_reply_size()?;
+        repeats.check(cx.out, index)?;
     }
     Ok(())
 }

@@ -13,6 +13,9 @@ pub struct Security {
     /// As it was given.
     pub(crate) requirepass: String,
     pub(crate) users: Opaque,
+    pub(crate) has_user_lines: bool,
+    pub(crate) acl_file: Option<PathBuf>,
+    pub(crate) acl_log_length: usize,
     /// Follows from `users`.
     pub(crate) is_open: bool,
 }
@@ -26,6 +29,9 @@ impl Default for Security {
             tls: tls::Options::default(),
             requirepass: String::new(),
             users: Opaque::default(),
+            has_user_lines: false,
+            acl_file: None,
+            acl_log_length: 128,
             is_open: true,
         }
     }

@@ -1,18 +1,14 @@
 //! Applying what a file or the flags say, including Redis's directives that herdless does not have.
 
+use std::collections::BTreeSet;
+
 use super::{Settings, SettingsTable};
 
 /// Redis's and Valkey's directives whose absence costs neither security nor durability.
 const IGNORED: &str = include_str!("ignored.txt");
 
 /// Directives that must not be lost in silence: the values that ask for nothing, and what to do instead.
-const REFUSED: [(&str, &[&str], &str); 15] = [
-    (
-        "rename-command",
-        &[],
-        "take the command away with an ACL, such as `user default on nopass ~* &* +@all -flushall`",
-    ),
-    ("aclfile", &[""], "use `include` on that file instead"),
+const REFUSED: [(&str, &[&str], &str); 13] = [
     ("replicaof", &["", "no one"], "there is no replication"),
     ("slaveof", &["", "no one"], "there is no replication"),
     ("min-replicas-to-write", &["0"], "there is no replication"),
@@ -45,6 +41,31 @@ pub fn foreign_names(table: SettingsTable) -> impl Iterator<Item = &'static str>
         .filter(move |name| table.find(name).is_none())
 }
 
+pub fn is_foreign(table: SettingsTable, name: &str) -> bool {
+    foreign_names(table).any(|known| known == name)
+}
+
+/// What to do instead, if a directive that is no setting must not be ignored.
+fn refusal(name: &str, words: &[String]) -> Option<&'static str> {
+    let (_, harmless, advice) = REFUSED.iter().find(|(refused, ..)| *refused == name)?;
+    (!harmless.contains(&&*words.join(" ").to_lowercase())).then_some(advice)
+}
+
+pub(super) fn is_refused(directive: &Directive) -> bool {
+    refusal(&directive.name, &directive.words).is_some()
+}
+
+/// Drops the directives that may be refused and that a later one, here or in `later`, overrides.
+pub(super) fn drop_overridden(directives: &mut Vec<Directive>, later: &[Directive]) {
+    let may_be_refused =
+        |name: &str| name == "appendonly" || REFUSED.iter().any(|(refused, ..)| *refused == name);
+    let mut overridden: BTreeSet<String> = later.iter().map(|directive| directive.name.clone()).collect();
+    directives.reverse();
+    directives
+        .retain(|directive| overridden.insert(directive.name.clone()) || !may_be_refused(&directive.name));
+    directives.reverse();
+}
+
 impl Settings {
     /// Applies the directives of one source in order.
     pub(super) fn apply(&mut self, table: SettingsTable, directives: &[Directive]) -> Result<(), String> {
@@ -68,13 +89,23 @@ impl Settings {
         Ok(())
     }
 
-    fn pass_over(&mut self, table: SettingsTable, name: &str, words: &[String]) -> Result<(), String> {
-        match REFUSED.iter().find(|(refused, ..)| *refused == name) {
-            Some((_, harmless, _)) if harmless.contains(&&*words.join(" ").to_lowercase()) => {}
-            Some((.., advice)) => return Err(format!("not supported, and not safe to ignore: {advice}")),
-            None if foreign_names(table).any(|known| known == name) => drop(self.ignored.insert(name.into())),
-            None => return Err("unknown directive".into()),
+    /// Notes a directive that is no setting, unless it may not be ignored.
+    pub(crate) fn pass_over(
+        &mut self,
+        table: SettingsTable,
+        name: &str,
+        words: &[String],
+    ) -> Result<(), String> {
+        if let Some(advice) = refusal(name, words) {
+            return Err(format!("not supported, and not safe to ignore: {advice}"));
         }
+        if !is_foreign(table, name) {
+            return Err("unknown directive".into());
+        }
+        if IGNORED.split_whitespace().any(|ignored| ignored == name) {
+            self.ignored.insert(name.into());
+        }
+        self.ignored_values.insert(name.into(), words.join(" "));
         Ok(())
     }
 }

@@ -1,6 +1,9 @@
 //! The configuration file, in redis.conf's syntax.
 
+use std::fmt::Display;
 use std::path::Path;
+
+use glob::MatchOptions;
 
 use super::directive::Directive;
 use super::setting::split_line;
@@ -11,7 +14,16 @@ use crate::platform::StartError;
 const MAX_INCLUDE_DEPTH: usize = 8;
 const SHOWN_NAME_CHARS: usize = 48;
 
-fn parse(text: &[u8], source: &str) -> Result<Vec<Directive>, String> {
+pub(super) fn parse(text: &[u8], source: &str) -> Result<Vec<Directive>, String> {
+    parse_with(text, source, split_line)
+}
+
+/// The directives of a text whose lines `split` turns into words.
+pub fn parse_with(
+    text: &[u8],
+    source: &str,
+    split: fn(&[u8]) -> Result<Vec<String>, String>,
+) -> Result<Vec<Directive>, String> {
     if text.contains(&0) {
         return Err(format!("{source} has NUL bytes: save it as UTF-8"));
     }
@@ -28,7 +40,7 @@ fn parse(text: &[u8], source: &str) -> Result<Vec<Directive>, String> {
         if line.is_empty() || line.starts_with(b"#") {
             return Ok(None);
         }
-        let mut words = split_line(line).map_err(|reason| format!("{place}: {reason}"))?;
+        let mut words = split(line).map_err(|reason| format!("{place}: {reason}"))?;
         let name = words.remove(0).to_lowercase();
         // What follows a stray `=` may be a password.
         let shown: String =
@@ -41,16 +53,27 @@ fn parse(text: &[u8], source: &str) -> Result<Vec<Directive>, String> {
 /// A file's directives, with those of the files it includes in their places.
 pub fn read(path: &Path, depth: usize) -> Result<Vec<Directive>, String> {
     let text = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    expand(parse(&text, &path.display().to_string())?, depth)
+}
+
+/// Puts the directives of included files in place of each `include`.
+pub fn expand(directives: Vec<Directive>, depth: usize) -> Result<Vec<Directive>, String> {
     let mut all = Vec::new();
-    for directive in parse(&text, &path.display().to_string())? {
+    for directive in directives {
+        let failure = |reason: &dyn Display| format!("{}: {reason}", directive.place);
         match (&*directive.name, &directive.words[..]) {
             ("include", _) if depth == MAX_INCLUDE_DEPTH => {
-                return Err(format!("{}: includes are nested too deeply", directive.place));
+                return Err(failure(&"includes are nested too deeply"));
+            }
+            ("include", [pattern]) if pattern.contains(['*', '?', '[']) => {
+                // In the order of their names. As in a shell, `*` passes over hidden files, and may match nothing.
+                let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+                for path in glob::glob_with(pattern, options).map_err(|error| failure(&error))? {
+                    all.extend(read(&path.map_err(|error| failure(&error))?, depth + 1)?);
+                }
             }
             ("include", [included]) => all.extend(read(Path::new(included), depth + 1)?),
-            ("include", _) => {
-                return Err(format!("{}: wrong number of arguments: it takes a path", directive.place));
-            }
+            ("include", _) => return Err(failure(&"wrong number of arguments: it takes a path")),
             _ => all.push(directive),
         }
     }

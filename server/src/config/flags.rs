@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ContextKind;
-use clap::{Arg, ArgAction, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use super::directive::{Directive, foreign_names};
-use super::{Setting, Settings, SettingsTable, Takes, file};
+use super::directive::{Directive, drop_overridden, foreign_names};
+use super::setting::split_line;
+use super::{Setting, Settings, SettingsTable, Takes, file, is_foreign};
 use crate::platform::StartError;
 
 const FILE: &str = "FILE";
+const DEFAULT_BIND: &str = "default-bind";
 
 fn flag(name: &'static str, takes: Takes) -> Arg {
     let flag = Arg::new(name).long(name).action(ArgAction::Append).allow_negative_numbers(true);
@@ -41,24 +43,77 @@ pub fn from_flags(
                 .value_parser(value_parser!(PathBuf))
                 .help("A configuration file in redis.conf's syntax. Flags override it."),
         )
+        .arg(
+            flag("include", Takes::One)
+                .value_name("path")
+                .help("Reads more settings from a file, or from those that match a pattern."),
+        )
+        .arg(
+            flag(DEFAULT_BIND, Takes::One)
+                .value_name("address")
+                .help("Like --bind, but the file overrides it."),
+        )
         .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
         .args(foreign_names(table).map(|name| flag(name, Takes::Words).hide(true)));
-    let matches = command.try_get_matches_from(arguments).map_err(one_line)?;
+    let arguments = arguments.into_iter().map(Into::into).collect();
+    let matches = command.try_get_matches_from(normalised(table, arguments)?).map_err(one_line)?;
+    let (defaults, flags): (Vec<_>, Vec<_>) =
+        in_order(&matches).into_iter().partition(|flag| flag.name == DEFAULT_BIND);
+    let defaults: Vec<_> =
+        defaults.into_iter().map(|flag| Directive { name: "bind".into(), ..flag }).collect();
+    let (mut from_file, mut flags) = (Vec::new(), file::expand(flags, 0)?);
     if let Some(path) = matches.get_one::<PathBuf>(FILE) {
-        settings.apply(table, &file::read(path, 0)?)?;
+        from_file = file::read(path, 0)?;
+        settings.file = Some(std::path::absolute(path)?);
     }
-    let mut directives = Vec::new();
-    for name in matches.ids().map(clap::Id::as_str).filter(|name| *name != FILE) {
-        let occurrences = matches.get_occurrences::<String>(name).into_iter().flatten();
-        directives.extend(occurrences.map(|words| Directive {
-            name: name.into(),
-            words: words.cloned().collect(),
-            place: format!("--{name}"),
-        }));
+    drop_overridden(&mut from_file, &flags);
+    drop_overridden(&mut flags, &[]);
+    for source in [defaults, from_file, flags] {
+        settings.apply(table, &source)?;
     }
-    settings.apply(table, &directives)?;
     settings.check()?;
     Ok(settings)
+}
+
+/// Rewrites what redis-server takes and clap does not: `"--name value"` as one argument, and a bare `--save`.
+fn normalised(table: SettingsTable, arguments: Vec<OsString>) -> Result<Vec<OsString>, String> {
+    let is_flag = |argument: &OsString| argument.as_encoded_bytes().starts_with(b"--");
+    let rewrite = |(index, argument): (usize, &OsString)| {
+        let Some(flag) = argument.to_str().filter(|_| is_flag(argument)) else { return Ok(argument.clone()) };
+        let (name, rest) = flag[2..].split_at(flag[2..].find(['=', ' ', '\t']).unwrap_or(flag.len() - 2));
+        let (name, line) = (name.to_ascii_lowercase(), rest.trim());
+        let takes_words = table.find(&name).is_some_and(|setting| setting.takes == Takes::Words);
+        let value = if rest.starts_with('=') {
+            rest.to_owned()
+        } else if line.is_empty() {
+            (if name == "save" && arguments.get(index + 1).is_none_or(is_flag) { "=" } else { "" }).into()
+        } else {
+            match &split_line(line.as_bytes()).map_err(|reason| format!("--{name}: {reason}"))?[..] {
+                [word] => format!("={word}"),
+                _ if takes_words || is_foreign(table, &name) => format!("={line}"),
+                _ => return Err(format!("--{name}: wrong number of arguments: it takes one")),
+            }
+        };
+        Ok(format!("--{name}{value}").into())
+    };
+    arguments.iter().enumerate().map(rewrite).collect()
+}
+
+/// The flags as they were given, since a later one overrides an earlier.
+fn in_order(matches: &ArgMatches) -> Vec<Directive> {
+    let mut placed = Vec::new();
+    for name in matches.ids().map(clap::Id::as_str).filter(|name| *name != FILE) {
+        let mut indices = matches.indices_of(name).into_iter().flatten();
+        for words in matches.get_occurrences::<String>(name).into_iter().flatten() {
+            let words: Vec<String> = words.cloned().collect();
+            placed.push((
+                indices.nth(words.len() - 1),
+                Directive { name: name.into(), words, place: format!("--{name}") },
+            ));
+        }
+    }
+    placed.sort_by_key(|(index, _)| *index);
+    placed.into_iter().map(|(_, directive)| directive).collect()
 }
 
 fn one_line(error: clap::Error) -> StartError {

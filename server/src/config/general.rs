@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use herdless_store::{DATABASES, EvictionPolicy};
+use herdless_store::{EvictionPolicy, MAX_DATABASES};
 
 use super::value::{integer, memory, name_in, one_of, yes_no};
 use super::{Bind, Setting, Settings, limits};
@@ -10,6 +10,9 @@ use super::{Bind, Setting, Settings, limits};
 pub const MAX: u64 = i64::MAX as u64;
 /// About 24 days in milliseconds, and far from overflow in microseconds.
 pub const MAX_DURATION: u64 = i32::MAX as u64;
+
+const NO_APPEND_ONLY_FILE: &str = "there is no append-only file, so a crash would lose what came after the last snapshot; \
+                                   if that will do, add the flag --appendonly no, and set save";
 
 pub const NETWORK: &[Setting] = &[
     setting!("port", "port", port, integer(0..=u16::MAX), "The TCP port; 0 for none."),
@@ -52,11 +55,9 @@ pub const MEMORY: &[Setting] = &[
     setting!("maxmemory-samples", "count", store.eviction_samples, integer(1..=64), "How many keys are compared for each eviction.").live(),
     setting!("hll-sparse-max-bytes", "bytes", hll_sparse_max_bytes, memory(0..=MAX), "A HyperLogLog that would outgrow this takes its dense form, which is 12 KB and quicker to add to.").live(),
     Setting::new("appendonly", "no", "There is no append-only file, so `yes` is refused.", |_| "no".into(), |_, words| {
-        if yes_no(&words[0])? { Err("there is no append-only file; use save for snapshots".into()) } else { Ok(()) }
+        if yes_no(&words[0])? { Err(NO_APPEND_ONLY_FILE.into()) } else { Ok(()) }
     }).live(),
-    Setting::new("databases", "16", "The number of databases, which is fixed.", |_| DATABASES.to_string(), |_, words| {
-        integer(DATABASES..=DATABASES)(&words[0]).map(drop).map_err(|_| format!("there are always {DATABASES}"))
-    }),
+    setting!("databases", "count", databases, integer(1..=MAX_DATABASES), "The number of databases. One that is never used costs nothing."),
 ];
 
 pub const LIMITS: &[Setting] = &[
@@ -69,6 +70,7 @@ pub const LIMITS: &[Setting] = &[
         "Close a client whose unsent output passes `hard`, or `soft` for `seconds`. Class `pubsub` covers monitors too, and clients with 16 MB of unread invalidations; `replica` is ignored.",
         limits::get, limits::set,
     )
+    .lines(limits::lines)
     .words()
     .live(),
 ];

@@ -47,8 +47,12 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
 }
 
 pub fn get(settings: &Settings) -> String {
+    lines(settings).join(" ")
+}
+
+pub fn lines(settings: &Settings) -> Vec<String> {
     let show = |(class, limit): (usize, &OutputLimit)| {
         format!("{} {} {} {}", value::name_in(&CLASSES)(&class), limit.hard, limit.soft, limit.soft_seconds)
     };
-    settings.output_limits.0.iter().enumerate().map(show).collect::<Vec<_>>().join(" ")
+    settings.output_limits.0.iter().enumerate().map(show).collect()
 }

@@ -11,17 +11,20 @@ pub mod general;
 mod limits;
 mod opaque;
 mod reference;
+mod rewrite;
 pub mod tls;
 pub(crate) mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
 use admission::{Metrics, Security};
-pub use file::from_text;
+pub use directive::{Directive, is_foreign};
+pub use file::{from_text, parse_with};
 pub use flags::from_flags;
 pub use limits::OutputLimits;
 pub use opaque::Opaque;
 pub use reference::reference;
+pub use rewrite::{replace_file, rewrite};
 pub(crate) use setting::{Setting, SettingsTable, Takes};
 use tracing::level_filters::LevelFilter;
 
@@ -40,6 +43,7 @@ pub struct Settings {
     pub bind: Vec<Bind>,
     pub tcp_backlog: u64,
     pub threads: usize,
+    pub databases: usize,
     pub random_seed: Option<u64>,
     pub store: herdless_store::Config,
     pub lease_ms: u64,
@@ -61,6 +65,12 @@ pub struct Settings {
     pub json_logs: bool,
     /// Directives that were given and do not apply.
     pub ignored: std::collections::BTreeSet<String>,
+    /// What each of those was set to, for `CONFIG GET`.
+    pub ignored_values: std::collections::BTreeMap<String, String>,
+    /// Old and new names, in lower case and in order.
+    pub renamed_commands: Vec<[String; 2]>,
+    /// The configuration file.
+    pub file: Option<std::path::PathBuf>,
     pub security: Security,
     pub scripting: Opaque,
     pub persistence: Opaque,
@@ -75,6 +85,7 @@ impl Default for Settings {
             bind: vec![Bind { address: Ipv4Addr::LOCALHOST.into(), optional: false }],
             tcp_backlog: 4096,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
+            databases: herdless_store::DATABASES,
             random_seed: None,
             store: herdless_store::Config {
                 max_memory: crate::platform::host::available_memory() / 4 * 3,
@@ -96,6 +107,9 @@ impl Default for Settings {
             log_level: LevelFilter::INFO,
             json_logs: false,
             ignored: Default::default(),
+            ignored_values: Default::default(),
+            renamed_commands: Vec::new(),
+            file: None,
             security: Default::default(),
             scripting: Default::default(),
             persistence: Default::default(),

@@ -3,6 +3,7 @@
 use herdless_protocol::split_words;
 
 use super::Settings;
+use crate::platform::text::quoted_if_need_be;
 
 /// How a setting's value is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub struct Setting {
     pub get: fn(&Settings) -> String,
     /// Gets one word if the setting takes one. The error is a phrase such as "argument must be 'yes' or 'no'".
     pub set: fn(&mut Settings, &[String]) -> Result<(), String>,
+    /// For a setting that may be repeated: the value of each of its lines in a file.
+    pub lines: Option<fn(&Settings) -> Vec<String>>,
 }
 
 impl Setting {
@@ -35,7 +38,17 @@ impl Setting {
         get: fn(&Settings) -> String,
         set: fn(&mut Settings, &[String]) -> Result<(), String>,
     ) -> Setting {
-        Setting { name, placeholder, help, default: None, takes: Takes::One, live: false, get, set }
+        Setting {
+            name,
+            placeholder,
+            help,
+            default: None,
+            takes: Takes::One,
+            live: false,
+            get,
+            set,
+            lines: None,
+        }
     }
 
     pub const fn live(self) -> Setting {
@@ -44,6 +57,20 @@ impl Setting {
 
     pub const fn words(self) -> Setting {
         Setting { takes: Takes::Words, ..self }
+    }
+
+    pub const fn lines(self, lines: fn(&Settings) -> Vec<String>) -> Setting {
+        Setting { lines: Some(lines), ..self }
+    }
+
+    /// The lines of a file that give this setting its value.
+    pub fn file_lines(&self, settings: &Settings) -> Vec<String> {
+        let only = || match (self.get)(settings) {
+            words if self.takes == Takes::Words && !words.is_empty() => vec![words],
+            word => vec![quoted_if_need_be(word.as_bytes())],
+        };
+        let values = self.lines.map_or_else(only, |lines| lines(settings));
+        values.into_iter().map(|value| format!("{} {value}", self.name)).collect()
     }
 
     pub const fn default(self, default: &'static str) -> Setting {

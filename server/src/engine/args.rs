@@ -3,7 +3,6 @@
 use std::ops::Deref;
 
 use herdless_protocol::parse_integer;
-use herdless_store::DATABASES;
 
 use crate::engine::{Error, Outcome};
 
@@ -58,13 +57,13 @@ pub fn cursor(arg: &[u8]) -> Outcome<u64> {
 }
 
 /// The number of a database.
-pub fn database(arg: &[u8]) -> Outcome<usize> {
+pub fn database(arg: &[u8], databases: usize) -> Outcome<usize> {
     let number = i32::try_from(integer(arg)?);
     let number =
         number.map_err(|_| "ERR value is out of range, value must between -2147483648 and 2147483647")?;
     usize::try_from(number)
         .ok()
-        .filter(|db| *db < DATABASES)
+        .filter(|db| *db < databases)
         .ok_or(Error::new("ERR DB index is out of range"))
 }
 
@@ -108,4 +107,11 @@ impl TimeUnit {
 
 pub fn invalid_expiry(command: &[u8]) -> Error {
     Error::quoting("ERR invalid expire time in '", &command.to_ascii_lowercase(), "' command")
+}
+
+/// A time-out in whole milliseconds.
+pub fn timeout_ms(arg: &[u8], unix_ms: i64) -> Outcome<u64> {
+    let ms = parse_integer(arg).ok_or("ERR timeout is not an integer or out of range")?;
+    let wanted = u64::try_from(ms).map_err(|_| "ERR timeout is negative")?;
+    ms.checked_add(unix_ms).map(|_| wanted).ok_or("ERR timeout is out of range".into())
 }

@@ -101,8 +101,10 @@ pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usi
             Stop::Inline { end, words } => {
                 let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
                 let spec = args.first().and_then(|name| cx.server.commands.find(name));
-                run_batch(cx, &[Request { spec, hash: None, args: 0..args.len(), end }], &args, input.len());
-                used = end;
+                let request = Request { spec, hash: None, args: 0..args.len(), end };
+                if run_batch(cx, &[request], &args, input.len()) == 1 {
+                    used = end;
+                }
             }
             Stop::Error(error) => {
                 tracing::debug!(client = cx.session.client.id, %error, "protocol error");
@@ -152,6 +154,7 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
             }
         }
         if !goes_on {
+            ran -= usize::from(matches!(cx.session.pause, Some(Pause::Postponed)));
             break;
         }
     }

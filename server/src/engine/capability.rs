@@ -33,6 +33,8 @@ pub struct Hooks {
     pub check_permissions: fn(&mut Context<'_>, &'static Spec, Args<'_>) -> Outcome,
     /// Asked by a command whose permissions have been checked.
     pub may_read_all_keys: fn(&Context<'_>) -> bool,
+    /// What `check_permissions` asks, with no record of a denial.
+    pub is_permitted: fn(&mut Context<'_>, &'static Spec, Args<'_>) -> bool,
     /// Takes a user, unless it is the default one, and a password.
     pub log_in: fn(&mut Context<'_>, Option<&[u8]>, &[u8]) -> Outcome,
     pub has_user: fn(&Context<'_>, &[u8]) -> bool,

@@ -39,9 +39,18 @@ impl Context<'_> {
         self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
     }
 
+    /// Whether `CLIENT PAUSE` is in force.
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.server.suspension.is_on(self.keyspace.now().monotonic_us)
+    }
+
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
+        if self.is_suspended() {
+            return Ok(());
+        }
         self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
     }
 

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::keyspace_lock::KeyspaceLock;
 use super::routing::Router;
 use super::stats::Stats;
+use super::suspension::Suspension;
 use super::{Capability, Hooks, Table};
 use crate::clients::inbox::Inbox;
 use crate::clients::outbox::Outbox;
@@ -39,7 +40,8 @@ pub struct Parts {
 }
 
 pub struct Core {
-    pub commands: &'static Table,
+    /// Under the names that `rename-command` has given them.
+    pub commands: Table,
     pub settings_table: SettingsTable,
     pub hooks: Hooks,
     capabilities: Box<[(TypeId, Arc<dyn Capability>)]>,
@@ -47,6 +49,7 @@ pub struct Core {
     pub router: OnceLock<Arc<dyn Router>>,
     /// Whether a client is in `MONITOR`.
     pub is_monitored: AtomicBool,
+    pub suspension: Suspension,
     pub clock: Clock,
     pub store: Arc<Store>,
     pub keyspace_lock: KeyspaceLock,
@@ -77,12 +80,13 @@ impl Core {
         capabilities.iter().for_each(|capability| capability.take_settings(&settings));
         let with_type = |capability: Arc<dyn Capability>| ((&*capability as &dyn Any).type_id(), capability);
         Ok(Arc::new(Core {
-            commands,
+            commands: commands.renamed(&settings.renamed_commands).map_err(io::Error::other)?,
             settings_table,
             hooks,
             capabilities: capabilities.into_iter().map(with_type).collect(),
             router: OnceLock::new(),
             is_monitored: AtomicBool::new(false),
+            suspension: Suspension::default(),
             clock,
             store: Arc::new(
                 Store::new(settings.store_config(), rand::random(), settings.random_seed)

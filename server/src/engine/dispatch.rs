@@ -8,9 +8,9 @@ use crate::clients::request::OwnedRequest;
 use crate::clients::session::Replies;
 use crate::clients::tracking::TrackingMode;
 use crate::engine::stats::{CommandStat, Stat};
-use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, batch, routing};
+use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, batch, routing, suspension};
 
-/// Runs, queues or refuses a client's command, and returns it if it ran.
+/// Runs, queues, postpones or refuses a client's command, and returns it if it ran.
 #[inline]
 pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
     if cx.keyspace.is_full() && cx.worker.permit.is_some() {
@@ -31,6 +31,7 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
             refuse(cx, spec, error);
             None
         }
+        Ok(spec) if cx.is_suspended() && suspension::postpone(cx, spec) => return None,
         Ok(spec) if cx.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED) => {
             queue(cx, spec, args);
             None

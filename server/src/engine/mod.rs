@@ -15,6 +15,7 @@ pub mod reply;
 mod report;
 pub mod routing;
 pub mod stats;
+pub mod suspension;
 mod worker_state;
 
 pub use self::core::{Core, Ending, Parts};
@@ -24,3 +25,6 @@ pub use error::{Error, Outcome};
 pub use report::Report;
 pub use table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, Table};
 pub use worker_state::WorkerState;
+
+/// How often a worker starts a round of upkeep.
+pub const TICKS_PER_SECOND: u64 = 10;

@@ -11,6 +11,11 @@ impl Report {
         self
     }
 
+    /// Fields, separated by spaces, that count what never happens in herdless.
+    pub fn zeros(&mut self, names: &str) -> &mut Report {
+        names.split_whitespace().fold(self, |report, name| report.field(name, 0))
+    }
+
     /// A number of bytes, and the same for people.
     pub fn bytes(&mut self, name: &str, bytes: u64) -> &mut Report {
         let unit = (bytes.max(1).ilog2() / 10).min(5);

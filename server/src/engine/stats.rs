@@ -21,6 +21,9 @@ pub enum Stat {
     Commands,
     InputBytes,
     OutputBytes,
+    /// Turns that brought input, and turns that sent output.
+    Reads,
+    Writes,
     ErrorReplies,
     QueryBufferDisconnections,
     OutputBufferDisconnections,

@@ -31,7 +31,8 @@ pub fn may_block(cx: &Context<'_>) -> bool {
 }
 
 /// Instead of replying, has this command run again once one of `args[keys]` is as `awaited`.
-/// After `timeout_ms`, unless that is 0, the reply is a nil array. Ask [`may_block`] first.
+/// After `timeout_ms`, unless that is 0, the reply is a nil array; or 0 for `WAIT`.
+/// Ask [`may_block`] first.
 pub fn block(cx: &mut Context<'_>, args: Args<'_>, keys: Range<usize>, awaited: Awaited, timeout_ms: u64) {
     let (Origin::Client, Some(command)) = (cx.origin, cx.session.last_command) else { return };
     if let Err(refusal) = cx.check_room_to_observe(&args[keys.clone()]) {
@@ -85,6 +86,7 @@ pub fn interrupt_blocked(cx: &mut Context<'_>, client: &Client, error: Option<&E
         let mut out = Output::new(blocked.protocol);
         match error {
             Some(error) => out.error(error.text()),
+            None if matches!(blocked.awaited, Awaited::Replicas) => out.int(0),
             None => out.nil_array(),
         }
         cx.worker.outbox.post(client, Mail::Unblocked(Arc::new(out.to_vec().into())));

@@ -39,9 +39,14 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
                 }
             }
             Mail::KeyExpired => blocking::look_again(cx),
+            Mail::Resume if matches!(cx.session.pause, Some(Pause::Postponed)) => drop(cx.session.resume()),
             Mail::Reroute => reroute(cx),
             Mail::Kill => (cx.session.closing, cx.session.killed) = (true, true),
-            Mail::Message(..) | Mail::Invalidate(_) | Mail::RedirectBroken(_) | Mail::Monitor(_) => {}
+            Mail::Message(..)
+            | Mail::Invalidate(_)
+            | Mail::RedirectBroken(_)
+            | Mail::Monitor(_)
+            | Mail::Resume => {}
         }
     }
 }
@@ -79,9 +84,10 @@ fn route_pause(cx: &Context<'_>) -> Outcome {
         Some(Pause::Wait(wait)) => routing::route_again(cx, &wait.key),
         Some(Pause::Blocked) => {
             let blocked = cx.session.client.blocked.lock().clone();
-            blocked.map_or(Ok(()), |blocked| routing::route_again(cx, blocked.first_key()))
+            let key = blocked.as_ref().and_then(|blocked| blocked.first_key());
+            key.map_or(Ok(()), |key| routing::route_again(cx, key))
         }
-        None => Ok(()),
+        Some(Pause::Postponed) | None => Ok(()),
     }
 }
 
@@ -94,6 +100,7 @@ fn interrupt_pause(cx: &mut Context<'_>) -> bool {
         Some(Pause::Blocked) => {
             blocking::interrupt_blocked(cx, &cx.session.client.clone(), route_pause(cx).err().as_ref());
         }
+        Some(Pause::Postponed) => drop(cx.session.resume()),
         None => {}
     }
     entered
@@ -115,7 +122,7 @@ pub fn disconnect(cx: &mut Context<'_>) -> bool {
         match &cx.session.pause {
             Some(Pause::Wait(_)) => waiting::abandon_wait(cx),
             Some(Pause::Blocked) => drop(blocking::interrupt_blocked(cx, &cx.session.client.clone(), None)),
-            None => {}
+            Some(Pause::Postponed) | None => {}
         }
         if cx.session.has_bound_leases {
             cx.keyspace.lapse_bound_leases(cx.session.client.id);

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::clients::session::Transaction;
 use crate::engine::{
     Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Spec, dispatch, routing,
+    suspension,
 };
 
 const CONTROL: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY | UNQUEUED | OWN_LOCKS);
@@ -80,12 +81,14 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         return Ok(());
     }
     cx.out.array(requests.len());
+    cx.origin = Origin::Transaction;
     for (spec, args) in requests {
         match cx.authorize(spec, &args) {
             Ok(()) => dispatch::call_nested(cx, Origin::Transaction, spec, &args),
             Err(error) => cx.reply_error(&error),
         }
     }
+    cx.origin = Origin::Client;
     Ok(())
 }
 
@@ -101,6 +104,10 @@ fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Ou
         || is_overheard;
     if alone && !cx.worker.enter_alone(cx.keyspace) {
         return Err(dispatch::abort_transaction(cx, &Error::BUSY));
+    }
+    // A pause can have begun while this waited for the whole keyspace.
+    if cx.is_suspended() && requests.iter().any(|(spec, _)| suspension::may_write(spec)) {
+        return Err(dispatch::abort_transaction(cx, &"ERR clients have been paused".into()));
     }
     // Shard channels are routed too. A redirection goes back as it is, for the client to follow.
     let routed = requests.iter().flat_map(|(spec, args)| {

@@ -166,6 +166,7 @@ impl Connection {
         let before = buffer.len();
         let received = self.stream.receive(buffer)?;
         resources.worker.count(Stat::InputBytes, buffer.len() - before);
+        resources.worker.count(Stat::Reads, usize::from(buffer.len() > before));
         self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
         self.ended = received == Received::End;
         Ok(buffer.len() > before)
@@ -199,6 +200,7 @@ impl Connection {
             self.stream.send(&mut self.out)?;
         }
         resources.worker.count(Stat::OutputBytes, before - self.out.len());
+        resources.worker.count(Stat::Writes, usize::from(self.out.len() < before));
         if self.out.is_empty() {
             let mut buffer = Vec::new();
             self.out.swap_buffer(&mut buffer);

@@ -10,11 +10,11 @@ use mio::{Events, Poll, Token};
 use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
 use crate::clients::session::Session;
-use crate::engine::Core;
 use crate::engine::stats::Stat;
+use crate::engine::{Core, TICKS_PER_SECOND};
 use crate::platform::panics;
 
-const TICK_US: u64 = 100_000;
+const TICK_US: u64 = 1_000_000 / TICKS_PER_SECOND;
 const TICKS_PER_PATROL: u64 = 10;
 const EVENTS_PER_POLL: usize = 1024;
 /// Upkeep may take one part in this many of a busy worker's time.
@@ -252,6 +252,12 @@ impl Worker {
         let (index, threads) = (self.index, self.server.inboxes.len());
         while worker.enter(keyspace) {
             keyspace.fire_timers();
+            if self.server.suspension.is_on(keyspace.now().monotonic_us) {
+                // As in Redis, nothing is evicted or swept while clients are paused.
+                worker.leave(keyspace);
+                self.has_upkeep = false;
+                break;
+            }
             let evicts = keyspace.make_room().is_ok() && keyspace.is_full();
             self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
             // What is about to expire is not worth moving.

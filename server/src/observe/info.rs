@@ -1,11 +1,14 @@
 //! `INFO`.
 
+use std::collections::HashSet;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::{Bookkeeping, Counter};
 
+use crate::clients::client::Activity;
 use crate::engine::stats::{CommandStat, Stat};
-use crate::engine::{Args, Category, Command, Context, Family, Outcome, Report, routing};
+use crate::engine::{Args, Category, Command, Context, Family, Outcome, Report, TICKS_PER_SECOND, routing};
 use crate::platform::host;
 
 #[rustfmt::skip]
@@ -50,6 +53,10 @@ fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+fn one_line(path: Option<&Path>) -> String {
+    path.map(Path::to_string_lossy).unwrap_or_default().replace(char::is_control, " ")
+}
+
 fn server(cx: &mut Context<'_>, report: &mut Report) {
     let (now, system) = (cx.keyspace.now(), rustix::system::uname());
     let uptime = now.monotonic_us / 1_000_000;
@@ -59,15 +66,23 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
         .field("redis_version", crate::platform::REDIS_VERSION)
         .field("herdless_version", crate::platform::VERSION)
         .field("redis_git_sha1", "00000000")
+        .field("redis_git_dirty", 0)
         .field("redis_mode", routing::mode(cx.server))
         .field("os", os)
         .field("arch_bits", usize::BITS)
+        .field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" })
+        .field("process_supervised", "no")
         .field("process_id", std::process::id())
         .field("run_id", &cx.server.run_id)
         .field("tcp_port", cx.worker.settings.port)
         .field("server_time_usec", now.unix_us)
         .field("uptime_in_seconds", uptime)
         .field("uptime_in_days", uptime / 86_400)
+        .field("hz", TICKS_PER_SECOND)
+        .field("configured_hz", TICKS_PER_SECOND)
+        .field("executable", one_line(std::env::current_exe().ok().as_deref()))
+        .field("config_file", one_line(cx.worker.settings.file.as_deref()))
+        .field("io_threads_active", 0)
         .field("threads", cx.server.inboxes.len());
 }
 
@@ -78,12 +93,33 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .clients
         .all()
         .iter()
-        .map(|client| (*client.activity.lock(), client.blocked.lock().is_some()))
+        .map(|client| (*client.activity.lock(), client.blocked.lock().clone()))
         .collect();
-    let blocked = all.iter().filter(|(_, blocked)| *blocked).count();
+    let blocked = all.iter().filter(|(activity, blocked)| blocked.is_some() || activity.postponed).count();
+    let most =
+        |bytes: fn(&Activity) -> usize| all.iter().map(|(activity, _)| bytes(activity)).max().unwrap_or(0);
+    let waits = all.iter().filter_map(|(_, blocked)| blocked.as_ref());
+    let blocking_keys: HashSet<_> = waits
+        .flat_map(|wait| {
+            wait.request.args().drain(wait.keys.clone()).map(|key| (wait.db, key)).collect::<Vec<_>>()
+        })
+        .collect();
+    let (suspension, now_us) = (&cx.server.suspension, cx.keyspace.now().monotonic_us);
+    let paused = [("all", suspension.covers_reads()), ("write", true)];
+    let paused = paused
+        .into_iter()
+        .find(|(_, fits)| *fits && suspension.is_on(now_us))
+        .map_or("none", |(name, _)| name);
     report
         .field("connected_clients", all.len())
         .field("maxclients", cx.worker.settings.max_clients)
+        .field("cluster_connections", 0)
+        .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
+        .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
+        .field("clients_in_timeout_table", all.iter().filter(|(activity, _)| activity.has_deadline).count())
+        .field("total_blocking_keys", blocking_keys.len())
+        .field("paused_actions", paused)
+        .field("paused_timeout_milliseconds", suspension.until_us().saturating_sub(now_us) / 1000)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
         .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
         .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count());
@@ -93,10 +129,22 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
     cx.keyspace.report_memory();
     let (used, resident, config) =
         (cx.server.store.used_memory(), host::resident_memory(), cx.keyspace.config());
+    let peak = cx.server.stats.peak_memory.fetch_max(used, Relaxed).max(used);
+    let buffers = cx.server.clients.all().into_iter().map(|client| *client.activity.lock());
     report
         .bytes("used_memory", used)
         .bytes("used_memory_rss", resident)
-        .bytes("used_memory_peak", cx.server.stats.peak_memory.fetch_max(used, Relaxed).max(used))
+        .bytes("used_memory_peak", peak)
+        .field("used_memory_peak_perc", format_args!("{:.2}%", 100.0 * used as f64 / peak.max(1) as f64))
+        .field("used_memory_dataset", used)
+        .bytes("total_system_memory", host::total_memory())
+        .field("mem_fragmentation_bytes", resident as i64 - used as i64)
+        .field(
+            "mem_clients_normal",
+            buffers.map(|activity| activity.input_bytes + activity.output_bytes).sum::<usize>(),
+        )
+        .zeros("mem_replication_backlog mem_total_replication_buffers mem_clients_slaves mem_aof_buffer")
+        .field("lazyfreed_objects", cx.server.janitor.freed())
         .bytes("maxmemory", config.max_memory)
         .field("maxmemory_policy", config.eviction.name())
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
@@ -125,6 +173,11 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("evicted_keys", store[Counter::EvictedKeys as usize])
         .field("keyspace_hits", store[Counter::KeyspaceHits as usize])
         .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
+        .field("total_reads_processed", own[Stat::Reads as usize])
+        .field("total_writes_processed", own[Stat::Writes as usize])
+        .zeros("total_net_repl_input_bytes total_net_repl_output_bytes sync_full sync_partial_ok sync_partial_err")
+        .zeros("instantaneous_input_repl_kbps instantaneous_output_repl_kbps slave_expires_tracked_keys")
+        .zeros("evicted_clients latest_fork_usec total_forks migrate_cached_sockets unexpected_error_replies")
         .field("total_error_replies", own[Stat::ErrorReplies as usize])
         .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
         .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
@@ -161,15 +214,19 @@ fn stampede(cx: &mut Context<'_>, report: &mut Report) {
         .field("rules", cx.keyspace.config().rules.len());
 }
 
-fn replication(_: &mut Context<'_>, report: &mut Report) {
-    report.field("role", "master").field("connected_slaves", 0).field("master_repl_offset", 0);
+fn replication(cx: &mut Context<'_>, report: &mut Report) {
+    report.field("role", "master").field("connected_slaves", 0).field("master_failover_state", "no-failover")
+ .field("master_replid", &cx.server.run_id).field("master_replid2", "0".repeat(40)).field("second_repl_offset", -1)
+ .zeros("master_repl_offset repl_backlog_active repl_backlog_size repl_backlog_first_byte_offset repl_backlog_histlen");
 }
 
 fn cpu(_: &mut Context<'_>, report: &mut Report) {
     let [user, system] = host::cpu_seconds();
     report
         .field("used_cpu_sys", format_args!("{system:.6}"))
-        .field("used_cpu_user", format_args!("{user:.6}"));
+        .field("used_cpu_user", format_args!("{user:.6}"))
+        .field("used_cpu_sys_children", "0.000000")
+        .field("used_cpu_user_children", "0.000000");
 }
 
 fn commandstats(cx: &mut Context<'_>, report: &mut Report) {

@@ -106,9 +106,13 @@ impl Capability for Persistence {
             .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
             .field("rdb_last_load_keys_expired", state.expired_keys)
             .field("rdb_last_load_keys_loaded", state.loaded_keys)
-            .field("aof_enabled", 0)
-            .field("aof_rewrite_in_progress", 0)
-            .field("aof_rewrite_scheduled", 0);
+            .zeros("current_cow_peak current_cow_size current_cow_size_age rdb_last_cow_size")
+            .zeros("module_fork_in_progress module_fork_last_cow_size")
+            .zeros("aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites aof_last_cow_size")
+            .field("aof_last_rewrite_time_sec", -1)
+            .field("aof_current_rewrite_time_sec", -1)
+            .field("aof_last_bgrewrite_status", "ok")
+            .field("aof_last_write_status", "ok");
     }
 
     fn prepare_to_stop(&self, server: &Core) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use herdless_collections::Collection;
 use herdless_rdb::{Error, Input, Item, Key, Reader};
-use herdless_store::{Counter, DATABASES, Entry, Keyspace, Refresh, Value};
+use herdless_store::{Counter, Entry, Keyspace, Refresh, Value};
 
 use super::Options;
 use super::extras::{self, Fields};
@@ -117,8 +117,8 @@ impl<'a> Loader<'a> {
             self.expired += 1;
             return;
         }
-        if db >= DATABASES as u64 {
-            return self.omissions.add(Cause::Database, Some(key));
+        if db >= self.settings.databases as u64 {
+            return self.omissions.add(Cause::Database(self.settings.databases - 1), Some(key));
         }
         self.is_full = self.is_full || !self.is_known_to_fit && self.keyspace.make_room().is_err();
         if self.is_full {

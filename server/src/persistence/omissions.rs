@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use herdless_rdb::Foreign;
-use herdless_store::DATABASES;
 
 /// Causes past this many are counted together, since a dump may name any number of modules.
 const MAX_CAUSES: usize = 16;
@@ -14,8 +13,8 @@ const QUOTED_BYTES: usize = 64;
 pub enum Cause {
     #[error(transparent)]
     Foreign(Foreign),
-    #[error("a key in a database past {}", DATABASES - 1)]
-    Database,
+    #[error("a key in a database past {0}, the last that the setting databases allows")]
+    Database(usize),
     #[error("a key that does not fit in maxmemory, with nothing left that maxmemory-policy may evict")]
     Memory,
     #[error("a rule that these settings refuse: {0}")]

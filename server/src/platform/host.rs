@@ -1,5 +1,8 @@
 //! What the operating system knows about this process.
 
+use std::fs;
+use std::path::Path;
+
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 fn with_process<T>(read: impl FnOnce(&Process) -> Option<T>) -> Option<T> {
@@ -11,10 +14,35 @@ fn with_process<T>(read: impl FnOnce(&Process) -> Option<T>) -> Option<T> {
 
 /// The memory of the container or service if it is limited, and otherwise the host's. 0 if unknown.
 pub fn available_memory() -> u64 {
-    let Ok(mut system) = System::new() else { return 0 };
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let Some(system) = host() else { return 0 };
     let limits = [system.cgroup_limits(), with_process(Process::cgroup_limits)];
-    limits.into_iter().flatten().map(|limits| limits.total_memory).fold(system.total_memory(), u64::min)
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let throttled = throttling_limit(Path::new("/sys/fs/cgroup"), &groups);
+    limits
+        .into_iter()
+        .flatten()
+        .map(|limits| limits.total_memory)
+        .chain(throttled)
+        .fold(system.total_memory(), u64::min)
+}
+
+/// The least `memory.high`, which systemd's `MemoryHigh=` sets, of this process's control group and those above it.
+fn throttling_limit(mount: &Path, groups: &str) -> Option<u64> {
+    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let limit =
+        |group: &Path| fs::read_to_string(mount.join(group).join("memory.high")).ok()?.trim().parse().ok();
+    group.ancestors().filter_map(limit).min()
+}
+
+/// The host's memory, whatever the limits. 0 if unknown.
+pub fn total_memory() -> u64 {
+    host().map_or(0, |system| system.total_memory())
+}
+
+fn host() -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    Some(system)
 }
 
 pub fn resident_memory() -> u64 {
@@ -37,4 +65,26 @@ pub fn raise_descriptor_limit() -> u64 {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_memory_high_on_the_way_up_is_the_limit() {
+        let mount = tempfile::tempdir().unwrap();
+        fs::create_dir_all(mount.path().join("system.slice/herdless.service")).unwrap();
+        let set = |group: &str, limit: &str| {
+            fs::write(mount.path().join(group).join("memory.high"), limit).unwrap()
+        };
+        let limit =
+            || throttling_limit(mount.path(), "1:name=systemd:/\n0::/system.slice/herdless.service\n");
+        set("system.slice/herdless.service", "max\n");
+        assert_eq!(limit(), None);
+        set("system.slice", "2000\n");
+        assert_eq!(limit(), Some(2000));
+        set("system.slice/herdless.service", "1000\n");
+        assert_eq!(limit(), Some(1000));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
 use super::threads::Threads;
@@ -10,6 +11,7 @@ pub struct Janitor {
     /// Each piece of garbage travels with a clone of `tags`, whose count is thus the backlog.
     queue: mpsc::Sender<(Box<dyn Any + Send>, Arc<()>)>,
     tags: Arc<()>,
+    discarded: AtomicUsize,
     /// Joined once `queue` has been dropped.
     _thread: Threads,
 }
@@ -23,11 +25,16 @@ impl Janitor {
             let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
             garbage.into_iter().for_each(drop);
         })?;
-        Ok(Janitor { queue, tags: Arc::default(), _thread: thread })
+        Ok(Janitor { queue, tags: Arc::default(), discarded: 0.into(), _thread: thread })
     }
 
     pub fn discard(&self, garbage: Box<dyn Any + Send>) {
+        self.discarded.fetch_add(1, Relaxed);
         self.queue.send((garbage, self.tags.clone())).expect("the janitor outlives its queue");
+    }
+
+    pub fn freed(&self) -> usize {
+        self.discarded.load(Relaxed).saturating_sub(self.backlog())
     }
 
     pub fn backlog(&self) -> usize {

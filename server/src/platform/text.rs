@@ -13,3 +13,13 @@ pub fn quoted(bytes: &[u8]) -> String {
     }
     text + "\""
 }
+
+/// `bytes` as one word of a configuration file.
+pub fn quoted_if_need_be(bytes: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'".contains(byte);
+    if !bytes.is_empty() && bytes.iter().all(is_plain) {
+        String::from_utf8_lossy(bytes).into()
+    } else {
+        quoted(bytes)
+    }
+}

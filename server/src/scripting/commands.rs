@@ -7,7 +7,7 @@ use herdless_lua::{Digest, Script};
 
 use super::busy;
 use super::run::{Access, run};
-use super::{SANDBOX, Scripts};
+use super::{Scripts, keep_sandbox};
 use crate::engine::args::{integer, keyword};
 use crate::engine::stats::CommandStat;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
@@ -121,7 +121,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into()),
     }
     cx.server.part::<Scripts>().cache.lock().clear();
-    SANDBOX.set(None);
+    keep_sandbox(cx, None);
     cx.out.ok();
     Ok(())
 }

@@ -6,6 +6,7 @@ mod commands;
 mod run;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use herdless_lua::Sandbox;
 use parking_lot::Mutex;
@@ -61,6 +62,8 @@ impl Default for Options {
 #[derive(Default)]
 pub struct Scripts {
     cache: Mutex<cache::Cache>,
+    /// What each worker's sandbox held after its last script.
+    sandbox_bytes: Mutex<BTreeMap<usize, usize>>,
     busy: Mutex<Option<busy::BusyScript>>,
 }
 
@@ -69,11 +72,27 @@ thread_local! {
     static SANDBOX: Cell<Option<Box<Sandbox>>> = const { Cell::new(None) };
 }
 
+fn keep_sandbox(cx: &Context<'_>, sandbox: Option<Box<Sandbox>>) {
+    let bytes = sandbox.as_ref().map_or(0, |sandbox| sandbox.memory());
+    cx.server.part::<Scripts>().sandbox_bytes.lock().insert(cx.worker.index, bytes);
+    SANDBOX.set(sandbox);
+}
+
 impl Capability for Scripts {
     fn report(&self, section: &str, _: &mut Context<'_>, report: &mut Report) {
         let cache = self.cache.lock();
         if section == "Memory" {
-            report.field("number_of_cached_scripts", cache.len()).field("used_memory_scripts", cache.bytes);
+            let sandboxes = self.sandbox_bytes.lock().values().sum::<usize>() as u64;
+            report
+                .field("number_of_cached_scripts", cache.len())
+                .bytes("used_memory_scripts", cache.bytes as u64)
+                .field("used_memory_scripts_eval", cache.bytes)
+                .bytes("used_memory_lua", sandboxes)
+                .field("used_memory_vm_eval", sandboxes)
+                .bytes("used_memory_vm_total", sandboxes)
+                .zeros(
+                    "number_of_functions number_of_libraries used_memory_functions used_memory_vm_functions",
+                );
         } else if section == "Stats" {
             report.field("evicted_scripts", cache.evicted);
         }

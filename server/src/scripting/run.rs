@@ -7,7 +7,7 @@ use herdless_protocol::Output;
 use rand::Rng;
 
 use super::busy::Busy;
-use super::{Options, SANDBOX};
+use super::{Options, SANDBOX, keep_sandbox};
 use crate::engine::stats::CommandStat;
 use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing};
 
@@ -37,13 +37,15 @@ pub fn run(
     let mut running = Running::start(cx, &call, access)?;
     let sandbox = SANDBOX.take();
     let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::platform::REDIS_VERSION)));
+    let outer = std::mem::replace(&mut running.cx.origin, Origin::Script);
     let ended = sandbox.run(&call, &mut running);
     drop(running);
+    cx.origin = outer;
     cx.select(db);
     if ended.is_ok() {
         sandbox.write_reply(cx.out);
     }
-    SANDBOX.set(Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES));
+    keep_sandbox(cx, Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES));
     Ok(ended)
 }
 
@@ -168,7 +170,7 @@ fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
-        match find(self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
+        match find(&self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
             Some((spec, Ok(()))) => dispatch::call_nested(self.cx, Origin::Script, spec, args),
             Some((spec, Err(error))) => {
                 self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
@@ -181,12 +183,12 @@ impl Host for Running<'_, '_> {
     }
 
     fn permits(&mut self, args: Args<'_>) -> Result<bool, &'static str> {
-        let spec = find(self.cx.server.commands, args)
+        let spec = find(&self.cx.server.commands, args)
             .ok_or("ERR Invalid command passed to redis.acl_check_cmd()")?;
         if !spec.takes(args.len()) {
             return Err("ERR Wrong number of args for redis.acl_check_cmd()");
         }
-        Ok(self.cx.authorize(spec, args).is_ok())
+        Ok((self.cx.server.hooks.is_permitted)(self.cx, spec, args))
     }
 
     fn log(&mut self, level: LogLevel, message: &[u8]) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::user::{User, name_of};
 use super::users::Users;
+use super::{acl_file, denials};
 use crate::clients::client::DEFAULT_USER;
 use crate::config::Settings;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
@@ -16,6 +17,12 @@ const SHOWS: Flags = OWN.union(Flags::ADMIN);
 const CHANGES: Flags = SHOWS.union(Flags::WHOLE_KEYSPACE);
 const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 
+const NO_FILE: Error = Error::new(
+    "ERR This Redis instance is not configured to use an ACL file. You may want to specify users via the ACL SETUSER \
+     command and then issue a CONFIG REWRITE (assuming you have a Redis configuration file set) in order to store \
+     users in the Redis configuration.",
+);
+
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
     Command::container("acl", "Manages users.", &[
@@ -27,6 +34,9 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
         Command::new("acl|users", 2, users, SHOWS, &[]).doc("", "Lists the users' names."),
         Command::new("acl|whoami", 2, whoami, OWN, &[]).doc("", "Gives this connection's user."),
         Command::new("acl|cat", -2, cat, OWN, &[]).doc("[category]", "Lists the categories, or the commands in one."),
+        Command::new("acl|log", -2, denials::acl_log, SHOWS, &[]).doc("[count | RESET]", "Lists what was denied lately, or forgets it."),
+        Command::new("acl|load", 2, load, CHANGES, &[]).doc("", "Replaces the users with those of aclfile."),
+        Command::new("acl|save", 2, save, CHANGES, &[]).doc("", "Writes the users to aclfile.").tips(EVERYWHERE),
         Command::help("acl|help"),
     ]),
 ]};
@@ -35,16 +45,40 @@ fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
     let mut settings = Settings::clone(&cx.worker.settings);
     let mut user = Users::of(&settings).0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
-    user.apply(cx.server.commands, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
-    let overreaching = cx
-        .server
-        .part::<Subscribers>()
-        .listeners(|topic, channel| !user.may_use_channel(channel, topic == Topic::Pattern));
-    killing::kill_clients(cx, |client| {
-        overreaching.contains(&client.id) && client.identity.lock().user == name
-    });
+    user.apply(&cx.server.commands, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
+    disconnect_overreaching(cx, &user);
     Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
     cx.replace_settings(settings);
+    cx.out.ok();
+    Ok(())
+}
+
+/// Closes a user's connections that listen to a channel which it may no longer use.
+fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
+    let is_denied = |topic, channel: &[u8]| !user.may_use_channel(channel, topic == Topic::Pattern);
+    let listeners = cx.server.part::<Subscribers>().listeners(is_denied);
+    killing::kill_clients(cx, |client| {
+        listeners.contains(&client.id) && client.identity.lock().user == user.name
+    });
+}
+
+fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let mut settings = Settings::clone(&cx.worker.settings);
+    settings.security.acl_file.as_ref().ok_or(NO_FILE)?;
+    acl_file::load(&mut settings, &cx.server.commands)
+        .map_err(|reason| format!("ERR {reason}; no user has changed"))?;
+    let Users(users) = Users::of(&settings);
+    killing::kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
+    users.values().for_each(|user| disconnect_overreaching(cx, user));
+    cx.replace_settings(settings);
+    cx.out.ok();
+    Ok(())
+}
+
+fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let settings = &cx.worker.settings;
+    acl_file::save(settings, settings.security.acl_file.as_ref().ok_or(NO_FILE)?)
+        .map_err(|reason| format!("ERR {reason}"))?;
     cx.out.ok();
     Ok(())
 }

@@ -1,11 +1,15 @@
 //! Who may connect, and what each user may do.
 
+pub mod acl_file;
 mod commands;
+mod denials;
 mod settings;
 mod user;
 mod users;
 
 pub use commands::FAMILY;
+pub use denials::DenialLog;
+use denials::Reason;
 pub use settings::{AllCommands, settings};
 use user::{Denial, User};
 use users::Users;
@@ -14,10 +18,30 @@ use crate::clients::client::DEFAULT_USER;
 use crate::clients::session::Login;
 use crate::engine::{Args, Context, Error, Flags, Outcome, Spec};
 
-/// Checks that this connection's user may run this command on these keys and channels.
+/// Checks that this connection's user may run this command on these keys and channels, and logs a denial.
 pub fn check_permissions(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
+    let Err(denial) = judge(cx, spec, args).ok_or("NOAUTH Authentication required.")? else { return Ok(()) };
+    let user = cx.session.client.identity.lock().user.clone();
+    let (reason, object, what) = match denial {
+        Denial::Command => {
+            let what = format!("User {user} has no permissions to run the '{}' command", spec.name);
+            (Reason::Command, spec.name.as_bytes(), what)
+        }
+        Denial::Key(key) => (Reason::Key, key, "No permissions to access a key".into()),
+        Denial::Channel(channel) => (Reason::Channel, channel, "No permissions to access a channel".into()),
+    };
+    cx.server.part::<DenialLog>().record(cx, reason, object, user.as_bytes());
+    Err(format!("NOPERM {what}").into())
+}
+
+pub fn is_permitted(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> bool {
+    judge(cx, spec, args) == Some(Ok(()))
+}
+
+/// `None` if the connection has no user.
+fn judge<'a>(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'a>) -> Option<Result<(), Denial<'a>>> {
     if spec.flags.contains(Flags::NO_AUTH) {
-        return Ok(());
+        return Some(Ok(()));
     }
     let logged_in = cx.is_logged_in();
     let (login, version) = (&mut cx.session.login, cx.worker.settings_version);
@@ -25,18 +49,9 @@ pub fn check_permissions(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'
         let user = Users::of(&cx.worker.settings).get(cx.session.client.identity.lock().user.as_bytes());
         login.user = user.map(|user| (version, user.clone() as _));
     }
-    let user = login.user.as_ref().and_then(|(_, user)| user.downcast_ref::<User>());
-    let Some(user) = user.filter(|_| logged_in) else {
-        return Err("NOAUTH Authentication required.".into());
-    };
+    let user = login.user.as_ref().filter(|_| logged_in)?.1.downcast_ref::<User>()?;
     login.unrestricted_in = user.is_unrestricted().then_some(version);
-    user.check(spec, args).map_err(|denial| match denial {
-        Denial::Command => {
-            format!("NOPERM User {} has no permissions to run the '{}' command", user.name, spec.name).into()
-        }
-        Denial::Key => Error::new("NOPERM No permissions to access a key"),
-        Denial::Channel => Error::new("NOPERM No permissions to access a channel"),
-    })
+    Some(user.check(spec, args))
 }
 
 pub fn may_read_all_keys(cx: &Context<'_>) -> bool {
@@ -55,9 +70,17 @@ pub fn log_in(cx: &mut Context<'_>, user: Option<&[u8]>, password: &[u8]) -> Out
     }
     // Hashing first keeps the time from telling which users exist.
     let hash = user::hash(password);
-    let user = found
-        .filter(|user| user.accepts(&hash))
-        .ok_or("WRONGPASS invalid username-password pair or user is disabled.")?;
+    let Some(user) = found.filter(|user| user.accepts(&hash)) else {
+        let command = cx.session.last_command.map_or("", |id| cx.server.commands.get(id).name);
+        let object: &[u8] = if command == "hello" { b"HELLO" } else { b"AUTH" };
+        cx.server.part::<DenialLog>().record(
+            cx,
+            Reason::Auth,
+            object,
+            user.unwrap_or(DEFAULT_USER.as_bytes()),
+        );
+        return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
+    };
     cx.session.client.identity.lock().user.clone_from(&user.name);
     cx.session.login = Login { authenticated: true, ..Login::default() };
     Ok(())

@@ -9,6 +9,7 @@ use crate::config::tls::CLIENT_CERTIFICATES;
 use crate::config::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
 use crate::config::{Setting, Settings};
 use crate::engine::Table;
+use crate::platform::text::quoted_if_need_be;
 
 /// The command table, which ACL rules name and which only the wiring can make.
 pub trait AllCommands {
@@ -19,7 +20,11 @@ pub trait AllCommands {
 pub const fn settings<C: AllCommands>() -> &'static [Setting] { const { &[
     Setting::new("requirepass", "password", "The default user's password; empty for none.",
         |settings| settings.security.requirepass.clone(), set_password).live(),
-    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user::<C>).words(),
+    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user::<C>).words().lines(user_lines),
+    setting!("aclfile", "path", security.acl_file, path, show_path, "A file of `user` lines, in place of those here. `ACL LOAD` and `ACL SAVE` use it."),
+    setting!("acllog-max-len", "count", security.acl_log_length, integer(0..=i64::MAX as usize), "How many denials ACL LOG keeps.").live(),
+    Setting::new("rename-command", "old new", "Gives a command another name, or takes it away if that is `\"\"`. May be repeated.",
+        |_| String::new(), rename_command::<C>).words(),
     setting!("protected-mode", "yes|no", security.protected_mode, yes_no, name_in(&YES_NO),
         "Refuse other machines while the default user has no password.").live(),
     setting!("unixsocket", "path", security.unix_socket, path, show_path, "A Unix socket to listen on."),
@@ -41,7 +46,7 @@ fn octal_mode(text: &str) -> Result<u32, String> {
         .ok_or("argument must be an octal mode, such as 700".into())
 }
 
-fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+pub(super) fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     settings.security.requirepass.clone_from(&words[0]);
     Users::change(settings, |users| {
         Arc::make_mut(users.entry(DEFAULT_USER.into()).or_default()).set_only_password(words[0].as_bytes());
@@ -50,13 +55,37 @@ fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), String>
 }
 
 /// A line describes its user whole, starting from one that may do nothing.
-fn set_user<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+pub(super) fn define_user(settings: &mut Settings, commands: &Table, words: &[String]) -> Result<(), String> {
     let (name, rules) = words.split_first().ok_or("a user starts with its name")?;
     let mut user = User::new(name_of(name.as_bytes())?);
-    user.apply(C::table(), rules)?;
+    user.apply(commands, rules)?;
     if name == DEFAULT_USER && user.no_password && !settings.security.requirepass.is_empty() {
         return Err("this makes the default user nopass, which would undo requirepass".into());
     }
     Users::change(settings, |users| users.insert(name.clone(), Arc::new(user)));
     Ok(())
+}
+
+fn set_user<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    settings.security.has_user_lines = true;
+    define_user(settings, C::table(), words)
+}
+
+fn user_lines(settings: &Settings) -> Vec<String> {
+    let Users(users) = Users::of(settings);
+    let line = |user: &Arc<User>| {
+        user.describe()
+            .split(|byte| *byte == b' ')
+            .skip(1)
+            .map(quoted_if_need_be)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    users.values().filter(|_| settings.security.acl_file.is_none()).map(line).collect()
+}
+
+fn rename_command<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    let [old, new] = words else { return Err("wrong number of arguments: it takes old new".into()) };
+    settings.renamed_commands.push([old, new].map(|name| name.to_ascii_lowercase()));
+    C::table().renamed(&settings.renamed_commands).map(drop)
 }

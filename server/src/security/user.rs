@@ -15,10 +15,10 @@ pub fn hash(password: &[u8]) -> PasswordHash {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Denial {
+pub enum Denial<'a> {
     Command,
-    Key,
-    Channel,
+    Key(&'a [u8]),
+    Channel(&'a [u8]),
 }
 
 #[derive(Clone, Debug)]
@@ -74,20 +74,24 @@ impl User {
         self.enabled && (self.no_password || known.into())
     }
 
-    pub fn check(&self, spec: &Spec, args: Args<'_>) -> Result<(), Denial> {
+    pub fn check<'a>(&self, spec: &Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
         if self.from_all == self.exceptions.contains(&spec.id) {
             return Err(Denial::Command);
         }
-        if !self.all_keys && !spec.keys_with_flags(args).all(|(key, flags)| self.may_use_key(key, flags)) {
-            return Err(Denial::Key);
+        if !self.all_keys
+            && let Some((key, _)) =
+                spec.keys_with_flags(args).find(|(key, flags)| !self.may_use_key(key, *flags))
+        {
+            return Err(Denial::Key(key));
         }
         let channels = match spec.name {
             "publish" | "spublish" => &args[1..2],
             "subscribe" | "ssubscribe" | "psubscribe" => &args[1..],
             _ => &[],
         };
-        let allowed = channels.iter().all(|channel| self.may_use_channel(channel, spec.name == "psubscribe"));
-        if allowed { Ok(()) } else { Err(Denial::Channel) }
+        let denied =
+            channels.iter().find(|channel| !self.may_use_channel(channel, spec.name == "psubscribe"));
+        denied.map_or(Ok(()), |channel| Err(Denial::Channel(channel)))
     }
 
     pub fn may_read_all_keys(&self) -> bool {
@@ -133,7 +137,7 @@ impl User {
 
     fn apply_one(&mut self, commands: &Table, rule: &[u8]) -> Result<(), String> {
         match (&*rule.to_ascii_lowercase(), rule) {
-            (b"" | b"sanitize-payload" | b"clearselectors", _) => {}
+            (b"" | b"sanitize-payload" | b"skip-sanitize-payload" | b"clearselectors", _) => {}
             (word @ (b"on" | b"off"), _) => self.enabled = word == b"on",
             (word @ (b"nopass" | b"resetpass"), _) => {
                 (self.no_password, self.passwords) = (word == b"nopass", BTreeSet::new())
@@ -214,7 +218,10 @@ impl User {
         let specs: Option<Vec<&Spec>> = match name.strip_prefix(b"@") {
             Some(category) => Category::named(category)
                 .map(|category| commands.all().filter(|spec| spec.categories.contains(category)).collect()),
-            None => commands.find_full(name).map(|spec| [spec].into_iter().chain(&spec.children).collect()),
+            None => commands
+                .find_original(name)
+                .map(|spec| [spec].into_iter().chain(&spec.children).collect())
+                .or_else(|| Table::is_absent(name).then(Vec::new)),
         };
         for spec in specs.ok_or("Unknown command or category name in ACL")? {
             if allow == self.from_all {

@@ -16,6 +16,7 @@ use crate::platform::clock::Clock;
 use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
 use crate::platform::{StartError, VERSION, panics};
+use crate::security;
 
 /// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
 ///
@@ -44,6 +45,7 @@ impl Server {
         clock: Clock,
         ending: Ending,
     ) -> Result<Server, StartError> {
+        security::acl_file::load(&mut settings, &tables::COMMANDS)?;
         let (listeners, metrics_listeners) = (listen::bind(&settings)?, listen::bind_metrics(&settings)?);
         let descriptors = listeners.len() + metrics::descriptors(&settings) + cluster::descriptors(&settings);
         let client_ceiling = net::fit_max_clients(&mut settings, descriptors)?;

@@ -42,6 +42,7 @@ pub const SETTINGS: SettingsTable = SettingsTable(&[
 const HOOKS: Hooks = Hooks {
     check_permissions: security::check_permissions,
     may_read_all_keys: security::may_read_all_keys,
+    is_permitted: security::is_permitted,
     log_in: security::log_in,
     has_user: security::has_user,
     listener: listener::listener,
@@ -75,6 +76,7 @@ pub fn parts() -> Parts {
             Arc::new(blocking::BlockingTurns::default()),
             Arc::new(scripting::Scripts::default()),
             Arc::new(monitor::Monitors::default()),
+            Arc::new(security::DenialLog::default()),
             Arc::new(slowlog::SlowLog::default()),
             Arc::new(cluster::Cluster::default()),
             Arc::new(persistence::Persistence::default()),

@@ -48,7 +48,6 @@ impl DatabaseTags {
     }
 
     /// For two different databases that exchange their tables.
-    #[allow(dead_code)]
     pub fn exchange(&self, other: &DatabaseTags) {
         std::mem::swap(&mut *self.index.write(), &mut *other.index.write());
         for index in 0..SHARDS {

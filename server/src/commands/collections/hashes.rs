@@ -8,6 +8,7 @@ use super::sampling::hrandfield;
 use super::scanning::scan;
 use super::{DELETES, INSERTS, MEASURES, READS, READS_AND_UPDATES, UPDATES, integer, length, remove_each};
 use crate::commands::long_double::LongDouble;
+use crate::engine::reply::Repeats;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -106,9 +107,10 @@ fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 pub fn write_values(cx: &mut Context<'_>, key: &[u8], fields: Args<'_>) -> Outcome {
     let hash = cx.keyspace.peek(key).map(Entry::as_collection::<Hash>).transpose()?;
     cx.out.array(fields.len());
-    for field in fields {
+    let mut repeats = Repeats::new(&cx.worker.settings, fields);
+    for (index, field) in fields.iter().enumerate() {
         cx.out.bulk_or_nil(hash.and_then(|hash| hash.get(field)));
-        cx.check_reply_size()?;
+        repeats.check(cx.out, index)?;
     }
     Ok(())
 }

@@ -17,8 +17,12 @@ pub use reference::command_reference;
 use crate::clients::request::CommandId;
 use crate::engine::{Error, Outcome};
 
-/// Longer than any command's name.
-const MAX_NAME_BYTES: usize = 32;
+/// Longer than any command's own name.
+const SHORT_NAME_BYTES: usize = 32;
+/// The longest that `rename-command` may give.
+const MAX_NAME_BYTES: usize = 256;
+/// Commands of Redis and Valkey that herdless lacks, which their files may still name.
+const ABSENT: &str = include_str!("absent.txt");
 const UNKNOWN_ARGUMENT_BYTES: usize = 128;
 const REDACTED: &[u8] = b"(redacted)";
 
@@ -134,10 +138,11 @@ fn unknown_command(args: Args<'_>) -> Error {
     [b"ERR unknown command '", &*clip(args[0], UNKNOWN_ARGUMENT_BYTES), lead, &shown].concat().into()
 }
 
+#[derive(Clone)]
 pub struct Table {
     commands: &'static [Spec],
     by_id: Vec<&'static Spec>,
-    by_name: HashMap<&'static [u8], &'static Spec, foldhash::fast::FixedState>,
+    by_name: HashMap<Box<[u8]>, &'static Spec, foldhash::fast::FixedState>,
 }
 
 impl Table {
@@ -152,7 +157,11 @@ impl Table {
         let mut by_id: Vec<_> =
             commands.iter().flat_map(|spec| [spec].into_iter().chain(&spec.children)).collect();
         by_id.sort_by_key(|spec| spec.id);
-        Table { commands, by_id, by_name: commands.iter().map(|spec| (spec.name.as_bytes(), spec)).collect() }
+        Table {
+            commands,
+            by_id,
+            by_name: commands.iter().map(|spec| (spec.name.as_bytes().into(), spec)).collect(),
+        }
     }
 
     pub fn get(&self, id: CommandId) -> &'static Spec {
@@ -162,10 +171,44 @@ impl Table {
     /// A top-level command, in any letter case.
     #[inline]
     pub fn find(&self, name: &[u8]) -> Option<&'static Spec> {
-        let mut buffer = [0; MAX_NAME_BYTES];
-        let lower = buffer.get_mut(..name.len())?;
+        let mut buffer = [0; SHORT_NAME_BYTES];
+        let Some(lower) = buffer.get_mut(..name.len()) else { return self.find_long(name) };
         lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
         self.by_name.get(&*lower).copied()
+    }
+
+    #[cold]
+    fn find_long(&self, name: &[u8]) -> Option<&'static Spec> {
+        (name.len() <= MAX_NAME_BYTES).then(|| self.by_name.get(&*name.to_ascii_lowercase()).copied())?
+    }
+
+    /// Whether `name`, in lower case, is a command or subcommand of Redis or Valkey that herdless lacks.
+    pub fn is_absent(name: &[u8]) -> bool {
+        ABSENT.split_whitespace().any(|absent| absent.as_bytes() == name)
+    }
+
+    /// This table after each old name, in lower case, has been replaced with a new one, or with none if that is empty.
+    pub fn renamed(&self, renames: &[[String; 2]]) -> Result<Table, String> {
+        let mut table = self.clone();
+        for [old, new] in renames {
+            let spec = table.by_name.remove(old.as_bytes());
+            if spec.is_none() && !Table::is_absent(old.as_bytes()) {
+                return Err("No such command in rename-command".into());
+            }
+            if new.len() > MAX_NAME_BYTES {
+                return Err(format!("a command's name may have {MAX_NAME_BYTES} bytes"));
+            }
+            let Some(spec) = spec.filter(|_| !new.is_empty()) else { continue };
+            if table.by_name.insert(new.as_bytes().into(), spec).is_some() {
+                return Err("Target command name already exists".into());
+            }
+        }
+        Ok(table)
+    }
+
+    /// A command or subcommand by its own name, such as `config|get`, whatever it has been renamed to.
+    pub fn find_original(&self, name: &[u8]) -> Option<&'static Spec> {
+        self.all().find(|spec| spec.name.as_bytes().eq_ignore_ascii_case(name))
     }
 
     /// A command or, as `config|get`, a subcommand.
@@ -180,8 +223,11 @@ impl Table {
         Spec::check(self.find(args[0]).map(|spec| spec.subcommand(args).unwrap_or(spec)), args)
     }
 
-    pub fn top_level(&self) -> &'static [Spec] {
-        self.commands
+    /// Without those that `rename-command` has taken away.
+    pub fn top_level(&self) -> Vec<&'static Spec> {
+        let mut callable: Vec<_> = self.by_name.values().copied().collect();
+        callable.sort_by_key(|spec| spec.id);
+        callable
     }
 
     /// Commands and subcommands, in the order of their ids.

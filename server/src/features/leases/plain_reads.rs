@@ -7,7 +7,7 @@ use rand::Rng;
 
 use super::waiting;
 use crate::clients::pause::{Pause, Prelude, Reread, Wait};
-use crate::engine::reply::write_string;
+use crate::engine::reply::{Repeats, write_string};
 use crate::engine::{Args, Context, Origin, Outcome, routing};
 use crate::features::tracking::Trackers;
 
@@ -123,7 +123,8 @@ fn answer_batch(cx: &mut Context<'_>, keys: Args<'_>, reread: &Reread) -> Outcom
     if reread.is_batch {
         cx.out.array(keys.len());
     }
-    for key in keys {
+    let mut repeats = Repeats::new(&cx.worker.settings, keys);
+    for (index, key) in keys.iter().enumerate() {
         let protection = protection_in_batch(cx, key).filter(|_| !leased.contains(key));
         let mut locked = cx.keyspace.key(key);
         match (reread.handed_over.get(*key).filter(|_| !locked.exists()), protection) {
@@ -139,7 +140,7 @@ fn answer_batch(cx: &mut Context<'_>, keys: Args<'_>, reread: &Reread) -> Outcom
                 write_string(cx.out, locked.value(verdict));
             }
         }
-        cx.check_reply_size()?;
+        repeats.check(cx.out, index)?;
     }
     Ok(())
 }

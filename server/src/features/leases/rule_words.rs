@@ -112,7 +112,16 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     settings.set_rule(parse_rule(words)?)
 }
 
+fn show(rule: &Arc<Rule>) -> String {
+    [vec![quoted(rule.pattern.as_bytes())], spell(rule)].concat().join(" ")
+}
+
 pub fn get(settings: &Settings) -> String {
-    let show = |rule: &Arc<Rule>| [vec![quoted(rule.pattern.as_bytes())], spell(rule)].concat().join(" ");
     settings.store.rules.iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+/// In the order that gives the rules their present one, since each `FIRST` goes ahead of those before it.
+pub fn lines(settings: &Settings) -> Vec<String> {
+    let (first, others): (Vec<_>, Vec<_>) = settings.store.rules.iter().partition(|rule| rule.options.first);
+    others.into_iter().chain(first.into_iter().rev()).map(show).collect()
 }

@@ -13,6 +13,7 @@ pub const SETTINGS: &[Setting] = &[
         rule_words::get,
         rule_words::set,
     )
+    .lines(rule_words::lines)
     .words(),
     setting!("lease-time", "ms", lease_ms, integer(1..=MAX_DURATION), "The length of a lease without FOR.")
         .live(),

@@ -12,6 +12,7 @@ use super::ids::{self, Ids};
 use super::{no_key_or_group, unsupported, write_all, write_entry};
 use crate::clients::pause::Awaited;
 use crate::engine::args::{integer, keyword};
+use crate::engine::reply::Repeats;
 use crate::engine::{Args, Context, Error, Outcome};
 use crate::features::blocking;
 
@@ -114,7 +115,8 @@ impl<'a> Read<'a> {
         write: impl Fn(&mut Context<'_>, &[u8], StreamId) -> Outcome<bool>,
     ) -> Outcome<bool> {
         let (start, mut served) = (cx.out.mark(), 0);
-        for (key, after) in args[self.keys.clone()].iter().zip(after) {
+        let mut repeats = Repeats::new(&cx.worker.settings, &args[self.keys.clone()]);
+        for (index, (key, after)) in args[self.keys.clone()].iter().zip(after).enumerate() {
             let mark = cx.out.mark();
             if !cx.out.is_resp3() {
                 cx.out.array(2);
@@ -125,7 +127,7 @@ impl<'a> Read<'a> {
             } else {
                 cx.out.truncate(mark);
             }
-            cx.check_reply_size()?;
+            repeats.check(cx.out, index)?;
         }
         if served > 0 {
             cx.out
