@@ -37,7 +37,7 @@ fn a_swap_reaches_watchers_blocked_clients_leases_and_the_sweep() {
     bystander.check("WATCH absent", "+OK");
     c.check("SWAPDB 0 1", "+OK");
     blocked.expect("['list' 'a']");
-    transcript(&mut watcher, "MULTI => +OK \n EXEC => nil");
+    transcript(&mut watcher, "MULTI => +OK \n EXEC => *nil");
     transcript(&mut bystander, "MULTI => +OK \n EXEC => []");
     transcript(&mut c, &format!("XSET loaded old TOKEN {token} => 0 \n DBSIZE => 1"));
     server.advance(1000);

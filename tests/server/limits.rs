@@ -99,7 +99,7 @@ fn a_slow_request_and_a_long_wait_are_not_idleness() {
     eventually("it is read", || watcher.run("CLIENT LIST").text().contains("qbuf=10 "));
     server.advance(4000);
     idle.expect_closed();
-    waiter.expect("nil");
+    waiter.expect("*nil");
     slow.send_bytes(b"NG\r\n");
     slow.expect("+PONG");
     server.advance(2000);
@@ -251,6 +251,7 @@ fn a_tracking_client_may_read_a_huge_value_but_not_ignore_its_invalidations() {
     tracker.run("HELLO 3");
     tracker.check("CLIENT TRACKING ON BCAST", "+OK");
     assert_eq!(tracker.run("GET big").bytes().len(), 50_000_000);
-    (0..60).for_each(|_| drop(c.call(&["SET", &"k".repeat(1 << 20), "v"])));
+    // The kernel's buffers may have grown to take tens of megabytes.
+    (0..90).for_each(|_| assert_eq!(c.call(&["SET", &"k".repeat(1 << 20), "v"]).to_string(), "+OK"));
     server.await_info("client_output_buffer_limit_disconnections", 1);
 }
