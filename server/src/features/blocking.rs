@@ -121,6 +121,7 @@ pub fn serve_blocked_clients(cx: &mut Context<'_>) {
 fn has_come(awaited: &Awaited, entry: Option<&Entry>) -> bool {
     match awaited {
         Awaited::Type(name) => entry.is_some_and(|entry| entry.type_name() == *name),
+        Awaited::Replicas => false,
         Awaited::Group(name) => {
             let stream = entry.and_then(|entry| entry.as_collection::<Stream>().ok());
             let found = stream.and_then(|stream| Some((stream.log(), stream.group(name)?)));

@@ -15,7 +15,8 @@ pub fn load(settings: &mut Settings, commands: &Table) -> Result<(), String> {
     }
     let text = std::fs::read(&path).map_err(|error| format!("cannot read aclfile {path:?}: {error}"))?;
     settings.security.users = Opaque::default();
-    set_password(settings, &[settings.security.requirepass.clone()])?;
+    let password = settings.security.requirepass.clone();
+    set_password(settings, &[password])?;
     let mut defined = std::collections::BTreeSet::new();
     for config::Directive { name, words, place } in
         config::parse_with(&text, &path.display().to_string(), words_of)?
