@@ -26,7 +26,12 @@ fn run() -> Result<Infallible, StartError> {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run();
+    let mut arguments = std::env::args_os().skip(1);
+    let outcome = match arguments.next() {
+        Some(first) if first == "advise" => herdless_adviser::run(arguments),
+        _ => run().map(drop).map_err(|error| error.to_string()),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     eprintln!("herdless: {error}");
     ExitCode::FAILURE
 }

@@ -1,5 +1,7 @@
 //! The server over real sockets: as the real binary, or in this process with a simulated clock.
 
+mod advice;
+mod advise;
 mod binary;
 mod caching;
 mod connections;

@@ -5,6 +5,7 @@ use herdless_store::{Entry, Event, Ttl, Value};
 use super::long_double::LongDouble;
 use crate::engine::args::integer;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
+use crate::features::advice::{Act, watch};
 
 const FLAGS: Flags = flags!(WRITE | DENY_OOM | FAST);
 const KEY: &[KeySpec] = &[key!(1: RW | ACCESS | UPDATE)];
@@ -20,10 +21,12 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
 
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
     let mut locked = cx.keyspace.key(key);
+    let (hash, created) = (locked.hash(), !locked.exists());
     let old = locked.get().map(Entry::as_string).transpose()?.map_or(Ok(0), integer)?;
     let new = old.checked_add(amount).ok_or("ERR increment or decrement would overflow")?;
     locked.set(Value::Bytes(itoa::Buffer::new().format(new).as_bytes()), Ttl::Keep, Event::string("incrby"));
     cx.out.int(new);
+    watch(cx, Act::Count { created }, key, hash);
     Ok(())
 }
 
@@ -33,11 +36,13 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
+    let (hash, created) = (locked.hash(), !locked.exists());
     let old =
         locked.get().map(Entry::as_string).transpose()?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let (old, amount) = old.zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
     let new = old.add_to_text(amount)?;
     locked.set(Value::Bytes(new.as_bytes()), Ttl::Keep, Event::string("incrbyfloat"));
     cx.out.bulk(new);
+    watch(cx, Act::Count { created }, args[1], hash);
     Ok(())
 }

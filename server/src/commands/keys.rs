@@ -4,6 +4,7 @@ use herdless_store::{Entry, Event};
 
 use crate::engine::args::{self, keyword};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome, routing};
+use crate::features::advice::{Act, watch};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -31,7 +32,14 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
 ]};
 
 fn del(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.count(args[1..].iter().filter(|key| cx.keyspace.key(key).delete(Event::DEL)).count());
+    let mut deleted = 0;
+    for key in &args[1..] {
+        let mut locked = cx.keyspace.key(key);
+        deleted += usize::from(locked.delete(Event::DEL));
+        let hash = locked.hash();
+        watch(cx, Act::Delete, key, hash);
+    }
+    cx.out.count(deleted);
     Ok(())
 }
 

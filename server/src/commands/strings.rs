@@ -6,6 +6,7 @@ use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use crate::engine::args::{TimeUnit, keyword};
 use crate::engine::reply::{Repeats, write_string};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
+use crate::features::advice::{Act, Read, watch};
 use crate::features::leases::plain_reads;
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
@@ -71,13 +72,19 @@ fn void_if_absent(locked: &mut LockedKey<'_>) {
 
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
-    if !locked.exists()
-        && cx.origin == Origin::Client
+    if locked.exists() {
+        write_string(cx.out, read_string(&mut locked)?);
+        return Ok(());
+    }
+    let hash = locked.hash();
+    if cx.origin == Origin::Client
         && let Some(protection) = locked.rule().and_then(|rule| rule.protection())
     {
+        watch(cx, Act::Miss(Read::Get), args[1], hash);
         return plain_reads::get(cx, args[1], protection);
     }
-    write_string(cx.out, read_string(&mut locked)?);
+    write_string(cx.out, locked.read());
+    watch(cx, Act::Miss(Read::Get), args[1], hash);
     Ok(())
 }
 
@@ -107,6 +114,14 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (false, true) => cx.out.ok(),
         (false, false) => cx.out.nil(),
     }
+    let hash = locked.hash();
+    if options.only_absent {
+        watch(cx, Act::Add { stored: passes }, args[1], hash);
+    } else if passes {
+        watch(cx, Act::Write, args[1], hash);
+    } else if !locked.exists() {
+        watch(cx, Act::Delete, args[1], hash);
+    }
     if is_fenced_add {
         plain_reads::note_fenced_add(cx, args[1]);
     }
@@ -116,10 +131,12 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
     let is_fenced = locked.is_fenced();
-    cx.out.flag(!locked.exists());
-    if !locked.exists() {
+    let (hash, stored) = (locked.hash(), !locked.exists());
+    cx.out.flag(stored);
+    if stored {
         store(&mut locked, args[2], Ttl::Never);
     }
+    watch(cx, Act::Add { stored }, args[1], hash);
     if is_fenced {
         plain_reads::note_fenced_add(cx, args[1]);
     }
@@ -128,7 +145,10 @@ fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn setex(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     let at = unit.read(args[2], cx.keyspace.unix_ms(), args[0])?;
-    store(&mut cx.keyspace.key(args[1]), args[3], Ttl::At(at));
+    let mut locked = cx.keyspace.key(args[1]);
+    store(&mut locked, args[3], Ttl::At(at));
+    let hash = locked.hash();
+    watch(cx, Act::Write, args[1], hash);
     cx.out.ok();
     Ok(())
 }
@@ -137,6 +157,8 @@ fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
     write_string(cx.out, read_string(&mut locked)?);
     store(&mut locked, args[2], Ttl::Never);
+    let hash = locked.hash();
+    watch(cx, Act::Write, args[1], hash);
     Ok(())
 }
 
@@ -144,6 +166,8 @@ fn getdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
     write_string(cx.out, read_string(&mut locked)?);
     locked.delete(Event::DEL);
+    let hash = locked.hash();
+    watch(cx, Act::Delete, args[1], hash);
     Ok(())
 }
 
@@ -151,6 +175,7 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let ttl = SetOptions::parse(&args[2..], OptionsOf::GetEx)?.ttl(cx.keyspace.unix_ms(), args[0]);
     let mut locked = cx.keyspace.key(args[1]);
     write_string(cx.out, read_string(&mut locked)?);
+    let (hash, is_miss) = (locked.hash(), !locked.exists());
     match ttl {
         Ok(Some(Ttl::At(at))) => locked.set_expiry(Some(at)),
         Ok(Some(Ttl::Never)) if locked.get().is_some_and(Entry::is_volatile) => locked.set_expiry(None),
@@ -158,17 +183,31 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Err(error) if locked.exists() => return Err(error),
         _ => {}
     }
+    if is_miss {
+        watch(cx, Act::Miss(Read::Unprotectable), args[1], hash);
+    }
     Ok(())
 }
 
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if plain_reads::protects_batch(cx, &args[1..]) {
+        for key in &args[1..] {
+            let locked = cx.keyspace.key(key);
+            if let (hash, false) = (locked.hash(), locked.exists()) {
+                watch(cx, Act::Miss(Read::Mget), key, hash);
+            }
+        }
         return plain_reads::mget(cx, &args[1..]);
     }
     cx.out.array(args.len() - 1);
     let mut repeats = Repeats::new(&cx.worker.settings, &args[1..]);
     for (index, key) in args[1..].iter().enumerate() {
-        write_string(cx.out, cx.keyspace.key(key).read());
+        let mut locked = cx.keyspace.key(key);
+        let (hash, entry) = (locked.hash(), locked.read());
+        write_string(cx.out, entry);
+        if entry.is_none() {
+            watch(cx, Act::Miss(Read::Mget), key, hash);
+        }
         repeats.check(cx.out, index)?;
     }
     Ok(())
@@ -181,7 +220,15 @@ fn pairs<'a>(args: Args<'a>, command: &str) -> Outcome<&'a [[&'a [u8]; 2]]> {
     }
 }
 
-fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl) {
+/// For a write of several keys that was refused.
+fn watch_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], act: Act) {
+    for [key, _] in pairs {
+        let hash = cx.keyspace.key(key).hash();
+        watch(cx, act, key, hash);
+    }
+}
+
+fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl, act: Act) {
     let expires_later = matches!(ttl, Ttl::At(at) if at > cx.keyspace.unix_ms());
     for [key, value] in pairs {
         let mut locked = cx.keyspace.key(key);
@@ -190,11 +237,13 @@ fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl) {
         if expires_later {
             locked.notify(Event::SET);
         }
+        let hash = locked.hash();
+        watch(cx, act, key, hash);
     }
 }
 
 fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    store_all(cx, pairs(args, "mset")?, Ttl::Never);
+    store_all(cx, pairs(args, "mset")?, Ttl::Never, Act::Write);
     cx.out.ok();
     Ok(())
 }
@@ -203,7 +252,9 @@ fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let pairs = pairs(args, "msetnx")?;
     let all_absent = pairs.iter().all(|[key, _]| !cx.keyspace.key(key).exists());
     if all_absent {
-        store_all(cx, pairs, Ttl::Never);
+        store_all(cx, pairs, Ttl::Never, Act::Add { stored: true });
+    } else {
+        watch_all(cx, pairs, Act::Add { stored: false });
     }
     cx.out.flag(all_absent);
     Ok(())
@@ -220,9 +271,12 @@ fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let refuses = |exists: bool| if exists { options.only_absent } else { options.only_present };
     let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.key(key).exists()));
     if passes {
-        store_all(cx, pairs, ttl);
+        store_all(cx, pairs, ttl, if options.only_absent { Act::Add { stored: true } } else { Act::Write });
     } else if options.only_present {
         pairs.iter().for_each(|[key, _]| void_if_absent(&mut cx.keyspace.key(key)));
+        watch_all(cx, pairs, Act::Delete);
+    } else {
+        watch_all(cx, pairs, Act::Add { stored: false });
     }
     cx.out.flag(passes);
     Ok(())
@@ -241,6 +295,10 @@ fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err(Error::wrong_arity("delex")),
     };
     cx.out.flag(passes && locked.delete(Event::DEL));
+    if passes {
+        let hash = locked.hash();
+        watch(cx, Act::Delete, args[1], hash);
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use herdless_advice::Probe;
 use herdless_store::{Keyspace, Tally};
 
 use super::Core;
@@ -20,6 +21,8 @@ pub struct WorkerState {
     pub outbox: Rc<Outbox>,
     pub tally: Tally,
     pub permit: Option<Permit>,
+    /// Made for the first miss or write.
+    pub probe: Option<Probe>,
 }
 
 impl WorkerState {
@@ -36,6 +39,7 @@ impl WorkerState {
                 outbox,
                 tally,
                 permit: None,
+                probe: None,
             },
             keyspace,
         )

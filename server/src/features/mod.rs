@@ -1,5 +1,6 @@
 //! What ties connections to each other.
 
+pub mod advice;
 pub mod blocking;
 pub mod delivery;
 pub mod killing;

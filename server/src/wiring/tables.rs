@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock};
 use crate::clients::registry::Clients;
 use crate::config::{SettingsTable, general};
 use crate::engine::{Family, Hooks, Parts, Table};
-use crate::features::{blocking, delivery, leases, listener, pubsub, tracking, transactions};
+use crate::features::{advice, blocking, delivery, leases, listener, pubsub, tracking, transactions};
 use crate::observe::{self, diagnostics, info, metrics, monitor, slowlog};
 use crate::{cluster, commands, persistence, scripting, security};
 
 /// In the order of the reference.
 const FAMILIES: &[&[Family]] = &[
-    &[leases::commands::FAMILY, leases::rules::FAMILY],
+    &[leases::commands::FAMILY, leases::rules::FAMILY, advice::FAMILY],
     commands::KEYS,
     commands::COLLECTIONS,
     scripting::FAMILIES,
@@ -28,6 +28,7 @@ pub const SETTINGS: SettingsTable = SettingsTable(&[
     ("Network", general::NETWORK),
     ("Memory", general::MEMORY),
     ("Stampede protection", leases::settings::SETTINGS),
+    ("Stampede protection", advice::SETTINGS),
     ("Security", security::settings::<Wired>()),
     ("Limits", general::LIMITS),
     ("Limits", tracking::SETTINGS),
@@ -74,6 +75,7 @@ pub fn parts() -> Parts {
             Arc::new(pubsub::Subscribers::default()),
             Arc::new(tracking::Trackers::new(clients.clone())),
             Arc::new(blocking::BlockingTurns::default()),
+            Arc::new(advice::Adviser::default()),
             Arc::new(scripting::Scripts::default()),
             Arc::new(monitor::Monitors::default()),
             Arc::new(security::DenialLog::default()),

@@ -1,0 +1,55 @@
+//! What a watcher is told.
+
+/// How a key was read, which decides whether a rule can hold its reader back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Read {
+    Get,
+    Mget,
+    /// By another command, or inside a transaction or script.
+    Unprotectable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    /// A read that found nothing.
+    Miss(Read),
+    Write,
+    /// A write on the condition that the key is absent. One that is refused has ended a load all the same.
+    Add {
+        stored: bool,
+    },
+    /// `INCR` or its like.
+    Count {
+        created: bool,
+    },
+    /// Whether or not there was anything to delete.
+    Delete,
+}
+
+impl Act {
+    /// Whether it is a reason to start following a key.
+    #[inline(always)]
+    pub(crate) fn opens(self) -> bool {
+        matches!(self, Act::Miss(_) | Act::Add { stored: true } | Act::Count { created: true })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'k> {
+    pub act: Act,
+    pub db: usize,
+    pub key: &'k [u8],
+    /// Of the key, with all bits well mixed.
+    pub hash: u64,
+    /// The connection.
+    pub client: u64,
+    /// On a monotonic clock.
+    pub now_us: u64,
+}
+
+/// When something happened. Many events share a reading of the clock, so their order is kept beside it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment {
+    pub order: u64,
+    pub us: u64,
+}

@@ -1,0 +1,74 @@
+//! What the keys of one shape have done.
+
+use crate::Read;
+use crate::event::Moment;
+use crate::peak::Peak;
+use crate::times::Times;
+
+/// From a miss to its write.
+pub struct Load {
+    pub from: Moment,
+    pub to: Moment,
+    pub read: Read,
+    pub is_conditional: bool,
+    /// Another load of its key ended while it ran.
+    pub is_duplicate: bool,
+    /// Its key was deleted while it ran.
+    pub is_overtaken: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Evidence {
+    pub misses: u64,
+    pub loads: u64,
+    pub unfilled: u64,
+    pub duplicates: u64,
+    /// The duplicates that began with each of these commands.
+    pub get_duplicates: u64,
+    pub mget_duplicates: u64,
+    pub raced_deletes: u64,
+    /// Loads whose caller missed again before it wrote.
+    pub rereads: u64,
+    /// Loads that ended in a conditional write.
+    pub conditional_loads: u64,
+    /// Writes that followed no miss: plain ones, and conditional ones.
+    pub updates: u64,
+    pub claims: u64,
+    /// Deletes by the connection whose conditional write had made the key.
+    pub releases: u64,
+    /// Keys that were incremented.
+    pub counters: u64,
+    pub times: Times,
+    pub peak: Peak,
+}
+
+impl Evidence {
+    pub fn add_load(&mut self, load: &Load) {
+        self.loads += 1;
+        self.duplicates += u64::from(load.is_duplicate);
+        self.get_duplicates += u64::from(load.is_duplicate && load.read == Read::Get);
+        self.mget_duplicates += u64::from(load.is_duplicate && load.read == Read::Mget);
+        self.raced_deletes += u64::from(load.is_overtaken);
+        self.conditional_loads += u64::from(load.is_conditional);
+        self.times.add(load.to.us.saturating_sub(load.from.us));
+        self.peak.add(load.from, load.to);
+    }
+
+    pub fn absorb(&mut self, other: &Evidence) {
+        self.misses += other.misses;
+        self.loads += other.loads;
+        self.unfilled += other.unfilled;
+        self.duplicates += other.duplicates;
+        self.get_duplicates += other.get_duplicates;
+        self.mget_duplicates += other.mget_duplicates;
+        self.raced_deletes += other.raced_deletes;
+        self.rereads += other.rereads;
+        self.conditional_loads += other.conditional_loads;
+        self.updates += other.updates;
+        self.claims += other.claims;
+        self.releases += other.releases;
+        self.counters += other.counters;
+        self.times.absorb(&other.times);
+        self.peak.most = self.peak.most.max(other.peak.most);
+    }
+}

@@ -1,0 +1,113 @@
+//! Feeding one watcher from many threads, at a bounded cost.
+//!
+//! Each event that reaches the watcher puts its thread in debt, which time pays off. A thread that is deep in
+//! debt first stops taking up new keys, then keys that are missed again, and at last mutes the keys that keep
+//! it busy. So a quiet server sees everything, and a busy one a sample that favours stampedes.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::followed::Strain;
+use crate::marks::{Mark, Marks};
+use crate::{Act, Event, Report, Watcher};
+
+/// The debt for an event, and for one that takes up a key: 10,000 or 1,000 of them a second.
+const EVENT_US: u64 = 100;
+const NEW_KEY_US: u64 = 1000;
+/// The debts at which a thread gives up each of the three.
+const NEW_KEYS_LIMIT_US: u64 = 6_000_000;
+const REPEATS_LIMIT_US: u64 = 7_000_000;
+const LIMIT_US: u64 = 8_000_000;
+/// More threads than this share their rates, so that the watcher's lock stays idle.
+const THREADS_AT_FULL_RATE: usize = 4;
+/// How many skipped misses a thread remembers, and all threads together.
+const RECENT_MISSES: usize = 4096;
+const ALL_RECENT_MISSES: usize = 128 * 1024;
+
+pub struct SharedWatcher {
+    watcher: Mutex<Watcher>,
+    marks: Arc<Marks>,
+}
+
+impl Default for SharedWatcher {
+    fn default() -> SharedWatcher {
+        let watcher = Watcher::default();
+        SharedWatcher { marks: watcher.marks(), watcher: Mutex::new(watcher) }
+    }
+}
+
+impl SharedWatcher {
+    pub fn report(&self) -> Report {
+        self.watcher.lock().report()
+    }
+
+    pub fn reset(&self) {
+        self.watcher.lock().reset();
+    }
+}
+
+/// One thread's way to a [`SharedWatcher`].
+pub struct Probe {
+    shared: Arc<SharedWatcher>,
+    marks: Arc<Marks>,
+    /// When the debt will be down to [`NEW_KEYS_LIMIT_US`].
+    new_keys_from_us: u64,
+    /// When it will be paid.
+    paid_us: u64,
+    /// Stretches debts and their limits alike.
+    scale: u64,
+    /// Parts of the hashes of skipped misses. Its length is a power of two.
+    recent: Box<[u16]>,
+}
+
+impl Probe {
+    /// For one of `threads`.
+    pub fn new(shared: Arc<SharedWatcher>, threads: usize) -> Probe {
+        Probe {
+            marks: shared.marks.clone(),
+            shared,
+            new_keys_from_us: 0,
+            paid_us: 0,
+            scale: threads.div_ceil(THREADS_AT_FULL_RATE).max(1) as u64,
+            recent: vec![0; (ALL_RECENT_MISSES / threads.next_power_of_two()).clamp(1, RECENT_MISSES)].into(),
+        }
+    }
+
+    /// Whether to [`tell`](Probe::tell) of an event. It takes no lock, and writes nothing that is shared.
+    #[inline(always)]
+    pub fn wants(&mut self, act: Act, hash: u64, now_us: u64) -> bool {
+        match (self.marks.get(hash), act) {
+            (Mark::Absent, Act::Miss(_)) => now_us >= self.new_keys_from_us || self.is_repeat(hash, now_us),
+            (Mark::Absent, _) => act.opens() && now_us >= self.new_keys_from_us,
+            (Mark::Muted, Act::Miss(_)) | (Mark::Ignored, _) => false,
+            _ => true,
+        }
+    }
+
+    #[inline(always)]
+    fn is_repeat(&mut self, hash: u64, now_us: u64) -> bool {
+        let (index, part) = (hash as usize & (self.recent.len() - 1), (hash >> 48) as u16);
+        std::mem::replace(&mut self.recent[index], part) == part && !self.owes(REPEATS_LIMIT_US, now_us)
+    }
+
+    fn owes(&self, debt_us: u64, now_us: u64) -> bool {
+        self.paid_us > now_us + debt_us * self.scale
+    }
+
+    #[cold]
+    pub fn tell(&mut self, event: Event<'_>) {
+        let debt_us = if self.marks.get(event.hash) == Mark::Absent { NEW_KEY_US } else { EVENT_US };
+        let most_us = event.now_us + (LIMIT_US + NEW_KEY_US) * self.scale;
+        self.paid_us = (self.paid_us.max(event.now_us) + debt_us * self.scale).min(most_us);
+        self.new_keys_from_us = self.paid_us.saturating_sub(NEW_KEYS_LIMIT_US * self.scale);
+        let strain = if self.owes(LIMIT_US, event.now_us) {
+            Strain::Spent
+        } else if self.owes(NEW_KEYS_LIMIT_US, event.now_us) {
+            Strain::Sampling
+        } else {
+            Strain::None
+        };
+        self.shared.watcher.lock().note_under(strain, event);
+    }
+}

@@ -1,0 +1,166 @@
+//! The bounded table of followed keys.
+
+use std::sync::Arc;
+
+use crate::followed::{Followed, Means, Strain};
+use crate::marks::{BUCKETS, Mark, Marks, PLACES_PER_BUCKET, bucket_of};
+use crate::shape::Shapes;
+use crate::{Event, LONGEST_LOAD_US, Report};
+
+const PLACES: usize = BUCKETS * PLACES_PER_BUCKET;
+/// Room for the misses that await their writes, of one key and of all.
+const MAX_HERD: usize = 4096;
+const MAX_WAITING: usize = 40 * 1024;
+/// For how long after a miss may have gone unseen a write that follows none proves nothing.
+const DOUBT_US: u64 = 10_000_000;
+const SWEEP_US: u64 = 10_000_000;
+const CROWDED_SWEEP_US: u64 = 250_000;
+
+/// Follows keys from a miss to the writes after it, and sums up by shape. It takes less than 8 MB.
+pub struct Watcher {
+    /// Laid out as the marks are, and empty until there is a key to follow.
+    places: Vec<Option<Box<Followed>>>,
+    marks: Arc<Marks>,
+    shapes: Shapes,
+    /// The sum of the trails' capacities.
+    waiting: usize,
+    events: u64,
+    doubt_until_us: u64,
+    swept_us: u64,
+}
+
+impl Default for Watcher {
+    fn default() -> Watcher {
+        Watcher::with(Arc::new(Marks::new()))
+    }
+}
+
+impl Watcher {
+    fn with(marks: Arc<Marks>) -> Watcher {
+        Watcher {
+            places: Vec::new(),
+            marks,
+            shapes: Shapes::default(),
+            waiting: 0,
+            events: 0,
+            doubt_until_us: 0,
+            swept_us: 0,
+        }
+    }
+
+    pub(crate) fn marks(&self) -> Arc<Marks> {
+        self.marks.clone()
+    }
+
+    /// Forgets everything, and frees its memory.
+    pub fn reset(&mut self) {
+        self.marks.clear();
+        *self = Watcher::with(self.marks());
+    }
+
+    /// What is known now. A miss whose write has yet to come counts as unfilled.
+    pub fn report(&self) -> Report {
+        let mut shapes = self.shapes.all().to_vec();
+        for followed in self.places.iter().flatten() {
+            if let Some(index) = self.shapes.index_of(followed.shape) {
+                followed.trail.sum_up(&mut shapes[index].evidence);
+            }
+        }
+        Report::new(shapes)
+    }
+
+    /// Takes the next event. Those of one key must come in their order.
+    pub fn note(&mut self, event: Event<'_>) {
+        self.note_under(Strain::None, event);
+    }
+
+    pub(crate) fn note_under(&mut self, strain: Strain, event: Event<'_>) {
+        self.events += 1;
+        if strain != Strain::None {
+            self.doubt_until_us = event.now_us + DOUBT_US;
+        }
+        let is_crowded = self.waiting + MAX_HERD > MAX_WAITING;
+        if event.now_us >= self.swept_us + if is_crowded { CROWDED_SWEEP_US } else { SWEEP_US } {
+            self.sweep(is_crowded, event.now_us);
+        }
+        let Some(place) = self.find(&event).or_else(|| event.act.opens().then(|| self.follow(&event))) else {
+            return;
+        };
+        let followed = self.places[place].as_mut().expect("it was just found");
+        let evidence = self.shapes.evidence(followed.shape).expect("it was just found");
+        let capacity = followed.trail.capacity();
+        let means = Means {
+            strain,
+            sees_all: event.now_us >= self.doubt_until_us,
+            may_grow: capacity < MAX_HERD && self.waiting + capacity <= MAX_WAITING,
+        };
+        let mark = followed.note(&event, self.events, means, evidence);
+        self.waiting = self.waiting + followed.trail.capacity() - capacity;
+        self.mark(place, mark);
+    }
+
+    fn bucket(hash: u64) -> std::ops::Range<usize> {
+        let first = bucket_of(hash) * PLACES_PER_BUCKET;
+        first..first + PLACES_PER_BUCKET
+    }
+
+    fn at(&self, place: usize) -> Option<&Followed> {
+        self.places.get(place)?.as_deref()
+    }
+
+    fn find(&mut self, event: &Event<'_>) -> Option<usize> {
+        let is_it = |followed: &Followed| (followed.hash, followed.db) == (event.hash, event.db as u32);
+        let place = Watcher::bucket(event.hash).find(|place| self.at(*place).is_some_and(is_it))?;
+        if self.shapes.index_of(self.at(place)?.shape).is_none() {
+            self.mark(place, Mark::Absent);
+            return None;
+        }
+        Some(place)
+    }
+
+    /// Takes an empty place, or else that of the key that was missed longest ago, sparing herds.
+    fn follow(&mut self, event: &Event<'_>) -> usize {
+        self.places.resize_with(PLACES, || None);
+        let worth = |followed: &Followed| {
+            let is_herd = followed.trail.waiting() > 1 && followed.mark == Mark::Followed;
+            followed.last_miss_us + if is_herd { LONGEST_LOAD_US } else { 0 }
+        };
+        let place = Watcher::bucket(event.hash).min_by_key(|place| self.at(*place).map(worth));
+        let place = place.expect("a bucket has places");
+        if self.at(place).is_some_and(|evicted| evicted.trail.waiting() > 0) {
+            self.doubt_until_us = event.now_us + DOUBT_US;
+        }
+        self.mark(place, Mark::Absent);
+        self.places[place] = Some(Box::new(Followed::new(event, self.shapes.of(event.key))));
+        self.marks.set(place, event.hash, Mark::Followed);
+        place
+    }
+
+    /// Lets go of old keys. If room is short it gives up on old herds too, which are mostly never filled.
+    fn sweep(&mut self, is_crowded: bool, now_us: u64) {
+        self.swept_us = now_us;
+        for place in 0..self.places.len() {
+            match self.at(place) {
+                Some(old) if old.last_miss_us + LONGEST_LOAD_US < now_us => self.mark(place, Mark::Absent),
+                Some(herd) if is_crowded && herd.trail.capacity() > 1 && herd.has_waited_long(now_us) => {
+                    self.mark(place, Mark::Ignored);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn mark(&mut self, place: usize, mark: Mark) {
+        let Some(followed) = self.places[place].as_mut().filter(|followed| followed.mark != mark) else {
+            return;
+        };
+        followed.mark = mark;
+        self.marks.set(place, followed.hash, mark);
+        if matches!(mark, Mark::Absent | Mark::Ignored) {
+            let trail = std::mem::take(&mut followed.trail);
+            self.waiting -= trail.capacity();
+            self.shapes.evidence(followed.shape).into_iter().for_each(|evidence| trail.sum_up(evidence));
+        }
+        self.places[place].take_if(|_| mark == Mark::Absent);
+    }
+}

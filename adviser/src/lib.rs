@@ -1,0 +1,32 @@
+//! `herdless advise`: a server's stampedes, and the rules that would end them.
+//!
+//! A herdless server is asked with `XADVISE`. Any other is watched with `MONITOR`, and its traffic replayed.
+
+mod flags;
+mod monitor;
+mod row;
+mod table;
+mod target;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use target::Target;
+
+/// Runs the command with the arguments after its name. `--help` and bad flags print and exit.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> {
+    let flags = flags::command().no_binary_name(true).get_matches_from(arguments);
+    let target = Target::from_flags(&flags)?;
+    let count = flags.get_one::<u32>("count").copied().expect("it has a default");
+    let text = if flags.get_flag("monitor") {
+        let seconds = flags.get_one::<u64>("seconds").copied().expect("it has a default");
+        let (rows, caveats) = monitor::advise(&target, seconds, count as usize)?;
+        format!("{}\n{caveats}", table::render(&rows, table::as_flags))
+    } else {
+        table::render(&row::ask(&target, count)?, table::as_commands)
+    };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot write: {error}")),
+        _ => Ok(()),
+    }
+}
