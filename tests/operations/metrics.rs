@@ -129,6 +129,33 @@ fn each_rule_shows_its_budget_until_it_is_deleted() {
 }
 
 #[test]
+fn each_rule_shows_its_loads_and_what_went_wrong_with_them() {
+    let (server, port) = monitored("--rule k protect 400 wait 100 fence");
+    let mut client = server.connect();
+    client.check("GET k", "nil");
+    let mut waiter = server.blocked_in("GET k");
+    server.advance(250);
+    waiter.expect("nil");
+    for command in ["DEL k", "SET k v", "GET k"] {
+        client.run(command);
+    }
+    server.advance(400);
+    server.await_info("lapses", 1);
+    Scrape::of(port).has(
+        r#"
+        herdless_rule_lapses_total{pattern="k"} 1
+        herdless_rule_wait_timeouts_total{pattern="k"} 1
+        herdless_rule_duplicate_loads_total{pattern="k"} 1
+        herdless_rule_fenced_writes_total{pattern="k"} 1
+        herdless_rule_fills_total{pattern="k"} 1
+        herdless_rule_load_seconds_total{pattern="k"} 0.25
+        herdless_rule_lease_seconds{pattern="k"} 0.4
+        herdless_bookkeeping_bytes{kind="lease_records"} 512
+        "#,
+    );
+}
+
+#[test]
 fn any_pattern_is_one_label_of_its_own() {
     let (server, port) = monitored("");
     let mut client = server.connect();

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use herdless_store::{Counter, DURATION_BOUNDS_MS, RuleCounts};
+use herdless_store::{Bookkeeping, Counter, DURATION_BOUNDS_MS, RuleCounts};
 
 use super::page::Page;
 use super::probe::Probe;
@@ -14,13 +14,18 @@ use crate::platform::host;
 type RuleCount = fn(&RuleCounts) -> &AtomicU64;
 
 #[rustfmt::skip]
-const RULE_COUNTS: [(&str, &str, RuleCount); 6] = [
+const RULE_COUNTS: [(&str, &str, RuleCount); 11] = [
     ("herdless_rule_leases_total", "Leases granted to XGET and LEASE under the rule.", |counts| &counts.leases),
     ("herdless_rule_over_budget_total", "Reads refused a lease for lack of budget.", |counts| &counts.over_budget),
     ("herdless_rule_graced_total", "Writes that got the rule's grace.", |counts| &counts.graced),
     ("herdless_rule_protected_loads_total", "GETs given nil and the lease.", |counts| &counts.protected_loads),
     ("herdless_rule_protected_stale_total", "GETs given a stale value.", |counts| &counts.protected_stale),
     ("herdless_rule_protected_waits_total", "GETs that waited for a load.", |counts| &counts.protected_waits),
+    ("herdless_rule_lapses_total", "Leases that lapsed under the rule.", |counts| &counts.lapses),
+    ("herdless_rule_wait_timeouts_total", "Waits whose time ran out.", |counts| &counts.wait_timeouts),
+    ("herdless_rule_duplicate_loads_total", "Plain reads given nil while their key was being loaded.", |counts| &counts.duplicate_loads),
+    ("herdless_rule_fenced_writes_total", "Writes dropped because a delete had overtaken their load.", |counts| &counts.fenced_writes),
+    ("herdless_rule_fills_total", "Loads that ended in a write.", |counts| &counts.fills),
 ];
 
 pub fn render(server: &Core, probe: &Probe) -> String {
@@ -72,6 +77,8 @@ fn keyspace(server: &Core, probe: &Probe, page: &mut Page) {
     page.metric("herdless_keys", "Keys that plain commands see.").by("db", sizes.iter().map(|(db, size)| (db, size.keys as u64)));
     page.metric("herdless_hidden_keys", "Stale values and cached absences.").by("db", sizes.iter().map(|(db, size)| (db, size.hidden as u64)));
     page.metric("herdless_memory_used_bytes", "Memory that counts against maxmemory.").set(store.used_memory());
+    page.metric("herdless_bookkeeping_bytes", "The part of that which holds no values.")
+        .by("kind", Bookkeeping::ALL.map(|kind| (kind.name(), store.bookkeeping_bytes(kind))));
     page.metric("herdless_memory_max_bytes", "The setting maxmemory; 0 for no limit.").set(store.config().max_memory);
     page.metric("herdless_evicted_keys_total", "Keys evicted for lack of memory.").set(total(EvictedKeys));
     page.metric("herdless_expired_keys_total", "Keys that expired.").set(total(ExpiredKeys));
@@ -126,4 +133,8 @@ fn rules(server: &Core, page: &mut Page) {
     for (name, help, count) in RULE_COUNTS {
         page.metric(name, help).by("pattern", rules().map(|(label, rule)| (label, count(&rule.counts).load(Relaxed))));
     }
+    page.metric("herdless_rule_load_seconds_total", "The time that those loads took.")
+        .fractions_by("pattern", rules().map(|(label, rule)| (label, rule.counts.load_micros.load(Relaxed) as f64 / 1e6)));
+    page.metric("herdless_rule_lease_seconds", "The length of the lease that a plain read takes.")
+        .fractions_by("pattern", rules().filter_map(|(label, rule)| Some((label, rule.lease_ms()? as f64 / 1e3))));
 }

@@ -59,12 +59,16 @@ impl Series<'_> {
     }
 
     /// A value for each text of one label.
-    pub fn by(mut self, label: &str, values: impl IntoIterator<Item = (impl ToString, u64)>) {
+    pub fn by(self, label: &str, values: impl IntoIterator<Item = (impl ToString, u64)>) {
+        self.fractions_by(label, values.into_iter().map(|(text, value)| (text, value as f64)));
+    }
+
+    pub fn fractions_by(mut self, label: &str, values: impl IntoIterator<Item = (impl ToString, f64)>) {
         for (text, value) in values {
             let mut pair = LabelPair::default();
             pair.set_name(label.into());
             pair.set_value(text.to_string());
-            self.add(vec![pair], value as f64);
+            self.add(vec![pair], value);
         }
     }
 
