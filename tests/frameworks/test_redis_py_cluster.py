@@ -52,3 +52,12 @@ def test_a_lease_waiter_gets_the_fill(servers, client, key):
         eventually(lambda: watcher.execute_command("XINSPECT", key)["waiters"] == 1)
         client.execute_command("XSET", key, "value", "TOKEN", token)
         assert waiter.result()[:2] == ["value", "use"]
+
+
+def test_stream_reads_find_their_node(servers, client):
+    for key in KEYS[:12]:
+        client.xgroup_create(key, "group", mkstream=True)
+        entry = (client.xadd(key, {"a": "b"}), {"a": "b"})
+        assert client.xread({key: 0}) == client.xreadgroup("group", "ann", {key: ">"}) == [[key, [entry]]]
+    with pytest.raises(redis.ResponseError, match="same slot"):
+        servers.nodes[0].call("XREAD", "COUNT", 1, "STREAMS", "a", "b", 0, 0)
