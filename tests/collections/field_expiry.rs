@@ -39,7 +39,8 @@ fn fields_that_nobody_reads_are_freed_and_announced() {
         &mut client,
         "HSETEX moved PX 3000 FIELDS 1 a b => 1
          RENAME moved last => +OK
-         MOVE last 1 => 1
+         MOVE last 2 => 1
+         SWAPDB 1 2 => +OK
          HSET large stays 1 => 1",
     );
     let full: u64 = client.info("used_memory").parse().unwrap();

@@ -69,15 +69,18 @@ fn a_consumer_stops_waiting_when_its_stream_or_group_goes() {
         ("XGROUP DESTROY key group", no_group),
         ("RENAME key other", no_group),
         ("FLUSHALL", no_group),
+        ("SWAPDB 0 1", no_group),
         ("PEXPIRE key 10", no_group),
         ("SET key string", wrong_type),
     ] {
         writer.run("XGROUP CREATE key group $ MKSTREAM");
         let mut consumer = server.blocked_in("XREADGROUP GROUP group ann BLOCK 0 STREAMS key >");
+        assert_eq!(writer.info("total_blocking_keys_on_nokey"), "1");
         writer.run(command);
         server.advance(200);
         consumer.expect(reply);
     }
+    assert!(writer.info_in("commandstats", "cmdstat_xreadgroup").ends_with("failed_calls=7"));
 }
 
 #[test]

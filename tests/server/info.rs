@@ -15,7 +15,7 @@ const LEFT_OUT: [&str; 6] = [
     // Its cycles of expiry and eviction, and its forks.
     "expired_stale expired_time_cap expire_cycle total_eviction_exceeded current_eviction_exceeded current_fork current_save",
     // What is not counted.
-    "total_watched_keys total_blocking_keys_on_nokey dump_payload",
+    "total_watched_keys dump_payload",
     // What herdless does not have.
     "module: mem_cluster aof_rewrites_consecutive",
     // What is newer than Redis 7.4.

@@ -14,6 +14,7 @@ use crate::clients::client::{Client, Mail};
 use crate::clients::pause::{Awaited, Blocked, Pause};
 use crate::clients::request::OwnedRequest;
 use crate::clients::session::Session;
+use crate::engine::stats::CommandStat;
 use crate::engine::{Args, Capability, Context, Error, Origin, batch};
 
 /// Consumers of groups queue behind all others, so that a key without a value can pass those over.
@@ -165,6 +166,7 @@ fn run_again(cx: &mut Context<'_>, client: &Arc<Client>, blocked: &Blocked, args
     if let Err(error) = cx.authorize(spec, args).and_then(|()| (spec.handler)(cx, args)) {
         *cx.out = Output::default();
         cx.reply_error(&error);
+        cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
     }
     if !cx.out.is_empty() {
         batch::note_duration(cx, spec, args, cx.server.clock.monotonic_us() - started_us);

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_store::{Bookkeeping, Counter};
 
 use crate::clients::client::Activity;
+use crate::clients::pause::Awaited;
 use crate::engine::stats::{CommandStat, Stat};
 use crate::engine::{Args, Category, Command, Context, Family, Outcome, Report, TICKS_PER_SECOND, routing};
 use crate::platform::host;
@@ -98,12 +99,14 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
     let blocked = all.iter().filter(|(activity, blocked)| blocked.is_some() || activity.postponed).count();
     let most =
         |bytes: fn(&Activity) -> usize| all.iter().map(|(activity, _)| bytes(activity)).max().unwrap_or(0);
-    let waits = all.iter().filter_map(|(_, blocked)| blocked.as_ref());
-    let blocking_keys: HashSet<_> = waits
-        .flat_map(|wait| {
+    let blocking_keys = |counts: fn(&Awaited) -> bool| {
+        let waits =
+            all.iter().filter_map(|(_, blocked)| blocked.as_ref()).filter(|wait| counts(&wait.awaited));
+        let keys = waits.flat_map(|wait| {
             wait.request.args().drain(wait.keys.clone()).map(|key| (wait.db, key)).collect::<Vec<_>>()
-        })
-        .collect();
+        });
+        keys.collect::<HashSet<_>>().len()
+    };
     let (suspension, now_us) = (&cx.server.suspension, cx.keyspace.now().monotonic_us);
     let paused = [("all", suspension.covers_reads()), ("write", true)];
     let paused = paused
@@ -117,7 +120,8 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
         .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
         .field("clients_in_timeout_table", all.iter().filter(|(activity, _)| activity.has_deadline).count())
-        .field("total_blocking_keys", blocking_keys.len())
+        .field("total_blocking_keys", blocking_keys(|_| true))
+        .field("total_blocking_keys_on_nokey", blocking_keys(|awaited| matches!(awaited, Awaited::Group(_))))
         .field("paused_actions", paused)
         .field("paused_timeout_milliseconds", suspension.until_us().saturating_sub(now_us) / 1000)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
