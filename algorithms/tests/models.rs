@@ -71,12 +71,22 @@ fn the_cells_of_a_search_hold_each_point_inside_once() {
         let centre = Point::new(rng.random_range(-180.0..180.0), rng.random_range(-75.0..75.0)).unwrap();
         let size = 10f64.powf(rng.random_range(0.0..5.7));
         let shapes = [Shape::Circle { radius: size }, Shape::Box { width: size * 2.0, height: size }];
-        let area = Area::new(centre, shapes[rng.random_range(0..2)]);
+        let shape = shapes[rng.random_range(0..2)];
+        let area = Area::new(centre, shape);
         for _ in 0..30 {
             let [east, north] = [3.0, 1.0].map(|spread| rng.random_range(-spread..spread) * size / 111e3);
             let longitude = (centre.longitude + east + 180.0).rem_euclid(360.0) - 180.0;
             let score = Point::new(longitude, centre.latitude + north).unwrap().score();
-            if area.distance_within(Point::from_score(score)).is_some() {
+            let point = Point::from_score(score);
+            let corner = Point { longitude: centre.longitude, ..point };
+            let is_inside = match shape {
+                Shape::Circle { radius } => centre.distance(point) <= radius,
+                Shape::Box { width, height } => {
+                    point.distance(corner) <= width / 2.0 && centre.distance(corner) <= height / 2.0
+                }
+            };
+            assert_eq!(area.distance_within(point).is_some(), is_inside, "{centre:?} {shape:?} {point:?}");
+            if is_inside {
                 assert_eq!(
                     area.scores().filter(|scores| scores.contains(&score)).count(),
                     1,

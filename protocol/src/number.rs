@@ -38,7 +38,7 @@ pub fn format_double(number: f64) -> String {
         return itoa::Buffer::new().format(number as i64).into();
     }
     if (1e-3..1e4).contains(&number.abs()) {
-        return number.to_string();
+        return ryu::Buffer::new().format_finite(number).into();
     }
     let scientific = format!("{number:e}");
     let (mantissa, exponent) = scientific.split_once('e').expect("`{:e}` writes an exponent");
@@ -77,8 +77,16 @@ mod tests {
 
     #[test]
     fn doubles_are_laid_out_as_in_redis() {
-        let cases =
-            [(3.0, "3"), (-0.0, "-0"), (0.1, "0.1"), (1e-6, "0.000001"), (1e-7, "1e-7"), (1e30, "1e+30")];
+        let cases = [
+            (3.0, "3"),
+            (-0.0, "-0"),
+            (0.1, "0.1"),
+            (-0.001, "-0.001"),
+            (9999.5, "9999.5"),
+            (1e-6, "0.000001"),
+            (1e-7, "1e-7"),
+            (1e30, "1e+30"),
+        ];
         for (number, text) in cases {
             assert_eq!(format_double(number), text);
         }

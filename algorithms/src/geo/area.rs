@@ -1,5 +1,6 @@
 //! What a search covers, and the cells in which to look.
 
+use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
@@ -31,16 +32,35 @@ pub struct Area {
     /// Of the centre's latitude.
     cosine: f64,
     shape: Shape,
+    /// In degrees. No point inside is farther east or west, which rules most out without trigonometry.
+    reach: f64,
 }
 
 impl Area {
     pub fn new(centre: Point, shape: Shape) -> Area {
-        Area { centre, cosine: centre.latitude.to_radians().cos(), shape }
+        let cosine = centre.latitude.to_radians().cos();
+        // The longitude that an arc spans at most, at a latitude with this cosine.
+        let spanned = |metres: f64, cosine: f64| {
+            let sine = (metres / EARTH_RADIUS).min(FRAC_PI_2).sin();
+            if sine < 0.99 * cosine { (sine / cosine).asin().to_degrees() + 1e-6 } else { 180.0 }
+        };
+        let reach = match shape {
+            Shape::Circle { radius } => spanned(radius, cosine),
+            Shape::Box { width, height } => {
+                let nearest_to_pole = centre.latitude.abs().to_radians() + height / 2.0 / EARTH_RADIUS;
+                2.0 * spanned(width / 4.0, nearest_to_pole.min(FRAC_PI_2).cos())
+            }
+        };
+        Area { centre, cosine, shape, reach }
     }
 
     /// A point's distance from the centre, if it is inside.
     #[inline]
     pub fn distance_within(&self, point: Point) -> Option<f64> {
+        let east_west = (point.longitude - self.centre.longitude).abs();
+        if east_west.min(360.0 - east_west) > self.reach {
+            return None;
+        }
         let north_south = self.centre.distance_north_south(point);
         let distance = || self.centre.distance_with_cosine(self.cosine, point);
         match self.shape {

@@ -152,9 +152,9 @@ impl Union {
         estimate::distinct(&self.histogram.unwrap_or_else(|| dense::histogram(&self.registers)))
     }
 
-    /// Overwrites a dense sketch that is part of this union.
-    pub fn write_to_dense(&self, sketch: &mut [u8]) {
-        *registers_of(sketch) = self.registers;
+    /// Has a dense sketch take in this union.
+    pub fn add_to_dense(&self, sketch: &mut [u8]) {
+        dense::raise_all(registers_of(sketch), &self.registers);
         forget_count(sketch);
     }
 

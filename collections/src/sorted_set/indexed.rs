@@ -66,13 +66,24 @@ impl Indexed {
     }
 
     pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = (&[u8], f64)> {
+        self.keys(ranks).map(|key| (self.member(key), key.score))
+    }
+
+    pub fn range_where<T>(
+        &self,
+        ranks: Range<usize>,
+        judge: impl Fn(f64) -> Option<T>,
+    ) -> impl Iterator<Item = (&[u8], T)> {
+        self.keys(ranks).filter_map(move |key| judge(key.score).map(|found| (self.member(key), found)))
+    }
+
+    fn keys(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = Key> {
         let (mut leaf, mut first_rank): (&[Key], usize) = (&[], 0);
         ranks.map(move |rank| {
             if !(first_rank..first_rank + leaf.len()).contains(&rank) {
                 (leaf, first_rank) = self.order.leaf(rank);
             }
-            let key = leaf[rank - first_rank];
-            (self.member(key), key.score)
+            leaf[rank - first_rank]
         })
     }
 }

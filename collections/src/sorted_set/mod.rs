@@ -172,6 +172,21 @@ impl SortedSet {
         }
     }
 
+    /// Those of [`SortedSet::range`] whose scores `judge` makes something of. It saves fetching the other members.
+    pub fn range_where<T>(
+        &self,
+        ranks: Range<usize>,
+        judge: impl Fn(f64) -> Option<T>,
+    ) -> impl Iterator<Item = (&[u8], T)> {
+        match &self.0 {
+            Form::Packed(packed) => {
+                let rows = packed.rows().skip(ranks.start).take(ranks.len()).map(unpack);
+                Left(rows.filter_map(move |(member, score)| Some((member, judge(score)?))))
+            }
+            Form::Indexed(indexed) => Right(indexed.range_where(ranks, judge)),
+        }
+    }
+
     /// Members and scores, in no stated order.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], f64)> {
         self.scan(0, usize::MAX).1

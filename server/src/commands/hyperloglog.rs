@@ -95,12 +95,19 @@ fn count_union(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome<i64> {
 
 fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut union = Union::default();
-    add_all(cx, &args[1..], &mut union)?;
+    // A dense destination takes in the rest where it lies.
+    if let Some(entry) = cx.keyspace.key(args[1]).into_read()
+        && let sketch = sketch_in(Some(entry))?
+        && !sketch.is_dense()
+    {
+        union.add(sketch)?;
+    }
+    add_all(cx, &args[2..], &mut union)?;
     let mut key = cx.keyspace.key(args[1]);
     let sketch = sketch_in(key.get())?;
     if sketch.is_dense() {
         let mut string = key.edit_string(0)?;
-        union.write_to_dense(string.bytes());
+        union.add_to_dense(string.bytes());
         string.changed(EVENT);
     } else {
         let merged = union.written_over(sketch, cx.worker.settings.hll_sparse_max_bytes as usize)?;

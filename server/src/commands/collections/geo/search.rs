@@ -40,12 +40,12 @@ pub fn search(cx: &mut Context<'_>, args: Args<'_>, form: Form, may_store: bool)
 
 fn find<'s>(set: &'s SortedSet, area: &Area, query: &Query<'_>) -> Vec<Found<'s>> {
     let rank = |bound: f64| set.count_scores(|score| score < bound);
-    let candidates = area.scores().flat_map(|scores| set.range(rank(scores.start)..rank(scores.end)));
-    let inside = candidates
-        .filter_map(|(member, score)| Some((member, score, area.distance_within(Point::from_score(score))?)));
+    let measure = |score| Some((score, area.distance_within(Point::from_score(score))?));
+    let inside =
+        area.scores().flat_map(|scores| set.range_where(rank(scores.start)..rank(scores.end), measure));
     let count = query.count.unwrap_or(usize::MAX);
     let mut found: Vec<_> = (inside.take(if query.takes_any { count } else { usize::MAX }).enumerate())
-        .map(|(turn, (member, score, distance))| Found { member, score, distance, turn })
+        .map(|(turn, (member, (score, distance)))| Found { member, score, distance, turn })
         .collect();
     if let Some(order) = query.order {
         // The bits of distances, which are never negative, are in their order.
