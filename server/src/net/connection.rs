@@ -116,8 +116,10 @@ impl Connection {
             delivery::deliver_mail(cx);
             cx.worker.leave(cx.keyspace);
         }
-        // Mail may have ended the pause that the deadline was for.
-        if timed_out && cx.session.deadline_us.is_some() {
+        // Mail may have ended the pause that the deadline was for, and begun another.
+        if timed_out
+            && cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.server.clock.monotonic_us())
+        {
             delivery::end_pause(cx);
         }
         if self.input.is_empty() {

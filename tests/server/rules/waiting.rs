@@ -143,6 +143,24 @@ fn a_waiter_gives_the_loader_a_moment_to_write_its_next_key() {
 }
 
 #[test]
+fn a_wait_that_begins_as_that_moment_ends_gets_its_whole_time() {
+    let (server, mut c) = start("protect 50 wait 5000");
+    c.check("GET header", "nil");
+    let mut waiters = [(); 8].map(|()| server.blocked_in("GET header"));
+    c.check("SET header h", "+OK");
+    for waiter in &mut waiters {
+        waiter.expect("'h'");
+        waiter.send("GET page");
+    }
+    server.await_info("waiters", 8);
+    // The first to read again wakes the others, whose own timers are due too.
+    server.advance(50);
+    herdless_testkit::eventually("all have read again", || counts(&mut c, ["protected-waits"])[0] >= 23);
+    server.await_info("waiters", 7);
+    assert_eq!(counts(&mut c, ["wait-timeouts"]), [0]);
+}
+
+#[test]
 fn with_recheck_the_holder_gets_nil_again() {
     let (server, mut c) = start("protect 1000 recheck grace 500");
     transcript(&mut c, "GET k => nil\n GET k => nil");
