@@ -23,7 +23,7 @@ pub enum Mark {
     Ignored,
 }
 
-/// It has one writer at a time. A reader may take a stranger for followed, at one in 2,000 at worst.
+/// It has one writer at a time. At worst, one key in 2,000 reads the mark of another.
 pub struct Marks([AtomicU64; BUCKETS]);
 
 #[inline(always)]

@@ -14,6 +14,7 @@ use crate::{LONGEST_LOAD_US, Read};
 const SEARCHED: usize = 128;
 /// A connection's miss after this long a pause probably belongs to another request than its last.
 const PAUSE_US: u64 = 1_000_000;
+const STRAGGLER_US: u64 = 100_000;
 
 struct Miss {
     at: Moment,
@@ -33,6 +34,7 @@ pub struct Trail {
     /// The orders of the last of each.
     last_load: u64,
     last_delete: u64,
+    last_load_us: u64,
     slowest_us: u64,
     /// The connection whose conditional write made the present value.
     adder: Option<u32>,
@@ -78,8 +80,10 @@ impl Trail {
         }
         self.expire(now.us, evidence);
         let Some(miss) = self.likeliest(client, now.us).and_then(|index| self.misses.remove(index)) else {
+            // The loads of misses that went unseen are over soon after those that were seen.
+            let is_late = self.last_load != 0 && now.us > self.last_load_us + self.slowest_us + STRAGGLER_US;
             *if added.is_some() { &mut evidence.claims } else { &mut evidence.updates } +=
-                u64::from(sees_all);
+                u64::from(sees_all || is_late);
             return false;
         };
         let mut has_echo = false;
@@ -97,7 +101,7 @@ impl Trail {
             is_duplicate: miss.at.order < self.last_load,
             is_overtaken: miss.at.order < self.last_delete,
         });
-        self.last_load = now.order;
+        (self.last_load, self.last_load_us) = (now.order, now.us);
         self.slowest_us = self.slowest_us.max(now.us.saturating_sub(miss.at.us));
         if self.misses.is_empty() {
             self.misses = VecDeque::new();

@@ -11,7 +11,7 @@ const PLACES: usize = BUCKETS * PLACES_PER_BUCKET;
 /// Room for the misses that await their writes, of one key and of all.
 const MAX_HERD: usize = 4096;
 const MAX_WAITING: usize = 40 * 1024;
-/// For how long after a miss may have gone unseen a write that follows none proves nothing.
+/// For how long after a miss may have gone unseen a write that follows none may be a load.
 const DOUBT_US: u64 = 10_000_000;
 const SWEEP_US: u64 = 10_000_000;
 const CROWDED_SWEEP_US: u64 = 250_000;

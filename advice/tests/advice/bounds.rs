@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
 
-use herdless_advice::{Act, Advice, Probe, SharedWatcher, Watcher};
+use herdless_advice::{Act, Advice, Objection, Probe, SharedWatcher, Watcher};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -140,6 +140,21 @@ fn a_sample_of_get_or_set_is_not_taken_for_locks() {
     }
     let advice = server.advice("page:*");
     assert!(advice.misses < 50_000 && advice.rule.is_ok(), "{advice:?}");
+}
+
+#[test]
+fn sessions_are_still_known_in_a_sample() {
+    let mut server = Busy::new();
+    for step in 0..200_000 {
+        server.run(100, GET, &format!("absent:{step}"));
+        match step {
+            20_000..20_010 => server.run(step % 10, GET, "u:1"),
+            30_000..30_010 | 190_000..190_010 => server.run(step % 10, SET, "u:1"),
+            _ => {}
+        }
+    }
+    let advice = server.advice("u:*");
+    assert_eq!((advice.duplicate_loads > 5, advice.rule), (true, Err(Objection::Session)));
 }
 
 #[test]

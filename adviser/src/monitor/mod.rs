@@ -9,6 +9,7 @@ mod line;
 mod replay;
 
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use redis::{Connection, ConnectionLike, RedisResult, Value};
@@ -29,7 +30,9 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
     redis::cmd("MONITOR").exec(&mut feed).map_err(|error| target.failure("MONITOR", &error))?;
     eprintln!("Watching {target} for {seconds} s. MONITOR slows a busy server down; Ctrl-C ends it at once.");
     let (started, (questions, asked)) = (Instant::now(), channel());
-    let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, &asked));
+    let watching = Arc::new(());
+    let is_watching = Arc::downgrade(&watching);
+    let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, &asked, &is_watching));
     let mut capture = Capture::default();
     let mut ending = String::new();
     while let Some(left) =
@@ -54,7 +57,7 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
         }
     }
     let summary = format!("Saw {} commands in {:.0?}{ending}.\n", capture.commands, started.elapsed());
-    drop((feed, questions));
+    drop((feed, questions, watching));
     let lifetimes =
         answers.join().expect("asking does not panic").map_err(|error| target.failure("PTTL", &error))?;
     let advice = replay::replay(&capture, &lifetimes).report().advice(count, LONGEST_LEASE_MS);
@@ -62,9 +65,16 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
 }
 
 /// Each key's number with its `PTTL`. A cluster's node has none for a key that has moved.
-fn ask_lifetimes(server: &mut Connection, asked: &Receiver<Question>) -> RedisResult<Vec<(u32, i64)>> {
+fn ask_lifetimes(
+    server: &mut Connection,
+    asked: &Receiver<Question>,
+    is_watching: &Weak<()>,
+) -> RedisResult<Vec<(u32, i64)>> {
     let (mut lifetimes, mut db) = (Vec::new(), server.get_db());
-    while let Ok(first) = asked.recv() {
+    // An answer is of no use once its question can no longer show in the feed.
+    while let Ok(first) = asked.recv()
+        && is_watching.strong_count() > 0
+    {
         let (mut pipeline, mut numbers) = (redis::pipe(), Vec::new());
         for question in [first].into_iter().chain(asked.try_iter().take(QUESTIONS_AT_ONCE)) {
             if std::mem::replace(&mut db, question.db.into()) != db {
