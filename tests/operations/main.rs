@@ -1,6 +1,7 @@
 //! Running herdless in production: metrics, alerts, the health check, the exporter and a soak.
 
 mod alerts;
+mod dashboard;
 mod exporter;
 #[path = "../server/harness.rs"]
 mod harness;

@@ -71,7 +71,7 @@ impl Scrape {
 
 /// A page with every metric on it.
 pub fn full_page() -> Scrape {
-    let (server, port) = monitored("--rule page:* budget 1");
+    let (server, port) = monitored("--rule page:* budget 1 protect 1000");
     server.connect().check("SET k v", "+OK");
     herdless_testkit::eventually("keys are counted", || Scrape::of(port).0.contains("herdless_keys{"));
     Scrape::of(port)

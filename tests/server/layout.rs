@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LEVELS: [&[&str]; 9] = [
     &["wiring"],
     &["net"],
-    &["advice", "cluster", "observe", "persistence", "scripting", "security", "tags"],
+    &["cluster", "observe", "persistence", "scripting", "security", "tags"],
     &["commands"],
     &["features"],
     &["engine"],
