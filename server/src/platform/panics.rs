@@ -71,7 +71,7 @@ mod tests {
     fn panic_in(place: &str) {
         let fail = || panic!("first line\nsecond line");
         match place {
-            "thread" => Threads::default().spawn("doomed", move || fail()).unwrap(),
+            "thread" => Threads::default().spawn("doomed", fail).unwrap(),
             "turn" => Threads::default().spawn("doomed", move || assert!(contain(fail).is_none())).unwrap(),
             "task" => ControlPlane::start().unwrap().link().wait(async move { fail() }).unwrap(),
             _ => {

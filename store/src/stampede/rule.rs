@@ -72,7 +72,7 @@ pub struct RuleCounts {
 
 impl RuleCounts {
     /// Each count with its name in `XRULE LIST`.
-    pub fn named(&self) -> [(&'static str, &AtomicU64); 11] {
+    pub fn with_names(&self) -> [(&'static str, &AtomicU64); 11] {
         [
             ("graced", &self.graced),
             ("leases", &self.leases),
@@ -88,6 +88,11 @@ impl RuleCounts {
         ]
     }
 
+    #[deprecated(note = "this has only the first six; use `with_names`")]
+    pub fn named(&self) -> [(&'static str, &AtomicU64); 6] {
+        *self.with_names().first_chunk().expect("there are more")
+    }
+
     /// The mean time from a grant to its write, or 0 before the first.
     pub fn mean_load_ms(&self) -> u64 {
         self.load_micros.load(Relaxed) / self.fills.load(Relaxed).max(1) / 1000
@@ -95,7 +100,7 @@ impl RuleCounts {
 
     /// Starts the counts again. What the rule has learnt stays.
     pub fn reset(&self) {
-        self.named().iter().for_each(|(_, count)| count.store(0, Relaxed));
+        self.with_names().iter().for_each(|(_, count)| count.store(0, Relaxed));
         self.load_micros.store(0, Relaxed);
     }
 

@@ -49,7 +49,7 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     for rule in rules {
         let terms = words(rule);
         let (open, queued) = cx.server.store.budget_use(rule);
-        let counts = rule.counts.named().map(|(name, count)| (name, count.load(Relaxed) as i64));
+        let counts = rule.counts.with_names().map(|(name, count)| (name, count.load(Relaxed) as i64));
         cx.out.map(5 + terms.len() + counts.len());
         cx.out.bulk("pattern");
         cx.out.bulk(rule.pattern.as_bytes());
