@@ -12,4 +12,5 @@ mod nodes;
 mod proxy;
 mod settings;
 mod snapshots;
+mod tags;
 mod tools;

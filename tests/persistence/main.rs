@@ -11,6 +11,7 @@ mod refusals;
 mod restarts;
 mod restore;
 mod saving;
+mod tags;
 
 use std::fs;
 use std::io::Read;

@@ -20,6 +20,7 @@ mod rules;
 mod security;
 mod settings_file;
 mod simulation;
+mod tags;
 mod threads;
 mod tls;
 mod tools;

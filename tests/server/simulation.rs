@@ -2,6 +2,7 @@
 //! send and receive checks the five promises, and the rules, after every step.
 
 mod plain;
+mod tags;
 
 use std::collections::HashMap;
 

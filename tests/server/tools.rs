@@ -37,8 +37,14 @@ fn redis_cli_works_in_its_modes() {
     assert!(cli(&["--memkeys"], b"").contains("500 strings with"));
     assert!(cli(&["-3", "--no-raw", "XINSPECT", "k1"], b"").contains("# \"state\" => \"fresh\""));
     let hint = cli(&["--test_hint", "xget k "], b"");
-    assert_eq!(hint.trim(), "[POLICY XFETCH|LINEAR|RATE|NONE] [BETA beta] [AFTER fraction] [FOR ms] [BOUND]");
-    assert_eq!(cli(&["--test_hint", "lease "], b"").trim(), "key [WAIT ms] [STALE] [FOR ms] [BOUND]");
+    assert_eq!(
+        hint.trim(),
+        "[POLICY XFETCH|LINEAR|RATE|NONE] [BETA beta] [AFTER fraction] [FOR ms] [BOUND] [WITHTAGS]"
+    );
+    assert_eq!(
+        cli(&["--test_hint", "lease "], b"").trim(),
+        "key [WAIT ms] [STALE] [FOR ms] [BOUND] [WITHTAGS]"
+    );
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod memory;
 mod memtier;
 mod misses;
 mod store;
+mod tags;
 mod throughput;
 
 use anyhow::Result;
@@ -36,6 +37,8 @@ pub enum Suite {
     Misses,
     /// The store alone, in process: two threads against one
     Store,
+    /// Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis
+    Tags,
     /// Stampedes: origin load and readers' waits under each technique
     Herd,
 }
@@ -51,6 +54,7 @@ impl Suite {
             Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses => Kind::RESP,
             Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
+            Suite::Tags => &[Kind::Herdless, Kind::Redis],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
             Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
         }
@@ -68,6 +72,7 @@ impl Suite {
             Suite::Memory => memory::names(),
             Suite::Misses => misses::names(),
             Suite::Store => store::names(),
+            Suite::Tags => tags::names(),
             Suite::Herd => herd::names(),
         }
     }
@@ -83,6 +88,7 @@ impl Suite {
             Suite::Memory => memory::run(lab),
             Suite::Misses => misses::run(lab),
             Suite::Store => store::run(lab),
+            Suite::Tags => tags::run(lab),
             Suite::Herd => herd::run(lab),
         }
     }

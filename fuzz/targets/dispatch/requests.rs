@@ -64,7 +64,7 @@ impl Heard {
             Reply::Bulk(bytes) => self.last.clone_from(bytes),
             Reply::Int(number) => self.last = number.to_string().into(),
             Reply::Array(items) => {
-                if let [_, _, _, Reply::Bulk(token), Reply::Int(_)] = &items[..] {
+                if let [_, _, _, Reply::Bulk(token), Reply::Int(_), ..] = &items[..] {
                     self.tokens.insert(0, token.clone());
                 }
             }
@@ -115,7 +115,7 @@ impl Writer<'_, '_> {
         for (index, argument) in arguments.iter().enumerate() {
             let most = if argument.multiple { 4 } else { 1 };
             let count = self.choices.int_in_range(u8::from(!argument.optional)..=most)?;
-            if index > 0 && arguments[index - 1].name == "numkeys" {
+            if index > 0 && ["numkeys", "numtags"].contains(&&*arguments[index - 1].name) {
                 self.words.pop();
                 self.words.push(count.to_string().into());
             }
@@ -150,6 +150,8 @@ impl Writer<'_, '_> {
                     _ => KEYS[usize::from(choice) % KEYS.len()].into(),
                 }
             }
+            // So few that an invalidation usually finds values.
+            (..240, "tag") => vec![b'a' + choice % 3],
             (..200, "pattern") => PATTERNS[usize::from(choice) % PATTERNS.len()].into(),
             (..200, "token" | "t") => {
                 self.heard.tokens.get(usize::from(choice) % 3).cloned().unwrap_or_default()

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use bytes::Bytes;
 use herdless_protocol::Protocol;
-use herdless_store::{Answer, ClientId};
+use herdless_store::{Answer, ClientId, TagNames};
 use parking_lot::Mutex;
 
 use super::pause::Blocked;
@@ -24,8 +24,10 @@ pub enum Mail {
     RedirectBroken(ClientId),
     /// A line of `MONITOR`.
     Monitor(Bytes),
-    /// The end of a wait for a lease.
-    Answer(Answer),
+    /// The end of a wait for a lease, and the tags of its value.
+    Answer(Answer, TagNames),
+    /// The end of a wait for the other nodes, or why one may have been missed.
+    Spread(Result<(), String>),
     /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
     Unblocked(Arc<Mutex<Vec<u8>>>),
     /// A key on which the connection is blocked has expired.

@@ -14,6 +14,8 @@ pub enum Pause {
     Wait(Wait),
     /// In `BLPOP` or its like.
     Blocked,
+    /// For the other nodes to confirm an `XTAG`.
+    Spreading,
     /// By `CLIENT PAUSE`. The command is still in the input.
     Postponed,
 }
@@ -24,6 +26,7 @@ pub struct Wait {
     pub ticket: Option<WaitTicket>,
     /// The reply is `GET`'s.
     pub plain: bool,
+    pub with_tags: bool,
     pub tracked: bool,
     /// What to read when the wait is over, if its answer is not the reply.
     pub reread: Option<Box<Reread>>,

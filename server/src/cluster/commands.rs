@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{SLOTS, Slot, key_slot};
+use herdless_store::Invalidation;
 
 use super::Cluster;
 use super::ownership::{DOWN, Ownership, View};
 use super::routing::Member;
-use crate::engine::args::integer;
+use crate::engine::args::{self, integer};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 use crate::features::pubsub::Subscribers;
+use crate::features::tags;
 
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);
@@ -34,6 +36,8 @@ pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category:
             .doc("slot count", "Lists a slot's keys, by looking at all keys of this node.").tips(VARIES),
         Command::new("cluster|relay", 4, relay, ASKS.union(flags!(PUBSUB | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
             .doc("channel message", "Publishes on this node alone. Nodes pass PUBLISH on with it."),
+        Command::new("cluster|xtag", -5, xtag, tags::INVALIDATES.union(Flags::NO_SCRIPT), &[])
+            .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
         Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
     ]),
     Command::new("readonly", 1, accept, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
@@ -213,5 +217,24 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.authorize(cx.server.commands.find_original(publish[0]).expect("a command of the table"), &publish)?;
     cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
     member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
+    accept(cx, args)
+}
+
+/// A node that the sender has not heard of can have got its slots only from one that has, which says so here.
+fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (view, is_fenced) = view(cx)?;
+    let (senders_version, deletes) = (integer(args[2])?, args::choice(args[3], b"DEL", b"STALE")?);
+    // This must be no way around a user's command permissions.
+    let (how, name) =
+        if deletes { (Invalidation::Delete, "xtag|del") } else { (Invalidation::Stale, "xtag|stale") };
+    let spec = cx.server.commands.find_original(name.as_bytes()).expect("a command of the table");
+    cx.authorize(spec, &[b"xtag", args[3], args[4]])?;
+    tags::invalidate_here(cx, how, &args[4..])?;
+    if is_fenced {
+        return Err(DOWN);
+    }
+    if i128::from(view.map.version) > i128::from(senders_version) {
+        return Err("TRYAGAIN The cluster has changed".into());
+    }
     accept(cx, args)
 }

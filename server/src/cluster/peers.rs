@@ -1,4 +1,4 @@
-//! Passing `PUBLISH` on to the other nodes: in order, at most once, and without ever making a worker wait.
+//! Passing `PUBLISH` and `XTAG` on to the other nodes: in order, at most once, and without ever making a worker wait.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,8 +12,8 @@ use herdless_protocol::Output;
 use parking_lot::{Mutex, RwLock};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufStream};
 use tokio::net::TcpStream;
-use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::platform::control_plane::ControlLink;
 
@@ -24,14 +24,42 @@ const BATCH_MESSAGES: usize = 1024;
 const MAX_REPLY_BYTES: u64 = 1024;
 /// For connecting, and for each write or reply.
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// For all nodes to confirm an invalidation. Clients commonly give up after 5 seconds.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 type Connection = BufStream<TcpStream>;
 
-/// The queue of encoded requests for one peer. Dropping it ends the task that empties it.
+struct Request {
+    encoded: Bytes,
+    /// Hears whether the peer has done it. Nobody waits for a published message.
+    receipt: Option<oneshot::Sender<Result<(), String>>>,
+}
+
+/// The queue of requests for one peer. Dropping it ends the task that empties it.
 struct Link {
-    queue: mpsc::UnboundedSender<Bytes>,
+    queue: mpsc::UnboundedSender<Request>,
     queued_bytes: Arc<AtomicUsize>,
+}
+
+impl Link {
+    /// Says whether there was room.
+    fn send(&self, request: Request) -> bool {
+        let bytes = request.encoded.len();
+        let is_queued = self.queued_bytes.fetch_add(bytes, Relaxed) < MAX_QUEUED_BYTES
+            && self.queue.send(request).is_ok();
+        if !is_queued {
+            self.queued_bytes.fetch_sub(bytes, Relaxed);
+        }
+        is_queued
+    }
+}
+
+/// The other nodes, as of one version of the map.
+#[derive(Default)]
+struct Links {
+    version: u64,
+    by_address: BTreeMap<Address, Link>,
 }
 
 #[derive(Default)]
@@ -43,7 +71,7 @@ pub struct Counts {
 
 pub struct Peers {
     control: ControlLink,
-    links: RwLock<BTreeMap<Address, Link>>,
+    links: RwLock<Links>,
     /// The request that logs in to a peer, if one is needed.
     login: Arc<Mutex<Option<Bytes>>>,
     pub counts: Arc<Counts>,
@@ -62,7 +90,8 @@ impl Peers {
     /// Keeps one link to each other node of `map`.
     pub fn follow(&self, map: &SlotMap, myself: &Node) {
         let addresses = || map.members.iter().map(|member| &member.node.address);
-        let mut links = self.links.write();
+        let Links { version, by_address: links } = &mut *self.links.write();
+        *version = map.version;
         links.retain(|linked, _| addresses().any(|address| address == linked));
         for address in addresses().filter(|address| **address != myself.address) {
             links.entry(address.clone()).or_insert_with(|| {
@@ -78,13 +107,37 @@ impl Peers {
 
     pub fn publish(&self, channel: &[u8], message: &[u8]) {
         let request = encode(&[b"CLUSTER", b"RELAY", channel, message]);
-        for link in self.links.read().values() {
-            let has_room = link.queued_bytes.fetch_add(request.len(), Relaxed) < MAX_QUEUED_BYTES;
-            if !has_room || link.queue.send(request.clone()).is_err() {
-                link.queued_bytes.fetch_sub(request.len(), Relaxed);
+        for link in self.links.read().by_address.values() {
+            if !link.send(Request { encoded: request.clone(), receipt: None }) {
                 self.counts.dropped.fetch_add(1, Relaxed);
             }
         }
+    }
+
+    /// Sends the words that follow `XTAG` to every peer, and later tells `then` whether all have confirmed.
+    pub fn invalidate(&self, words: &[&[u8]], then: impl FnOnce(Result<(), String>) + Send + 'static) {
+        let links = self.links.read();
+        let version = links.version.to_string();
+        let encoded = encode(&[&[&b"CLUSTER"[..], b"XTAG", version.as_bytes()], words].concat());
+        let ask = |(address, link): (&Address, &Link)| {
+            let (receipt, confirmation) = oneshot::channel();
+            link.send(Request { encoded: encoded.clone(), receipt: Some(receipt) });
+            (address.clone(), confirmation)
+        };
+        let confirmations: Vec<_> = links.by_address.iter().map(ask).collect();
+        self.control.0.spawn(async move {
+            let (deadline, mut outcome) = (Instant::now() + CONFIRMATION_TIMEOUT, Ok(()));
+            // Even after a failure the others are waited for, so that all who can be reached have been.
+            for (address, confirmation) in confirmations {
+                let confirmed = match timeout_at(deadline, confirmation).await {
+                    Ok(Ok(confirmed)) => confirmed,
+                    Ok(Err(_)) => Err("too much is waiting for it".into()),
+                    Err(_) => Err("it has not answered in time".into()),
+                };
+                outcome = outcome.and(confirmed.map_err(|cause| format!("{address}: {cause}")));
+            }
+            then(outcome);
+        });
     }
 }
 
@@ -104,30 +157,37 @@ struct Courier {
 impl Courier {
     async fn run(
         mut self,
-        mut requests: mpsc::UnboundedReceiver<Bytes>,
+        mut requests: mpsc::UnboundedReceiver<Request>,
         queued_bytes: Arc<AtomicUsize>,
         counts: Arc<Counts>,
     ) {
         let (mut batch, mut failing) = (Vec::new(), false);
         while requests.recv_many(&mut batch, BATCH_MESSAGES).await > 0 {
-            let delivered = self.deliver(&batch).await;
+            let is_message = |request: &&Request| request.receipt.is_none();
+            let mut messages = batch.iter().filter(is_message).count();
+            let delivered = self.deliver(&mut batch).await;
             if let Err(error) = &delivered {
                 if !failing {
-                    tracing::warn!(peer = %self.address, %error, "dropping published messages for a node");
+                    tracing::warn!(peer = %self.address, %error, "cannot pass messages and invalidations on to a node");
                 }
                 // The backlog goes too: the peer may have left, and this task ends only with an empty queue.
+                let tried = batch.len();
                 batch.extend(std::iter::from_fn(|| requests.try_recv().ok()));
+                messages += batch[tried..].iter().filter(is_message).count();
+                for receipt in batch.iter_mut().filter_map(|request| request.receipt.take()) {
+                    let _ = receipt.send(Err(error.to_string()));
+                }
             }
             failing = delivered.is_err();
-            if failing { &counts.dropped } else { &counts.sent }.fetch_add(batch.len() as u64, Relaxed);
-            queued_bytes.fetch_sub(batch.drain(..).map(|request| request.len()).sum(), Relaxed);
+            if failing { &counts.dropped } else { &counts.sent }.fetch_add(messages as u64, Relaxed);
+            queued_bytes.fetch_sub(batch.drain(..).map(|request| request.encoded.len()).sum(), Relaxed);
             if failing {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
     }
 
-    async fn deliver(&mut self, batch: &[Bytes]) -> io::Result<()> {
+    async fn deliver(&mut self, batch: &mut [Request]) -> io::Result<()> {
         let mut connection = match self.connection.take().filter(is_open) {
             Some(connection) => connection,
             None => self.connect().await?,
@@ -140,8 +200,9 @@ impl Courier {
     async fn connect(&self) -> io::Result<Connection> {
         let stream = timeout(TIMEOUT, TcpStream::connect((&*self.address.host, self.address.port))).await??;
         stream.set_nodelay(true)?;
-        let (mut connection, login) = (BufStream::new(stream), self.login.lock().clone());
-        exchange(&mut connection, login.as_slice()).await?;
+        let mut login = self.login.lock().clone().map(|encoded| Request { encoded, receipt: None });
+        let mut connection = BufStream::new(stream);
+        exchange(&mut connection, login.as_mut_slice()).await?;
         Ok(connection)
     }
 }
@@ -151,18 +212,23 @@ fn is_open(connection: &Connection) -> bool {
     connection.get_ref().try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
-/// Sends requests that are each answered with `OK`.
-async fn exchange(connection: &mut Connection, requests: &[Bytes]) -> io::Result<()> {
-    for request in requests {
-        timeout(TIMEOUT, connection.write_all(request)).await??;
+/// Sends requests that are each answered with `OK`. Another answer is a failure, unless there is a receipt to take it.
+async fn exchange(connection: &mut Connection, requests: &mut [Request]) -> io::Result<()> {
+    for request in requests.iter() {
+        timeout(TIMEOUT, connection.write_all(&request.encoded)).await??;
     }
     timeout(TIMEOUT, connection.flush()).await??;
     let mut reply = String::new();
-    for _ in requests {
+    for request in requests {
         reply.clear();
         timeout(TIMEOUT, connection.take(MAX_REPLY_BYTES).read_line(&mut reply)).await??;
-        if reply != "+OK\r\n" {
-            return Err(io::Error::other(format!("it answered {:?}", reply.trim_end())));
+        let outcome =
+            if reply == "+OK\r\n" { Ok(()) } else { Err(format!("it answered {:?}", reply.trim_end())) };
+        match request.receipt.take_if(|_| outcome.is_ok() || reply.starts_with('-') && reply.ends_with('\n'))
+        {
+            // Its client may have stopped waiting.
+            Some(receipt) => drop(receipt.send(outcome)),
+            None => outcome.map_err(io::Error::other)?,
         }
     }
     Ok(())

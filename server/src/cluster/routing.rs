@@ -4,8 +4,8 @@ use herdless_cluster::{Slot, key_slot};
 
 use super::ownership::Ownership;
 use super::peers::Peers;
-use crate::engine::routing::Router;
-use crate::engine::{Error, Outcome};
+use crate::engine::routing::{Router, Spread};
+use crate::engine::{Args, Error, Outcome};
 
 /// This server as a part of a cluster.
 pub struct Member {
@@ -30,5 +30,12 @@ impl Router for Member {
 
     fn relay(&self, channel: &[u8], message: &[u8]) {
         self.peers.publish(channel, message);
+    }
+
+    fn spread_invalidation(&self, words: Args<'_>, now_us: u64, then: Spread) {
+        let is_fenced = self.ownership.is_fenced(now_us);
+        self.peers.invalidate(words, move |outcome| {
+            then(if is_fenced { Err("this node cannot tell who the others are".into()) } else { outcome })
+        });
     }
 }

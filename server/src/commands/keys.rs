@@ -125,7 +125,7 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.keyspace.lock_pair([source, destination]);
     let free = replace || !cx.keyspace.key_in(db, args[2]).exists();
     let original = cx.keyspace.key(args[1]).into_read().filter(|_| free);
-    let copy = original.map(|entry| Entry::new(args[2], entry.to_value(), entry.expiry(), entry.refresh()));
+    let copy = original.map(|entry| entry.copy_as(args[2]));
     cx.out.flag(copy.is_some());
     if let Some(copy) = copy {
         cx.keyspace.key_in(db, args[2]).insert_anew(copy, Event::generic("copy_to"));

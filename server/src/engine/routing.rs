@@ -2,6 +2,9 @@
 
 use super::{Args, Context, Core, Outcome, Spec};
 
+/// Hears that all other nodes have done something, or why one may not have.
+pub type Spread = Box<dyn FnOnce(Result<(), String>) + Send>;
+
 /// The cluster, as commands see it.
 pub trait Router: Send + Sync {
     /// Checks that this node serves all of these keys and shard channels, and that they share a slot.
@@ -9,6 +12,9 @@ pub trait Router: Send + Sync {
 
     /// Passes a published message on to the other nodes.
     fn relay(&self, channel: &[u8], message: &[u8]);
+
+    /// Has the other nodes carry out the `XTAG` that goes on with `words`. This does not wait for them.
+    fn spread_invalidation(&self, words: Args<'_>, now_us: u64, then: Spread);
 }
 
 pub fn mode(server: &Core) -> &'static str {

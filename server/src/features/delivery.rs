@@ -8,6 +8,7 @@ use crate::features::leases::waiting;
 use crate::features::pubsub;
 use crate::features::pubsub::Subscribers;
 use crate::features::pubsub::Topic;
+use crate::features::tags::spreading;
 
 /// Writes out or acts on what other connections have posted to this one.
 pub fn deliver_mail(cx: &mut Context<'_>) {
@@ -26,9 +27,9 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
                 cx.out.int(target as i64);
             }
             Mail::Monitor(line) if cx.session.monitor => cx.out.status(line),
-            Mail::Answer(answer) => {
+            Mail::Answer(answer, tags) => {
                 if let Some(Pause::Wait(wait)) = cx.session.resume() {
-                    waiting::write_answer(cx, wait, answer);
+                    waiting::write_answer(cx, wait, answer, &tags);
                 }
             }
             Mail::Unblocked(reply) => {
@@ -40,6 +41,7 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
             }
             Mail::KeyExpired => blocking::look_again(cx),
             Mail::Resume if matches!(cx.session.pause, Some(Pause::Postponed)) => drop(cx.session.resume()),
+            Mail::Spread(outcome) => spreading::write_outcome(cx, outcome),
             Mail::Reroute => reroute(cx),
             Mail::Kill => (cx.session.closing, cx.session.killed) = (true, true),
             Mail::Message(..)
@@ -87,7 +89,7 @@ fn route_pause(cx: &Context<'_>) -> Outcome {
             let key = blocked.as_ref().and_then(|blocked| blocked.first_key());
             key.map_or(Ok(()), |key| routing::route_again(cx, key))
         }
-        Some(Pause::Postponed) | None => Ok(()),
+        Some(Pause::Postponed | Pause::Spreading) | None => Ok(()),
     }
 }
 
@@ -101,7 +103,7 @@ fn interrupt_pause(cx: &mut Context<'_>) -> bool {
             blocking::interrupt_blocked(cx, &cx.session.client.clone(), route_pause(cx).err().as_ref());
         }
         Some(Pause::Postponed) => drop(cx.session.resume()),
-        None => {}
+        Some(Pause::Spreading) | None => {}
     }
     entered
 }
@@ -122,7 +124,7 @@ pub fn disconnect(cx: &mut Context<'_>) -> bool {
         match &cx.session.pause {
             Some(Pause::Wait(_)) => waiting::abandon_wait(cx),
             Some(Pause::Blocked) => drop(blocking::interrupt_blocked(cx, &cx.session.client.clone(), None)),
-            Some(Pause::Postponed) | None => {}
+            Some(Pause::Postponed | Pause::Spreading) | None => {}
         }
         if cx.session.has_bound_leases {
             cx.keyspace.lapse_bound_leases(cx.session.client.id);

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use herdless_store::{Answer, ClientId, Event, Listener};
+use herdless_store::{Answer, ClientId, Event, Listener, TagNames};
 
 use super::pubsub::Subscribers;
 use super::tracking::Trackers;
@@ -26,10 +26,14 @@ impl Listener for Mailer {
         self.outbox.author.get()
     }
 
-    fn answer(&self, waiter: ClientId, answer: Answer) {
+    fn anonymously(&self, work: &mut dyn FnMut()) {
+        self.outbox.anonymously(work);
+    }
+
+    fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
         // A client leaves its queue before it leaves the registry.
         if let Some(client) = self.server.clients.get(waiter) {
-            self.outbox.post(&client, Mail::Answer(answer));
+            self.outbox.post(&client, Mail::Answer(answer, tags.clone()));
         }
     }
 

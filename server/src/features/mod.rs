@@ -7,5 +7,6 @@ pub mod killing;
 pub mod leases;
 pub mod listener;
 pub mod pubsub;
+pub mod tags;
 pub mod tracking;
 pub mod transactions;

@@ -204,6 +204,9 @@ impl Worker {
         if now_us >= self.next_tick_us {
             self.tick(resources, now_us);
         }
+        if resources.keyspace.calls_for_a_sweep() {
+            (self.has_upkeep, self.sweeps) = (true, true);
+        }
         if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
             self.keep_up(resources, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
         }

@@ -10,7 +10,7 @@ use herdless_rdb::Checksum;
 use herdless_rdb::write::{self, Source};
 use herdless_store::{Entry, Keyspace, Rule, Snapshot, Visit};
 
-use super::extras;
+use super::extras::{self, Format};
 
 /// How much a step encodes: some tens of microseconds' work.
 const STEP_BYTES: usize = 16 * 1024;
@@ -80,6 +80,7 @@ impl Part {
 #[derive(Default)]
 struct Encoder {
     unix_ms: i64,
+    format: Format,
     db: Option<usize>,
     keys: Part,
     hidden: Part,
@@ -99,7 +100,7 @@ impl Encoder {
         if entry.is_hidden() || entry.expiry().is_some_and(is_past) {
             if !entry.last_servable().or(entry.expiry()).is_some_and(is_past) && entry.collection().is_none()
             {
-                extras::write_hidden(&mut self.hidden.bytes, db, entry);
+                extras::write_hidden(&mut self.hidden.bytes, self.format, db, entry);
                 self.hidden.push_string(entry);
             }
         } else if let Some(collection) = entry.collection() {
@@ -115,7 +116,9 @@ impl Encoder {
         match self.next_item {
             Some(_) => Visit::Again,
             // A step's AUX fields go before its keys, so they must not share it with the rest of a collection.
-            None if resumed || self.keys.len() + self.hidden.len() >= STEP_BYTES => Visit::Pause,
+            None if resumed || self.keys.len() + self.hidden.len() + self.refresh.len() >= STEP_BYTES => {
+                Visit::Pause
+            }
             None => Visit::Next,
         }
     }
@@ -127,9 +130,9 @@ impl Encoder {
         write::key(&mut self.keys.bytes, entry.key(), entry.expiry(), value);
         self.total_keys += 1;
         match entry.refresh() {
-            Some(refresh) => {
+            Some(_) => {
                 write::length(&mut self.refresh, std::mem::take(&mut self.plain_keys));
-                extras::write_refresh(&mut self.refresh, refresh);
+                extras::write_refresh(&mut self.refresh, self.format, entry);
             }
             None => self.plain_keys += 1,
         }
@@ -148,6 +151,11 @@ impl Encoder {
     }
 }
 
+/// The oldest that will do, so that an older herdless can read the dump if it can read what is in it.
+fn format_for(snapshot: &Snapshot) -> Format {
+    if snapshot.has_tags() { Format::Tagged } else { Format::Untagged }
+}
+
 fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snapshot) -> io::Result<()> {
     let mut bytes = Vec::new();
     if snapshot.has_field_expiries() {
@@ -158,7 +166,7 @@ fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snap
     sink.put(&bytes)?;
     let fields = [
         ("ctime", (preface.unix_ms / 1000).to_string()),
-        (extras::FORMAT, extras::VERSION.into()),
+        (extras::FORMAT, format_for(snapshot).number().into()),
         (extras::MAX_MEMORY, preface.max_memory.to_string()),
     ];
     fields.iter().try_for_each(|(name, value)| sink.aux(name, value.as_bytes(), &[]))?;
@@ -179,7 +187,8 @@ pub fn write_dump(
 ) -> io::Result<u64> {
     let mut sink = Sink { out, sum: Checksum::default() };
     write_preface(&mut sink, preface, snapshot)?;
-    let (mut encoder, mut more) = (Encoder { unix_ms: preface.unix_ms, ..Encoder::default() }, true);
+    let (mut encoder, mut more) =
+        (Encoder { unix_ms: preface.unix_ms, format: format_for(snapshot), ..Encoder::default() }, true);
     while more {
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("it was cancelled by a shutdown"));

@@ -1,12 +1,32 @@
 //! The AUX fields that hold what Redis has no place for. `docs/snapshots.md` gives their format.
 
 use herdless_rdb::{Error, Input, write};
-use herdless_store::{Entry, Refresh, Rule, Value};
+use herdless_store::{Entry, Refresh, Rule, TagList, Value};
 
 use crate::features::leases::rule_words;
 
 /// The version of all the fields below.
-pub const VERSION: &str = "1";
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Untagged,
+    /// Refresh data is followed by the value's tags.
+    Tagged,
+}
+
+impl Format {
+    pub fn number(self) -> &'static str {
+        match self {
+            Format::Untagged => "1",
+            Format::Tagged => "2",
+        }
+    }
+
+    pub fn numbered(number: &[u8]) -> Option<Format> {
+        [Format::Untagged, Format::Tagged].into_iter().find(|format| format.number().as_bytes() == number)
+    }
+}
+
 pub const FORMAT: &str = "herdless-format";
 pub const MAX_MEMORY: &str = "herdless-maxmemory";
 pub const RULE: &str = "herdless-rule";
@@ -36,10 +56,14 @@ pub fn read_rule(fields: &mut Fields<'_>) -> Result<Vec<Vec<u8>>, Error> {
     Ok(words)
 }
 
-pub fn write_refresh(out: &mut Vec<u8>, refresh: Refresh) {
-    let Refresh { written_at, grace, if_error, delta, reads } = refresh;
+pub fn write_refresh(out: &mut Vec<u8>, format: Format, entry: &Entry) {
+    let Refresh { written_at, grace, if_error, delta, reads } = entry.refresh().unwrap_or_default();
     for number in [written_at, grace, if_error, delta.into(), reads.into()] {
         write::length(out, number as u64);
+    }
+    if format == Format::Tagged {
+        write::length(out, entry.tags().len() as u64);
+        entry.tags().iter().for_each(|tag| write::string(out, tag.name()));
     }
 }
 
@@ -47,24 +71,46 @@ fn number<T: TryFrom<u64>>(fields: &mut Fields<'_>) -> Result<T, Error> {
     T::try_from(fields.length()?).map_err(|_| Error::Corrupt("refresh data is out of range"))
 }
 
-pub fn read_refresh(fields: &mut Fields<'_>) -> Result<Refresh, Error> {
-    Ok(Refresh {
+/// A value's tags, which are within the limits.
+#[derive(Default)]
+pub struct SavedTags(Vec<Vec<u8>>);
+
+impl SavedTags {
+    fn read(fields: &mut Fields<'_>) -> Result<SavedTags, Error> {
+        let read_one = |fields: &mut Fields<'_>| {
+            let mut name = Vec::new();
+            fields.string(&mut name).map(|_| name)
+        };
+        let count: u8 = number(fields)?;
+        let names = (0..count).map(|_| read_one(fields)).collect::<Result<Vec<_>, _>>()?;
+        TagList::new(&names).map_err(|_| Error::Corrupt("a value's tags are too many or too long"))?;
+        Ok(SavedTags(names))
+    }
+
+    pub fn list(&self) -> TagList<'_> {
+        TagList::new(&self.0).expect("they were checked when they were read")
+    }
+}
+
+pub fn read_refresh(fields: &mut Fields<'_>, format: Format) -> Result<(Refresh, SavedTags), Error> {
+    let refresh = Refresh {
         written_at: number(fields)?,
         grace: number(fields)?,
         if_error: number(fields)?,
         delta: number(fields)?,
         reads: number(fields)?,
-    })
+    };
+    Ok((refresh, if format == Format::Tagged { SavedTags::read(fields)? } else { SavedTags::default() }))
 }
 
 /// Starts an entry that plain commands do not see. Its value must follow, empty for "not found".
-pub fn write_hidden(out: &mut Vec<u8>, db: usize, entry: &Entry) {
+pub fn write_hidden(out: &mut Vec<u8>, format: Format, db: usize, entry: &Entry) {
     let flags =
         [(STALE, entry.is_stale()), (NOT_FOUND, entry.is_not_found()), (EXPIRES, entry.is_volatile())];
     write::length(out, db as u64);
     write::length(out, flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| flag).sum());
     entry.expiry().into_iter().for_each(|expiry| write::length(out, expiry as u64));
-    write_refresh(out, entry.refresh().unwrap_or_default());
+    write_refresh(out, format, entry);
     write::string(out, entry.key());
 }
 
@@ -73,13 +119,14 @@ pub struct Hidden {
     pub db: u64,
     pub key: Vec<u8>,
     pub entry: Entry,
+    pub tags: SavedTags,
     pub is_stale: bool,
 }
 
-pub fn read_hidden(fields: &mut Fields<'_>) -> Result<Hidden, Error> {
+pub fn read_hidden(fields: &mut Fields<'_>, format: Format) -> Result<Hidden, Error> {
     let (db, flags) = (fields.length()?, fields.length()?);
     let expiry = (flags & EXPIRES != 0).then(|| number(fields)).transpose()?;
-    let refresh = read_refresh(fields)?;
+    let (refresh, tags) = read_refresh(fields, format)?;
     let (mut key, mut bytes) = (Vec::new(), Vec::new());
     fields.string(&mut key)?;
     fields.string(&mut bytes)?;
@@ -88,6 +135,7 @@ pub fn read_hidden(fields: &mut Fields<'_>) -> Result<Hidden, Error> {
         db,
         entry: Entry::new(&key, value, expiry, Some(refresh)),
         key,
+        tags,
         is_stale: flags & STALE != 0,
     })
 }

@@ -11,7 +11,7 @@ use herdless_rdb::{Error, Input, Item, Key, Reader};
 use herdless_store::{Counter, Entry, Keyspace, Refresh, Value};
 
 use super::Options;
-use super::extras::{self, Fields};
+use super::extras::{self, Fields, Format, SavedTags};
 use super::omissions::{Cause, Omissions};
 use super::restore::with_stored;
 use super::saver::{Persistence, changes_so_far};
@@ -29,15 +29,15 @@ struct Loader<'a> {
     keyspace: &'a mut Keyspace<'static>,
     /// The server's, with the dump's rules added.
     settings: Settings,
-    /// Whether the dump has herdless's fields, in the version that this one reads.
-    has_extras: bool,
+    /// That of herdless's fields, if the dump has them in one that this version reads.
+    format: Option<Format>,
     /// Whether the dump was saved within the same `maxmemory` or less.
     is_known_to_fit: bool,
     /// Once there is no room, nothing makes any.
     is_full: bool,
     keys_seen: u64,
-    /// The refresh data of coming keys, by their number.
-    refresh: VecDeque<(u64, Refresh)>,
+    /// The refresh data and tags of coming keys, by their number.
+    refresh: VecDeque<(u64, (Refresh, SavedTags))>,
     loaded: u64,
     expired: u64,
     omissions: Omissions,
@@ -48,7 +48,7 @@ impl<'a> Loader<'a> {
         Loader {
             keyspace,
             settings: settings.clone(),
-            has_extras: false,
+            format: None,
             is_known_to_fit: false,
             is_full: false,
             keys_seen: 0,
@@ -89,8 +89,8 @@ impl<'a> Loader<'a> {
     }
 
     fn key(&mut self, mut key: Key<'_>) {
-        let refresh =
-            self.refresh.pop_front_if(|(number, _)| *number == self.keys_seen).map(|(_, refresh)| refresh);
+        let saved = self.refresh.pop_front_if(|(number, _)| *number == self.keys_seen);
+        let (refresh, tags) = saved.map(|(_, saved)| saved).unzip();
         self.keys_seen += 1;
         if let herdless_rdb::Value::Collection(Collection::Hash(hash)) = &mut key.value {
             hash.remove_expired(self.keyspace.unix_ms(), usize::MAX);
@@ -104,7 +104,10 @@ impl<'a> Loader<'a> {
             }
         });
         match entry {
-            Ok(Some(entry)) => self.store(key.db, key.name, entry, false, (key.idle_seconds, key.frequency)),
+            Ok(Some(entry)) => {
+                let tags = tags.filter(|_| entry.collection().is_none()).unwrap_or_default();
+                self.store(key.db, key.name, (entry, tags), false, (key.idle_seconds, key.frequency));
+            }
             Err(foreign) if key.expiry.is_none_or(|expiry| expiry >= self.keyspace.unix_ms()) => {
                 self.omissions.add(Cause::Foreign(foreign), Some(key.name))
             }
@@ -112,7 +115,14 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn store(&mut self, db: u64, key: &[u8], entry: Entry, is_stale: bool, usage: (Option<u64>, Option<u8>)) {
+    fn store(
+        &mut self,
+        db: u64,
+        key: &[u8],
+        (entry, tags): (Entry, SavedTags),
+        is_stale: bool,
+        usage: (Option<u64>, Option<u8>),
+    ) {
         if entry.last_servable().or(entry.expiry()).is_some_and(|last| last < self.keyspace.unix_ms()) {
             self.expired += 1;
             return;
@@ -125,28 +135,38 @@ impl<'a> Loader<'a> {
             return self.omissions.add(Cause::Memory, Some(key));
         }
         let mut locked = self.keyspace.key_in(db as usize, key);
-        self.loaded += u64::from(locked.load(entry, is_stale));
+        self.loaded += u64::from(locked.load_tagged(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);
         self.keyspace.unlock();
     }
 
     fn aux(&mut self, name: &[u8], value: &[u8]) -> Result<(), Error> {
         let fields = &mut Input::new(value);
+        if name == extras::FORMAT.as_bytes() {
+            self.format = Format::numbered(value);
+            if self.format.is_none() {
+                self.omissions.add(Cause::Format, Some(value));
+            }
+        }
+        let Some(format) = self.format else { return Ok(()) };
         match str::from_utf8(name).unwrap_or_default() {
-            extras::FORMAT if value == extras::VERSION.as_bytes() => self.has_extras = true,
-            extras::FORMAT => self.omissions.add(Cause::Format, Some(value)),
-            _ if !self.has_extras => {}
             extras::MAX_MEMORY => {
                 let limit = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
                 self.is_known_to_fit =
                     limit.is_some_and(|limit| (1..=self.settings.store.max_memory).contains(&limit));
             }
             extras::RULE => self.rule(&extras::read_rule(fields)?),
-            extras::REFRESH => self.expect_refresh(fields)?,
+            extras::REFRESH => self.expect_refresh(fields, format)?,
             extras::HIDDEN => {
                 while !fields.is_at_end()? {
-                    let hidden = extras::read_hidden(fields)?;
-                    self.store(hidden.db, &hidden.key, hidden.entry, hidden.is_stale, (None, None));
+                    let hidden = extras::read_hidden(fields, format)?;
+                    self.store(
+                        hidden.db,
+                        &hidden.key,
+                        (hidden.entry, hidden.tags),
+                        hidden.is_stale,
+                        (None, None),
+                    );
                 }
             }
             _ => {}
@@ -154,12 +174,12 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn expect_refresh(&mut self, fields: &mut Fields<'_>) -> Result<(), Error> {
+    fn expect_refresh(&mut self, fields: &mut Fields<'_>, format: Format) -> Result<(), Error> {
         self.refresh.clear();
         let mut next = self.keys_seen;
         while !fields.is_at_end()? {
             let number = next.saturating_add(fields.length()?);
-            self.refresh.push_back((number, extras::read_refresh(fields)?));
+            self.refresh.push_back((number, extras::read_refresh(fields, format)?));
             next = number.saturating_add(1);
         }
         Ok(())

@@ -6,7 +6,7 @@ use herdless_store::Glob;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use crate::engine::{Args, Category, KeyFlags, Spec, Table};
+use crate::engine::{Args, Category, Flags, KeyFlags, Spec, Table};
 
 pub type PasswordHash = [u8; 32];
 
@@ -84,6 +84,9 @@ impl User {
         {
             return Err(Denial::Key(key));
         }
+        if spec.flags.contains(Flags::WRITES_ANY_KEY) && !self.may_write_all_keys() {
+            return Err(Denial::Key(b"*"));
+        }
         let channels = match spec.name {
             "publish" | "spublish" => &args[1..2],
             "subscribe" | "ssubscribe" | "psubscribe" => &args[1..],
@@ -97,6 +100,10 @@ impl User {
     pub fn may_read_all_keys(&self) -> bool {
         let is_all = |glob: &Glob| Glob::new(b"*").is_ok_and(|all| all == *glob);
         self.all_keys || self.keys.iter().any(|pattern| pattern.read && is_all(&pattern.glob))
+    }
+
+    fn may_write_all_keys(&self) -> bool {
+        self.all_keys || self.keys.iter().any(|pattern| pattern.write && pattern.glob.as_bytes() == b"*")
     }
 
     fn may_use_key(&self, key: &[u8], flags: KeyFlags) -> bool {

@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock};
 use crate::clients::registry::Clients;
 use crate::config::{SettingsTable, general};
 use crate::engine::{Family, Hooks, Parts, Table};
-use crate::features::{advice, blocking, delivery, leases, listener, pubsub, tracking, transactions};
+use crate::features::{advice, blocking, delivery, leases, listener, pubsub, tags, tracking, transactions};
 use crate::observe::{self, diagnostics, info, metrics, monitor, slowlog};
 use crate::{cluster, commands, persistence, scripting, security};
 
 /// In the order of the reference.
 const FAMILIES: &[&[Family]] = &[
-    &[leases::commands::FAMILY, leases::rules::FAMILY, advice::FAMILY],
+    &[leases::commands::FAMILY, tags::FAMILY, leases::rules::FAMILY, advice::FAMILY],
     commands::KEYS,
     commands::COLLECTIONS,
     scripting::FAMILIES,
@@ -76,6 +76,7 @@ pub fn parts() -> Parts {
             Arc::new(tracking::Trackers::new(clients.clone())),
             Arc::new(blocking::BlockingTurns::default()),
             Arc::new(advice::Adviser::default()),
+            Arc::new(tags::Tags),
             Arc::new(scripting::Scripts::default()),
             Arc::new(monitor::Monitors::default()),
             Arc::new(security::DenialLog::default()),

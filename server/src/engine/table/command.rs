@@ -43,6 +43,8 @@ bitflags::bitflags! {
         const QUICK = 1 << 24;
         /// Not silenced by `CLIENT REPLY`.
         const ALWAYS_REPLIES = 1 << 25;
+        /// May change keys that it does not name, so its user must be allowed to write all.
+        const WRITES_ANY_KEY = 1 << 29;
         /// An argument with `*` in it may lead to any key, so such a request runs with all other threads kept out.
         const FOLLOWS_PATTERNS = 1 << 30;
     }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use herdless_protocol::{parse_double, parse_integer};
-use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, Token};
+use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, TagList, Token};
 
 use crate::engine::args::keyword;
 use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
@@ -18,15 +18,15 @@ const ANSWERED: &[KeySpec] = &[key!(1: RW | UPDATE)];
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE.union(Category::STRING), commands: &[
     Command::new("xget", -2, xget, flags!(WRITE | FAST), READ)
-        .doc("key [POLICY <XFETCH | LINEAR | RATE | NONE>] [BETA beta] [AFTER fraction] [FOR ms] [BOUND]",
+        .doc("key [POLICY <XFETCH | LINEAR | RATE | NONE>] [BETA beta] [AFTER fraction] [FOR ms] [BOUND] [WITHTAGS]",
              "Gets a value, stale if need be, with a hint that picks one caller to refresh it."),
     Command::new("lease", -2, lease, flags!(WRITE | BLOCKING | QUICK), READ)
-        .doc("key [WAIT ms] [STALE] [FOR ms] [BOUND]", "Gets a current value, or the lease to load it, or waits for its holder."),
+        .doc("key [WAIT ms] [STALE] [FOR ms] [BOUND] [WITHTAGS]", "Gets a current value, or the lease to load it, or waits for its holder."),
     Command::new("xset", -3, |cx, args| fill(cx, args[1], Some(args[2]), &args[3..]), flags!(WRITE | DENY_OOM | FAST), ANSWERED)
-        .doc("key value [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction]",
-             "Stores a value with its stale windows, unless its token is void."),
+        .doc("key value [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction] [TAGS numtags tag [tag ...]]",
+             "Stores a value with its stale windows and tags, unless its token is void."),
     Command::new("xsetnil", -2, |cx, args| fill(cx, args[1], None, &args[2..]), flags!(WRITE | DENY_OOM | FAST), ANSWERED)
-        .doc("key [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction]",
+        .doc("key [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction] [TAGS numtags tag [tag ...]]",
              "Caches \"not found\", as XSET would a value."),
     Command::new("xrenew", -3, xrenew, flags!(WRITE | FAST), ANSWERED)
         .doc("key token [FOR ms]", "Restarts the clock of an open lease."),
@@ -64,7 +64,7 @@ struct Value<'a, 'r> {
     rest: &'r mut std::slice::Iter<'a, &'a [u8]>,
 }
 
-impl Value<'_, '_> {
+impl<'a> Value<'a, '_> {
     fn read<T>(
         &mut self,
         parse: impl FnOnce(&[u8]) -> Option<T>,
@@ -87,6 +87,19 @@ impl Value<'_, '_> {
 
     fn lease_length(&mut self, least: i64, cx: &Context<'_>) -> Outcome<u64> {
         self.whole(least..=cx.worker.settings.max_lease_ms as i64).map(|ms| ms as u64)
+    }
+
+    /// A count, and that many tags.
+    fn tags(&mut self) -> Outcome<TagList<'a>> {
+        let count = |word: &[u8]| usize::try_from(parse_integer(word)?).ok();
+        let count = self.read(count, || "followed by the number of tags, and then by the tags".into())?;
+        let (names, rest) = self
+            .rest
+            .as_slice()
+            .split_at_checked(count)
+            .ok_or("ERR TAGS is followed by fewer tags than its number")?;
+        *self.rest = rest.iter();
+        TagList::new(names).map_err(|error| format!("ERR {error}").into())
     }
 
     fn fraction(&mut self) -> Outcome<f64> {
@@ -114,30 +127,32 @@ fn policy(word: &[u8]) -> Option<Policy> {
     }
 }
 
-/// Reads the options that `XGET` and `LEASE` share, and passes on the others.
+/// Reads the options that `XGET` and `LEASE` share, and passes on the others. The flag is `WITHTAGS`.
 #[inline]
 fn lease_terms<'a>(
     cx: &mut Context<'_>,
     words: Args<'a>,
     mut other: impl FnMut(&Context<'_>, &[u8], &mut Value<'a, '_>) -> Outcome<bool>,
-) -> Outcome<LeaseTerms> {
+) -> Outcome<(LeaseTerms, bool)> {
+    let mut with_tags = false;
     let mut terms = LeaseTerms { length_ms: cx.worker.settings.lease_ms, bound_to: None };
     each_option(words, |name, value| {
         match name {
             b"FOR" => terms.length_ms = value.lease_length(1, cx)?,
             b"BOUND" => terms.bound_to = Some(cx.session.client.id),
+            b"WITHTAGS" => with_tags = true,
             _ => return other(cx, name, value),
         }
         Ok(true)
     })?;
     cx.session.has_bound_leases |= terms.bound_to.is_some();
-    Ok(terms)
+    Ok((terms, with_tags))
 }
 
 fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut early = EarlyRefresh::default();
     let beta = |word: &[u8]| parse_double(word).filter(|beta| beta.is_finite() && *beta >= 0.0);
-    let terms = lease_terms(cx, &args[2..], |_, name, value| {
+    let (terms, with_tags) = lease_terms(cx, &args[2..], |_, name, value| {
         match name {
             b"POLICY" => early.policy = value.read(policy, || "xfetch, linear, rate or none".into())?,
             b"BETA" => early.beta = value.read(beta, || "a number, 0 or more".into())?,
@@ -146,12 +161,12 @@ fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    waiting::read_protected(cx, args[1], Reader::Eager(terms, early), 0)
+    waiting::read_protected(cx, args[1], Reader::Eager(terms, early), 0, with_tags)
 }
 
 fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (mut wait_ms, mut stale) = (0, false);
-    let terms = lease_terms(cx, &args[2..], |cx, name, value| {
+    let (terms, with_tags) = lease_terms(cx, &args[2..], |cx, name, value| {
         match name {
             b"WAIT" => wait_ms = value.lease_length(0, cx)?,
             b"STALE" => stale = true,
@@ -159,11 +174,11 @@ fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    waiting::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms)
+    waiting::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms, with_tags)
 }
 
 fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_>) -> Outcome {
-    let mut fill = Fill { value, ..Fill::default() };
+    let (mut fill, mut tags) = (Fill { value, ..Fill::default() }, TagList::default());
     each_option(options, |name, value| {
         match name {
             b"TOKEN" => fill.token = Some(token(value.rest.next().copied().unwrap_or_default())?),
@@ -173,11 +188,12 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
             b"GRACE" => fill.grace = Some(value.window()?),
             b"IFERROR" => fill.if_error = value.window()?,
             b"JITTER" => fill.jitter = value.fraction()?,
+            b"TAGS" => tags = value.tags()?,
             _ => return Ok(false),
         }
         Ok(true)
     })?;
-    cx.out.flag(cx.keyspace.key(key).fill(fill));
+    cx.out.flag(cx.keyspace.key(key).fill_tagged(fill, &tags));
     Ok(())
 }
 

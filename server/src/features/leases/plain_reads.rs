@@ -60,7 +60,7 @@ pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -
         pause(cx, reread, (key, ticket, until_us));
         return Ok(());
     }
-    waiting::read_protected(cx, key, reader, wait_ms)
+    waiting::read_protected(cx, key, reader, wait_ms, false)
 }
 
 /// Whether an `MGET` of these keys is one for [`mget`].
@@ -92,6 +92,7 @@ type Queued<'k> = (&'k [u8], WaitTicket, u64);
 
 fn pause(cx: &mut Context<'_>, reread: Reread, (key, ticket, until_us): Queued<'_>) {
     let wait = Wait {
+        with_tags: false,
         key: key.into(),
         ticket: Some(ticket),
         plain: true,
@@ -152,7 +153,8 @@ pub fn resume(cx: &mut Context<'_>, key: Box<[u8]>, mut reread: Box<Reread>, ans
     }
     if !cx.worker.enter(cx.keyspace) {
         // A script is busy. A deadline that has passed has this tried again.
-        let wait = Wait { key, ticket: None, plain: true, tracked: false, reread: Some(reread) };
+        let wait =
+            Wait { key, ticket: None, plain: true, with_tags: false, tracked: false, reread: Some(reread) };
         (cx.session.pause, cx.session.deadline_us) = (Some(Pause::Wait(wait)), Some(0));
         return;
     }
@@ -177,7 +179,7 @@ fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
             cx.keyspace.config().rule_for(keys[0]).and_then(|rule| rule.protection())
     {
         let waited_ms = cx.keyspace.now().monotonic_us.saturating_sub(reread.since_us) / 1000;
-        waiting::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms))?;
+        waiting::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms), false)?;
         if let Some(Pause::Wait(wait)) = &mut cx.session.pause {
             wait.tracked = reread.tracked;
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use herdless_protocol::Output;
-use herdless_store::{Answer, Entry, Hint, Reader, State, Verdict};
+use herdless_store::{Answer, Entry, Hint, Reader, State, Tag, TagNames, Verdict};
 
 use super::plain_reads;
 use crate::clients::client::Mail;
@@ -12,13 +12,19 @@ use crate::engine::reply::write_string;
 use crate::engine::{Context, Origin, Outcome, routing};
 use crate::features::tracking::Trackers;
 
-/// `[value, hint, state, token, ms]`, or only the value for a plain `GET`.
+/// `[value, hint, state, token, ms]` and the tags if they are asked for, or only the value for a plain `GET`.
 #[inline]
-fn write_verdict(out: &mut Output, plain: bool, verdict: Verdict, write_value: impl FnOnce(&mut Output)) {
+fn write_verdict<'t>(
+    out: &mut Output,
+    plain: bool,
+    verdict: Verdict,
+    tags: Option<impl ExactSizeIterator<Item = &'t [u8]>>,
+    write_value: impl FnOnce(&mut Output),
+) {
     if plain {
         return write_value(out);
     }
-    out.array(5);
+    out.array(5 + usize::from(tags.is_some()));
     write_value(out);
     if (verdict.hint, verdict.state) == (Hint::Use, State::Fresh) {
         out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n");
@@ -31,6 +37,10 @@ fn write_verdict(out: &mut Output, plain: bool, verdict: Verdict, write_value: i
         _ => out.nil(),
     }
     out.int(verdict.ms);
+    if let Some(tags) = tags {
+        out.array(tags.len());
+        tags.for_each(|tag| out.bulk(tag));
+    }
 }
 
 fn hint_name(hint: Hint) -> &'static str {
@@ -53,7 +63,13 @@ pub fn state_name(state: State) -> &'static str {
 
 /// Reads a key under protection and replies, or waits for up to `wait_ms` if it is told to and may.
 #[inline]
-pub fn read_protected(cx: &mut Context<'_>, key: &[u8], reader: Reader, wait_ms: u64) -> Outcome {
+pub fn read_protected(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    reader: Reader,
+    wait_ms: u64,
+    with_tags: bool,
+) -> Outcome {
     let plain = matches!(reader, Reader::Protected { .. });
     let may_wait = wait_ms > 0 && cx.origin == Origin::Client && !cx.more_input;
     let now_us = cx.keyspace.now().monotonic_us;
@@ -64,15 +80,22 @@ pub fn read_protected(cx: &mut Context<'_>, key: &[u8], reader: Reader, wait_ms:
         && let Some(ticket) = locked.wait(cx.session.client.id, reader)
     {
         let tracked = plain && cx.session.tracks_reads();
-        cx.session.pause =
-            Some(Pause::Wait(Wait { key: key.into(), ticket: Some(ticket), plain, tracked, reread: None }));
+        cx.session.pause = Some(Pause::Wait(Wait {
+            key: key.into(),
+            ticket: Some(ticket),
+            plain,
+            with_tags,
+            tracked,
+            reread: None,
+        }));
         cx.session.deadline_us = Some(now_us + wait_ms * 1000);
     } else {
         if plain && verdict.hint == Hint::Wait {
             locked.count_unprotected_nil();
         }
         let value: Option<&Entry> = locked.value(verdict);
-        write_verdict(cx.out, plain, verdict, |out| write_string(out, value));
+        let tags = with_tags.then(|| locked.tags(verdict).iter().map(Tag::name));
+        write_verdict(cx.out, plain, verdict, tags, |out| write_string(out, value));
     }
     Ok(())
 }
@@ -84,7 +107,7 @@ pub fn write_shared(out: &mut Output, value: &Option<Arc<Vec<u8>>>) {
     }
 }
 
-pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer) {
+pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer, tags: &TagNames) {
     if let Some(reread) = wait.reread {
         return plain_reads::resume(cx, wait.key, reread, Some(answer));
     }
@@ -97,7 +120,11 @@ pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer) {
     }
     let was_served = matches!(answer, Ok((_, Some(_))));
     match answer {
-        Ok((verdict, value)) => write_verdict(cx.out, wait.plain, verdict, |out| write_shared(out, &value)),
+        Ok((verdict, value)) => {
+            let tags = if verdict.state == State::Miss { &[] } else { tags.names() };
+            let tags = wait.with_tags.then(|| tags.iter().map(|tag| &**tag));
+            write_verdict(cx.out, wait.plain, verdict, tags, |out| write_shared(out, &value));
+        }
         Err(wrong_type) => cx.reply_error(&wrong_type.into()),
     }
     if wait.tracked {
@@ -122,6 +149,8 @@ pub fn stop_waiting(cx: &mut Context<'_>) {
         cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
     let mut locked = cx.keyspace.key_in(cx.session.db, &wait.key);
     let answer = locked.stop_waiting(ticket);
+    let tags =
+        answer.iter().flatten().next().map_or(TagNames::NONE, |(verdict, _)| locked.tags(*verdict).into());
     if matches!(answer, Some(Ok((Verdict { hint: Hint::Wait, .. }, _)))) {
         // A `GET` that is to be read again has only paused for a write that it hoped for.
         if timed_out && wait.reread.as_ref().is_none_or(|reread| reread.is_batch) {
@@ -135,7 +164,7 @@ pub fn stop_waiting(cx: &mut Context<'_>) {
     if let Some(answer) = answer
         && let Some(Pause::Wait(wait)) = cx.session.resume()
     {
-        write_answer(cx, wait, answer);
+        write_answer(cx, wait, answer, &tags);
     }
 }
 
@@ -147,7 +176,7 @@ pub fn abandon_wait(cx: &mut Context<'_>) {
         cx.keyspace.finish();
     }
     for mail in cx.session.client.take_mail() {
-        if let Mail::Answer(answer) = mail {
+        if let Mail::Answer(answer, _) = mail {
             decline(cx, &wait, &answer);
         }
     }

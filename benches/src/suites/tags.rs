@@ -1,0 +1,148 @@
+//! Tags: invalidating a million values, and tagged writes and reads, beside a set for each tag on Redis.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use herdless_testkit::Client;
+
+use super::throughput::{CONNECTIONS, measure};
+use super::{interleave, progress};
+use crate::load::closed::for_each_key;
+use crate::load::{Expect, KEY, MILLION, Request, SAME_KEY, TTL, bulk, key, value};
+use crate::report::stats::figure;
+use crate::report::{Bound, Report, Table, Target};
+use crate::servers::{Kind, Lab, Server};
+
+const PIPELINE: usize = 16;
+const VALUE_BYTES: usize = 32;
+const TAGS: [&str; 3] = ["tag:site", "tag:catalogue", "tag:english"];
+const UNTAGGED: &str = "herdless, untagged";
+/// Takes the members out in batches, since a script can pass only so many arguments.
+const DELETE_MEMBERS: &str = "repeat local keys = redis.call('SPOP', KEYS[1], 1000) \
+    if #keys > 0 then redis.call('UNLINK', unpack(keys)) end until #keys == 0 return redis.status_reply('OK')";
+
+pub fn names() -> Vec<String> {
+    ["write", "get", "xget", "invalidate"].map(String::from).into()
+}
+
+struct Contender {
+    name: &'static str,
+    server: Server,
+    write: Request,
+}
+
+fn tagged_write(kind: Kind) -> Request {
+    let value = value(VALUE_BYTES);
+    if kind == Kind::Herdless {
+        let command = [&["XSET", KEY, &value, "EX", TTL, "GRACE", "60000", "TAGS", "3"], &TAGS[..]].concat();
+        return Request::new(&[&command], Expect::exactly(":1\r\n"));
+    }
+    let [first, second, third] = TAGS.map(|tag| ["SADD", tag, SAME_KEY]);
+    let replies = Expect::but_for_digits("+OK\r\n:1\r\n:1\r\n:1\r\n");
+    Request::new(&[&["SET", KEY, &value, "EX", TTL], &first, &second, &third], replies)
+}
+
+impl Contender {
+    fn start(lab: &Lab, name: &'static str, kind: Kind, write: Request) -> Result<Contender> {
+        let server = lab.start(kind, &[])?;
+        for_each_key(server.port, &write, 0..MILLION)?;
+        server.settle()?;
+        server.pause();
+        Ok(Contender { name, server, write })
+    }
+
+    fn request(&self, case: &str) -> Option<Request> {
+        let fresh = ["*5\r\n", &bulk(&value(VALUE_BYTES)), "$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n:"].concat();
+        match (case, self.server.kind) {
+            ("write", _) => Some(self.write.clone()),
+            ("get", kind) => Some(Request::get(kind, VALUE_BYTES)),
+            (_, Kind::Herdless) => Some(Request::new(&[&["XGET", KEY]], Expect::ending_in_number(fresh))),
+            _ => None,
+        }
+    }
+
+    /// The times until the reply, and until the values are freed.
+    fn invalidate(&self) -> Result<[Duration; 2]> {
+        let mut client = Client::try_connect(self.server.port)?;
+        ensure!(client.try_call(&["DBSIZE"])?.int() >= MILLION.into(), "keys are missing");
+        let (command, other_keys): (&[&str], i64) = match self.server.kind {
+            Kind::Herdless => (&["XTAG", "DEL", TAGS[0]], 0),
+            _ => (&["EVAL", DELETE_MEMBERS, "1", TAGS[0]], 2),
+        };
+        let started = Instant::now();
+        let reply = client.try_call(command)?;
+        let answered = started.elapsed();
+        ensure!(reply.to_string() == "+OK", "the invalidation was answered with {reply}");
+        let sample = ["EXISTS".into()].into_iter().chain((0..MILLION).step_by(1000).map(key));
+        ensure!(client.try_call(&sample.collect::<Vec<_>>())?.int() == 0, "an invalidated value exists");
+        while client.try_call(&["DBSIZE"])?.int() > other_keys {
+            ensure!(started.elapsed() < Duration::from_secs(60), "the values are not freed");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok([answered, started.elapsed()])
+    }
+}
+
+fn rates(lab: &Lab, contenders: &[Contender], rounds: usize) -> Result<Table> {
+    let mut table = Table::new("Thousands of values per server CPU-second");
+    let near_untagged = Target::Against(UNTAGGED, Bound::AtLeast(0.8));
+    let cases = [
+        ("write", "write with three tags", Target::Against(Kind::Redis.name(), Bound::AtLeast(1.0))),
+        ("get", "GET of such a value", near_untagged),
+        ("xget", "XGET of such a value", near_untagged),
+    ];
+    for (case, label, target) in cases.into_iter().filter(|(case, ..)| lab.options.picks(case)) {
+        for (round, contender) in interleave(contenders, rounds) {
+            let Some(request) = contender.request(case) else { continue };
+            let [commands, _] =
+                measure(lab, &contender.server, &request, PIPELINE, MILLION, round).context(case)?;
+            let values = commands / request.commands as f64;
+            table.row(label, Some(target)).record(contender.name, values);
+            progress(case, round, contender.name, format_args!("{}k per CPU-second", figure(values)));
+        }
+    }
+    Ok(table)
+}
+
+fn invalidations(contenders: &[Contender], rounds: usize) -> Result<Table> {
+    let mut table = Table::new("Invalidating one tag of a million values, in milliseconds");
+    let tagged: Vec<_> = contenders.iter().filter(|contender| contender.name != UNTAGGED).collect();
+    for (round, contender) in interleave(&tagged, rounds) {
+        let times = contender.server.awake(|| {
+            if round > 0 {
+                for_each_key(contender.server.port, &contender.write, 0..MILLION)?;
+            }
+            contender.server.settle()?;
+            contender.invalidate()
+        })?;
+        let [answered, freed] = times.map(|time| time.as_secs_f64() * 1e3);
+        table
+            .row("until the reply", Some(Target::Absolute(Bound::Under(1.0))))
+            .record(contender.name, answered);
+        table.row("until the values are freed", None).record(contender.name, freed);
+        progress("invalidate", round, contender.name, format_args!("{} ms", figure(answered)));
+    }
+    Ok(table)
+}
+
+pub fn run(lab: &Lab) -> Result<Report> {
+    let (rounds, mut contenders) = (lab.options.rounds_or(3), Vec::new());
+    for kind in lab.among(&[Kind::Herdless, Kind::Redis]) {
+        contenders.push(Contender::start(lab, kind.name(), kind, tagged_write(kind))?);
+        if kind == Kind::Herdless {
+            contenders.push(Contender::start(lab, UNTAGGED, kind, Request::xset(VALUE_BYTES))?);
+        }
+    }
+    let mut tables = vec![rates(lab, &contenders, rounds)?];
+    if lab.options.picks("invalidate") {
+        tables.push(invalidations(&contenders, rounds)?);
+    }
+    let method = format!(
+        "The server has one core and the load another. A million keys with {VALUE_BYTES}-byte values all have the \
+         same three tags. {CONNECTIONS} connections, pipeline {PIPELINE}, {:?} a measurement, uniform draws. On Redis \
+         a write is a SET and an SADD for each tag, outside any transaction, and an invalidation is a script that \
+         unlinks the members of one set; it leaves them in the other two. An invalidation is timed at the client.",
+        lab.options.seconds
+    );
+    Ok(Report::new(rounds, method, tables))
+}
