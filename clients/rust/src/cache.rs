@@ -2,15 +2,18 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use redis::Cmd;
 use redis::aio::ConnectionLike;
 
-use crate::engine::{Encoded, Engine, Loader};
+use crate::engine::{Engine, Loaded, Loader};
+use crate::error::is_unknown;
 use crate::fetch::Fetch;
 use crate::link::Link;
 use crate::options::{keyed, span};
 use crate::server::{Server, pipelined};
+use crate::tags::{self, Tags};
 use crate::{BoxError, Codec, Connect, Error, Json, Options};
 
 /// A cache's own settings.
@@ -34,11 +37,16 @@ impl Default for Config {
 pub struct Cache<C = Json> {
     engine: Arc<Engine>,
     codec: Arc<C>,
+    tags: Arc<Tags>,
 }
 
 impl<C> Clone for Cache<C> {
     fn clone(&self) -> Self {
-        Cache { engine: Arc::clone(&self.engine), codec: Arc::clone(&self.codec) }
+        Cache {
+            engine: Arc::clone(&self.engine),
+            codec: Arc::clone(&self.codec),
+            tags: Arc::clone(&self.tags),
+        }
     }
 }
 
@@ -60,14 +68,21 @@ impl Cache {
         config: Config,
     ) -> Self {
         let server = Server::new(Link::new(connection), client, config);
-        Cache { engine: Arc::new(Engine::new(server)), codec: Arc::new(Json) }
+        Cache { engine: Arc::new(Engine::new(server)), codec: Arc::new(Json), tags: Arc::default() }
     }
 }
 
 impl<C> Cache<C> {
     /// The same cache, storing values in another form.
     pub fn with_codec<D>(&self, codec: D) -> Cache<D> {
-        Cache { engine: Arc::clone(&self.engine), codec: Arc::new(codec) }
+        Cache { engine: Arc::clone(&self.engine), codec: Arc::new(codec), tags: Arc::clone(&self.tags) }
+    }
+
+    /// The same cache, giving these tags as well to what it loads. A loader adds more with [`add_tags`].
+    ///
+    /// [`add_tags`]: crate::add_tags
+    pub fn tagged(&self, tags: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Cache { tags: Arc::new(&*self.tags | &tags::collect(tags)), ..self.clone() }
     }
 
     /// The cached value, or else the loader's. `None` is cached as "not found".
@@ -124,7 +139,7 @@ impl<C> Cache<C> {
         E: Into<BoxError>,
     {
         let codec = Arc::clone(&self.codec);
-        let load: Loader = Arc::new(move |keys| {
+        let load = Arc::new(move |keys: Vec<String>| -> BoxFuture<'static, _> {
             let (loading, codec) = (loader(keys.clone()), Arc::clone(&codec));
             Box::pin(async move {
                 let values = loading.await.map_err(|error| Error::Loader(error.into()))?;
@@ -132,8 +147,10 @@ impl<C> Cache<C> {
             })
         });
         let keys = distinct(keys);
-        let found = Fetch::new(&self.engine, load, options).run(keys).await?;
-        let stored = found.into_iter().filter_map(|(key, data)| Some((key, data?)));
+        let found = Fetch::new(&self.engine, Loader { load, tags: Arc::clone(&self.tags) }, options)
+            .run(keys)
+            .await?;
+        let stored = found.into_iter().filter_map(|(key, data)| Some((key, data.bytes?)));
         stored.map(|(key, data)| Ok((key, self.codec.decode(&data).map_err(Error::Codec)?))).collect()
     }
 
@@ -151,17 +168,53 @@ impl<C> Cache<C> {
         self.revoke(distinct(keys), |key| keyed("XSTALE", key).arg(span("GRACE", grace)).clone()).await
     }
 
+    /// [`Cache::invalidate`] for every value, and every running load, that has one of the tags.
+    pub async fn invalidate_tags(
+        &self,
+        tags: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), Error> {
+        self.revoke_tags("DEL", tags::collect(tags)).await
+    }
+
+    /// [`Cache::mark_stale`] for every value, and every running load, that has one of the tags.
+    pub async fn mark_tags_stale(
+        &self,
+        tags: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), Error> {
+        self.revoke_tags("STALE", tags::collect(tags)).await
+    }
+
     /// Waits for background refreshes and releases, and closes the idle wait connections.
     pub async fn close(&self) {
         self.engine.server.close().await;
+    }
+
+    async fn revoke_tags(&self, how: &str, tags: Tags) -> Result<(), Error> {
+        tags::check_lengths(&tags)?;
+        if tags.is_empty() {
+            return Ok(());
+        }
+        // A running load's tags are not known before it ends.
+        self.engine.server.forget_loads(None);
+        match self.engine.server.tell(keyed("XTAG", how).arg(tags).clone()).await {
+            Err(error) if is_unknown(&error) => Err(Error::Unsupported),
+            reply => Ok(reply.map(drop)?),
+        }
     }
 
     async fn revoke(&self, keys: Vec<String>, command: impl Fn(&str) -> Cmd) -> Result<(), Error> {
         let server = &self.engine.server;
         let mut commands = Vec::new();
         for key in keys {
-            server.forget_loads(&key);
-            commands.push(server.tell(command(&key)));
+            server.forget_loads(Some(&key));
+            let told = command(&key);
+            commands.push(async move {
+                match server.tell(told).await {
+                    // Where nothing can be stale, it is deleted.
+                    Err(error) if is_unknown(&error) => server.tell(keyed("DEL", &key)).await,
+                    reply => reply,
+                }
+            });
         }
         Ok(pipelined(commands).await.into_iter().try_for_each(|reply| reply.map(drop))?)
     }
@@ -172,11 +225,7 @@ fn distinct(keys: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     keys.into_iter().map(|key| key.as_ref().to_owned()).filter(|key| seen.insert(key.clone())).collect()
 }
 
-fn encode<T>(
-    codec: &impl Codec<T>,
-    keys: Vec<String>,
-    values: &HashMap<String, T>,
-) -> Result<Encoded, Error> {
+fn encode<T>(codec: &impl Codec<T>, keys: Vec<String>, values: &HashMap<String, T>) -> Result<Loaded, Error> {
     if !values.is_empty() && !keys.iter().any(|key| values.contains_key(key)) {
         // Most likely keyed by ids. Caching "not found" for the whole batch would hide that.
         return Err(Error::Loader("a batch loader must return a map from the keys that it was given".into()));

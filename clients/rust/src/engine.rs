@@ -11,67 +11,119 @@ use tokio::time::{Instant, sleep};
 use crate::flights::Flights;
 use crate::lease::{Data, Lease};
 use crate::server::{Server, pipelined};
+use crate::tags::{Scope, Tags};
 use crate::{Error, Options};
 
 pub(crate) type Encoded = HashMap<String, Data>;
+pub(crate) type Loaded = HashMap<String, Option<Arc<[u8]>>>;
+type Load = dyn Fn(Vec<String>) -> BoxFuture<'static, Result<Loaded, Error>> + Send + Sync;
 
-/// The user's loader and codec. It gives an entry for every key that it is asked for.
-pub(crate) type Loader = Arc<dyn Fn(Vec<String>) -> BoxFuture<'static, Result<Encoded, Error>> + Send + Sync>;
+#[derive(Clone)]
+pub(crate) struct Loader {
+    /// The user's loader and codec. It gives an entry for every key that it is asked for.
+    pub load: Arc<Load>,
+    /// Those given up front.
+    pub tags: Arc<Tags>,
+}
 
 pub(crate) struct Engine {
     pub server: Arc<Server>,
-    pub waits: Flights,
-    pub strict_waits: Flights,
+    waits: [[Flights; 2]; 2],
 }
 
 impl Engine {
     pub fn new(server: Server) -> Engine {
-        Engine { server: Arc::new(server), waits: Flights::default(), strict_waits: Flights::default() }
+        Engine { server: Arc::new(server), waits: Default::default() }
+    }
+
+    /// Callers share a wait only if they would send the same command.
+    pub fn waits(&self, strict: bool, with_tags: bool) -> &Flights {
+        &self.waits[usize::from(strict)][usize::from(with_tags)]
     }
 
     /// Reloads in the background values that callers can use meanwhile.
     pub fn refresh(&self, leases: Vec<Lease>, loader: Loader, options: Options) {
         self.server.tasks.spawn(async move {
             let keys: Vec<String> = leases.iter().map(|lease| lease.key.clone()).collect();
-            match load(keys.clone(), &loader, &leases, &options).await {
+            let refreshed = match load(keys.clone(), &loader, &leases, &options, None).await {
                 Ok(loaded) => fill(leases, &loaded, options).await,
+                Err(error) if options.is_answer(&error) => return bypass(leases).await,
                 Err(error) => {
-                    log::warn!("refreshing {keys:?} failed: {error}");
                     fail(leases).await;
+                    Err(error)
                 }
+            };
+            if let Err(error) = refreshed {
+                log::warn!("refreshing {keys:?} failed: {error}");
             }
         });
     }
+
+    pub async fn fill_plainly(
+        &self,
+        keys: Vec<&str>,
+        loaded: &Encoded,
+        options: &Options,
+    ) -> Result<(), Error> {
+        if keys.iter().any(|key| !loaded[*key].tags.is_empty()) {
+            return Err(Error::Unsupported);
+        }
+        let fills = keys.iter().map(|key| self.server.tell(options.plain_fill_command(key, &loaded[*key])));
+        let fills = fills.collect();
+        for (key, reply) in keys.iter().zip(pipelined(fills).await) {
+            if let Err(error) = reply {
+                log::warn!("cannot store {key:?}: {error}");
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Runs the loader and keeps `leases` open meanwhile.
+/// Runs the loader and keeps `leases` open meanwhile. Its tags also go to `outer`.
 pub(crate) async fn load(
     keys: Vec<String>,
     loader: &Loader,
     leases: &[Lease],
     options: &Options,
+    outer: Option<Arc<Scope>>,
 ) -> Result<Encoded, Error> {
-    tokio::select! {
-        loaded = loader(keys) => loaded,
+    let scope = Scope::new(outer);
+    scope.add(None, &loader.tags);
+    let loaded = tokio::select! {
+        loaded = scope.run(async { (loader.load)(keys).await }) => loaded?,
         never = renew(leases, options) => match never {},
-    }
+    };
+    loaded
+        .into_iter()
+        .map(|(key, bytes)| scope.tags_of(&key).map(|tags| (key, Data { bytes, tags })))
+        .collect()
 }
 
 pub(crate) fn fill(
     leases: Vec<Lease>,
     loaded: &Encoded,
     options: Options,
-) -> impl Future<Output = ()> + use<> {
+) -> impl Future<Output = Result<(), Error>> + use<> {
     let fill_one = |lease: Lease| {
         let data = loaded[&lease.key].clone();
         lease.fill(data, options)
     };
     let fills = leases.into_iter().map(fill_one).collect();
-    async { drop(pipelined(fills).await) }
+    async { pipelined(fills).await.into_iter().collect() }
 }
 
 pub(crate) async fn fail(leases: Vec<Lease>) {
-    pipelined(leases.into_iter().map(Lease::fail).collect()).await;
+    end(leases, &["FAILED"]).await;
+}
+
+/// Answers all waiters at once, drops the old value, and is over before the next caller comes.
+pub(crate) async fn bypass(leases: Vec<Lease>) {
+    end(leases, &["BYPASS", "1"]).await;
+}
+
+async fn end(leases: Vec<Lease>, how: &'static [&'static str]) {
+    let releases = leases.into_iter().map(|lease| lease.end(how)).collect();
+    pipelined(releases).await;
 }
 
 async fn renew(leases: &[Lease], options: &Options) -> Infallible {

@@ -12,8 +12,11 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::engine::{self, Encoded, Engine, Loader};
 use crate::flights::{Follower, Leader, Moment, Outcome, Role};
 use crate::lease::{Lease, Reply};
-use crate::server::{Answer, Outage, pipelined};
+use crate::server::{Answer, Outage, lacks_tags, pipelined};
+use crate::tags::{self, Scope};
 use crate::{Error, Options};
+
+type Spell = fn(&Options, &str) -> Cmd;
 
 /// The keys that a round leaves to this call's loader.
 #[derive(Default)]
@@ -22,6 +25,8 @@ struct Work {
     leases: Vec<Lease>,
     /// Loads in an outage, which other callers follow.
     stand_ins: Vec<Leader>,
+    /// Likewise on a server that has no leases.
+    plain: Vec<Leader>,
     /// The shared wait that brought one of the leases.
     wait: Option<Leader>,
 }
@@ -40,11 +45,17 @@ pub(crate) struct Fetch<'a> {
     arrived: Moment,
     patience: Duration,
     found: Encoded,
+    /// The load that this call is part of.
+    outer: Option<Arc<Scope>>,
+    with_tags: bool,
 }
 
 impl<'a> Fetch<'a> {
     pub fn new(engine: &'a Engine, loader: Loader, options: Options) -> Self {
+        let outer = Scope::current();
         Fetch {
+            with_tags: outer.is_some(),
+            outer,
             engine,
             loader,
             options,
@@ -56,10 +67,15 @@ impl<'a> Fetch<'a> {
 
     pub async fn run(mut self, mut missing: Vec<String>) -> Result<Encoded, Error> {
         self.options.check()?;
+        tags::check(&self.loader.tags)?;
+        if let Some(outer) = &self.outer {
+            outer.add(None, &self.loader.tags);
+        }
         let mut woken: Option<Woken> = None;
         while !missing.is_empty() {
             let unasked = missing.iter().filter(|key| woken.as_ref().is_none_or(|woken| woken.key != **key));
-            let mut answers = self.read(unasked.cloned().collect(), Options::read_command).await?;
+            let unasked = unasked.cloned().collect();
+            let mut answers = self.read(unasked, Options::read_command).await?;
             let mut work = Work::default();
             if let Some(Woken { key, answer, wait }) = woken {
                 answers.push((key, answer));
@@ -68,19 +84,31 @@ impl<'a> Fetch<'a> {
             woken = self.round(answers, work).await?;
             missing.retain(|key| !self.found.contains_key(key));
         }
+        if let Some(outer) = &self.outer {
+            self.found.values().for_each(|data| outer.add(None, &data.tags));
+        }
         Ok(self.found)
     }
 
-    async fn read(
-        &self,
-        keys: Vec<String>,
-        command: fn(&Options, &str) -> Cmd,
-    ) -> RedisResult<Vec<(String, Answer)>> {
-        let reads = keys.into_iter().map(|key| async move {
-            let answer = self.engine.server.read(&key, command(&self.options, &key)).await?;
-            Ok((key, answer))
-        });
-        pipelined(reads.collect()).await.into_iter().collect()
+    fn command(&self, spell: Spell, key: &str) -> Cmd {
+        let mut command = spell(&self.options, key);
+        command.arg(self.with_tags.then_some("WITHTAGS"));
+        command
+    }
+
+    async fn read(&mut self, keys: Vec<String>, spell: Spell) -> RedisResult<Vec<(String, Answer)>> {
+        loop {
+            let server = &self.engine.server;
+            let reads = keys.iter().cloned().map(|key| {
+                let command = self.command(spell, &key);
+                async move { server.read(&key, command).await.map(|answer| (key, answer)) }
+            });
+            let reads = reads.collect();
+            match pipelined(reads).await.into_iter().collect() {
+                Err(error) if self.with_tags && lacks_tags(&error) => self.with_tags = false,
+                answers => return answers,
+            }
+        }
     }
 
     async fn round(
@@ -95,7 +123,11 @@ impl<'a> Fetch<'a> {
                     self.found.insert(key, data);
                     early.extend(lease);
                 }
-                Answer::Reply(Reply::Miss(lease)) => {
+                Answer::Reply(Reply::Outdated(None)) => {
+                    self.options.strict = true;
+                    to_await = to_await.or(Some((key, Duration::from_millis(5))));
+                }
+                Answer::Reply(Reply::Miss(lease) | Reply::Outdated(Some(lease))) => {
                     work.keys.push(key);
                     work.leases.push(lease);
                 }
@@ -109,12 +141,19 @@ impl<'a> Fetch<'a> {
                         work.keys.push(key);
                         work.stand_ins.push(leader);
                     }
-                    Role::Follower(follower) => to_follow.push((follower, outage)),
+                    Role::Follower(follower) => to_follow.push((follower, Some(outage))),
+                },
+                Answer::PlainMiss => match self.engine.server.plain_loads.join(&key) {
+                    Role::Leader(leader) => {
+                        work.keys.push(key);
+                        work.plain.push(leader);
+                    }
+                    Role::Follower(follower) => to_follow.push((follower, None)),
                 },
             }
         }
         if !early.is_empty() {
-            self.engine.refresh(early, Arc::clone(&self.loader), self.options);
+            self.engine.refresh(early, self.loader.clone(), self.options);
         }
         if let Some(failure) = failure {
             return Err(failure);
@@ -125,7 +164,7 @@ impl<'a> Fetch<'a> {
             self.load(work).await?;
         }
         for (follower, outage) in to_follow {
-            self.follow(follower, Some(&outage)).await?;
+            self.follow(follower, outage.as_deref()).await?;
         }
         match to_await {
             Some((key, hint)) if idle => self.wait(key, hint).await,
@@ -134,23 +173,33 @@ impl<'a> Fetch<'a> {
     }
 
     async fn load(&mut self, work: Work) -> Result<(), Error> {
-        let Work { keys, leases, stand_ins, wait } = work;
+        let Work { keys, leases, mut stand_ins, plain, wait } = work;
         let begun = Moment::now();
-        let error = match engine::load(keys.clone(), &self.loader, &leases, &self.options).await {
+        let loading = engine::load(keys.clone(), &self.loader, &leases, &self.options, self.outer.clone());
+        let error = match loading.await {
             Ok(loaded) => {
                 // As a task, so that a caller that leaves now does not waste the load.
                 let filling = self.engine.server.tasks.spawn(engine::fill(leases, &loaded, self.options));
-                for leader in stand_ins.into_iter().chain(wait) {
+                // A flight that has been closed was invalidated from this process.
+                let current = plain.iter().filter(|leader| leader.seat.is_open());
+                let current = current.map(|leader| leader.seat.key.as_str()).collect();
+                self.engine.fill_plainly(current, &loaded, &self.options).await?;
+                for leader in stand_ins.into_iter().chain(plain).chain(wait) {
                     let data = loaded[&leader.seat.key].clone();
                     leader.land(Outcome::Value { data, begun });
                 }
                 // This load began after the call did, so it is good for the call even if the fill is refused.
                 self.found.extend(loaded);
-                let _ = filling.await;
-                return Ok(());
+                return filling.await.unwrap_or(Ok(()));
             }
             Err(error) => error,
         };
+        stand_ins.extend(plain);
+        if self.options.is_answer(&error) {
+            engine::bypass(leases).await;
+            stand_ins.into_iter().chain(wait).for_each(|leader| leader.land(Outcome::Bypass));
+            return Err(error);
+        }
         let may_fall_back = !self.options.strict && leases.len() == keys.len();
         engine::fail(leases).await;
         // Followers of a lease hear from the server, which may have a stale value for them.
@@ -174,8 +223,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn wait(&mut self, key: String, hint: Duration) -> Result<Option<Woken>, Error> {
-        let waits = if self.options.strict { &self.engine.strict_waits } else { &self.engine.waits };
-        let leader = match waits.join(&key) {
+        let leader = match self.engine.waits(self.options.strict, self.with_tags).join(&key) {
             Role::Leader(leader) => leader,
             Role::Follower(follower) => return self.follow(follower, None).await.map(|()| None),
         };
@@ -183,7 +231,11 @@ impl<'a> Fetch<'a> {
         // All who follow so far arrived before any coming load. Later callers need a wait of their own.
         leader.seat.close();
         let wait = match &answer {
-            Answer::Reply(Reply::Miss(_)) => Some(leader),
+            Answer::Reply(Reply::Miss(_) | Reply::Outdated(Some(_))) => Some(leader),
+            Answer::Reply(Reply::Bypass) => {
+                leader.land(Outcome::Bypass);
+                None
+            }
             Answer::Reply(Reply::Value(data, _)) => {
                 leader.land(Outcome::Value { data: data.clone(), begun });
                 None
@@ -198,12 +250,12 @@ impl<'a> Fetch<'a> {
         let left = || patience.saturating_sub(started.elapsed());
         while !left().is_zero() {
             let (mut begun, sent) = (Moment::now(), Instant::now());
-            let answer = match server.wait(key, self.options.lease_command(key), left()).await {
+            let answer = match server.wait(key, self.command(Options::lease_command, key), left()).await {
                 Some(reply) => Answer::Reply(reply),
                 None => {
                     sleep(hint.min(left())).await;
                     begun = Moment::now();
-                    server.read(key, self.options.lease_command(key)).await?
+                    server.read(key, self.command(Options::lease_command, key)).await?
                 }
             };
             let Answer::Reply(Reply::Wait(next_hint)) = answer else {
@@ -236,6 +288,7 @@ impl<'a> Fetch<'a> {
             Some(Outcome::Failed) => {
                 return Err(Error::OriginFailed { key: follower.key, retry_after: Duration::ZERO });
             }
+            Some(Outcome::Bypass) => self.load(Work { keys: vec![follower.key], ..Work::default() }).await?,
             Some(Outcome::Value { data, begun }) if self.arrived < begun || undisturbed => {
                 self.found.insert(follower.key, data);
             }

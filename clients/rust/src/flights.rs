@@ -33,6 +33,8 @@ pub(crate) enum Outcome {
         begun: Moment,
     },
     Failed,
+    /// There is nothing to share, so each caller loads for itself.
+    Bypass,
 }
 
 #[derive(Clone, Default)]
@@ -64,8 +66,12 @@ impl Flights {
         Role::Leader(Leader { seat, sender })
     }
 
-    pub fn close(&self, key: &str) {
-        self.0.lock().remove(key);
+    /// Closes one key's flight, or all.
+    pub fn close(&self, key: Option<&str>) {
+        match key {
+            Some(key) => drop(self.0.lock().remove(key)),
+            None => self.0.lock().clear(),
+        }
     }
 }
 
@@ -85,10 +91,18 @@ impl Follower {
         self.watch.opened.elapsed()
     }
 
+    pub fn is_open(&self) -> bool {
+        self.is_in(&self.flights.0.lock())
+    }
+
+    fn is_in(&self, open: &HashMap<String, Watch>) -> bool {
+        open.get(&self.key).is_some_and(|watch| watch.outcome.same_channel(&self.watch.outcome))
+    }
+
     /// Admits no more callers to this flight.
     pub fn close(&self) {
         let mut open = self.flights.0.lock();
-        if open.get(&self.key).is_some_and(|watch| watch.outcome.same_channel(&self.watch.outcome)) {
+        if self.is_in(&open) {
             open.remove(&self.key);
         }
     }

@@ -5,16 +5,33 @@ use std::time::Duration;
 
 use redis::{Cmd, ErrorKind, RedisResult, Value};
 
-use crate::Options;
+use crate::error::is_unknown;
 use crate::options::keyed;
 use crate::server::Server;
+use crate::tags::Tags;
+use crate::{Error, Options};
 
-/// A stored value, or `None` for "not found".
-pub(crate) type Data = Option<Arc<[u8]>>;
+/// Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it.
+pub(crate) const NOT_FOUND: &[u8] = b"\0herdless:not-found";
+
+#[derive(Clone)]
+pub(crate) struct Data {
+    /// `None` for "not found".
+    pub bytes: Option<Arc<[u8]>>,
+    pub tags: Tags,
+}
+
+impl Data {
+    pub fn stored(bytes: Option<Vec<u8>>, tags: Tags) -> Data {
+        Data { bytes: bytes.filter(|bytes| bytes != NOT_FOUND).map(Arc::from), tags }
+    }
+}
 
 pub(crate) enum Reply {
     /// With a lease if the caller is to refresh it.
     Value(Data, Option<Lease>),
+    /// A stale value that has tags, read inside another load, which would store it as fresh.
+    Outdated(Option<Lease>),
     Miss(Lease),
     Wait(Duration),
     Failed(Duration),
@@ -22,7 +39,11 @@ pub(crate) enum Reply {
 }
 
 impl Reply {
-    pub fn parse(server: &Arc<Server>, key: &str, raw: Value) -> RedisResult<Reply> {
+    pub fn parse(server: &Arc<Server>, key: &str, mut raw: Value) -> RedisResult<Reply> {
+        let tags: Tags = match &mut raw {
+            Value::Array(items) if items.len() == 6 => redis::from_redis_value(items.remove(5))?,
+            _ => Tags::new(),
+        };
         let (data, hint, state, token, ms): (Option<Vec<u8>>, String, String, Option<String>, i64) =
             redis::from_redis_value(raw)?;
         let span = Duration::from_millis(ms.try_into().unwrap_or(0));
@@ -34,7 +55,8 @@ impl Reply {
             answered: false,
         });
         Ok(match (hint.as_str(), lease) {
-            (_, lease) if state != "miss" => Reply::Value(data.map(Arc::from), lease),
+            (_, lease) if state == "stale" && !tags.is_empty() => Reply::Outdated(lease),
+            (_, lease) if state != "miss" => Reply::Value(Data::stored(data, tags), lease),
             (_, Some(lease)) => Reply::Miss(lease),
             ("wait", _) => Reply::Wait(span),
             ("failed", _) => Reply::Failed(span),
@@ -59,17 +81,20 @@ impl Lease {
         let _ = self.server.tell(self.command("XRENEW")).await;
     }
 
-    pub async fn fill(mut self, data: Data, options: Options) {
+    pub async fn fill(mut self, data: Data, options: Options) -> Result<(), Error> {
         // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
-        match self.server.tell(options.fill_command(&self.key, &self.token, data.as_deref())).await {
+        match self.server.tell(options.fill_command(&self.key, &self.token, &data)).await {
             Ok(_) => self.answered = true,
+            Err(error) if !data.tags.is_empty() && is_unknown(&error) => return Err(Error::Unsupported),
             Err(error) => log::warn!("cannot store {:?}: {error}", self.key),
         }
+        Ok(())
     }
 
-    pub async fn fail(mut self) {
+    /// Releases it with `how`.
+    pub async fn end(mut self, how: &[&str]) {
         let mut release = self.command("XRELEASE");
-        release.arg("FAILED");
+        release.arg(how);
         self.answered = self.server.tell(release).await.is_ok();
     }
 

@@ -2,6 +2,8 @@
 #![warn(missing_docs)]
 
 mod cache;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod codec;
 mod engine;
 mod error;
@@ -11,6 +13,7 @@ mod lease;
 mod link;
 mod options;
 mod server;
+mod tags;
 mod wait_pool;
 
 pub use cache::{Cache, Config};
@@ -18,3 +21,4 @@ pub use codec::{Codec, Json};
 pub use error::{BoxError, Error};
 pub use link::Connect;
 pub use options::{Options, Policy};
+pub use tags::{add_tags, add_tags_to};

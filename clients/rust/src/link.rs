@@ -13,8 +13,18 @@ pub trait Connect: Send + Sync + 'static {
     /// What it opens.
     type Connection: ConnectionLike + Clone + Send + Sync + 'static;
 
+    /// Whether a `SELECT` on the application's connection has to be followed.
+    #[doc(hidden)]
+    const HAS_DATABASES: bool = true;
+
     /// A new connection, whose response time-out is off or above 4 s.
     fn connect(&self) -> impl Future<Output = RedisResult<Self::Connection>> + Send;
+
+    /// What a wait is sent on.
+    #[doc(hidden)]
+    fn link(&self) -> impl Future<Output = RedisResult<Link>> + Send {
+        async { self.connect().await.map(Link::new) }
+    }
 
     /// Keys of one region are taken to be on one server, so they share an outage.
     fn region(_key: &str) -> u16 {
@@ -31,48 +41,24 @@ impl Connect for redis::Client {
     }
 }
 
-#[cfg(feature = "cluster")]
-mod cluster {
-    use std::collections::HashMap;
-    use std::sync::LazyLock;
-
-    use redis::RedisResult;
-    use redis::cluster::{ClusterClient, ClusterConfig};
-    use redis::cluster_async::ClusterConnection;
-    use redis::cluster_routing::Slot;
-
-    use crate::wait_pool::LONGEST_WAIT;
-
-    /// The redis crate tells neither a slot's node nor its number. Neighbouring slots mostly share a node.
-    static REGIONS: LazyLock<HashMap<Slot, u16>> =
-        LazyLock::new(|| (0..).map_while(|number| Some((Slot::new(number)?, number / 64))).collect());
-
-    impl super::Connect for ClusterClient {
-        type Connection = ClusterConnection;
-
-        async fn connect(&self) -> RedisResult<Self::Connection> {
-            let patient = ClusterConfig::new().set_response_timeout(2 * LONGEST_WAIT);
-            self.get_async_connection_with_config(patient).await
-        }
-
-        fn region(key: &str) -> u16 {
-            REGIONS[&Slot::for_key(key)]
-        }
-    }
-}
-
 #[derive(Clone)]
-pub(crate) struct Link(Arc<dyn Fn(Cmd) -> BoxFuture<'static, RedisResult<Value>> + Send + Sync>);
+pub struct Link(Arc<dyn Fn(Cmd) -> BoxFuture<'static, RedisResult<Value>> + Send + Sync>);
 
 impl Link {
-    pub fn new(connection: impl ConnectionLike + Clone + Send + Sync + 'static) -> Link {
-        Link(Arc::new(move |command| {
+    pub(crate) fn new(connection: impl ConnectionLike + Clone + Send + Sync + 'static) -> Link {
+        Link::from_fn(move |command| {
             let mut connection = connection.clone();
             Box::pin(async move { command.query_async(&mut connection).await })
-        }))
+        })
     }
 
-    pub fn send(&self, command: Cmd) -> BoxFuture<'static, RedisResult<Value>> {
+    pub(crate) fn from_fn(
+        send: impl Fn(Cmd) -> BoxFuture<'static, RedisResult<Value>> + Send + Sync + 'static,
+    ) -> Link {
+        Link(Arc::new(send))
+    }
+
+    pub(crate) fn send(&self, command: Cmd) -> BoxFuture<'static, RedisResult<Value>> {
         self.0(command)
     }
 }

@@ -1,10 +1,12 @@
 //! A call's options, and the commands that they spell.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use redis::{Cmd, cmd};
 
-use crate::Error;
+use crate::lease::{Data, NOT_FOUND};
+use crate::{BoxError, Error};
 
 /// Who refreshes a value before its expiry.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +36,7 @@ pub struct Options {
     lease: Option<Duration>,
     policy: Option<Policy>,
     after: Option<f64>,
+    answers: fn(&BoxError) -> bool,
     pub(crate) timeout: Duration,
     pub(crate) renew_for: Duration,
     pub(crate) strict: bool,
@@ -51,6 +54,7 @@ impl Options {
             lease: None,
             policy: None,
             after: None,
+            answers: |_| false,
             timeout: Duration::from_secs(30),
             renew_for: Duration::from_secs(300),
             strict: false,
@@ -102,6 +106,17 @@ impl Options {
         Options { after: Some(fraction), ..self }
     }
 
+    /// Picks out the loader's errors that are answers: each caller gets its own, and nothing backs off.
+    ///
+    /// For example, `|error| error.is::<Forbidden>()`.
+    pub const fn answers(self, answers: fn(&BoxError) -> bool) -> Self {
+        Options { answers, ..self }
+    }
+
+    pub(crate) fn is_answer(&self, error: &Error) -> bool {
+        matches!(error, Error::Loader(error) if (self.answers)(error))
+    }
+
     /// Checked before anything is sent, so that no load is wasted on a fill that the server would refuse.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let stores = [Some(self.ttl), Some(self.not_found_ttl), self.grace, self.if_error];
@@ -148,13 +163,27 @@ impl Options {
         command
     }
 
-    pub(crate) fn fill_command(&self, key: &str, token: &str, data: Option<&[u8]>) -> Cmd {
-        let (name, ttl) = if data.is_some() { ("XSET", self.ttl) } else { ("XSETNIL", self.not_found_ttl) };
-        let mut command = keyed(name, key);
-        command.arg(data).arg(("TOKEN", token)).arg(span("PX", Some(ttl)));
+    pub(crate) fn fill_command(&self, key: &str, token: &str, data: &Data) -> Cmd {
+        let mut command = keyed(if data.bytes.is_some() { "XSET" } else { "XSETNIL" }, key);
+        command.arg(data.bytes.as_deref()).arg(("TOKEN", token)).arg(span("PX", Some(self.lifetime(data))));
         command.arg(span("GRACE", self.grace)).arg(span("IFERROR", self.if_error));
         command.arg(self.jitter.map(|fraction| ("JITTER", fraction)));
+        if !data.tags.is_empty() {
+            command.arg(("TAGS", data.tags.len())).arg(&data.tags);
+        }
         command
+    }
+
+    pub(crate) fn plain_fill_command(&self, key: &str, data: &Data) -> Cmd {
+        let random = RandomState::new().hash_one(key) as f64 / u64::MAX as f64;
+        let ttl = self.lifetime(data).mul_f64(1.0 - self.jitter.unwrap_or(0.0) * random);
+        let mut command = keyed("SET", key);
+        command.arg(data.bytes.as_deref().unwrap_or(NOT_FOUND)).arg(span("PX", Some(ttl)));
+        command
+    }
+
+    fn lifetime(&self, data: &Data) -> Duration {
+        if data.bytes.is_some() { self.ttl } else { self.not_found_ttl }
     }
 }
 

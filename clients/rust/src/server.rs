@@ -14,17 +14,21 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use redis::{Cmd, ErrorKind, RedisError, RedisResult, ServerErrorKind, Value};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use crate::error::is_unknown;
 use crate::flights::Flights;
-use crate::lease::Reply;
+use crate::lease::{Data, Reply};
 use crate::link::Link;
 use crate::options::{keyed, span};
+use crate::tags::Tags;
 use crate::wait_pool::{LONGEST_WAIT, WaitPool};
 use crate::{Config, Connect};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+/// How often a server without leases is asked again, in case herdless has taken its place.
+const PLAIN_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Runs one call's commands side by side, but not so many that the last times out behind the first.
 pub(crate) async fn pipelined<F: Future>(commands: Vec<F>) -> Vec<F::Output> {
@@ -47,6 +51,8 @@ impl Outage {
 pub(crate) enum Answer {
     Reply(Reply),
     Outage(Arc<Outage>),
+    /// A miss on a server that has no leases.
+    PlainMiss,
 }
 
 pub(crate) struct Server {
@@ -55,17 +61,22 @@ pub(crate) struct Server {
     region: fn(&str) -> u16,
     response_timeout: Duration,
     outages: Mutex<HashMap<u16, Arc<Outage>>>,
+    plain_until: Mutex<HashMap<u16, Instant>>,
+    /// The loads that this process shares on a server that has no leases.
+    pub plain_loads: Flights,
     pub tasks: TaskTracker,
 }
 
 impl Server {
     pub fn new<C: Connect>(link: Link, client: C, config: Config) -> Server {
         Server {
+            pool: WaitPool::new(&link, client, config.wait_connections),
             link,
-            pool: WaitPool::new(client, config.wait_connections),
             region: C::region,
             response_timeout: config.response_timeout,
             outages: Mutex::default(),
+            plain_until: Mutex::default(),
+            plain_loads: Flights::default(),
             tasks: TaskTracker::new(),
         }
     }
@@ -76,13 +87,11 @@ impl Server {
         if let Some(outage) = self.outages.lock().get(&region) {
             return Ok(Answer::Outage(Arc::clone(outage)));
         }
-        let (server, owned_key) = (Arc::clone(self), key.to_owned());
-        let reading =
-            tokio::spawn(async move { Reply::parse(&server, &owned_key, server.link.send(command).await?) });
+        let reading = tokio::spawn(Arc::clone(self).ask(region, key.to_owned(), command));
         let reply = within(self.response_timeout, async { reading.await.map_err(io::Error::other)? }).await;
         match reply {
             Err(error) if is_outage(&error) => Ok(Answer::Outage(self.begin_outage(region, key, &error))),
-            reply => reply.map(Answer::Reply),
+            reply => reply,
         }
     }
 
@@ -105,17 +114,41 @@ impl Server {
         within(self.response_timeout, self.link.send(command))
     }
 
-    /// Keeps later callers out of any load of `key` that an outage began.
-    pub fn forget_loads(&self, key: &str) {
-        if let Some(outage) = self.outages.lock().get(&(self.region)(key)) {
-            outage.loads.close(key);
-        }
+    /// Keeps later callers out of the loads of `key`, or of all keys, that run without a lease.
+    pub fn forget_loads(&self, key: Option<&str>) {
+        self.plain_loads.close(key);
+        self.outages.lock().values().for_each(|outage| outage.loads.close(key));
     }
 
     pub async fn close(&self) {
         self.tasks.close();
         self.tasks.wait().await;
         self.pool.clear();
+    }
+
+    async fn ask(self: Arc<Self>, region: u16, key: String, command: Cmd) -> RedisResult<Answer> {
+        if self.plain_until.lock().get(&region).is_none_or(|until| *until <= Instant::now()) {
+            match self.link.send(command).await {
+                Err(error) if is_unknown(&error) && !lacks_tags(&error) => self.turn_plain(region),
+                raw => return Reply::parse(&self, &key, raw?).map(Answer::Reply),
+            }
+        }
+        let bytes: Option<Vec<u8>> = redis::from_redis_value(self.link.send(keyed("GET", &key)).await?)?;
+        Ok(match bytes {
+            Some(_) => Answer::Reply(Reply::Value(Data::stored(bytes, Tags::new()), None)),
+            None => Answer::PlainMiss,
+        })
+    }
+
+    fn turn_plain(&self, region: u16) {
+        let mut plain_until = self.plain_until.lock();
+        if plain_until.is_empty() {
+            log::warn!(
+                "the server is not herdless, so plain GET and SET are used: each process loads for itself, \
+                 nothing is served stale, and a slow load can overwrite another process's invalidation"
+            );
+        }
+        plain_until.insert(region, Instant::now() + PLAIN_INTERVAL);
     }
 
     fn begin_outage(self: &Arc<Self>, region: u16, key: &str, error: &RedisError) -> Arc<Outage> {
@@ -147,6 +180,11 @@ async fn probe(server: Weak<Server>, region: u16, command: Cmd) {
 
 async fn within<T>(limit: Duration, reply: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
     timeout(limit, reply).await.map_err(io::Error::from)?
+}
+
+/// Whether this is a herdless from before tags, refusing `WITHTAGS`.
+pub(crate) fn lacks_tags(error: &RedisError) -> bool {
+    error.detail() == Some("unknown option 'WITHTAGS'")
 }
 
 fn is_outage(error: &RedisError) -> bool {

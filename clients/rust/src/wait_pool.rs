@@ -17,18 +17,21 @@ use crate::options::keyed;
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(4);
 
 pub(crate) struct WaitPool {
+    /// The application's connection, if it has databases to choose from.
+    selecting: Option<Link>,
     connect: Box<dyn Fn() -> BoxFuture<'static, RedisResult<Link>> + Send + Sync>,
     places: Semaphore,
     idle: Mutex<Vec<Link>>,
 }
 
 impl WaitPool {
-    pub fn new(client: impl Connect, size: usize) -> WaitPool {
+    pub fn new<C: Connect>(application: &Link, client: C, size: usize) -> WaitPool {
         let client = Arc::new(client);
         WaitPool {
+            selecting: C::HAS_DATABASES.then(|| application.clone()),
             connect: Box::new(move || {
                 let client = Arc::clone(&client);
-                Box::pin(async move { Ok(Link::new(client.connect().await?)) })
+                Box::pin(async move { client.link().await })
             }),
             places: Semaphore::new(size.min(Semaphore::MAX_PERMITS)),
             idle: Mutex::default(),
@@ -50,6 +53,7 @@ impl WaitPool {
                 Some(link) => link,
                 None => (self.connect)().await?,
             };
+            self.follow_select(&link).await?;
             let mut waiting = link.send(command);
             let reply = tokio::select! {
                 biased;
@@ -62,6 +66,16 @@ impl WaitPool {
         };
         let reply = timeout(limit, exchange).await.ok()?;
         reply.inspect_err(|error| log::debug!("cannot wait at the server for {key:?}: {error}")).ok()
+    }
+
+    /// The client's settings do not show a later `SELECT`, so each wait asks which database it is on.
+    async fn follow_select(&self, link: &Link) -> RedisResult<()> {
+        let Some(application) = &self.selecting else { return Ok(()) };
+        let info: String = redis::from_redis_value(application.send(keyed("CLIENT", "INFO")).await?)?;
+        if let Some(database) = info.split(' ').find_map(|field| field.strip_prefix("db=")) {
+            link.send(keyed("SELECT", database)).await?;
+        }
+        Ok(())
     }
 
     pub fn clear(&self) {

@@ -20,9 +20,13 @@ macro_rules! scenarios {
     };
 }
 
+mod answers;
 mod cancellation;
+mod connections;
+mod other_servers;
 mod outages;
 mod processes;
 mod reads;
 mod scene;
+mod tags;
 mod waits;
