@@ -59,6 +59,7 @@ async def make_cache(servers, flavour):
                 stack.push_async_callback(client.aclose)
                 cache = AsyncCache(client, **options)
             stack.push_async_callback(cache.aclose)
+            make.client = client
             return cache
 
         yield make

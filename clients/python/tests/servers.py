@@ -33,15 +33,18 @@ def free_port():
 
 
 class Node:
-    def __init__(self, port, flags):
+    def __init__(self, port, flags, program=None):
         self.port = port
         self.url = f"redis://127.0.0.1:{port}"
-        self._flags = flags
+        self._command = (
+            [program, "--bind", "127.0.0.1", *flags] if program else [BINARY, "--threads", "2", *flags]
+        )
         self.start()
 
-    def start(self):
-        self._scratch = tempfile.TemporaryDirectory()
-        command = [BINARY, "--port", str(self.port), "--threads", "2", *self._flags]
+    def start(self, keep_files=False):
+        if not keep_files:
+            self._scratch = tempfile.TemporaryDirectory()
+        command = [*self._command, "--port", str(self.port)]
         self.process = subprocess.Popen(command, cwd=self._scratch.name, stdout=subprocess.DEVNULL)
         eventually(self._listens)
 
@@ -61,9 +64,9 @@ class Node:
 
 
 class Servers(contextlib.ExitStack):
-    """One server, or a cluster of three."""
+    """One server, or a cluster of three. `program` is another server than herdless."""
 
-    def __init__(self, *flags, cluster=False):
+    def __init__(self, *flags, cluster=False, program=None):
         super().__init__()
         # Slots are dealt out in the order of the ports.
         ports = sorted(free_port() for _ in range(3 if cluster else 1))
@@ -73,7 +76,7 @@ class Servers(contextlib.ExitStack):
         self.nodes = []
         with contextlib.ExitStack() as started:
             for port in ports:
-                self.nodes.append(Node(port, flags))
+                self.nodes.append(Node(port, flags, program))
                 started.callback(self.nodes[-1].stop)
             self.push(started.pop_all())
         self.port = ports[0]

@@ -3,8 +3,9 @@
 from ._async_cache import AsyncCache
 from ._cache import Cache
 from ._codec import Codec, JsonCodec
-from ._errors import HerdlessError, OriginFailed, WaitTimeout
+from ._errors import HerdlessError, OriginFailed, Unsupported, WaitTimeout
 from ._options import Duration, Tuning
+from ._tags import add_tags
 
 __all__ = [
     "AsyncCache",
@@ -15,5 +16,7 @@ __all__ = [
     "JsonCodec",
     "OriginFailed",
     "Tuning",
+    "Unsupported",
     "WaitTimeout",
+    "add_tags",
 ]

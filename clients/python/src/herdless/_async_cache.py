@@ -94,6 +94,14 @@ class AsyncCache:
         """See `Cache.mark_stale`."""
         await self._engine.mark_stale(keys, grace)
 
+    async def invalidate_tags(self, *tags: str) -> None:
+        """See `Cache.invalidate_tags`."""
+        await self._engine.revoke_tags("DEL", tags)
+
+    async def mark_tags_stale(self, *tags: str) -> None:
+        """See `Cache.mark_tags_stale`."""
+        await self._engine.revoke_tags("STALE", tags)
+
     async def aclose(self) -> None:
         """See `Cache.close`."""
         await self._engine.server.close()

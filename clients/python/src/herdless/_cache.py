@@ -103,6 +103,14 @@ class Cache:
         """Expires the keys now. They are served while they reload, for `grace` or else their own."""
         run_blocking(self._engine().mark_stale(keys, grace))
 
+    def invalidate_tags(self, *tags: str) -> None:
+        """`invalidate` for every value, and every running load, that has one of the tags."""
+        run_blocking(self._engine().revoke_tags("DEL", tags))
+
+    def mark_tags_stale(self, *tags: str) -> None:
+        """`mark_stale` for every value, and every running load, that has one of the tags."""
+        run_blocking(self._engine().revoke_tags("STALE", tags))
+
     def close(self) -> None:
         """Waits for background refreshes and closes the wait connections. The client stays open."""
         run_blocking(self._engine().server.close())

@@ -27,3 +27,10 @@ class WaitTimeout(HerdlessError):
 
     def __str__(self) -> str:
         return f"waited {self.timeout:g} s for another caller to load {self.key!r}"
+
+
+class Unsupported(HerdlessError):
+    """Tags were used with a server that has none: Redis, Valkey or an older herdless."""
+
+    def __str__(self) -> str:
+        return "this server has no tags; they need a herdless server with XTAG"

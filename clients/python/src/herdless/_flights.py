@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ._runtime import Event, Runtime
+from ._tags import NO_TAGS, Tags
 
 _moments = itertools.count()
 _moments_lock = threading.Lock()
@@ -23,10 +24,23 @@ def moment() -> int:
 
 
 @dataclass(frozen=True)
-class Shared:
+class Value:
     data: bytes | None
+    tags: Tags = NO_TAGS
+
+
+@dataclass(frozen=True)
+class Shared:
+    value: Value
     begun: int
-    """The moment just before the request or the load that produced `data`."""
+    """The moment just before the request or the load that produced `value`."""
+
+
+class Bypass:
+    """There is nothing to share, so each caller loads for itself."""
+
+
+Outcome = Shared | Bypass | Exception | None
 
 
 class Flight:
@@ -35,13 +49,16 @@ class Flight:
         self._name = name
         self.opened = time.monotonic()
         self.landed = landed
-        self.outcome: Shared | Exception | None = None
+        self.outcome: Outcome = None
+
+    def is_open(self) -> bool:
+        return self._board.find(self._name) is self
 
     def close(self) -> None:
         """Admits no more callers."""
         self._board.remove(self._name, self)
 
-    def land(self, outcome: Shared | Exception | None = None) -> None:
+    def land(self, outcome: Outcome = None) -> None:
         """Wakes the callers. With no outcome they ask again, and one of them takes over."""
         self.close()
         self.outcome = outcome
@@ -61,6 +78,13 @@ class Flights:
                 return self._open[name], False
             flight = self._open[name] = Flight(self, name, self._runtime.event())
             return flight, True
+
+    def find(self, name: Hashable) -> Flight | None:
+        return self._open.get(name)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._open.clear()
 
     def remove(self, name: Hashable, only: Flight | None = None) -> None:
         with self._lock:

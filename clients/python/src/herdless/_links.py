@@ -1,6 +1,7 @@
 """Carries commands over redis-py's four clients: blocking or asyncio, one server or a cluster."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ import redis.asyncio
 from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.client import NEVER_DECODE
-from redis.exceptions import SlotNotCoveredError
+from redis.exceptions import ResponseError, SlotNotCoveredError
 from redis.retry import Retry
 
 from ._options import Command
@@ -22,6 +23,14 @@ _AS_BYTES: dict[str, Any] = {NEVER_DECODE: True}
 # redis-py raises once its pool is empty. A herd queues here instead, and leaves the application some.
 _MOST_REQUESTS = 32
 _DEFAULT_SOCKET_TIMEOUT = 5.0
+# The client's settings do not show a later SELECT, so each wait asks which database it is on.
+_WHO_AM_I = ("CLIENT", "INFO")
+
+
+def _database(client_info: bytes | Exception) -> int:
+    if isinstance(client_info, Exception):
+        raise client_info
+    return int(re.findall(rb" db=(\d+)", client_info)[0])
 
 
 class Link(Protocol):
@@ -101,6 +110,16 @@ class _Link:
     def longest_wait(self) -> float:
         return 0.8 * min(self._socket_timeout, _DEFAULT_SOCKET_TIMEOUT)
 
+    def _options_for(self, command: Command) -> dict[str, Any]:
+        # It has no key to be routed by, and any node passes it on to the others.
+        return (
+            _AS_BYTES | {"target_nodes": "random"} if self._is_cluster and command[0] == "XTAG" else _AS_BYTES
+        )
+
+    def _is_one_by_one(self, commands: Sequence[Command]) -> bool:
+        # A pipeline would take another connection, which has not heard the client's SELECT.
+        return len(commands) == 1 or getattr(self._client, "connection", None) is not None
+
     def _pipeline(self, commands: Sequence[Command]) -> Any:
         pipeline = self._client.pipeline(transaction=False)
         for command in commands:
@@ -127,8 +146,8 @@ class BlockingLink(_Link):
         self._turns.release()
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
-        if len(commands) == 1:
-            return [self._client.execute_command(*commands[0], **_AS_BYTES)]
+        if self._is_one_by_one(commands):
+            return [self._execute(command) for command in commands]
         return list(self._pipeline(commands).execute(raise_on_error=False))
 
     async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
@@ -139,6 +158,9 @@ class BlockingLink(_Link):
         try:
             if evicted is not None:
                 evicted.disconnect()
+            if not self._is_cluster and connection.db != (db := _database(self._execute(_WHO_AM_I))):
+                connection.disconnect()
+                connection.db = db
             connection.send_command(*command)
             return connection.read_response(disable_decoding=True)
         finally:
@@ -149,6 +171,12 @@ class BlockingLink(_Link):
     async def close(self) -> None:
         for connection in self._pool.close():
             connection.disconnect()
+
+    def _execute(self, command: Command) -> Any:
+        try:
+            return self._client.execute_command(*command, **self._options_for(command))
+        except ResponseError as error:
+            return error
 
     def _new_connection(self, key: str) -> Any:
         client = self._client
@@ -171,8 +199,8 @@ class AsyncLink(_Link):
         self._turns.release()
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
-        if len(commands) == 1:
-            return [await self._client.execute_command(*commands[0], **_AS_BYTES)]
+        if self._is_one_by_one(commands):
+            return [await self._execute(command) for command in commands]
         return list(await self._pipeline(commands).execute(raise_on_error=False))
 
     async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
@@ -183,6 +211,9 @@ class AsyncLink(_Link):
         try:
             if evicted is not None:
                 await evicted.disconnect(nowait=True)
+            if not self._is_cluster and connection.db != (db := _database(await self._execute(_WHO_AM_I))):
+                await connection.disconnect(nowait=True)
+                connection.db = db
             await connection.send_command(*command)
             return await self._reply(connection, abandoned)
         finally:
@@ -193,6 +224,12 @@ class AsyncLink(_Link):
     async def close(self) -> None:
         for connection in self._pool.close():
             await connection.disconnect()
+
+    async def _execute(self, command: Command) -> Any:
+        try:
+            return await self._client.execute_command(*command, **self._options_for(command))
+        except ResponseError as error:
+            return error
 
     def _new_connection(self, key: str) -> Any:
         template = self._client.get_node_from_key(key) if self._is_cluster else self._client.connection_pool

@@ -1,20 +1,33 @@
 """A call's options, checked before anything is sent, and the commands that they spell."""
 
 import math
-from dataclasses import dataclass
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal, TypedDict, get_args
+
+from ._flights import Value
+from ._tags import Tags, checked, within_limit
 
 Duration = float | timedelta
 """Seconds, or a `timedelta`."""
 
 Policy = Literal["xfetch", "linear", "rate", "none"]
 Command = tuple[str | bytes | int | float, ...]
+ErrorTypes = type[Exception] | tuple[type[Exception], ...]
+
+NOT_FOUND = b"\0herdless:not-found"
+"""Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it."""
 
 
 class Tuning(TypedDict, total=False):
     """The optional keywords of every `get_or_load` form."""
 
+    tags: Iterable[str]
+    """Names by which the value can be invalidated. The loader may add more, with `add_tags`."""
+    answers: ErrorTypes
+    """Errors that are answers, such as `Http404`: each caller gets its own, and nothing backs off."""
     if_error: Duration
     """How long past its expiry a value is served while loads fail. Default 0."""
     not_found_ttl: Duration
@@ -50,8 +63,11 @@ class Options:
     strict: bool
     timeout: float
     renew_for: float
-    _ttl_ms: int
+    tags: Tags
+    answers: ErrorTypes
+    _ttl_ms: int | None
     _not_found_ttl_ms: int
+    _jitter: float
     _windows: Command
     _lease: Command
     _early_refresh: Command
@@ -70,8 +86,11 @@ class Options:
             strict,
             milliseconds("timeout", tuning.get("timeout", 30)) / 1000,
             milliseconds("renew_for", tuning.get("renew_for", 300)) / 1000,
+            within_limit(checked(tuning.get("tags", ()))),
+            _error_types(tuning.get("answers", ())),
             milliseconds("ttl", ttl, may_be_zero=False),
             milliseconds("not_found_ttl", tuning.get("not_found_ttl", ttl), may_be_zero=False),
+            tuning.get("jitter", 0),
             _windows(grace, tuning),
             () if lease is None else ("FOR", milliseconds("lease", lease, may_be_zero=False)),
             _early_refresh(tuning),
@@ -84,10 +103,30 @@ class Options:
         """A read that never refreshes early, and to which `WAIT` may be added."""
         return ("LEASE", key, *(() if self.strict else ("STALE",)), *self._lease)
 
-    def fill(self, key: str, token: bytes, data: bytes | None) -> Command:
-        if data is None:
-            return ("XSETNIL", key, "TOKEN", token, "PX", self._not_found_ttl_ms, *self._windows)
-        return ("XSET", key, data, "TOKEN", token, "PX", self._ttl_ms, *self._windows)
+    def lasting(self, seconds: float | None) -> "Options":
+        """With another `ttl`, or none."""
+        return replace(self, _ttl_ms=seconds if seconds is None else milliseconds("ttl", seconds))
+
+    def fill(self, key: str, token: bytes | None, value: Value) -> Command:
+        words = (*(("TOKEN", token) if token else ()), *self._lifetime(value), *self._windows)
+        if value.tags:
+            words += ("TAGS", len(value.tags), *value.tags)
+        return ("XSETNIL", key, *words) if value.data is None else ("XSET", key, value.data, *words)
+
+    def plain_fill(self, key: str, value: Value) -> Command:
+        data = NOT_FOUND if value.data is None else value.data
+        return ("SET", key, data, *self._lifetime(value, 1 - self._jitter * random.random()))
+
+    def _lifetime(self, value: Value, share: float = 1) -> Command:
+        ms = self._not_found_ttl_ms if value.data is None else self._ttl_ms
+        return () if ms is None else ("PX", math.ceil(ms * share))
+
+
+def _error_types(answers: ErrorTypes) -> ErrorTypes:
+    for kind in answers if isinstance(answers, tuple) else (answers,):
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise TypeError(f"answers must be an exception class or a tuple of them, not {answers!r}")
+    return answers
 
 
 def _windows(grace: Duration | None, tuning: Tuning) -> Command:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from redis import exceptions
@@ -12,6 +12,7 @@ from redis import exceptions
 from ._flights import Flights
 from ._links import Link
 from ._options import Command
+from ._replies import Answer, Outage, PlainMiss, Reply, leases_in
 from ._runtime import Runtime
 
 log = logging.getLogger("herdless")
@@ -19,37 +20,9 @@ log = logging.getLogger("herdless")
 _PROBE_INTERVAL = 0.1
 _POOL_RETRY_INTERVAL = 0.01
 _POOL_PATIENCE = 5.0
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What `XGET` and `LEASE` answer."""
-
-    data: bytes | None
-    hint: str
-    has_value: bool
-    token: bytes | None
-    seconds: float
-
-    @classmethod
-    def parse(cls, raw: Sequence[Any]) -> "Reply":
-        data, hint, state, token, ms = raw
-        return cls(data, hint.decode(), state != b"miss", token, ms / 1000)
-
-
-@dataclass
-class Outage:
-    """A server that cannot be reached, and the loads that stand in for it."""
-
-    loads: Flights
-    over: bool = False
-
-
-Answer = Reply | Outage | Exception
-
-
-def leases_in(answers: Mapping[str, Answer | None]) -> dict[str, Reply]:
-    return {key: answer for key, answer in answers.items() if isinstance(answer, Reply) and answer.token}
+# How often a server without leases is asked again, in case herdless has taken its place.
+_PLAIN_INTERVAL = 2.0
+_MOST_OWED = 10_000
 
 
 def _is_pool_empty(error: object) -> bool:
@@ -58,7 +31,7 @@ def _is_pool_empty(error: object) -> bool:
     return gave_up or isinstance(error, exceptions.MaxConnectionsError)
 
 
-def _is_outage(error: object) -> bool:
+def is_outage(error: object) -> bool:
     unreachable = (
         exceptions.ConnectionError
         | exceptions.TimeoutError
@@ -69,12 +42,21 @@ def _is_outage(error: object) -> bool:
     return isinstance(error, unreachable) and not refused and not _is_pool_empty(error)
 
 
+def is_unknown(error: object) -> bool:
+    """Whether the server lacks a command or an option. redis-py's cluster client may say so itself."""
+    signs = ("unknown command", "unknown option", "command doesn't exist")
+    return isinstance(error, exceptions.RedisError) and any(sign in str(error) for sign in signs)
+
+
 class Server:
     def __init__(self, link: Link, runtime: Runtime) -> None:
         self._link = link
         self._runtime = runtime
         self._outages: dict[str, Outage] = {}
         self._closed = runtime.event()
+        self._plain_miss = PlainMiss(Flights(runtime))
+        self._plain_until: dict[str, float] = {}
+        self._warning = threading.Lock()
 
     async def read(self, keys: Iterable[str], command: Callable[[str], Command]) -> dict[str, Answer]:
         """Asks about each key without blocking. The caller must answer the leases among the replies."""
@@ -102,10 +84,26 @@ class Server:
         if leases:
             self._runtime.spawn(self.release(leases))
 
-    def forget_loads(self, key: str) -> None:
-        """Keeps later callers out of any load of `key` that an outage began."""
-        for outage in list(self._outages.values()):
-            outage.loads.remove(key)
+    def forget_loads(self, key: str | None) -> None:
+        """Keeps later callers out of the loads of `key`, or of all keys, that run without a lease."""
+        states: list[Outage | PlainMiss] = [self._plain_miss, *self._outages.values()]
+        for state in states:
+            if key is None:
+                state.loads.clear()
+            else:
+                state.loads.remove(key)
+
+    def outage(self, key: str) -> Outage | None:
+        return self._outages.get(self._link.node(key))
+
+    def owe(self, outage: Outage, command: Command) -> None:
+        """Sends an invalidation as soon as the server is back."""
+        if len(outage.owed) >= _MOST_OWED:
+            log.error("the cache is unreachable, and this invalidation is lost: %r", command)
+            return
+        outage.owed.add(command)
+        if outage.over:
+            self._runtime.spawn(self._pay(outage))
 
     async def close(self) -> None:
         self._closed.set()
@@ -116,13 +114,36 @@ class Server:
         self.release_soon(leases_in(answers))
 
     async def _read(self, commands: Mapping[str, Command]) -> dict[str, Answer]:
+        sent = {key: ("GET", key) if self._is_plain(key) else command for key, command in commands.items()}
         answers: dict[str, Answer] = {}
-        for key, raw in (await self._send(commands, skip_outages=True)).items():
-            if _is_outage(raw):
-                answers[key] = self._begin_outage(key, raw)
+        simpler: dict[str, Command] = {}
+        for key, raw in (await self._send(sent, skip_outages=True)).items():
+            command = sent[key]
+            if is_outage(raw):
+                answers[key] = self.begin_outage(key, raw)
+            elif is_unknown(raw) and "unknown option 'WITHTAGS'" in str(raw):
+                simpler[key] = command[:-1]
+            elif is_unknown(raw) and command[0] != "GET":
+                self._turn_plain(key)
+                simpler[key] = ("GET", key)
+            elif isinstance(raw, Outage | Exception):
+                answers[key] = raw
+            elif command[0] == "GET":
+                answers[key] = self._plain_miss if raw is None else Reply.plain(raw)
             else:
-                answers[key] = raw if isinstance(raw, Outage | Exception) else Reply.parse(raw)
-        return answers
+                answers[key] = Reply.parse(raw)
+        return answers | await self._read(simpler) if simpler else answers
+
+    def _is_plain(self, key: str) -> bool:
+        return bool(self._plain_until) and time.monotonic() < self._plain_until.get(self._link.node(key), 0)
+
+    def _turn_plain(self, key: str) -> None:
+        self._plain_until[self._link.node(key)] = time.monotonic() + _PLAIN_INTERVAL
+        if self._warning.acquire(blocking=False):
+            log.warning(
+                "the server is not herdless, so plain GET and SET are used: each process loads for itself, "
+                "nothing is served stale, and a slow load can overwrite another process's invalidation"
+            )
 
     async def _wait(self, key: str, command: Command, abandoned: asyncio.Event) -> Reply | None:
         try:
@@ -163,7 +184,7 @@ class Server:
                     return dict.fromkeys(commands, error)
             await self._runtime.sleep(_POOL_RETRY_INTERVAL)
 
-    def _begin_outage(self, key: str, error: Exception) -> Outage:
+    def begin_outage(self, key: str, error: Exception) -> Outage:
         node, ours = self._link.node(key), Outage(Flights(self._runtime))
         outage = self._outages.setdefault(node, ours)
         if outage is ours:
@@ -175,9 +196,21 @@ class Server:
         """Ends the outage when the server answers, so that no caller pays for finding out."""
         try:
             while not await self._closed.wait(_PROBE_INTERVAL):
-                if not _is_outage((await self._exchange({key: ("EXISTS", key)}))[key]):
+                reply = (await self._exchange({key: ("EXISTS", key)}))[key]
+                if not is_outage(reply) and await self._pay(outage):
                     log.info("the cache is reachable again")
                     return
         finally:
             outage.over = True
             del self._outages[node]
+            if outage.owed:
+                self._runtime.spawn(self._pay(outage))
+
+    async def _pay(self, outage: Outage) -> bool:
+        """Whether all that is owed reached the server."""
+        owed = {repr(command): command for command in outage.owed.copy()}
+        outage.owed.difference_update(owed.values())
+        replies = await self._exchange(owed) if owed else {}
+        unsent = [owed[name] for name, reply in replies.items() if is_outage(reply)]
+        outage.owed.update(unsent)
+        return not unsent

@@ -1,0 +1,287 @@
+"""Django's `RedisCache`, with claims where Django loads and a way on when the server is down."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Literal
+
+from asgiref.sync import sync_to_async
+from django.core.cache.backends.base import DEFAULT_TIMEOUT
+from django.core.cache.backends.redis import RedisCache
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.http import Http404
+
+from .._errors import Unsupported
+from .._flights import Value
+from .._runtime import run_blocking
+from .._server import is_unknown
+from .._tags import Tags, checked, within_limit
+from . import _fragments, _pages
+from ._claim import Claim, on_event_loop
+from ._server import Server
+
+_OWN_OPTIONS = ("grace", "lease", "wait_timeout", "wait_connections")
+# Without limits, a server that hangs would take the site with it.
+_TIME_LIMITS = {"socket_connect_timeout": 2, "socket_timeout": 5}
+_ANSWERS = (Http404, PermissionDenied, ObjectDoesNotExist)
+_SESSIONS = "django.contrib.sessions."
+
+_servers: dict[str, Server] = {}
+
+
+class HerdlessCache(RedisCache):
+    """Takes `RedisCache`'s options, and `grace`, `lease`, `wait_timeout` and `wait_connections`."""
+
+    def __init__(self, server: str | list[str], params: dict[str, Any]) -> None:
+        options = params.get("OPTIONS", {})
+        self._own_options = {name: options[name] for name in _OWN_OPTIONS if name in options}
+        others = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
+        super().__init__(server, params | {"OPTIONS": _TIME_LIMITS | others})
+
+    def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
+        if (page := self._page_key(key, version)) and (request := _pages.fetching_request()):
+            data = _pages.get(self._server, page, request)
+        elif _has_prefix(key, _fragments.PREFIX) and _fragments.is_tag_calling(key, to_set=False):
+            data = _fragments.get(self._server, self._key(key, version))
+        else:
+            return self._server.attempt(partial(super().get, key, default, version), default)
+        return default if data is None else self._loads(data)
+
+    def set(
+        self,
+        key: Any,
+        value: Any,
+        timeout: Any = DEFAULT_TIMEOUT,
+        version: int | None = None,
+        *,
+        tags: Iterable[str] = (),
+    ) -> None:
+        full, seconds, names = self._key(key, version), self.get_backend_timeout(timeout), _tags(tags)
+        page = self._page_key(key, version)
+        if page and _pages.store(self._server, page, self._dumps(value), seconds):
+            return
+        if _has_prefix(key, _fragments.PREFIX) and _fragments.is_tag_calling(key, to_set=True):
+            _fragments.store(self._server, full, self._dumps(value), seconds)
+        elif names and seconds != 0:
+            self._server.write([full], partial(self._set_tagged, full, value, seconds, names), None)
+        else:
+            self._server.write([full], partial(super().set, key, value, timeout, version), None)
+
+    def get_or_set(
+        self,
+        key: Any,
+        default: Any,
+        timeout: Any = DEFAULT_TIMEOUT,
+        version: int | None = None,
+        *,
+        tags: Iterable[str] = (),
+    ) -> Any:
+        """Calls `default` once across processes. `tags` and those that it adds go to the value."""
+        names = _tags(tags)
+        if not self._is_load(default, timeout, names):
+            return super().get_or_set(key, default, timeout, version)
+        claim = self._claim(key, version, names, wait=not on_event_loop(), load=callable(default))
+        if claim.data is not None:
+            return self._loads(claim.data)
+        claim.collect_tags()
+        try:
+            return self._settle(claim, default() if callable(default) else default, timeout)
+        except Exception as error:
+            return self._recover(claim, error)
+        finally:
+            claim.hand_over()
+
+    async def aget_or_set(
+        self,
+        key: Any,
+        default: Any,
+        timeout: Any = DEFAULT_TIMEOUT,
+        version: int | None = None,
+        *,
+        tags: Iterable[str] = (),
+    ) -> Any:
+        """`default` may also be a coroutine function."""
+        names = _tags(tags)
+        if not self._is_load(default, timeout, names):
+            return await super().aget_or_set(key, default, timeout, version)
+        read = partial(self._claim, key, version, names, load=callable(default))
+        claim = await _claim_in_thread(partial(read, wait=False), None)
+        if claim.timed_out:
+            # A wait in a shared pool could keep out the very load that it waits for.
+            own_thread = ThreadPoolExecutor(1, "herdless")
+            try:
+                claim = await _claim_in_thread(partial(read, wait=True), own_thread)
+            finally:
+                own_thread.shutdown(wait=False)
+        if claim.data is not None:
+            return self._loads(claim.data)
+        claim.collect_tags()
+        try:
+            value = default() if callable(default) else default
+            value = await value if inspect.isawaitable(value) else value
+            return await sync_to_async(self._settle)(claim, value, timeout)
+        except Exception as error:
+            return await sync_to_async(self._recover)(claim, error)
+        finally:
+            claim.hand_over()
+
+    async def aset(
+        self,
+        key: Any,
+        value: Any,
+        timeout: Any = DEFAULT_TIMEOUT,
+        version: int | None = None,
+        *,
+        tags: Iterable[str] = (),
+    ) -> None:
+        await sync_to_async(self.set)(key, value, timeout, version, tags=tags)
+
+    def invalidate_tags(self, *tags: str) -> None:
+        """Deletes every value, page and fragment that has one of the tags, and voids such loads."""
+        self._revoke("DEL", tags)
+
+    def mark_tags_stale(self, *tags: str) -> None:
+        """Like `invalidate_tags`, but the old values are served for `grace` while they reload."""
+        self._revoke("STALE", tags)
+
+    async def ainvalidate_tags(self, *tags: str) -> None:
+        await sync_to_async(self.invalidate_tags)(*tags)
+
+    async def amark_tags_stale(self, *tags: str) -> None:
+        await sync_to_async(self.mark_tags_stale)(*tags)
+
+    def add(self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> Any:
+        # With the server down no lock is taken, but a new session must get its key.
+        add = partial(super().add, key, value, timeout, version)
+        return self._server.attempt(add, _has_prefix(key, _SESSIONS))
+
+    def touch(self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> Any:
+        return self._server.write(
+            [self._key(key, version)], partial(super().touch, key, timeout, version), False
+        )
+
+    def delete(self, key: Any, version: int | None = None) -> Any:
+        self._void_first_render(key, version)
+        return self._server.write([self._key(key, version)], partial(super().delete, key, version), False)
+
+    def has_key(self, key: Any, version: int | None = None) -> Any:
+        return self._server.attempt(partial(super().has_key, key, version), False)
+
+    def incr(self, key: Any, delta: int = 1, version: int | None = None) -> Any:
+        count = self._server.attempt(partial(super().incr, key, delta, version), None)
+        if count is None:
+            raise ValueError(f"Key '{key}' not found, since the cache is unreachable.")
+        return count
+
+    async def aincr(self, key: Any, delta: int = 1, version: int | None = None) -> Any:
+        # Django's own is a get and a set, which loses counts and tags.
+        return await sync_to_async(self.incr)(key, delta, version)
+
+    def get_many(self, keys: Iterable[Any], version: int | None = None) -> Any:
+        return self._server.attempt(partial(super().get_many, keys, version), {})
+
+    def set_many(
+        self, data: Mapping[Any, Any], timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> Any:
+        keys = [self._key(key, version) for key in data]
+        return self._server.write(keys, partial(super().set_many, data, timeout, version), list(data))
+
+    def delete_many(self, keys: Iterable[Any], version: int | None = None) -> None:
+        keys = list(keys)
+        for key in keys:
+            self._void_first_render(key, version)
+        full = [self._key(key, version) for key in keys]
+        self._server.write(full, partial(super().delete_many, keys, version), None)
+
+    @cached_property
+    def _server(self) -> Server:
+        name = repr((self._servers, self._options, self._own_options))
+        if name not in _servers:
+            client = self._class(self._servers, **self._options).get_client(write=True)
+            _servers.setdefault(name, Server(client, **self._own_options))
+        return _servers[name]
+
+    def _key(self, key: Any, version: int | None) -> str:
+        return str(self.make_key(key, version))
+
+    def _page_key(self, key: Any, version: int | None) -> _pages.Key | None:
+        if not _has_prefix(key, _pages.PREFIX):
+            return None
+        return _pages.Key.parse(key, partial(self._key, version=version))
+
+    def _void_first_render(self, key: Any, version: int | None) -> None:
+        """While a URL has no header list, its render holds the claim on that, not on the page."""
+        page = self._page_key(key, version)
+        if page and page.method and self._server.look(page.header) is None:
+            self._server.write([page.header], partial(self._cache.delete, page.header), None)
+
+    def _dumps(self, value: Any) -> bytes:
+        data = self._cache._serializer.dumps(value)
+        return data if isinstance(data, bytes) else self._server.encode(data)
+
+    def _loads(self, data: bytes) -> Any:
+        return self._cache._serializer.loads(self._server.decode(data))
+
+    def _is_load(self, default: Any, timeout: Any, tags: Tags) -> bool:
+        # A constant takes no time to load, and often starts a counter, which must not be stale.
+        return bool(callable(default) or tags) and self.get_backend_timeout(timeout) != 0
+
+    def _claim(self, key: Any, version: int | None, tags: Tags, *, wait: bool, load: bool) -> Claim:
+        options = replace(self._server.options, tags=tags, strict=not load)
+        full = self.make_and_validate_key(key, version)
+        return Claim(self._server.engine, full, options if wait else replace(options, timeout=0))
+
+    def _settle(self, claim: Claim, value: Any, timeout: Any) -> Any:
+        if claim.fill(self._dumps(value), self.get_backend_timeout(timeout)):
+            return value
+        # As in Django, a value that another caller has stored meanwhile wins.
+        data = self._server.look(claim.key)
+        return value if data is None else self._loads(data)
+
+    def _recover(self, claim: Claim, error: Exception) -> Any:
+        if isinstance(error, _ANSWERS):
+            claim.release()
+        else:
+            claim.fail(error)
+        if claim.data is None:
+            raise error
+        return self._loads(claim.data)
+
+    def _set_tagged(self, key: str, value: Any, seconds: int | None, tags: Tags) -> None:
+        command = self._server.options.lasting(seconds).fill(key, None, Value(self._dumps(value), tags))
+        reply = run_blocking(self._server.engine.server.tell({key: command}))[key]
+        if isinstance(reply, Exception):
+            raise Unsupported() if is_unknown(reply) else reply
+
+    def _revoke(self, how: Literal["DEL", "STALE"], tags: Iterable[str]) -> None:
+        engine, owed = self._server.engine, [("XTAG", how, tag) for tag in checked(tags)]
+        engine.server.forget_loads(None)
+        self._server.attempt(lambda: run_blocking(engine.revoke_tags(how, tags)), None, owed)
+
+
+def _has_prefix(key: object, prefix: str) -> bool:
+    return isinstance(key, str) and key.startswith(prefix)
+
+
+def _tags(tags: Iterable[str]) -> Tags:
+    return within_limit(checked(tags))
+
+
+async def _claim_in_thread(read: Callable[[], Claim], executor: ThreadPoolExecutor | None) -> Claim:
+    """A claim that comes after its caller was cancelled is handed over."""
+    reading = asyncio.ensure_future(
+        sync_to_async(read, thread_sensitive=executor is None, executor=executor)()
+    )
+    try:
+        return await asyncio.shield(reading)
+    except asyncio.CancelledError:
+        reading.add_done_callback(_hand_over)
+        raise
+
+
+def _hand_over(reading: asyncio.Future[Claim]) -> None:
+    if not reading.cancelled() and reading.exception() is None:
+        reading.result().hand_over()

@@ -1,0 +1,116 @@
+"""What a process's backends share. Django makes a backend for each thread or request."""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from .._cache import Cache
+from .._engine import Engine
+from .._options import Command, Duration, Options, Tuning, milliseconds
+from .._server import is_outage
+from ._claim import Claim
+
+T = TypeVar("T")
+
+_UNCACHEABLE_FOR = 10.0
+_MOST_UNCACHEABLE = 10_000
+
+
+class _Bytes:
+    """Django's serializer has done the work."""
+
+    def dumps(self, value: bytes, /) -> bytes:
+        return value
+
+    def loads(self, data: bytes, /) -> bytes:
+        return data
+
+
+class Server:
+    def __init__(
+        self,
+        client: Any,
+        *,
+        grace: Duration | None = None,
+        wait_connections: int = 16,
+        wait_timeout: Duration = 30,
+        lease: Duration | None = None,
+    ) -> None:
+        tuning: Tuning = {"policy": "none", "timeout": wait_timeout}
+        if lease is not None:
+            tuning["lease"] = lease
+        # Each fill brings its own lifetime.
+        self.options = Options.of(1, grace, tuning)
+        self._grace = math.ceil(milliseconds("grace", grace or 0) / 1000)
+        self._client = client
+        self._cache = Cache(client, codec=_Bytes(), wait_connections=wait_connections)
+        self._uncacheable: OrderedDict[str, float] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def engine(self) -> Engine:
+        return self._cache._engine()
+
+    def encode(self, value: object) -> bytes:
+        """What redis-py would send for a serializer's number or text."""
+        return bytes(self._client.get_encoder().encode(value))
+
+    def decode(self, data: bytes) -> bytes | str:
+        """What redis-py would give a serializer, which is text under `decode_responses`."""
+        return cast(bytes | str, self._client.get_encoder().decode(data))
+
+    def with_grace(self, seconds: int | None) -> int | None:
+        return seconds and seconds + self._grace
+
+    def look(self, key: str) -> bytes | None:
+        data = self.attempt(lambda: self._client.get(key), None)
+        return None if data is None else self.encode(data)
+
+    def put(self, key: str, data: bytes, seconds: int | None) -> None:
+        self.write([key], lambda: self._client.set(key, data, ex=seconds), None)
+
+    def claim_render(self, key: str, *, wait: bool, strict: bool = False) -> Claim:
+        """A claim that is never renewed, since nothing says whether the render still runs."""
+        wait = wait and self._uncacheable.get(key, 0) < time.monotonic()
+        options = replace(self.options, strict=strict, renew_for=0)
+        claim = Claim(self.engine, key, options if wait else replace(options, timeout=0))
+        if claim.data is not None:
+            self.note(key, cacheable=True)
+        elif wait and claim.timed_out:
+            self.note(key, cacheable=False)
+        return claim
+
+    def note(self, key: str, *, cacheable: bool) -> None:
+        """Requests do not wait for a render that, the last time, had nothing to share."""
+        with self._lock:
+            self._uncacheable.pop(key, None)
+            if not cacheable:
+                self._uncacheable[key] = time.monotonic() + _UNCACHEABLE_FOR
+                if len(self._uncacheable) > _MOST_UNCACHEABLE:
+                    self._uncacheable.popitem(last=False)
+
+    def attempt(self, command: Callable[[], T], otherwise: T, owed: Iterable[Command] = ()) -> T:
+        """Runs a plain command. In an outage it gives `otherwise`, and `owed` is sent afterwards."""
+        server = self.engine.server
+        outage = server.outage("")
+        if outage is None:
+            try:
+                return command()
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+                outage = server.begin_outage("", error)
+        for invalidation in owed:
+            server.owe(outage, invalidation)
+        return otherwise
+
+    def write(self, keys: Iterable[str], command: Callable[[], T], otherwise: T) -> T:
+        """Like `attempt`. The keys of a write that is lost must not keep their old values."""
+        keys = list(keys)
+        for key in keys:
+            self.engine.server.forget_loads(key)
+        return self.attempt(command, otherwise, (("DEL", key) for key in keys))
