@@ -1,9 +1,11 @@
 import { Engine, type Load } from "./engine.js";
+import { isUnknown } from "./errors.js";
 import { Fetch } from "./fetch.js";
 import type { Command, Link } from "./link.js";
 import { json, milliseconds, Plan, words } from "./options.js";
 import type { CacheOptions, LoadOptions, StrictOptions } from "./options.js";
 import { Server } from "./server.js";
+import { checkedTags, type Tags } from "./tags.js";
 
 /** Loads one value. `null` or `undefined` is cached as "not found", and read back as `null`. */
 export type Loader<T> = (signal: AbortSignal | undefined) => T | Promise<T>;
@@ -25,9 +27,16 @@ function distinct(keys: Iterable<string>): string[] {
   return unique;
 }
 
+/** For the framework handlers in this package. */
+export let engineOf: (cache: Cache) => Engine;
+
 /** Protects loaders from stampedes. Made by `createCache`. */
 export class Cache {
   readonly #engine: Engine;
+
+  static {
+    engineOf = (cache) => cache.#engine;
+  }
 
   constructor(link: Link, options: CacheOptions = {}) {
     this.#engine = new Engine(new Server(link, options), options.codec ?? json);
@@ -54,8 +63,8 @@ export class Cache {
     loader: BatchLoader<T>,
     options: LoadOptions,
   ): Promise<Map<string, NonNullable<T> | null>> {
-    const load: Load = async (wanted, signal) => {
-      const values = await loader(wanted, signal);
+    const load: Load = async (wanted, caller) => {
+      const values = await loader(wanted, caller?.signal);
       if (!(values instanceof Map)) throw new TypeError("a batch loader must return a Map");
       return values;
     };
@@ -73,13 +82,27 @@ export class Cache {
     await this.#revoke(keys, (key) => ["XSTALE", key, ...window]);
   }
 
+  /** `invalidate` for every value, and every running load, that has one of the tags. */
+  async invalidateTags(tags: Tags): Promise<void> {
+    await this.#engine.server.revokeTags("DEL", checkedTags(tags));
+  }
+
+  /** `markStale` for every value, and every running load, that has one of the tags. */
+  async markTagsStale(tags: Tags): Promise<void> {
+    await this.#engine.server.revokeTags("STALE", checkedTags(tags));
+  }
+
   /** Waits for background refreshes and closes the wait connections. The client stays open. */
   close(): Promise<void> {
     return this.#engine.server.close();
   }
 
   async #one<T>(key: string, loader: Loader<T>, plan: Plan): Promise<Loaded<T>> {
-    const values = await this.#many([key], async (_, signal) => new Map([[key, await loader(signal)]]), plan);
+    const values = await this.#many(
+      [key],
+      async (_, caller) => new Map([[key, await loader(caller?.signal)]]),
+      plan,
+    );
     return values.get(key) as Loaded<T>;
   }
 
@@ -88,14 +111,16 @@ export class Cache {
     const found = await new Fetch(this.#engine, load, plan).run(wanted);
     // Each caller decodes for itself, so none shares an object, and a miss gives what a hit would.
     const decode = (data?: Buffer | null): unknown => (data ? this.#engine.codec.decode(data) : null);
-    return new Map(wanted.map((key) => [key, decode(found.get(key))]));
+    return new Map(wanted.map((key) => [key, decode(found.get(key)?.data)]));
   }
 
   async #revoke(keys: string | Iterable<string>, command: (key: string) => Command): Promise<void> {
     const { server } = this.#engine;
-    const revoked = distinct(typeof keys === "string" ? [keys] : keys).map((key) => {
+    const revoked = distinct(typeof keys === "string" ? [keys] : keys).map(async (key) => {
       server.forgetLoads(key);
-      return server.tell(command(key));
+      const error = await server.tell(command(key));
+      // Where nothing can be stale, it is deleted.
+      return isUnknown(error) ? await server.tell(["DEL", key]) : error;
     });
     const error = (await Promise.all(revoked)).find(Boolean);
     if (error) throw error;

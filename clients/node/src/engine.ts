@@ -1,12 +1,25 @@
 /** What a cache's calls share: the server, the open waits, and loads under a lease. */
 
-import { Flights } from "./flights.js";
+import { isUnknown, UnsupportedError } from "./errors.js";
+import { Flights, type Value } from "./flights.js";
 import type { Codec, Plan } from "./options.js";
-import type { Leases, Server } from "./server.js";
+import type { Leases } from "./replies.js";
+import type { Server } from "./server.js";
+import { Scope } from "./tags.js";
 import { unlessAborted } from "./time.js";
 
-export type Load = (keys: string[], signal: AbortSignal | undefined) => Promise<ReadonlyMap<string, unknown>>;
-export type Encoded = Map<string, Buffer | null>;
+/** The call that waits for a load. A background refresh has none. */
+export interface Caller {
+  signal: AbortSignal | undefined;
+  /** The load that it is part of. */
+  outer: Scope | undefined;
+}
+
+export type Load = (keys: string[], caller: Caller | undefined) => Promise<ReadonlyMap<string, unknown>>;
+export type Encoded = Map<string, Value>;
+
+/** Answers all waiters at once, drops the old value, and is over before the next caller comes. */
+export const NOTHING_TO_SHARE = ["BYPASS", "1"];
 
 export class Engine {
   readonly waits = new Flights();
@@ -17,15 +30,22 @@ export class Engine {
   ) {}
 
   /** Runs the loader and keeps `leases` open meanwhile. */
-  async load(keys: string[], load: Load, leases: Leases, plan: Plan, signal?: AbortSignal): Promise<Encoded> {
+  async load(keys: string[], load: Load, leases: Leases, plan: Plan, caller?: Caller): Promise<Encoded> {
+    const scope = new Scope(caller?.outer);
+    scope.add(plan.tags);
     const renewal = this.#renew(leases, plan);
     try {
-      const values = await unlessAborted(load([...keys], signal), signal);
+      const values = await unlessAborted(
+        scope.run(() => load([...keys], caller)),
+        caller?.signal,
+      );
       if (values.size > 0 && !keys.some((key) => values.has(key))) {
         // Most likely keyed by ids. Caching "not found" for the whole batch would hide that.
         throw new TypeError("a batch loader must return a Map from the keys that it was given");
       }
-      return new Map(keys.map((key) => [key, this.#encode(values.get(key))]));
+      return new Map(
+        keys.map((key) => [key, { data: this.#encode(values.get(key)), tags: scope.tagsOf(key) }]),
+      );
     } finally {
       clearInterval(renewal);
     }
@@ -34,11 +54,21 @@ export class Engine {
   async fill(leases: Leases, loaded: Encoded, plan: Plan): Promise<void> {
     const fills = [...leases].map(async ([key, lease]) => {
       // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
-      const error = await this.server.tell(plan.fill(key, lease.token, loaded.get(key) ?? null));
-      if (error) {
-        this.server.report(`cannot store ${JSON.stringify(key)}`, error);
-        this.server.releaseSoon(new Map([[key, lease]]));
-      }
+      const value = loaded.get(key)!;
+      const error = await this.server.tell(plan.fill(key, lease.token, value));
+      if (!error) return;
+      this.server.releaseSoon(new Map([[key, lease]]));
+      if (value.tags.length > 0 && isUnknown(error)) throw new UnsupportedError();
+      this.server.report(`cannot store ${JSON.stringify(key)}`, error);
+    });
+    await Promise.all(fills);
+  }
+
+  async fillPlainly(keys: string[], loaded: Encoded, plan: Plan): Promise<void> {
+    if (keys.some((key) => loaded.get(key)!.tags.length > 0)) throw new UnsupportedError();
+    const fills = keys.map(async (key) => {
+      const error = await this.server.tell(plan.plainFill(key, loaded.get(key)!));
+      if (error) this.server.report(`cannot store ${JSON.stringify(key)}`, error);
     });
     await Promise.all(fills);
   }
@@ -47,6 +77,7 @@ export class Engine {
   refresh(leases: Leases, load: Load, plan: Plan): void {
     const keys = [...leases.keys()];
     const failed = (error: unknown): Promise<void> => {
+      if (plan.isAnswer(error)) return this.server.release(leases, ...NOTHING_TO_SHARE);
       this.server.report(`refreshing ${JSON.stringify(keys)} failed`, error);
       return this.server.release(leases, "FAILED");
     };
@@ -64,7 +95,7 @@ export class Engine {
   #renew(leases: Leases, plan: Plan): NodeJS.Timeout | undefined {
     // One call's leases all have the same length.
     const [first] = leases.values();
-    if (!first) return undefined;
+    if (!first || plan.renewFor === 0) return undefined;
     const deadline = performance.now() + plan.renewFor;
     const timer = setInterval(() => {
       if (performance.now() >= deadline) clearInterval(timer);

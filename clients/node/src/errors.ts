@@ -28,6 +28,20 @@ export class WaitTimeoutError extends HerdlessError {
   }
 }
 
+/** Tags were used with a server that has none: Redis, Valkey or an older herdless. */
+export class UnsupportedError extends HerdlessError {
+  override name = "UnsupportedError";
+
+  constructor() {
+    super("this server has no tags; they need a herdless server with XTAG");
+  }
+}
+
+/** Whether the server lacks a command or an option. */
+export function isUnknown(error: Error | undefined): boolean {
+  return error !== undefined && /^ERR unknown (command|option)/.test(error.message);
+}
+
 export function asError(thrown: unknown): Error {
   return thrown instanceof Error ? thrown : new Error(String(thrown), { cause: thrown });
 }

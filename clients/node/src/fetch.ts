@@ -5,11 +5,14 @@
  * call holds no lease while it blocks.
  */
 
-import type { Encoded, Engine, Load } from "./engine.js";
+import { NOTHING_TO_SHARE, type Encoded, type Engine, type Load } from "./engine.js";
 import { OriginFailedError, WaitTimeoutError } from "./errors.js";
 import { moment, type Flight, type Outcome } from "./flights.js";
 import type { Plan } from "./options.js";
-import { leasesIn, Outage, Reply, type Answer, type Leases, type Server } from "./server.js";
+import type { Command } from "./link.js";
+import { leasesIn, Outage, PlainMiss, Reply, type Answer, type Leases } from "./replies.js";
+import type { Server } from "./server.js";
+import { Scope } from "./tags.js";
 import { pause, TIMED_OUT, within } from "./time.js";
 
 type Answers = Map<string, Answer>;
@@ -19,14 +22,19 @@ export class Fetch {
   readonly #found: Encoded = new Map();
   /** The flights that this call must land. */
   readonly #led = new Map<string, Flight>();
+  /** The keys among those that it stores with `SET`. */
+  readonly #plain = new Map<string, PlainMiss>();
+  readonly #outer = Scope.current();
   readonly #server: Server;
   #leases: Leases = new Map();
   #patience: number;
 
+  /** @param staleOnlyToRefresh Waits, rather than take a stale value that another caller is refreshing. */
   constructor(
     private readonly engine: Engine,
     private readonly loader: Load,
     private readonly plan: Plan,
+    private readonly staleOnlyToRefresh = false,
   ) {
     this.#server = engine.server;
     this.#patience = plan.timeout;
@@ -34,14 +42,14 @@ export class Fetch {
 
   async run(missing: string[]): Promise<Encoded> {
     let answers: Answers = new Map();
+    this.#outer?.add(this.plan.tags);
     try {
       while ((missing = missing.filter((key) => !this.#found.has(key))).length > 0) {
         this.plan.signal?.throwIfAborted();
         const reads = missing.filter((key) => !answers.has(key)).map((key) => this.plan.read(key));
-        answers = await this.#round(
-          new Map([...answers, ...(await this.#server.read(reads, this.plan.signal))]),
-        );
+        answers = await this.#round(new Map([...answers, ...(await this.#read(reads, this.plan.signal))]));
       }
+      for (const { tags } of this.#found.values()) this.#outer?.add(tags);
       return this.#found;
     } finally {
       this.#server.releaseSoon(this.#takeLeases());
@@ -49,19 +57,40 @@ export class Fetch {
     }
   }
 
+  /** Lets other callers go ahead of the running load. Its tokens can still fill, as after any lapse. */
+  stepAside(): void {
+    for (const [key, { token }] of this.#leases) void this.#server.tell(["XRENEW", key, token, "FOR", "1"]);
+    this.#landAll(() => "bypass");
+  }
+
+  async #read(commands: Command[], signal?: AbortSignal): Promise<(readonly [string, Answer])[]> {
+    const sent = this.#outer ? commands.map((command): Command => [...command, "WITHTAGS"]) : commands;
+    return (await this.#server.read(sent, signal)).map(([key, answer]) => [key, this.#vet(answer)]);
+  }
+
+  /** Turns down the stale values that this call must not use. */
+  #vet(answer: Answer): Answer {
+    if (!(answer instanceof Reply && answer.stale)) return answer;
+    // An outer load would store as fresh what a tag has outdated.
+    if (answer.value.tags.length === 0 && (answer.token || !this.staleOnlyToRefresh)) return answer;
+    this.plan.strict = true;
+    return answer.withoutValue();
+  }
+
   /** Acts on `answers`. Returns the answer that a wait brought, if there was one. */
   async #round(answers: Answers): Promise<Answers> {
     this.#accept(answers);
     const toLoad: string[] = [];
-    const toFollow: [string, Flight, Outage][] = [];
+    const toFollow: [string, Flight, Outage | undefined][] = [];
     let toAwait: [string, Reply] | undefined;
     for (const [key, answer] of answers) {
-      if (answer instanceof Outage) {
+      if (answer instanceof Outage || answer instanceof PlainMiss) {
         const { flight, leads } = answer.loads.join(key);
         if (leads) {
           this.#led.set(key, flight);
           toLoad.push(key);
-        } else toFollow.push([key, flight, answer]);
+          if (answer instanceof PlainMiss) this.#plain.set(key, answer);
+        } else toFollow.push([key, flight, answer instanceof Outage ? answer : undefined]);
       } else if (!(answer instanceof Reply)) throw answer;
       else if (answer.hint === "failed") throw new OriginFailedError(key, answer.ms);
       else if (answer.hint === "wait") toAwait ??= [key, answer];
@@ -76,7 +105,7 @@ export class Fetch {
   /** Takes the values and the leases, before anything can throw. */
   #accept(answers: Answers): void {
     for (const [key, answer] of answers) {
-      if (answer instanceof Reply && answer.hasValue) this.#found.set(key, answer.data);
+      if (answer instanceof Reply && answer.hasValue) this.#found.set(key, answer.value);
     }
     const early: Leases = new Map();
     for (const [key, lease] of leasesIn(answers)) {
@@ -90,11 +119,19 @@ export class Fetch {
     const begun = moment();
     let loaded: Encoded;
     try {
-      loaded = await this.engine.load(keys, this.loader, this.#leases, this.plan, this.plan.signal);
+      loaded = await this.engine.load(keys, this.loader, this.#leases, this.plan, {
+        signal: this.plan.signal,
+        outer: this.#outer,
+      });
     } catch (error) {
       // A caller that left says nothing about the origin.
       this.plan.signal?.throwIfAborted();
       const leases = this.#takeLeases();
+      if (this.plan.isAnswer(error)) {
+        await this.#server.release(leases, ...NOTHING_TO_SHARE);
+        this.#landAll(() => "bypass");
+        throw error;
+      }
       await this.#server.release(leases, "FAILED");
       // Followers of a lease hear from the server, which may have a stale value for them.
       this.#landAll((key) => (leases.has(key) ? undefined : { error }));
@@ -103,25 +140,33 @@ export class Fetch {
       return;
     }
     // This load began after the call did, so it is good for the call even if the fill is refused.
-    for (const [key, data] of loaded) this.#found.set(key, data);
+    for (const [key, value] of loaded) this.#found.set(key, value);
+    if (this.#plain.size > 0) {
+      // A flight that has been closed was invalidated from this process.
+      const current = keys.filter(
+        (key) => this.#led.has(key) && this.#plain.get(key)?.loads.isOpen(key, this.#led.get(key)),
+      );
+      this.#plain.clear();
+      await this.engine.fillPlainly(current, loaded, this.plan);
+    }
     const filled = this.engine.fill(this.#takeLeases(), loaded, this.plan);
-    this.#landAll((key) => ({ data: loaded.get(key) ?? null, begun }));
+    this.#landAll((key) => ({ value: loaded.get(key)!, begun }));
     await filled;
   }
 
   /** Looks for the values that a failure has just made servable. */
   async #fallBack(keys: string[]): Promise<boolean> {
-    const answers = await this.#server.read(keys.map((key) => this.plan.lease(key)));
+    const answers = await this.#read(keys.map((key) => this.plan.lease(key)));
     this.#server.releaseSoon(leasesIn(answers));
     for (const [key, answer] of answers) {
       if (!(answer instanceof Reply && answer.hasValue)) return false;
-      this.#found.set(key, answer.data);
+      this.#found.set(key, answer.value);
     }
     return true;
   }
 
   async #wait(key: string, reply: Reply): Promise<Answers> {
-    const { flight, leads } = this.engine.waits.join(`${this.plan.strict}:${key}`);
+    const { flight, leads } = this.engine.waits.join(`${this.plan.strict}:${!this.#outer}:${key}`);
     if (!leads) {
       await this.#follow(key, flight);
       return new Map();
@@ -131,10 +176,10 @@ export class Fetch {
     if (answer instanceof Reply && answer.token && !answer.hasValue) {
       // All who follow so far arrived before the coming load. Later callers need a wait of their own.
       flight.close();
+    } else if (answer instanceof Reply && answer.hasValue) {
+      this.#landAll(() => ({ value: answer.value, begun }));
     } else {
-      this.#landAll(() =>
-        answer instanceof Reply && answer.hasValue ? { data: answer.data, begun } : undefined,
-      );
+      this.#landAll(() => (answer instanceof Reply && answer.hint === "bypass" ? "bypass" : undefined));
     }
     this.#leases = leasesIn([[key, answer]]);
     return new Map([[key, answer]]);
@@ -147,11 +192,13 @@ export class Fetch {
     while (left() > 0) {
       const sent = performance.now();
       let begun = moment();
-      let answer: Answer | undefined = await this.#server.wait(this.plan.lease(key), left(), signal);
+      const lease: Command = [...this.plan.lease(key), ...(reply.withTags ? ["WITHTAGS"] : [])];
+      const waited = await this.#server.wait(lease, left(), signal);
+      let answer = waited && this.#vet(waited);
       if (answer === undefined) {
         await pause(Math.min(reply.ms, left()), signal);
         begun = moment();
-        answer = new Map(await this.#server.read([this.plan.lease(key)], signal)).get(key) ?? reply;
+        answer = new Map(await this.#read([this.plan.lease(key)], signal)).get(key) ?? reply;
       }
       if (!(answer instanceof Reply) || answer.hint !== "wait") {
         this.#patience = left();
@@ -174,10 +221,11 @@ export class Fetch {
       throw new WaitTimeoutError(key, this.plan.timeout);
     }
     if (outcome === undefined) return;
+    if (outcome === "bypass") return await this.#load([key]);
     if ("error" in outcome) throw new OriginFailedError(key, 0, { cause: outcome.error });
     // While the server is away, the only invalidations are this process's, which close the flight.
     const undisturbed = outage !== undefined && !outage.over && !this.plan.strict;
-    if (this.#arrived < outcome.begun || undisturbed) this.#found.set(key, outcome.data);
+    if (this.#arrived < outcome.begun || undisturbed) this.#found.set(key, outcome.value);
   }
 
   #takeLeases(): Leases {

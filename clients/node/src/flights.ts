@@ -12,8 +12,16 @@ export function moment(): number {
   return ++moments;
 }
 
-/** `begun` is the moment just before the request or the load that produced `data`. */
-export type Outcome = { data: Buffer | null; begun: number } | { error: unknown } | undefined;
+export interface Value {
+  data: Buffer | null;
+  tags: string[];
+}
+
+/**
+ * `begun` is the moment just before the request or the load that produced `value`.
+ * After "bypass" there is nothing to share, so each caller loads for itself.
+ */
+export type Outcome = { value: Value; begun: number } | { error: unknown } | "bypass" | undefined;
 
 export class Flight {
   readonly opened = performance.now();
@@ -46,7 +54,13 @@ export class Flights {
     return { flight, leads: true };
   }
 
-  close(name: string): void {
-    this.#open.delete(name);
+  isOpen(name: string, flight: Flight | undefined): boolean {
+    return this.#open.get(name) === flight;
+  }
+
+  /** Closes one flight, or all. */
+  close(name?: string): void {
+    if (name === undefined) this.#open.clear();
+    else this.#open.delete(name);
   }
 }

@@ -41,7 +41,11 @@ function connect(client: Redis | Cluster): WaitConnection {
     : client.duplicate({ ...queued, ...patient, retryStrategy: () => null });
   // Its failures reach the commands that they concern.
   own.on("error", () => undefined);
-  return { send: (command) => send(own, command), close: () => own.disconnect() };
+  return {
+    send: (command) => send(own, command),
+    select: (database) => own.select(database),
+    close: () => own.disconnect(),
+  };
 }
 
 /** Wraps an ioredis client. Make one cache for each client, and share it. */
@@ -51,6 +55,8 @@ export function createCache(client: Redis | Cluster, options?: CacheOptions): Ca
   return new Cache(
     {
       send: (command) => send(client, command),
+      sendKeyless: (words) => client.call(...words),
+      isCluster: client.isCluster,
       node: (key) => (isCluster(client) ? (client.slots[slot(key)]?.[0] ?? "") : ""),
       isReplyError: (error) => error.name === "ReplyError",
       socketTimeout: shortest(settings?.commandTimeout, settings?.socketTimeout),

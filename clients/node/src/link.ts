@@ -6,12 +6,16 @@ export type Command = readonly [name: string, key: string, ...rest: (string | Bu
 /** A connection of the library's own, which never resends and never reconnects. */
 export interface WaitConnection {
   send(command: Command): Promise<unknown>;
+  select?(database: string): Promise<unknown>;
   close(): void;
 }
 
 export interface Link {
   /** Sends on the application's client, and gives strings back as Buffers. */
   send(command: Command): Promise<unknown>;
+  /** Sends a command that has no key, to any node. Without it, there are no tags and `SELECT` goes unnoticed. */
+  sendKeyless?(words: [string, ...string[]]): Promise<unknown>;
+  isCluster?: boolean;
   /** Names the server that holds `key`. */
   node(key: string): string;
   /** Whether the server itself sent this error. */

@@ -33,9 +33,16 @@ export interface NodeRedisClient extends Common {
 
 /** What `createCluster` returns. */
 export interface NodeRedisCluster extends Common {
-  readonly _options: { keyPrefix?: Argument; defaults?: Settings };
+  /** The first releases of version 5 keep it private. */
+  readonly _options?: { keyPrefix?: Argument; defaults?: Settings };
+  readonly masters?: { client?: Pick<Common, "isOpen" | "destroy"> }[];
   readonly slots: { master: { address: string } }[];
-  sendCommand(key: Argument, isReadonly: boolean, args: Argument[], options: object): Promise<unknown>;
+  sendCommand(
+    key: Argument | undefined,
+    isReadonly: boolean,
+    args: Argument[],
+    options: object,
+  ): Promise<unknown>;
 }
 
 type Client = NodeRedisClient | NodeRedisCluster;
@@ -59,30 +66,49 @@ async function send(client: Client, [name, key, ...rest]: Command): Promise<unkn
     : await client.sendCommand(args, AS_BUFFERS);
 }
 
+async function sendKeyless(client: Client, words: string[]): Promise<unknown> {
+  return await (isCluster(client)
+    ? client.sendCommand(undefined, false, words, {})
+    : client.sendCommand(words, {}));
+}
+
+/** Before 6.3, a cluster's `destroy` throws at the first node that has died, and leaves the others open. */
+function destroy(client: Client): void {
+  const nodes = isCluster(client) ? (client.masters ?? []).map((master) => master.client) : [];
+  for (const part of [client, ...nodes]) {
+    try {
+      if (part?.isOpen) part.destroy();
+    } catch {
+      // It is closed already.
+    }
+  }
+}
+
 function connect(client: Client, settings: Settings | undefined): WaitConnection {
   const socket = { ...settings?.socket, socketTimeout: undefined, reconnectStrategy: false };
   const overrides = isCluster(client)
-    ? { defaults: { ...settings, socket }, minimizeConnections: true }
+    ? { ...(client._options && { defaults: { ...settings, socket } }), minimizeConnections: true }
     : { socket };
   const own = client.duplicate({ ...overrides, clientSideCache: undefined }) as Client;
   // Its failures reach the commands that they concern.
   own.on("error", () => undefined);
   const connected = own.connect();
-  const destroy = (): void => {
-    if (own.isOpen) own.destroy();
-  };
+  const end = (): void => destroy(own);
   return {
     send: (command) => connected.then(() => send(own, command)),
-    close: () => void connected.then(destroy, destroy),
+    select: (database) => connected.then(() => sendKeyless(own, ["SELECT", database])),
+    close: () => void connected.then(end, end),
   };
 }
 
 /** Wraps a node-redis client. Make one cache for each client, and share it. */
 export function createCache(client: NodeRedisClient | NodeRedisCluster, options?: CacheOptions): Cache {
-  const settings = isCluster(client) ? client._options.defaults : client.options;
+  const settings = isCluster(client) ? client._options?.defaults : client.options;
   return new Cache(
     {
       send: (command) => send(client, command),
+      sendKeyless: (words) => sendKeyless(client, words),
+      isCluster: isCluster(client),
       node: (key) =>
         isCluster(client) ? (client.slots[calculateSlot(fullKey(client, key))]?.master.address ?? "") : "",
       isReplyError: (error) => error instanceof ErrorReply,

@@ -1,6 +1,13 @@
 /** Options, checked before anything is sent, and the commands that they spell. Durations are in ms. */
 
+import type { Value } from "./flights.js";
 import type { Command } from "./link.js";
+import { checkedTags, withinLimit, type Tags } from "./tags.js";
+
+/** Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it. */
+export const NOT_FOUND = Buffer.from("\0herdless:not-found");
+
+type ErrorClass = abstract new (...args: never[]) => unknown;
 
 /** Turns values into bytes and back. */
 export interface Codec {
@@ -31,6 +38,10 @@ export interface CacheOptions {
 export interface StrictOptions {
   /** How long a value is fresh. */
   ttl: number;
+  /** Names by which the value can be invalidated. The loader may add more, with `addTags`. */
+  tags?: Tags;
+  /** Errors that are answers, as classes or a test: each caller gets its own, and nothing backs off. */
+  answers?: readonly ErrorClass[] | ((error: unknown) => boolean);
   /** How long a loader's `null` is cached. Default: `ttl`. */
   notFoundTtl?: number;
   /** Shortens each lifetime by a random fraction up to this. Default 0. */
@@ -60,7 +71,17 @@ export interface LoadOptions extends StrictOptions {
   after?: number;
 }
 
-const STRICT_NAMES = ["ttl", "notFoundTtl", "jitter", "timeout", "lease", "renewFor", "signal"];
+const STRICT_NAMES = [
+  "ttl",
+  "tags",
+  "answers",
+  "notFoundTtl",
+  "jitter",
+  "timeout",
+  "lease",
+  "renewFor",
+  "signal",
+];
 const STALE_NAMES = ["grace", "ifError", "policy", "beta", "after"];
 
 export function checked(name: string, value: number, range: string, holds: boolean): number {
@@ -84,20 +105,32 @@ function policy(name: string): string {
   throw new RangeError(`policy must be one of ${POLICIES.join(", ")}, not ${name}`);
 }
 
+function answerTest(answers: NonNullable<StrictOptions["answers"]>): (error: unknown) => boolean {
+  if (typeof answers === "function" && !(answers.prototype instanceof Error)) return answers;
+  const classes: unknown = answers;
+  if (Array.isArray(classes) && classes.every((kind) => typeof kind === "function")) {
+    return (error) => classes.some((kind) => error instanceof kind);
+  }
+  throw new TypeError("answers must be an array of error classes, or a function that tests an error");
+}
+
 /** One call's checked options. */
 export class Plan {
   readonly timeout: number;
   readonly renewFor: number;
   readonly signal: AbortSignal | undefined;
-  readonly #ttl: string;
-  readonly #notFoundTtl: string;
-  readonly #windows: string[];
+  readonly tags: string[];
+  readonly isAnswer: (error: unknown) => boolean;
+  #ttl: number;
+  readonly #notFoundTtl: number;
+  readonly #jitter: number;
+  #windows: string[];
   readonly #lease: string[];
   readonly #earlyRefresh: string[];
 
   constructor(
     options: LoadOptions,
-    readonly strict: boolean,
+    public strict: boolean,
   ) {
     for (const [name, value] of Object.entries(options)) {
       if (value === undefined || STRICT_NAMES.includes(name)) continue;
@@ -107,8 +140,11 @@ export class Plan {
     this.timeout = milliseconds("timeout", options.timeout ?? 30_000, 0);
     this.renewFor = milliseconds("renewFor", options.renewFor ?? 300_000, 0);
     this.signal = options.signal;
-    this.#ttl = String(milliseconds("ttl", options.ttl, 1));
-    this.#notFoundTtl = String(milliseconds("notFoundTtl", options.notFoundTtl ?? options.ttl, 1));
+    this.#ttl = milliseconds("ttl", options.ttl, 1);
+    this.tags = withinLimit(checkedTags(options.tags ?? []));
+    this.isAnswer = answerTest(options.answers ?? []);
+    this.#jitter = options.jitter ?? 0;
+    this.#notFoundTtl = milliseconds("notFoundTtl", options.notFoundTtl ?? options.ttl, 1);
     this.#lease = words("FOR", options.lease, (ms) => milliseconds("lease", ms, 1));
     this.#windows = [
       ...words("GRACE", options.grace, (ms) => milliseconds("grace", ms, 0)),
@@ -133,9 +169,21 @@ export class Plan {
     return ["LEASE", key, ...(this.strict ? [] : ["STALE"]), ...this.#lease];
   }
 
-  fill(key: string, token: Buffer, data: Buffer | null): Command {
+  /** For a load that learns its lifetime only at its end. */
+  last(ttl: number, grace: number): void {
+    this.#ttl = milliseconds("ttl", ttl, 1);
+    this.#windows = ["GRACE", String(milliseconds("grace", grace, 0))];
+  }
+
+  fill(key: string, token: Buffer, { data, tags }: Value): Command {
+    const rest = [...this.#windows, ...(tags.length > 0 ? ["TAGS", String(tags.length), ...tags] : [])];
     return data === null
-      ? ["XSETNIL", key, "TOKEN", token, "PX", this.#notFoundTtl, ...this.#windows]
-      : ["XSET", key, data, "TOKEN", token, "PX", this.#ttl, ...this.#windows];
+      ? ["XSETNIL", key, "TOKEN", token, "PX", String(this.#notFoundTtl), ...rest]
+      : ["XSET", key, data, "TOKEN", token, "PX", String(this.#ttl), ...rest];
+  }
+
+  plainFill(key: string, { data }: Value): Command {
+    const ttl = (data === null ? this.#notFoundTtl : this.#ttl) * (1 - this.#jitter * Math.random());
+    return ["SET", key, data ?? NOT_FOUND, "PX", String(Math.ceil(ttl))];
   }
 }

@@ -2,57 +2,18 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { asError, HerdlessError } from "./errors.js";
-import { Flights } from "./flights.js";
+import { asError, HerdlessError, isUnknown, UnsupportedError } from "./errors.js";
 import type { Command, Link, WaitConnection } from "./link.js";
 import { checked, milliseconds, type CacheOptions } from "./options.js";
+import { leasesIn, Outage, PlainMiss, Reply, type Answer, type Leases } from "./replies.js";
 import { TIMED_OUT, unlessAborted, within } from "./time.js";
 import { WaitPool } from "./wait-pool.js";
 
 const PROBE_INTERVAL = 100;
 const LONGEST_WAIT = 4000;
+/** How often a server without leases is asked again, in case herdless has taken its place. */
+const PLAIN_INTERVAL = 2000;
 const NOT_SERVING = /^(CLUSTERDOWN|LOADING|MASTERDOWN|TRYAGAIN)\b/;
-
-/** What `XGET` and `LEASE` answer. */
-export class Reply {
-  readonly data: Buffer | null;
-  readonly hint: string;
-  readonly hasValue: boolean;
-  readonly token: Buffer | null;
-  readonly ms: number;
-
-  constructor(raw: unknown) {
-    const [data, hint, state, token, ms] = raw as [
-      Buffer | null,
-      Buffer,
-      Buffer,
-      Buffer | null,
-      number | string,
-    ];
-    this.data = data;
-    this.hint = hint.toString();
-    this.hasValue = state.toString() !== "miss";
-    this.token = token;
-    this.ms = Number(ms);
-  }
-}
-
-/** A server that cannot be reached, and the loads that stand in for it. */
-export class Outage {
-  readonly loads = new Flights();
-  over = false;
-}
-
-export type Answer = Reply | Outage | Error;
-export type Leases = Map<string, { token: Buffer; ms: number }>;
-
-export function leasesIn(answers: Iterable<readonly [string, Answer | undefined]>): Leases {
-  const leases: Leases = new Map();
-  for (const [key, answer] of answers) {
-    if (answer instanceof Reply && answer.token) leases.set(key, { token: answer.token, ms: answer.ms });
-  }
-  return leases;
-}
 
 export class Server {
   readonly #link: Link;
@@ -61,6 +22,8 @@ export class Server {
   readonly #onError: (error: Error) => void;
   readonly #outages = new Map<string, Outage>();
   readonly #lastHeard = new Map<string, number>();
+  readonly #plainMiss = new PlainMiss();
+  readonly #plainUntil = new Map<string, number>();
   readonly #background = new Set<Promise<void>>();
 
   constructor(link: Link, { waitConnections: size = 16, responseTimeout = 2000, onError }: CacheOptions) {
@@ -85,7 +48,7 @@ export class Server {
     if (!connection) return undefined;
     const key = lease[1];
     try {
-      return await this.#handOver(this.#block(connection, lease, ms), signal, (reply) =>
+      return await this.#handOver(this.#block(connection, lease, ms, signal), signal, (reply) =>
         leasesIn([[key, reply]]),
       );
     } catch (aborted) {
@@ -100,6 +63,24 @@ export class Server {
     return this.#unlessSilent(command[1], this.#link.send(command)).then(() => undefined, asError);
   }
 
+  async revokeTags(how: "DEL" | "STALE", tags: string[]): Promise<void> {
+    if (tags.length === 0) return;
+    // A running load's tags are not known before it ends.
+    this.forgetLoads();
+    const sent = this.#link.sendKeyless?.(["XTAG", how, ...tags]);
+    if (!sent) throw new UnsupportedError();
+    await this.#unlessSilent("", sent).catch((error: Error) => {
+      throw isUnknown(error) ? new UnsupportedError() : error;
+    });
+  }
+
+  /** A plain `GET`. */
+  async look(key: string): Promise<Buffer | null> {
+    const answer = await this.#ask(["GET", key]);
+    if (answer instanceof Error) throw answer;
+    return answer instanceof Reply ? answer.value.data : null;
+  }
+
   /** A release that is lost costs only time: the lease lapses. */
   async release(leases: Leases, ...how: string[]): Promise<void> {
     await Promise.all([...leases].map(([key, { token }]) => this.tell(["XRELEASE", key, token, ...how])));
@@ -109,9 +90,9 @@ export class Server {
     if (leases.size > 0) this.spawn(this.release(leases));
   }
 
-  /** Keeps later callers out of any load of `key` that an outage began. */
-  forgetLoads(key: string): void {
-    for (const outage of this.#outages.values()) outage.loads.close(key);
+  /** Keeps later callers out of the loads of `key`, or of all keys, that run without a lease. */
+  forgetLoads(key?: string): void {
+    for (const { loads } of [this.#plainMiss, ...this.#outages.values()]) loads.close(key);
   }
 
   /** Lets `close` wait for `work`. */
@@ -150,23 +131,57 @@ export class Server {
 
   async #ask(command: Command): Promise<Answer> {
     const key = command[1];
-    const outage = this.#outages.get(this.#link.node(key));
+    const node = this.#link.node(key);
+    const outage = this.#outages.get(node);
     if (outage) return outage;
-    const reply = this.#link.send(command).then((raw) => new Reply(raw));
+    const plain = command[0] === "GET" || performance.now() < (this.#plainUntil.get(node) ?? 0);
+    const reply = plain
+      ? this.#link.send(["GET", key]).then((data) => (data === null ? this.#plainMiss : Reply.plain(data)))
+      : this.#link.send(command).then((raw) => new Reply(raw));
     try {
       return await this.#unlessSilent(key, reply);
     } catch (thrown) {
       // The client may yet deliver it, after a reconnection.
       reply.then((late) => this.releaseSoon(leasesIn([[key, late]]))).catch(() => undefined);
       const error = asError(thrown);
-      return this.#isOutage(error) ? this.#beginOutage(key, error) : error;
+      if (this.#isOutage(error)) return this.#beginOutage(key, error);
+      if (plain || !isUnknown(error)) return error;
+      if (error.message.includes("option 'WITHTAGS'"))
+        return await this.#ask([command[0], key, ...command.slice(2, -1)]);
+      this.#turnPlain(node, error);
+      return await this.#ask(["GET", key]);
     }
   }
 
-  async #block(connection: WaitConnection, lease: Command, ms: number): Promise<Reply | undefined> {
+  #turnPlain(node: string, error: Error): void {
+    if (this.#plainUntil.size === 0) {
+      this.report(
+        "the server is not herdless, so plain GET and SET are used: each process loads for itself, " +
+          "nothing is served stale, and a slow load can overwrite another process's invalidation",
+        error,
+      );
+    }
+    this.#plainUntil.set(node, performance.now() + PLAIN_INTERVAL);
+  }
+
+  /** The client's settings do not show a later `SELECT`, so each wait asks which database it is on. */
+  async #followSelect(connection: WaitConnection): Promise<void> {
+    if (this.#link.isCluster) return;
+    const database = / db=(\d+)/.exec(String(await this.#link.sendKeyless?.(["CLIENT", "INFO"])))?.[1];
+    if (database !== undefined) await connection.select?.(database);
+  }
+
+  async #block(
+    connection: WaitConnection,
+    lease: Command,
+    ms: number,
+    signal: AbortSignal | undefined,
+  ): Promise<Reply | undefined> {
     const slice = Math.ceil(Math.min(ms, LONGEST_WAIT, 0.8 * (this.#link.socketTimeout ?? Infinity)));
     // The application's client knows best what a failure means: a moved slot, an outage or nothing.
-    const sent = connection.send([...lease, "WAIT", String(slice)]).catch(() => undefined);
+    const sent = this.#followSelect(connection)
+      .then(() => connection.send([...lease, "WAIT", signal?.aborted ? "0" : String(slice)]))
+      .catch(() => undefined);
     const raw = await within(sent, slice + this.#responseTimeout);
     if (raw === undefined || raw === TIMED_OUT) {
       this.#pool.discard(connection);

@@ -41,12 +41,13 @@ export class Server {
   constructor(
     readonly port: number,
     readonly flags: string[],
+    readonly program = BINARY,
   ) {}
 
   async start() {
     const cwd = mkdtempSync(join(tmpdir(), "herdless-"));
-    const flags = ["--port", String(this.port), "--threads", "2", ...this.flags];
-    const child = (this.process = spawn(BINARY, flags, { cwd, stdio: "ignore" }));
+    const flags = ["--port", String(this.port), ...this.flags];
+    const child = (this.process = spawn(this.program, flags, { cwd, stdio: "ignore" }));
     const kill = () => child.kill("SIGKILL");
     process.on("exit", kill);
     child.on("exit", () => {
@@ -74,6 +75,12 @@ export async function startServers(cluster: boolean, ...flags: string[]) {
   const ports = cluster ? [await freePort(), await freePort(), await freePort()] : [await freePort()];
   // Slots are dealt out in the order of the ports.
   ports.sort((a, b) => a - b);
+  flags.push("--threads", "2");
   if (cluster) flags.push("--cluster-nodes", ports.map((port) => `${HOST}:${port}`).join(","));
   return await Promise.all(ports.map((port) => new Server(port, flags).start()));
+}
+
+/** Redis or Valkey. */
+export async function startOtherServer(program: string) {
+  return await new Server(await freePort(), ["--bind", HOST], program).start();
 }

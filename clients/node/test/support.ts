@@ -7,10 +7,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Cache, CacheOptions } from "herdless";
 import { createCache as overIoredis } from "herdless/ioredis";
 import { createCache as overNodeRedis } from "herdless/node-redis";
-import { Cluster, Redis } from "ioredis";
+import Redis from "ioredis";
 import { createClient, createCluster } from "redis";
 
 import { HOST, startServers, until, type Server } from "./servers.ts";
+
+// The oldest ioredis has no named exports.
+const { Cluster } = Redis;
 
 export const TTL = { ttl: 600_000 };
 export const CLIENTS = ["ioredis", "node-redis", "ioredis cluster", "node-redis cluster"];
@@ -43,7 +46,7 @@ export async function open(kind: string, port: number, options: CacheOptions = {
 
 /** Another process, using the raw commands. */
 class Other {
-  constructor(readonly redis: Redis | Cluster) {}
+  constructor(readonly redis: ReturnType<typeof ioredis>) {}
 
   call(name: string, ...args: (string | number)[]) {
     return this.redis.call(name, ...args) as Promise<string[]>;

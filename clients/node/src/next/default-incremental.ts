@@ -1,0 +1,3 @@
+import { handlers } from "./defaults.js";
+
+export default handlers.cacheHandler;

@@ -1,0 +1,38 @@
+/** The HTTP request that a handler is called for. Next.js does not say, nor when a render has come to nothing. */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { subscribe } from "node:diagnostics_channel";
+import type { ServerResponse } from "node:http";
+
+import type { Claim } from "./claim.js";
+
+/** Next.js stores some entries just after the response that they are part of. */
+const LINGER = 200;
+
+export class Request {
+  /** Its claims that are still open. */
+  readonly claims = new Set<Claim>();
+
+  constructor(private readonly response?: ServerResponse) {}
+
+  /** Calls `listener` once the whole response is out. A client that leaves does not stop the render. */
+  afterResponse(listener: () => void): void {
+    this.response?.once("finish", () => setTimeout(listener, LINGER).unref());
+  }
+}
+
+const requests = new AsyncLocalStorage<Request>();
+
+subscribe("http.server.request.start", (message) => {
+  const { response } = message as { response: ServerResponse };
+  // One listener for each entry that the request renders.
+  response.setMaxListeners(0);
+  requests.enterWith(new Request(response));
+});
+
+/** Stands for the requests that began before this module was loaded. */
+export const UNKNOWN_REQUEST = new Request();
+
+export function currentRequest(): Request {
+  return requests.getStore() ?? UNKNOWN_REQUEST;
+}

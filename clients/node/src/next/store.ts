@@ -1,0 +1,205 @@
+/** Next.js's entries and tags, as keys and tags of the server. Both handlers are built on it. */
+
+import { createHash, randomUUID } from "node:crypto";
+import { deserialize, serialize } from "node:v8";
+
+import { engineOf, type Cache } from "../cache.js";
+import { Engine } from "../engine.js";
+import { milliseconds } from "../options.js";
+import { LONGEST_TAG, MOST_TAGS } from "../tags.js";
+import { now, read, type Claim } from "./claim.js";
+import { currentRequest, UNKNOWN_REQUEST, type Request } from "./requests.js";
+
+export interface HandlerOptions {
+  /** Starts every key and tag. Sites that share a database need one each. Default `next:`. */
+  prefix?: string;
+  /** The longest wait for another render, in ms, before a request renders for itself. Default 30,000. */
+  timeout?: number;
+  /** How soon, in ms, a render that has not ended is replaced. Default: the server's `lease-time`. */
+  lease?: number;
+}
+
+/** In seconds. */
+export interface Lifetime {
+  revalidate: number;
+  expire: number;
+}
+
+export interface Found<T> {
+  /** With a claim as well, it is stale and this caller is to refresh it. */
+  entry?: T;
+  claim?: Claim;
+}
+
+interface Stored<T> {
+  entry: T;
+  since: number;
+  /** A tag that no other value has. */
+  version: string;
+  pathTags: string[];
+}
+
+/** No entry is fresh, or stale, for longer. It is the `expire` of Next.js's `max` profile. */
+const YEAR = 365 * 24 * 3600;
+/** What `revalidatePath` revalidates. */
+const PATH_TAG = "_N_T_";
+/** Stands in for an entry's tags if they are too many, and goes with every revalidation. */
+const ANY_TAG = "_herdless_any";
+/** By then a lease of the default length has lapsed, and its token can no longer fill. */
+const LONGEST_CLAIM = 70_000;
+const UNCACHEABLE_FOR = 10_000;
+const MOST_UNCACHEABLE = 10_000;
+
+/** The codec: entries are serialized here. */
+const BYTES = { encode: (data: unknown) => data as Buffer, decode: (data: Buffer) => data };
+
+export function digest(text: string): string {
+  return createHash("sha256").update(text).digest("base64url");
+}
+
+export class Store {
+  readonly #prefix: string;
+  readonly #timeout: number;
+  readonly #lease: number | undefined;
+  /** Until when requests do not wait for a key, since its last render had nothing to share. */
+  readonly #uncacheable = new Map<string, number>();
+  #engine: Promise<Engine> | undefined;
+
+  constructor(
+    private readonly open: () => Cache | Promise<Cache>,
+    { prefix = "next:", timeout = 30_000, lease }: HandlerOptions,
+  ) {
+    this.#prefix = prefix;
+    this.#timeout = milliseconds("timeout", timeout, 0);
+    this.#lease = lease === undefined ? undefined : milliseconds("lease", lease, 1);
+  }
+
+  /**
+   * @param pathTags Those of the page that is being rendered.
+   * @param mayComeLate Whether the entry may be rendered after the response, which was then a fallback.
+   */
+  async get<T>(name: string, pathTags: string[] = [], mayComeLate = false): Promise<Found<T>> {
+    // A build needs no server, and must not feed the running site.
+    if (process.env.NEXT_PHASE === "phase-production-build") return {};
+    const [key, request] = [this.#key(name), currentRequest()];
+    const own = request !== UNKNOWN_REQUEST && [...request.claims].find((claim) => claim.key === key);
+    // Next.js renders some pages twice, and a request must not wait for itself.
+    if (own && !own.refreshing) return { claim: own };
+    const engine = await this.#connected();
+    for (let attempt = 0; attempt < 3; attempt++) {
+      const waits = !own && (this.#uncacheable.get(key) ?? 0) < now();
+      const options = {
+        timeout: waits ? this.#timeout : 0,
+        lease: this.#lease,
+        nested: request.claims.size > 0,
+      };
+      const { data, claim, timedOut } = await read(engine, key, options);
+      if (claim) this.#watch(claim, request, mayComeLate);
+      if (timedOut && waits) this.#noteUncacheable(key);
+      if (!data) return { claim: claim ?? (own || undefined) };
+      this.#uncacheable.delete(key);
+      const stored = deserialize(data) as Stored<T>;
+      if (!(await this.#isOutdatedFor(pathTags, stored))) return { entry: stored.entry, claim };
+      if (claim) return { claim };
+      // By its own tag, since a DEL from each reader would void the render that replaces it.
+      await engine.server.revokeTags("DEL", [this.#tag(stored.version)]);
+    }
+    return {};
+  }
+
+  /** @param lifetime Counted from now. */
+  async fill(claim: Claim, entry: unknown, tags: string[], lifetime: Lifetime): Promise<void> {
+    const version = randomUUID();
+    const all = [...new Set(tags)];
+    const pathTags = all.filter((tag) => tag.startsWith(PATH_TAG));
+    try {
+      const data = serialize({ entry, since: claim.since, version, pathTags } satisfies Stored<unknown>);
+      const kept = all.length < MOST_TAGS ? all : [ANY_TAG];
+      const fresh = Math.max(Math.min(lifetime.revalidate, lifetime.expire, YEAR), 0.001);
+      const stale = Math.max(Math.min(lifetime.expire - fresh, YEAR), 0);
+      this.#uncacheable.delete(claim.key);
+      const named = [version, ...kept].map((tag) => this.#tag(tag));
+      await claim.fill({ data, tags: named, ttl: fresh * 1000, grace: stale * 1000 });
+    } finally {
+      claim.release();
+    }
+  }
+
+  async delete(name: string): Promise<void> {
+    const error = await (await this.#connected()).server.tell(["DEL", this.#key(name)]);
+    if (error) throw error;
+  }
+
+  /** @param durations How long the old entries may still be served. Without it, not at all. */
+  async revalidate(tags: string[], durations?: { expire?: number }): Promise<void> {
+    if (tags.length === 0) return;
+    const { server } = await this.#connected();
+    const notes = tags
+      .filter((tag) => tag.startsWith(PATH_TAG))
+      .map((tag) => server.tell(["SET", this.#revalidatedKey(tag), String(now()), "EX", String(2 * YEAR)]));
+    const error = (await Promise.all(notes)).find(Boolean);
+    // A stale value is served for its own grace, so a shorter limit can only be kept by deleting.
+    const how = durations && (durations.expire ?? YEAR) >= YEAR ? "STALE" : "DEL";
+    await server.revokeTags(
+      how,
+      [...new Set([...tags, ANY_TAG])].map((tag) => this.#tag(tag)),
+    );
+    if (error) throw error;
+  }
+
+  #connected(): Promise<Engine> {
+    const connect = async (): Promise<Engine> => new Engine(engineOf(await this.open()).server, BYTES);
+    return (this.#engine ??= connect().catch((error: unknown) => {
+      this.#engine = undefined;
+      throw error;
+    }));
+  }
+
+  /** An entry has the tags of the page that rendered it. Other pages that use it compare times. */
+  async #isOutdatedFor(pathTags: string[], stored: Stored<unknown>): Promise<boolean> {
+    const { server } = await this.#connected();
+    const others = pathTags.filter((tag) => !stored.pathTags.includes(tag));
+    const times = await Promise.all(others.map((tag) => server.look(this.#revalidatedKey(tag))));
+    return times.some((time) => time !== null && Number(time.toString()) >= stored.since);
+  }
+
+  /** Sees to it that a claim ends even if no `set` comes. */
+  #watch(claim: Claim, request: Request, mayComeLate: boolean): void {
+    const giveUp = (): void => claim.release(new Error("Next.js stored no new entry"));
+    const responded = (): void => {
+      if (!request.claims.has(claim)) return;
+      this.#noteUncacheable(claim.key);
+      if (mayComeLate) claim.stepAside();
+      else giveUp();
+    };
+    request.claims.add(claim);
+    const timer = setTimeout(giveUp, LONGEST_CLAIM + (this.#lease ?? 0)).unref();
+    // A refresh goes on after the response.
+    if (!claim.refreshing) request.afterResponse(responded);
+    void claim.answered.then(() => {
+      clearTimeout(timer);
+      request.claims.delete(claim);
+    });
+  }
+
+  #noteUncacheable(key: string): void {
+    this.#uncacheable.delete(key);
+    this.#uncacheable.set(key, now() + UNCACHEABLE_FOR);
+    const [oldest] = this.#uncacheable.keys();
+    if (this.#uncacheable.size > MOST_UNCACHEABLE) this.#uncacheable.delete(oldest!);
+  }
+
+  #key(name: string): string {
+    // An older V8 cannot read what a newer one has serialized.
+    return `${this.#prefix}v8-${parseInt(process.versions.v8)}:${name}`;
+  }
+
+  #revalidatedKey(tag: string): string {
+    return `${this.#prefix}revalidated:${tag}`;
+  }
+
+  #tag(tag: string): string {
+    const full = this.#prefix + tag;
+    return Buffer.byteLength(full) <= LONGEST_TAG ? full : digest(full);
+  }
+}

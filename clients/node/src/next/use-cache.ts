@@ -1,0 +1,74 @@
+/** The handler for `cacheHandlers`: functions and components with `"use cache"`. */
+
+import { buffer } from "node:stream/consumers";
+
+import { now, type Claim } from "./claim.js";
+import { digest, type Store } from "./store.js";
+
+/** Times are in ms, and durations in seconds. */
+interface Entry<Value = ReadableStream<Uint8Array>> {
+  value: Value;
+  tags: string[];
+  stale: number;
+  timestamp: number;
+  expire: number;
+  revalidate: number;
+}
+
+export interface UseCacheHandler {
+  get(key: string, softTags: string[]): Promise<Entry | undefined>;
+  set(key: string, pending: Promise<Entry>): Promise<void>;
+  refreshTags(): Promise<void>;
+  getExpiration(tags: string[]): Promise<number>;
+  updateTags(tags: string[], durations?: { expire?: number }): Promise<void>;
+}
+
+function streamOf(data: Uint8Array): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    start(controller) {
+      controller.enqueue(new Uint8Array(data));
+      controller.close();
+    },
+  });
+}
+
+export function useCacheHandler(store: Store): UseCacheHandler {
+  const open = new Map<string, { claim: Claim; softTags: string[] }>();
+  return {
+    async get(key, softTags) {
+      const { entry, claim } = await store.get<Entry<Buffer>>(`use:${digest(key)}`, softTags);
+      if (claim) {
+        open.set(key, { claim, softTags });
+        void claim.answered.then(() => open.get(key)?.claim === claim && open.delete(key));
+      }
+      if (!entry) return undefined;
+      // Next.js refreshes whatever looks stale, so it must look so to the claim's holder alone.
+      const age = (now() - entry.timestamp) / 1000;
+      const revalidate = claim ? -1 : Math.max(entry.revalidate, Math.ceil(age) + 1);
+      return { ...entry, revalidate, value: streamOf(entry.value) };
+    },
+
+    async set(key, pending) {
+      const held = open.get(key);
+      let entry: Entry<Buffer>;
+      try {
+        const { value, ...rest } = await pending;
+        entry = { ...rest, value: await buffer(value) };
+      } catch (error) {
+        // Next.js reports it to the request.
+        return held?.claim.release(error);
+      }
+      // A render without a claim is not stored: it may be older than a revalidation.
+      if (!held || entry.timestamp < held.claim.since) return;
+      if (entry.revalidate === 0 || entry.expire === 0) return held.claim.release();
+      const age = (now() - entry.timestamp) / 1000;
+      const lifetime = { revalidate: entry.revalidate - age, expire: entry.expire - age };
+      await store.fill(held.claim, entry, [...entry.tags, ...held.softTags], lifetime);
+    },
+
+    refreshTags: () => Promise.resolve(),
+    // This has Next.js leave the soft tags to `get`.
+    getExpiration: () => Promise.resolve(Infinity),
+    updateTags: (tags, durations) => store.revalidate(tags, durations),
+  };
+}
