@@ -1,0 +1,3 @@
+import { withHerdless } from "herdless/next";
+
+export default withHerdless({ cacheComponents: true, partialPrefetching: true });

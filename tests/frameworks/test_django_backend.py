@@ -1,0 +1,372 @@
+"""`HerdlessCache`, through Django's own decorators, middleware and template tag."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import django
+import pytest
+from django.conf import settings
+from django.core.cache import cache
+from django.core.cache.backends.redis import RedisCache
+from django.core.cache.utils import make_template_fragment_key
+from django.http import Http404, HttpResponse, HttpResponseRedirect
+from django.template import engines
+from django.template.response import TemplateResponse
+from django.test import AsyncClient, Client, RequestFactory, override_settings
+from django.urls import path
+from django.utils.cache import get_cache_key
+from django.views.decorators.cache import cache_page
+from servers import PATIENCE, Servers, eventually
+
+from herdless import Unsupported, add_tags
+
+SITE_WIDE = [
+    "django.middleware.cache.UpdateCacheMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.cache.FetchFromCacheMiddleware",
+]
+
+
+class Origin:
+    """Reads `value` at once, and answers while `gate` is set."""
+
+    def reset(self):
+        self.value, self.loads, self.gate = "old", [], threading.Event()
+        self.respond = lambda request: HttpResponse(self())
+        self.gate.set()
+
+    def __call__(self):
+        self.loads.append(value := self.value)
+        assert self.gate.wait(PATIENCE)
+        return value
+
+    def called(self, times=1):
+        eventually(lambda: len(self.loads) >= times)
+
+
+origin = Origin()
+
+
+async def async_view(request):
+    return HttpResponse(await asyncio.to_thread(origin))
+
+
+def fragment(source="{{ origin }}"):
+    template = "{% load cache herdless %}{% cache 60 part %}" + source + "{% endcache %}"
+    return engines["django"].from_string(template)
+
+
+urlpatterns = []
+
+
+@pytest.fixture(scope="module", autouse=True)
+def configured():
+    settings.configure(
+        ALLOWED_HOSTS=["testserver"],
+        INSTALLED_APPS=["herdless.django"],
+        ROOT_URLCONF=__name__,
+        SECRET_KEY="test",
+        SESSION_ENGINE="django.contrib.sessions.backends.cache",
+        TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates"}],
+    )
+    django.setup()
+    # The decorator reads the settings.
+    urlpatterns[:] = [
+        path("page", cache_page(60)(lambda request: origin.respond(request))),
+        path("async", cache_page(60)(async_view)),
+        path("bare", lambda request: origin.respond(request)),
+    ]
+
+
+@pytest.fixture
+def program():
+    return None
+
+
+@pytest.fixture(autouse=True)
+def node(program):
+    """Leases outlast the tests' patience, so that a lapse never hides a missing release."""
+    origin.reset()
+    with Servers(program=program) if program else Servers("--lease-time", "300000") as servers:
+        options = {"grace": 600, "wait_timeout": 2 * PATIENCE}
+        backend = {"BACKEND": "herdless.django.HerdlessCache", "LOCATION": servers.url, "OPTIONS": options}
+        with override_settings(CACHES={"default": backend}):
+            yield servers.nodes[0]
+
+
+@pytest.fixture
+def start():
+    with ThreadPoolExecutor(32) as threads:
+        yield threads.submit
+        origin.gate.set()
+
+
+def get(url="/page", **headers):
+    return Client(raise_request_exception=False).get(url, headers=headers).content.decode()
+
+
+def stampede(node, field):
+    return node.call("INFO", "stampede")[field]
+
+
+def page_key():
+    return get_cache_key(RequestFactory().get("/page"), "")
+
+
+WAYS = {
+    "page": (get, lambda: [page_key()]),
+    "fragment": (lambda: fragment().render({"origin": origin}), lambda: [make_template_fragment_key("part")]),
+    "get_or_set": (lambda: cache.get_or_set("k", origin, 60), lambda: ["k"]),
+    "aget_or_set": (lambda: asyncio.run(cache.aget_or_set("k", origin, 60)), lambda: ["k"]),
+}
+each_way = pytest.mark.parametrize(("read", "keys"), WAYS.values(), ids=WAYS)
+
+
+@each_way
+def test_a_herd_loads_once(node, start, read, keys):
+    origin.gate.clear()
+    calls = [start(read) for _ in range(20)]
+    eventually(lambda: stampede(node, "waiters"))
+    origin.gate.set()
+    assert [call.result() for call in calls] == ["old"] * 20
+    assert origin.loads == ["old"]
+
+
+@each_way
+@pytest.mark.parametrize("emptied", ["delete_many", "clear"])
+def test_a_delete_fences_the_load(start, read, keys, emptied):
+    read()
+    [key] = keys()
+    cache.delete_many([key]) if emptied == "delete_many" else cache.clear()
+    origin.gate.clear()
+    racing = start(read)
+    origin.called(2)
+    origin.value = "new"
+    cache.delete(key)
+    origin.gate.set()
+    assert [racing.result(), read(), read()] == ["old", "new", "new"]
+    assert len(origin.loads) == 3
+
+
+@each_way
+def test_others_get_the_stale_value_but_a_look_does_not(node, start, read, keys):
+    read()
+    [key] = keys()
+    assert node.call("XSTALE", cache.make_key(key))
+    origin.value = "new"
+    origin.gate.clear()
+    reloading = start(read)
+    origin.called(2)
+    assert read() == "old"
+    assert (cache.get(key), cache.has_key(key), cache.get_many([key])) == (None, False, {})
+    origin.gate.set()
+    assert [reloading.result(), read()] == ["new", "new"]
+
+
+@each_way
+def test_the_cache_is_warm_after_a_switch_either_way(node, read, keys):
+    with override_settings(
+        CACHES={"default": {"BACKEND": f"{RedisCache.__module__}.RedisCache", "LOCATION": node.url}}
+    ):
+        read()
+    assert (read(), len(origin.loads)) == ("old", 1)
+    cache.clear()
+    read()
+    [key] = keys()
+    assert RedisCache(node.url, {}).get(key) is not None
+
+
+@each_way
+def test_the_site_stays_up_and_missed_deletes_follow(node, read, keys):
+    read()
+    [key] = keys()
+    node.call("SAVE")
+    node.process.kill()
+    node.process.wait()
+    origin.value = "new"
+    cache.delete(key)
+    assert read() == "new"
+    node.start(keep_files=True)
+    node.call("SET", ":1:back", 1)
+    eventually(lambda: cache.get("back"))
+    assert read() == "new"
+
+
+def test_plain_calls_and_sessions_in_an_outage(node):
+    def log_in(request):
+        request.session["user"] = 7
+        return HttpResponse("hello")
+
+    node.stop()
+    cache.set("k", 1)
+    assert (cache.get("k", "default"), cache.add("lock", 1), cache.get_or_set("k", 2)) == (
+        "default",
+        False,
+        2,
+    )
+    assert cache.set_many({"k": 1}) == ["k"]
+    with pytest.raises(ValueError, match="unreachable"):
+        cache.incr("k")
+    cache.invalidate_tags("t")
+    origin.respond = log_in
+    with override_settings(MIDDLEWARE=SITE_WIDE):
+        assert get("/bare") == "hello"
+
+
+def test_looks_add_and_incr_never_wait(node, start):
+    origin.gate.clear()
+    for read, _ in WAYS.values():
+        start(read)
+    origin.called(3)
+    assert (page_key(), cache.get(make_template_fragment_key("part")), cache.get("k")) == (None, None, None)
+    assert cache.add("k", 1)
+    assert cache.incr("k") == 2
+
+
+def not_found(request):
+    raise Http404(origin())
+
+
+def broken(request):
+    raise OSError(origin())
+
+
+UNCACHEABLE = {
+    "redirect": lambda request: HttpResponseRedirect(origin()),
+    "404": not_found,
+    "500": broken,
+    "private": lambda request: HttpResponse(origin(), headers={"Cache-Control": "private"}),
+}
+
+
+@pytest.mark.parametrize("respond", UNCACHEABLE.values(), ids=UNCACHEABLE)
+def test_an_uncacheable_response_holds_nobody_up(node, start, respond):
+    origin.respond = respond
+    origin.gate.clear()
+    first = start(get)
+    origin.called()
+    waiting = [start(get) for _ in range(5)]
+    eventually(lambda: stampede(node, "waiters"))
+    time.sleep(0.3)
+    held, origin.gate = origin.gate, threading.Event()
+    held.set()
+    first.result()
+    # They render side by side.
+    origin.called(6)
+    origin.gate.set()
+    [call.result() for call in waiting]
+    assert stampede(node, "open_leases") == 0
+
+    origin.reset()
+    assert [get(), get(), len(origin.loads)] == ["old", "old", 1]
+
+
+def test_nobody_waits_for_a_page_that_was_just_uncacheable(start):
+    origin.respond = UNCACHEABLE["private"]
+    get()
+    origin.gate.clear()
+    for _ in range(3):
+        start(get)
+    origin.called(4)
+
+
+def test_a_head_holds_nobody_up_and_is_cached(start):
+    origin.gate.clear()
+    head = start(Client().head, "/page")
+    origin.called()
+    page = start(get)
+    origin.called(2)
+    origin.gate.set()
+    assert (head.result().status_code, page.result(), get()) == (200, "old", "old")
+    cache.clear()
+    Client().head("/page")
+    Client().head("/page")
+    assert len(origin.loads) == 3
+
+
+@pytest.mark.parametrize("url", ["/bare", "/page"])
+def test_site_wide_middleware_keeps_users_apart(url):
+    def greet(request):
+        request.session.get("user")
+        return HttpResponse(request.COOKIES["name"] + origin())
+
+    origin.respond = greet
+    with override_settings(MIDDLEWARE=SITE_WIDE):
+        for name in "abababab":
+            assert get(url, Cookie=f"name={name}") == f"{name}old"
+    assert len(origin.loads) <= 3
+
+
+def test_djangos_decorator_on_an_async_view_does_not_block_the_loop(node):
+    async def both():
+        origin.gate.clear()
+        pages = asyncio.gather(AsyncClient().get("/async"), AsyncClient().get("/async"))
+        await asyncio.to_thread(origin.called, 2)
+        origin.gate.set()
+        return [page.content for page in await pages]
+
+    assert asyncio.run(both()) == [b"old", b"old"]
+    assert (get("/async"), len(origin.loads)) == ("old", 2)
+
+
+def test_a_cancelled_async_load_is_handed_over(node):
+    async def run():
+        loading = asyncio.Event()
+
+        async def hang():
+            loading.set()
+            await asyncio.Event().wait()
+
+        first = asyncio.ensure_future(cache.aget_or_set("k", hang))
+        await loading.wait()
+        second = asyncio.ensure_future(cache.aget_or_set("k", origin))
+        await asyncio.to_thread(eventually, lambda: stampede(node, "waiters"))
+        first.cancel()
+        return await second
+
+    assert asyncio.run(run()) == "old"
+
+
+def test_a_failing_default_raises_unless_there_is_a_stale_value(node):
+    with pytest.raises(OSError, match="old"):
+        cache.get_or_set("k", lambda: broken(None))
+    time.sleep(0.01)
+    assert (cache.get_or_set("k", lambda: 1), cache.get("k")) == (1, 1)
+    node.call("XSTALE", ":1:k")
+    assert cache.get_or_set("k", lambda: broken(None)) == 1
+
+
+def test_tags_pass_up_from_values_to_fragments_and_pages():
+    def respond(request):
+        add_tags("view")
+        context = {"name": lambda: cache.get_or_set("k", origin, tags=["value"])}
+        return TemplateResponse(request, fragment('{% cache_tag "part" 7 %}{{ name }}'), context)
+
+    origin.respond = respond
+    get()
+    keys = [page_key(), make_template_fragment_key("part"), "k"]
+    for tag, gone in [("view", 1), ("part:7", 2), ("view", 1), ("value", 3), ("other", 0)]:
+        assert get() == "old"
+        cache.invalidate_tags(tag)
+        assert list(cache.get_many(keys)) == keys[gone:]
+
+    origin.value = "new"
+    cache.mark_tags_stale("value")
+    assert get() == "new"
+
+
+def test_set_takes_tags():
+    cache.set("k", 1, None, tags=["t"])
+    assert asyncio.run(cache.aincr("k")) == 2
+    asyncio.run(cache.ainvalidate_tags("t"))
+    assert cache.get("k") is None
+
+
+@each_way
+@pytest.mark.parametrize("program", ["redis-server"])
+def test_it_runs_on_redis(read, keys):
+    assert [read(), read(), len(origin.loads)] == ["old", "old", 1]
+    with pytest.raises(Unsupported):
+        cache.invalidate_tags("t")
