@@ -99,6 +99,15 @@ fn tags_go_where_the_windows_go() {
 }
 
 #[test]
+fn swapped_databases_take_their_tags_and_pending_invalidations_along() {
+    let (_server, mut c) = start();
+    transcript(&mut c, "XSET gone v TAGS 1 a => 1 \n XSET kept v TAGS 1 b => 1");
+    let commands = ["XTAG DEL a", "SWAPDB 0 1", "XTAG DEL b", "SELECT 1", "MGET gone kept"];
+    assert_eq!(at_once(&mut c, &commands), "[nil 'v']");
+    transcript(&mut c, "XTAG DEL b => +OK \n EXISTS kept => 0");
+}
+
+#[test]
 fn bad_tags_get_an_error_and_change_nothing() {
     let (_server, mut c) = start();
     let (longest, many) = ("x".repeat(256), |count| (0..count).map(|n| format!(" t{n}")).collect::<String>());
