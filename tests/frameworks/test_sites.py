@@ -143,6 +143,22 @@ def test_a_whole_page_is_stored_and_goes_with_its_tag(site):
     assert site.loads(id) == 2
 
 
+@pytest.mark.parametrize(("framework", "kind"), [("next", "products")])
+def test_a_page_that_joined_an_outdated_load_is_not_stored(site):
+    """Within a process, Next.js gives a running `use cache` call to every request that makes the same."""
+    id = next(ids)
+    site.catalog.gate.clear()
+    racing = site.start(f"/live/{id}")
+    eventually(lambda: site.loads(id) == 1)
+    change(site, id)
+    joining = site.start(f"/products/{id}")
+    time.sleep(1)
+    site.catalog.gate.set()
+    racing.result(), joining.result()
+    time.sleep(1)
+    assert "new-name" in site.request(f"/products/{id}", 1)
+
+
 @pytest.mark.parametrize(("framework", "kind"), [("next", "live")])
 def test_revalidating_a_path_reaches_what_another_page_loaded(site):
     id = next(ids)

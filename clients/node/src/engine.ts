@@ -55,13 +55,19 @@ export class Engine {
     const fills = [...leases].map(async ([key, lease]) => {
       // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
       const value = loaded.get(key)!;
-      const error = await this.server.tell(plan.fill(key, lease.token, value));
-      if (!error) return;
+      const reply = await this.server.confirm(plan.fill(key, lease.token, value));
+      if (typeof reply === "boolean") return reply;
       this.server.releaseSoon(new Map([[key, lease]]));
-      if (value.tags.length > 0 && isUnknown(error)) throw new UnsupportedError();
-      this.server.report(`cannot store ${JSON.stringify(key)}`, error);
+      if (value.tags.length > 0 && isUnknown(reply)) throw new UnsupportedError();
+      this.server.report(`cannot store ${JSON.stringify(key)}`, reply);
+      return false;
     });
-    await Promise.all(fills);
+    let stored = false;
+    try {
+      stored = (await Promise.all(fills)).every(Boolean) && fills.length > 0;
+    } finally {
+      plan.onFilled?.(stored);
+    }
   }
 
   async fillPlainly(keys: string[], loaded: Encoded, plan: Plan): Promise<void> {

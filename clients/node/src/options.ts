@@ -120,6 +120,8 @@ export class Plan {
   readonly renewFor: number;
   readonly signal: AbortSignal | undefined;
   readonly tags: string[];
+  /** Hears whether the server took all that a load brought. */
+  onFilled?: (stored: boolean) => void;
   readonly isAnswer: (error: unknown) => boolean;
   #ttl: number;
   readonly #notFoundTtl: number;

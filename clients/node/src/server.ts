@@ -63,6 +63,14 @@ export class Server {
     return this.#unlessSilent(command[1], this.#link.send(command)).then(() => undefined, asError);
   }
 
+  /** Like `tell`, for a command that answers 1 or 0. */
+  confirm(command: Command): Promise<boolean | Error> {
+    return this.#unlessSilent(command[1], this.#link.send(command)).then(
+      (reply) => Number(reply) === 1,
+      asError,
+    );
+  }
+
   async revokeTags(how: "DEL" | "STALE", tags: string[]): Promise<void> {
     if (tags.length === 0) return;
     // A running load's tags are not known before it ends.

@@ -30,7 +30,8 @@ export interface Claim {
   readonly refreshing: boolean;
   /** Settles once it has been answered. */
   readonly answered: Promise<void>;
-  fill(fill: Fill): Promise<void>;
+  /** Whether it was stored. It is not if it was invalidated meanwhile. */
+  fill(fill: Fill): Promise<boolean>;
   /** Nothing is stored. Those who wait go ahead at once, and a stale value stays if there is an `error`. */
   release(error?: unknown): void;
   /** Nobody waits for it any longer, but it can still be filled. */
@@ -59,6 +60,10 @@ export function read(engine: Engine, key: string, { timeout, lease, nested }: Re
       const scope = Scope.current();
       let settle: { fill: (values: Map<string, Buffer>) => void; fail: (error: unknown) => void };
       const loaded = new Promise<Map<string, Buffer>>((fill, fail) => (settle = { fill, fail }));
+      const stored = new Promise<boolean>((done) => {
+        plan.onFilled = done;
+        loaded.catch(() => done(false));
+      });
       const refreshing = caller === undefined;
       claim = {
         key,
@@ -72,6 +77,7 @@ export function read(engine: Engine, key: string, { timeout, lease, nested }: Re
           await fetched.catch((error: unknown) => {
             if (!(error instanceof Unfilled)) throw error;
           });
+          return await stored;
         },
         stepAside: () => fetch.stepAside(),
         release: (error) => settle.fail(refreshing && error ? error : new Unfilled()),

@@ -107,6 +107,7 @@ export function incrementalHandler(store: Store): IncrementalHandlerClass {
       const all = [...read.tags, ...tags, ...(typeof header === "string" ? header.split(",") : [])];
       const revalidate = cacheControl?.revalidate ?? value?.revalidate ?? false;
       if (revalidate === 0) return read.claim.release();
+      await store.joined.settled();
       await store.fill(read.claim, { value, cacheControl }, all, {
         revalidate: revalidate === false ? Infinity : revalidate,
         expire: cacheControl?.expire ?? Infinity,

@@ -8,6 +8,7 @@ import { Engine } from "../engine.js";
 import { milliseconds } from "../options.js";
 import { LONGEST_TAG, MOST_TAGS } from "../tags.js";
 import { now, read, type Claim } from "./claim.js";
+import { Joined } from "./joined.js";
 import { currentRequest, UNKNOWN_REQUEST, type Request } from "./requests.js";
 
 export interface HandlerOptions {
@@ -58,6 +59,7 @@ export function digest(text: string): string {
 }
 
 export class Store {
+  readonly joined = new Joined();
   readonly #prefix: string;
   readonly #timeout: number;
   readonly #lease: number | undefined;
@@ -107,19 +109,20 @@ export class Store {
     return {};
   }
 
-  /** @param lifetime Counted from now. */
-  async fill(claim: Claim, entry: unknown, tags: string[], lifetime: Lifetime): Promise<void> {
+  /** Whether the entry was stored. Its lifetime counts from now. */
+  async fill(claim: Claim, entry: unknown, tags: string[], lifetime: Lifetime): Promise<boolean> {
     const version = randomUUID();
     const all = [...new Set(tags)];
     const pathTags = all.filter((tag) => tag.startsWith(PATH_TAG));
     try {
+      if (this.joined.isInDoubt(claim, all)) return false;
       const data = serialize({ entry, since: claim.since, version, pathTags } satisfies Stored<unknown>);
       const kept = all.length < MOST_TAGS ? all : [ANY_TAG];
       const fresh = Math.max(Math.min(lifetime.revalidate, lifetime.expire, YEAR), 0.001);
       const stale = Math.max(Math.min(lifetime.expire - fresh, YEAR), 0);
       this.#uncacheable.delete(claim.key);
       const named = [version, ...kept].map((tag) => this.#tag(tag));
-      await claim.fill({ data, tags: named, ttl: fresh * 1000, grace: stale * 1000 });
+      return await claim.fill({ data, tags: named, ttl: fresh * 1000, grace: stale * 1000 });
     } finally {
       claim.release();
     }
@@ -173,6 +176,7 @@ export class Store {
       else giveUp();
     };
     request.claims.add(claim);
+    this.joined.watch(claim);
     const timer = setTimeout(giveUp, LONGEST_CLAIM + (this.#lease ?? 0)).unref();
     // A refresh goes on after the response.
     if (!claim.refreshing) request.afterResponse(responded);

@@ -50,20 +50,29 @@ export function useCacheHandler(store: Store): UseCacheHandler {
 
     async set(key, pending) {
       const held = open.get(key);
-      let entry: Entry<Buffer>;
-      try {
-        const { value, ...rest } = await pending;
-        entry = { ...rest, value: await buffer(value) };
-      } catch (error) {
-        // Next.js reports it to the request.
-        return held?.claim.release(error);
-      }
-      // A render without a claim is not stored: it may be older than a revalidation.
-      if (!held || entry.timestamp < held.claim.since) return;
-      if (entry.revalidate === 0 || entry.expire === 0) return held.claim.release();
-      const age = (now() - entry.timestamp) / 1000;
-      const lifetime = { revalidate: entry.revalidate - age, expire: entry.expire - age };
-      await store.fill(held.claim, entry, [...entry.tags, ...held.softTags], lifetime);
+      // Next.js reports a failure to the request.
+      const failed = (error: unknown): undefined => void held?.claim.release(error);
+      const rendered = await pending.catch(failed);
+      if (!rendered) return;
+      await store.joined.track(async (earlier) => {
+        const value = await buffer(rendered.value).catch(failed);
+        if (!value) return undefined;
+        const { tags, timestamp, revalidate, expire } = rendered;
+        const unstored = { began: timestamp, tags };
+        // A render without a claim is not stored: it may be older than a revalidation.
+        if (!held || timestamp < held.claim.since) return unstored;
+        if (revalidate === 0 || expire === 0) return void held.claim.release();
+        await earlier;
+        const age = (now() - timestamp) / 1000;
+        const lifetime = { revalidate: revalidate - age, expire: expire - age };
+        const stored = await store.fill(
+          held.claim,
+          { ...rendered, value },
+          [...tags, ...held.softTags],
+          lifetime,
+        );
+        return stored ? undefined : unstored;
+      });
     },
 
     refreshTags: () => Promise.resolve(),
