@@ -47,7 +47,8 @@ fn the_fields_of_a_newer_herdless_are_not_guessed_at() {
     let body = replaced(&SOUND[..SOUND.len() - 8], b"herdless-format\x011", b"herdless-format\x019");
     let dir = Dir::holding(&[&body[..], &Checksum::default().finish(&body)].concat());
     assert_mentions(&dir.refusal(&[]), &["a newer herdless ('9')", "--skip-unloadable-keys yes"]);
-    let mut client = dir.simulated("--skip-unloadable-keys yes").connect();
+    let server = dir.simulated("--skip-unloadable-keys yes");
+    let mut client = server.connect();
     client.check("GET fresh", "'value'");
     client.check("XRULE LIST", "[]");
 }

@@ -31,7 +31,8 @@ fn dumps_of_older_versions_of_redis_load() {
 #[test]
 fn the_committed_dump_of_format_1_loads() {
     let dir = Dir::holding(include_bytes!("dumps/herdless-1.rdb"));
-    let mut client = dir.simulated("").connect();
+    let server = dir.simulated("");
+    let mut client = server.connect();
     transcript(
         &mut client,
         "GET string => 'value'
@@ -122,7 +123,8 @@ fn a_key_that_expired_while_the_server_was_down_is_stale_or_gone() {
     {
         send_all(&mut client, command, []);
     }
-    let mut client = dir.simulated("").connect();
+    let server = dir.simulated("");
+    let mut client = server.connect();
     transcript(&mut client, "DBSIZE => 0 \n KEYS * => ['graced']");
     assert_eq!(client.run("XINSPECT graced").field("grace-ms").int(), 4000);
     assert_eq!(client.info("rdb_last_load_keys_expired"), "2");

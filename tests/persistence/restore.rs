@@ -19,7 +19,8 @@ fn restore(client: &mut Client, payload: &[u8], ttl_and_options: &str) -> String
 #[test]
 fn options_work_as_in_redis() {
     let dir = Dir::new();
-    let (mut client, value) = (dir.simulated("").connect(), payload(b"\0\x01v", 11));
+    let server = dir.simulated("");
+    let (mut client, value) = (server.connect(), payload(b"\0\x01v", 11));
     let later = format!("{} absttl replace", START_MS + 70);
     for (options, reply, then) in [
         ("-1", "-ERR Invalid TTL value, must be >= 0", "DUMP key => nil"),
@@ -48,7 +49,8 @@ fn options_work_as_in_redis() {
 #[test]
 fn a_bad_payload_is_refused_and_replaces_nothing() {
     let dir = Dir::new();
-    let mut client = dir.simulated("").connect();
+    let server = dir.simulated("");
+    let mut client = server.connect();
     client.check("SET key old", "+OK");
     let (footer, format) = ("-ERR DUMP payload version or checksum are wrong", "-ERR Bad data format");
     let too_large = "-ERR DUMP payload exceeds maximum allowed size (proto-max-bulk-len)";

@@ -47,7 +47,8 @@ fn tags_survive_and_what_they_invalidated_does_not() {
     client.send_bytes(b"XTAG DEL gone\r\nXTAG STALE old\r\nSAVE\r\n");
     (0..3).for_each(|_| client.expect("+OK"));
     assert_eq!(format_of(&dir.read()), '2');
-    let mut restarted = dir.simulated("").connect();
+    let server = dir.simulated("");
+    let mut restarted = server.connect();
     assert_eq!(restarted.run("XINSPECT deleted").field("state").text(), "miss");
     assert_eq!(restarted.run("XINSPECT stale").field("grace-ms").int(), 500);
     assert_eq!(restarted.run("XGET stale WITHTAGS").items()[5].to_string(), "['t' 'old']");
@@ -59,7 +60,8 @@ fn tags_survive_and_what_they_invalidated_does_not() {
 #[test]
 fn a_dump_without_tags_is_of_format_1() {
     let dir = Dir::new();
-    let mut client = dir.simulated("").connect();
+    let server = dir.simulated("");
+    let mut client = server.connect();
     transcript(&mut client, "XSET k v TAGS 1 t => 1 \n XSET k v GRACE 5 => 1 \n SAVE => +OK");
     assert_eq!(format_of(&dir.read()), '1');
 }

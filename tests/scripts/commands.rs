@@ -174,7 +174,8 @@ fn scripts_are_atomic_across_threads_on_undeclared_keys() {
 
 #[test]
 fn nothing_lasts_from_one_script_to_the_next() {
-    let mut client = Simulated::start("").connect();
+    let server = Simulated::start("");
+    let mut client = server.connect();
     eval(&mut client, "redis.setresp(3) cjson.encode_number_precision(2) KEYS.left = 1 math.randomseed(1)");
     let probe = "return {server.call('get', 'none') == false, cjson.encode(1234), KEYS.left == nil, \
         math.random() ~= (math.randomseed(1) or math.random())}";

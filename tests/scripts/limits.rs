@@ -7,7 +7,8 @@ const SHARED: &str = "local t = {string.rep('x', 1000)} for i = 1, 60 do t = {t,
 
 #[test]
 fn memory_is_capped_inside_and_outside_the_heap() {
-    let mut client = Simulated::start("--script-max-memory 4mb").connect();
+    let server = Simulated::start("--script-max-memory 4mb");
+    let mut client = server.connect();
     let megabyte = "local s = string.rep('x', 2^20)";
     for script in [
         "return string.rep('x', 2^29)".to_owned(),
@@ -28,7 +29,8 @@ fn memory_is_capped_inside_and_outside_the_heap() {
 
 #[test]
 fn garbage_does_not_count_against_the_cap() {
-    let mut client = Simulated::start("--script-max-memory 4mb").connect();
+    let server = Simulated::start("--script-max-memory 4mb");
+    let mut client = server.connect();
     let script = "local kept = string.rep('k', 3 * 2^20) \
         for i = 1, 500 do local _ = string.rep('x', 50000 + i) end return #kept";
     assert_eq!(eval(&mut client, script), "3145728");
@@ -36,7 +38,8 @@ fn garbage_does_not_count_against_the_cap() {
 
 #[test]
 fn depth_is_bounded() {
-    let mut client = Simulated::start("").connect();
+    let server = Simulated::start("");
+    let mut client = server.connect();
     for (script, words) in [
         ("local t = {} t[1] = t return t", "reached lua stack limit"),
         ("local t = {} t.map = {[t] = t} return t", "reached lua stack limit"),
@@ -61,7 +64,8 @@ fn depth_is_bounded() {
 
 #[test]
 fn the_compiler_survives_deep_and_long_source() {
-    let mut client = Simulated::start("").connect();
+    let server = Simulated::start("");
+    let mut client = server.connect();
     assert_fails(&mut client, &format!("return {}", "(".repeat(5000)), "Error compiling");
     assert_fails(&mut client, &" ".repeat(5 << 20), "the source is over 4 MB");
     // Chains inside brackets make a tree far deeper than the parser's own recursion.

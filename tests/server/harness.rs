@@ -9,7 +9,7 @@ pub const START_MS: i64 = 1_893_456_000_000;
 
 pub struct Simulated {
     pub port: u16,
-    server: &'static Server,
+    server: Server,
 }
 
 impl Simulated {
@@ -18,7 +18,7 @@ impl Simulated {
         let port = free_port();
         let line = format!("herdless --threads 2 --port {port} {flags}");
         let settings = settings::from_flags(line.split_whitespace()).unwrap();
-        Simulated { port, server: herdless::start(settings, Clock::simulated(START_MS)).unwrap() }
+        Simulated { port, server: Server::start(settings, Clock::simulated(START_MS)).unwrap() }
     }
 
     pub fn connect(&self) -> Client {
