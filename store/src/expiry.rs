@@ -13,7 +13,7 @@ use crate::listener::Event;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
-use crate::store::ShardId;
+use crate::store::{ShardId, Store};
 use crate::table::Place;
 
 /// Entries that the sweep may read per round, if it finds nothing: about half a millisecond's work.
@@ -160,13 +160,16 @@ impl Keyspace<'_> {
     }
 
     fn expiry_step(&mut self, thread: usize, threads: usize) -> bool {
+        let next_with_fields =
+            |store: &Store, from| store.next_marked_shard(from, |database| &database.expiring_fields);
+        let has_fields = next_with_fields(self.store, 0).is_some();
         while self.sweep.reads_left > 0 {
             if !self.sweep.due_hashes.is_empty() {
                 self.sweep.reads_left += self.sweep_due_hashes(FINDS_PER_STEP) as i64 * READS_PER_FIND;
                 return true;
             }
             let from = self.sweep.next_shard;
-            let with_fields = self.store.next_marked_shard(from, |database| &database.expiring_fields);
+            let with_fields = has_fields.then(|| next_with_fields(self.store, from)).flatten();
             let Some(id) = self.store.next_volatile_shard(from).into_iter().chain(with_fields).min() else {
                 self.sweep.next_shard = 0;
                 if std::mem::replace(&mut self.sweep.wrapped, true) {

@@ -118,10 +118,10 @@ impl Local {
         self.config.max_memory != 0 && used > self.config.max_memory as i64
     }
 
-    /// Frees an entry where that holds nobody up.
+    /// Frees an entry of `bytes` where that holds nobody up.
     #[inline]
-    pub fn dispose(&mut self, entry: Entry) {
-        match entry.memory() {
+    pub fn dispose(&mut self, entry: Entry, bytes: usize) {
+        match bytes {
             ..MIN_DEFERRED_BYTES => drop(entry),
             MIN_DEFERRED_BYTES..MIN_DISCARDED_BYTES => self.garbage.push(entry),
             _ => self.listener.discard(Box::new(entry)),

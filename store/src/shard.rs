@@ -102,13 +102,13 @@ impl Shard {
         let bytes = self.unbook(place);
         let old = std::mem::replace(self.table.get_mut(place), entry);
         self.end_change(place, bytes, local);
-        self.retire(old, local);
+        self.retire(old, bytes, local);
     }
 
     /// Takes an entry out, leaving the table's size as it is.
     #[inline]
     pub fn remove(&mut self, place: Place, local: &mut Local) -> Entry {
-        let mut entry = self.extract(place, local);
+        let (mut entry, _) = self.extract(place, local);
         if self.owes(&entry) {
             self.set_aside(entry.duplicate());
         }
@@ -119,15 +119,15 @@ impl Shard {
     /// Like [`Shard::remove`], for an entry that is not wanted. This never copies it.
     #[inline]
     pub fn erase(&mut self, place: Place, local: &mut Local) {
-        let entry = self.extract(place, local);
-        self.retire(entry, local);
+        let (entry, bytes) = self.extract(place, local);
+        self.retire(entry, bytes, local);
     }
 
     #[inline(always)]
-    fn extract(&mut self, place: Place, local: &mut Local) -> Entry {
+    fn extract(&mut self, place: Place, local: &mut Local) -> (Entry, usize) {
         let bytes = self.unbook(place);
         local.resized(bytes, 0);
-        self.table.remove(place, &local.store.hasher)
+        (self.table.remove(place, &local.store.hasher), bytes)
     }
 
     #[inline]

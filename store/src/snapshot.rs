@@ -117,8 +117,8 @@ impl Shard {
 
     /// Frees an entry that has left the table, unless a snapshot needs it.
     #[inline(always)]
-    pub(crate) fn retire(&mut self, entry: Entry, local: &mut Local) {
-        if self.owes(&entry) { self.set_aside(entry) } else { local.dispose(entry) }
+    pub(crate) fn retire(&mut self, entry: Entry, bytes: usize, local: &mut Local) {
+        if self.owes(&entry) { self.set_aside(entry) } else { local.dispose(entry, bytes) }
     }
 
     /// Takes the table that [`Shard::clear`] gave, and returns it unless a snapshot needs it.

@@ -236,9 +236,10 @@ impl Store {
         self.next_marked_shard(from, |database| &database.volatile)
     }
 
+    #[inline]
     pub(crate) fn next_marked_shard(&self, from: usize, marks: fn(&Database) -> &Marks) -> Option<ShardId> {
-        self.databases().filter(|db| *db >= from / SHARDS).find_map(|db| {
-            let index = marks(self.database(db)).next(from.saturating_sub(db * SHARDS))?;
+        (from / SHARDS..self.databases_end.load(Acquire)).find_map(|db| {
+            let index = marks(self.databases[db].get()?).next(from.saturating_sub(db * SHARDS))?;
             Some(ShardId::new(db, index))
         })
     }

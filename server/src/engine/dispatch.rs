@@ -22,10 +22,14 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
         }
     }
     let (mark, replies) = (cx.out.mark(), cx.session.replies);
-    let spec = found.map(|spec| spec.subcommand(args).unwrap_or(spec));
+    let plain = found.filter(|spec| spec.children.is_empty() && spec.takes(args.len()));
+    let spec = plain.or_else(|| found.map(|spec| spec.subcommand(args).unwrap_or(spec)));
     cx.session.last_command = spec.map(|spec| spec.id);
     cx.session.command_number += 1;
-    let called = match Spec::check(spec, args).and_then(|spec| admit(cx, spec, args).map(|()| spec)) {
+    let called = match plain
+        .map_or_else(|| Spec::check(spec, args), Ok)
+        .and_then(|spec| admit(cx, spec, args).map(|()| spec))
+    {
         Err(error) => {
             reject_http(cx, args[0]);
             refuse(cx, spec, error);

@@ -59,12 +59,15 @@ impl WorkerState {
     }
 
     /// Gets a permit beside other workers, and reads the time. False while a script is busy.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if self.permit.is_none() {
-            self.permit = self.server.keyspace_lock.enter(self.index);
-            self.catch_up(keyspace);
-        }
+        self.permit.is_some() || self.enter_anew(keyspace)
+    }
+
+    #[inline(never)]
+    fn enter_anew(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
+        self.permit = self.server.keyspace_lock.enter(self.index);
+        self.catch_up(keyspace);
         self.permit.is_some()
     }
 

@@ -368,15 +368,19 @@ impl Entry {
     }
 
     /// The bytes that the allocator gave to this entry and all it owns.
-    #[inline]
+    #[inline(always)]
     pub fn memory(&self) -> usize {
-        let owned = match self.flags() & KIND {
+        allocation_size(self.shape().size()) + if self.is_inline() { 0 } else { self.memory_apart() }
+    }
+
+    /// That of a value with allocations of its own.
+    fn memory_apart(&self) -> usize {
+        match self.flags() & KIND {
             INLINE | NOT_FOUND => 0,
             BOXED => allocation_size(self.string().map_or(0, <[u8]>::len)),
             SHARED => ARC_BYTES + allocation_size(self.shared().map_or(0, |bytes| bytes.capacity())),
             _ => self.collection().map_or(0, Collection::memory),
-        };
-        allocation_size(self.shape().size()) + owned
+        }
     }
 
     /// The 24 bits in which eviction keeps how recently or how often the key is used.

@@ -39,7 +39,8 @@ impl LockedKey<'_> {
                 locked.hand_over(load, lease.grant, || (share(&entry), entry.tags().into()));
             }
         });
-        self.local.dispose(entry);
+        let bytes = entry.memory();
+        self.local.dispose(entry, bytes);
     }
 
     /// Takes back a write that was made in place, if the key is fenced, and says whether it was.
