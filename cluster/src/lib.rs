@@ -9,6 +9,7 @@ mod map;
 mod membership;
 mod registry;
 mod slots;
+pub mod tls;
 
 pub use address::Address;
 pub use map::{Member, Node, SlotMap};

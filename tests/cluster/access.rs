@@ -1,11 +1,17 @@
 //! Reaching etcd: TLS, users, several endpoints and lost history.
 
+use std::process::Command;
 use std::time::Duration;
 
 use herdless_cluster::etcd::{self, Access, Watched};
-use herdless_testkit::{PATIENCE, eventually, free_port};
+use herdless_testkit::{PATIENCE, eventually, free_port, peer};
+use hyper::Response;
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
 use crate::etcd::Etcd;
 use crate::nodes::{await_cluster, joining, refusal};
@@ -95,15 +101,107 @@ fn tls_checks_both_sides_and_works_with_users() {
     assert_refused(
         &etcd,
         &words(&Certificates::new().for_node("plain.crt", "plain.key")),
-        "invalid peer certificate",
+        "from no authority in the ca-cert-file",
     );
     assert_refused(&etcd, &words(&plain)[..2], "cannot join the cluster");
     assert_refused(&etcd, &words(&files.for_node("plain.crt", "named.key")), "named.key");
     assert_refused(&etcd, &words(&files.for_node("plain.key", "plain.key")), "holds no PEM certificate");
 
     require_users(&etcd);
-    assert_refused(&etcd, &[&words(&named)[..], &USER].concat(), "CommonName");
-    await_cluster(&[(); 2].map(|()| joining(&etcd.url, 600, &[&words(&plain)[..], &USER].concat())));
+    let by_password =
+        [&plain, &named].map(|files| joining(&etcd.url, 600, &[&words(files)[..], &USER].concat()));
+    let by_common_name = joining(&etcd.url, 600, &words(&named));
+    await_cluster(by_password.iter().chain([&by_common_name]));
+}
+
+#[test]
+fn certificates_from_openssl_work() {
+    let (Some(openssl), files) = (peer("openssl"), Certificates::new()) else { return };
+    for command in [
+        "req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -subj /CN=etcd -addext subjectAltName=IP:127.0.0.1",
+        "req -newkey rsa:2048 -nodes -keyout old.key -out old.csr -subj /CN=cache",
+        // With no extensions, OpenSSL before 3.2 makes this version 1.
+        "x509 -req -in old.csr -CA ca.crt -CAkey ca.key -out old.crt",
+    ] {
+        let made = Command::new(&openssl).current_dir(&files.0).args(command.split(' ')).output().unwrap();
+        assert!(made.status.success(), "{made:?}");
+    }
+    let server = files.flags(["--trusted-ca-file", "--cert-file", "--key-file"], "ca.crt", "ca.key");
+    let control = files.flags(["--cacert", "--cert", "--key"], "old.crt", "old.key");
+    let server = [words(&server), vec!["--client-cert-auth"]].concat();
+    let Some([etcd]) = Etcd::members("https", &server, &words(&control)) else { return };
+    await_cluster([&joining(&etcd.url, 600, &words(&files.for_node("old.crt", "old.key")))]);
+    let strangers = Certificates::new();
+    let ca_file = Some(strangers.path("ca.crt").into());
+    let refused = Access { endpoints: vec![etcd.url.clone()], ca_file, ..Access::default() };
+    assert!(failure(refused).contains("the certificate itself if it is self-signed"));
+}
+
+fn failure(access: Access) -> String {
+    etcd::Etcd::new(access, PATIENCE).unwrap().revision("/a").unwrap_err().to_string()
+}
+
+#[test]
+fn the_key_of_auto_tls_is_named_with_its_cure() {
+    let control = ["--insecure-skip-tls-verify", "--insecure-transport=false"];
+    let Some([etcd]) = Etcd::members("https", &["--auto-tls"], &control) else { return };
+    let ca_file = Some(etcd.data_dir().join("fixtures/client/cert.pem"));
+    let said = failure(Access { endpoints: vec![etcd.url.clone()], ca_file, ..Access::default() });
+    assert!(said.contains("--auto-tls: give it a certificate with"), "{said}");
+}
+
+#[test]
+fn the_json_gateway_is_not_needed() {
+    let Some([etcd]) = Etcd::members("http", &["--enable-grpc-gateway=false"], &[]) else { return };
+    await_cluster([&joining(&etcd.url, 600, &[])]);
+}
+
+/// An endpoint that answers every call as a learner of etcd 3.6 does.
+fn learner(runtime: &Runtime) -> String {
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let refuse = service_fn(|_| async {
+        let status =
+            Response::builder().header("content-type", "application/grpc").header("grpc-status", "9");
+        status.header("grpc-message", "etcdserver: rpc not supported for learner").body(String::new())
+    });
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            tokio::spawn(
+                http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), refuse),
+            );
+        }
+    });
+    url
+}
+
+#[test]
+fn a_learner_is_passed_over() {
+    let (Some(etcd), runtime) = (Etcd::start(), Runtime::new().unwrap()) else { return };
+    let learner = learner(&runtime);
+    assert!(
+        failure(Access { endpoints: vec![learner.clone()], ..Access::default() }).contains("for learner")
+    );
+    require_users(&etcd);
+    await_cluster([&joining(&format!("{learner},{}", etcd.url), 600, &USER)]);
+}
+
+#[test]
+fn the_cluster_forms_again_after_a_restore_with_authentication_on() {
+    let (Some(mut etcd), dir) = (Etcd::start(), TempDir::new().unwrap()) else { return };
+    require_users(&etcd);
+    let (first, snapshot) = (joining(&etcd.url, 2, &USER), dir.path().join("snapshot").display().to_string());
+    etcd.control(&format!("--user root:root snapshot save {snapshot}"));
+    // The next token is from further on in etcd's log than the restored one will come by itself.
+    (0..20).for_each(|_| drop(etcd.control("--user root:root put other value")));
+    let second = joining(&etcd.url, 2, &USER);
+    await_cluster([&first, &second]);
+    let id = second.connect().run("CLUSTER MYID");
+    etcd.kill();
+    etcd.restore(&snapshot);
+    etcd.resume();
+    eventually("the second joins anew", || second.connect().run("CLUSTER MYID") != id);
+    await_cluster([&first, &second]);
 }
 
 #[test]

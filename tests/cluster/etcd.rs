@@ -56,6 +56,10 @@ impl Etcd {
         Some(members)
     }
 
+    pub fn data_dir(&self) -> PathBuf {
+        self.data.path().join("data")
+    }
+
     pub fn kill(&mut self) {
         self.process = None;
     }
@@ -64,10 +68,25 @@ impl Etcd {
         self.data = TempDir::new().unwrap();
     }
 
+    /// Puts a snapshot that `etcdctl snapshot save` made in place of its data.
+    pub fn restore(&mut self, snapshot: &str) {
+        self.lose_data();
+        let (data, peer_url) = (self.data_dir(), self.flag("--listen-peer-urls"));
+        self.control(&format!(
+            "snapshot restore {snapshot} --data-dir {} --name m0 --initial-cluster m0={peer_url} \
+             --initial-advertise-peer-urls {peer_url}",
+            data.display()
+        ));
+    }
+
+    fn flag(&self, name: &str) -> &str {
+        self.flags.iter().skip_while(|flag| *flag != name).nth(1).unwrap()
+    }
+
     /// Starts it on the data that it had.
     pub fn resume(&mut self) {
         let mut command = Command::new(&self.programs[0]);
-        command.args(&self.flags).arg("--data-dir").arg(self.data.path().join("data"));
+        command.args(&self.flags).arg("--data-dir").arg(self.data_dir());
         self.process = Some(Process::spawn(&mut command, self.port));
     }
 

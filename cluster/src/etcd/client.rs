@@ -2,121 +2,98 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::{Value, json};
+use tonic::Code;
 
-use super::gateway::Gateway;
+use super::endpoints::Endpoints;
+use super::messages::*;
 use super::{Access, Error, LeaseId, Pair, Revision, Watched};
-
-/// gRPC's status for a lease that has ended.
-const NOT_FOUND: i64 = 5;
 
 /// Its calls are those of [`super::Etcd`], which describes them.
 pub struct Client {
-    gateway: Gateway,
+    endpoints: Endpoints,
     timeout: Duration,
 }
 
 impl Client {
     pub fn new(access: Access, timeout: Duration) -> Result<Client, Error> {
-        Ok(Client { gateway: Gateway::new(access)?, timeout })
-    }
-
-    async fn call(&self, method: &str, request: &Value) -> Result<Value, Error> {
-        self.gateway.call(method, request, self.timeout).await
+        Ok(Client { endpoints: Endpoints::new(access)?, timeout })
     }
 
     pub async fn grant(&self, length: Duration) -> Result<(LeaseId, Duration), Error> {
-        let reply = self.call("lease/grant", &json!({ "TTL": length.as_secs() })).await?;
-        Ok((number(&reply["ID"]), seconds(&reply["TTL"])))
+        let request = LeaseGrantRequest { ttl: length.as_secs().try_into().unwrap_or(i64::MAX) };
+        let reply: LeaseResponse =
+            self.endpoints.call("/etcdserverpb.Lease/LeaseGrant", request, self.timeout).await?;
+        Ok((reply.id, seconds(reply.ttl)))
     }
 
-    pub async fn keep_alive(&self, lease: LeaseId, timeout: Duration) -> Result<Option<Duration>, Error> {
-        let reply =
-            self.gateway.call("lease/keepalive", &json!({ "ID": lease.to_string() }), timeout).await?;
-        Ok(Some(seconds(&reply["TTL"])).filter(|length| !length.is_zero()))
+    pub async fn keep_alive(&self, id: LeaseId, timeout: Duration) -> Result<Option<Duration>, Error> {
+        let reply: LeaseResponse =
+            self.endpoints.call("/etcdserverpb.Lease/LeaseKeepAlive", LeaseRequest { id }, timeout).await?;
+        Ok(Some(seconds(reply.ttl)).filter(|length| !length.is_zero()))
     }
 
-    pub async fn revoke(&self, lease: LeaseId) -> Result<(), Error> {
-        match self.call("lease/revoke", &json!({ "ID": lease.to_string() })).await {
-            Ok(_) | Err(Error::Refused { code: NOT_FOUND, .. }) => Ok(()),
+    pub async fn revoke(&self, id: LeaseId) -> Result<(), Error> {
+        match self.endpoints.call("/etcdserverpb.Lease/LeaseRevoke", LeaseRequest { id }, self.timeout).await
+        {
+            Ok(Ignored {}) => Ok(()),
+            Err(Error::Refused { code, .. }) if code == Code::NotFound as i64 => Ok(()),
             Err(error) => Err(error),
         }
     }
 
     pub async fn put(&self, key: &str, value: &str, lease: LeaseId) -> Result<(), Error> {
-        self.call(
-            "kv/put",
-            &json!({ "key": encode(key), "value": encode(value), "lease": lease.to_string() }),
-        )
-        .await
-        .map(drop)
+        let request = PutRequest { key: key.into(), value: value.into(), lease };
+        self.endpoints.call("/etcdserverpb.KV/Put", request, self.timeout).await.map(|Ignored {}| ())
     }
 
     pub async fn put_if_unchanged(&self, key: &str, value: &str, modified: Revision) -> Result<bool, Error> {
-        let request = json!({
-            "compare": [{ "key": encode(key), "target": "MOD", "mod_revision": modified.to_string() }],
-            "success": [{ "request_put": { "key": encode(key), "value": encode(value) } }],
-        });
-        Ok(self.call("kv/txn", &request).await?["succeeded"] == true)
+        let request_put = PutRequest { key: key.into(), value: value.into(), lease: 0 };
+        let request = TxnRequest {
+            compare: vec![Compare { target: MODIFIED, key: key.into(), mod_revision: modified }],
+            success: vec![RequestOp { request_put }],
+        };
+        let reply: TxnResponse = self.endpoints.call("/etcdserverpb.KV/Txn", request, self.timeout).await?;
+        Ok(reply.succeeded)
+    }
+
+    async fn range(&self, directory: &str, count_only: bool) -> Result<RangeResponse, Error> {
+        let (key, range_end) = bounds(directory);
+        let request = RangeRequest { key, range_end, count_only };
+        self.endpoints.call("/etcdserverpb.KV/Range", request, self.timeout).await
     }
 
     pub async fn list(&self, directory: &str) -> Result<Vec<Pair>, Error> {
-        let pair = |pair: &Value| {
-            let (key, value) = (decode(&pair["key"])?, decode(&pair["value"])?);
-            Ok(Pair { key, value, modified: number(&pair["mod_revision"]) })
-        };
-        self.call("kv/range", &range(directory)).await?["kvs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(pair)
-            .collect()
+        let pair = |KeyValue { key, value, mod_revision }| Pair { key, value, modified: mod_revision };
+        Ok(self.range(directory, false).await?.kvs.into_iter().map(pair).collect())
     }
 
     pub async fn revision(&self, directory: &str) -> Result<Revision, Error> {
-        let mut request = range(directory);
-        request["count_only"] = true.into();
-        Ok(number(&self.call("kv/range", &request).await?["header"]["revision"]))
+        Ok(self.range(directory, true).await?.header.revision)
     }
 
     pub async fn watch(&self, directory: &str, seen: Revision, patience: Duration) -> Result<Watched, Error> {
-        let mut request = range(directory);
-        request["start_revision"] = (seen + 1).to_string().into();
-        let ending = |reply: &Value| {
-            if number(&reply["compact_revision"]) != 0 {
+        let (key, range_end) = bounds(directory);
+        let request =
+            WatchRequest { create_request: WatchCreateRequest { key, range_end, start_revision: seen + 1 } };
+        let ending = |reply: WatchResponse| {
+            if reply.compact_revision != 0 {
                 Some(Ok(Watched::Compacted))
-            } else if reply["canceled"] == true {
-                Some(Err(Error::Invalid(format!("etcd ended a watch: {}", reply["cancel_reason"]))))
+            } else if reply.canceled {
+                Some(Err(Error::Invalid(format!("etcd ended a watch: {:?}", reply.cancel_reason))))
             } else {
-                reply.get("events").map(|_| Ok(Watched::Changed))
+                reply.events.first().map(|_| Ok(Watched::Changed))
             }
         };
-        let request = json!({ "create_request": request });
-        self.gateway.stream("watch", &request, patience, ending).await?.unwrap_or(Ok(Watched::Quiet))
+        let ended = self.endpoints.stream("/etcdserverpb.Watch/Watch", request, patience, ending).await?;
+        ended.unwrap_or(Ok(Watched::Quiet))
     }
 }
 
-fn range(directory: &str) -> Value {
-    // `0` is the character after `/`.
-    json!({ "key": encode(&format!("{directory}/")), "range_end": encode(&format!("{directory}0")) })
+/// `0` is the character after `/`.
+fn bounds(directory: &str) -> (String, String) {
+    (format!("{directory}/"), format!("{directory}0"))
 }
 
-fn encode(text: &str) -> String {
-    BASE64_STANDARD.encode(text)
-}
-
-fn decode(field: &Value) -> Result<Vec<u8>, Error> {
-    let bytes = BASE64_STANDARD.decode(field.as_str().unwrap_or_default());
-    bytes.map_err(|error| Error::Invalid(format!("etcd's reply cannot be read: {error}")))
-}
-
-/// The gateway writes a 64-bit number as a string, and leaves out a 0.
-fn number(field: &Value) -> i64 {
-    field.as_str().and_then(|digits| digits.parse().ok()).unwrap_or(0)
-}
-
-fn seconds(field: &Value) -> Duration {
-    Duration::from_secs(number(field).try_into().unwrap_or(0))
+fn seconds(ttl: i64) -> Duration {
+    Duration::from_secs(ttl.try_into().unwrap_or(0))
 }

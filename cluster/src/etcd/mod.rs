@@ -1,15 +1,16 @@
-//! The part of etcd's v3 API that membership needs, over its JSON gateway.
+//! The part of etcd's v3 API that membership needs, over gRPC.
 
+mod access;
+mod channel;
 mod client;
-mod gateway;
-mod http;
-mod tls;
+mod endpoints;
+mod messages;
 
 use std::time::Duration;
 
 use crate::blocking;
+pub use access::{Access, parse_endpoint};
 pub(crate) use client::Client;
-pub use gateway::{Access, parse_endpoint};
 
 /// Counts the changes to all of etcd's keys.
 pub type Revision = i64;
