@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::{RootCertStore, ServerConfig, SupportedProtocolVersion};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 
 use crate::config::Settings;
 use crate::config::value::{name_in, one_of};
@@ -37,6 +37,9 @@ pub struct Options {
     pub key: Option<PathBuf>,
     pub authorities: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
+    /// What this server shows as a client, if not `certificate`.
+    pub outgoing_certificate: Option<PathBuf>,
+    pub outgoing_key: Option<PathBuf>,
     versions: Vec<&'static SupportedProtocolVersion>,
 }
 
@@ -49,6 +52,8 @@ impl Default for Options {
             key: None,
             authorities: None,
             client_certificates: ClientCertificates::Required,
+            outgoing_certificate: None,
+            outgoing_key: None,
             versions,
         }
     }
@@ -104,6 +109,18 @@ impl Options {
             .with_single_cert(chain, key)
             .map_err(|error| format!("cannot use tls-cert-file with tls-key-file: {error}"))?;
         Ok(Arc::new(config))
+    }
+
+    /// For connections to other servers, which the setting `wanted_by` asks for.
+    /// [`herdless_cluster::tls::explain`] puts their failures into words.
+    pub fn client_config(&self, wanted_by: &str) -> Result<Arc<ClientConfig>, String> {
+        let authorities = self.authorities.as_deref().ok_or(format!("{wanted_by} needs tls-ca-cert-file"))?;
+        let identity = match (self.outgoing_certificate.as_deref(), self.outgoing_key.as_deref()) {
+            (None, None) => self.certificate.as_deref().zip(self.key.as_deref()),
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            _ => return Err("tls-client-cert-file and tls-client-key-file go together".into()),
+        };
+        herdless_cluster::tls::client_config(Some(authorities), identity).map(Arc::new)
     }
 
     fn verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, String> {

@@ -33,7 +33,10 @@ pub const fn settings<C: AllCommands>() -> &'static [Setting] { const { &[
     setting!("tls-port", "port", security.tls.port, integer(0..=u16::MAX), "The TLS port; 0 for none."),
     setting!("tls-cert-file", "path", security.tls.certificate, path, show_path, "The server's certificate chain, in PEM."),
     setting!("tls-key-file", "path", security.tls.key, path, show_path, "Its private key, in PEM and not encrypted."),
-    setting!("tls-ca-cert-file", "path", security.tls.authorities, path, show_path, "The authorities that sign clients' certificates, in PEM."),
+    setting!("tls-ca-cert-file", "path", security.tls.authorities, path, show_path, "The authorities that sign the certificates of clients and of other servers, in PEM."),
+    setting!("tls-client-cert-file", "path", security.tls.outgoing_certificate, path, show_path, "The certificate to show when connecting to another server.")
+        .default("that of tls-cert-file"),
+    setting!("tls-client-key-file", "path", security.tls.outgoing_key, path, show_path, "Its private key."),
     setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
         "Whether clients must show a certificate."),
     Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", crate::config::tls::show_versions, crate::config::tls::set_versions).words(),
