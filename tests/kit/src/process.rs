@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use crate::{Client, eventually};
@@ -109,7 +109,7 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.dir().join("log")).expect("the log")).into_owned()
     }
 
-    /// Sends `TERM`, `HUP`, `INT`, `KILL`, `STOP` or `CONT`.
+    /// Sends `TERM`, `HUP`, `INT`, `KILL`, `STOP` or `CONT`. After `STOP`, no thread runs.
     pub fn signal(&self, name: &str) {
         let signal = match name {
             "TERM" => Signal::TERM,
@@ -120,7 +120,13 @@ impl Process {
             "CONT" => Signal::CONT,
             _ => panic!("unknown signal {name}"),
         };
-        kill_process(Pid::from_child(&self.child), signal).expect("signal the server");
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).expect("signal the server");
+        if signal == Signal::STOP {
+            // The other threads go on until the one that takes the signal gets a core.
+            let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(pid), stopped).expect("the server's status");
+        }
     }
 
     /// Waits for the server to end.
