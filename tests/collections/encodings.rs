@@ -46,7 +46,7 @@ fn a_list_changes_back_at_half_its_threshold() {
         ("LTRIM key 0 4", "'quicklist'"),
         ("RPOP key", "'listpack'"),
     ] {
-        client.run(command);
+        client.prepare(command);
         client.check("OBJECT ENCODING key", encoding);
     }
 }

@@ -53,7 +53,7 @@ fn fields_that_nobody_reads_are_freed_and_announced() {
         client.check("DBSIZE", keys);
     }
     assert!(client.info("used_memory").parse::<u64>().unwrap() < full / 20);
-    listener.run("PSUBSCRIBE __keyevent*");
+    listener.prepare("PSUBSCRIBE __keyevent*");
     server.advance(1001);
     for event in ["hexpired", "del"] {
         listener.expect(&format!("['pmessage' '__keyevent*' '__keyevent@1__:{event}' 'last']"));

@@ -53,7 +53,7 @@ fn waiting_consumers_take_turns() {
     let consumers = ["ann", "bob"]
         .map(|name| server.blocked_in(&format!("XREADGROUP GROUP group {name} BLOCK 0 STREAMS key >")));
     for (id, mut consumer) in (1..).zip(consumers) {
-        writer.run(&format!("XADD key {id} a b"));
+        writer.prepare(&format!("XADD key {id} a b"));
         consumer.expect(&format!("[['key' [['{id}-0' ['a' 'b']]]]]"));
     }
     writer.check("XPENDING key group", "[2 '1-0' '2-0' [['ann' '1'] ['bob' '1']]]");
@@ -73,10 +73,11 @@ fn a_consumer_stops_waiting_when_its_stream_or_group_goes() {
         ("PEXPIRE key 10", no_group),
         ("SET key string", wrong_type),
     ] {
-        writer.run("XGROUP CREATE key group $ MKSTREAM");
+        writer.prepare("DEL key");
+        writer.check("XGROUP CREATE key group $ MKSTREAM", "+OK");
         let mut consumer = server.blocked_in("XREADGROUP GROUP group ann BLOCK 0 STREAMS key >");
         assert_eq!(writer.info("total_blocking_keys_on_nokey"), "1");
-        writer.run(command);
+        writer.prepare(command);
         server.advance(200);
         consumer.expect(reply);
     }
@@ -86,8 +87,8 @@ fn a_consumer_stops_waiting_when_its_stream_or_group_goes() {
 #[test]
 fn an_entry_can_be_claimed_once_it_has_been_idle_long_enough() {
     let (server, mut client) = with_group();
-    client.run("XADD key 1 a b");
-    client.run("XREADGROUP GROUP group ann STREAMS key >");
+    client.prepare("XADD key 1 a b");
+    client.prepare("XREADGROUP GROUP group ann STREAMS key >");
     server.advance(499);
     client.check("XAUTOCLAIM key group bob 500 -", "['0-0' [] []]");
     server.advance(1);
@@ -130,10 +131,10 @@ fn entries_and_pending_entries_are_counted_and_given_back() {
     let used = |client: &mut Client| client.info("used_memory").parse::<i64>().unwrap();
     let empty = used(client);
     (1..=5000).for_each(|id| client.send(&format!("XADD key {id} a-long-field-name 0123456789")));
-    (0..5000).for_each(|_| drop(client.read()));
+    (1..=5000).for_each(|id| client.expect(&format!("'{id}-0'")));
     let entries = used(client) - empty;
     assert!((14 * 5000..22 * 5000).contains(&entries), "{entries} bytes");
-    client.run("XREADGROUP GROUP group ann STREAMS key >");
+    client.prepare("XREADGROUP GROUP group ann STREAMS key >");
     let pending = used(client) - empty - entries;
     assert!((64 * 5000..70 * 5000).contains(&pending), "{pending} bytes");
     client.check("XTRIM key MAXLEN 0 DELREF", "5000");

@@ -47,7 +47,7 @@ fn read_to_mark(client: &mut Client) -> Vec<Reply> {
 impl Side {
     fn connect(server: &Process) -> Side {
         let (mut listener, mut control) = (server.connect(), server.connect());
-        listener.run("PSUBSCRIBE __key*");
+        listener.prepare("PSUBSCRIBE __key*");
         control.check("CONFIG SET notify-keyspace-events KEAn", "+OK");
         Side { clients: [server.connect(), server.connect()], listener, control }
     }

@@ -10,7 +10,7 @@ fn the_redis_exporter_works_unchanged() {
     let server = Process::herdless(&["--maxmemory", "64mb"]);
     let mut client = server.connect();
     for command in ["SET a 1", "SET b 2 EX 1000", "GET a", "GET absent", "RPUSH queue x y z"] {
-        client.run(command);
+        client.prepare(command);
     }
     let port = free_port();
     let mut command = Command::new(program);

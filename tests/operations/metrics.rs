@@ -29,10 +29,10 @@ fn a_herd_shows_in_the_counters_and_histograms() {
     server.advance(200);
     client.check(&format!("XSET k v TOKEN {token} PX 1000 GRACE 60000"), "1");
     waiter.read();
-    client.run("XGET k POLICY none");
+    client.prepare("XGET k POLICY none");
     server.advance(1500);
     let token = lease(&mut client, "XGET k");
-    client.run("XGET k");
+    client.prepare("XGET k");
     client.check(&format!("XRELEASE k {token} FAILED"), "1");
     client.check(&format!("XSET k v TOKEN {token}"), "0");
     lease(&mut client, "LEASE other FOR 10");
@@ -109,7 +109,7 @@ fn each_rule_shows_its_budget_until_it_is_deleted() {
     let (server, port) = monitored("--rule page:* budget 2 --rule user:* grace 1000");
     let mut client = server.connect();
     for command in ["XGET page:1", "XGET page:2", "SET user:1 v EX 1"] {
-        client.run(command);
+        client.prepare(command);
     }
     let _waiter = server.blocked_in("LEASE page:3 WAIT 5000");
     let page = Scrape::of(port);
@@ -137,7 +137,7 @@ fn each_rule_shows_its_loads_and_what_went_wrong_with_them() {
     server.advance(250);
     waiter.expect("nil");
     for command in ["DEL k", "SET k v", "GET k"] {
-        client.run(command);
+        client.prepare(command);
     }
     server.advance(400);
     server.await_info("lapses", 1);

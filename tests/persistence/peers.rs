@@ -144,7 +144,7 @@ fn what_herdless_lacks_is_named_and_skipped_only_on_request() {
         for key in theirs.run("KEYS x:*").items().iter().map(|key| key.bytes()) {
             let reply = ours.call(&[b"RESTORE", key, b"0", theirs.call(&[b"DUMP", key]).bytes()]);
             assert_mentions(&reply.to_string(), &["-ERR DUMP payload holds a"]);
-            theirs.call(&[b"DEL", key]);
+            assert!(theirs.call(&[b"DEL", key]).int() <= 1);
         }
         Contents::of(&mut theirs).assert_held_by(&mut ours);
         ours.check("SAVE", "+OK");

@@ -178,7 +178,7 @@ fn values_that_arrive_without_windows_get_their_rules_grace() {
     );
     let (_second, mut client) = dir.herdless(&["--rule", "by-* grace 50"]);
     let payload = client.run("DUMP by-flag");
-    client.call(&[b"RESTORE", &b"by-restore"[..], b"900000", payload.bytes()]);
+    assert_eq!(client.call(&[b"RESTORE", &b"by-restore"[..], b"900000", payload.bytes()]).text(), "OK");
     let graces = ["by-flag", "by-saved-rule", "by-none", "by-lasting", "by-restore"]
         .map(|key| client.run(&format!("XINSPECT {key}")).field("grace-ms").int());
     assert_eq!(graces, [50, 70, 0, 0, 50]);

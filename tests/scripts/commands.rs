@@ -54,7 +54,7 @@ fn only_evaluated_scripts_are_evicted_and_the_least_used_first() {
         let digests = ["loaded", "used", "unused"]
             .map(|name| client.call(&["SCRIPT", "LOAD", &format!("return '{name}'")]).text());
         client.check("SCRIPT FLUSH", "+OK");
-        client.call(&["SCRIPT", "LOAD", "return 'loaded'"]);
+        client.prepare("SCRIPT LOAD \"return 'loaded'\"");
         eval(client, "return 'used'");
         eval(client, "return 'unused'");
         for number in 0..510 {
@@ -93,7 +93,7 @@ fn a_first_line_declares_flags() {
 #[test]
 fn full_memory_refuses_a_script_only_before_its_first_write() {
     on_both(|client| {
-        client.call(&["SET", "large", &"x".repeat(1 << 20)]);
+        assert_eq!(client.call(&["SET", "large", &"x".repeat(1 << 20)]).text(), "OK");
         client.check("CONFIG SET maxmemory-policy noeviction maxmemory 1", "+OK");
         assert_eq!(eval(client, "return redis.call('strlen', 'large')"), "1048576");
         assert_fails(client, "redis.call('set', 'k', 1)", "OOM command not allowed");

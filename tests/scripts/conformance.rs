@@ -19,7 +19,7 @@ fn check_cases(mut client: Client) {
         let resp3 = lines.next_if(|line| line.starts_with(' ')).unwrap_or(resp2);
         let digest = client.call(&["SCRIPT", "LOAD", script]).text();
         for (protocol, expected) in [("2", resp2), ("3", resp3)] {
-            client.call(&["HELLO", protocol]);
+            client.prepare(&format!("HELLO {protocol}"));
             client.check("FLUSHALL", "+OK");
             let reply = client.call(&["EVAL", script, "1", "key", "arg"]).to_string();
             let reply = reply.replace(&format!(" script: {digest}, on @user_script:1."), " @1");

@@ -24,7 +24,7 @@ fn run(flags: &str) -> Result<String, String> {
 }
 
 fn all(clients: &mut [Client], command: &str) {
-    clients.iter_mut().for_each(|client| drop(client.run(command)));
+    clients.iter_mut().for_each(|client| client.prepare(command));
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn monitor_finds_the_herds_in(program: &str) {
     all(&mut clients, "GET page:1");
     // Replies go out in order, so once this one is back the feed has been sent.
     control.check("PING", "+PONG");
-    control.run("CLIENT KILL TYPE normal");
+    control.prepare("CLIENT KILL TYPE normal");
 
     let table = printed(watcher.wait_with_output().unwrap()).unwrap();
     let rows = table

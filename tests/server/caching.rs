@@ -33,10 +33,10 @@ fn every_change_trips_watch_and_reaches_trackers_and_subscribers() {
             [(); 5].map(|()| server.connect());
         c.check("XSET k v PX 100 GRACE 1000", "1");
         watcher.check("WATCH k", "+OK");
-        [&mut tracker, &mut broadcast].into_iter().for_each(|client| drop(client.run("HELLO 3")));
+        [&mut tracker, &mut broadcast].into_iter().for_each(|client| client.prepare("HELLO 3"));
         transcript(&mut tracker, "CLIENT TRACKING ON => +OK\n GET k => 'v'");
         broadcast.check("CLIENT TRACKING ON BCAST PREFIX k", "+OK");
-        subscriber.run("SUBSCRIBE __keyspace@0__:k");
+        subscriber.prepare("SUBSCRIBE __keyspace@0__:k");
         change(&server, &mut c);
         subscriber.expect(&format!("['message' '__keyspace@0__:k' '{event}']"));
         tracker.expect(">['invalidate' ['k']]");
@@ -53,7 +53,7 @@ fn watch_ignores_what_leaves_its_key_as_it_was() {
     server.advance(11);
     c.check("WATCH absent stale", "+OK");
     server.advance(500);
-    c.run("XGET absent");
+    c.prepare("XGET absent");
     transcript(&mut c, "DEL absent => 0\n FLUSHALL => +OK\n MULTI => +OK\n EXEC => []");
 }
 
@@ -62,7 +62,7 @@ fn invalidations_can_be_redirected_to_a_resp2_subscriber() {
     let server = Simulated::start("");
     let [mut c, mut listener] = [(); 2].map(|()| server.connect());
     let id = listener.run("CLIENT ID");
-    listener.run("SUBSCRIBE __redis__:invalidate");
+    listener.prepare("SUBSCRIBE __redis__:invalidate");
     c.check(&format!("CLIENT TRACKING ON REDIRECT {id} OPTIN"), "+OK");
     transcript(
         &mut c,
@@ -76,7 +76,7 @@ fn invalidations_can_be_redirected_to_a_resp2_subscriber() {
 fn noloop_and_optout_leave_keys_out() {
     let server = Simulated::start("");
     let [mut c, mut other] = [(); 2].map(|()| server.connect());
-    c.run("HELLO 3");
+    c.prepare("HELLO 3");
     transcript(
         &mut c,
         "CLIENT TRACKING ON OPTOUT NOLOOP => +OK\n MGET own b => [nil nil]\n CLIENT CACHING NO => +OK\n GET a => nil\n SET own 1 => +OK",
@@ -91,7 +91,7 @@ fn a_value_that_a_get_waited_for_is_not_left_in_a_client_s_cache() {
     let server = Simulated::start("--rule k protect 1000");
     let [mut c, mut tracker] = [(); 2].map(|()| server.connect());
     c.check("GET k", "nil");
-    tracker.run("HELLO 3");
+    tracker.prepare("HELLO 3");
     tracker.check("CLIENT TRACKING ON", "+OK");
     tracker.send("GET k");
     server.await_info("waiters", 1);
@@ -125,7 +125,7 @@ fn messages_reach_channels_and_patterns_in_order() {
 fn keys_over_the_tracking_limit_are_invalidated() {
     let server = Simulated::start("");
     let [mut c, mut tracker] = [(); 2].map(|()| server.connect());
-    tracker.run("HELLO 3");
+    tracker.prepare("HELLO 3");
     transcript(&mut tracker, "CLIENT TRACKING ON NOLOOP => +OK\n MGET a b c => [nil nil nil]");
     tracker.check("CONFIG SET tracking-table-max-keys 1", "+OK");
     (0..2).for_each(|_| assert_eq!(tracker.read().items()[0].text(), "invalidate"));
@@ -137,7 +137,7 @@ fn keys_over_the_tracking_limit_are_invalidated() {
 fn a_served_blocking_command_is_logged_and_replies_before_its_own_invalidation() {
     let server = Simulated::start("--slowlog-log-slower-than 0");
     let [mut c, mut tracker] = [(); 2].map(|()| server.connect());
-    tracker.run("HELLO 3");
+    tracker.prepare("HELLO 3");
     transcript(&mut tracker, "CLIENT TRACKING ON => +OK\n LLEN to => 0");
     tracker.send("BLMOVE from to LEFT LEFT 0");
     server.await_info("blocked_clients", 1);
@@ -153,10 +153,10 @@ fn a_served_blocking_command_is_logged_and_replies_before_its_own_invalidation()
 fn an_eviction_is_announced_before_the_reply_even_if_it_was_not_enough() {
     let server = Simulated::start("--maxmemory 1mb");
     let mut c = server.connect();
-    c.run("HELLO 3");
+    c.prepare("HELLO 3");
     c.check("CLIENT TRACKING on", "+OK");
     c.check("SET k v EX 100", "+OK");
-    c.run("GET k");
+    c.prepare("GET k");
     let commands = [&["SETBIT", "lasting", "16000000", "1"][..], &["GETBIT", "lasting", "0"]];
     c.send_bytes(&commands.map(herdless_testkit::encode).concat());
     c.expect("0");

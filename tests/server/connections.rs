@@ -57,7 +57,11 @@ fn config_set_changes_all_or_nothing() {
 fn statistics_count_commands_and_errors_until_reset() {
     let server = Simulated::start("");
     let mut c = server.connect();
-    ["SET k v", "INCR k", "INCR", "GET k", "GET absent"].iter().for_each(|command| drop(c.run(command)));
+    c.check("SET k v", "+OK");
+    c.check("INCR k", "-ERR value is not an integer or out of range");
+    c.check("INCR", "-ERR wrong number of arguments for 'incr' command");
+    c.check("GET k", "'v'");
+    c.prepare("GET absent");
     assert_eq!(c.info("cmdstat_incr"), "calls=1,usec=0,usec_per_call=0.00,rejected_calls=1,failed_calls=1");
     assert_eq!(
         ["errorstat_ERR", "keyspace_hits", "keyspace_misses"].map(|field| c.info(field)),
@@ -72,13 +76,13 @@ fn monitor_and_slowlog_show_commands_as_text() {
     let server = Simulated::start("--slowlog-log-slower-than 0");
     let [mut c, mut monitor] = [(); 2].map(|()| server.connect());
     monitor.check("MONITOR", "+OK");
-    c.call(&["SET", "k", "a\r\n\"b"]);
+    assert_eq!(c.call(&["SET", "k", "a\r\n\"b"]).text(), "OK");
     let line = monitor.read().text();
     assert!(
         line.starts_with("1893456000.000000 [0 127.0.0.1:") && line.ends_with(r#"] "SET" "k" "a\r\n\"b""#),
         "{line}"
     );
-    c.call(&["ECHO", &"x".repeat(130)]);
+    c.prepare(&format!("ECHO {}", "x".repeat(130)));
     let logged = c.run("SLOWLOG GET 1").items()[0].items()[3].to_string();
     assert_eq!(logged, format!("['ECHO' '{}... (2 more bytes)']", "x".repeat(128)));
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LEVELS: [&[&str]; 9] = [
     &["wiring"],
     &["net"],
-    &["cluster", "observe", "persistence", "scripting", "security", "tags"],
+    &["cluster", "observe", "persistence", "scripting", "security"],
     &["commands"],
     &["features"],
     &["engine"],
@@ -37,6 +37,7 @@ fn imports_point_one_way() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("server/src");
     let (folders, loose): (Vec<_>, Vec<_>) = entries(&root).into_iter().partition(|path| path.is_dir());
     assert!(loose.len() <= 4, "{loose:?}");
+    assert_eq!(folders.len(), LEVELS.concat().len(), "LEVELS must name the folders, and no others");
     let mut faults = Vec::new();
     for path in folders.iter().flat_map(|folder| sources(folder)) {
         let parts: Vec<_> =

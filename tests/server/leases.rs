@@ -35,7 +35,7 @@ fn one_caller_loads_and_the_rest_are_told_how_long_to_wait() {
     }
     c.check(&format!("XSET k v EX 9 token {token}"), "1");
     c.check(&format!("XSET k again TOKEN {token}"), "0");
-    c.run("HELLO 3");
+    c.prepare("HELLO 3");
     c.check("LEASE k", "['v' 'use' 'fresh' nil 9000]");
     assert_eq!(c.run("XINSPECT k").field("delta-ms").int(), 5300);
     let counts = ["fresh_hits", "misses", "refreshes_miss", "contended_reads", "fills", "refused_fills"];
@@ -112,15 +112,16 @@ fn every_kind_of_delete_voids_a_token_even_on_an_absent_key() {
     ];
     for delete in deletes {
         let token = grant(&mut c, "LEASE k");
-        c.run(delete);
+        let reply = c.run(delete).to_string();
+        assert_eq!(reply.starts_with('-'), delete.starts_with("RENAME"), "{delete} gave {reply}");
         assert_eq!(c.run(&format!("XSET k v TOKEN {token}")).int(), 0, "{delete}");
         c.check("GET k", "nil");
     }
     for harmless in ["GET k", "EXPIRE k 100", "PERSIST k", "SETRANGE k 0 ''"] {
         let token = grant(&mut c, "LEASE k");
-        c.run(harmless);
+        c.prepare(harmless);
         assert_eq!(c.run(&format!("XSET k v TOKEN {token}")).int(), 1, "{harmless}");
-        c.run("DEL k");
+        c.prepare("DEL k");
     }
 }
 

@@ -111,7 +111,7 @@ fn idle_connections_are_closed_unless_they_are_listening() {
     let server = Simulated::start("--timeout 5");
     let [mut idle, mut subscriber] = [(); 2].map(|()| server.connect());
     idle.check("PING", "+PONG");
-    subscriber.run("SUBSCRIBE news");
+    subscriber.prepare("SUBSCRIBE news");
     server.advance(7000);
     idle.expect_closed();
     subscriber.check("PING", "['pong' '']");
@@ -177,7 +177,7 @@ fn a_slow_subscriber_is_closed_at_the_hard_limit_or_after_the_soft_one() {
     for limit in ["1mb 0 0", "0 1mb 5"] {
         let server = Simulated::start(&format!("--client-output-buffer-limit pubsub {limit}"));
         let [mut slow, mut c] = [(); 2].map(|()| server.connect());
-        slow.run("SUBSCRIBE news");
+        slow.prepare("SUBSCRIBE news");
         let heard = (0..30).filter(|_| c.call(&["PUBLISH", "news", &"m".repeat(1 << 20)]).int() == 1).count();
         assert_eq!(heard == 30, limit.starts_with('0'));
         eventually("it is closed", || {
@@ -248,7 +248,7 @@ fn a_tracking_client_may_read_a_huge_value_but_not_ignore_its_invalidations() {
     let server = Simulated::start("");
     let [mut tracker, mut c] = [(); 2].map(|()| server.connect());
     c.check("SETRANGE big 49999999 x", "50000000");
-    tracker.run("HELLO 3");
+    tracker.prepare("HELLO 3");
     tracker.check("CLIENT TRACKING ON BCAST", "+OK");
     assert_eq!(tracker.run("GET big").bytes().len(), 50_000_000);
     // The kernel's buffers may have grown to take tens of megabytes.

@@ -92,7 +92,7 @@ fn changes_to_a_user_reach_its_connections_at_once() {
     let server = Simulated::start("");
     let [mut c, mut listener] = [(); 2].map(|()| app(&server, "+@all ~* &*"));
     let mut admin = server.connect();
-    listener.run("SUBSCRIBE news");
+    listener.prepare("SUBSCRIBE news");
     transcript(&mut c, "MULTI => +OK\n SET k v => +QUEUED");
     admin.check("ACL SETUSER app resetkeys resetchannels", "+OK");
     listener.expect_closed();
@@ -145,7 +145,9 @@ fn passwords_reach_no_log_monitor_or_slowlog() {
         "EXEC",
         "ECHO done",
     ];
-    commands.iter().for_each(|command| drop(c.run(command)));
+    let refused: Vec<_> =
+        commands.iter().filter(|command| c.run(command).to_string().starts_with('-')).collect();
+    assert_eq!(refused, [&commands[1], &commands[5]]);
     let mut shown = c.run("SLOWLOG GET -1").to_string() + &c.run("ACL LIST").to_string() + &server.log();
     while !shown.ends_with("\"done\"") {
         shown += &monitor.read().text();

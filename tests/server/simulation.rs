@@ -201,8 +201,8 @@ impl World {
             }
             1 => ["MULTI", &format!("SET {name} {value}"), &format!("DEL {name}"), "EXEC"]
                 .iter()
-                .for_each(|command| drop(self.probe.run(command))),
-            2 | 3 => drop(self.probe.run(&format!("XSTALE {name}"))),
+                .for_each(|command| self.probe.prepare(command)),
+            2 | 3 => self.probe.prepare(&format!("XSTALE {name}")),
             _ => self
                 .probe
                 .check(&format!("DEL {name}"), &u8::from(self.keys[key].fresh.is_some()).to_string()),
@@ -385,7 +385,7 @@ fn protected_reads_are_bounded_and_never_older_than_a_delete() {
                 servable = Some((step.to_string(), now + 150));
             }
             6 => {
-                probe.run("DEL k");
+                probe.prepare("DEL k");
                 servable = None;
             }
             _ => {

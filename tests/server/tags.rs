@@ -87,7 +87,7 @@ fn tags_go_where_the_windows_go() {
         ("XSET k 2 TAGS 0", 0, "k", false),
     ] {
         transcript(&mut c, "FLUSHALL => +OK \n SELECT 0 => +OK \n XSET k 1 EX 9 TAGS 3 b a b => 1");
-        c.run(command);
+        c.prepare(command);
         transcript(
             &mut c,
             &format!("SELECT {} => +OK \n XTAG DEL a => +OK \n SELECT {db} => +OK", u8::from(db == 0)),
@@ -158,10 +158,10 @@ fn watchers_trackers_and_subscribers_hear_of_it() {
             "XSET k v GRACE 1000 TAGS 1 t => 1 \n CONFIG SET notify-keyspace-events KA => +OK",
         );
         for (client, options) in [(&mut tracker, "NOLOOP"), (&mut broadcast, "BCAST")] {
-            client.run("HELLO 3");
+            client.prepare("HELLO 3");
             transcript(client, &format!("CLIENT TRACKING ON {options} => +OK \n GET k => 'v'"));
         }
-        subscriber.run("SUBSCRIBE __keyspace@0__:k");
+        subscriber.prepare("SUBSCRIBE __keyspace@0__:k");
         watcher.check("WATCH k", "+OK");
         c.check(&format!("XTAG {how} t"), "+OK");
         c.check("WATCH k", "+OK");

@@ -83,6 +83,13 @@ impl Client {
         self.read()
     }
 
+    /// Runs a command that only sets the scene. Any reply will do but an error.
+    #[track_caller]
+    pub fn prepare(&mut self, command: &str) {
+        let reply = self.run(command);
+        assert!(!matches!(reply, Reply::Error(_)), "{command} was answered with {reply}");
+    }
+
     /// Runs `command` and compares its reply's short form.
     #[track_caller]
     pub fn check(&mut self, command: &str, expected: &str) {

@@ -70,7 +70,7 @@ fn a_batch_gives_way_to_the_next_command_and_leaves_nothing_behind() {
 fn a_client_side_cache_hears_of_changes_to_what_a_batch_waited_for() {
     let (server, mut c) = start("protect 1000 mget");
     let mut batch = server.connect();
-    batch.run("HELLO 3");
+    batch.prepare("HELLO 3");
     batch.check("CLIENT TRACKING ON", "+OK");
     c.check("GET k", "nil");
     batch.send("MGET k");

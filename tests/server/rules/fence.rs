@@ -9,7 +9,7 @@ fn an_overtaken_load_goes_only_to_those_who_waited_before_the_delete() {
         let (server, mut c) = start("protect 1000 fence");
         c.check("GET k", "nil");
         let mut early = server.blocked_in("GET k");
-        c.run(delete);
+        c.prepare(delete);
         let [mut first_later, mut second_later] = [(); 2].map(|()| server.blocked_in("GET k"));
         transcript(&mut server.connect(), "SET k old EX 9 => +OK\n EXISTS k => 0");
         early.expect("'old'");

@@ -30,7 +30,7 @@ async fn followers_outlive_the_dropped_leader_of_their_wait(scene: Scene) {
     let follower = scene.read("k", &Origin::of("follower"), TTL);
     settle().await;
     leader.0.abort();
-    scene.run(&format!("XRELEASE k {token}"));
+    scene.prepare(&format!("XRELEASE k {token}"));
     assert_eq!(follower.value().await, "follower");
 }
 
@@ -39,7 +39,7 @@ async fn a_lease_granted_to_an_abandoned_wait_is_released(scene: Scene) {
     let call = scene.read("k", &origin, TTL);
     scene.sees_waiters("k", 1).await;
     // No task runs between these, so the grant is on its way when the caller leaves.
-    scene.run(&format!("XRELEASE k {token}"));
+    scene.prepare(&format!("XRELEASE k {token}"));
     call.0.abort();
     scene.sees_no_lease("k").await;
     assert!(origin.calls().is_empty());

@@ -13,13 +13,13 @@ async fn a_wait_follows_select() {
     redis::cmd("SELECT").arg(3).exec_async(&mut connection).await.unwrap();
     let cache = Cache::with_config(connection, client, PATIENT);
 
-    scene.run("SET k '\"zero\"'");
+    scene.prepare("SET k '\"zero\"'");
     let mut other = scene.servers[0].connect();
-    other.run("SELECT 3");
+    other.prepare("SELECT 3");
     let token = other.run("LEASE k").items()[3].text();
     let call = tokio::spawn(async move { cache.get_or_load("k", || Origin::of("own").load(), TTL).await });
     until(async || call.is_finished() || other.run("XINSPECT k").field("waiters").int() == 1).await;
-    other.run(&format!("XSET k '\"three\"' TOKEN {token}"));
+    other.prepare(&format!("XSET k '\"three\"' TOKEN {token}"));
     assert_eq!(call.await.unwrap().unwrap().unwrap(), "three");
 }
 

@@ -63,14 +63,14 @@ async fn a_stale_value_is_served_while_it_reloads_except_to_a_strict_read(scene:
 
 async fn a_fresh_value_is_refreshed_early(scene: Scene) {
     let eager = TTL.policy(Policy::XFetch { beta: 1e12 }).after(0.0).jitter(0.1);
-    scene.run("SET k '\"old\"' EX 600");
+    scene.prepare("SET k '\"old\"' EX 600");
     assert_eq!(scene.read("k", &Origin::of("new"), eager).value().await, "old");
     scene.cache.close().await;
     assert_eq!(scene.run("GET k").text(), "\"new\"");
 }
 
 async fn a_failed_refresh_starts_a_back_off(scene: Scene) {
-    scene.run("SET k '\"old\"'");
+    scene.prepare("SET k '\"old\"'");
     scene.cache.mark_stale(["k"], Some(LONG)).await.unwrap();
     assert_eq!(scene.read("k", &Origin::of("error"), TTL).value().await, "old");
     scene.cache.close().await;
@@ -95,7 +95,7 @@ async fn a_failure_falls_back_to_the_error_window_unless_strict(scene: Scene) {
 }
 
 async fn a_bypass_loads_without_storing(scene: Scene) {
-    scene.run(&format!("XRELEASE k {} BYPASS 600000", scene.lease("k")));
+    scene.prepare(&format!("XRELEASE k {} BYPASS 600000", scene.lease("k")));
     for value in ["one", "two"] {
         assert_eq!(scene.read("k", &Origin::of(value), TTL).value().await, value);
     }
@@ -110,7 +110,7 @@ async fn bad_input_is_named_and_strands_no_lease(scene: Scene) {
         assert!(scene.read("k", &origin, options).error().await.to_string().contains(name));
     }
     assert!(scene.read_strict("k", &origin, TTL.grace(LONG)).error().await.to_string().contains("strict"));
-    scene.run("LPUSH list 1");
+    scene.prepare("LPUSH list 1");
     assert!(scene.read_many(&["list", "cold"], &origin).await.unwrap_err().to_string().contains("WRONGTYPE"));
     scene.sees_no_lease("cold").await;
     assert!(origin.calls().is_empty());

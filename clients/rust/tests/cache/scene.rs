@@ -36,6 +36,13 @@ impl Scene {
         run(&self.ports, command)
     }
 
+    /// Like `run`, for a command whose reply matters only if it is an error.
+    #[track_caller]
+    pub fn prepare(&self, command: &str) {
+        let reply = self.run(command);
+        assert!(!matches!(reply, Reply::Error(_)), "{command} was answered with {reply}");
+    }
+
     pub fn lease(&self, key: &str) -> String {
         let reply = self.run(&format!("LEASE {key}"));
         assert_eq!(reply.items()[1].text(), "refresh");

@@ -27,11 +27,11 @@ async fn a_herd_loads_once_and_shares_a_wait(scene: Scene) {
 
 async fn a_caller_after_a_delete_does_not_share_the_wait_from_before_it(scene: Scene) {
     for read in [Scene::read, Scene::read_strict] {
-        scene.run("DEL k");
+        scene.prepare("DEL k");
         let (token, origin) = (scene.lease("k"), Origin::of("new"));
         let before = read(&scene, "k", &origin, TTL);
         scene.sees_waiters("k", 1).await;
-        scene.run("DEL k");
+        scene.prepare("DEL k");
         let after = read(&scene, "k", &origin, TTL);
         settle().await;
         assert_eq!(scene.fill("k", &token, "old"), 0);
@@ -43,9 +43,9 @@ async fn a_refused_fill_is_good_only_for_callers_from_before(scene: Scene) {
     let (token, old) = (scene.lease("k"), Origin::held("old"));
     let before = scene.read("k", &old, TTL);
     scene.sees_waiters("k", 1).await;
-    scene.run(&format!("XRELEASE k {token}"));
+    scene.prepare(&format!("XRELEASE k {token}"));
     old.called(1).await;
-    scene.run("DEL k");
+    scene.prepare("DEL k");
     let after = scene.read("k", &Origin::of("new"), TTL);
     scene.sees_waiters("k", 1).await;
     old.release();
@@ -71,7 +71,7 @@ async fn under_constant_deletes_no_read_is_outdated_or_starved(scene: Scene) {
     let write = async {
         loop {
             version.fetch_add(1, SeqCst);
-            scene.run("DEL k");
+            scene.prepare("DEL k");
             sleep(ms(3)).await;
         }
     };
@@ -130,12 +130,12 @@ async fn nested_loads_work_and_a_cycle_times_out(scene: Scene) {
 }
 
 async fn a_batch_fills_its_own_keys_before_it_waits(scene: Scene) {
-    scene.run("SET hit '\"old\"'");
+    scene.prepare("SET hit '\"old\"'");
     let (token, origin) = (scene.lease("theirs"), Origin::of("new"));
     let other = async {
         scene.sees_waiters("theirs", 1).await;
         assert_eq!(scene.run("GET ours").text(), "\"new\"");
-        scene.run(&format!("XRELEASE theirs {token}"));
+        scene.prepare(&format!("XRELEASE theirs {token}"));
     };
     let (page, ()) =
         tokio::join!(scene.read_many(&["theirs", "hit", "ours", "absent", "ours"], &origin), other);
