@@ -117,7 +117,10 @@ fn add_foreign_data(client: &mut Client) -> Vec<&'static str> {
     for command in ["SELECT 16", "SET far away", "SELECT 0"] {
         send_all(client, command, []);
     }
-    let mut phrases = vec!["a library of functions", "a key in a database past 15 ('far')"];
+    let mut phrases = vec![
+        "a library of functions",
+        "a key in a database past 15, the last that the setting databases allows ('far')",
+    ];
     if !client.run("COMMAND INFO arset").items()[0].is_nil() {
         send_all(client, "ARSET x:array 100000 short 12 1.5", ["long".repeat(20)]);
         send_all(client, "ARINSERT x:array item", []);

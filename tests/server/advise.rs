@@ -160,6 +160,7 @@ fn monitor_finds_the_herds_in_valkey() {
 
 #[test]
 fn monitor_ends_in_time_on_a_silent_server() {
-    let said = run(&format!("-p {} --monitor --seconds 1", Simulated::start("").port)).unwrap();
+    let server = Simulated::start("");
+    let said = run(&format!("-p {} --monitor --seconds 1", server.port)).unwrap();
     assert!(said.starts_with("No miss") && said.contains("Saw "), "{said}");
 }
