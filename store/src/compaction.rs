@@ -74,7 +74,7 @@ impl Entry {
             (_, collection) => collection.cloned().map_or(Value::NotFound, Value::Collection),
         };
         let mut copy = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
-        copy.set_usage(self.usage());
+        copy.inherit_use(&self);
         if self.is_stale() {
             copy.mark_stale();
         }

@@ -16,10 +16,12 @@ pub enum EvictionPolicy {
     AllKeysLfu,
     AllKeysRandom,
     NoEviction,
+    /// Evicts keys with an expiry, by what it learns of the workload and by load time per byte.
+    Adaptive,
 }
 
 impl EvictionPolicy {
-    /// Each policy with Redis's name for it.
+    /// Each policy that Redis has, with its name.
     pub const NAMES: [(&str, EvictionPolicy); 8] = [
         ("volatile-lru", Self::VolatileLru),
         ("volatile-lfu", Self::VolatileLfu),
@@ -31,8 +33,10 @@ impl EvictionPolicy {
         ("noeviction", Self::NoEviction),
     ];
 
+    /// Clients know only Redis's names, so the adaptive policy goes by that of the nearest.
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
+        let known = if self == Self::Adaptive { Self::VolatileLru } else { self };
+        Self::NAMES[known as usize].0
     }
 
     #[inline]
@@ -70,7 +74,7 @@ impl Default for Config {
     fn default() -> Config {
         Config {
             max_memory: 0,
-            eviction: EvictionPolicy::VolatileLru,
+            eviction: EvictionPolicy::Adaptive,
             eviction_samples: 16,
             default_delta: 100,
             max_lease_ms: 600_000,

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rand::Rng;
 
+use crate::adaptive::Heat;
 use crate::bookkeeping::Bookkeeping;
 use crate::change::Change;
 use crate::config::EvictionPolicy;
@@ -65,6 +66,7 @@ struct Candidate {
     score: u64,
     shard: ShardId,
     hash: KeyHash,
+    heat: Heat,
 }
 
 impl Local {
@@ -74,11 +76,11 @@ impl Local {
 
     fn eviction_score(&mut self, entry: &Entry) -> u64 {
         use EvictionPolicy::*;
+        let idleness = u64::from(self.idleness(entry.usage()).abs_diff(i32::MIN));
         match self.config.eviction {
             _ if self.is_past_expiry(entry) => u64::MAX,
-            VolatileLru | AllKeysLru | VolatileLfu | AllKeysLfu => {
-                u64::from(self.idleness(entry.usage()).abs_diff(i32::MIN))
-            }
+            VolatileLru | AllKeysLru | VolatileLfu | AllKeysLfu => idleness,
+            Adaptive => u64::from(self.adaptive_score(entry)) << 32 | idleness,
             VolatileTtl => (i64::MAX - entry.expiry().unwrap_or(i64::MAX)) as u64,
             VolatileRandom | AllKeysRandom | NoEviction => u64::from(self.rng.random::<u32>()),
         }
@@ -103,22 +105,22 @@ impl LockedKey<'_> {
 
 impl Shard {
     /// Offers about `wanted` neighbouring entries to `best`, and returns how many there were.
-    fn sample(&self, wanted: usize, best: &mut Option<Candidate>, local: &mut Local) -> usize {
-        let (buckets, any_key) = (self.table.buckets(), !local.config.eviction.spares_lasting_keys());
-        let start = local.rng.random_range(0..buckets.max(1));
-        let entries = (start..buckets).chain(0..start).flat_map(|bucket| self.table.bucket(bucket));
-        let eligible = entries.map(|(_, entry)| entry).filter(|entry| any_key || entry.is_volatile());
-        let sample: smallvec::SmallVec<[&Entry; 64]> =
-            eligible.take(wanted).inspect(|entry| entry.prefetch()).collect();
+    fn sample(&mut self, wanted: usize, best: &mut Option<Candidate>, local: &mut Local) -> usize {
+        let shard = self.id;
+        let sample = self.draw(wanted, !local.config.eviction.spares_lasting_keys(), local);
         let scored = sample.iter().map(|entry| (local.eviction_score(entry), entry));
-        match scored.max_by_key(|(score, _)| *score) {
-            Some((score, entry)) if best.is_none_or(|best| score > best.score) => {
-                *best = Some(Candidate { score, shard: self.id, hash: local.store.hasher.hash(entry.key()) });
-            }
-            Some(_) => {}
-            None => self.update_marks(local),
+        if let Some((score, entry)) = scored.max_by_key(|(score, _)| *score)
+            && best.is_none_or(|best| score > best.score)
+        {
+            let hash = local.store.hasher.hash(entry.key());
+            *best = Some(Candidate { score, shard, hash, heat: entry.heat() });
         }
-        sample.len()
+        let drawn = sample.len();
+        drop(sample);
+        if drawn == 0 {
+            self.update_marks(local);
+        }
+        drawn
     }
 
     /// Evicts stale entries until memory is within its limit or a step is over, and says whether none is left.
@@ -172,7 +174,8 @@ impl Keyspace<'_> {
     fn check_values_fit(&mut self) -> Result<(), OutOfMemory> {
         self.report_memory();
         let bookkeeping: u64 = Bookkeeping::ALL.map(|kind| self.store.bookkeeping_bytes(kind)).iter().sum();
-        if self.store.used_memory() <= self.config().max_memory.saturating_add(bookkeeping) {
+        let spared = bookkeeping + self.store.eviction_history_bytes();
+        if self.store.used_memory() <= self.config().max_memory.saturating_add(spared) {
             Ok(())
         } else {
             Err(OutOfMemory)
@@ -193,6 +196,7 @@ impl Keyspace<'_> {
                 let victim = self.choose_victim().ok_or(OutOfMemory)?;
                 let (shard, local) = self.shard(victim.shard);
                 shard.evict(victim.hash, local);
+                local.note_victim(victim.hash, victim.heat);
                 self.finish();
             }
         }
@@ -209,14 +213,17 @@ impl Keyspace<'_> {
                 &database.occupied
             };
             let mut wanted = self.config().eviction_samples as usize;
+            let (mut shards, mut volatile) = (0, 0);
             for index in marks.round(self.local.rng.random_range(0..SHARDS)) {
                 let (shard, local) = self.shard(ShardId::new(db, index));
                 wanted -= shard.sample(wanted, &mut best, local);
+                (shards, volatile) = (shards + 1, volatile + u64::from(shard.volatile));
                 self.unlock();
                 if wanted == 0 {
                     break;
                 }
             }
+            self.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
         }
         best
     }

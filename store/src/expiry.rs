@@ -151,6 +151,7 @@ impl Keyspace<'_> {
     pub fn start_sweep(&mut self) {
         self.sweep.reads_left = self.sweep.reads_left.min(0) + READS_PER_ROUND;
         (self.sweep.wrapped, self.sweep.tag_reads, self.sweep.has_sought_tokens) = (false, 0, false);
+        self.local.forget_evictions_if_over();
     }
 
     /// Frees some values whose tags were invalidated, and sweeps one shard of every `threads`th from `thread` on.

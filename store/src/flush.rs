@@ -28,6 +28,7 @@ impl Keyspace<'_> {
             self.unlock();
         }
         self.store.database(db).tags.clear();
+        self.local.forget_evictions_if_over();
         self.local.commit(Mutation::Flush { db, entries });
         self.local.listener.discard(Box::new((garbage, timetable)));
     }

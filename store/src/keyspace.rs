@@ -63,6 +63,7 @@ impl<'s> Keyspace<'s> {
         self.local.now = now;
         self.local.unix_ms = now.unix_us / 1000;
         self.local.eviction_clock = self.store.eviction_clock.load(Relaxed);
+        self.local.adaptive.refresh(&self.store.adaptive.0);
         self.local.refresh_config();
     }
 

@@ -4,6 +4,7 @@
 //! shards and hands out a [`LockedKey`] per key. Nothing here blocks on a client, reads a clock or knows a
 //! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
 
+mod adaptive;
 mod bookkeeping;
 mod change;
 mod compaction;
@@ -27,6 +28,7 @@ mod locked_key;
 mod observers;
 mod owning;
 mod prefetch;
+mod rare_expiries;
 mod shard;
 mod snapshot;
 mod stampede;

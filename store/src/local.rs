@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rand::rngs::SmallRng;
 
+use crate::adaptive::LocalPolicy;
 use crate::config::Config;
 use crate::counters::{Counter, Tally};
 use crate::entry::Entry;
@@ -36,6 +37,9 @@ pub(crate) struct Local {
     pub eviction_clock: u32,
     /// Evicted bytes, times `HALF_LIFE`, that have not yet moved the eviction clock.
     pub eviction_remainder: u64,
+    /// What a key that is used now is stamped with.
+    pub usage_clock: u32,
+    pub adaptive: LocalPolicy,
     /// Whether reads count as use of a key.
     pub touches: bool,
     pub rng: SmallRng,
@@ -62,6 +66,8 @@ impl Local {
             unix_ms: 0,
             eviction_clock: 0,
             eviction_remainder: 0,
+            usage_clock: 0,
+            adaptive: LocalPolicy::new(&store.adaptive.0),
             touches: true,
             rng,
             listener,
@@ -81,7 +87,9 @@ impl Local {
         let version = self.store.config_version.load(Acquire);
         if version != self.config_version {
             (self.config, self.config_version) = (self.store.config(), version);
+            self.take_fill_steps(self.store.used_memory() as i64);
         }
+        self.set_usage_clock();
     }
 
     #[inline(always)]
@@ -108,7 +116,8 @@ impl Local {
     #[inline]
     pub fn report_memory(&mut self) {
         if self.unreported_bytes != 0 {
-            self.store.used_memory.0.fetch_add(std::mem::take(&mut self.unreported_bytes), Relaxed);
+            let bytes = std::mem::take(&mut self.unreported_bytes);
+            self.note_fill(self.store.used_memory.0.fetch_add(bytes, Relaxed) + bytes);
         }
     }
 

@@ -191,6 +191,7 @@ impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn put(&mut self, mut entry: Entry) {
         entry.set_usage(self.local.usage_after_use(self.stored().map(Entry::usage)));
+        self.local.warm_written(&mut entry, self.hash, self.stored().map(Entry::heat));
         if entry.is_tagged() {
             self.adopt_tags(&mut entry);
         }

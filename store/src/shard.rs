@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::entry::Entry;
 use crate::local::Local;
 use crate::observers::Observers;
+use crate::rare_expiries::RareExpiries;
 use crate::snapshot::Debt;
 use crate::stampede::LoadStates;
 use crate::store::ShardId;
@@ -47,6 +48,7 @@ pub(crate) struct Shard {
     pub fields_due: i64,
     /// The position from which the sweep for invalidated tags goes on.
     pub tag_cursor: u32,
+    pub rare_expiries: Option<Box<RareExpiries>>,
 }
 
 impl Entry {
@@ -85,6 +87,7 @@ impl Shard {
             expiring_hashes: 0,
             fields_due: i64::MAX,
             tag_cursor: 0,
+            rare_expiries: None,
         }
     }
 
@@ -191,6 +194,7 @@ impl Shard {
             self.stale_due = self.stale_due.min(stale_after);
             local.store.stale_hunt.0.expect(stale_after);
         }
+        self.list_expiry(place, local);
     }
 
     /// Takes all entries out at once.
@@ -237,6 +241,7 @@ impl Shard {
     fn table_changed(&mut self, bytes_before: usize, local: &mut Local) {
         if self.table.memory() != bytes_before {
             local.resized(bytes_before, self.table.memory());
+            self.rare_expiries = None;
             let database = local.store.database(self.id.db());
             database.hints[self.id.index()].store(self.table.hint().0, Relaxed);
             database.occupied.set(self.id.index(), true);

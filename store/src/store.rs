@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
+use crate::adaptive::SharedPolicy;
 use crate::bookkeeping::BookkeepingBytes;
 use crate::change::Reports;
 use crate::config::Config;
@@ -81,6 +82,10 @@ impl Marks {
         self.0[index / 64].load(Relaxed) >> (index % 64) & 1 == 1
     }
 
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|word| word.load(Relaxed).count_ones()).sum()
+    }
+
     /// The first marked shard at or after `from`.
     pub fn next(&self, from: usize) -> Option<usize> {
         (from / 64..self.0.len()).find_map(|word| {
@@ -142,6 +147,7 @@ pub struct Store {
     pub(crate) bookkeeping: Padded<BookkeepingBytes>,
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
+    pub(crate) adaptive: Padded<SharedPolicy>,
     pub(crate) used_memory: Arc<Padded<AtomicI64>>,
     pub(crate) leases: Padded<SharedRegistry>,
     pub(crate) invalidations: Padded<SharedLog>,
@@ -166,6 +172,7 @@ impl Store {
             tracking: Padded::default(),
             bookkeeping: Padded::default(),
             eviction_clock: AtomicU32::new(0),
+            adaptive: Padded::default(),
             used_memory: Arc::default(),
             leases: Padded::default(),
             invalidations: Padded::default(),

@@ -46,10 +46,15 @@ impl KeyHasher {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyHash(u64);
 
 impl KeyHash {
+    /// A point among the hashes of a shard.
+    pub(crate) fn within(shard: usize, bits: u64) -> KeyHash {
+        KeyHash((shard as u64) << (64 - SHARD_BITS) | bits >> SHARD_BITS)
+    }
+
     #[inline(always)]
     pub(crate) fn bits(self) -> u64 {
         self.0

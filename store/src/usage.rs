@@ -1,6 +1,6 @@
 //! The 24 bits of an entry that say how much it is used.
 //!
-//! Under `lru` they are the tick of the last use, at 10 per second.
+//! Under `lru` and the adaptive policy they are the tick of the last use, at 10 per second.
 //!
 //! Under `lfu` they are a count of uses that halves whenever twice as many bytes have been evicted as the cache
 //! holds, so it adapts as fast as the cache churns. The count is stored as the moment of that eviction clock at
@@ -25,20 +25,20 @@ const TURNOVERS_PER_HALF_LIFE: u64 = 2;
 const NEW_FREQUENCY: f32 = 5.0;
 
 impl Local {
-    #[inline(always)]
-    fn usage_clock(&self) -> u32 {
+    #[inline]
+    pub fn set_usage_clock(&mut self) {
         let clock = if self.config.eviction.is_lfu() {
             self.eviction_clock
         } else {
             (self.now.monotonic_us / TICK_US) as u32
         };
-        clock & USAGE_MASK
+        self.usage_clock = clock & USAGE_MASK;
     }
 
     /// How far the clock is past a stamp; negative if the stamp is ahead.
     #[inline]
     pub fn idleness(&self, usage: u32) -> i32 {
-        ((self.usage_clock() + MAX_AHEAD).wrapping_sub(usage) & USAGE_MASK) as i32 - MAX_AHEAD as i32
+        ((self.usage_clock + MAX_AHEAD).wrapping_sub(usage) & USAGE_MASK) as i32 - MAX_AHEAD as i32
     }
 
     /// Moves the eviction clock on.
@@ -49,6 +49,7 @@ impl Local {
         if steps > 0 {
             self.eviction_remainder %= capacity;
             self.eviction_clock = self.store.eviction_clock.fetch_add(steps, Relaxed).wrapping_add(steps);
+            self.set_usage_clock();
         }
     }
 
@@ -59,7 +60,7 @@ impl Local {
     fn stamp_for_count(&mut self, count: f32) -> u32 {
         // Rounding at random lets a large count go on rising by less than a step.
         let steps = count.log2() * HALF_LIFE as f32 + self.rng.random::<f32>();
-        self.usage_clock().wrapping_add_signed(steps.floor() as i32) & USAGE_MASK
+        self.usage_clock.wrapping_add_signed(steps.floor() as i32) & USAGE_MASK
     }
 
     /// The usage after one more use. `None` stands for a new key.
@@ -67,7 +68,7 @@ impl Local {
     pub fn usage_after_use(&mut self, usage: Option<u32>) -> u32 {
         match usage {
             Some(usage) if self.config.eviction.is_lfu() => self.stamp_for_count(self.use_count(usage) + 1.0),
-            _ => self.usage_clock(),
+            _ => self.usage_clock,
         }
     }
 }
@@ -83,6 +84,7 @@ impl LockedKey<'_> {
         if usage != entry.usage() {
             entry.set_usage(usage);
         }
+        self.local.warm(entry);
     }
 
     /// Seconds since the last use, under a policy that is not `lfu`. It wraps after 19 days.
@@ -116,7 +118,7 @@ impl LockedKey<'_> {
             let ticks = |seconds: u64| {
                 seconds.saturating_mul(1_000_000 / TICK_US).min(u64::from(USAGE_MASK - MAX_AHEAD))
             };
-            idle_seconds.map(|seconds| self.local.usage_clock().wrapping_sub(ticks(seconds) as u32))
+            idle_seconds.map(|seconds| self.local.usage_clock.wrapping_sub(ticks(seconds) as u32))
         };
         usage.into_iter().for_each(|usage| self.shard.table.get_mut(place).set_usage(usage));
     }

@@ -69,6 +69,7 @@ fn scan_returns_each_lasting_key_once_while_the_table_grows() {
 #[test]
 fn each_policy_keeps_to_the_limit_and_evicts_only_what_it_may() {
     for policy in [
+        "adaptive",
         "volatile-lru",
         "volatile-lfu",
         "volatile-random",
@@ -91,7 +92,7 @@ fn each_policy_keeps_to_the_limit_and_evicts_only_what_it_may() {
         assert!(number(&mut c, "used_memory") < limit + 1000, "{policy}");
         assert_eq!(
             count_existing(&mut c, 0..500, "lasting") == 500,
-            policy.starts_with("volatile"),
+            !policy.starts_with("allkeys"),
             "{policy}"
         );
     }
@@ -99,9 +100,12 @@ fn each_policy_keeps_to_the_limit_and_evicts_only_what_it_may() {
 
 #[test]
 fn the_keys_that_a_policy_values_survive() {
-    for (policy, keep) in
-        [("allkeys-lru", "GET k#"), ("allkeys-lfu", "GET k#"), ("volatile-ttl", "EXPIRE k# 9999")]
-    {
+    for (policy, keep) in [
+        ("adaptive", "GET k#"),
+        ("allkeys-lru", "GET k#"),
+        ("allkeys-lfu", "GET k#"),
+        ("volatile-ttl", "EXPIRE k# 9999"),
+    ] {
         let server = Simulated::start(&format!("--maxmemory-policy {policy}"));
         let mut c = server.connect();
         for_each(&mut c, 0..4000, &format!("SET k# {} EX 100", value()));
@@ -115,7 +119,7 @@ fn the_keys_that_a_policy_values_survive() {
 
 #[test]
 fn with_nothing_to_evict_writes_are_refused_and_the_rest_goes_on() {
-    for policy in ["noeviction", "volatile-lru"] {
+    for policy in ["noeviction", "volatile-lru", "adaptive"] {
         let server = Simulated::start(&format!("--maxmemory-policy {policy}"));
         let mut c = server.connect();
         c.check("MSET a 1 b 2", "+OK");
@@ -123,6 +127,23 @@ fn with_nothing_to_evict_writes_are_refused_and_the_rest_goes_on() {
         c.check("SET c 3", "-OOM command not allowed when used memory > 'maxmemory'.");
         c.check("GETDEL a", "'1'");
         grant(&mut c, "XGET c");
+    }
+}
+
+#[test]
+fn the_default_policy_goes_by_a_name_that_clients_know_and_tracks_idle_time() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    c.check("SET k v EX 1000", "+OK");
+    server.advance(7000);
+    c.check("OBJECT IDLETIME k", "7");
+    for (next, is_adaptive) in [("volatile-lru", "1"), ("ADAPTIVE", "0"), ("noeviction", "1")] {
+        assert_eq!(c.run("CONFIG GET maxmemory-policy").items()[1].text(), "volatile-lru");
+        assert_eq!(
+            [c.info("maxmemory_policy"), c.info("maxmemory_policy_adaptive")],
+            ["volatile-lru", is_adaptive]
+        );
+        c.check(&format!("CONFIG SET maxmemory-policy {next}"), "+OK");
     }
 }
 

@@ -4,12 +4,14 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use herdless_store::{EvictionPolicy, MAX_DATABASES};
 
-use super::value::{integer, memory, name_in, one_of, yes_no};
+use super::value::{integer, memory, one_of, yes_no};
 use super::{Bind, Setting, Settings, limits};
 
 pub const MAX: u64 = i64::MAX as u64;
 /// About 24 days in milliseconds, and far from overflow in microseconds.
 pub const MAX_DURATION: u64 = i32::MAX as u64;
+
+const ADAPTIVE: &str = "adaptive";
 
 const NO_APPEND_ONLY_FILE: &str = "there is no append-only file, so a crash would lose what came after the last snapshot; \
                                    if that will do, add the flag --appendonly no, and set save";
@@ -47,10 +49,13 @@ pub const MEMORY: &[Setting] = &[
     setting!("maxmemory", "bytes", store.max_memory, memory(0..=MAX), "The most memory for keys and values, such as 256mb; 0 for no limit.")
         .default("75% of the container's or host's memory")
         .live(),
-    setting!(
-        "maxmemory-policy", "policy", store.eviction, one_of(&EvictionPolicy::NAMES), name_in(&EvictionPolicy::NAMES),
-        "What to evict: volatile-lru, volatile-lfu, volatile-random, volatile-ttl, allkeys-lru, allkeys-lfu, allkeys-random or noeviction."
+    Setting::new(
+        "maxmemory-policy", "policy",
+        "What to evict: adaptive, which takes only keys with an expiry and is reported as volatile-lru; or volatile-lru, volatile-lfu, volatile-random, volatile-ttl, allkeys-lru, allkeys-lfu, allkeys-random or noeviction.",
+        |settings| settings.store.eviction.name().into(), set_policy,
     )
+    .lines(policy_line)
+    .default(ADAPTIVE)
     .live(),
     setting!("maxmemory-samples", "count", store.eviction_samples, integer(1..=64), "How many keys are compared for each eviction.").live(),
     setting!("hll-sparse-max-bytes", "bytes", hll_sparse_max_bytes, memory(0..=MAX), "A HyperLogLog that would outgrow this takes its dense form, which is 12 KB and quicker to add to.").live(),
@@ -74,6 +79,16 @@ pub const LIMITS: &[Setting] = &[
     .words()
     .live(),
 ];
+
+fn set_policy(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    let names = [&EvictionPolicy::NAMES[..], &[(ADAPTIVE, EvictionPolicy::Adaptive)]].concat();
+    one_of(&names)(&words[0]).map(|policy| settings.store.eviction = policy)
+}
+
+fn policy_line(settings: &Settings) -> Vec<String> {
+    let policy = settings.store.eviction;
+    vec![if policy == EvictionPolicy::Adaptive { ADAPTIVE } else { policy.name() }.into()]
+}
 
 fn set_bind(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     let parse = |word: &String| {

@@ -151,7 +151,12 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         .field("lazyfreed_objects", cx.server.janitor.freed())
         .bytes("maxmemory", config.max_memory)
         .field("maxmemory_policy", config.eviction.name())
+        .field(
+            "maxmemory_policy_adaptive",
+            u8::from(config.eviction == herdless_store::EvictionPolicy::Adaptive),
+        )
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
+        .field("mem_eviction_history", cx.server.store.eviction_history_bytes())
         .field("mem_not_counted_for_evict", 0)
         .field("mem_allocator", "jemalloc")
         .field("lazyfree_pending_objects", cx.server.janitor.backlog());

@@ -8,7 +8,8 @@
 //! A 16-byte key with a 32-byte value and an expiry takes 60 bytes. An object is a `Box<[u8]>`, an
 //! `Arc<Vec<u8>>` or a `Collection`, aligned to 8. The pointer's lowest bit repeats "has an expiry", so
 //! that sweeps and eviction pass over lasting keys without reading them. The next bit belongs to snapshots,
-//! and the third tells a prefetch to fetch more than one cache line.
+//! and the third tells a prefetch to fetch more than one cache line. Its top 16 bits, which no address
+//! uses, are the key's heat.
 
 mod refresh;
 mod shape;
@@ -25,6 +26,7 @@ use herdless_collections::{Collection, allocation_size};
 pub use refresh::Refresh;
 use shape::*;
 
+use crate::adaptive::Heat;
 use crate::prefetch::{self, CACHE_LINE};
 use crate::tags::Tag;
 
@@ -32,6 +34,8 @@ const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
 /// The allocation is longer than a cache line.
 const LONG_TAG: usize = 4;
+const HEAT_SHIFT: u32 = 48;
+const HEAT_BITS: usize = 0xffff << HEAT_SHIFT;
 /// From this size on, a string is shared with the replies that carry it, and grows in place.
 const MIN_SHARED_BYTES: usize = 4096;
 /// Below this size, a second allocation costs more in time than it can save in memory.
@@ -102,7 +106,6 @@ impl Entry {
 
     /// The same value and tags under another key or lifetime. Only a small string is copied.
     pub fn relabel(mut self, key: &[u8], expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
-        let usage = self.usage();
         let value = match self.collection_mut() {
             Some(collection) => {
                 Value::Collection(std::mem::replace(collection, Collection::List(Default::default())))
@@ -110,7 +113,7 @@ impl Entry {
             None => self.to_value(),
         };
         let mut entry = Entry::tagged(key, value, expiry, refresh, self.tags());
-        entry.set_usage(usage);
+        entry.inherit_use(&self);
         entry
     }
 
@@ -160,6 +163,8 @@ impl Unfinished {
         // SAFETY: the layout is never empty: it has a header.
         let base = NonNull::new(unsafe { alloc::alloc(layout) })
             .unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        // Systems hand out higher addresses only to a program that asks for them.
+        assert!(base.addr().get() & HEAT_BITS == 0, "an address has more than 48 bits");
         let put = |offset: usize, bytes: &[u8]| {
             // SAFETY: each call below writes one part of `shape`, which sized the allocation.
             unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), base.as_ptr().add(offset), bytes.len()) }
@@ -218,7 +223,7 @@ fn write_lifetime(bytes: &mut [u8], shape: Shape, expiry: Option<i64>, refresh: 
 impl Entry {
     #[inline(always)]
     fn base(&self) -> *mut u8 {
-        self.0.as_ptr().map_addr(|address| address & !(VOLATILE_TAG | SETTLED_TAG | LONG_TAG))
+        self.0.as_ptr().map_addr(|address| address & !(VOLATILE_TAG | SETTLED_TAG | LONG_TAG | HEAT_BITS))
     }
 
     #[inline(always)]
@@ -389,6 +394,12 @@ impl Entry {
         u32::from_le_bytes(self.part(0, 4).as_chunks().0[0]) >> 8
     }
 
+    /// This reads only the pointer.
+    #[inline(always)]
+    pub(crate) fn heat(&self) -> Heat {
+        Heat((self.0.addr().get() >> HEAT_SHIFT) as u16)
+    }
+
     pub(crate) fn allocation(&self) -> *const u8 {
         self.base()
     }
@@ -421,7 +432,22 @@ impl Entry {
 impl Entry {
     #[inline(always)]
     pub(crate) fn set_usage(&mut self, usage: u32) {
-        self.plain_bytes_mut(self.shape())[1..4].copy_from_slice(&usage.to_le_bytes()[..3]);
+        let header = (usage << 8 | u32::from(self.flags())).to_le_bytes();
+        // SAFETY: every entry starts with these four bytes, and `&mut self` makes the access exclusive.
+        unsafe { self.base().cast::<[u8; 4]>().write(header) };
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_heat(&mut self, heat: Heat) {
+        let tagged =
+            self.0.as_ptr().map_addr(|address| address & !HEAT_BITS | usize::from(heat.0) << HEAT_SHIFT);
+        self.0 = NonNull::new(tagged).expect("only the heat changed");
+    }
+
+    /// Takes over all that eviction knows of the entry that this one replaces.
+    pub(crate) fn inherit_use(&mut self, old: &Entry) {
+        self.set_usage(old.usage());
+        self.set_heat(old.heat());
     }
 
     #[inline(always)]
@@ -454,9 +480,9 @@ impl Entry {
             grown[..old.len()].copy_from_slice(old);
             let value =
                 if length < MIN_SHARED_BYTES { Value::Bytes(&grown) } else { Value::Shared(grown.into()) };
-            let usage = self.usage();
-            *self = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
-            self.set_usage(usage);
+            let mut entry = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
+            entry.inherit_use(self);
+            *self = entry;
         }
         let shape = self.shape();
         match shape.flags & KIND {

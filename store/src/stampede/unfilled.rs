@@ -100,7 +100,9 @@ impl LockedKey<'_> {
         if let Some(loader) =
             loaders.clone().find(|loader| loader.client == writer).or_else(|| loaders.next())
         {
-            rule.counts.note_fill(now.monotonic_us.saturating_sub(loader.granted_us), now.monotonic_us);
+            let load_us = now.monotonic_us.saturating_sub(loader.granted_us);
+            rule.counts.note_fill(load_us, now.monotonic_us);
+            self.note_load_time(load_us);
         }
         if let Some(unfilled) = unfilled.filter(|unfilled| load.may_still_write(unfilled.first, now)) {
             rule.counts.duplicate_loads.fetch_add(unfilled.nils.into(), Relaxed);
