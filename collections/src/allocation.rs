@@ -14,6 +14,11 @@ pub const fn allocation_size(bytes: usize) -> usize {
     (bytes + step - 1) & !(step - 1)
 }
 
+/// The size class of an `Arc<T>`.
+pub(crate) const fn shared_size<T>() -> usize {
+    allocation_size(2 * size_of::<usize>() + size_of::<T>())
+}
+
 /// Bytes that always lie in the smallest size class that fits them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Buffer(Vec<u8>);

@@ -1,6 +1,7 @@
 //! Hashes, sets, sorted sets, lists and streams.
 //!
-//! All but a stream start as one packed buffer and change form at Redis's default thresholds. Nothing here reads a
+//! All but a stream start as one packed buffer and change form at Redis's default thresholds. A copy of a large
+//! one shares its parts with the original, until either changes them. Nothing here reads a
 //! clock or draws a number: to sample, draw an index below `len()` and ask for the `nth` item.
 
 #![forbid(unsafe_code)]
@@ -70,6 +71,17 @@ impl Collection {
     /// Heap bytes owned, in O(1).
     pub fn memory(&self) -> usize {
         with_inner!(self, memory)
+    }
+
+    /// A copy that is quick to make even of millions of items, and may only be read. It has no index, so to find
+    /// an item by name is to read them all.
+    pub fn view(&self) -> Collection {
+        match self {
+            Collection::Hash(hash) => hash.view().into(),
+            Collection::Set(set) => set.view().into(),
+            Collection::SortedSet(set) => set.view().into(),
+            Collection::List(_) | Collection::Stream(_) => self.clone(),
+        }
     }
 
     /// The reply to `OBJECT ENCODING`.

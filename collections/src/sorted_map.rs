@@ -6,14 +6,15 @@
 
 use std::borrow::Borrow;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use crate::allocation_size;
+use crate::allocation::{allocation_size, shared_size};
 
 const MAX_RUN: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct SortedMap<K, V> {
-    runs: VecDeque<Vec<(K, V)>>,
+    runs: VecDeque<Run<K, V>>,
     len: usize,
     run_memory: usize,
 }
@@ -25,29 +26,42 @@ impl<K, V> Default for SortedMap<K, V> {
 }
 
 /// A copy keeps the capacities, since its owners have added them up.
-impl<K: Clone, V: Clone> Clone for SortedMap<K, V> {
+impl<K, V> Clone for SortedMap<K, V> {
     fn clone(&self) -> Self {
         let mut runs = VecDeque::with_capacity(self.runs.capacity());
-        for run in &self.runs {
-            runs.push_back(Vec::with_capacity(run.capacity()));
-            runs.back_mut().expect("just pushed").extend_from_slice(run);
-        }
+        runs.extend(self.runs.iter().cloned());
         SortedMap { runs, ..*self }
     }
+}
+
+/// Copies of the map share it.
+type Run<K, V> = Arc<Vec<(K, V)>>;
+
+/// The run, for this copy of the map alone and with the same capacity.
+#[inline]
+fn own<K: Clone, V: Clone>(run: &mut Run<K, V>) -> &mut Vec<(K, V)> {
+    if Arc::strong_count(run) > 1 {
+        let mut copy = Vec::with_capacity(run.capacity());
+        copy.extend_from_slice(run);
+        *run = Arc::new(copy);
+    }
+    Arc::make_mut(run)
 }
 
 fn memory_of<T>(run: &Vec<T>) -> usize {
     allocation_size(run.capacity() * size_of::<T>())
 }
 
-impl<K: Ord, V> SortedMap<K, V> {
+impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
     pub fn len(&self) -> usize {
         self.len
     }
 
     /// Heap bytes, without what the keys and values own.
     pub fn memory(&self) -> usize {
-        allocation_size(self.runs.capacity() * size_of::<Vec<(K, V)>>()) + self.run_memory
+        allocation_size(self.runs.capacity() * size_of::<Run<K, V>>())
+            + self.runs.len() * shared_size::<Vec<(K, V)>>()
+            + self.run_memory
     }
 
     pub fn first(&self) -> Option<&(K, V)> {
@@ -59,11 +73,11 @@ impl<K: Ord, V> SortedMap<K, V> {
     }
 
     pub fn last_mut(&mut self) -> Option<(&K, &mut V)> {
-        self.runs.back_mut()?.last_mut().map(|(key, value)| (&*key, value))
+        own(self.runs.back_mut()?).last_mut().map(|(key, value)| (&*key, value))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.runs.iter_mut().flatten().map(|(_, value)| value)
+        self.runs.iter_mut().flat_map(own).map(|(_, value)| value)
     }
 
     /// The pairs from the one at `index` on.
@@ -83,7 +97,7 @@ impl<K: Ord, V> SortedMap<K, V> {
         if is_before(&last[last.len() - 1]) {
             return (self.runs.len() - 1, last.len());
         }
-        let is_passed = |run: &Vec<(K, V)>| is_before(&run[run.len() - 1]);
+        let is_passed = |run: &Run<K, V>| is_before(&run[run.len() - 1]);
         let run = if is_passed(&self.runs[0]) { self.runs.partition_point(is_passed) } else { 0 };
         (run, self.runs[run].partition_point(&is_before))
     }
@@ -133,25 +147,27 @@ impl<K: Ord, V> SortedMap<K, V> {
         K: Borrow<Q>,
     {
         let (run, index) = self.find(key).ok()?;
-        let (key, value) = &mut self.runs[run][index];
+        let (key, value) = &mut own(&mut self.runs[run])[index];
         Some((key, value))
     }
 
     /// Returns the value that the key had.
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let (mut run, mut index) = match self.find(&key) {
-            Ok((run, index)) => return Some(std::mem::replace(&mut self.runs[run][index].1, value)),
+            Ok((run, index)) => {
+                return Some(std::mem::replace(&mut own(&mut self.runs[run])[index].1, value));
+            }
             Err(place) => place,
         };
         if self.runs.is_empty() {
             self.runs.reserve_exact(1);
-            self.runs.push_back(Vec::new());
+            self.runs.push_back(Arc::default());
         } else if self.runs[run].len() == MAX_RUN {
             // Ids arrive in order. An even split would leave every run half empty for good.
             let keep = if index == MAX_RUN { MAX_RUN } else { MAX_RUN / 2 };
-            let upper = self.runs[run].split_off(keep);
+            let upper = own(&mut self.runs[run]).split_off(keep);
             self.run_memory += memory_of(&upper);
-            self.runs.insert(run + 1, upper);
+            self.runs.insert(run + 1, Arc::new(upper));
             if index >= keep {
                 (run, index) = (run + 1, index - keep);
             }
@@ -190,7 +206,7 @@ impl<K: Ord, V> SortedMap<K, V> {
 
     #[inline]
     fn resizing<T>(&mut self, run: usize, change: impl FnOnce(&mut Vec<(K, V)>) -> T) -> T {
-        let pairs = &mut self.runs[run];
+        let pairs = own(&mut self.runs[run]);
         self.run_memory -= memory_of(pairs);
         let result = change(pairs);
         self.run_memory += memory_of(pairs);
@@ -211,6 +227,7 @@ mod tests {
     fn agrees_with_a_tree() {
         let (mut map, mut model, mut rng) =
             (SortedMap::default(), BTreeMap::new(), SmallRng::seed_from_u64(1));
+        let mut _earlier;
         for step in 0..12_000u32 {
             let key = if step < 300 { step } else { rng.random_range(0..700) };
             if rng.random_bool([0.9, 0.5, 0.0][step as usize / 4000]) {
@@ -219,12 +236,13 @@ mod tests {
                 assert_eq!(map.remove(&key), model.remove(&key));
             }
             if step % 40 == 0 {
+                _earlier = Some(map.clone());
                 map = map.clone();
                 let copied = |(key, value): (&u32, &u32)| (*key, *value);
                 assert!(map.after(|pair| pair.0 < key).copied().eq(model.range(key..).map(copied)));
                 assert!(map.before(|pair| pair.0 < key).copied().eq(model.range(..key).rev().map(copied)));
                 assert!(map.iter_at(key as usize).copied().eq(model.iter().skip(key as usize).map(copied)));
-                assert_eq!(map.run_memory, map.runs.iter().map(memory_of).sum());
+                assert_eq!(map.run_memory, map.runs.iter().map(|run| memory_of(run)).sum());
             }
         }
     }

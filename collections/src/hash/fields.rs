@@ -22,6 +22,13 @@ impl Default for Fields {
 }
 
 impl Fields {
+    pub fn view(&self) -> Fields {
+        match self {
+            Fields::Packed(_) => self.clone(),
+            Fields::Table(table) => Fields::Table(Box::new(table.view())),
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         match self {

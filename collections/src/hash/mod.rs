@@ -64,6 +64,17 @@ impl Default for Hash {
 
 /// Fields and values.
 impl Hash {
+    pub(crate) fn view(&self) -> Hash {
+        Hash(match &self.0 {
+            Form::Lasting(fields) => Form::Lasting(fields.view()),
+            Form::Expiring(old) => Form::Expiring(Box::new(Expiring {
+                fields: old.fields.view(),
+                deadlines: old.deadlines.clone(),
+                earliest: old.earliest,
+            })),
+        })
+    }
+
     #[inline]
     fn fields(&self) -> &Fields {
         match &self.0 {

@@ -87,6 +87,10 @@ impl Default for Set {
 }
 
 impl Set {
+    pub(crate) fn view(&self) -> Set {
+        if let Form::Table(table) = &self.0 { Set(Form::Table(Box::new(table.view()))) } else { self.clone() }
+    }
+
     pub fn len(&self) -> usize {
         match &self.0 {
             Form::Integers(integers) => integers.len(),

@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use super::tree::{Key, Tree};
 use crate::allocation_size;
-use crate::table::Table;
+use crate::table::{Removal, Table};
+
+/// To remove more than one member in this many, a pass over all of them is quicker than a search for each.
+const BULK_SHARE: usize = 48;
+const MIN_BULK: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Indexed {
@@ -13,6 +17,10 @@ pub(super) struct Indexed {
 }
 
 impl Indexed {
+    pub fn view(&self) -> Indexed {
+        Indexed { table: self.table.view(), order: self.order.clone() }
+    }
+
     pub fn memory(&self) -> usize {
         allocation_size(size_of::<Indexed>()) + self.table.memory() + self.order.memory()
     }
@@ -56,7 +64,19 @@ impl Indexed {
         old
     }
 
-    pub fn remove_rank(&mut self, rank: usize) {
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        let len = self.table.len();
+        if ranks.len() < MIN_BULK.max(len / BULK_SHARE) {
+            return ranks.rev().for_each(|rank| self.remove_rank(rank));
+        }
+        let removal = Removal::new(len, self.keys(ranks.clone()).map(|key| key.position));
+        let kept = self.keys(0..ranks.start).chain(self.keys(ranks.end..len));
+        let moved = kept.map(|key| Key { position: removal.new_position(key.position), ..key });
+        self.order = Tree::of(len - ranks.len(), moved);
+        self.table.remove_all(&removal);
+    }
+
+    fn remove_rank(&mut self, rank: usize) {
         let position = self.order.remove(rank).position;
         let last = self.table.len() - 1;
         if position as usize != last {

@@ -55,6 +55,13 @@ impl<M: AsRef<[u8]>> FromIterator<(M, f64)> for SortedSet {
 }
 
 impl SortedSet {
+    pub(crate) fn view(&self) -> SortedSet {
+        match &self.0 {
+            Form::Packed(_) => self.clone(),
+            Form::Indexed(indexed) => SortedSet(Form::Indexed(Box::new(indexed.view()))),
+        }
+    }
+
     pub fn len(&self) -> usize {
         match &self.0 {
             Form::Packed(packed) => packed.len(),
@@ -141,7 +148,7 @@ impl SortedSet {
         match &mut self.0 {
             _ if ranks.len() == len => *self = SortedSet::default(),
             Form::Packed(packed) => packed.remove_rows(ranks),
-            Form::Indexed(indexed) => ranks.rev().for_each(|rank| indexed.remove_rank(rank)),
+            Form::Indexed(indexed) => indexed.remove_range(ranks),
         }
     }
 

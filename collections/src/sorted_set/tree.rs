@@ -6,9 +6,11 @@
 //!        [ key key ... ]    [ key key ... ]    [ key key ... ]  leaves
 //! ```
 
+use std::sync::Arc;
+
 use arrayvec::ArrayVec;
 
-use crate::allocation_size;
+use crate::allocation::{allocation_size, shared_size};
 
 /// A member's score, and its position in the table.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +27,8 @@ type Branch = ArrayVec<Child, 39>;
 #[derive(Clone, Debug)]
 enum Node {
     Leaf(Box<Leaf>),
-    Branch(Box<Branch>),
+    /// Copies of the tree share it.
+    Branch(Arc<Branch>),
 }
 
 #[derive(Clone, Debug)]
@@ -60,11 +63,11 @@ fn insert_or_split<T, const N: usize>(
     items: &mut ArrayVec<T, N>,
     index: usize,
     item: T,
-) -> Option<Box<ArrayVec<T, N>>> {
+) -> Option<ArrayVec<T, N>> {
     items.insert(index, item);
     // Timestamps arrive in order. An even split would leave every node half empty for good.
     let keep = if index == N - 1 { N * 3 / 4 } else { N / 2 };
-    items.is_full().then(|| Box::new(items.drain(keep..).collect()))
+    items.is_full().then(|| items.drain(keep..).collect())
 }
 
 /// Moves all items to the left if they fit, or else evens the two out. Says whether `right` is left.
@@ -88,10 +91,10 @@ impl Node {
     }
 
     fn own_memory(&self) -> usize {
-        allocation_size(match self {
-            Node::Leaf(_) => size_of::<Leaf>(),
-            Node::Branch(_) => size_of::<Branch>(),
-        })
+        match self {
+            Node::Leaf(_) => allocation_size(size_of::<Leaf>()),
+            Node::Branch(_) => shared_size::<Branch>(),
+        }
     }
 
     fn is_sparse(&self) -> bool {
@@ -104,8 +107,9 @@ impl Node {
     /// Returns the new right sibling, if this node split.
     fn insert(&mut self, rank: usize, key: Key, memory: &mut usize) -> Option<Child> {
         let sibling = match self {
-            Node::Leaf(keys) => Node::Leaf(insert_or_split(keys, rank, key)?),
+            Node::Leaf(keys) => Node::Leaf(insert_or_split(keys, rank, key)?.into()),
             Node::Branch(children) => {
+                let children = Arc::make_mut(children);
                 let (index, rank) = locate(children, rank);
                 let child = &mut children[index];
                 child.len += 1;
@@ -114,7 +118,7 @@ impl Node {
                 }
                 let split = child.node.insert(rank, key, memory)?;
                 child.len -= split.len;
-                Node::Branch(insert_or_split(children, index + 1, split)?)
+                Node::Branch(insert_or_split(children, index + 1, split)?.into())
             }
         };
         *memory += sibling.own_memory();
@@ -124,7 +128,7 @@ impl Node {
     fn remove(&mut self, rank: usize, memory: &mut usize) -> Key {
         let children = match self {
             Node::Leaf(keys) => return keys.remove(rank),
-            Node::Branch(children) => children,
+            Node::Branch(children) => Arc::make_mut(children),
         };
         let (index, rank) = locate(children, rank);
         let child = &mut children[index];
@@ -136,7 +140,9 @@ impl Node {
             let (mut left, mut right) = (children.remove(index).node, children.remove(index).node);
             let both_remain = match (&mut left, &mut right) {
                 (Node::Leaf(left), Node::Leaf(right)) => merge_or_share(left, right),
-                (Node::Branch(left), Node::Branch(right)) => merge_or_share(left, right),
+                (Node::Branch(left), Node::Branch(right)) => {
+                    merge_or_share(Arc::make_mut(left), Arc::make_mut(right))
+                }
                 _ => unreachable!("all leaves lie at one depth"),
             };
             if both_remain {
@@ -163,7 +169,30 @@ impl Default for Tree {
     }
 }
 
+/// Deals `len` items out evenly to nodes that are about three quarters full.
+fn deal<T, const N: usize>(
+    len: usize,
+    mut items: impl Iterator<Item = T>,
+    node: impl Fn(ArrayVec<T, N>) -> Node,
+) -> Vec<Child> {
+    let nodes = len.div_ceil(N * 3 / 4);
+    let share = |index: usize| len / nodes + usize::from(index < len % nodes);
+    (0..nodes).map(|index| Child::new(node(items.by_ref().take(share(index)).collect()))).collect()
+}
+
 impl Tree {
+    /// The tree of `len` keys that come in their order.
+    pub fn of(len: usize, keys: impl Iterator<Item = Key>) -> Tree {
+        let (mut level, mut memory) = (deal(len, keys, |keys: Leaf| Node::Leaf(keys.into())), 0);
+        loop {
+            memory += level.iter().map(|child| child.node.own_memory()).sum::<usize>();
+            if level.len() <= 1 {
+                return level.pop().map(|root| Tree { root: root.node, memory }).unwrap_or_default();
+            }
+            level = deal(level.len(), level.into_iter(), |children: Branch| Node::Branch(children.into()));
+        }
+    }
+
     pub fn memory(&self) -> usize {
         self.memory
     }
@@ -200,10 +229,10 @@ impl Tree {
 
     pub fn insert(&mut self, rank: usize, key: Key) {
         if let Some(sibling) = self.root.insert(rank, key, &mut self.memory) {
-            let old_root = std::mem::replace(&mut self.root, Node::Branch(Box::default()));
+            let old_root = std::mem::replace(&mut self.root, Node::Branch(Arc::default()));
             self.memory += self.root.own_memory();
             if let Node::Branch(children) = &mut self.root {
-                children.extend([Child::new(old_root), sibling]);
+                Arc::make_mut(children).extend([Child::new(old_root), sibling]);
             }
         }
     }
@@ -213,7 +242,7 @@ impl Tree {
         if let Node::Branch(children) = &mut self.root
             && children.len() == 1
         {
-            let only = children.remove(0).node;
+            let only = Arc::make_mut(children).remove(0).node;
             self.memory -= std::mem::replace(&mut self.root, only).own_memory();
         }
         key
@@ -226,6 +255,7 @@ impl Tree {
             match node {
                 Node::Leaf(keys) => return keys[rank].position = position,
                 Node::Branch(children) => {
+                    let children = Arc::make_mut(children);
                     let index;
                     (index, rank) = locate(children, rank);
                     if rank == 0 {

@@ -9,6 +9,7 @@
 //! down, so a cursor that walks from the end to the start misses none.
 
 mod records;
+mod removal;
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -18,6 +19,7 @@ use hashbrown::HashTable;
 
 use crate::allocation_size;
 use records::Records;
+pub(crate) use removal::Removal;
 
 /// In place of a key's length, this says that four bytes of length follow.
 const LONG_KEY: u8 = u8::MAX;
@@ -44,6 +46,11 @@ fn split(record: &[u8]) -> (&[u8], &[u8]) {
 }
 
 impl Table {
+    /// A copy without the index, which is the one part that copies cannot share. It must not be changed.
+    pub fn view(&self) -> Table {
+        Table { records: self.records.clone(), ..Table::default() }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.records.len()
@@ -63,7 +70,15 @@ impl Table {
 
     #[inline]
     pub fn position(&self, key: &[u8]) -> Option<usize> {
+        if self.index.is_empty() && self.old_index.is_empty() {
+            return self.search(key);
+        }
         self.find(self.hasher.hash_one(key), key)
+    }
+
+    #[cold]
+    fn search(&self, key: &[u8]) -> Option<usize> {
+        (0..self.len()).find(|position| self.at(*position).0 == key)
     }
 
     #[inline]
@@ -108,7 +123,30 @@ impl Table {
             *self.slot(last).get_mut() = position as u32;
         }
         self.records.swap_remove(position);
-        self.unmigrated = self.unmigrated.min(last);
+        self.shrink();
+    }
+
+    /// Like [`Table::swap_remove`] for many pairs, in a time that grows with the whole table.
+    pub fn remove_all(&mut self, removal: &Removal) {
+        for index in [&mut self.index, &mut self.old_index] {
+            index.retain(|position| {
+                let stays = !removal.takes(*position);
+                *position = removal.new_position(*position);
+                stays
+            });
+        }
+        let mut record = Vec::new();
+        for position in (removal.kept as u32..self.len() as u32).filter(|position| !removal.takes(*position))
+        {
+            self.records.get(position as usize).clone_into(&mut record);
+            self.records.set(removal.new_position(position) as usize, &[&record]);
+        }
+        self.records.truncate(removal.kept);
+        self.shrink();
+    }
+
+    fn shrink(&mut self) {
+        self.unmigrated = self.unmigrated.min(self.len());
         if self.len() < self.index.num_buckets() / 8 {
             self.resize();
         }

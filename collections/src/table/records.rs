@@ -7,10 +7,13 @@
 //! ```
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::allocation::{Buffer, allocation_size, total_len};
+use crate::allocation::{Buffer, allocation_size, shared_size, total_len};
 
 const BLOCK: usize = 16;
+/// In blocks. With its counts of references, a segment fills a size class of 7 KB.
+const SEGMENT: usize = 127;
 /// Longer records get their own allocation, so that a write never moves more than 4 KB.
 const MAX_PACKED: usize = 256;
 
@@ -64,9 +67,14 @@ impl Block {
     }
 }
 
+type Segment = [Block; SEGMENT];
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Records {
-    blocks: Vec<Block>,
+    /// The first blocks of a large vector. Its copies share them.
+    segments: Vec<Arc<Segment>>,
+    /// The others: up to two segments' worth, so that no length makes each write move blocks.
+    tail: Vec<Block>,
     len: usize,
     block_memory: usize,
 }
@@ -78,17 +86,28 @@ impl Records {
     }
 
     pub fn memory(&self) -> usize {
-        allocation_size(self.blocks.capacity() * size_of::<Block>()) + self.block_memory
+        let segments = allocation_size(self.segments.capacity() * size_of::<Arc<Segment>>())
+            + self.segments.len() * shared_size::<Segment>();
+        segments + allocation_size(self.tail.capacity() * size_of::<Block>()) + self.block_memory
     }
 
     #[inline]
     pub fn get(&self, position: usize) -> &[u8] {
-        self.blocks[position / BLOCK].get(position % BLOCK)
+        let index = position / BLOCK;
+        let block = match index.checked_sub(self.segments.len() * SEGMENT) {
+            Some(index) => &self.tail[index],
+            None => &self.segments[index / SEGMENT][index % SEGMENT],
+        };
+        block.get(position % BLOCK)
     }
 
     /// Makes the record at `position` the concatenation of `parts`.
     pub fn set(&mut self, position: usize, parts: &[&[u8]]) {
-        let block = &mut self.blocks[position / BLOCK];
+        let index = position / BLOCK;
+        let block = match index.checked_sub(self.segments.len() * SEGMENT) {
+            Some(index) => &mut self.tail[index],
+            None => &mut Arc::make_mut(&mut self.segments[index / SEGMENT])[index % SEGMENT],
+        };
         self.block_memory -= block.memory();
         block.set(position % BLOCK, parts);
         self.block_memory += block.memory();
@@ -96,10 +115,15 @@ impl Records {
 
     pub fn push(&mut self, parts: &[&[u8]]) {
         if self.len.is_multiple_of(BLOCK) {
-            if self.blocks.len() == self.blocks.capacity() {
-                self.blocks.reserve_exact(self.blocks.len() / 4 + 1);
+            if self.tail.len() == 2 * SEGMENT {
+                let mut first = self.tail.drain(..SEGMENT);
+                self.segments
+                    .push(Arc::new(std::array::from_fn(|_| first.next().expect("a segment's worth"))));
             }
-            self.blocks.push(Block::Packed { ends: [0; BLOCK], bytes: Buffer::default() });
+            if self.tail.len() == self.tail.capacity() {
+                self.tail.reserve_exact((self.tail.len() / 4 + 1).min(2 * SEGMENT - self.tail.len()));
+            }
+            self.tail.push(Block::Packed { ends: [0; BLOCK], bytes: Buffer::default() });
         }
         self.len += 1;
         self.set(self.len - 1, parts);
@@ -107,17 +131,28 @@ impl Records {
 
     /// Removes a record, and moves the last one into its place.
     pub fn swap_remove(&mut self, position: usize) {
-        self.len -= 1;
-        if position != self.len {
-            let last = self.get(self.len).to_vec();
+        if position != self.len - 1 {
+            let last = self.get(self.len - 1).to_vec();
             self.set(position, &[&last]);
         }
-        if !self.len.is_multiple_of(BLOCK) {
-            return self.set(self.len, &[]);
+        self.truncate(self.len - 1);
+    }
+
+    /// Keeps the first `len` records.
+    pub fn truncate(&mut self, len: usize) {
+        (len..self.len.min(len.next_multiple_of(BLOCK))).for_each(|position| self.set(position, &[]));
+        for _ in len.div_ceil(BLOCK)..self.len.div_ceil(BLOCK) {
+            if self.tail.is_empty() {
+                self.tail = self.segments.pop().map(Arc::unwrap_or_clone).map(Vec::from).unwrap_or_default();
+                if self.segments.len() <= self.segments.capacity() / 4 {
+                    self.segments.shrink_to_fit();
+                }
+            }
+            self.block_memory -= self.tail.pop().map_or(0, |block| block.memory());
         }
-        self.block_memory -= self.blocks.pop().map_or(0, |block| block.memory());
-        if self.blocks.len() < self.blocks.capacity() / 2 {
-            self.blocks.shrink_to_fit();
+        self.len = len;
+        if self.tail.len() < self.tail.capacity() / 2 {
+            self.tail.shrink_to_fit();
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Each collection against a model from the standard library, under seeded random operations.
 
+mod copies;
 mod hash;
 mod list;
 mod set;

@@ -1,5 +1,8 @@
+use std::collections::HashSet;
+
 use herdless_collections::SortedSet;
-use rand::Rng;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use crate::Run;
 
@@ -47,6 +50,42 @@ fn behaves_as_a_sorted_vector() {
         model.iter().skip(1).for_each(|(_, member)| assert!(set.remove(member)));
         assert!(set.memory() < 12_000, "{} bytes are left", set.memory());
     });
+}
+
+#[test]
+fn large_ranges_go_at_any_stage_of_growth_and_a_scan_misses_nothing() {
+    let mut rng = StdRng::seed_from_u64(1);
+    // The first two lengths are just past a resize of the index.
+    for len in [900, 7170, 70, 3000, 20_000u32] {
+        let member = |number: u32| {
+            format!("{number:x<0$}", if number.is_multiple_of(97) { 300 } else { 0 }).into_bytes()
+        };
+        let mut model: Vec<_> = (0..len).map(|number| (member(number), rng.random::<f64>())).collect();
+        let mut set: SortedSet = model.iter().cloned().collect();
+        model.sort_by(|one, other| one.1.total_cmp(&other.1));
+        let (mut cursor, mut seen) = (0, HashSet::new());
+        while cursor > 0 || seen.is_empty() {
+            let (next, pairs) = set.scan(cursor, len as usize / 7);
+            seen.extend(pairs.map(|(member, _)| member.to_vec()));
+            cursor = next;
+            let count = model.len() * rng.random_range(1..12) / 16;
+            let start = rng.random_range(0..=model.len() - count);
+            set.remove_range(start..start + count);
+            assert!(model.drain(start..start + count).all(|(member, _)| set.score(&member).is_none()));
+            assert!(set.range(0..set.len()).eq(model.iter().map(|(member, score)| (&member[..], *score))));
+            assert!(
+                model
+                    .iter()
+                    .enumerate()
+                    .all(|(rank, (member, score))| set.rank(member) == Some((rank, *score)))
+            );
+        }
+        assert!(model.iter().all(|(member, _)| seen.contains(member)));
+        (0..500).for_each(|number| assert_eq!(set.insert(&member(len + number), -1.0), None));
+        set.remove_range(0..500);
+        model.iter().skip(1).for_each(|(member, _)| assert!(set.remove(member)));
+        assert!(set.len() == 1 && set.memory() < 3000, "{} bytes are left", set.memory());
+    }
 }
 
 #[test]

@@ -122,10 +122,13 @@ impl Entry {
         Entry::tagged(key, self.to_value(), self.expiry(), self.refresh(), self.tags())
     }
 
-    /// An equal entry. A large string is shared with it.
+    /// An equal entry, of which a collection may only be read. It shares most of a large value with this one.
     #[cold]
     pub(crate) fn duplicate(&self) -> Entry {
-        let mut copy = self.copy_as(self.key());
+        let mut copy = match self.collection().map(Collection::view) {
+            Some(view) => Entry::new(self.key(), Value::Collection(view), self.expiry(), self.refresh()),
+            None => self.copy_as(self.key()),
+        };
         if self.is_stale() {
             copy.mark_stale();
         }
