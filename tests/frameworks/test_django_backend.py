@@ -150,6 +150,17 @@ def test_a_delete_fences_the_load(start, read, keys, emptied):
     assert len(origin.loads) == 3
 
 
+def test_a_first_render_waits_for_an_overtaken_one_to_let_go_of_the_page(node, start):
+    get()
+    page = cache.make_key(page_key())
+    cache.clear()
+    token = node.call("LEASE", page)[3]
+    rendering = start(get)
+    eventually(lambda: rendering.done() or stampede(node, "waiters"))
+    node.call("XRELEASE", page, token)
+    assert (rendering.result(), get(), len(origin.loads)) == ("old", "old", 2)
+
+
 @each_way
 def test_others_get_the_stale_value_but_a_look_does_not(node, start, read, keys):
     read()

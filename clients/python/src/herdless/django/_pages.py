@@ -71,6 +71,11 @@ def fetching_request() -> Any:
     return (caller(FetchFromCacheMiddleware.process_request.__code__) or {}).get("request")
 
 
+def _may_wait(request: object) -> bool:
+    # The holder of the claim may need this very event loop. Under WSGI, a request has a loop of its own.
+    return not (hasattr(request, "scope") and on_event_loop())
+
+
 def get(server: Server, key: Key, request: Any) -> bytes | None:
     renders = open_renders()
     if isinstance(visit := renders.get((server, key.url)), _Visit):
@@ -78,8 +83,6 @@ def get(server: Server, key: Key, request: Any) -> bytes | None:
             # The site-wide middleware has missed, and now the view's decorator asks.
             return None
         renders.pop((server, key.url)).abandon()
-    # The holder of the claim may need this very event loop. Under WSGI, a request has a loop of its own.
-    wait = not (hasattr(request, "scope") and on_event_loop())
     if request.method == "HEAD" and key.method != "HEAD":
         data = server.look(key.full)
         if data is not None or key.method == "GET":
@@ -88,7 +91,7 @@ def get(server: Server, key: Key, request: Any) -> bytes | None:
         claim = server.claim_render(f"{key.full}.HEAD", wait=False, strict=True)
         data = None
     else:
-        claim = server.claim_render(key.full, wait=wait, strict=key.method is None)
+        claim = server.claim_render(key.full, wait=_may_wait(request), strict=key.method is None)
         data = claim.data
     if data is None:
         renders[server, key.url] = _Visit(server, request, claim, cold=key.method is None)
@@ -109,7 +112,7 @@ def store(server: Server, key: Key, data: bytes, seconds: int | None) -> bool:
     elif visit.claim.scope and visit.cold and visit.header:
         visit.cold = False
         tags = visit.claim.scope.tags_of(visit.claim.key)
-        _store_first(server, visit.claim, visit.header, (key.full, data), seconds, tags)
+        _store_first(server, visit, visit.header, (key.full, data), seconds, tags)
     elif key.full == visit.claim.key:
         # Under another key, the page varies on other headers than it did. The next request claims that key.
         visit.claim.fill(data, seconds)
@@ -118,19 +121,20 @@ def store(server: Server, key: Key, data: bytes, seconds: int | None) -> bool:
 
 def _store_first(
     server: Server,
-    first: Claim,
+    visit: _Visit,
     header: tuple[str, bytes],
     page: tuple[str, bytes],
     seconds: int | None,
     tags: Tags,
 ) -> None:
     """New claims cover the time from now on. If the first can still fill, nothing happened before either."""
+    first, wait = visit.claim, _may_wait(visit.request)
     header_seconds = server.with_grace(seconds)
     writes = [(*page, seconds, tags)]
     is_header = first.key == header[0]
     if not is_header:
         writes.append((*header, header_seconds, NO_TAGS))
-    claims = [server.claim_render(key, wait=False, strict=True) for key, *_ in writes]
+    claims = [server.claim_to_store(key, wait=wait) for key, *_ in writes]
     try:
         if not first.fill(header[1], header_seconds if is_header else 0.001):
             return

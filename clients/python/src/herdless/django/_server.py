@@ -16,6 +16,7 @@ from ._claim import Claim
 
 T = TypeVar("T")
 
+_HAND_OVER_TIME = 2.0
 _UNCACHEABLE_FOR = 10.0
 _MOST_UNCACHEABLE = 10_000
 
@@ -83,6 +84,11 @@ class Server:
         elif wait and claim.timed_out:
             self.note(key, cacheable=False)
         return claim
+
+    def claim_to_store(self, key: str, *, wait: bool) -> Claim:
+        """For a value that is ready. An overtaken render wakes the next before it has let go of this key."""
+        options = replace(self.options, strict=True, renew_for=0, timeout=_HAND_OVER_TIME if wait else 0)
+        return Claim(self.engine, key, options)
 
     def note(self, key: str, *, cacheable: bool) -> None:
         """Requests do not wait for a render that, the last time, had nothing to share."""
