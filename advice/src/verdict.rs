@@ -57,6 +57,8 @@ pub struct Suggestion {
     pub fence: bool,
     pub recheck: bool,
     pub mget: bool,
+    /// The server's to set, if the keys' rule has this word now.
+    pub compress: bool,
     /// The server's to set, if an older rule would shadow this one.
     pub first: bool,
 }
@@ -64,8 +66,13 @@ pub struct Suggestion {
 impl fmt::Display for Suggestion {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} PROTECT {} WAIT {}", self.pattern, self.protect_ms, self.wait_ms)?;
-        let words =
-            [(self.fence, "FENCE"), (self.recheck, "RECHECK"), (self.mget, "MGET"), (self.first, "FIRST")];
+        let words = [
+            (self.fence, "FENCE"),
+            (self.recheck, "RECHECK"),
+            (self.mget, "MGET"),
+            (self.compress, "COMPRESS"),
+            (self.first, "FIRST"),
+        ];
         words.iter().filter(|(wanted, _)| *wanted).try_for_each(|(_, word)| write!(out, " {word}"))
     }
 }
@@ -112,6 +119,7 @@ pub(crate) fn judge(shape: &Shape, longest_lease_ms: u64) -> Result<Suggestion, 
         fence: shape.evidence.raced_deletes > 2 * shape.evidence.updates,
         recheck: rereads * 2 >= loads,
         mget: mget_duplicates > 0,
+        compress: false,
         first: false,
     })
 }

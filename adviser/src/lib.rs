@@ -2,6 +2,7 @@
 //!
 //! A herdless server is asked with `XADVISE`. Any other is watched with `MONITOR`, and its traffic replayed.
 
+mod compression;
 mod flags;
 mod monitor;
 mod row;
@@ -23,7 +24,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> 
         let (rows, caveats) = monitor::advise(&target, seconds, count as usize)?;
         format!("{}\n{caveats}", table::render(&rows, table::as_flags))
     } else {
-        table::render(&row::ask(&target, count)?, table::as_commands)
+        let rows = row::ask(&target, count)?;
+        table::render(&rows, table::as_commands) + &compression::render(&compression::ask(&target)?, &rows)
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot write: {error}")),

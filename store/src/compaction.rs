@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use crate::entry::{Entry, Value};
+use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::store::ShardId;
 use crate::table::Place;
@@ -63,22 +63,17 @@ pub(crate) struct Compaction {
 impl Entry {
     /// The allocation that holds most of the entry, as far as can be told.
     fn main_allocation(&self) -> Allocation<'_> {
-        let apart = self.string().filter(|string| !self.is_inline() && !string.is_empty());
+        let apart = (!self.is_inline() && !self.is_compressed()).then(|| self.string()).flatten();
+        let apart = apart.filter(|string| !string.is_empty());
         Allocation(apart.map_or(self.allocation(), <[u8]>::as_ptr), PhantomData)
     }
 
-    /// An equal entry that shares no allocation with this one.
+    /// An equal entry that does not share that allocation with this one.
     fn moved(self) -> Entry {
-        let value = match (self.string(), self.collection()) {
-            (Some(string), _) => Value::Bytes(string),
-            (_, collection) => collection.cloned().map_or(Value::NotFound, Value::Collection),
-        };
-        let mut copy = Entry::tagged(self.key(), value, self.expiry(), self.refresh(), self.tags());
-        copy.inherit_use(&self);
-        if self.is_stale() {
-            copy.mark_stale();
+        match self.shared() {
+            Some(string) => self.with_string(string),
+            None => self.copy_as(self.key()).in_place_of(&self),
         }
-        copy
     }
 }
 

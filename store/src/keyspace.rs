@@ -23,7 +23,7 @@ use crate::locked_key::LockedKey;
 use crate::shard::Shard;
 use crate::store::{SHARDS, ShardId, Store};
 use crate::table::{KeyHash, TableHint};
-use crate::{lock_order, prefetch};
+use crate::{compression, lock_order, prefetch};
 
 /// Up to this many held shards are found by looking at each.
 const FEW_SHARDS: usize = 4;
@@ -194,6 +194,10 @@ impl<'s> Keyspace<'s> {
         (&mut self.held[index], &mut self.local)
     }
 
+    pub(crate) fn held_shard(&mut self, id: ShardId) -> Option<(&mut Shard, &mut Local)> {
+        self.index_of(id).map(|index| (&mut *self.held[index], &mut self.local))
+    }
+
     /// A key of the selected database.
     #[inline(always)]
     pub fn key<'a>(&'a mut self, key: &'a [u8]) -> LockedKey<'a> {
@@ -227,6 +231,9 @@ impl<'s> Keyspace<'s> {
     /// Lets go of all shards in the middle of a command that the host has isolated by other means.
     #[inline(always)]
     pub fn unlock(&mut self) {
+        if compression::has_opened() {
+            self.close_opened();
+        }
         lock_order::unlocked_shards(self.held.len());
         self.held.clear();
         if !self.local.garbage.is_empty() {

@@ -8,6 +8,7 @@ mod adaptive;
 mod bookkeeping;
 mod change;
 mod compaction;
+mod compression;
 mod config;
 mod counters;
 mod deprecated;
@@ -43,6 +44,7 @@ mod walk;
 pub use bookkeeping::Bookkeeping;
 pub use change::{Change, Mutation};
 pub use compaction::{Allocation, Slabs};
+pub use compression::{Compressor, Drawn, Progress, compressed_share};
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
 #[allow(deprecated)]

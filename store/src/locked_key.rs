@@ -168,7 +168,7 @@ impl LockedKey<'_> {
         }
         let Some(entry) = self.get() else { return };
         // Frameworks write many keys with MSET and then EXPIRE each; a rule's grace is meant for those too.
-        let gains_grace = expiry.is_some() && !entry.is_volatile() && entry.string().is_some();
+        let gains_grace = expiry.is_some() && !entry.is_volatile() && entry.string_len().is_some();
         let refresh = entry.refresh().or_else(|| gains_grace.then(|| self.windows_by_rule())?);
         self.rebuild(|entry| entry.with_lifetime(expiry, refresh));
         self.touch();

@@ -10,11 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rand::Rng;
 
+use crate::adaptive::Heat;
+use crate::entry::Entry;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
 
 const USAGE_MASK: u32 = (1 << 24) - 1;
 const TICK_US: u64 = 100_000;
+/// A key is cold after a second without use.
+const COLD_TICKS: i32 = 10;
 /// How far a stamp can be ahead of its clock: another thread's tick, or a count of up to 2^32.
 const MAX_AHEAD: u32 = 32 * HALF_LIFE;
 /// In steps of the eviction clock.
@@ -39,6 +43,17 @@ impl Local {
     #[inline]
     pub fn idleness(&self, usage: u32) -> i32 {
         ((self.usage_clock + MAX_AHEAD).wrapping_sub(usage) & USAGE_MASK) as i32 - MAX_AHEAD as i32
+    }
+
+    /// Whether the key has not been used of late. Under `lfu`, which keeps no time, that means since the last call.
+    pub fn is_cold(&self, entry: &mut Entry) -> bool {
+        if !self.config.eviction.is_lfu() {
+            return self.idleness(entry.usage()) >= COLD_TICKS;
+        }
+        // No other use is made of the heat under this policy.
+        let (seen, now) = (entry.heat(), Heat(entry.usage() as u16));
+        entry.set_heat(now);
+        seen == now
     }
 
     /// Moves the eviction clock on.

@@ -3,6 +3,7 @@
 #[path = "../server/harness.rs"]
 mod harness;
 
+mod compression;
 mod crashes;
 mod data;
 mod newer_types;

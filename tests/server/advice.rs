@@ -122,6 +122,7 @@ fn advice_fits_the_rules_that_exist_and_the_longest_lease() {
         ("page:* PROTECT 100 FENCE", "'page:* PROTECT 1000 WAIT 1500 FENCE'"),
         ("page:* PROTECT 100 GRACE 5", "nil"),
         ("p* FIRST", "nil"),
+        ("p* COMPRESS", "'page:* PROTECT 1000 WAIT 1500 COMPRESS FIRST'"),
     ] {
         client.check(&format!("XRULE SET {existing}"), "+OK");
         assert_eq!(top(&server, "rule"), advised, "{existing}");

@@ -4,6 +4,7 @@ mod advice;
 mod advise;
 mod binary;
 mod caching;
+mod compression;
 mod connections;
 mod databases;
 mod docs;

@@ -36,7 +36,7 @@ fn the_words_come_in_any_order_and_case_and_bad_ones_change_nothing() {
          XRULE SET * PROTECT 5 WAIT => -ERR WAIT must be a whole number, 1 or more
          XRULE SET * PROTECT 5 WAIT 600001 => -ERR a rule's WAIT is over max-lease-time (600000)
          XRULE SET * PROTECT 5 MGET mget => -ERR MGET is given twice
-         XRULE SET * PROTECT 5 FENCE 1 => -ERR unknown option '1': a rule takes GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET and FIRST",
+         XRULE SET * PROTECT 5 FENCE 1 => -ERR unknown option '1': a rule takes GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, COMPRESS and FIRST",
     );
     assert_eq!(
         c.run("CONFIG GET rule").items()[1].text(),

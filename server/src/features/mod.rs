@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod blocking;
+pub mod compression;
 pub mod delivery;
 pub mod killing;
 pub mod leases;

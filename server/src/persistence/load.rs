@@ -134,6 +134,7 @@ impl<'a> Loader<'a> {
         if self.is_full {
             return self.omissions.add(Cause::Memory, Some(key));
         }
+        let entry = self.keyspace.compressed_under(&self.settings.store, entry);
         let mut locked = self.keyspace.key_in(db as usize, key);
         self.loaded += u64::from(locked.load_tagged(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);

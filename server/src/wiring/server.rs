@@ -9,6 +9,7 @@ use super::tables;
 use crate::cluster::{self, Cluster};
 use crate::config::Settings;
 use crate::engine::{Core, Ending};
+use crate::features::compression;
 use crate::net::{self, Workers, listen};
 use crate::observe::metrics;
 use crate::persistence::{self, Persistence};
@@ -56,6 +57,7 @@ impl Server {
         let mut server = Server { threads: Threads::default(), control, core };
         let Server { threads, control, core } = &mut server;
         persistence::warm_start(core, threads)?;
+        compression::start(core, threads)?;
         let doors = workers.start(core, threads)?;
         metrics::start(core, metrics_listeners, control.link(), threads)?;
         core.part::<Cluster>().join(core, control.link(), threads)?;

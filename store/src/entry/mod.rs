@@ -11,6 +11,7 @@
 //! and the third tells a prefetch to fetch more than one cache line. Its top 16 bits, which no address
 //! uses, are the key's heat.
 
+mod compressed;
 mod refresh;
 mod shape;
 mod tags;
@@ -27,6 +28,7 @@ pub use refresh::Refresh;
 use shape::*;
 
 use crate::adaptive::Heat;
+use crate::compression::Packing;
 use crate::prefetch::{self, CACHE_LINE};
 use crate::tags::Tag;
 
@@ -104,22 +106,23 @@ impl Entry {
         }
     }
 
-    /// The same value and tags under another key or lifetime. Only a small string is copied.
+    /// The same value and tags under another key or lifetime. Only a small or compressed string is copied.
     pub fn relabel(mut self, key: &[u8], expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
-        let value = match self.collection_mut() {
+        let collection =
+            self.collection_mut().map(|old| std::mem::replace(old, Collection::List(Default::default())));
+        let mut entry = match collection {
             Some(collection) => {
-                Value::Collection(std::mem::replace(collection, Collection::List(Default::default())))
+                Entry::tagged(key, Value::Collection(collection), expiry, refresh, self.tags())
             }
-            None => self.to_value(),
+            None => self.rewrap(key, expiry, refresh, self.tags()),
         };
-        let mut entry = Entry::tagged(key, value, expiry, refresh, self.tags());
         entry.inherit_use(&self);
         entry
     }
 
     /// The same value, lifetime and tags under another key.
     pub fn copy_as(&self, key: &[u8]) -> Entry {
-        Entry::tagged(key, self.to_value(), self.expiry(), self.refresh(), self.tags())
+        self.rewrap(key, self.expiry(), self.refresh(), self.tags())
     }
 
     /// An equal entry, of which a collection may only be read. It shares most of a large value with this one.
@@ -321,13 +324,14 @@ impl Entry {
         (shape.flags & REFRESH != 0).then(|| Refresh::from_bytes(self.part(shape.refresh, shape.value)))
     }
 
-    /// The value, if it is a string.
+    /// The value, if it is a string. One that is compressed is decompressed.
     #[inline(always)]
     pub fn string(&self) -> Option<&[u8]> {
         let shape = self.shape();
         match shape.flags & KIND {
             INLINE => Some(self.part(shape.value, shape.value + shape.inline_bytes)),
             BOXED => self.object_of::<Box<[u8]>>(BOXED).map(|bytes| &**bytes),
+            COMPRESSED => self.decompressed(),
             _ => self.shared().map(|bytes| bytes.as_slice()),
         }
     }
@@ -384,7 +388,7 @@ impl Entry {
     /// That of a value with allocations of its own.
     fn memory_apart(&self) -> usize {
         match self.flags() & KIND {
-            INLINE | NOT_FOUND => 0,
+            INLINE | NOT_FOUND | COMPRESSED => 0,
             BOXED => allocation_size(self.string().map_or(0, <[u8]>::len)),
             SHARED => ARC_BYTES + allocation_size(self.shared().map_or(0, |bytes| bytes.capacity())),
             _ => self.collection().map_or(0, Collection::memory),
@@ -477,6 +481,9 @@ impl Entry {
 
     /// The string, first padded with zeros to at least `length`.
     pub(crate) fn string_mut(&mut self, length: usize) -> Option<&mut [u8]> {
+        if self.is_compressed() {
+            *self = self.with_string(self.string()?);
+        }
         let old = self.string()?;
         if old.len() < length && self.shared().is_none() {
             let mut grown = vec![0; length];
@@ -518,6 +525,7 @@ impl Drop for Entry {
                 BOXED => self.object::<Box<[u8]>>(shape).drop_in_place(),
                 SHARED => self.object::<Arc<Vec<u8>>>(shape).drop_in_place(),
                 COLLECTION => self.object::<Collection>(shape).drop_in_place(),
+                COMPRESSED => self.object::<Packing>(shape).drop_in_place(),
                 _ => {}
             }
             alloc::dealloc(self.base(), shape.layout());

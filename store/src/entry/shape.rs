@@ -6,6 +6,7 @@ use std::sync::Arc;
 use herdless_collections::Collection;
 
 use super::refresh::REFRESH_BYTES;
+use crate::compression::Packing;
 use crate::tags::Tag;
 
 const ALIGNMENT: usize = 8;
@@ -16,6 +17,8 @@ pub(super) const NOT_FOUND: u8 = 1;
 pub(super) const BOXED: u8 = 2;
 pub(super) const SHARED: u8 = 3;
 pub(super) const COLLECTION: u8 = 4;
+/// Has both bytes and an object.
+pub(super) const COMPRESSED: u8 = 5;
 pub(super) const WIDE: u8 = 1 << 3;
 pub(super) const EXPIRY: u8 = 1 << 4;
 /// The expiry does not fit in 48 bits.
@@ -67,7 +70,7 @@ impl Shape {
 
     #[inline(always)]
     pub(super) fn object(self) -> usize {
-        self.value.next_multiple_of(ALIGNMENT)
+        (self.value + self.inline_bytes).next_multiple_of(ALIGNMENT)
     }
 
     #[inline(always)]
@@ -86,6 +89,7 @@ impl Shape {
             INLINE | NOT_FOUND => self.value + self.inline_bytes,
             BOXED => self.object() + size_of::<Box<[u8]>>(),
             SHARED => self.object() + size_of::<Arc<Vec<u8>>>(),
+            COMPRESSED => self.object() + size_of::<Packing>(),
             _ => self.object() + size_of::<Collection>(),
         }
     }
@@ -97,3 +101,4 @@ impl Shape {
 }
 
 const _: () = assert!(align_of::<Collection>() <= ALIGNMENT && align_of::<Tag>() <= ALIGNMENT);
+const _: () = assert!(align_of::<Packing>() <= ALIGNMENT);

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::load_times::LoadTimes;
 use super::{LoadState, Reader};
+use crate::compression::RuleCompression;
 use crate::entry::Refresh;
 use crate::glob::Glob;
 use crate::locked_key::LockedKey;
@@ -25,7 +26,7 @@ pub struct RuleTerms {
     pub protect: Option<u64>,
 }
 
-/// How a rule does it. All but `first` refine [`RuleTerms::protect`].
+/// How a rule does it. All but `first` and `compress` refine [`RuleTerms::protect`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RuleOptions {
@@ -39,6 +40,8 @@ pub struct RuleOptions {
     pub mget: bool,
     /// The rule was put ahead of the others.
     pub first: bool,
+    /// Its strings are compressed while they are cold.
+    pub compress: bool,
 }
 
 /// What a rule has done.
@@ -68,6 +71,7 @@ pub struct RuleCounts {
     pub fills: AtomicU64,
     pub load_micros: AtomicU64,
     load_times: Mutex<LoadTimes>,
+    pub(crate) compression: RuleCompression,
 }
 
 impl RuleCounts {

@@ -99,10 +99,7 @@ impl LockedKey<'_> {
             return self.load(entry, was_stale);
         }
         let tags = self.tags_named(tags);
-        self.load(
-            Entry::tagged(self.key, entry.to_value(), entry.expiry(), entry.refresh(), &tags),
-            was_stale,
-        )
+        self.load(entry.rewrap(self.key, entry.expiry(), entry.refresh(), &tags), was_stale)
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ const DEFAULT_COUNT: usize = 20;
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
     Command::new("xadvise", -1, advise, flags!(ADMIN | NO_SCRIPT | LOADING | STALE), &[])
-        .doc("[count | RESET] [WHY]", "Lists the shapes of keys that stampede, each with a rule that would end it.")
+        .doc("[count | RESET | COMPRESS] [WHY]", "Lists the shapes of keys that stampede, each with a rule that would end it; or those worth compressing.")
         .tips("nondeterministic_output"),
 ]};
 
@@ -23,6 +23,10 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [word] if is(word, "RESET") => {
             watcher.reset();
             cx.out.ok();
+            return Ok(());
+        }
+        [word] if is(word, "COMPRESS") => {
+            super::compression::advise(cx);
             return Ok(());
         }
         [] => (None, false),
@@ -75,13 +79,16 @@ fn beside_rules(shape: Advice, config: &Config) -> Result<Suggestion, Objection>
         || (wanted.mget && !has.mget);
     // A rule with no terms exempts its keys, and one that has been tuned is not to be replaced.
     let is_tuned = terms.grace.is_some() || terms.budget.is_some();
-    if terms == Default::default() || (terms.protect.is_some() && (is_tuned || !adds_words)) {
+    if (terms == Default::default() && !has.compress)
+        || (terms.protect.is_some() && (is_tuned || !adds_words))
+    {
         return Err(Objection::HasRule);
     }
     Ok(Suggestion {
         fence: wanted.fence || has.fence,
         recheck: wanted.recheck || has.recheck,
         mget: wanted.mget || has.mget,
+        compress: has.compress,
         first: has.first || rule.pattern.as_bytes() != wanted.pattern.as_bytes(),
         ..wanted
     })

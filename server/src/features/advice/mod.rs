@@ -1,6 +1,7 @@
 //! Watching plain commands for stampedes, and `XADVISE`.
 
 mod command;
+mod compression;
 
 use std::sync::Arc;
 

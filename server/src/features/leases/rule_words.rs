@@ -20,7 +20,7 @@ pub enum Word {
 }
 
 /// Each word that a rule can have, in lower case.
-pub fn words(rule: &Rule) -> [(&'static str, Word); 8] {
+pub fn words(rule: &Rule) -> [(&'static str, Word); 9] {
     let (terms, options) = (rule.terms, rule.options);
     [
         ("grace", Word::Number(terms.grace)),
@@ -30,6 +30,7 @@ pub fn words(rule: &Rule) -> [(&'static str, Word); 8] {
         ("fence", Word::Flag(options.fence)),
         ("recheck", Word::Flag(options.recheck)),
         ("mget", Word::Flag(options.mget)),
+        ("compress", Word::Flag(options.compress)),
         ("first", Word::Flag(options.first)),
     ]
 }
@@ -44,7 +45,7 @@ pub fn spell(rule: &Rule) -> Vec<String> {
     words(rule).into_iter().flat_map(spell).collect()
 }
 
-/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [FIRST]`, in any order.
+/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [COMPRESS] [FIRST]`, in any order.
 pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
     let mut words = words.iter().map(AsRef::as_ref);
     let pattern = words.next().ok_or("a rule starts with its pattern")?;
@@ -66,9 +67,10 @@ pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
             b"FENCE" => replace(&mut options.fence, true),
             b"RECHECK" => replace(&mut options.recheck, true),
             b"MGET" => replace(&mut options.mget, true),
+            b"COMPRESS" => replace(&mut options.compress, true),
             b"FIRST" => replace(&mut options.first, true),
             _ => {
-                let known = "GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET and FIRST";
+                let known = "GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, COMPRESS and FIRST";
                 return Err(format!("unknown option '{name}': a rule takes {known}"));
             }
         };

@@ -16,7 +16,7 @@ const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
     Command::container("xrule", "Manages the rules that protect keys by pattern.", &[
         Command::new("xrule|set", -3, set, CHANGES, &[])
-            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [FIRST]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
+            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [COMPRESS] [FIRST]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
         Command::new("xrule|del", 3, delete, CHANGES, &[]).doc("pattern", "Removes a rule.").tips(EVERYWHERE),
         Command::new("xrule|list", 2, list, flags!(ADMIN | LOADING | STALE), &[]).doc("", "Lists the rules, with counts of what each did."),
         Command::help("xrule|help"),
@@ -50,7 +50,7 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         let terms = words(rule);
         let (open, queued) = cx.server.store.budget_use(rule);
         let counts = rule.counts.with_names().map(|(name, count)| (name, count.load(Relaxed) as i64));
-        cx.out.map(5 + terms.len() + counts.len());
+        cx.out.map(7 + terms.len() + counts.len());
         cx.out.bulk("pattern");
         cx.out.bulk(rule.pattern.as_bytes());
         for (name, word) in terms {
@@ -65,6 +65,8 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.out.named_ints([("load-ms", rule.counts.mean_load_ms() as i64)]);
         cx.out.bulk("lease-ms");
         write_number(cx.out, rule.lease_ms());
+        let (values, bytes) = rule.counts.compressed();
+        cx.out.named_ints([("compressed-values", values as i64), ("bytes-saved", bytes as i64)]);
     }
     Ok(())
 }

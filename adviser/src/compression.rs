@@ -1,0 +1,57 @@
+//! Where `COMPRESS` would pay, as a herdless server estimates it.
+
+use std::collections::HashMap;
+
+use crate::row::Row;
+use crate::target::Target;
+
+pub struct Saving {
+    pattern: Vec<u8>,
+    bytes: u64,
+    saved: u64,
+    /// What follows the pattern in `XRULE SET`.
+    words: String,
+}
+
+pub fn ask(target: &Target) -> Result<Vec<Saving>, String> {
+    let reply = redis::cmd("XADVISE")
+        .arg("COMPRESS")
+        .query::<Vec<HashMap<String, redis::Value>>>(&mut target.connect()?);
+    let read = |fields: &HashMap<String, redis::Value>| {
+        fn field<T: redis::FromRedisValue>(fields: &HashMap<String, redis::Value>, name: &str) -> Option<T> {
+            redis::from_redis_value_ref(fields.get(name)?).ok()
+        }
+        Some(Saving {
+            pattern: field(fields, "pattern")?,
+            bytes: field(fields, "bytes")?,
+            saved: field(fields, "would-save")?,
+            words: field(fields, "words")?,
+        })
+    };
+    let reply = reply.map_err(|error| target.failure("XADVISE COMPRESS", &error))?;
+    reply
+        .iter()
+        .map(read)
+        .collect::<Option<_>>()
+        .ok_or_else(|| format!("{target} gave a reply that is not XADVISE's"))
+}
+
+/// Nothing if there is nothing to save. A pattern has one rule, so these keep the words that `rows` suggest.
+pub fn render(savings: &[Saving], rows: &[Row]) -> String {
+    if savings.is_empty() {
+        return String::new();
+    }
+    let megabytes = |bytes: u64| format!("{:.1} MB", bytes as f64 / f64::from(1 << 20));
+    let (mut table, mut rules) = (format!("{:>12}  {:>12}  keys\n", "values", "would save"), String::new());
+    for Saving { pattern, bytes, saved, words } in savings {
+        let shown = pattern.escape_ascii();
+        table += &format!("{:>12}  {:>12}  {shown}\n", megabytes(*bytes), megabytes(*saved));
+        let mut suggested = rows.iter().filter_map(|row| row.rule.as_ref().ok()?.split_once(' '));
+        let same = suggested.find(|(other, _)| other.as_bytes() == pattern);
+        let words = same.map_or_else(|| words.clone(), |(_, words)| format!("{words} COMPRESS"));
+        // Only between double quotes does redis-cli read escapes.
+        let quote = if shown.to_string().len() == pattern.len() { '\'' } else { '"' };
+        rules += &format!("  XRULE SET {quote}{shown}{quote} {words}\n");
+    }
+    format!("\nCompression would save memory, by a sample of the keys:\n\n{table}\n{rules}")
+}

@@ -1,0 +1,140 @@
+//! Reading a compressed string.
+//!
+//! A reader borrows a string from its entry, so the entry keeps the plain bytes until its shard is let go.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use super::dictionary::Decoder;
+use crate::config::EvictionPolicy;
+use crate::entry::Entry;
+use crate::keyspace::Keyspace;
+use crate::local::Local;
+use crate::shard::Shard;
+use crate::store::ShardId;
+use crate::table::{KeyHash, Place};
+
+/// A string is hot once it has been decompressed this often within a second, or twice and for this many bytes.
+const HOT_READS: u8 = 16;
+const HOT_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// The keys whose strings this thread has opened since it last let go of its shards.
+    static OPENED: RefCell<Vec<KeyHash>> = const { RefCell::new(Vec::new()) };
+    /// Whether there are any. This needs no destructor, so it is quicker to read.
+    static HAS_OPENED: Cell<bool> = const { Cell::new(false) };
+}
+
+#[inline(always)]
+pub(crate) fn has_opened() -> bool {
+    HAS_OPENED.get()
+}
+
+/// What goes with a frame.
+pub(crate) struct Packing {
+    decoder: Arc<Decoder>,
+    plain: OnceLock<Arc<Vec<u8>>>,
+    /// The length, shifted over the number of reads in `second`.
+    len_and_reads: u32,
+    /// The low bits of a monotonic second, under the bytes saved.
+    saved_and_second: u32,
+}
+
+impl Packing {
+    pub(super) fn new(decoder: Arc<Decoder>, len: usize, saved: usize) -> Packing {
+        const { assert!(*super::LENGTHS.end() < 1 << 24) };
+        let savings = &decoder.charge.savings;
+        savings.values.fetch_add(1, Relaxed);
+        savings.bytes.fetch_add(saved as i64, Relaxed);
+        let [len_and_reads, saved_and_second] = [len, saved].map(|bytes| (bytes as u32) << 8);
+        Packing { decoder, plain: OnceLock::new(), len_and_reads, saved_and_second }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len_and_reads as usize >> 8
+    }
+
+    fn saved(&self) -> usize {
+        self.saved_and_second as usize >> 8
+    }
+
+    pub fn open(&self, frame: &[u8], key: &[u8]) -> &[u8] {
+        self.plain.get_or_init(|| {
+            OPENED.with_borrow_mut(|opened| opened.push(self.decoder.hasher.hash(key)));
+            HAS_OPENED.set(true);
+            Arc::new(self.decoder.decompress(frame, self.len()))
+        })
+    }
+
+    pub(super) fn close(&mut self) -> Option<Arc<Vec<u8>>> {
+        self.plain.take()
+    }
+
+    /// Counts a read, and says whether the string is now hot.
+    fn count_read(&mut self, second: u8) -> bool {
+        let earlier = if self.saved_and_second as u8 == second { self.len_and_reads as u8 } else { 0 };
+        let reads = earlier.saturating_add(1);
+        self.len_and_reads = self.len_and_reads & !0xff | u32::from(reads);
+        self.saved_and_second = self.saved_and_second & !0xff | u32::from(second);
+        reads >= HOT_READS || reads > 1 && usize::from(reads) * self.len() >= HOT_BYTES
+    }
+}
+
+impl Clone for Packing {
+    fn clone(&self) -> Packing {
+        Packing::new(self.decoder.clone(), self.len(), self.saved())
+    }
+}
+
+impl Drop for Packing {
+    fn drop(&mut self) {
+        let savings = &self.decoder.charge.savings;
+        savings.values.fetch_sub(1, Relaxed);
+        savings.bytes.fetch_sub(self.saved() as i64, Relaxed);
+    }
+}
+
+impl Local {
+    /// A read must not be the cause of a refused write.
+    fn has_room_to_keep_plain(&self, entry: &Entry, bytes: usize) -> bool {
+        let (policy, limit) = (self.config.eviction, self.config.max_memory);
+        let is_evictable =
+            policy != EvictionPolicy::NoEviction && (entry.is_volatile() || !policy.spares_lasting_keys());
+        limit == 0
+            || is_evictable && bytes as u64 <= limit / 64
+            || self.store.used_memory() + bytes as u64 <= limit / 8 * 7
+    }
+}
+
+impl Shard {
+    fn close(&mut self, place: Place, local: &mut Local) {
+        let Some(packing) = self.table.get_mut(place).packing_mut() else { return };
+        let Some(string) = packing.close() else { return };
+        let is_hot = packing.count_read((local.now.monotonic_us / 1_000_000) as u8);
+        let entry = self.table.get(place);
+        if is_hot && !self.is_in_snapshot() && local.has_room_to_keep_plain(entry, string.len()) {
+            self.replace(place, entry.with_string(&string), local);
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    /// Closes the strings that were opened in the shards that are still held.
+    #[inline(never)]
+    pub(crate) fn close_opened(&mut self) {
+        let (store, mut opened) = (self.store, OPENED.take());
+        HAS_OPENED.set(false);
+        for db in store.databases() {
+            for &hash in &opened {
+                let Some((shard, local)) = self.held_shard(ShardId::of(db, hash)) else { continue };
+                if let Some(place) = shard.table.probe(hash, |entry| store.hasher.hash(entry.key()) == hash) {
+                    shard.close(place, local);
+                }
+            }
+        }
+        opened.clear();
+        opened.shrink_to(1024);
+        OPENED.set(opened);
+    }
+}
