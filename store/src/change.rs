@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::counters::Counter;
 use crate::entry::Entry;
+use crate::journal::Recipe;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
 use crate::tags::Invalidation;
@@ -88,9 +89,13 @@ pub enum Mutation<'a> {
     /// A database that had this many entries was emptied.
     Flush { db: usize, entries: usize },
     /// Tags were invalidated, of which this many had values. Each of those follows as a change to its key.
-    Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize },
+    Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize, unix_ms: i64 },
     /// Two databases exchanged their entries.
     Swap([usize; 2]),
+    /// A collection or a large string was changed in place. The host may copy `entry`, or wait for the recipe.
+    Edit { db: usize, key: &'a [u8], entry: Option<&'a Entry> },
+    /// The host's own account of the edits since the last one: see [`Keyspace::journal_recipe`](crate::Keyspace).
+    Recipe(Recipe<'a>),
 }
 
 impl Local {
@@ -101,7 +106,8 @@ impl Local {
             Mutation::Key { change, .. } => usize::from(change.calls_for_a_save()),
             Mutation::Flush { entries, .. } => entries,
             Mutation::Tags { had_values, .. } => had_values,
-            Mutation::Swap(_) => 1,
+            Mutation::Swap(_) | Mutation::Edit { .. } => 1,
+            Mutation::Recipe(_) => 0,
         };
         self.tally.add(Counter::Changes as usize, changes as u64);
         let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));
@@ -111,9 +117,9 @@ impl Local {
     }
 
     #[inline(never)]
-    fn report(&self, reports: Reports, mutation: Mutation<'_>) {
+    fn report(&mut self, reports: Reports, mutation: Mutation<'_>) {
         if reports.contains(Reports::JOURNAL) {
-            self.listener.journal(mutation);
+            self.journal(mutation);
         }
         if let Mutation::Key { key, change, .. } = mutation
             && reports.contains(Reports::CHANGED_KEYS)

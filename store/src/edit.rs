@@ -10,6 +10,9 @@ use crate::listener::{Event, EventClass};
 use crate::locked_key::{Change, LockedKey};
 use crate::table::Place;
 
+/// A shorter string is journalled whole, which costs about as much as a recipe.
+const MIN_EDITED_BYTES: usize = 4096;
+
 /// The key holds another type than the command works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WrongType;
@@ -87,6 +90,7 @@ pub struct Edit<'a, T: ?Sized> {
     displaced: Option<Entry>,
     changed: bool,
     amended: bool,
+    has_recipe: bool,
     value: PhantomData<&'a mut T>,
 }
 
@@ -110,6 +114,7 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             displaced,
             changed: false,
             amended: false,
+            has_recipe: true,
             value: PhantomData,
         }
     }
@@ -133,6 +138,11 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             None => {}
         }
         self.amended = true;
+    }
+
+    /// Has the journal carry the whole value, since the command would not give it again.
+    pub fn journal_whole(&mut self) {
+        self.has_recipe = false;
     }
 
     /// Has the clients that are blocked on the key look again.
@@ -198,6 +208,10 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
         }
         self.locked.shard.end_change(self.place, self.bytes_before, self.locked.local);
         let emptied = self.entry().collection().is_some_and(Collection::is_vacant);
+        // A snapshot may leave out a tagged value, so a copy need not have one to edit.
+        self.locked.local.journalling.is_editing = self.has_recipe
+            && (self.entry().string())
+                .is_none_or(|string| string.len() >= MIN_EDITED_BYTES && !self.entry().is_tagged());
         if self.created && !self.changed {
             self.locked.unlink();
             self.displaced.take().into_iter().for_each(|entry| self.locked.put(entry));
@@ -208,5 +222,6 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
         } else if self.amended {
             self.locked.changed(Change::Amended);
         }
+        self.locked.local.journalling.is_editing = false;
     }
 }

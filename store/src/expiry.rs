@@ -12,6 +12,7 @@ use crate::keyspace::Keyspace;
 use crate::listener::Event;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
+use crate::replica::Authority;
 use crate::shard::Shard;
 use crate::store::{ShardId, Store};
 use crate::table::Place;
@@ -52,9 +53,15 @@ impl LockedKey<'_> {
             return;
         }
         if entry.due().is_some_and(|due| self.local.unix_ms > due) {
+            if self.local.store.is_replica() {
+                self.place = self.place.filter(|_| self.local.authority != Authority::Client);
+                return;
+            }
             self.expire();
             self.shrink_if_removed();
-        } else if entry.field_expiry().is_some_and(|expiry| self.local.unix_ms > expiry) {
+        } else if entry.field_expiry().is_some_and(|expiry| self.local.unix_ms > expiry)
+            && !self.local.store.is_replica()
+        {
             self.expire_fields(usize::MAX);
         }
     }
@@ -157,7 +164,7 @@ impl Keyspace<'_> {
     /// Frees some values whose tags were invalidated, and sweeps one shard of every `threads`th from `thread` on.
     /// Says whether the round goes on.
     pub fn sweep_step(&mut self, thread: usize, threads: usize) -> bool {
-        self.tag_sweep_step() | self.expiry_step(thread, threads)
+        self.tag_sweep_step() | (!self.store.is_replica() && self.expiry_step(thread, threads))
     }
 
     fn expiry_step(&mut self, thread: usize, threads: usize) -> bool {

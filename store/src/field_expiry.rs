@@ -30,7 +30,10 @@ impl LockedKey<'_> {
     /// Removes up to `limit` fields that are due, and returns how many.
     #[cold]
     pub(crate) fn expire_fields(&mut self, limit: usize) -> usize {
-        let now = self.local.unix_ms;
+        self.expire_fields_before(self.local.unix_ms, limit)
+    }
+
+    pub(crate) fn expire_fields_before(&mut self, now: i64, limit: usize) -> usize {
         let is_due = self.stored().and_then(Entry::field_expiry).is_some_and(|expiry| expiry < now);
         let Some(place) = self.place.filter(|_| is_due) else { return 0 };
         let bytes = self.shard.begin_change(place);

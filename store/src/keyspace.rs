@@ -225,7 +225,8 @@ impl<'s> Keyspace<'s> {
     pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
         let hash = self.store.hasher.hash(key);
         let table = &self.held[self.index_of(ShardId::of(self.db, hash))?].table;
-        table.find(hash, key).map(|place| table.get(place)).filter(|entry| !entry.is_hidden())
+        let entry = table.find(hash, key).map(|place| table.get(place));
+        entry.filter(|entry| !entry.is_hidden() && !self.local.hides_overdue(entry))
     }
 
     /// Lets go of all shards in the middle of a command that the host has isolated by other means.
@@ -233,6 +234,9 @@ impl<'s> Keyspace<'s> {
     pub fn unlock(&mut self) {
         if compression::has_opened() {
             self.close_opened();
+        }
+        if self.local.journalling.is_open && !self.local.journalling.is_alone {
+            self.seal_journal();
         }
         lock_order::unlocked_shards(self.held.len());
         self.held.clear();
@@ -247,6 +251,7 @@ impl<'s> Keyspace<'s> {
         if !self.local.unserved.is_empty() || self.local.leases_changed {
             self.settle_leases();
         }
+        self.seal_journal();
         self.unlock();
         if self.local.may_overtrack {
             self.local.may_overtrack = false;

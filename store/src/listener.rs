@@ -35,10 +35,10 @@ impl Event {
     pub const SET: Event = Event::string("set");
     pub const DEL: Event = Event::generic("del");
     pub const EXPIRE: Event = Event::generic("expire");
-    pub(crate) const EXPIRED: Event = Event(EventClass::EXPIRED, "expired");
+    pub const EXPIRED: Event = Event(EventClass::EXPIRED, "expired");
     pub(crate) const NEW: Event = Event(EventClass::NEW, "new");
     /// Of no class, so never sent.
-    pub(crate) const NONE: Event = Event(EventClass::empty(), "");
+    pub const NONE: Event = Event(EventClass::empty(), "");
 
     pub const fn generic(name: &'static str) -> Event {
         Event(EventClass::GENERIC, name)
@@ -65,6 +65,10 @@ pub trait Listener {
     /// Every change to a key or a database, while [`Store::keep_journal`](crate::Store::keep_journal) is on.
     /// How much a key is read is no change.
     fn journal(&self, _mutation: Mutation<'_>) {}
+
+    /// The changes since the last call belong together, and no other thread has seen them yet.
+    /// They are not whole if an edit among them lacks its recipe.
+    fn seal_journal(&self, _is_whole: bool) {}
 
     /// A waiter's wait is over.
     fn answer(&self, _waiter: ClientId, _answer: Answer) {}

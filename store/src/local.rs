@@ -10,7 +10,9 @@ use crate::adaptive::LocalPolicy;
 use crate::config::Config;
 use crate::counters::{Counter, Tally};
 use crate::entry::Entry;
+use crate::journal::Journalling;
 use crate::listener::Listener;
+use crate::replica::Authority;
 use crate::stampede::KeyRef;
 use crate::store::Store;
 
@@ -55,6 +57,8 @@ pub(crate) struct Local {
     /// Whether more keys may be tracked than the limit allows.
     pub may_overtrack: bool,
     pub garbage: Vec<Entry>,
+    pub journalling: Journalling,
+    pub authority: Authority,
 }
 
 impl Local {
@@ -78,6 +82,8 @@ impl Local {
             leases_changed: false,
             may_overtrack: false,
             garbage: Vec::new(),
+            journalling: Journalling::default(),
+            authority: Authority::Client,
             store,
         }
     }

@@ -91,7 +91,7 @@ impl LockedKey<'_> {
     #[inline]
     pub fn set(&mut self, value: Value<'_>, ttl: Ttl, event: Event) {
         let (expiry, refresh) = match (ttl, self.get()) {
-            (Ttl::At(at), _) if at <= self.local.unix_ms => {
+            (Ttl::At(at), _) if at <= self.local.past_ms() => {
                 self.delete(Event::DEL);
                 return;
             }
@@ -149,7 +149,7 @@ impl LockedKey<'_> {
     #[inline]
     fn deleted(&mut self, was_visible: Option<bool>, event: Event) -> bool {
         let Some(was_visible) = was_visible else {
-            self.tell_load_state(Change::Deleted);
+            self.invalidated_while_absent(Change::Deleted);
             return false;
         };
         self.changed(Change::Deleted);
@@ -162,7 +162,7 @@ impl LockedKey<'_> {
     /// Moves or removes the expiry of an existing key, keeping its stale windows.
     /// An expiry in the past deletes the key.
     pub fn set_expiry(&mut self, expiry: Option<i64>) {
-        if expiry.is_some_and(|at| at <= self.local.unix_ms) {
+        if expiry.is_some_and(|at| at <= self.local.past_ms()) {
             self.delete(Event::DEL);
             return;
         }

@@ -14,6 +14,7 @@ use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
+use crate::replica::Authority;
 use crate::shard::Shard;
 use crate::store::ShardId;
 use crate::table::{KeyHasher, Place, Table};
@@ -270,7 +271,8 @@ impl Keyspace<'_> {
 impl LockedKey<'_> {
     /// Puts back a saved entry, telling no client, and says whether it is still worth keeping.
     pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
-        let now = self.local.unix_ms;
+        // What is overdue by this clock may have been saved by a change that is still on its way.
+        let now = if self.local.authority == Authority::Client { self.local.unix_ms } else { i64::MIN };
         if was_stale || entry.expiry().is_some_and(|expiry| expiry < now) {
             if entry.last_servable().is_none_or(|last| last < now) {
                 return false;

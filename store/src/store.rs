@@ -1,6 +1,6 @@
 //! What all threads share.
 
-use std::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -140,6 +140,7 @@ pub struct Store {
     pub(crate) config_version: AtomicU64,
     /// The bits of [`Reports`].
     pub(crate) reports: AtomicU8,
+    pub(crate) is_replica: AtomicBool,
     pub(crate) checks_lock_order: bool,
     /// The source of early-refresh draws when they must be repeatable.
     pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
@@ -167,6 +168,7 @@ impl Store {
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
             reports: AtomicU8::new(0),
+            is_replica: AtomicBool::new(false),
             checks_lock_order: false,
             seeded_draws: draw_seed.map(|seed| Mutex::new(SmallRng::seed_from_u64(seed))),
             tracking: Padded::default(),

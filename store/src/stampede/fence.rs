@@ -24,7 +24,8 @@ impl LockedKey<'_> {
         let is_open = |load: &LoadState| {
             load.lease.as_ref().is_some_and(|lease| lease.timer.deadline_us > self.local.now.monotonic_us)
         };
-        self.load_state().is_some_and(|load| load.is_fenced() && is_open(load))
+        self.load_state()
+            .is_some_and(|load| load.is_fenced() && is_open(load) && !self.local.store.is_replica())
     }
 
     /// Takes `entry` as the answer to the fenced lease, good only for those who waited before the delete.

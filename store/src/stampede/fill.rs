@@ -217,7 +217,7 @@ impl LockedKey<'_> {
                 self.notify(Event::EXPIRED);
             }
         } else {
-            self.tell_load_state(Change::MadeStale);
+            self.invalidated_while_absent(Change::MadeStale);
         }
     }
 }

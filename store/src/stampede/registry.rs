@@ -34,6 +34,7 @@ const QUEUE_BYTES: u64 = 576;
 #[derive(Default)]
 pub(crate) struct LeaseRegistry {
     last_token: Token,
+    ignores_clock: bool,
     last_id: u64,
     leases: Usage,
     records: Usage,
@@ -159,8 +160,17 @@ impl LeaseRegistry {
 
     /// Following the wall clock keeps tokens rising across restarts.
     pub(super) fn next_token(&mut self, unix_us: i64) -> Token {
-        self.last_token = (self.last_token + 1).max(unix_us.max(0) as u64);
+        self.last_token =
+            (self.last_token + 1).max(if self.ignores_clock { 0 } else { unix_us.max(0) as u64 });
         self.last_token
+    }
+
+    pub fn last_token(&self) -> Token {
+        self.last_token
+    }
+
+    pub fn count_tokens_from(&mut self, last: Token) {
+        (self.last_token, self.ignores_clock) = (self.last_token.max(last), true);
     }
 
     /// The last token and the next waiter's turn, unless no token is out.

@@ -26,6 +26,6 @@ impl Keyspace<'_> {
         }
         self.sweep.is_called_for |= had_values > 0;
         self.local.log_invalidation(db, how, tags);
-        self.local.commit(Mutation::Tags { db, how, tags, had_values });
+        self.local.commit(Mutation::Tags { db, how, tags, had_values, unix_ms: self.local.unix_ms });
     }
 }

@@ -1,0 +1,125 @@
+//! What makes the changes a journal: where one piece of it ends, and recipes in place of large values.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::change::{Change, Mutation, Reports};
+use crate::keyspace::Keyspace;
+use crate::local::Local;
+use crate::locked_key::LockedKey;
+use crate::replica::Authority;
+
+/// A command that makes the same edits on an equal store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recipe<'a> {
+    pub db: usize,
+    pub name: &'a [u8],
+    pub arguments: &'a [&'a [u8]],
+    pub unix_ms: i64,
+    /// Whether it ran under [`Authority::ForeignStream`].
+    pub is_foreign: bool,
+    /// [`Keyspace::extent`] of its keys afterwards, by which a copy can tell that it has gone astray.
+    pub extent: u64,
+}
+
+/// One thread's part in the journal.
+#[derive(Default)]
+pub(crate) struct Journalling {
+    /// Whether the listener has heard anything since the last seal.
+    pub is_open: bool,
+    /// The thread has the whole keyspace, so unlocking shards ends no command.
+    pub is_alone: bool,
+    /// Whether the changes being made are edits.
+    pub is_editing: bool,
+    owes_recipe: bool,
+}
+
+impl Local {
+    fn keeps_journal(&self) -> bool {
+        Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
+    }
+
+    pub(crate) fn journal(&mut self, mutation: Mutation<'_>) {
+        self.journalling.is_open = true;
+        self.listener.journal(match mutation {
+            Mutation::Key { db, key, change: Change::Written | Change::Deleted | Change::Amended, entry }
+                if self.journalling.is_editing =>
+            {
+                self.journalling.owes_recipe = true;
+                Mutation::Edit { db, key, entry }
+            }
+            other => other,
+        });
+    }
+}
+
+impl LockedKey<'_> {
+    /// Invalidating an absent key changes nothing here, but a copy may have a value or a token for it.
+    #[inline]
+    pub(crate) fn invalidated_while_absent(&mut self, change: Change) {
+        self.tell_load_state(change);
+        if self.local.keeps_journal() {
+            self.local.journal(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry: None });
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    /// Says whether the host keeps all other threads out, so that only [`Keyspace::finish`] ends a piece.
+    #[inline]
+    pub fn set_alone(&mut self, is_alone: bool) {
+        self.local.journalling.is_alone = is_alone;
+    }
+
+    /// Whether the journal has had a [`Mutation::Edit`] since the last recipe.
+    #[inline(always)]
+    pub fn owes_recipe(&self) -> bool {
+        self.local.journalling.owes_recipe
+    }
+
+    /// Journals a command, if a journal is kept. Its `keys` must be held.
+    pub fn journal_recipe<'k>(
+        &mut self,
+        name: &str,
+        arguments: &[&[u8]],
+        keys: impl Iterator<Item = &'k [u8]>,
+    ) {
+        self.local.journalling.owes_recipe = false;
+        if self.local.keeps_journal() {
+            let (db, extent, unix_ms) = (self.db(), self.extent(keys), self.unix_ms());
+            let is_foreign = self.local.authority == Authority::ForeignStream;
+            let recipe = Recipe { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, extent };
+            self.local.journal(Mutation::Recipe(recipe));
+        }
+    }
+
+    /// A digest of the lengths of the collections and untagged strings at `keys`.
+    pub fn extent<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
+        keys.fold(0, |digest: u64, key| {
+            let locked = self.key(key);
+            let length =
+                locked.get().filter(|entry| !entry.is_tagged()).map(|entry| match entry.collection() {
+                    Some(collection) => collection.len(),
+                    None => entry.string().map_or(0, |string| string.len()),
+                });
+            digest.wrapping_mul(31).wrapping_add(length.map_or(0, |length| length as u64 + 1))
+        })
+    }
+
+    /// Journals the writes and deletes of `work` as edits, for a command that moves a collection unread.
+    pub fn as_edits<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.local.journalling.is_editing = true;
+        let result = work(self);
+        self.local.journalling.is_editing = false;
+        result
+    }
+
+    /// Ends a piece of the journal now. [`Keyspace::finish`] does so by itself.
+    #[inline(always)]
+    pub fn seal_journal(&mut self) {
+        if self.local.journalling.is_open {
+            let state = &mut self.local.journalling;
+            (state.is_open, state.is_editing) = (false, false);
+            self.local.listener.seal_journal(!std::mem::take(&mut state.owes_recipe));
+        }
+    }
+}

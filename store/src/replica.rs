@@ -1,0 +1,139 @@
+//! A store that is kept equal to another.
+//!
+//! It removes nothing by its own clock: a change that saves a key may still be on its way. Readers merely do not see
+//! what is overdue. Nor may its host make room in it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::change::Change;
+use crate::entry::{Entry, Refresh};
+use crate::keyspace::Keyspace;
+use crate::listener::Event;
+use crate::local::Local;
+use crate::locked_key::LockedKey;
+use crate::stampede::Token;
+use crate::store::{ShardId, Store};
+use crate::tags::TagList;
+
+/// On whose behalf a thread works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    Client,
+    /// A primary's journal. Overdue entries are seen.
+    Journal,
+    /// Redis's stream of commands. An expiry that has passed is stored, too, since Redis deletes by itself.
+    ForeignStream,
+}
+
+impl Store {
+    #[inline(always)]
+    pub fn is_replica(&self) -> bool {
+        self.is_replica.load(Relaxed)
+    }
+
+    /// No token so far is larger.
+    pub fn last_token(&self) -> Token {
+        self.leases.0.with(|registry| registry.last_token())
+    }
+
+    /// Has tokens count on from `last` or from their own last, whichever is larger, and ignore the clock from now on.
+    /// That bounds how fast they rise, so that another store can stay ahead of them.
+    pub fn count_tokens_from(&self, last: Token) {
+        self.leases.0.with(|registry| registry.count_tokens_from(last));
+    }
+}
+
+impl Local {
+    /// An expiry up to this Unix millisecond is a delete.
+    #[inline(always)]
+    pub(crate) fn past_ms(&self) -> i64 {
+        if self.authority == Authority::ForeignStream { i64::MIN } else { self.unix_ms }
+    }
+
+    #[inline(always)]
+    pub(crate) fn hides_overdue(&self, entry: &Entry) -> bool {
+        self.store.is_replica()
+            && self.authority == Authority::Client
+            && entry.due().is_some_and(|due| self.unix_ms > due)
+    }
+}
+
+impl Keyspace<'_> {
+    /// Starts or stops following another store. To a lease, this is a flush. The host must keep all other threads out.
+    pub fn set_replica(&mut self, is_replica: bool) {
+        self.store.is_replica.store(is_replica, Relaxed);
+        self.local.leases_changed = true;
+        for db in self.store.databases() {
+            let timetable = self.local.with_registry(|registry, _| registry.take_database(db));
+            let mut garbage = Vec::new();
+            for index in self.store.database(db).occupied.round(0) {
+                let id = ShardId::new(db, index);
+                garbage.push(self.flush_load_states(id));
+                let (shard, local) = self.shard(id);
+                shard.tidy_side();
+                shard.update_marks(local);
+                self.unlock();
+            }
+            self.local.listener.discard(Box::new((garbage, timetable)));
+        }
+    }
+
+    pub fn set_authority(&mut self, authority: Authority) {
+        self.local.authority = authority;
+    }
+
+    /// An expiry up to this Unix millisecond is a delete. It is the present, but for [`Authority::ForeignStream`].
+    #[inline]
+    pub fn past_ms(&self) -> i64 {
+        self.local.past_ms()
+    }
+}
+
+/// Taking over another store's changes, whatever the rules and the clock say here.
+impl LockedKey<'_> {
+    /// Stores an entry that was built for this key.
+    pub fn mirror(&mut self, mut entry: Entry, is_stale: bool, tags: &TagList<'_>, event: Option<Event>) {
+        if !tags.names().is_empty() {
+            let tags = self.tags_named(tags);
+            entry = Entry::tagged(self.key, entry.to_value(), entry.expiry(), entry.refresh(), &tags);
+        }
+        if is_stale {
+            entry.mark_stale();
+        }
+        let is_told = self.exists() || !entry.is_hidden();
+        if !self.exists() && is_told {
+            self.notify(Event::NEW);
+        }
+        self.put(entry);
+        self.changed(Change::Written);
+        event.into_iter().filter(|_| is_told).for_each(|event| self.notify(event));
+    }
+
+    /// Gives the entry, hidden or not, another lifetime, and says whether there is one.
+    pub fn mirror_lifetime(
+        &mut self,
+        (expiry, refresh): (Option<i64>, Option<Refresh>),
+        is_stale: bool,
+        event: Option<Event>,
+    ) -> bool {
+        let (was_visible, is_string) =
+            (self.exists(), self.stored().map(|entry| entry.collection().is_none()));
+        if is_string.is_none_or(|is_string| !is_string && (is_stale || refresh.is_some())) {
+            return false;
+        }
+        self.rebuild(|entry| entry.with_lifetime(expiry, refresh));
+        if is_stale {
+            self.mark_stale();
+        }
+        self.changed(if is_stale { Change::MadeStale } else { Change::NewExpiry });
+        event.into_iter().filter(|_| was_visible).for_each(|event| self.notify(event));
+        true
+    }
+
+    /// Expires a hash's earliest fields until `left` remain, and says whether it came to that.
+    pub fn mirror_expired_fields(&mut self, left: usize) -> bool {
+        let length = self.stored().and_then(Entry::collection).map(|collection| collection.len());
+        let surplus = length.and_then(|length| length.checked_sub(left));
+        surplus.is_some_and(|surplus| surplus == 0 || self.expire_fields_before(i64::MAX, surplus) == surplus)
+    }
+}
