@@ -16,8 +16,10 @@ mod net;
 mod observe;
 mod persistence;
 mod platform;
+mod replication;
 mod scripting;
 mod security;
+mod succession;
 mod wiring;
 
 pub use platform::clock::Clock;

@@ -4,10 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may import only those in later rows, so no cycle can join two.
-const LEVELS: [&[&str]; 9] = [
+const LEVELS: [&[&str]; 12] = [
     &["wiring"],
+    &["succession"],
     &["net"],
-    &["cluster", "observe", "persistence", "scripting", "security"],
+    &["cluster", "observe"],
+    &["replication"],
+    &["persistence", "scripting", "security"],
     &["commands"],
     &["features"],
     &["engine"],

@@ -30,12 +30,20 @@ pub enum Mail {
     Spread(Result<(), String>),
     /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
     Unblocked(Arc<Mutex<Vec<u8>>>),
+    /// The encoded reply to a blocking command that has not run again.
+    Interrupted(Vec<u8>),
+    /// Replicas have come as far as this connection waits for.
+    Acknowledged,
+    /// There is more for this connection's feed.
+    Fed,
     /// A key on which the connection is blocked has expired.
     KeyExpired,
     /// This node has stopped serving slots, perhaps one that the connection waits for or listens to.
     Reroute,
     /// `CLIENT UNPAUSE`.
     Resume,
+    /// Close once the replies so far are sent.
+    Dismiss,
     Kill,
 }
 
@@ -59,6 +67,8 @@ pub struct Activity {
     pub monitor: bool,
     pub no_touch: bool,
     pub no_evict: bool,
+    pub is_replica: bool,
+    pub is_primary: bool,
 }
 
 impl Activity {

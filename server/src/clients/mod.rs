@@ -1,6 +1,8 @@
 //! Who is connected: clients, their sessions and their mail.
 
 pub mod client;
+pub mod confirmation;
+pub mod feed;
 pub mod inbox;
 pub mod outbox;
 pub mod pause;

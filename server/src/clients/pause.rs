@@ -7,6 +7,7 @@ use std::sync::Arc;
 use herdless_protocol::Protocol;
 use herdless_store::WaitTicket;
 
+use super::confirmation::Demand;
 use super::request::OwnedRequest;
 
 pub enum Pause {
@@ -64,8 +65,8 @@ pub enum Awaited {
     Type(&'static str),
     /// An entry for the consumer group with this name, or else the end of that group or its stream.
     Group(Box<[u8]>),
-    /// `WAIT` has no keys, and with no replicas only its time-out ends it.
-    Replicas,
+    /// `WAIT` has no keys.
+    Replicas(Box<dyn Demand>),
 }
 
 pub struct Blocked {

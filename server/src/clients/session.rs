@@ -8,6 +8,8 @@ use herdless_protocol::Output;
 use herdless_store::Watch;
 
 use super::client::{Activity, Client};
+use super::confirmation::Unconfirmed;
+use super::feed::{Feed, Introduction};
 use super::pause::{Pause, Prelude};
 use super::request::{CommandId, OwnedRequest};
 use super::tracking::TrackingMode;
@@ -74,6 +76,15 @@ pub struct Session {
     /// With the number of the command that it is meant for.
     pub prelude: Option<(u64, Box<Prelude>)>,
     pub last_active_us: u64,
+    /// The running command has made a write that replicas must confirm. Its reply begins at `reply_start`.
+    pub has_written: bool,
+    pub reply_start: usize,
+    pub unconfirmed: Option<Box<Unconfirmed>>,
+    pub introduction: Option<Box<Introduction>>,
+    /// Set for a replica's connection.
+    pub feed: Option<Box<dyn Feed>>,
+    /// Its commands are the primary's.
+    pub is_primary: bool,
 }
 
 impl Session {
@@ -101,6 +112,12 @@ impl Session {
             command_number: 0,
             prelude: None,
             last_active_us: client.connected_us,
+            has_written: false,
+            reply_start: 0,
+            unconfirmed: None,
+            introduction: None,
+            feed: None,
+            is_primary: false,
             client,
         }
     }
@@ -126,6 +143,13 @@ impl Session {
         self.pause.take()
     }
 
+    /// When the connection needs a turn even if nothing happens.
+    #[inline]
+    pub fn wake_us(&self) -> Option<u64> {
+        let Some(unconfirmed) = &self.unconfirmed else { return self.deadline_us };
+        unconfirmed.wait.iter().map(|(_, deadline_us)| *deadline_us).chain(self.deadline_us).min()
+    }
+
     /// Shows the current state to other threads.
     #[inline]
     pub fn publish(&self, input_bytes: usize, out: &Output) {
@@ -145,6 +169,8 @@ impl Session {
             monitor: self.monitor,
             no_touch: self.no_touch,
             no_evict: self.no_evict,
+            is_replica: self.feed.is_some(),
+            is_primary: self.is_primary,
         };
     }
 }

@@ -95,6 +95,8 @@ pub fn describe(commands: &Table, client: &Client, now_us: u64) -> String {
         (*client.activity.lock(), client.identity.lock().clone(), client.tracking.lock().clone());
     let flags = [
         ('O', activity.monitor),
+        ('S', activity.is_replica),
+        ('M', activity.is_primary),
         ('P', activity.is_subscriber()),
         ('x', activity.queued.is_some()),
         ('b', activity.paused),
@@ -147,13 +149,14 @@ fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 type Filter<'a> = Box<dyn Fn(&Client) -> bool + 'a>;
 
 fn type_filter(name: &[u8]) -> Outcome<Filter<'static>> {
-    let subscriber = match &*keyword(name) {
-        b"NORMAL" => Some(false),
-        b"PUBSUB" => Some(true),
-        b"MASTER" | b"REPLICA" | b"SLAVE" => None,
+    let is_of_type: fn(&Activity) -> bool = match &*keyword(name) {
+        b"NORMAL" => |activity| !(activity.is_subscriber() || activity.is_replica || activity.is_primary),
+        b"PUBSUB" => Activity::is_subscriber,
+        b"MASTER" | b"PRIMARY" => |activity| activity.is_primary,
+        b"REPLICA" | b"SLAVE" => |activity| activity.is_replica,
         _ => return Err(Error::quoting("ERR Unknown client type '", name, "'")),
     };
-    Ok(Box::new(move |client| Some(client.activity.lock().is_subscriber()) == subscriber))
+    Ok(Box::new(move |client| is_of_type(&client.activity.lock())))
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

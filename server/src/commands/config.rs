@@ -28,10 +28,12 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .collect::<Result<Vec<_>, _>>()?;
     let (settings, is_wanted) =
         (&cx.worker.settings, |name: &str| patterns.iter().any(|glob| glob.matches(name.as_bytes())));
-    let own = cx.server.settings_table.all().filter(|setting| is_wanted(setting.name));
+    let own =
+        cx.server.settings_table.all().flat_map(|setting| setting.names().map(move |name| (name, setting)));
     let ignored = settings.ignored_values.iter().filter(|(name, _)| is_wanted(name));
     let found: Vec<(&str, String)> = own
-        .map(|setting| (setting.name, (setting.get)(settings)))
+        .filter(|(name, _)| is_wanted(name))
+        .map(|(name, setting)| (name, (setting.get)(settings)))
         .chain(ignored.map(|(name, value)| (&**name, value.clone())))
         .collect();
     cx.out.map(found.len());

@@ -4,11 +4,9 @@ use herdless_protocol::{Protocol, parse_integer};
 
 use super::clients::client_name;
 use crate::clients::client::DEFAULT_USER;
-use crate::clients::pause::Awaited;
 use crate::clients::session::{Login, Replies};
 use crate::engine::args::{self, keyword};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, routing};
-use crate::features::blocking;
 
 const ALWAYS: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY);
 const ENDS: Flags = ALWAYS.union(flags!(UNQUEUED | WHILE_SUBSCRIBED));
@@ -22,9 +20,6 @@ pub const FAMILY: Family = Family { group: "connection", category: Category::CON
     Command::new("hello", -1, hello, ALWAYS, &[])
         .doc("[protover [AUTH username password] [SETNAME clientname]]", "Chooses the protocol, and describes the server."),
     Command::new("auth", -2, auth, ALWAYS, &[]).doc("[username] password", "Logs in."),
-    Command::new("wait", 3, wait, flags!(BLOCKING), &[])
-        .doc("numreplicas timeout", "Gives 0, as there are no replicas: after the time-out, if any were asked for.")
-        .tips("request_policy:all_shards response_policy:agg_min"),
     Command::new("reset", 1, reset, ENDS, &[]).doc("", "Makes the connection as it was when new."),
     Command::new("quit", -1, quit, ENDS, &[]).doc("", "Closes the connection."),
 ]};
@@ -96,19 +91,10 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.map(8);
     ["server", "redis", "version", crate::platform::REDIS_VERSION].iter().for_each(|word| cx.out.bulk(word));
     cx.out.named_ints([("proto", protocol as i64), ("id", cx.session.client.id as i64)]);
-    ["mode", routing::mode(cx.server), "role", "master", "modules"].iter().for_each(|word| cx.out.bulk(word));
+    let role = if cx.server.store.is_replica() { "replica" } else { "master" };
+    ["mode", routing::mode(cx.server), "role", role, "modules"].iter().for_each(|word| cx.out.bulk(word));
     cx.out.array(0);
     ["herdless_version", crate::platform::VERSION].iter().for_each(|word| cx.out.bulk(word));
-    Ok(())
-}
-
-fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (replicas, timeout_ms) = (args::integer(args[1])?, args::timeout_ms(args[2], cx.keyspace.unix_ms())?);
-    if replicas > 0 && blocking::may_block(cx) {
-        blocking::block(cx, args, 0..0, Awaited::Replicas, timeout_ms);
-    } else {
-        cx.out.int(0);
-    }
     Ok(())
 }
 

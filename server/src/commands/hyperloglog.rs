@@ -80,8 +80,10 @@ fn count_one(cx: &mut Context<'_>, key: &[u8]) -> Outcome<i64> {
         return Ok(count);
     }
     let count = sketch.count()?;
-    // The string means what it meant, so nobody is told.
-    hyperloglog::remember_count(key.edit_string(0)?.bytes(), count);
+    // The string means what it meant, so no client is told.
+    let mut string = key.edit_string(0)?;
+    hyperloglog::remember_count(string.bytes(), count);
+    string.changed_quietly(None);
     Ok(count)
 }
 
@@ -108,6 +110,7 @@ fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if sketch.is_dense() {
         let mut string = key.edit_string(0)?;
         union.add_to_dense(string.bytes());
+        string.journal_whole();
         string.changed(EVENT);
     } else {
         let merged = union.written_over(sketch, cx.worker.settings.hll_sparse_max_bytes as usize)?;

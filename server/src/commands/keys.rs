@@ -1,5 +1,6 @@
 //! Keys of any type.
 
+use herdless_store::Keyspace;
 use herdless_store::{Entry, Event};
 
 use crate::engine::args::{self, keyword};
@@ -71,14 +72,19 @@ fn transfer(
 ) -> Option<bool> {
     let blocked = !replace && cx.keyspace.key_in(db, to).exists();
     let stays = blocked || (db, to) == (cx.session.db, from);
-    let mut source = cx.keyspace.key(from);
+    let source = cx.keyspace.key(from);
     if source.exists() && stays {
         return Some(!blocked);
     }
-    let entry = source.take(Event::generic(events[0]))?;
-    let (expiry, refresh) = (entry.expiry(), entry.refresh());
-    cx.keyspace.key_in(db, to).insert_anew(entry.relabel(to, expiry, refresh), Event::generic(events[1]));
-    Some(true)
+    let is_collection = source.get().is_some_and(|entry| entry.collection().is_some());
+    let has_recipe = is_collection && db == cx.session.db && !cx.keyspace.key(to).is_fenced();
+    let carry = |keyspace: &mut Keyspace<'static>| {
+        let entry = keyspace.key(from).take(Event::generic(events[0]))?;
+        let (expiry, refresh) = (entry.expiry(), entry.refresh());
+        keyspace.key_in(db, to).insert_anew(entry.relabel(to, expiry, refresh), Event::generic(events[1]));
+        Some(true)
+    };
+    if has_recipe { cx.keyspace.as_edits(carry) } else { carry(cx.keyspace) }
 }
 
 fn rename(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -79,6 +79,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let hash = locked.hash();
     if cx.origin == Origin::Client
         && let Some(protection) = locked.rule().and_then(|rule| rule.protection())
+        && !cx.server.store.is_replica()
     {
         watch(cx, Act::Miss(Read::Get), args[1], hash);
         return plain_reads::get(cx, args[1], protection);
@@ -229,7 +230,7 @@ fn watch_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], act: Act) {
 }
 
 fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl, act: Act) {
-    let expires_later = matches!(ttl, Ttl::At(at) if at > cx.keyspace.unix_ms());
+    let expires_later = matches!(ttl, Ttl::At(at) if at > cx.keyspace.past_ms());
     for [key, value] in pairs {
         let mut locked = cx.keyspace.key(key);
         // Redis has these two events the other way round here than in SET.

@@ -8,11 +8,7 @@ use super::{Settings, SettingsTable};
 const IGNORED: &str = include_str!("ignored.txt");
 
 /// Directives that must not be lost in silence: the values that ask for nothing, and what to do instead.
-const REFUSED: [(&str, &[&str], &str); 13] = [
-    ("replicaof", &["", "no one"], "there is no replication"),
-    ("slaveof", &["", "no one"], "there is no replication"),
-    ("min-replicas-to-write", &["0"], "there is no replication"),
-    ("min-slaves-to-write", &["0"], "there is no replication"),
+const REFUSED: [(&str, &[&str], &str); 9] = [
     ("cluster-enabled", &["no"], "use cluster-nodes or cluster-etcd"),
     ("tls-cluster", &["no"], "nodes do not speak TLS to each other"),
     ("tls-ciphers", &[""], "only suites with forward secrecy and authenticated encryption are offered"),

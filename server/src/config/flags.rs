@@ -12,6 +12,7 @@ use super::{Setting, Settings, SettingsTable, Takes, file, is_foreign};
 use crate::platform::StartError;
 
 const FILE: &str = "FILE";
+const TAKE_OVER: &str = "take-over";
 const DEFAULT_BIND: &str = "default-bind";
 
 fn flag(name: &'static str, takes: Takes) -> Arg {
@@ -26,7 +27,11 @@ fn documented_flag(heading: &'static str, setting: &Setting, defaults: &Settings
     } else {
         format!("{} [default: {default}]", setting.help)
     };
-    flag(setting.name, setting.takes).value_name(setting.placeholder).help(help).help_heading(heading)
+    flag(setting.name, setting.takes)
+        .aliases(setting.aliases)
+        .value_name(setting.placeholder)
+        .help(help)
+        .help_heading(heading)
 }
 
 /// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.
@@ -54,6 +59,9 @@ pub fn from_flags(
                 .value_name("address")
                 .help("Like --bind, but the file overrides it."),
         )
+        .arg(Arg::new(TAKE_OVER).long(TAKE_OVER).action(ArgAction::SetTrue).help(
+            "Replaces the running server that has this port, keeping its data and its listening sockets.",
+        ))
         .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
         .args(foreign_names(table).map(|name| flag(name, Takes::Words).hide(true)));
     let arguments = arguments.into_iter().map(Into::into).collect();
@@ -72,6 +80,7 @@ pub fn from_flags(
     for source in [defaults, from_file, flags] {
         settings.apply(table, &source)?;
     }
+    settings.take_over = matches.get_flag(TAKE_OVER);
     settings.check()?;
     Ok(settings)
 }
@@ -103,7 +112,7 @@ fn normalised(table: SettingsTable, arguments: Vec<OsString>) -> Result<Vec<OsSt
 /// The flags as they were given, since a later one overrides an earlier.
 fn in_order(matches: &ArgMatches) -> Vec<Directive> {
     let mut placed = Vec::new();
-    for name in matches.ids().map(clap::Id::as_str).filter(|name| *name != FILE) {
+    for name in matches.ids().map(clap::Id::as_str).filter(|name| ![FILE, TAKE_OVER].contains(name)) {
         let mut indices = matches.indices_of(name).into_iter().flatten();
         for words in matches.get_occurrences::<String>(name).into_iter().flatten() {
             let words: Vec<String> = words.cloned().collect();

@@ -10,7 +10,7 @@ pub struct OutputLimit {
     pub soft_seconds: u64,
 }
 
-/// For normal clients, replicas and subscribers. There are no replicas, but a stock file names all three.
+/// For normal clients, replicas and subscribers.
 #[derive(Clone, Copy, Debug)]
 pub struct OutputLimits([OutputLimit; 3]);
 
@@ -26,6 +26,10 @@ impl Default for OutputLimits {
 impl OutputLimits {
     pub fn of(&self, gets_pushes: bool) -> OutputLimit {
         self.0[if gets_pushes { 2 } else { 0 }]
+    }
+
+    pub fn of_replicas(&self) -> OutputLimit {
+        self.0[1]
     }
 }
 

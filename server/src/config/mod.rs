@@ -21,7 +21,7 @@ use admission::{Metrics, Security};
 pub use directive::{Directive, is_foreign};
 pub use file::{from_text, parse_with};
 pub use flags::from_flags;
-pub use limits::OutputLimits;
+pub use limits::{OutputLimit, OutputLimits};
 pub use opaque::Opaque;
 pub use reference::reference;
 pub use rewrite::{replace_file, rewrite};
@@ -72,11 +72,14 @@ pub struct Settings {
     pub renamed_commands: Vec<[String; 2]>,
     /// The configuration file.
     pub file: Option<std::path::PathBuf>,
+    /// `--take-over`.
+    pub take_over: bool,
     pub security: Security,
     pub scripting: Opaque,
     pub persistence: Opaque,
     pub metrics: Metrics,
     pub cluster: Opaque,
+    pub replication: Opaque,
 }
 
 impl Default for Settings {
@@ -112,11 +115,13 @@ impl Default for Settings {
             ignored_values: Default::default(),
             renamed_commands: Vec::new(),
             file: None,
+            take_over: false,
             security: Default::default(),
             scripting: Default::default(),
             persistence: Default::default(),
             metrics: Default::default(),
             cluster: Default::default(),
+            replication: Default::default(),
         }
     }
 }

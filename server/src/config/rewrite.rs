@@ -37,10 +37,12 @@ fn differences(table: SettingsTable, text: &[Vec<u8>], wanted: &Lines) -> Result
 }
 
 /// Takes out the lines of the directive `name`, and says where the first stood.
-fn remove(text: &mut Vec<Vec<u8>>, name: &str) -> Option<usize> {
+fn remove(table: SettingsTable, text: &mut Vec<Vec<u8>>, name: &str) -> Option<usize> {
     let is_its_line = |line: &Vec<u8>| {
         let words = split_line(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).unwrap_or_default();
-        words.first().is_some_and(|first| first.eq_ignore_ascii_case(name))
+        words.first().is_some_and(|first| {
+            table.find(first).map_or(&**first, |setting| setting.name).eq_ignore_ascii_case(name)
+        })
     };
     let first = text.iter().position(is_its_line);
     text.retain(|line| !is_its_line(line));
@@ -59,7 +61,7 @@ pub fn rewrite(table: SettingsTable, settings: &Settings, path: &Path) -> Result
     // What a later line or an included file overrides goes to the end in a second round.
     for is_last_word in [false, true] {
         for (name, mut lines) in differences(table, &text, &wanted)? {
-            let place = remove(&mut text, &name).filter(|_| !is_last_word).unwrap_or(text.len());
+            let place = remove(table, &mut text, &name).filter(|_| !is_last_word).unwrap_or(text.len());
             if is_last_word && name == "save" {
                 lines.insert(0, "save \"\"".into());
             }

@@ -15,6 +15,8 @@ pub enum Takes {
 
 pub struct Setting {
     pub name: &'static str,
+    /// The older and newer names that Redis and Valkey have for it.
+    pub aliases: &'static [&'static str],
     /// What stands for the value in `--help`.
     pub placeholder: &'static str,
     pub help: &'static str,
@@ -40,6 +42,7 @@ impl Setting {
     ) -> Setting {
         Setting {
             name,
+            aliases: &[],
             placeholder,
             help,
             default: None,
@@ -53,6 +56,14 @@ impl Setting {
 
     pub const fn live(self) -> Setting {
         Setting { live: true, ..self }
+    }
+
+    pub const fn aliases(self, aliases: &'static [&'static str]) -> Setting {
+        Setting { aliases, ..self }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.name].into_iter().chain(self.aliases.iter().copied())
     }
 
     pub const fn words(self) -> Setting {
@@ -145,6 +156,6 @@ impl SettingsTable {
     }
 
     pub fn find(self, name: &str) -> Option<&'static Setting> {
-        self.all().find(|setting| setting.name.eq_ignore_ascii_case(name))
+        self.all().find(|setting| setting.names().any(|known| known.eq_ignore_ascii_case(name)))
     }
 }

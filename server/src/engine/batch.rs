@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::clients::pause::Pause;
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Context, Error, Flags, Spec, dispatch};
+use crate::engine::{Args, Context, Error, Flags, Spec, confirmation, dispatch};
 
 /// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
 const BATCH_REQUESTS: usize = 64;
@@ -76,6 +76,9 @@ fn parse<'a>(
 
 /// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
 pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usize {
+    if confirmation::is_waiting(cx.session) {
+        return 0;
+    }
     let (mut used, mut args) = (0, Vec::new());
     let mut requests = Requests::new();
     if !input.is_empty() && matches!(cx.session.pause, Some(Pause::Wait(_))) {
@@ -113,6 +116,7 @@ pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usi
             }
         }
     }
+    confirmation::await_replicas(cx);
     used
 }
 

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use herdless_store::Listener;
+use herdless_store::{Listener, Mutation};
 
 use super::{Args, Context, Core, Outcome, Report, Spec};
+use crate::clients::confirmation::Demand;
 use crate::clients::outbox::Outbox;
 use crate::clients::session::Session;
 use crate::config::Settings;
@@ -20,6 +21,9 @@ pub trait Capability: Any + Send + Sync {
 
     /// At the start, and after each change.
     fn take_settings(&self, _settings: &Settings) {}
+
+    /// About ten times a second, on the first worker, which holds no permit.
+    fn tick(&self, _server: &Core, _outbox: &Outbox) {}
 
     /// A connection closes or is `RESET`.
     fn clear_session(&self, _server: &Core, _session: &mut Session) {}
@@ -40,6 +44,11 @@ pub struct Hooks {
     pub has_user: fn(&Context<'_>, &[u8]) -> bool,
     /// Makes what hears of one thread's changes to the store.
     pub listener: fn(Arc<Core>, Rc<Outbox>) -> Rc<dyn Listener>,
+    /// These two are the listener's methods of the same names.
+    pub journal: fn(&Core, &Outbox, Mutation<'_>),
+    pub seal_journal: fn(&Core, &Outbox, bool),
+    /// Asks that the writes so far be confirmed, and gives the deadline. Mail says when they are.
+    pub ask_replicas: fn(&Context<'_>) -> (Box<dyn Demand>, u64),
     pub deliver_mail: fn(&mut Context<'_>),
     pub end_pause: fn(&mut Context<'_>),
     pub serve_blocked_clients: fn(&mut Context<'_>),

@@ -48,7 +48,7 @@ impl Context<'_> {
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
-        if self.is_suspended() {
+        if self.is_suspended() || self.server.store.is_replica() {
             return Ok(());
         }
         self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
@@ -93,6 +93,20 @@ impl Context<'_> {
     pub fn check_room_to_observe(&self, keys: Args<'_>) -> Outcome {
         let refusal = Error::new("OOM too many keys are watched or blocked on for 'maxmemory'");
         if self.keyspace.has_room_to_observe(keys) { Ok(()) } else { Err(refusal) }
+    }
+
+    /// Has replicas run this command to make the same edits. A handler that edits by chance, or by how its value
+    /// is laid out, calls [`Context::journal_instead`] first.
+    #[inline(always)]
+    pub fn journal_edits(&mut self, spec: &Spec, args: Args<'_>) {
+        if self.keyspace.owes_recipe() {
+            self.keyspace.journal_recipe(spec.name, &args[1..], spec.keys_of(args));
+        }
+    }
+
+    /// Has replicas run another command, on the one key that is its first argument.
+    pub fn journal_instead(&mut self, name: &str, arguments: Args<'_>) {
+        self.keyspace.journal_recipe(name, arguments, arguments[..1].iter().copied());
     }
 
     /// Chooses the connection's database.

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::keyspace_lock::KeyspaceLock;
 use super::routing::Router;
+use super::standing::SharedStanding;
 use super::stats::Stats;
 use super::suspension::Suspension;
 use super::{Capability, Hooks, Table};
@@ -36,6 +37,7 @@ pub struct Parts {
     pub settings_table: SettingsTable,
     pub hooks: Hooks,
     pub clients: Arc<Clients>,
+    pub standing: Arc<SharedStanding>,
     pub capabilities: Vec<Arc<dyn Capability>>,
 }
 
@@ -50,6 +52,7 @@ pub struct Core {
     /// Whether a client is in `MONITOR`.
     pub is_monitored: AtomicBool,
     pub suspension: Suspension,
+    pub standing: Arc<SharedStanding>,
     pub clock: Clock,
     pub store: Arc<Store>,
     pub keyspace_lock: KeyspaceLock,
@@ -76,7 +79,7 @@ impl Core {
         inboxes: Arc<[Inbox]>,
         ending: Ending,
     ) -> io::Result<Arc<Core>> {
-        let Parts { commands, settings_table, hooks, clients, capabilities } = parts;
+        let Parts { commands, settings_table, hooks, clients, standing, capabilities } = parts;
         capabilities.iter().for_each(|capability| capability.take_settings(&settings));
         let with_type = |capability: Arc<dyn Capability>| ((&*capability as &dyn Any).type_id(), capability);
         Ok(Arc::new(Core {
@@ -87,12 +90,13 @@ impl Core {
             router: OnceLock::new(),
             is_monitored: AtomicBool::new(false),
             suspension: Suspension::default(),
+            standing,
             clock,
             store: Arc::new(
                 Store::new(settings.store_config(), rand::random(), settings.random_seed)
                     .checking_lock_order(),
             ),
-            keyspace_lock: KeyspaceLock::new(inboxes.len()),
+            keyspace_lock: KeyspaceLock::new(inboxes.len() + 1),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             client_ceiling: OnceLock::new(),
@@ -113,6 +117,11 @@ impl Core {
         let found = self.capabilities.iter().find(|(kind, _)| *kind == TypeId::of::<T>());
         let found = found.and_then(|(_, capability)| (&**capability as &dyn Any).downcast_ref());
         found.expect("the wiring lists every capability")
+    }
+
+    /// The share of the keyspace lock that is no worker's, for the thread that takes in another server's changes.
+    pub fn spare_share(&self) -> usize {
+        self.inboxes.len()
     }
 
     pub fn capabilities(&self) -> impl Iterator<Item = &dyn Capability> {

@@ -8,7 +8,9 @@ use crate::clients::request::OwnedRequest;
 use crate::clients::session::Replies;
 use crate::clients::tracking::TrackingMode;
 use crate::engine::stats::{CommandStat, Stat};
-use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, batch, routing, suspension};
+use crate::engine::{
+    Args, Context, Error, Flags, Origin, Outcome, Spec, batch, confirmation, routing, standing, suspension,
+};
 
 /// Runs, queues, postpones or refuses a client's command, and returns it if it ran.
 #[inline]
@@ -55,6 +57,9 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
             cx.session.replies = Replies::On;
         }
     }
+    if cx.session.has_written {
+        confirmation::hold_reply(cx, cx.session.reply_start);
+    }
     if cx.session.tracking != TrackingMode::Off {
         let keeps_exception =
             cx.session.transaction.is_some() || spec.is_some_and(|spec| spec.name == "client|caching");
@@ -91,6 +96,7 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
         return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
     }
     routing::route(cx, spec, args)?;
+    standing::check(cx, spec)?;
     if spec.flags.contains(Flags::DENY_OOM) || queues {
         cx.make_room()?;
     }
@@ -108,6 +114,7 @@ fn reject_http(cx: &mut Context<'_>, name: &[u8]) {
 
 #[cold]
 fn refuse(cx: &mut Context<'_>, spec: Option<&'static Spec>, error: Error) {
+    cx.session.has_written = false;
     if let Some(spec) = spec {
         cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
     }
@@ -123,7 +130,7 @@ fn refuse(cx: &mut Context<'_>, spec: Option<&'static Spec>, error: Error) {
 
 /// Discards the transaction, and returns the error with which `EXEC` says why.
 pub fn abort_transaction(cx: &mut Context<'_>, cause: &Error) -> Error {
-    cx.session.transaction = None;
+    (cx.session.transaction, cx.session.has_written) = (None, false);
     cx.keyspace.unlock();
     cx.unwatch_all();
     let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
@@ -147,7 +154,10 @@ pub fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
         cx.out.truncate(mark);
         cx.reply_error(&error);
         cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
+        // A write that fails has changed nothing, but a script may have.
+        cx.session.has_written &= cx.origin != Origin::Client || !spec.flags.contains(Flags::WRITE);
     }
+    cx.journal_edits(spec, args);
     cx.worker.tally.add(CommandStat::Calls.of(spec), 1);
     cx.worker.count(Stat::Commands, 1);
     if cx.session.tracks_reads()

@@ -23,6 +23,8 @@ impl Error {
     pub const NO_SUCH_KEY: Error = Error::new("ERR no such key");
     pub const OUT_OF_MEMORY: Error = Error::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const REPLY_TOO_LARGE: Error = Error::new("ERR the reply would be over twice proto-max-bulk-len");
+    pub const READ_ONLY: Error = Error::new("READONLY You can't write against a read only replica.");
+    pub const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
     pub const BUSY: Error =
         Error::new("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 

@@ -33,7 +33,7 @@ pub struct KeyspaceLock {
 /// The right to run commands.
 pub enum Permit {
     Shared { _share: Held },
-    Exclusive { _all: SmallVec<[Held; 3]>, _claim: WholeKeyspace },
+    Exclusive { _all: SmallVec<[Held; 4]>, _claim: WholeKeyspace },
 }
 
 impl KeyspaceLock {

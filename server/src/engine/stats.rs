@@ -28,6 +28,7 @@ pub enum Stat {
     QueryBufferDisconnections,
     OutputBufferDisconnections,
     IdleDisconnections,
+    UnconfirmedWrites,
     /// The first of the counters per command.
     PerCommand,
 }

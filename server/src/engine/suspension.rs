@@ -52,7 +52,9 @@ pub fn postpone(cx: &mut Context<'_>, spec: &Spec) -> bool {
     let is_covered = cx.server.suspension.covers_reads()
         || may_write(spec)
         || spec.name == "exec" && queued.any(|request| may_write(cx.server.commands.get(request.command)));
+    let is_covered = is_covered && cx.session.feed.is_none();
     if is_covered {
+        cx.session.has_written = false;
         (cx.session.pause, cx.session.deadline_us) =
             (Some(Pause::Postponed), Some(cx.server.suspension.until_us()));
     }

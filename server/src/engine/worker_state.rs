@@ -76,6 +76,7 @@ impl WorkerState {
         if !matches!(self.permit, Some(Permit::Exclusive { .. })) {
             self.permit = None;
             self.permit = self.server.keyspace_lock.enter_alone();
+            keyspace.set_alone(self.permit.is_some());
             self.catch_up(keyspace);
         }
         self.permit.is_some()
@@ -93,6 +94,7 @@ impl WorkerState {
         keyspace.finish();
         keyspace.report_memory();
         keyspace.set_touches(true);
+        keyspace.set_alone(false);
         self.permit = None;
         self.outbox.author.set(0);
         if self.outbox.has_follow_up.get() {

@@ -15,7 +15,7 @@ use crate::clients::pause::{Awaited, Blocked, Pause};
 use crate::clients::request::OwnedRequest;
 use crate::clients::session::Session;
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Capability, Context, Error, Origin, batch};
+use crate::engine::{Args, Capability, Context, Error, Origin, batch, standing};
 
 /// Consumers of groups queue behind all others, so that a key without a value can pass those over.
 const FIRST_GROUP_TURN: u64 = 1 << 63;
@@ -32,7 +32,7 @@ pub fn may_block(cx: &Context<'_>) -> bool {
 }
 
 /// Instead of replying, has this command run again once one of `args[keys]` is as `awaited`.
-/// After `timeout_ms`, unless that is 0, the reply is a nil array; or 0 for `WAIT`.
+/// After `timeout_ms`, unless that is 0, the reply is a nil array; or the count so far for `WAIT`.
 /// Ask [`may_block`] first.
 pub fn block(cx: &mut Context<'_>, args: Args<'_>, keys: Range<usize>, awaited: Awaited, timeout_ms: u64) {
     let (Origin::Client, Some(command)) = (cx.origin, cx.session.last_command) else { return };
@@ -85,12 +85,12 @@ pub fn interrupt_blocked(cx: &mut Context<'_>, client: &Client, error: Option<&E
     let Some(blocked) = client.blocked.lock().clone() else { return false };
     claim(cx, client, &blocked, |cx, _| {
         let mut out = Output::new(blocked.protocol);
-        match error {
-            Some(error) => out.error(error.text()),
-            None if matches!(blocked.awaited, Awaited::Replicas) => out.int(0),
-            None => out.nil_array(),
+        match (error, &blocked.awaited) {
+            (Some(error), _) => out.error(error.text()),
+            (None, Awaited::Replicas(demand)) => out.count(demand.count()),
+            (None, _) => out.nil_array(),
         }
-        cx.worker.outbox.post(client, Mail::Unblocked(Arc::new(out.to_vec().into())));
+        cx.worker.outbox.post(client, Mail::Interrupted(out.to_vec()));
         true
     })
 }
@@ -122,7 +122,7 @@ pub fn serve_blocked_clients(cx: &mut Context<'_>) {
 fn has_come(awaited: &Awaited, entry: Option<&Entry>) -> bool {
     match awaited {
         Awaited::Type(name) => entry.is_some_and(|entry| entry.type_name() == *name),
-        Awaited::Replicas => false,
+        Awaited::Replicas(_) => false,
         Awaited::Group(name) => {
             let stream = entry.and_then(|entry| entry.as_collection::<Stream>().ok());
             let found = stream.and_then(|stream| Some((stream.log(), stream.group(name)?)));
@@ -138,6 +138,18 @@ pub fn look_again(cx: &mut Context<'_>) {
     let blocked = client.blocked.lock().clone();
     if let Some(blocked) = blocked.filter(|blocked| matches!(blocked.awaited, Awaited::Group(_))) {
         claim(cx, &client, &blocked, |cx, args| run_again(cx, &client, &blocked, args));
+    }
+}
+
+/// Ends this connection's `WAIT`, if enough replicas have answered.
+pub fn end_wait_if_met(cx: &mut Context<'_>) {
+    let client = cx.session.client.clone();
+    let is_met =
+        |blocked: &mut Arc<Blocked>| matches!(&blocked.awaited, Awaited::Replicas(demand) if demand.is_met());
+    let ended = client.blocked.lock().take_if(is_met);
+    if let Some(Awaited::Replicas(demand)) = ended.as_ref().map(|blocked| &blocked.awaited) {
+        cx.session.resume();
+        cx.out.count(demand.count());
     }
 }
 
@@ -162,12 +174,16 @@ fn run_again(cx: &mut Context<'_>, client: &Arc<Client>, blocked: &Blocked, args
     };
     let (spec, started_us) =
         (cx.server.commands.get(blocked.request.command), cx.server.clock.monotonic_us());
-    // The user may have lost a permission while it waited.
-    if let Err(error) = cx.authorize(spec, args).and_then(|()| (spec.handler)(cx, args)) {
+    // The user may have lost a permission while it waited, or the server its role.
+    let allowed = cx.authorize(spec, args).and_then(|()| standing::check(cx, spec));
+    if let Err(error) = allowed.and_then(|()| (spec.handler)(cx, args)) {
         *cx.out = Output::default();
         cx.reply_error(&error);
         cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
     }
+    cx.journal_edits(spec, args);
+    // Whoever gets the reply may have to wait for replicas to have this.
+    cx.keyspace.seal_journal();
     if !cx.out.is_empty() {
         batch::note_duration(cx, spec, args, cx.server.clock.monotonic_us() - started_us);
     }

@@ -2,7 +2,8 @@
 
 use crate::clients::client::Mail;
 use crate::clients::pause::Pause;
-use crate::engine::{Context, Outcome, routing};
+use crate::engine::standing::{self, Standing};
+use crate::engine::{Context, Flags, Outcome, confirmation, routing};
 use crate::features::blocking;
 use crate::features::leases::waiting;
 use crate::features::pubsub;
@@ -35,10 +36,15 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
             Mail::Unblocked(reply) => {
                 let reply = reply.lock();
                 if !reply.is_empty() {
-                    cx.session.resume();
-                    cx.out.raw(&reply);
+                    write_unblocked(cx, &reply);
                 }
             }
+            Mail::Interrupted(reply) => {
+                cx.session.resume();
+                cx.out.raw(&reply);
+            }
+            Mail::Acknowledged => blocking::end_wait_if_met(cx),
+            Mail::Dismiss => cx.session.closing = true,
             Mail::KeyExpired => blocking::look_again(cx),
             Mail::Resume if matches!(cx.session.pause, Some(Pause::Postponed)) => drop(cx.session.resume()),
             Mail::Spread(outcome) => spreading::write_outcome(cx, outcome),
@@ -48,8 +54,22 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
             | Mail::Invalidate(_)
             | Mail::RedirectBroken(_)
             | Mail::Monitor(_)
+            | Mail::Fed
             | Mail::Resume => {}
         }
+    }
+}
+
+fn is_in_a_write(cx: &Context<'_>) -> bool {
+    cx.session.last_command.is_some_and(|id| cx.server.commands.get(id).flags.contains(Flags::WRITE))
+}
+
+fn write_unblocked(cx: &mut Context<'_>, reply: &[u8]) {
+    let start = cx.out.len();
+    cx.session.resume();
+    cx.out.raw(reply);
+    if cx.server.standing.has(Standing::AWAITS_REPLICAS) && is_in_a_write(cx) && !reply.starts_with(b"-") {
+        confirmation::hold_reply(cx, start);
     }
 }
 
@@ -83,11 +103,14 @@ fn reroute(cx: &mut Context<'_>) {
 
 fn route_pause(cx: &Context<'_>) -> Outcome {
     match &cx.session.pause {
-        Some(Pause::Wait(wait)) => routing::route_again(cx, &wait.key),
+        Some(Pause::Wait(wait)) => {
+            routing::route_again(cx, &wait.key).and_then(|()| standing::check_is_primary(cx))
+        }
         Some(Pause::Blocked) => {
             let blocked = cx.session.client.blocked.lock().clone();
             let key = blocked.as_ref().and_then(|blocked| blocked.first_key());
-            key.map_or(Ok(()), |key| routing::route_again(cx, key))
+            key.map_or(Ok(()), |key| routing::route_again(cx, key))?;
+            if is_in_a_write(cx) { standing::check_is_primary(cx) } else { Ok(()) }
         }
         Some(Pause::Postponed | Pause::Spreading) | None => Ok(()),
     }

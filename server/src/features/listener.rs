@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use herdless_store::{Answer, ClientId, Event, Listener, TagNames};
+use herdless_store::{Answer, ClientId, Event, Listener, Mutation, TagNames};
 
 use super::pubsub::Subscribers;
 use super::tracking::Trackers;
@@ -28,6 +28,14 @@ impl Listener for Mailer {
 
     fn anonymously(&self, work: &mut dyn FnMut()) {
         self.outbox.anonymously(work);
+    }
+
+    fn journal(&self, mutation: Mutation<'_>) {
+        (self.server.hooks.journal)(&self.server, &self.outbox, mutation);
+    }
+
+    fn seal_journal(&self, is_whole: bool) {
+        (self.server.hooks.seal_journal)(&self.server, &self.outbox, is_whole);
     }
 
     fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {

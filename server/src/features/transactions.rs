@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::clients::session::Transaction;
 use crate::engine::{
     Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Spec, dispatch, routing,
-    suspension,
+    standing, suspension,
 };
 
 const CONTROL: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY | UNQUEUED | OWN_LOCKS);
@@ -83,7 +83,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.out.array(requests.len());
     cx.origin = Origin::Transaction;
     for (spec, args) in requests {
-        match cx.authorize(spec, &args) {
+        match cx.authorize(spec, &args).and_then(|()| standing::check(cx, spec)) {
             Ok(()) => dispatch::call_nested(cx, Origin::Transaction, spec, &args),
             Err(error) => cx.reply_error(&error),
         }
@@ -114,6 +114,10 @@ fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Ou
         spec.keys.iter().flat_map(|key| key.positions(args)).map(|position| args[position])
     });
     routing::route_together(cx, routed).inspect_err(|_| cx.unwatch_all())?;
+    let checked = requests.iter().try_for_each(|(spec, _)| standing::check(cx, spec));
+    checked.map_err(|cause| dispatch::abort_transaction(cx, &cause))?;
+    // Whether a write is made is still up to the watches.
+    cx.session.has_written = false;
     if flags.contains(Flags::DENY_OOM) {
         cx.make_room().map_err(|cause| dispatch::abort_transaction(cx, &cause))?;
     }

@@ -19,10 +19,12 @@ use super::listen::Listener;
 use super::stream::Stream;
 use crate::clients::client::{Client, Endpoints};
 use crate::engine::Core;
+use crate::engine::standing::Standing;
 use crate::engine::stats::Stat;
 
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
+const HANDOVER_PAUSE: Duration = Duration::from_millis(1);
 const KEEPALIVE_PROBES: u32 = 3;
 
 const PROTECTED: &str = "DENIED herdless is in protected mode: the default user has no password, so only this machine may \
@@ -65,6 +67,11 @@ impl Acceptor {
     pub fn run(mut self) {
         let mut events = Events::with_capacity(8);
         while !self.server.stopped.is_set() {
+            if self.server.standing.has(Standing::HANDING_OVER) {
+                // Callers wait in the kernel's queue for whichever process goes on.
+                std::thread::sleep(HANDOVER_PAUSE);
+                continue;
+            }
             let accepted = (0..self.listeners.len()).filter(|index| self.accept(*index)).count();
             // A process that is stopped and continued has its poll interrupted, which is no reason to rest.
             let failed = |error: io::Error| error.kind() != ErrorKind::Interrupted;

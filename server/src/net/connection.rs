@@ -11,10 +11,11 @@ use herdless_store::Keyspace;
 
 use super::stream::{Received, Stream};
 use crate::clients::client::Client;
+use crate::clients::feed::Flow;
 use crate::clients::session::Session;
 use crate::engine::batch::MAX_UNSENT_BYTES;
 use crate::engine::stats::Stat;
-use crate::engine::{Context, Core, Origin, WorkerState, batch};
+use crate::engine::{Context, Core, Origin, WorkerState, batch, confirmation};
 use crate::features::delivery;
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
@@ -109,6 +110,10 @@ impl Connection {
     ) -> io::Result<Next> {
         resources.worker.refresh_settings();
         self.out.swap_buffer(&mut resources.output);
+        if confirmation::settle(&mut resources.worker, &mut self.session, &mut self.out) {
+            // They go now, since the next write would hold them back again.
+            self.write(&mut resources.worker)?;
+        }
         let received = self.readable && !self.ended && self.receive(resources)?;
         let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
         let cx = &mut context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
@@ -132,6 +137,8 @@ impl Connection {
             self.input_start += batch::run_input(cx, &mut self.parser, &self.input[self.input_start..]);
             self.drop_used_input();
         }
+        let flow = self.session.feed.as_mut().map(|feed| feed.pull(&mut self.out));
+        self.session.closing |= flow == Some(Flow::Ended);
         let held_back = self.out.len() >= MAX_UNSENT_BYTES;
         let WorkerResources { server, worker, .. } = &*resources;
         // Idleness counts from the last bytes that moved, however long the server took over them.
@@ -142,9 +149,10 @@ impl Connection {
         {
             self.session.last_active_us = now_us;
         }
-        let may_go_on = held_back && self.out.len() < MAX_UNSENT_BYTES;
+        let may_go_on =
+            held_back && self.out.len() < MAX_UNSENT_BYTES || flow == Some(Flow::More) && self.out.is_empty();
         let done = self.session.closing || self.ended && !held_back;
-        let abandoned = self.session.killed || self.ended && self.session.pause.is_some();
+        let abandoned = self.session.killed || self.ended && (self.session.pause.is_some() || flow.is_some());
         Ok(
             if abandoned
                 || done && self.out.is_empty() && self.stream.is_flushed()
@@ -196,13 +204,20 @@ impl Connection {
     }
 
     /// Says whether anything went.
-    fn send(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
+    #[inline]
+    fn write(&mut self, worker: &mut WorkerState) -> io::Result<bool> {
         let before = self.out.len();
-        if !self.session.killed {
+        if !self.session.killed && self.session.unconfirmed.is_none() {
             self.stream.send(&mut self.out)?;
         }
-        resources.worker.count(Stat::OutputBytes, before - self.out.len());
-        resources.worker.count(Stat::Writes, usize::from(self.out.len() < before));
+        worker.count(Stat::OutputBytes, before - self.out.len());
+        worker.count(Stat::Writes, usize::from(self.out.len() < before));
+        Ok(self.out.len() < before)
+    }
+
+    /// Writes, and gives the worker its buffer back.
+    fn send(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
+        let has_sent = self.write(&mut resources.worker)?;
         if self.out.is_empty() {
             let mut buffer = Vec::new();
             self.out.swap_buffer(&mut buffer);
@@ -210,7 +225,7 @@ impl Connection {
                 resources.output = buffer;
             }
         }
-        Ok(self.out.len() < before)
+        Ok(has_sent)
     }
 
     /// Whether the connection holds more memory than it may.
@@ -231,10 +246,11 @@ impl Connection {
             worker.count(Stat::QueryBufferDisconnections, 1);
             self.out.error("ERR the unprocessed input is over client-query-buffer-limit");
             // The refusal is a courtesy; the connection closes either way.
-            let _ = self.stream.send(&mut self.out);
+            let _ = self.write(worker);
             return true;
         }
-        if self.out.is_empty() {
+        // A feed has limits of its own.
+        if self.out.is_empty() || self.session.feed.is_some() {
             (self.backlog_since_us, self.session.invalidation_bytes) = (None, 0);
             return false;
         }
@@ -263,7 +279,11 @@ impl Connection {
 
     pub fn is_idle(&self, worker: &WorkerState, now_us: u64) -> bool {
         let (session, timeout) = (&self.session, worker.settings.idle_timeout_seconds);
-        let listens = session.is_subscriber() || session.monitor || session.pause.is_some();
+        let listens = session.is_subscriber()
+            || session.monitor
+            || session.pause.is_some()
+            || session.feed.is_some()
+            || session.unconfirmed.is_some();
         timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout
     }
 

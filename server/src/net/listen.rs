@@ -19,12 +19,32 @@ pub struct Listener {
     pub tls: Option<Arc<ServerConfig>>,
 }
 
-/// `prepare` runs before anyone can connect.
-fn listen(
+/// The sockets of the process that this one replaces. Those that it has no use for are closed.
+#[derive(Default)]
+pub struct Inherited(pub Vec<Socket>);
+
+impl Inherited {
+    fn take(&mut self, wanted: &SockAddr) -> Option<Socket> {
+        let is_same = |has: SockAddr| {
+            (has.as_socket(), has.as_pathname(), has.as_abstract_namespace())
+                == (wanted.as_socket(), wanted.as_pathname(), wanted.as_abstract_namespace())
+        };
+        let index = self.0.iter().position(|socket| socket.local_addr().is_ok_and(is_same))?;
+        Some(self.0.swap_remove(index))
+    }
+}
+
+/// `prepare` runs before anyone can connect, unless the socket is inherited.
+pub fn listen(
     address: &SockAddr,
     settings: &Settings,
+    inherited: &mut Inherited,
     prepare: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<Socket> {
+    if let Some(socket) = inherited.take(address) {
+        socket.listen(settings.tcp_backlog as i32)?;
+        return prepare().map(|()| socket);
+    }
     let socket = Socket::new(address.domain(), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.domain() == Domain::IPV6 {
@@ -37,25 +57,29 @@ fn listen(
     Ok(socket)
 }
 
-fn listen_unix(path: &Path, settings: &Settings) -> io::Result<Socket> {
+fn listen_unix(path: &Path, settings: &Settings, inherited: &mut Inherited) -> io::Result<Socket> {
     // A socket that nobody answers on was left by an earlier run. Anything else there is not ours to remove.
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
     {
         fs::remove_file(path)?;
     }
-    listen(&SockAddr::unix(path)?, settings, || match settings.security.unix_socket_mode {
+    listen(&SockAddr::unix(path)?, settings, inherited, || match settings.security.unix_socket_mode {
         0 => Ok(()),
         mode => fs::set_permissions(path, Permissions::from_mode(mode)),
     })
 }
 
 /// Listens on each of the `bind` addresses.
-fn listen_on_port(settings: &Settings, port: u16) -> Result<Vec<(SocketAddr, Socket)>, String> {
+fn listen_on_port(
+    settings: &Settings,
+    port: u16,
+    inherited: &mut Inherited,
+) -> Result<Vec<(SocketAddr, Socket)>, String> {
     let mut sockets = Vec::new();
     for bind in &settings.bind {
         let address = SocketAddr::new(bind.address, port);
-        match listen(&address.into(), settings, || Ok(())) {
+        match listen(&address.into(), settings, inherited, || Ok(())) {
             Ok(socket) => sockets.push((address, socket)),
             Err(error) if bind.optional && error.kind() != ErrorKind::AddrInUse => {
                 tracing::warn!(%address, %error, "skipping an optional address");
@@ -66,28 +90,30 @@ fn listen_on_port(settings: &Settings, port: u16) -> Result<Vec<(SocketAddr, Soc
     Ok(sockets)
 }
 
-pub fn bind_metrics(settings: &Settings) -> Result<Vec<TcpListener>, StartError> {
+pub fn bind_metrics(settings: &Settings, inherited: &mut Inherited) -> Result<Vec<TcpListener>, StartError> {
     let sockets = match settings.metrics.port {
         0 => Vec::new(),
-        port => listen_on_port(settings, port).map_err(|error| format!("metrics-port: {error}"))?,
+        port => {
+            listen_on_port(settings, port, inherited).map_err(|error| format!("metrics-port: {error}"))?
+        }
     };
     sockets.iter().for_each(|(address, _)| tracing::info!(%address, "serving metrics"));
     Ok(sockets.into_iter().map(|(_, socket)| socket.into()).collect())
 }
 
-pub fn bind(settings: &Settings) -> Result<Vec<Listener>, StartError> {
+pub fn bind(settings: &Settings, inherited: &mut Inherited) -> Result<Vec<Listener>, StartError> {
     let (mut listeners, tls) = (Vec::new(), &settings.security.tls);
     let tls_config = (tls.port != 0).then(|| tls.server_config()).transpose()?;
     for (port, tls) in
         [(settings.port, None), (tls.port, tls_config)].into_iter().filter(|(port, _)| *port != 0)
     {
-        for (address, socket) in listen_on_port(settings, port)? {
+        for (address, socket) in listen_on_port(settings, port, inherited)? {
             tracing::info!(%address, tls = tls.is_some(), "listening");
             listeners.push(Listener { socket, tls: tls.clone() });
         }
     }
     if let Some(path) = &settings.security.unix_socket {
-        let socket = listen_unix(path, settings)
+        let socket = listen_unix(path, settings, inherited)
             .map_err(|error| format!("cannot listen on {}: {error}", path.display()))?;
         tracing::info!(?path, "listening");
         listeners.push(Listener { socket, tls: None });

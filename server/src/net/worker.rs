@@ -162,9 +162,9 @@ impl Worker {
             }
             None => Next::Close,
         };
-        if connection.timer_us != connection.session.deadline_us || cause.timed_out {
+        if connection.timer_us != connection.session.wake_us() || cause.timed_out {
             connection.timer_us.map(|old| self.deadlines.remove(&(old, id)));
-            connection.timer_us = connection.session.deadline_us;
+            connection.timer_us = connection.session.wake_us();
             self.deadlines.extend(connection.timer_us.map(|new| (new, id)));
         }
         let takes_turn_again = next == Next::Again && !std::mem::replace(&mut connection.is_due, true);
@@ -225,6 +225,8 @@ impl Worker {
         self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
             self.server.stats.sample(now_us, self.server.store.used_memory());
+            self.server.capabilities().for_each(|part| part.tick(&self.server, &resources.worker.outbox));
+            resources.worker.outbox.flush();
         }
         if ticks_before / TICKS_PER_PATROL != self.ticks / TICKS_PER_PATROL {
             self.patrol(resources, now_us);
@@ -261,7 +263,8 @@ impl Worker {
                 self.has_upkeep = false;
                 break;
             }
-            let evicts = keyspace.make_room().is_ok() && keyspace.is_full();
+            let evicts =
+                !self.server.store.is_replica() && keyspace.make_room().is_ok() && keyspace.is_full();
             self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
             // What is about to expire is not worth moving.
             if self.compacts && !self.sweeps {

@@ -15,8 +15,6 @@ const PER_NODE: &str = "nondeterministic_output request_policy:all_nodes respons
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
     Command::new("time", 1, time, flags!(LOADING | STALE | FAST), &[])
         .doc("", "Gives the server's Unix time.").tips("nondeterministic_output"),
-    Command::new("role", 1, role, flags!(NO_SCRIPT | LOADING | STALE | FAST), &[])
-        .category(Category::ADMIN.union(Category::DANGEROUS)).doc("", "Says that this is a master with no replicas."),
     Command::new("monitor", 1, monitor, LATENCY, &[]).doc("", "Streams every command that the server runs."),
     Command::container("slowlog", "Shows slow commands.", &[
         Command::new("slowlog|get", -2, slowlog_get, SLOWLOG, &[])
@@ -40,14 +38,6 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let micros = cx.keyspace.now().unix_us;
     cx.out.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string()));
-    Ok(())
-}
-
-fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.array(3);
-    cx.out.bulk("master");
-    cx.out.int(0);
-    cx.out.array(0);
     Ok(())
 }
 

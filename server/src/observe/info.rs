@@ -29,7 +29,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Persistence", true, |_, _| {}),
     ("Stats", true, stats),
     ("Stampede", true, stampede),
-    ("Replication", true, replication),
+    ("Replication", true, |_, _| {}),
     ("CPU", true, cpu),
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, commandstats),
@@ -114,7 +114,7 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .find(|(_, fits)| *fits && suspension.is_on(now_us))
         .map_or("none", |(name, _)| name);
     report
-        .field("connected_clients", all.len())
+        .field("connected_clients", all.iter().filter(|(activity, _)| !activity.is_replica).count())
         .field("maxclients", cx.worker.settings.max_clients)
         .field("cluster_connections", 0)
         .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
@@ -147,7 +147,7 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
             "mem_clients_normal",
             buffers.map(|activity| activity.input_bytes + activity.output_bytes).sum::<usize>(),
         )
-        .zeros("mem_replication_backlog mem_total_replication_buffers mem_clients_slaves mem_aof_buffer")
+        .zeros("mem_aof_buffer")
         .field("lazyfreed_objects", cx.server.janitor.freed())
         .bytes("maxmemory", config.max_memory)
         .field("maxmemory_policy", config.eviction.name())
@@ -184,12 +184,12 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
         .field("total_reads_processed", own[Stat::Reads as usize])
         .field("total_writes_processed", own[Stat::Writes as usize])
-        .zeros("total_net_repl_input_bytes total_net_repl_output_bytes sync_full sync_partial_ok sync_partial_err")
-        .zeros("instantaneous_input_repl_kbps instantaneous_output_repl_kbps slave_expires_tracked_keys")
+        .zeros("slave_expires_tracked_keys")
         .zeros("evicted_clients latest_fork_usec total_forks migrate_cached_sockets unexpected_error_replies")
         .field("total_error_replies", own[Stat::ErrorReplies as usize])
         .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
         .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
+        .field("unconfirmed_writes", own[Stat::UnconfirmedWrites as usize])
         .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
 }
 
@@ -221,12 +221,6 @@ fn stampede(cx: &mut Context<'_>, report: &mut Report) {
         .field("wait_time_ms", totals[WaitMicros as usize] / 1000)
         .field("load_time_ms", totals[LoadMicros as usize] / 1000)
         .field("rules", cx.keyspace.config().rules.len());
-}
-
-fn replication(cx: &mut Context<'_>, report: &mut Report) {
-    report.field("role", "master").field("connected_slaves", 0).field("master_failover_state", "no-failover")
- .field("master_replid", &cx.server.run_id).field("master_replid2", "0".repeat(40)).field("second_repl_offset", -1)
- .zeros("master_repl_offset repl_backlog_active repl_backlog_size repl_backlog_first_byte_offset repl_backlog_histlen");
 }
 
 fn cpu(_: &mut Context<'_>, report: &mut Report) {

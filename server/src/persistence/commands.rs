@@ -3,6 +3,7 @@
 use super::Options;
 use super::saver::{AlreadySaving, Persistence, changes_so_far};
 use crate::engine::args::keyword;
+use crate::engine::standing::Standing;
 use crate::engine::{
     Args, Capability, Category, Command, Context, Core, Error, Family, Origin, Outcome, Report,
 };
@@ -65,7 +66,7 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         given[OPTIONS.iter().position(|known| known.eq_ignore_ascii_case(option)).ok_or(Error::SYNTAX)?] =
             true;
     }
-    // `NOW` means not to wait for replicas, and there are none.
+    // `NOW` means not to wait for replicas, which only a signal does here.
     let [no_save, save, now, force, abort] = given;
     if no_save && save || abort && (no_save || save || now || force) {
         return Err(Error::SYNTAX);
@@ -94,7 +95,7 @@ impl Capability for Persistence {
         let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
         let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
         report
-            .field("loading", 0)
+            .field("loading", u8::from(cx.server.standing.has(Standing::LOADING)))
             .field("async_loading", 0)
             .field("rdb_changes_since_last_save", changes_so_far(cx.server) - state.saved_changes)
             .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))

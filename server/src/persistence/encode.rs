@@ -18,6 +18,7 @@ const STEP_BYTES: usize = 16 * 1024;
 /// What a dump says besides its entries.
 pub struct Preface {
     pub unix_ms: i64,
+    pub has_overdue: bool,
     pub max_memory: u64,
     pub rules: Vec<Arc<Rule>>,
 }
@@ -79,7 +80,8 @@ impl Part {
 
 #[derive(Default)]
 struct Encoder {
-    unix_ms: i64,
+    /// What ended before this Unix millisecond is left out.
+    horizon_ms: i64,
     format: Format,
     db: Option<usize>,
     keys: Part,
@@ -96,7 +98,7 @@ struct Encoder {
 impl Encoder {
     fn visit(&mut self, db: usize, entry: &Entry) -> Visit {
         let resumed = self.next_item.is_some();
-        let is_past = |unix_ms: i64| unix_ms < self.unix_ms;
+        let is_past = |unix_ms: i64| unix_ms < self.horizon_ms;
         if entry.is_hidden() || entry.expiry().is_some_and(is_past) {
             if !entry.last_servable().or(entry.expiry()).is_some_and(is_past) && entry.collection().is_none()
             {
@@ -187,8 +189,9 @@ pub fn write_dump(
 ) -> io::Result<u64> {
     let mut sink = Sink { out, sum: Checksum::default() };
     write_preface(&mut sink, preface, snapshot)?;
+    let horizon_ms = if preface.has_overdue { i64::MIN } else { preface.unix_ms };
     let (mut encoder, mut more) =
-        (Encoder { unix_ms: preface.unix_ms, format: format_for(snapshot), ..Encoder::default() }, true);
+        (Encoder { horizon_ms, format: format_for(snapshot), ..Encoder::default() }, true);
     while more {
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("it was cancelled by a shutdown"));

@@ -5,17 +5,23 @@
 
 mod commands;
 mod encode;
+mod export;
 mod extras;
 mod file;
+mod import;
 mod load;
+mod loader;
 mod omissions;
 mod options;
 mod restore;
 mod saver;
 
+pub use export::Contents;
+pub use import::{Imported, import, skips_unloadable};
 pub use load::warm_start;
 use options::Options;
 pub use options::SETTINGS;
+pub use restore::with_stored;
 pub use saver::Persistence;
 
 use crate::engine::Family;

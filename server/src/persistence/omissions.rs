@@ -17,6 +17,8 @@ pub enum Cause {
     Database(usize),
     #[error("a key that does not fit in maxmemory, with nothing left that maxmemory-policy may evict")]
     Memory,
+    #[error("a key that does not fit in maxmemory")]
+    ReplicaMemory,
     #[error("a rule that these settings refuse: {0}")]
     Rule(String),
     #[error("refresh data, stale values and rules in the format of a newer herdless")]

@@ -14,7 +14,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("save", "seconds changes",
         "Saves after so many seconds if there were so many changes, and when shutting down.", get_save, set_save).words().live(),
     setting!("skip-unloadable-keys", "yes|no", persistence[Options].skip_unloadable, yes_no, name_in(&YES_NO),
-        "Starts without the parts of a dump that herdless cannot hold, such as functions."),
+        "Goes on without what herdless cannot hold of a dump or of a primary's stream, such as functions. Those keys are lost.").live(),
     setting!("skip-bad-dump", "yes|no", persistence[Options].skip_bad_dump, yes_no, name_in(&YES_NO),
         "Starts empty if the dump is truncated, corrupt or unreadable."),
 ];

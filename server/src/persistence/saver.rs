@@ -10,10 +10,12 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Options;
 use super::encode::{Preface, write_dump};
+use super::export::Contents;
 use super::file::{Draft, draft_path, keep_skipped};
 use super::options::SavePoint;
 use crate::engine::Core;
 use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
+use crate::engine::standing::Standing;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// After a failure, save points wait this long.
@@ -25,8 +27,8 @@ const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 pub struct Persistence {
     /// Whoever needs both takes the keyspace lock first.
     pub(super) state: Mutex<State>,
-    state_changed: Condvar,
-    cancelled: AtomicBool,
+    pub(super) state_changed: Condvar,
+    pub(super) cancelled: AtomicBool,
 }
 
 #[derive(Default)]
@@ -65,13 +67,18 @@ impl State {
 
 /// The moment that a save records.
 pub(super) struct Cut {
-    snapshot: Snapshot,
-    preface: Preface,
+    pub snapshot: Snapshot,
+    pub preface: Preface,
     changes: u64,
 }
 
 /// Another save is under way.
 pub(super) struct AlreadySaving;
+
+/// Otherwise a save would replace the dump with a part of the keys, or with older ones.
+fn holds_all_keys(server: &Core) -> bool {
+    !server.standing.get().intersects(Standing::LOADING | Standing::HANDING_OVER)
+}
 
 pub(super) fn changes_so_far(server: &Core) -> u64 {
     server.store.counters.lifetime(Counter::Changes as usize)
@@ -80,20 +87,36 @@ pub(super) fn changes_so_far(server: &Core) -> u64 {
 impl Persistence {
     /// Starts a save, which [`Persistence::save`] must finish. The caller holds the whole keyspace.
     pub(super) fn cut(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
+        self.cut_for(server, keyspace, Contents::default()).inspect(|_| self.state.lock().scheduled = false)
+    }
+
+    pub(super) fn cut_for(
+        &self,
+        server: &Core,
+        keyspace: &mut Keyspace<'_>,
+        contents: Contents,
+    ) -> Result<Cut, AlreadySaving> {
         let mut state = self.state.lock();
         if state.started_us.is_some() {
             return Err(AlreadySaving);
         }
         keyspace.set_time(server.clock.now());
-        (state.started_us, state.scheduled) = (Some(keyspace.now().monotonic_us), false);
+        state.started_us = Some(keyspace.now().monotonic_us);
         let config = keyspace.config();
         let mut rules = config.rules.clone();
-        rules.retain(|rule| !state.configured_rules.iter().any(|configured| Arc::ptr_eq(configured, rule)));
+        let is_configured =
+            |rule: &Arc<Rule>| state.configured_rules.iter().any(|configured| Arc::ptr_eq(configured, rule));
+        rules.retain(|rule| contents.has_all_rules || !is_configured(rule));
         drop(state);
         // On loading, each of these goes ahead of those before it.
         let firsts = rules.partition_point(|rule| rule.options.first);
         rules[..firsts].reverse();
-        let preface = Preface { unix_ms: keyspace.unix_ms(), max_memory: config.max_memory, rules };
+        let preface = Preface {
+            unix_ms: keyspace.unix_ms(),
+            has_overdue: contents.has_overdue,
+            max_memory: config.max_memory,
+            rules,
+        };
         Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: changes_so_far(server) })
     }
 
@@ -157,7 +180,7 @@ impl Persistence {
             drop(state);
             let cut = handed_over.or_else(|| {
                 let _permit = due.then(|| server.keyspace_lock.enter_alone())??;
-                self.cut(server, &mut keyspace).ok()
+                holds_all_keys(server).then(|| self.cut(server, &mut keyspace).ok())?
             });
             if let Some(cut) = cut {
                 // The outcome is logged, and shows in `INFO`.
@@ -168,6 +191,10 @@ impl Persistence {
 
     /// Saves in place of any background save. The caller holds the whole keyspace.
     pub(super) fn save_last(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+        if !holds_all_keys(server) {
+            tracing::warn!("not saving in the middle of a sync or a take-over");
+            return Ok(());
+        }
         self.cancelled.store(true, Relaxed);
         self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
         self.cancelled.store(false, Relaxed);

@@ -9,7 +9,7 @@ use rand::Rng;
 use super::busy::Busy;
 use super::{Options, SANDBOX, keep_sandbox};
 use crate::engine::stats::CommandStat;
-use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing};
+use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing, standing};
 
 /// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
 const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
@@ -77,6 +77,9 @@ impl<'r, 'c> Running<'r, 'c> {
         }
         // A script with a first line has said whether it writes, and so is refused before it starts.
         if call.script.shebang.is_some() && !flags.no_writes {
+            if !cx.session.is_primary && standing::check_is_primary(cx).is_err() {
+                return Err("READONLY Can not run script with write flag on readonly replica".into());
+            }
             if lacks_memory {
                 return Err(Error::OUT_OF_MEMORY);
             }
@@ -122,6 +125,7 @@ impl<'r, 'c> Running<'r, 'c> {
             return Err(Error::OUT_OF_MEMORY);
         }
         self.route(spec, args)?;
+        standing::check(self.cx, spec)?;
         if writes && !self.has_written {
             if self.busy.as_ref().is_some_and(|busy| !busy.may_write()) {
                 return Err("ERR Script killed by user with SCRIPT KILL...".into());

@@ -14,9 +14,13 @@ use crate::clients::session::Session;
 use crate::config::Settings;
 use crate::engine::table::syntax;
 pub use crate::engine::table::syntax::{Argument, Kind};
-use crate::engine::{Context, Core, Ending, Origin, WorkerState, batch};
+use crate::engine::{Context, Core, Ending, Origin, WorkerState, batch, confirmation};
 use crate::features::delivery;
 use crate::platform::clock::Clock;
+use crate::replication::Replication;
+use crate::replication::replica::applier::Applier;
+use crate::replication::replica::foreign::Scanner;
+use crate::replication::role::{self, Address};
 
 /// The wall clock at the start: 2030-01-01.
 const START_MS: i64 = 1_893_456_000_000;
@@ -98,6 +102,7 @@ impl Offline {
         let Connection { session, parser, input, out } = connection;
         input.extend_from_slice(bytes);
         let now_us = self.server.clock.monotonic_us();
+        confirmation::settle(&mut self.worker, session, out);
         let used = self.with_context(session, out, |cx| {
             delivery::deliver_mail(cx);
             cx.worker.leave(cx.keyspace);
@@ -108,7 +113,7 @@ impl Offline {
         });
         input.drain(..used);
         session.publish(input.len(), out);
-        let sent = out.to_vec();
+        let sent = if session.unconfirmed.is_none() { out.to_vec() } else { Vec::new() };
         out.consume(sent.len());
         sent
     }
@@ -127,6 +132,38 @@ impl Offline {
         let _ = keyspace.make_room();
         keyspace.start_sweep();
         keyspace.sweep_step(0, 1);
+        worker.leave(keyspace);
+    }
+
+    /// Becomes a replica, takes `pieces` one by one as a primary's journal or else as Redis's stream, and becomes a
+    /// primary again. Gives how many bytes were used, or why the link would have ended.
+    pub fn follow(&mut self, pieces: &[&[u8]], is_journal: bool) -> Result<usize, String> {
+        self.change_role(Some(Address { host: "primary".into(), port: 1 }));
+        let mut applier =
+            Applier::new(&self.server, Replication::of(&self.server).role.generation(), Endpoints::default());
+        let (mut scanner, mut input) = (Scanner::default(), Vec::new());
+        let used = pieces.iter().try_fold(0, |used, piece| {
+            input.extend_from_slice(piece);
+            let rest = &input[used..];
+            let progress = if is_journal {
+                applier.apply_journal(rest)
+            } else {
+                applier.apply_commands(&mut scanner, rest)
+            };
+            progress.map(|progress| used + progress.used).map_err(|fault| fault.to_string())
+        });
+        drop(applier);
+        self.change_role(None);
+        used
+    }
+
+    fn change_role(&mut self, primary: Option<Address>) {
+        let Offline { server, worker, keyspace, .. } = self;
+        worker.enter_alone(keyspace);
+        match primary {
+            Some(primary) => role::follow(server, keyspace, &worker.outbox, primary),
+            None => role::promote(server, keyspace, &worker.outbox),
+        }
         worker.leave(keyspace);
     }
 

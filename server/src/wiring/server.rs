@@ -8,6 +8,7 @@ use super::signals::Signals;
 use super::tables;
 use crate::cluster::{self, Cluster};
 use crate::config::Settings;
+use crate::engine::standing::Standing;
 use crate::engine::{Core, Ending};
 use crate::features::compression;
 use crate::net::{self, Workers, listen};
@@ -17,7 +18,8 @@ use crate::platform::clock::Clock;
 use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
 use crate::platform::{StartError, VERSION, panics};
-use crate::security;
+use crate::succession::{self, Successor};
+use crate::{replication, security};
 
 /// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
 ///
@@ -46,13 +48,32 @@ impl Server {
         clock: Clock,
         ending: Ending,
     ) -> Result<Server, StartError> {
+        if cluster::descriptors(&settings) > 0
+            && (replication::is_configured(&settings) || settings.take_over)
+        {
+            return Err("replicaof and --take-over are for a server outside a cluster".to_owned().into());
+        }
         security::acl_file::load(&mut settings, &tables::COMMANDS)?;
-        let (listeners, metrics_listeners) = (listen::bind(&settings)?, listen::bind_metrics(&settings)?);
-        let descriptors = listeners.len() + metrics::descriptors(&settings) + cluster::descriptors(&settings);
+        let (successor, inherited) =
+            settings.take_over.then(|| Successor::call(&settings)).transpose()?.unzip();
+        let mut inherited = inherited.unwrap_or_default();
+        let listeners = listen::bind(&settings, &mut inherited)?;
+        let metrics_listeners = listen::bind_metrics(&settings, &mut inherited)?;
+        let take_over_doors = succession::open_doors(&settings, &mut inherited);
+        drop(inherited);
+        let sockets = listeners.iter().map(|listener| listener.socket.try_clone());
+        let sockets =
+            sockets.chain(metrics_listeners.iter().map(|listener| listener.try_clone().map(Into::into)));
+        let sockets = sockets.collect::<io::Result<Vec<_>>>()?;
+        let descriptors = listeners.len()
+            + metrics::descriptors(&settings)
+            + cluster::descriptors(&settings)
+            + succession::descriptors(&settings, sockets.len());
         let client_ceiling = net::fit_max_clients(&mut settings, descriptors)?;
         let workers = Workers::new(settings.threads)?;
         let core = Core::new(tables::parts(), settings, clock, workers.inboxes.clone(), ending)?;
         core.client_ceiling.get_or_init(|| client_ceiling);
+        core.standing.set(Standing::HANDING_OVER, successor.is_some());
         // From here on, a failure drops the server, which stops what has been started.
         let mut server = Server { threads: Threads::default(), control, core };
         let Server { threads, control, core } = &mut server;
@@ -61,7 +82,11 @@ impl Server {
         let doors = workers.start(core, threads)?;
         metrics::start(core, metrics_listeners, control.link(), threads)?;
         core.part::<Cluster>().join(core, control.link(), threads)?;
+        replication::start(core, threads)?;
         doors.open(core, listeners, threads)?;
+        succession::offer(core, take_over_doors, sockets, control.link())?;
+        // Last, since nothing may fail once the other process has let go.
+        successor.map(|successor| successor.take_over(core)).transpose()?;
         Ok(server)
     }
 
@@ -95,6 +120,9 @@ impl Drop for Server {
 }
 
 fn shut_down_unless_data_is_lost(core: &Arc<Core>) {
+    if core.router.get().is_none() {
+        replication::let_replicas_catch_up(core);
+    }
     match core.part::<Persistence>().save_before_stop(core) {
         Ok(_permit) => core.shut_down(),
         Err(_) => tracing::error!("not shutting down, since the save failed; SHUTDOWN NOSAVE does not save"),
@@ -111,8 +139,10 @@ pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartE
 pub fn run(settings: Settings) -> Result<Infallible, StartError> {
     panics::make_fatal();
     let control = ControlPlane::start()?;
-    let signals = Signals::catch(control.link())?;
+    // Until a take-over is complete, a signal is to end this process at once, which leaves the other one serving.
+    let signals = (!settings.take_over).then(|| Signals::catch(control.link())).transpose()?;
     let server = Server::start_on(control, settings, Clock::system(), Ending::Process)?;
+    let signals = signals.map_or_else(|| Signals::catch(server.control.link()), Ok)?;
     let (settings, core) = (server.settings(), server.core.clone());
     tracing::info!(
         version = VERSION,

@@ -4,10 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use crate::clients::registry::Clients;
 use crate::config::{SettingsTable, general};
+use crate::engine::standing::SharedStanding;
 use crate::engine::{Family, Hooks, Parts, Table};
 use crate::features::{advice, blocking, delivery, leases, listener, pubsub, tags, tracking, transactions};
 use crate::observe::{self, diagnostics, info, metrics, monitor, slowlog};
-use crate::{cluster, commands, persistence, scripting, security};
+use crate::{cluster, commands, persistence, replication, scripting, security};
 
 /// In the order of the reference.
 const FAMILIES: &[&[Family]] = &[
@@ -19,6 +20,7 @@ const FAMILIES: &[&[Family]] = &[
     commands::SERVER,
     &[info::FAMILY, diagnostics::FAMILY, security::FAMILY],
     persistence::FAMILIES,
+    &[replication::FAMILY],
     cluster::FAMILIES,
 ];
 
@@ -34,6 +36,7 @@ pub const SETTINGS: SettingsTable = SettingsTable(&[
     ("Limits", tracking::SETTINGS),
     ("Scripts", scripting::SETTINGS),
     ("Snapshots", persistence::SETTINGS),
+    ("Replication", replication::SETTINGS),
     ("Monitoring", observe::settings::SETTINGS),
     ("Monitoring", pubsub::events::SETTINGS),
     ("Metrics", metrics::SETTINGS),
@@ -47,6 +50,9 @@ const HOOKS: Hooks = Hooks {
     log_in: security::log_in,
     has_user: security::has_user,
     listener: listener::listener,
+    journal: replication::journal,
+    seal_journal: replication::seal_journal,
+    ask_replicas: replication::ask_replicas,
     deliver_mail: delivery::deliver_mail,
     end_pause: delivery::end_pause,
     serve_blocked_clients: blocking::serve_blocked_clients,
@@ -66,12 +72,14 @@ impl security::AllCommands for Wired {
 
 /// The parts of one more server.
 pub fn parts() -> Parts {
-    let clients = Arc::new(Clients::default());
+    let (clients, standing) = (Arc::new(Clients::default()), Arc::new(SharedStanding::default()));
     Parts {
         commands: &COMMANDS,
         settings_table: SETTINGS,
         hooks: HOOKS,
         capabilities: vec![
+            // The first is the quickest to find, and every journalled write looks for this one.
+            Arc::new(replication::Replication::new(standing.clone())),
             Arc::new(pubsub::Subscribers::default()),
             Arc::new(tracking::Trackers::new(clients.clone())),
             Arc::new(blocking::BlockingTurns::default()),
@@ -85,6 +93,7 @@ pub fn parts() -> Parts {
             Arc::new(persistence::Persistence::default()),
         ],
         clients,
+        standing,
     }
 }
 

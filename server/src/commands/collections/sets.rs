@@ -4,6 +4,7 @@ use herdless_collections::{Member, Set};
 use herdless_protocol::Output;
 use herdless_store::Entry;
 use rand::Rng;
+use smallvec::SmallVec;
 
 use super::algebra::{self, Operand};
 use super::sampling::srandmember;
@@ -121,7 +122,7 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         return Ok(());
     };
-    let (set, rng) = edit.with_rng();
+    let ((set, rng), mut popped) = (edit.with_rng(), SmallVec::<[Vec<u8>; 1]>::new());
     if count.is_some_and(|count| count >= set.len()) {
         write_set(cx.out, set.len(), std::mem::take(set).iter());
     } else {
@@ -129,11 +130,19 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         for _ in 0..count.unwrap_or(1) {
             let member = set.nth(rng.random_range(0..set.len())).to_vec();
             set.remove(&member);
-            cx.out.bulk(member);
+            cx.out.bulk(&member);
+            popped.push(member);
         }
     }
     if count != Some(0) {
         edit.changed("spop");
+    }
+    drop(edit);
+    if !popped.is_empty() && cx.keyspace.owes_recipe() {
+        cx.journal_instead(
+            "srem",
+            &Vec::from_iter([args[1]].into_iter().chain(popped.iter().map(Vec::as_slice))),
+        );
     }
     Ok(())
 }

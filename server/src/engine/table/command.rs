@@ -43,6 +43,10 @@ bitflags::bitflags! {
         const QUICK = 1 << 24;
         /// Not silenced by `CLIENT REPLY`.
         const ALWAYS_REPLIES = 1 << 25;
+        /// Losing what it writes costs only a load, so it waits for no replica.
+        const LEASE_TRAFFIC = 1 << 26;
+        /// Allowed during a full sync, which Redis has not begun to load at that point.
+        const WHILE_SYNCING = 1 << 27;
         /// May change keys that it does not name, so its user must be allowed to write all.
         const WRITES_ANY_KEY = 1 << 29;
         /// An argument with `*` in it may lead to any key, so such a request runs with all other threads kept out.

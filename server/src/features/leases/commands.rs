@@ -6,7 +6,7 @@ use herdless_protocol::{parse_double, parse_integer};
 use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, TagList, Token};
 
 use crate::engine::args::keyword;
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome, standing};
 use crate::features::leases::waiting;
 use crate::features::leases::waiting::state_name;
 
@@ -17,20 +17,20 @@ const ANSWERED: &[KeySpec] = &[key!(1: RW | UPDATE)];
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE.union(Category::STRING), commands: &[
-    Command::new("xget", -2, xget, flags!(WRITE | FAST), READ)
+    Command::new("xget", -2, xget, flags!(WRITE | FAST | LEASE_TRAFFIC), READ)
         .doc("key [POLICY <XFETCH | LINEAR | RATE | NONE>] [BETA beta] [AFTER fraction] [FOR ms] [BOUND] [WITHTAGS]",
              "Gets a value, stale if need be, with a hint that picks one caller to refresh it."),
-    Command::new("lease", -2, lease, flags!(WRITE | BLOCKING | QUICK), READ)
+    Command::new("lease", -2, lease, flags!(WRITE | BLOCKING | QUICK | LEASE_TRAFFIC), READ)
         .doc("key [WAIT ms] [STALE] [FOR ms] [BOUND] [WITHTAGS]", "Gets a current value, or the lease to load it, or waits for its holder."),
-    Command::new("xset", -3, |cx, args| fill(cx, args[1], Some(args[2]), &args[3..]), flags!(WRITE | DENY_OOM | FAST), ANSWERED)
+    Command::new("xset", -3, |cx, args| fill(cx, args[1], Some(args[2]), &args[3..]), flags!(WRITE | DENY_OOM | FAST | LEASE_TRAFFIC), ANSWERED)
         .doc("key value [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction] [TAGS numtags tag [tag ...]]",
              "Stores a value with its stale windows and tags, unless its token is void."),
-    Command::new("xsetnil", -2, |cx, args| fill(cx, args[1], None, &args[2..]), flags!(WRITE | DENY_OOM | FAST), ANSWERED)
+    Command::new("xsetnil", -2, |cx, args| fill(cx, args[1], None, &args[2..]), flags!(WRITE | DENY_OOM | FAST | LEASE_TRAFFIC), ANSWERED)
         .doc("key [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction] [TAGS numtags tag [tag ...]]",
              "Caches \"not found\", as XSET would a value."),
-    Command::new("xrenew", -3, xrenew, flags!(WRITE | FAST), ANSWERED)
+    Command::new("xrenew", -3, xrenew, flags!(WRITE | FAST | LEASE_TRAFFIC), ANSWERED)
         .doc("key token [FOR ms]", "Restarts the clock of an open lease."),
-    Command::new("xrelease", -3, xrelease, flags!(WRITE | FAST), ANSWERED)
+    Command::new("xrelease", -3, xrelease, flags!(WRITE | FAST | LEASE_TRAFFIC), ANSWERED)
         .doc("key token [FAILED | BYPASS ms]", "Gives up a lease without a value."),
     Command::new("xstale", -2, xstale, flags!(WRITE | FAST), ANSWERED)
         .doc("key [GRACE ms]", "Expires a value now, leaving it to be served stale."),
@@ -193,6 +193,9 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
         }
         Ok(true)
     })?;
+    if fill.token.is_none() {
+        standing::note_write(cx)?;
+    }
     cx.out.flag(cx.keyspace.key(key).fill_tagged(fill, &tags));
     Ok(())
 }

@@ -76,7 +76,7 @@ fn protection_in_batch(cx: &mut Context<'_>, key: &[u8]) -> Option<(Reader, u64)
     let locked = cx.keyspace.key(key);
     let protection =
         (!locked.exists()).then(|| locked.rule().filter(|rule| rule.options.mget)?.protection())?;
-    protection.filter(|_| !reads_back_fenced_add(cx, key))
+    protection.filter(|_| !reads_back_fenced_add(cx, key) && !cx.server.store.is_replica())
 }
 
 pub fn mget(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
@@ -175,6 +175,7 @@ fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
     cx.keyspace.lock(keys.iter().copied());
     let is_missing = !reread.is_batch && reread.handed_over.is_empty() && !cx.keyspace.key(keys[0]).exists();
     if is_missing
+        && !cx.server.store.is_replica()
         && let Some((reader, wait_ms)) =
             cx.keyspace.config().rule_for(keys[0]).and_then(|rule| rule.protection())
     {

@@ -9,7 +9,7 @@ use super::plain_reads;
 use crate::clients::client::Mail;
 use crate::clients::pause::{Pause, Wait};
 use crate::engine::reply::write_string;
-use crate::engine::{Context, Origin, Outcome, routing};
+use crate::engine::{Context, Origin, Outcome, routing, standing};
 use crate::features::tracking::Trackers;
 
 /// `[value, hint, state, token, ms]` and the tags if they are asked for, or only the value for a plain `GET`.
@@ -111,7 +111,8 @@ pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer, tags: &Tag
     if let Some(reread) = wait.reread {
         return plain_reads::resume(cx, wait.key, reread, Some(answer));
     }
-    if let Err(refusal) = routing::route_again(cx, &wait.key) {
+    let may_lease = |()| if wait.plain { Ok(()) } else { standing::check_is_primary(cx) };
+    if let Err(refusal) = routing::route_again(cx, &wait.key).and_then(may_lease) {
         // While a script is busy the lease cannot be given back, and lapses.
         if cx.worker.enter(cx.keyspace) {
             decline(cx, &wait, &answer);

@@ -79,8 +79,13 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
     cx.out.count(cx.server.part::<Subscribers>().publish(&cx.worker.outbox, sharded, args[1], args[2]));
-    if let Some(router) = cx.server.router.get().filter(|_| !sharded) {
-        router.relay(args[1], args[2]);
+    match cx.server.router.get() {
+        Some(router) if !sharded => router.relay(args[1], args[2]),
+        _ => cx.keyspace.journal_recipe(
+            if sharded { "spublish" } else { "publish" },
+            &args[1..],
+            [].into_iter(),
+        ),
     }
     Ok(())
 }

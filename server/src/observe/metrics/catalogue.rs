@@ -10,6 +10,7 @@ use super::probe::Probe;
 use crate::engine::Core;
 use crate::engine::stats::Stat;
 use crate::platform::host;
+use crate::replication::Summary;
 
 type RuleCount = fn(&RuleCounts) -> &AtomicU64;
 
@@ -36,6 +37,7 @@ pub fn render(server: &Core, probe: &Probe) -> String {
     stampede(server, &mut page);
     durations(server, &mut page);
     rules(server, &mut page);
+    replication(server, &mut page);
     page.into_text()
 }
 
@@ -137,4 +139,25 @@ fn rules(server: &Core, page: &mut Page) {
         .fractions_by("pattern", rules().map(|(label, rule)| (label, rule.counts.load_micros.load(Relaxed) as f64 / 1e6)));
     page.metric("herdless_rule_lease_seconds", "The length of the lease that a plain read takes.")
         .fractions_by("pattern", rules().filter_map(|(label, rule)| Some((label, rule.lease_ms()? as f64 / 1e3))));
+}
+
+fn replication(server: &Core, page: &mut Page) {
+    let Summary { link, lags, offset, backlog_bytes } = Summary::of(server);
+    page.metric("herdless_replica", "1 on a replica, 0 on a primary.").set(link.is_some().into());
+    page.metric("herdless_replication_offset_bytes", "How far the keys are in their primary's history.")
+        .set(offset);
+    page.metric("herdless_replication_backlog_bytes", "Memory that the journal takes.").set(backlog_bytes);
+    page.metric("herdless_replicas", "Replicas that have finished their sync.").set(lags.len() as u64);
+    page.metric("herdless_replica_lag_bytes", "Bytes of the journal that a replica has not acknowledged.")
+        .by("replica", lags.iter().map(|(address, bytes, _)| (address, *bytes)));
+    page.metric("herdless_replica_lag_seconds", "Time since a replica last acknowledged.")
+        .fractions_by("replica", lags.iter().map(|(address, _, seconds)| (address, *seconds)));
+    page.metric("herdless_unconfirmed_writes_total", "Writes answered with NOREPLICAS under write-acks.")
+        .set(server.stats.counters.lifetime(Stat::UnconfirmedWrites as usize));
+    if let Some((is_up, silent_seconds)) = link {
+        page.metric("herdless_primary_link_up", "1 while a replica is in sync with its primary.")
+            .set(is_up.into());
+        page.metric("herdless_primary_silence_seconds", "Time since a replica last heard from its primary.")
+            .set_fraction(silent_seconds);
+    }
 }

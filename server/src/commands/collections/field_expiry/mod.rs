@@ -79,20 +79,20 @@ fn set_expiry(hash: &mut Hash, index: usize, expiry: Option<i64>) -> i64 {
 }
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
-    let now = cx.keyspace.unix_ms();
+    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
     let hash = cx.keyspace.key(args[1]).edit()?;
     let at = deadline(args[2], unit, now, args[0])?;
     let (condition, fields) = Condition::parse(&args[3..])?;
     let change = |hash: &mut Hash, field: &[u8], index| match condition.allows(hash.expiry(index), at) {
         false => REFUSED,
-        true if at > now => set_expiry(hash, index, Some(at)),
+        true if at > past => set_expiry(hash, index, Some(at)),
         true => {
             hash.remove(field);
             DELETED
         }
     };
     cx.out.array(fields.len());
-    change_each(hash, fields, if at > now { "hexpire" } else { "hdel" }, change, |verdict| {
+    change_each(hash, fields, if at > past { "hexpire" } else { "hdel" }, change, |verdict| {
         cx.out.int(verdict)
     });
     Ok(())
@@ -140,12 +140,12 @@ fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let now = cx.keyspace.unix_ms();
+    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
     cx.keyspace.key(args[1]).read().map(Entry::as_collection::<Hash>).transpose()?;
     let Access { lifetime, fields, .. } = Access::parse(args, false, now)?;
     let (expiry, event) = match lifetime {
         None | Some(Lifetime::Keep) => return write_values(cx, args[1], fields),
-        Some(Lifetime::Until(at)) if at <= now => {
+        Some(Lifetime::Until(at)) if at <= past => {
             take(cx.out, cx.keyspace.key(args[1]).edit()?, fields);
             return Ok(());
         }
@@ -164,7 +164,7 @@ fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let now = cx.keyspace.unix_ms();
+    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
     let Access { lifetime, must_exist, fields } = Access::parse(args, true, now)?;
     let (mut hash, (pairs, _)) = (cx.keyspace.key(args[1]).edit_or_create::<Hash>()?, fields.as_chunks());
     let allowed =
@@ -177,13 +177,13 @@ fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         match lifetime.unwrap_or(Lifetime::Never) {
             Lifetime::Never => hash.insert(field, value),
             Lifetime::Keep => hash.update(field, value),
-            Lifetime::Until(at) if at > now => hash.insert_until(field, value, at),
+            Lifetime::Until(at) if at > past => hash.insert_until(field, value, at),
             Lifetime::Until(_) => hash.remove(field),
         };
     }
     hash.changed("hset");
     if let Some(Lifetime::Until(at)) = lifetime {
-        hash.changed(if at > now { "hexpire" } else { "hdel" });
+        hash.changed(if at > past { "hexpire" } else { "hdel" });
     }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Adding and removing entries.
 
-use herdless_collections::Stream;
 use herdless_collections::stream::{History, Keep, References, Removal, StreamId, Trim};
+use herdless_collections::{Collection, Stream};
+use herdless_store::Entry;
 
 use super::super::{at_least, is, or_unlimited};
 use super::ids::{self, NewId};
@@ -125,7 +126,23 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         stream.changed("xtrim");
     }
     cx.out.bulk(id.text());
+    drop(stream);
+    journal_exactly(cx, "xadd", args[1], trim, &[&[id.text().as_ref()], rest]);
     Ok(())
+}
+
+/// What `~` removes depends on how the entries lie in blocks, so replicas are told what length it left.
+fn journal_exactly(cx: &mut Context<'_>, name: &str, key: &[u8], trim: Option<Trim>, rest: &[Args<'_>]) {
+    let Some(trim) = trim.filter(|trim| trim.rough_limit.is_some() && cx.keyspace.owes_recipe()) else {
+        return;
+    };
+    let length = cx.keyspace.peek(key).and_then(Entry::collection).map_or(0, Collection::len).to_string();
+    let references: &[u8] = match trim.references {
+        References::Keep => b"KEEPREF",
+        References::Delete => b"DELREF",
+        References::Respect => b"ACKED",
+    };
+    cx.journal_instead(name, &[&[key, references, b"MAXLEN", length.as_bytes()], &*rest.concat()].concat());
 }
 
 /// Lets `remove` work on the stream if there is one, and returns how many entries went.
@@ -150,7 +167,9 @@ pub fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut options = TrimOptions::default();
     let [] = options.read(&args[2..])? else { return Err(Error::SYNTAX) };
     let trim = options.finish(true)?;
-    removing(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))
+    removing(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))?;
+    journal_exactly(cx, "xtrim", args[1], trim, &[]);
+    Ok(())
 }
 
 pub fn xdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -1,0 +1,53 @@
+//! Loading a dump that a primary sends, while the server runs.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use herdless_rdb::{Error, Reader};
+use herdless_store::{Keyspace, Rule};
+
+use super::Options;
+use super::loader::Loader;
+use crate::config::Settings;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::Permit;
+
+pub struct Imported {
+    pub keys: u64,
+    /// Those of the settings that were given, and the dump's.
+    pub rules: Vec<Arc<Rule>>,
+    /// Whether it came from a herdless with the same `maxmemory` or less.
+    pub is_known_to_fit: bool,
+    /// What could not be held. Unless that may be skipped, the first of it has ended the loading.
+    pub omissions: Option<String>,
+}
+
+pub fn skips_unloadable(settings: &Settings) -> bool {
+    Options::of(settings).skip_unloadable
+}
+
+/// `enter` is asked for each item, since no permit may be held while `source` is waited for.
+pub fn import(
+    server: &Core,
+    keyspace: &mut Keyspace<'static>,
+    settings: Settings,
+    source: impl Read,
+    mut enter: impl FnMut() -> io::Result<Permit>,
+) -> Result<Imported, Error> {
+    let (skips, mut reader) = (skips_unloadable(&settings), Reader::new(source)?);
+    let mut loader = Loader::new(keyspace, settings, true);
+    while (skips || loader.omissions.is_empty())
+        && let Some(item) = reader.next_item()?
+    {
+        let permit = enter()?;
+        loader.take(item)?;
+        drop(permit);
+        loader.keep_time(server, reader.position());
+    }
+    Ok(Imported {
+        keys: loader.loaded,
+        rules: loader.settings.store.rules,
+        is_known_to_fit: loader.is_known_to_fit,
+        omissions: (!loader.omissions.is_empty()).then(|| loader.omissions.to_string()),
+    })
+}

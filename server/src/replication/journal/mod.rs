@@ -1,0 +1,15 @@
+//! The journal as bytes. `docs/replication.md` gives the format. Nothing here has a socket or a clock.
+
+mod backlog;
+mod decode;
+pub mod encode;
+mod record;
+
+pub use backlog::Backlog;
+pub use decode::{Malformed, first_frame, read_frame};
+pub use record::{Farewell, ForeignPosition, Life, Payload, Record};
+
+/// Names this format in the handshake. A later one gets another name, and this one is still offered and read.
+pub const FORMAT: &str = "herdless-1";
+/// The length that begins a frame.
+pub const FRAME_HEAD_BYTES: usize = 8;

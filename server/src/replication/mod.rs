@@ -1,0 +1,105 @@
+//! Replicas of herdless, and herdless as a replica.
+//!
+//! ```text
+//!  primary/                            journal/                      replica/
+//!  the store's changes -> recording -> records in a backlog
+//!  syncer: a snapshot  -> feed      <-+
+//!                          +---------- a connection -------------->  link -> follower -> applier -> the store
+//! ```
+//!
+//! Locks are taken in this order: the keyspace, shards, [`role::Role`], the [`History`].
+
+mod commands;
+mod failover;
+pub mod journal;
+mod options;
+pub mod primary;
+pub mod replica;
+mod report;
+pub mod role;
+
+use std::sync::Arc;
+
+pub use commands::FAMILY;
+use options::Options;
+pub use options::SETTINGS;
+use parking_lot::Mutex;
+pub use primary::acks::{ask_replicas, let_replicas_catch_up};
+use primary::history::History;
+pub use primary::recording::{journal, seal_journal};
+pub use report::Summary;
+
+use crate::clients::outbox::Outbox;
+use crate::clients::session::Session;
+use crate::config::Settings;
+use crate::engine::standing::SharedStanding;
+use crate::engine::{Capability, Context, Core, Report};
+use crate::platform::threads::Threads;
+
+/// What all threads share.
+pub struct Replication {
+    pub history: Arc<Mutex<History>>,
+    pub role: role::SharedRole,
+}
+
+impl Replication {
+    pub fn new(standing: Arc<SharedStanding>) -> Replication {
+        Replication { history: Arc::new(Mutex::new(History::new(standing))), role: Default::default() }
+    }
+
+    #[inline]
+    pub fn of(server: &Core) -> &Replication {
+        server.part()
+    }
+}
+
+/// Whether the settings name a primary.
+pub fn is_configured(settings: &Settings) -> bool {
+    Options::of(settings).primary.is_some()
+}
+
+/// Called once the dump is loaded, before connections are accepted.
+pub fn start(server: &Arc<Core>, threads: &mut Threads) -> Result<(), crate::platform::StartError> {
+    let settings = server.settings();
+    let options = Options::of(&settings);
+    options.tls(&settings)?;
+    if let Some(primary) = options.primary.clone().filter(|_| !settings.take_over) {
+        let ((mut keyspace, outbox), _permit) = (server.keyspace(None), server.keyspace_lock.enter_alone());
+        role::follow(server, &mut keyspace, &outbox, primary);
+    }
+    let (syncer, follower) = (server.clone(), server.clone());
+    threads.spawn("syncer", move || primary::syncer::run(&syncer))?;
+    Ok(threads.spawn("follower", move || replica::follower::run(&follower))?)
+}
+
+impl Capability for Replication {
+    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
+        report::report(self, section, cx, report);
+    }
+
+    fn reset_stats(&self) {
+        self.history.lock().counts = Default::default();
+    }
+
+    fn take_settings(&self, settings: &Settings) {
+        self.role.take_settings(settings);
+        self.history.lock().take_settings(settings);
+    }
+
+    fn tick(&self, server: &Core, outbox: &Outbox) {
+        self.role.publish_standing(server);
+        primary::upkeep::tick(server, outbox);
+    }
+
+    fn clear_session(&self, server: &Core, session: &mut Session) {
+        if session.feed.take().is_some() {
+            session.closing = true;
+        }
+        session.introduction = None;
+        Replication::of(server).history.lock().forget_waiter(session.client.id);
+    }
+
+    fn prepare_to_stop(&self, _: &Core) {
+        self.role.cancel_link();
+    }
+}

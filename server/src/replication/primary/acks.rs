@@ -1,0 +1,129 @@
+//! Waiting for replicas: `WAIT`, `write-acks`, and a last moment before the server stops.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::history::{History, Waiter};
+use crate::clients::client::Mail;
+use crate::clients::confirmation::Demand;
+use crate::clients::outbox::Outbox;
+use crate::clients::pause::Awaited;
+use crate::engine::{Args, Context, Core, Outcome, args};
+use crate::features::blocking;
+use crate::replication::Replication;
+use crate::replication::journal::encode;
+use crate::replication::options::Options;
+
+const CATCH_UP_TIME: Duration = Duration::from_secs(1);
+
+/// All writes so far, on so many replicas.
+struct Quorum {
+    history: Arc<Mutex<History>>,
+    era: u64,
+    offset: u64,
+    replicas: usize,
+}
+
+impl Demand for Quorum {
+    fn count(&self) -> usize {
+        let history = self.history.lock();
+        if history.era == self.era { history.count_at(self.offset) } else { 0 }
+    }
+
+    fn is_met(&self) -> bool {
+        self.count() >= self.replicas
+    }
+}
+
+impl History {
+    /// Has the replicas acknowledge all writes so far at once. Unasked, they do so once a second.
+    pub fn ask_for_acks(&mut self, outbox: &Outbox) {
+        if self.asked_through <= self.changed_through {
+            self.ask_for_all_acks(outbox);
+        }
+    }
+
+    /// Likewise for the pulses since.
+    pub fn ask_for_all_acks(&mut self, outbox: &Outbox) {
+        if self.asked_through < self.backlog.end() && !self.readers.is_empty() {
+            self.write_frame(encode::ASK_ACK);
+            self.asked_through = self.backlog.end();
+            self.wake_readers(outbox);
+        }
+    }
+
+    /// Whether every replica that has finished its sync has all writes.
+    pub fn is_acknowledged(&self) -> bool {
+        self.replicas().filter_map(|replica| replica.acked).all(|acked| acked >= self.changed_through)
+    }
+}
+
+/// Unless it is met already, or the caller will not wait, mail says when it is.
+fn demand(cx: &Context<'_>, replicas: usize, waits: Option<bool>) -> Quorum {
+    let shared = &Replication::of(cx.server).history;
+    let mut history = shared.lock();
+    let (offset, client) = (history.changed_through, &cx.session.client);
+    if let Some(is_in_wait) = waits.filter(|_| history.count_at(offset) < replicas) {
+        history.waiters.insert((client.id, is_in_wait), Waiter { client: client.clone(), offset, replicas });
+        history.ask_for_acks(&cx.worker.outbox);
+    }
+    Quorum { history: shared.clone(), era: history.era, offset, replicas }
+}
+
+pub fn ask_replicas(cx: &Context<'_>) -> (Box<dyn Demand>, u64) {
+    let options = Options::of(&cx.worker.settings);
+    let deadline_us = cx.server.clock.monotonic_us() + options.ack_timeout_ms * 1000;
+    (Box::new(demand(cx, options.write_acks, Some(false))), deadline_us)
+}
+
+pub fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.server.store.is_replica() {
+        return Err("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is \
+            configured to be writable (which is not the default) writes to replicas are just local and are not propagated."
+            .into());
+    }
+    let (replicas, timeout_ms) = (args::integer(args[1])?, args::timeout_ms(args[2], cx.keyspace.unix_ms())?);
+    let may_block = blocking::may_block(cx);
+    let quorum = demand(cx, replicas.max(0) as usize, may_block.then_some(true));
+    match quorum.count() {
+        count if count >= quorum.replicas || !may_block => cx.out.count(count),
+        _ => blocking::block(cx, args, 0..0, Awaited::Replicas(Box::new(quorum)), timeout_ms),
+    }
+    Ok(())
+}
+
+/// `REPLCONF ACK`.
+pub fn acknowledge(cx: &Context<'_>, offset: u64) {
+    let (now_us, mut history) = (cx.server.clock.monotonic_us(), Replication::of(cx.server).history.lock());
+    let is_mine = |client: &Arc<_>| Arc::ptr_eq(client, &cx.session.client);
+    let reader = history.readers.iter_mut().find(|reader| reader.client.as_ref().is_some_and(is_mine));
+    // It cannot have what it has not been sent.
+    let Some(reader) = reader.filter(|reader| reader.has_had(offset)) else { return };
+    if reader.acked.is_none() {
+        tracing::info!(replica = %reader.address, "a replica is in sync");
+    }
+    (reader.acked, reader.heard_us) = (reader.acked.max(Some(offset)), now_us);
+    history.judge_replicas(now_us);
+    let mut waiters = std::mem::take(&mut history.waiters);
+    for (_, waiter) in waiters.extract_if(|_, waiter| history.count_at(waiter.offset) >= waiter.replicas) {
+        cx.worker.outbox.post(&waiter.client, Mail::Acknowledged);
+    }
+    history.waiters = waiters;
+}
+
+/// Holds back writes, and gives the replicas a moment to get those that were made.
+pub fn let_replicas_catch_up(server: &Core) {
+    let (history, started) = (&Replication::of(server).history, Instant::now());
+    if history.lock().replicas().next().is_none() || server.store.is_replica() {
+        return;
+    }
+    let Some(permit) = server.keyspace_lock.enter_alone() else { return };
+    server.suspension.extend(server.clock.monotonic_us(), 2 * CATCH_UP_TIME.as_millis() as u64, false);
+    history.lock().ask_for_acks(&Outbox::new(server.inboxes.clone(), None));
+    drop(permit);
+    while !history.lock().is_acknowledged() && started.elapsed() < CATCH_UP_TIME {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

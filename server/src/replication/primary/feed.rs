@@ -1,0 +1,112 @@
+//! One reader's way through its dump and the journal.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use herdless_protocol::Output;
+use parking_lot::Mutex;
+
+use super::history::{History, Purpose, Reader, Stage};
+use crate::clients::client::Client;
+use crate::clients::feed::{Feed, Flow};
+use crate::engine::Core;
+use crate::replication::Replication;
+use crate::replication::journal::FORMAT;
+use crate::replication::options::Address;
+
+/// How much may wait in a connection's output. The rest stays in the backlog, which all readers share.
+const MAX_UNSENT_BYTES: usize = 128 * 1024;
+
+/// Dropping it takes the reader off the list.
+pub struct Subscription {
+    server: Arc<Core>,
+    history: Arc<Mutex<History>>,
+    number: u64,
+}
+
+impl Subscription {
+    /// A reader that has had `position` goes on from there if it can. Any other waits for a snapshot.
+    pub fn new(
+        server: &Arc<Core>,
+        purpose: Purpose,
+        (client, address): (Option<Arc<Client>>, Address),
+        position: Option<(&[u8], u64)>,
+    ) -> Subscription {
+        let shared = &Replication::of(server).history;
+        let mut history = shared.lock();
+        let resumed =
+            position.filter(|(id, offset)| history.can_continue(id, *offset)).map(|(_, offset)| offset);
+        tracing::info!(replica = %address, ?purpose, partial = resumed.is_some(), "a sync is asked for");
+        history.counts.partial_syncs += u64::from(resumed.is_some());
+        history.counts.full_syncs += u64::from(resumed.is_none());
+        history.counts.refused_partial_syncs += u64::from(resumed.is_none() && position.is_some());
+        history.last_reader += 1;
+        let greeting = resumed.map(|_| format!("+CONTINUE {} {FORMAT}\r\n", history.id).into());
+        let reader = Reader {
+            number: history.last_reader,
+            purpose,
+            stage: if resumed.is_some() { Stage::Streaming } else { Stage::Queued },
+            client,
+            address,
+            pending: VecDeque::from_iter(greeting),
+            sent: resumed.unwrap_or(0),
+            acked: None,
+            heard_us: server.clock.monotonic_us(),
+            is_asleep: false,
+            over_soft_limit_since_us: None,
+        };
+        history.readers.push(reader);
+        history.bell.notify_all();
+        Subscription { server: server.clone(), history: shared.clone(), number: history.last_reader }
+    }
+
+    pub fn has_had_its_dump(&self) -> bool {
+        self.history.lock().readers.iter().any(|reader| reader.number == self.number && reader.has_had(0))
+    }
+}
+
+impl Feed for Subscription {
+    fn pull(&mut self, out: &mut Output) -> Flow {
+        let History { readers, backlog, counts, bell, .. } = &mut *self.history.lock();
+        let Some(reader) = readers.iter_mut().find(|reader| reader.number == self.number) else {
+            return Flow::Ended;
+        };
+        while out.len() < MAX_UNSENT_BYTES {
+            if let Some(piece) = reader.pending.pop_front() {
+                out.raw(&piece);
+                counts.bytes_sent += piece.len() as u64;
+                reader.heard_us = self.server.clock.monotonic_us();
+                bell.notify_all();
+                continue;
+            }
+            let bytes = match (reader.stage, reader.purpose) {
+                (Stage::Queued | Stage::Syncing, _) => &[],
+                (Stage::Streaming, Purpose::Dump) => return Flow::Ended,
+                (Stage::Streaming, _) => match backlog.read(reader.sent) {
+                    Some(bytes) => bytes,
+                    None => {
+                        tracing::warn!(replica = %reader.address, "dropping a replica that has fallen behind the backlog");
+                        return Flow::Ended;
+                    }
+                },
+            };
+            if bytes.is_empty() {
+                reader.is_asleep = true;
+                return Flow::Idle;
+            }
+            out.raw(bytes);
+            counts.bytes_sent += bytes.len() as u64;
+            reader.sent += bytes.len() as u64;
+        }
+        Flow::More
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut history = self.history.lock();
+        history.readers.retain(|reader| reader.number != self.number);
+        history.judge_replicas(self.server.clock.monotonic_us());
+        history.bell.notify_all();
+    }
+}

@@ -1,0 +1,130 @@
+//! The thread that sends snapshots. Those who wait for the same kind share one, at the pace of the slowest.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use herdless_store::Keyspace;
+
+use super::history::{History, Purpose, Source, Stage, random_id};
+use crate::clients::outbox::Outbox;
+use crate::engine::Core;
+use crate::persistence::{Contents, Persistence};
+use crate::replication::Replication;
+use crate::replication::journal::FORMAT;
+
+const PIECE_BYTES: usize = 128 * 1024;
+/// With this many pieces unsent to a reader, the snapshot waits.
+const MAX_PENDING_PIECES: usize = 8;
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub fn run(server: &Arc<Core>) {
+    let ((mut keyspace, outbox), shared) = (server.keyspace(None), Replication::of(server).history.clone());
+    let (bell, ringer) = (shared.lock().bell.clone(), shared.clone());
+    server.stopped.when_set(move || _ = ringer.lock().bell.notify_all());
+    let first_queued = |history: &History| {
+        history.readers.iter().find(|reader| reader.stage == Stage::Queued).map(|reader| reader.purpose)
+    };
+    while !server.stopped.is_set() {
+        let mut history = shared.lock();
+        bell.wait_while(&mut history, |history| {
+            first_queued(history).is_none() && !server.keyspace_lock.is_closed()
+        });
+        let purpose = first_queued(&history);
+        drop(history);
+        if purpose.and_then(|purpose| sync(server, &mut keyspace, &outbox, purpose)).is_none() {
+            server.stopped.wait_for(CHECK_INTERVAL);
+        }
+    }
+}
+
+/// `None` if a save or a script is in the way.
+fn sync(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: Purpose) -> Option<()> {
+    let (persistence, shared) = (server.part::<Persistence>(), &Replication::of(server).history);
+    let permit = (!persistence.is_saving()).then(|| server.keyspace_lock.enter_alone())??;
+    let contents =
+        Contents { has_overdue: purpose != Purpose::Dump, has_all_rules: purpose == Purpose::Replica };
+    let (export, mark) = (persistence.begin_export(server, keyspace, contents)?, random_id());
+    begin(server, &mut shared.lock(), purpose, &mark);
+    drop(permit);
+    let (started_us, mut sink) = (server.clock.monotonic_us(), Fanout { server, outbox });
+    let written =
+        persistence.finish_export(export, keyspace, BufWriter::with_capacity(PIECE_BYTES, &mut sink));
+    let written = written.and_then(|keys| sink.write_all(mark.as_bytes()).map(|()| keys));
+    let mut history = shared.lock();
+    match written {
+        Ok(keys) => {
+            tracing::info!(keys, ms = (server.clock.monotonic_us() - started_us) / 1000, "sent a snapshot");
+            let synced = history.readers.iter_mut().filter(|reader| reader.stage == Stage::Syncing);
+            synced.for_each(|reader| reader.stage = Stage::Streaming);
+            history.wake_readers(outbox);
+        }
+        Err(error) => {
+            tracing::warn!(%error, "cannot send a snapshot");
+            history.drop_readers(outbox, |reader| {
+                (reader.stage == Stage::Syncing).then_some("its snapshot failed")
+            });
+        }
+    }
+    drop(history);
+    outbox.flush();
+    Some(())
+}
+
+/// Ties the cut to its place in the journal. The caller holds the whole keyspace.
+fn begin(server: &Core, history: &mut History, purpose: Purpose, mark: &str) {
+    let now = server.clock.now();
+    if purpose != Purpose::Dump && history.source == Source::Nothing {
+        (history.source, history.read_us) = (Source::Own, now.monotonic_us);
+        server.store.keep_journal(true);
+        server.store.count_tokens_from(now.unix_us.max(0) as u64);
+    }
+    let (offset, mut greeting) = (history.backlog.end(), format!("$EOF:{mark}\r\n"));
+    if purpose != Purpose::Dump {
+        let last_token = server.store.last_token();
+        greeting.insert_str(0, &format!("+FULLRESYNC {} {offset} {FORMAT} {last_token}\r\n", history.id));
+    }
+    for reader in
+        history.readers.iter_mut().filter(|reader| (reader.stage, reader.purpose) == (Stage::Queued, purpose))
+    {
+        (reader.stage, reader.sent, reader.heard_us) = (Stage::Syncing, offset, now.monotonic_us);
+        reader.pending.push_back(greeting.clone().into());
+    }
+}
+
+/// Writes to all readers that are syncing, and fails once there is none.
+struct Fanout<'a> {
+    server: &'a Core,
+    outbox: &'a Outbox,
+}
+
+impl Write for Fanout<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = Bytes::copy_from_slice(&bytes[..bytes.len().min(PIECE_BYTES)]);
+        let mut history = Replication::of(self.server).history.lock();
+        let bell = history.bell.clone();
+        loop {
+            let syncing = history.readers.iter().filter(|reader| reader.stage == Stage::Syncing);
+            match syncing.map(|reader| reader.pending.len()).max() {
+                _ if self.server.part::<Persistence>().is_cancelled() => {
+                    return Err(io::Error::other("the server is stopping"));
+                }
+                None => return Err(io::Error::other("its readers have gone")),
+                Some(..MAX_PENDING_PIECES) => break,
+                Some(_) => drop(bell.wait_for(&mut history, CHECK_INTERVAL)),
+            }
+        }
+        for reader in history.readers.iter_mut().filter(|reader| reader.stage == Stage::Syncing) {
+            reader.pending.push_back(piece.clone());
+            reader.wake(self.outbox);
+        }
+        drop(history);
+        self.outbox.flush();
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

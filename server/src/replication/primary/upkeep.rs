@@ -1,0 +1,69 @@
+//! What time makes due: pulses, replicas that have gone quiet or fallen behind, and a journal that nobody reads.
+
+use bytes::Bytes;
+
+use super::history::{History, Purpose, Source, Stage, random_id};
+use crate::clients::outbox::Outbox;
+use crate::engine::Core;
+use crate::replication::Replication;
+use crate::replication::journal::encode;
+
+const PULSE_INTERVAL_US: u64 = 1_000_000;
+
+pub fn tick(server: &Core, outbox: &Outbox) {
+    let (now_us, last_token) = (server.clock.monotonic_us(), server.store.last_token());
+    let (max_memory, mut history) =
+        (server.settings().store.max_memory, Replication::of(server).history.lock());
+    if now_us.saturating_sub(history.pulsed_us) >= PULSE_INTERVAL_US {
+        history.pulsed_us = now_us;
+        if !history.readers.is_empty() {
+            let mut pulse = Vec::new();
+            encode::pulse(&mut pulse, last_token, max_memory);
+            history.write_frame(&pulse);
+        }
+        for reader in history.readers.iter_mut().filter(|reader| reader.stage == Stage::Queued) {
+            reader.pending.push_back(Bytes::from_static(b"\n"));
+            reader.wake(outbox);
+        }
+    }
+    drop_laggards(&mut history, outbox, now_us);
+    history.trim();
+    history.judge_replicas(now_us);
+    let end = history.backlog.end();
+    let behind =
+        history.readers.iter_mut().filter(|reader| reader.stage == Stage::Streaming && reader.sent < end);
+    behind.for_each(|reader| reader.wake(outbox));
+    if !history.readers.is_empty() || history.source != Source::Own {
+        history.read_us = now_us;
+    } else if (1..now_us.saturating_sub(history.read_us) / 1_000_000)
+        .contains(&history.options.backlog_seconds)
+    {
+        tracing::info!("stopping the journal, which no replica has read for repl-backlog-ttl");
+        server.store.keep_journal(false);
+        history.restart((random_id(), end), Source::Nothing, outbox);
+    }
+}
+
+fn drop_laggards(history: &mut History, outbox: &Outbox, now_us: u64) {
+    let (end, hard, limit) = (history.backlog.end(), history.hard_limit(), history.limit);
+    let (timeout_seconds, backlog_bytes) = (history.options.timeout_seconds, history.options.backlog_bytes);
+    let seconds_since = |then_us: u64| now_us.saturating_sub(then_us) / 1_000_000;
+    history.drop_readers(outbox, |reader| {
+        if reader.stage == Stage::Queued {
+            return None;
+        }
+        let unsent = if reader.purpose == Purpose::Dump { 0 } else { end - reader.sent };
+        let is_over_soft = limit.soft > 0 && unsent > limit.soft.max(backlog_bytes);
+        reader.over_soft_limit_since_us =
+            is_over_soft.then(|| reader.over_soft_limit_since_us.unwrap_or(now_us));
+        if unsent > hard
+            || reader
+                .over_soft_limit_since_us
+                .is_some_and(|since_us| seconds_since(since_us) > limit.soft_seconds)
+        {
+            return Some("it is further behind than client-output-buffer-limit allows");
+        }
+        let is_silent = reader.client.is_some() && seconds_since(reader.heard_us) > timeout_seconds;
+        is_silent.then_some("it has been silent for repl-timeout")
+    });
+}
