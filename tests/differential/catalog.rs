@@ -335,5 +335,6 @@ pub const NOT_GENERATED: &[(&str, &str)] = &[
     ("config|get config|set config|rewrite", "each server has its own settings"),
     ("acl", "changes who may run the other commands"),
     ("save bgsave dump restore", "gives or takes each server's own bytes of the RDB format"),
+    ("replicaof slaveof failover replconf psync sync", "needs a second server; see `replicas`"),
     ("cluster asking readonly readwrite", "needs a cluster"),
 ];

@@ -9,6 +9,7 @@ mod field_expiry;
 mod grammar;
 mod pair;
 mod repeatable;
+mod replicas;
 mod streams;
 mod table;
 mod words;

@@ -2,14 +2,18 @@
 //!
 //! Everything here panics on failure, since only tests use it.
 
+mod cable;
 mod client;
 mod process;
+mod replicas;
 mod reply;
 
 use std::time::{Duration, Instant};
 
+pub use cable::Cable;
 pub use client::{Client, encode};
 pub use process::{Process, free_port, herdless_binary, peer};
+pub use replicas::{await_field, await_replica, contents};
 pub use reply::Reply;
 
 /// How long a test waits for something that should happen at once. Generous, for loaded machines.

@@ -1,0 +1,147 @@
+//! The same random commands, sent to a primary, leave herdless equal to it as a replica.
+
+use herdless_testkit::{Cable, Client, Process, await_field, await_replica, contents};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+use crate::catalog::{DATA, LARGE_START, RELAY, SMALL_START};
+use crate::{grammar, words};
+
+const ROUNDS: u64 = 8;
+const STEPS_PER_BURST: usize = 250;
+/// So that a dump is long enough to be interrupted.
+const BALLAST: &str =
+    "for i = 1, 3000 do redis.call('SET', 'ballast:' .. i, redis.sha1hex(i) .. redis.sha1hex(-i)) end";
+/// What a replica cannot repeat by running the same command, and the other databases.
+const EXTRA: &[&str] = &[
+    "SPOP $set [ 1 | 3 ]",
+    "XADD $stream MAXLEN ~ ( 0 | 5 | 150 ) * a b",
+    "XTRIM $stream MAXLEN ~ ( 0 | 20 )",
+    "SET $key text PX 10000000",
+    "SETRANGE $string ( 5000 | 9000 ) tail",
+    "SELECT ( 0 | 0 | 0 | 1 )",
+    "SWAPDB 0 2",
+];
+
+struct Traffic {
+    client: Client,
+    rng: StdRng,
+    templates: Vec<&'static str>,
+}
+
+impl Traffic {
+    /// Inside a transaction or script, a blocking command does not block.
+    fn send(&mut self, templates: &[&str]) {
+        let commands = templates.iter().map(|template| grammar::expand(template, &mut self.rng));
+        let commands: Vec<_> = commands.collect();
+        let may_block =
+            |args: &words::Args| args[0].starts_with(b"B") || args.iter().any(|arg| arg == b"BLOCK");
+        match &commands[..] {
+            [args] if self.rng.random_ratio(1, 8) => {
+                self.client.call(&[&[b"EVAL".to_vec(), RELAY.into(), b"0".to_vec()], &args[..]].concat());
+            }
+            [args] if !may_block(args) => drop(self.client.call(args)),
+            _ => {
+                self.client.check("MULTI", "+OK");
+                commands.iter().for_each(|args| drop(self.client.call(args)));
+                self.client.run("EXEC");
+            }
+        }
+    }
+
+    fn burst(&mut self) {
+        let start = if self.rng.random() { SMALL_START } else { LARGE_START };
+        start.iter().for_each(|template| self.send(&[template]));
+        for _ in 0..STEPS_PER_BURST {
+            let count = *[1, 1, 1, 1, 4].choose(&mut self.rng).unwrap();
+            let chosen: Vec<_> = self.templates.choose_multiple(&mut self.rng, count).copied().collect();
+            self.send(&chosen);
+        }
+    }
+}
+
+fn check(primary: &Process, threads: &str) {
+    let cable = Cable::to(primary.port);
+    let start =
+        || Process::herdless(&["--threads", threads, "--replicaof", &format!("127.0.0.1 {}", cable.port)]);
+    let seed = crate::seeds().start + threads.parse::<u64>().unwrap();
+    let mut templates = [&DATA.concat(), EXTRA, EXTRA, EXTRA].concat();
+    templates.retain(|template| !template.starts_with("FLUSHALL"));
+    let mut traffic = Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates };
+    let (mut admin, mut replica) = (primary.connect(), start());
+    for round in 0..ROUNDS {
+        match round % 4 {
+            0 => traffic.burst(),
+            1 => {
+                cable.stall_after(traffic.rng.random_range(0..5000));
+                traffic.burst();
+                cable.await_stall();
+                cable.cut();
+            }
+            _ => {
+                admin.check("SELECT 3", "+OK");
+                admin.call(&["EVAL", BALLAST, "0"]);
+                drop(replica);
+                cable.cut();
+                cable.stall_after(traffic.rng.random_range(1000..100_000));
+                replica = start();
+                await_field(&mut replica.connect(), "loading", 1);
+                cable.await_stall();
+                traffic.burst();
+                if round == 2 {
+                    cable.cut();
+                } else if round == 6 {
+                    drop(replica);
+                    cable.cut();
+                    replica = start();
+                }
+            }
+        }
+        cable.release();
+        traffic.burst();
+        let mut reader = replica.connect();
+        await_replica(&mut admin, &mut reader);
+        let (theirs, ours) = (contents(&mut admin), contents(&mut reader));
+        for key in theirs.keys().chain(ours.keys()) {
+            assert_eq!(ours.get(key), theirs.get(key), "seed {seed}, round {round}, key {key}");
+        }
+        assert!(theirs.len() > 3, "{theirs:?}");
+        [&mut admin, &mut reader].into_iter().for_each(|client| client.check("SELECT 3", "+OK"));
+        assert_eq!(reader.run("DBSIZE"), admin.run("DBSIZE"));
+        assert!(!replica.log().contains("ERROR"), "{}", replica.log());
+    }
+    assert_ne!(admin.info("sync_partial_ok"), "0");
+}
+
+fn check_peer(program: &str) {
+    for (threads, diskless) in [("1", "no"), ("4", "yes")] {
+        let flags = [
+            "--repl-diskless-sync",
+            diskless,
+            "--repl-diskless-sync-delay",
+            "0",
+            "--repl-backlog-size",
+            "50mb",
+        ];
+        let Some(primary) = Process::redis(program, &flags) else { return };
+        check(&primary, threads);
+    }
+}
+
+#[test]
+fn of_redis() {
+    check_peer("redis-server");
+}
+
+#[test]
+fn of_valkey() {
+    check_peer("valkey-server");
+}
+
+#[test]
+fn of_herdless() {
+    for threads in ["1", "4"] {
+        check(&Process::herdless(&["--threads", threads]), threads);
+    }
+}
