@@ -129,3 +129,25 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations: {summary: "bad is near max-leases or max-waiters."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'herdless_unconfirmed_writes_total{instance="bad"}', values: 0+1x30}
+      - {series: 'herdless_unconfirmed_writes_total{instance="good"}', values: 0x28 7 7}
+    alert_rule_test:
+      - alertname: HerdlessWritesUnconfirmed
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: "Writes on bad get NOREPLICAS. Check its replicas."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'herdless_primary_link_up{instance="bad"}', values: 0x30}
+      - {series: 'herdless_primary_link_up{instance="good"}', values: 1x28 0 0}
+    alert_rule_test:
+      - alertname: HerdlessReplicaUnlinked
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: {summary: "bad does not follow its primary. See master_link_error in INFO."}

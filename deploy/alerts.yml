@@ -22,6 +22,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns clients away. Check maxclients and the limit on open files."
 
+      - alert: HerdlessWritesUnconfirmed
+        expr: rate(herdless_unconfirmed_writes_total[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes on {{ $labels.instance }} get NOREPLICAS. Check its replicas."
+
+      - alert: HerdlessReplicaUnlinked
+        expr: herdless_primary_link_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not follow its primary. See master_link_error in INFO."
+
       - alert: HerdlessLowHitRate
         expr: |
           sum without (result) (rate(herdless_lookups_total{result="hit"}[5m]))
