@@ -3,6 +3,7 @@
 
 mod load;
 mod options;
+mod replicas;
 mod report;
 mod servers;
 mod suites;

@@ -20,12 +20,15 @@ pub struct Options {
     /// Servers to run, in the suites that have a use for them
     #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached")]
     pub servers: Vec<Kind>,
-    /// Interleaved rounds [default: 3; 7 for baseline; 1 for memory, misses, herd and latency's growth]
+    /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, herd, growth, sync and upgrade]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Length of one measurement. Ignored by memory, misses, herd and latency's events, whose work is fixed
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     pub seconds: Duration,
+    /// Keys that a sync or an upgrade has to copy [default: 5,000,000 in replication; 1,000,000 in herd]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..100_000_000))]
+    pub keys: Option<u32>,
     /// The server to measure [default: build it in release mode]
     #[arg(long, value_name = "PATH")]
     pub herdless: Option<PathBuf>,

@@ -145,10 +145,17 @@ impl Lab {
 
     /// Starts an empty server on loopback, with one thread on the server's core and no persistence.
     pub fn start(&self, kind: Kind, flags: &[&str]) -> Result<Server> {
-        let (_, program) =
-            self.programs.iter().find(|(known, _)| *known == kind).context("not in --servers")?;
-        let port = free_port();
-        let mut command = Command::new(&program.path);
+        self.start_on(self.cores.server, free_port(), kind, flags)
+    }
+
+    pub fn program(&self, kind: Kind) -> Result<&Path> {
+        let found = self.programs.iter().find(|(known, _)| *known == kind);
+        Ok(&found.with_context(|| format!("{} is not in --servers", kind.name()))?.1.path)
+    }
+
+    /// Like `start`, on any core and port.
+    pub fn start_on(&self, core: usize, port: u16, kind: Kind, flags: &[&str]) -> Result<Server> {
+        let mut command = Command::new(self.program(kind)?);
         command.args(["--port", &port.to_string()]);
         match kind {
             Kind::Herdless | Kind::Baseline => command.args(["--threads", "1"]),
@@ -160,7 +167,7 @@ impl Lab {
             Kind::Memcached => command.args(["-l", "127.0.0.1", "-c", MAX_CLIENTS]),
             _ => command.args(["--bind", "127.0.0.1", "--maxclients", MAX_CLIENTS]),
         };
-        let process = Process::spawn(system::confine(command.args(flags), self.cores.server), port);
+        let process = Process::spawn(system::confine(command.args(flags), core), port);
         Ok(Server { kind, port, process })
     }
 }
@@ -169,7 +176,7 @@ impl Lab {
 pub struct Server {
     pub kind: Kind,
     pub port: u16,
-    process: Process,
+    pub process: Process,
 }
 
 /// What a piece of work cost a server.

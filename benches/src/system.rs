@@ -91,6 +91,21 @@ impl Resident {
     }
 }
 
+/// The anonymous memory and page tables of a process and its children, in bytes. Shared pages count once.
+pub fn family_memory(pid: u32) -> Result<f64> {
+    let of = |process: &str| -> Result<f64> {
+        let pages = size_field(&format!("/proc/{process}/smaps_rollup"), "Pss_Anon")?;
+        Ok(pages + size_field(&format!("/proc/{process}/status"), "VmPTE")?)
+    };
+    let parent = pid.to_string();
+    let names = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let is_child =
+        |name: &String| field(&format!("/proc/{name}/status"), "PPid").is_ok_and(|of| of == parent);
+    let children: Vec<_> = names.filter(is_child).collect();
+    // In this order, a fork or an exit meanwhile makes the sum too small, and never too large.
+    Ok(of(&parent)? + children.iter().filter_map(|child| of(child).ok()).sum::<f64>())
+}
+
 /// The processor, memory and kernel, in one line.
 pub fn hardware() -> Result<String> {
     let processor = field("/proc/cpuinfo", "model name").unwrap_or_else(|_| std::env::consts::ARCH.into());

@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 pub use row::{Bound, Row, SUBJECT, Target};
-use stats::Sorted;
+use stats::{Sorted, figure};
 use svg::Svg;
 
 /// Rows of measures, with a column for each contender.
@@ -67,6 +67,32 @@ impl Table {
         }
         text + "\n"
     }
+
+    /// Medians only, as the manual shows them.
+    fn brief(&self) -> String {
+        let contenders = self.contenders();
+        let judged = if self.rows.iter().any(|row| row.target.is_some()) { 2 } else { 0 };
+        let header = [&[""], &contenders[..], &["ratio", "target"][..judged]].concat();
+        let rows = self.rows.iter().map(|row| {
+            let median = |name: &&str| Some(figure(Sorted::new(row.rounds(name)?.to_vec()).median()));
+            let [ratio, target, verdict] = row.judgement();
+            let target =
+                if matches!(&*verdict, "" | "met") { target } else { format!("{target}, {verdict}") };
+            let medians = contenders.iter().map(|name| median(name).unwrap_or_default());
+            [row.label.clone()]
+                .into_iter()
+                .chain(medians)
+                .chain([ratio, target].into_iter().take(judged))
+                .collect()
+        });
+        format!("{}:\n\n{}\n", self.title, grid(&header, rows))
+    }
+}
+
+/// A Markdown table.
+pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: String = rows.map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+    format!("| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(header.len()))
 }
 
 /// All that a suite found.
@@ -80,6 +106,8 @@ pub struct Report {
     pub drawings: Vec<(String, Svg)>,
     /// Markdown after the tables.
     pub closing: String,
+    /// The manual's form of the tables, if it is not just their medians.
+    pub brief: Option<String>,
     /// Any of these fails the run.
     pub missed_checks: usize,
 }
@@ -107,6 +135,8 @@ impl Report {
         for (name, svg) in &self.drawings {
             text += &draw(name, svg)?;
         }
+        let brief = self.brief.clone().unwrap_or_else(|| tables.iter().map(|table| table.brief()).collect());
+        fs::write(out.join(format!("{suite}-brief.md")), brief)?;
         for table in tables {
             text += &table.markdown();
             if let Some(name) = table.chart {

@@ -1,5 +1,6 @@
 //! The suites. Each lists its cases and turns the chosen ones into a report.
 
+mod advice;
 mod baseline;
 mod commands;
 mod herd;
@@ -7,6 +8,7 @@ mod latency;
 mod memory;
 mod memtier;
 mod misses;
+mod replication;
 mod store;
 mod tags;
 mod throughput;
@@ -39,6 +41,10 @@ pub enum Suite {
     Store,
     /// Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis
     Tags,
+    /// What watching for stampedes costs a hit, a miss and a write
+    Advice,
+    /// SET with a replica, a full sync, and the pause of an upgrade, beside Valkey
+    Replication,
     /// Stampedes: origin load and readers' waits under each technique
     Herd,
 }
@@ -54,6 +60,8 @@ impl Suite {
             Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses => Kind::RESP,
             Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
+            Suite::Advice => &[Kind::Herdless],
+            Suite::Replication => replication::SERVERS,
             Suite::Tags => &[Kind::Herdless, Kind::Redis],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
             Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
@@ -73,6 +81,8 @@ impl Suite {
             Suite::Misses => misses::names(),
             Suite::Store => store::names(),
             Suite::Tags => tags::names(),
+            Suite::Advice => advice::names(),
+            Suite::Replication => replication::names(),
             Suite::Herd => herd::names(),
         }
     }
@@ -89,6 +99,8 @@ impl Suite {
             Suite::Misses => misses::run(lab),
             Suite::Store => store::run(lab),
             Suite::Tags => tags::run(lab),
+            Suite::Advice => advice::run(lab),
+            Suite::Replication => replication::run(lab),
             Suite::Herd => herd::run(lab),
         }
     }

@@ -12,7 +12,7 @@ use crate::report::{Bound, Report, SUBJECT, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
 pub(super) const CONNECTIONS: usize = 50;
-const WARM_UP: Duration = Duration::from_millis(50);
+pub(super) const WARM_UP: Duration = Duration::from_millis(50);
 const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
 const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
 const OWN_GET: &str = "its plain GET";

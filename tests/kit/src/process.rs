@@ -129,10 +129,14 @@ impl Process {
         }
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().expect("the server's status").is_some()
+    }
+
     /// Waits for the server to end.
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
-        eventually("the server ends", || self.child.try_wait().expect("the server's status").is_some());
+        eventually("the server ends", || self.has_ended());
         self.child.wait().expect("the server's status")
     }
 }

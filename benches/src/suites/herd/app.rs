@@ -15,7 +15,7 @@ use tokio::time::{Instant, interval};
 use super::origin::{History, Loaded, Origin};
 use super::recipes::{Contender, Outcome, read_batch};
 use super::scenario::{BATCH, DELETE_EVERY, Event, Scenario};
-use super::wire::Wire;
+use super::wire::{Address, Unavailable, Wire};
 use crate::servers::Kind;
 
 /// A read that takes this long has waited for a load: it is a quarter of one, and far above a cache hit.
@@ -71,12 +71,18 @@ impl App {
     }
 }
 
-/// Plays a scenario against an empty server.
-pub fn play(scenario: &'static Scenario, contender: Contender, port: u16) -> Result<Tally> {
+/// Plays a scenario against a server that has none of its keys. Calls `begun` before the first counted read.
+pub fn play(
+    scenario: &'static Scenario,
+    contender: Contender,
+    address: Address,
+    begun: impl FnOnce(),
+) -> Result<Tally> {
+    let connect = || Wire::connect(contender.kind(), address, scenario.event.replaces_server());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async {
         let app = Rc::new(App {
-            wire: Wire::connect(contender.kind(), port).await?,
+            wire: connect().await?,
             origin: Origin::new(scenario.event),
             scenario,
             invalidated: Cell::new(0),
@@ -84,22 +90,22 @@ pub fn play(scenario: &'static Scenario, contender: Contender, port: u16) -> Res
             error: RefCell::default(),
             tally: RefCell::default(),
         });
-        let reads = (scenario.length * scenario.reads_per_second).as_secs() as u32;
-        let mut keys: Vec<u32> = (0..reads).map(|read| read % scenario.keys).collect();
+        let mut keys: Vec<u32> = (0..scenario.reads()).map(|read| read % scenario.keys).collect();
         keys.shuffle(&mut SmallRng::seed_from_u64(1));
         if scenario.starts_warm() {
-            let warmed = contender.read(&app, &page(0), Instant::now() + scenario.patience).await?;
-            ensure!(matches!(warmed, Outcome::Got(Loaded::Version(_))), "could not warm the key");
+            (0..scenario.keys).for_each(|key| app.spawn(warm(app.clone(), contender, key)));
+            app.spin_until(|| app.tasks.get() == 0).await?;
             app.wire.requests.set(0);
         }
         if scenario.event == Event::Deletes {
-            let (app, wire) = (app.clone(), Wire::connect(contender.kind(), port).await?);
+            let (app, wire) = (app.clone(), connect().await?);
             spawn_local(async move {
                 let error = keep_deleting(&app, wire, contender.kind()).await.err();
                 app.error.replace(error);
             });
         }
 
+        begun();
         let start = Instant::now();
         for (number, key) in (0..).zip(keys) {
             let due = start + Duration::from_secs(number) / scenario.reads_per_second;
@@ -121,12 +127,23 @@ fn neighbours(first: u32, keys: u32) -> Vec<String> {
     (0..BATCH).map(|index| page((first + index * step) % keys)).collect()
 }
 
+async fn warm(app: Rc<App>, contender: Contender, key: u32) -> Result<()> {
+    let warmed = contender.read(&app, &page(key), Instant::now() + app.scenario.patience).await?;
+    ensure!(matches!(warmed, Outcome::Got(Loaded::Version(_))), "could not warm a key");
+    Ok(())
+}
+
 async fn read(app: Rc<App>, contender: Contender, key: u32, due: Instant) -> Result<()> {
     let oldest_allowed = app.invalidated.get();
     let outcome = if app.scenario.event == Event::Batches {
         read_batch(&app, &neighbours(key, app.scenario.keys)).await?
     } else {
-        contender.read(&app, &page(key), due + app.scenario.patience).await?
+        match contender.read(&app, &page(key), due + app.scenario.patience).await {
+            Err(error) if app.scenario.event.replaces_server() && error.is::<Unavailable>() => {
+                Outcome::Got(Loaded::Failed)
+            }
+            outcome => outcome?,
+        }
     };
     let (latency, mut tally) = (due.elapsed(), app.tally.borrow_mut());
     match outcome {

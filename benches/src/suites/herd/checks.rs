@@ -32,6 +32,9 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
     let at_once = |most| check("loads at once", tally.origin.peak(), 1, most);
     let delayed = |most| check("delayed reads", tally.delayed, 0, most);
     let failed = |most| check("failed reads", tally.failed, 0, most);
+    let reads = scenario.reads() as usize;
+    let served =
+        |least| check("reads served", tally.latencies.len() - tally.failed - tally.starved, least, reads);
     let once_per_key = calls(scenario.keys as usize, scenario.keys as usize);
     let starved = check("starved reads", tally.starved, 0, 0);
     match (scenario.event, contender) {
@@ -57,6 +60,8 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
         (Event::FailingOrigin, Protect | Rule) => {
             vec![calls(1, BACKED_OFF_LOADS), failed(tally.origin.calls)]
         }
+        (Event::PrimaryDies, Xget(_) | Rule) => vec![calls(0, 0), served(reads / 3)],
+        (Event::Upgrade, Xget(_) | Rule) => vec![calls(0, 0), served(reads)],
         // PROTECT alone promises nothing under deletes, a budget or a lapse on a cold key.
         _ => Vec::new(),
     }

@@ -1,16 +1,19 @@
 //! Cache stampedes: what reaches the origin, and what readers suffer, under each way of preventing them.
 
 mod app;
+mod brief;
 mod chart;
 mod checks;
 mod origin;
 mod recipes;
 mod scenario;
+mod stage;
 mod wire;
 
 use anyhow::{Context, Result};
 
 use super::{interleave, progress};
+use crate::replicas::DOWN_AFTER;
 use crate::report::stats::{Sorted, figure};
 use crate::report::{Report, Table};
 use crate::servers::Lab;
@@ -51,10 +54,7 @@ pub fn run(lab: &Lab) -> Result<Report> {
         let (heading, description, length) = (scenario.heading, scenario.description, scenario.length);
         let mut table = Table::new(format!("{heading}: {description} ({rate} reads/s for {length:?})"));
         for (round, &contender) in interleave(&contenders, rounds) {
-            let rule = contender.rule();
-            let flags: Vec<_> = rule.iter().flat_map(|rule| ["--rule", rule]).collect();
-            let server = lab.start(contender.kind(), &flags)?;
-            let tally = app::play(scenario, contender, server.port).context(case(scenario, contender))?;
+            let tally = stage::run(lab, scenario, contender).context(case(scenario, contender))?;
             for (measure, figure) in measures(&tally) {
                 table.row(&contender.label(), None).record(measure, figure);
             }
@@ -73,15 +73,21 @@ pub fn run(lab: &Lab) -> Result<Report> {
          they may serve a value for {GRACE:?} past its expiry, and LEASE may not. XGET and LEASE have a BUDGET \
          of {BUDGET}, as does the full rule, which adds WAIT, FENCE and MGET to PROTECT. \
          A read is delayed if it takes {:?}, starved if it gives up with nothing (after 2 s unless \
-         said otherwise), and outdated if it begins after a delete and gets a value from before it. The chart \
-         shows the first round.",
+         said otherwise), and outdated if it begins after a delete and gets a value from before it. When a \
+         server goes away, a command is sent once more on a new connection, and then its read has failed. Sentinel \
+         replaces a primary that has been silent for {DOWN_AFTER:?}. An upgrade has {} other keys to carry over: \
+         herdless by `--take-over`, and Redis by a restart from a dump. The chart shows the first round.",
         recipes::POLL,
-        app::DELAYED
+        app::DELAYED,
+        figure(stage::other_keys(lab).into())
     );
-    let first_round: Vec<_> = runs.iter().filter(|run| run.round == 0).collect();
-    let drawings = vec![("herd".to_owned(), chart::draw(&first_round))];
+    let (replacements, stampedes): (Vec<_>, Vec<_>) =
+        runs.iter().filter(|run| run.round == 0).partition(|run| run.scenario.event.replaces_server());
+    let drawings = vec![("herd".to_owned(), chart::draw(&stampedes))];
+    let parts = [stampedes, replacements].into_iter().filter(|runs| !runs.is_empty());
+    let brief = Some(parts.map(|runs| brief::table(&runs) + "\n").collect());
     let (closing, missed_checks) = judge(&runs);
-    Ok(Report { drawings, closing, missed_checks, ..Report::new(rounds, method, tables) })
+    Ok(Report { drawings, closing, brief, missed_checks, ..Report::new(rounds, method, tables) })
 }
 
 fn measures(tally: &Tally) -> [(&'static str, f64); 10] {

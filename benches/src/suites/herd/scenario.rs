@@ -17,6 +17,8 @@ pub const DELETE_EVERY: Duration = ms(50);
 pub const BUDGET: usize = 200;
 /// How long a rule lets plain readers queue.
 pub const WAIT: Duration = ms(5000);
+/// The calm before a server is replaced.
+pub const CALM: Duration = ms(500);
 /// The keys in one `MGET`.
 pub const BATCH: u32 = 5;
 
@@ -29,6 +31,15 @@ pub enum Event {
     DeadHolder,
     FailingOrigin,
     Batches,
+    PrimaryDies,
+    Upgrade,
+}
+
+impl Event {
+    /// Whether it is the server itself that goes away.
+    pub fn replaces_server(self) -> bool {
+        matches!(self, Event::PrimaryDies | Event::Upgrade)
+    }
 }
 
 pub struct Scenario {
@@ -45,9 +56,13 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// Whether the key is cached before the reads begin.
+    /// Whether the keys are cached before the reads begin.
     pub fn starts_warm(&self) -> bool {
-        matches!(self.event, Event::Expiry | Event::FailingOrigin)
+        matches!(self.event, Event::Expiry | Event::FailingOrigin) || self.event.replaces_server()
+    }
+
+    pub fn reads(&self) -> u32 {
+        (self.length * self.reads_per_second).as_secs() as u32
     }
 }
 
@@ -63,7 +78,7 @@ const COLD: Scenario = Scenario {
     patience: ms(2000),
 };
 
-pub const SCENARIOS: [Scenario; 7] = [
+pub const SCENARIOS: [Scenario; 9] = [
     COLD,
     Scenario {
         event: Event::Expiry,
@@ -120,6 +135,26 @@ pub const SCENARIOS: [Scenario; 7] = [
         description: "150 cold keys, read five neighbours at a time in either order",
         keys: 150,
         patience: WAIT,
+        ..COLD
+    },
+    Scenario {
+        event: Event::PrimaryDies,
+        name: "failover",
+        heading: "The primary dies",
+        description: "200 cached keys, whose server is killed and replaced by Sentinel",
+        keys: 200,
+        reads_per_second: 500,
+        length: ms(6000),
+        ..COLD
+    },
+    Scenario {
+        event: Event::Upgrade,
+        name: "upgrade",
+        heading: "Upgrade",
+        description: "200 cached keys among many others, whose server gives way to a new process",
+        keys: 200,
+        reads_per_second: 500,
+        length: ms(10_000),
         ..COLD
     },
 ];

@@ -1,9 +1,10 @@
 //! The application's connections: one that all share, and a pool for commands that block.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use herdless_testkit::{Reply, encode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -11,45 +12,95 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 
+use crate::replicas::SERVICE;
 use crate::servers::Kind;
 
 /// Connections that the pool starts with: enough that a hiccup starts no storm of new ones. It grows on demand.
 const POOL: usize = 512;
 
+/// Where new connections go.
+#[derive(Clone, Copy)]
+pub enum Address {
+    Port(u16),
+    /// To the primary that the Sentinel on this port names.
+    Sentinel(u16),
+}
+
+/// The error of a command that found no server to answer it.
+#[derive(Debug)]
+pub struct Unavailable;
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the server is unavailable")
+    }
+}
+
 /// Everything that the readers send to one server.
 pub struct Wire {
     kind: Kind,
-    port: u16,
-    shared: Connection,
+    port: Cell<u16>,
+    sentinel: Option<Connection>,
+    /// None if the server may go away. Then each command that loses its connection is sent once more.
+    shared: Option<Connection>,
     idle: RefCell<Vec<Connection>>,
     pub requests: Cell<usize>,
 }
 
 impl Wire {
-    pub async fn connect(kind: Kind, port: u16) -> Result<Wire> {
-        let mut idle = Vec::new();
+    pub async fn connect(kind: Kind, address: Address, may_go_away: bool) -> Result<Wire> {
+        let (port, sentinel) = match address {
+            Address::Port(port) => (port, None),
+            Address::Sentinel(port) => (0, Some(Connection::open(Kind::Redis, port).await?)),
+        };
+        let (idle, requests) = Default::default();
+        let mut wire = Wire { kind, port: Cell::new(port), sentinel, shared: None, idle, requests };
         for _ in 0..POOL {
-            idle.push(Connection::open(kind, port).await?);
+            let connection = wire.open().await?;
+            wire.idle.get_mut().push(connection);
         }
-        let shared = Connection::open(kind, port).await?;
-        Ok(Wire { kind, port, shared, idle: RefCell::new(idle), requests: Cell::new(0) })
+        if !may_go_away {
+            wire.shared = Some(wire.open().await?);
+        }
+        Ok(wire)
     }
 
     /// Sends a command that never blocks.
     pub async fn call(&self, args: &[&str]) -> Result<Reply> {
-        self.call_on(&self.shared, args).await
+        match &self.shared {
+            Some(shared) => self.call_on(shared, args).await,
+            None => self.call_alone(args).await,
+        }
     }
 
     /// Sends a command on a connection that nobody else uses meanwhile.
     pub async fn call_alone(&self, args: &[&str]) -> Result<Reply> {
         let idle = self.idle.borrow_mut().pop();
+        match self.call_and_keep(idle, args).await {
+            Err(error) if self.shared.is_none() && error.is::<Unavailable>() => {
+                self.idle.borrow_mut().clear();
+                self.call_and_keep(None, args).await
+            }
+            reply => reply,
+        }
+    }
+
+    async fn call_and_keep(&self, idle: Option<Connection>, args: &[&str]) -> Result<Reply> {
         let connection = match idle {
             Some(connection) => connection,
-            None => Connection::open(self.kind, self.port).await?,
+            None => self.open().await?,
         };
-        let reply = self.call_on(&connection, args).await;
+        let reply = self.call_on(&connection, args).await?;
         self.idle.borrow_mut().push(connection);
-        reply
+        Ok(reply)
+    }
+
+    async fn open(&self) -> Result<Connection> {
+        if let Some(sentinel) = &self.sentinel {
+            let reply = sentinel.call(encode(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE])).await;
+            self.port.set(reply.context("Sentinel closed its connection")??.items()[1].text().parse()?);
+        }
+        Connection::open(self.kind, self.port.get()).await.context(Unavailable)
     }
 
     async fn call_on(&self, connection: &Connection, args: &[&str]) -> Result<Reply> {
@@ -58,7 +109,8 @@ impl Wire {
             Kind::Memcached => (args.join(" ") + "\r\n").into_bytes(),
             _ => encode(args),
         };
-        match connection.call(bytes).await.context("the server closed a connection")?? {
+        match connection.call(bytes).await.context(Unavailable)?? {
+            Reply::Error(error) if error.starts_with("LOADING") => Err(anyhow!(error).context(Unavailable)),
             Reply::Error(error) => bail!("{} answered {error}", args.join(" ")),
             reply => Ok(reply),
         }

@@ -60,9 +60,15 @@ impl Contender {
         }
     }
 
-    /// Only the plain code has a recipe for batches.
+    /// Only the plain code has a recipe for batches, and no recipe matters much to a server that is away.
     pub fn plays(self, event: Event) -> bool {
-        event != Event::Batches || matches!(self, Contender::Plain | Contender::Protect | Contender::Rule)
+        match event {
+            Event::Batches => matches!(self, Contender::Plain | Contender::Protect | Contender::Rule),
+            Event::PrimaryDies | Event::Upgrade => {
+                matches!(self, Contender::Plain | Contender::Xget("xfetch") | Contender::Rule)
+            }
+            _ => true,
+        }
     }
 
     /// Its name in `--only`.

@@ -1,0 +1,55 @@
+//! What watching for stampedes costs: one server, with `advice` on and off by turns.
+
+use anyhow::{Context, Result};
+
+use super::throughput::{CONNECTIONS, Data, measure};
+use super::{interleave, progress};
+use crate::load::{Expect, KEY, NUMBER, Request, SAME_KEY, TTL, value};
+use crate::report::stats::figure;
+use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::servers::{Kind, Lab};
+
+const PIPELINE: usize = 16;
+const VALUE_BYTES: usize = 32;
+const OFF: &str = "with advice off";
+const TARGET: Target = Target::Against(OFF, Bound::AtLeast(0.97));
+
+fn cases() -> [(&'static str, &'static str, Request); 4] {
+    let miss = Request::new(&[&["GET", &format!("absent:{NUMBER}")]], Expect::exactly("$-1\r\n"));
+    let fill = ["SET", SAME_KEY, &value(VALUE_BYTES), "EX", TTL];
+    let load = Request::new(
+        &[&["DEL", KEY], &["GET", SAME_KEY], &fill],
+        Expect::but_for_digits(":1\r\n$-1\r\n+OK\r\n"),
+    );
+    [
+        ("hit", "GET that hits", Request::get(Kind::Herdless, VALUE_BYTES)),
+        ("miss", "GET that misses", miss),
+        ("write", "SET", Request::set(Kind::Herdless, VALUE_BYTES)),
+        ("load", "DEL, a miss and its SET", load),
+    ]
+}
+
+pub fn names() -> Vec<String> {
+    cases().map(|(name, ..)| name.into()).into()
+}
+
+pub fn run(lab: &Lab) -> Result<Report> {
+    let (rounds, data) = (lab.options.rounds_or(7), Data::Strings(VALUE_BYTES));
+    let mut table = Table::new("Thousands of commands per server CPU-second");
+    let server = data.serve(lab, Kind::Herdless)?;
+    for (case, label, request) in cases().into_iter().filter(|(name, ..)| lab.options.picks(name)) {
+        for (round, (name, setting)) in interleave(&[(SUBJECT, "yes"), (OFF, "no")], rounds) {
+            server.awake(|| server.call(&["CONFIG", "SET", "advice", setting]))?;
+            let measured = measure(lab, &server, &request, PIPELINE / request.commands, data.keys(), round);
+            let [by_cpu, _] = measured.context(case)?;
+            table.row(label, Some(TARGET)).record(name, by_cpu);
+            progress(case, round, name, format_args!("{}k per CPU-second", figure(by_cpu)));
+        }
+    }
+    let method = format!(
+        "As in `throughput`: {CONNECTIONS} connections, pipeline {PIPELINE}, {:?} a measurement, 1M keys with \
+         {VALUE_BYTES}-byte values. A ratio is to the same process with `advice no`, in the same round.",
+        lab.options.seconds
+    );
+    Ok(Report::new(rounds, method, [table]))
+}
