@@ -18,7 +18,7 @@ from django.test import AsyncClient, Client, RequestFactory, override_settings
 from django.urls import path
 from django.utils.cache import get_cache_key
 from django.views.decorators.cache import cache_page
-from servers import PATIENCE, Servers, eventually
+from servers import PATIENCE, Servers, Watched, eventually
 
 from herdless import Unsupported, add_tags
 
@@ -203,6 +203,42 @@ def test_the_site_stays_up_and_missed_deletes_follow(node, read, keys):
     node.call("SET", ":1:back", 1)
     eventually(lambda: cache.get("back"))
     assert read() == "new"
+
+
+def test_it_follows_sentinel_and_a_delete_follows_it(start):
+    with Watched("--lease-time", "300000") as watched:
+        backend = {
+            "BACKEND": "herdless.django.HerdlessCache",
+            "LOCATION": f"redis://{watched.NAME}/2",
+            "OPTIONS": {"sentinels": watched.sentinels},
+        }
+        with override_settings(CACHES={"default": backend}):
+            cache.set_many({"kept": 1, "changed": 1})
+            eventually(lambda: watched.new.call("INFO", "keyspace").get("db2", {}).get("keys") == 2)
+            watched.old.stop()
+            cache.delete("changed")
+            assert cache.get_or_set("kept", origin) == "old"
+            watched.fail_over()
+            eventually(lambda: cache.get("kept") == 1)
+            assert cache.get("changed") is None
+
+            origin.reset()
+            origin.gate.clear()
+            pages = [start(get) for _ in range(5)]
+            eventually(lambda: stampede(watched.new, "waiters"))
+            origin.gate.set()
+            assert ([page.result() for page in pages], origin.loads) == (["old"] * 5, ["old"])
+
+
+@pytest.mark.parametrize("setting", ["min-replicas-to-write", "write-acks"])
+def test_a_delete_without_replicas_is_repeated(node, setting):
+    cache.set_many({"kept": 1, "changed": 1})
+    node.call("CONFIG", "SET", setting, 1)
+    cache.delete("changed")
+    assert cache.get("changed") is None
+    node.call("CONFIG", "SET", setting, 0)
+    eventually(lambda: cache.get("kept") == 1)
+    assert cache.get("changed") is None
 
 
 def test_plain_calls_and_sessions_in_an_outage(node):

@@ -1,4 +1,4 @@
-/** The cache over ioredis, with one server or a cluster. */
+/** The cache over ioredis, with one server, Sentinel or a cluster. */
 
 import { Command as IoredisCommand, type Cluster, type Redis } from "ioredis";
 
@@ -38,11 +38,19 @@ function connect(client: Redis | Cluster): WaitConnection {
         retryDelayOnClusterDown: 0,
         redisOptions: { ...client.options.redisOptions, ...patient },
       })
-    : client.duplicate({ ...queued, ...patient, retryStrategy: () => null });
+    : client.duplicate({
+        ...queued,
+        ...patient,
+        retryStrategy: () => null,
+        reconnectOnError: null,
+        sentinelRetryStrategy: () => null,
+        failoverDetector: false,
+      });
   // Its failures reach the commands that they concern.
   own.on("error", () => undefined);
   return {
     send: (command) => send(own, command),
+    sendKeyless: (words) => own.call(...words),
     select: (database) => own.select(database),
     close: () => own.disconnect(),
   };

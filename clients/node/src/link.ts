@@ -6,6 +6,7 @@ export type Command = readonly [name: string, key: string, ...rest: (string | Bu
 /** A connection of the library's own, which never resends and never reconnects. */
 export interface WaitConnection {
   send(command: Command): Promise<unknown>;
+  sendKeyless?(words: [string, ...string[]]): Promise<unknown>;
   select?(database: string): Promise<unknown>;
   close(): void;
 }

@@ -1,4 +1,4 @@
-/** The cache over node-redis, with one server or a cluster. */
+/** The cache over node-redis, with one server, Sentinel or a cluster. */
 
 import calculateSlot from "cluster-key-slot";
 import { ErrorReply, RESP_TYPES } from "redis";
@@ -20,14 +20,14 @@ interface Settings {
 interface Common {
   readonly isOpen: boolean;
   connect(): Promise<unknown>;
-  destroy(): void;
-  duplicate(overrides: object): unknown;
+  destroy(): unknown;
   on(event: string, listener: () => void): unknown;
 }
 
 /** What `createClient` returns. */
 export interface NodeRedisClient extends Common {
   readonly options?: Settings;
+  duplicate(overrides: object): unknown;
   sendCommand(args: Argument[], options: object): Promise<unknown>;
 }
 
@@ -37,6 +37,7 @@ export interface NodeRedisCluster extends Common {
   readonly _options?: { keyPrefix?: Argument; defaults?: Settings };
   readonly masters?: { client?: Pick<Common, "isOpen" | "destroy"> }[];
   readonly slots: { master: { address: string } }[];
+  duplicate(overrides: object): unknown;
   sendCommand(
     key: Argument | undefined,
     isReadonly: boolean,
@@ -45,7 +46,16 @@ export interface NodeRedisCluster extends Common {
   ): Promise<unknown>;
 }
 
-type Client = NodeRedisClient | NodeRedisCluster;
+/** What `createSentinel` returns. */
+export interface NodeRedisSentinel extends Common {
+  readonly _keyPrefix?: Argument;
+  getMasterNode(): unknown;
+  /** The first releases of version 5 have none. */
+  duplicate?(overrides: object): unknown;
+  sendCommand(isReadonly: boolean, args: Argument[], options: object): Promise<unknown>;
+}
+
+type Client = NodeRedisClient | NodeRedisCluster | NodeRedisSentinel;
 
 const AS_BUFFERS = { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } };
 
@@ -53,23 +63,39 @@ function isCluster(client: Client): client is NodeRedisCluster {
   return "slots" in client;
 }
 
+function isSentinel(client: Client): client is NodeRedisSentinel {
+  return "getMasterNode" in client;
+}
+
+function settingsOf(client: Client): Settings | undefined {
+  if (isSentinel(client)) return undefined;
+  return isCluster(client) ? client._options?.defaults : client.options;
+}
+
 /** `sendCommand` leaves `keyPrefix` to its caller. */
 function fullKey(client: Client, key: string): Argument {
+  if (isSentinel(client)) return prefixed(client._keyPrefix, key);
   return prefixed((isCluster(client) ? client._options : client.options)?.keyPrefix, key);
 }
 
-async function send(client: Client, [name, key, ...rest]: Command): Promise<unknown> {
-  const full = fullKey(client, key);
-  const args = [name, full, ...rest];
-  return isCluster(client)
-    ? await client.sendCommand(full, false, args, AS_BUFFERS)
-    : await client.sendCommand(args, AS_BUFFERS);
+async function toPrimary(
+  client: Client,
+  args: Argument[],
+  options: object,
+  key?: Argument,
+): Promise<unknown> {
+  if (isCluster(client)) return await client.sendCommand(key, false, args, options);
+  if (isSentinel(client)) return await client.sendCommand(false, args, options);
+  return await client.sendCommand(args, options);
 }
 
-async function sendKeyless(client: Client, words: string[]): Promise<unknown> {
-  return await (isCluster(client)
-    ? client.sendCommand(undefined, false, words, {})
-    : client.sendCommand(words, {}));
+function send(client: Client, [name, key, ...rest]: Command): Promise<unknown> {
+  const full = fullKey(client, key);
+  return toPrimary(client, [name, full, ...rest], AS_BUFFERS, full);
+}
+
+function sendKeyless(client: Client, words: string[]): Promise<unknown> {
+  return toPrimary(client, words, {});
 }
 
 /** Before 6.3, a cluster's `destroy` throws at the first node that has died, and leaves the others open. */
@@ -77,33 +103,45 @@ function destroy(client: Client): void {
   const nodes = isCluster(client) ? (client.masters ?? []).map((master) => master.client) : [];
   for (const part of [client, ...nodes]) {
     try {
-      if (part?.isOpen) part.destroy();
+      // A Sentinel client's gives a promise.
+      if (part?.isOpen) Promise.resolve(part.destroy()).catch(() => undefined);
     } catch {
       // It is closed already.
     }
   }
 }
 
-function connect(client: Client, settings: Settings | undefined): WaitConnection {
+/** The settings for one connection that never resends and never reconnects. */
+function forWaits(client: Client): object {
+  if (isSentinel(client)) {
+    return { maxCommandRediscovers: 0, masterPoolSize: 1, replicaPoolSize: 0, scanInterval: 0 };
+  }
+  const settings = settingsOf(client);
   const socket = { ...settings?.socket, socketTimeout: undefined, reconnectStrategy: false };
-  const overrides = isCluster(client)
+  return isCluster(client)
     ? { ...(client._options && { defaults: { ...settings, socket } }), minimizeConnections: true }
     : { socket };
-  const own = client.duplicate({ ...overrides, clientSideCache: undefined }) as Client;
+}
+
+function connect(client: Client): WaitConnection {
+  const own = client.duplicate!({ ...forWaits(client), clientSideCache: undefined }) as Client;
   // Its failures reach the commands that they concern.
   own.on("error", () => undefined);
   const connected = own.connect();
   const end = (): void => destroy(own);
   return {
     send: (command) => connected.then(() => send(own, command)),
+    sendKeyless: (words) => connected.then(() => sendKeyless(own, words)),
     select: (database) => connected.then(() => sendKeyless(own, ["SELECT", database])),
     close: () => void connected.then(end, end),
   };
 }
 
 /** Wraps a node-redis client. Make one cache for each client, and share it. */
-export function createCache(client: NodeRedisClient | NodeRedisCluster, options?: CacheOptions): Cache {
-  const settings = isCluster(client) ? client._options?.defaults : client.options;
+export function createCache(
+  client: NodeRedisClient | NodeRedisCluster | NodeRedisSentinel,
+  options?: CacheOptions,
+): Cache {
   return new Cache(
     {
       send: (command) => send(client, command),
@@ -112,10 +150,10 @@ export function createCache(client: NodeRedisClient | NodeRedisCluster, options?
       node: (key) =>
         isCluster(client) ? (client.slots[calculateSlot(fullKey(client, key))]?.master.address ?? "") : "",
       isReplyError: (error) => error instanceof ErrorReply,
-      socketTimeout: shortest(settings?.socket?.socketTimeout),
-      connect: () => connect(client, settings),
+      socketTimeout: shortest(settingsOf(client)?.socket?.socketTimeout),
+      connect: () => connect(client),
       onEnd: (listener) => client.on(isCluster(client) ? "disconnect" : "end", listener),
     },
-    options,
+    client.duplicate ? options : { ...options, waitConnections: 0 },
   );
 }

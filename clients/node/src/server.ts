@@ -13,7 +13,13 @@ const PROBE_INTERVAL = 100;
 const LONGEST_WAIT = 4000;
 /** How often a server without leases is asked again, in case herdless has taken its place. */
 const PLAIN_INTERVAL = 2000;
-const NOT_SERVING = /^(CLUSTERDOWN|LOADING|MASTERDOWN|TRYAGAIN)\b/;
+/** A replica, or a primary without its replicas, may have missed invalidations. So they count too. */
+const NOT_SERVING = /^(CLUSTERDOWN|LOADING|MASTERDOWN|NOREPLICAS|READONLY|TRYAGAIN)\b/;
+const WHO_AM_I: [string, string] = ["CLIENT", "INFO"];
+
+function field(clientInfo: unknown, name: string): string | undefined {
+  return new RegExp(` ${name}=(\\S*)`).exec(String(clientInfo))?.[1];
+}
 
 export class Server {
   readonly #link: Link;
@@ -172,11 +178,19 @@ export class Server {
     this.#plainUntil.set(node, performance.now() + PLAIN_INTERVAL);
   }
 
-  /** The client's settings do not show a later `SELECT`, so each wait asks which database it is on. */
-  async #followSelect(connection: WaitConnection): Promise<void> {
+  /** The client's settings show neither a later `SELECT` nor a failover, so each wait asks where it is. */
+  async #followClient(connection: WaitConnection): Promise<void> {
     if (this.#link.isCluster) return;
-    const database = / db=(\d+)/.exec(String(await this.#link.sendKeyless?.(["CLIENT", "INFO"])))?.[1];
-    if (database !== undefined) await connection.select?.(database);
+    const [theirs, ours] = await Promise.all([
+      this.#link.sendKeyless?.(WHO_AM_I),
+      connection.sendKeyless?.(WHO_AM_I),
+    ]);
+    // A deposed primary has old values.
+    if (theirs && ours && field(theirs, "laddr") !== field(ours, "laddr")) {
+      throw new HerdlessError("the client is on another server");
+    }
+    const database = field(theirs, "db");
+    if (database !== undefined && database !== field(ours, "db")) await connection.select?.(database);
   }
 
   async #block(
@@ -187,7 +201,7 @@ export class Server {
   ): Promise<Reply | undefined> {
     const slice = Math.ceil(Math.min(ms, LONGEST_WAIT, 0.8 * (this.#link.socketTimeout ?? Infinity)));
     // The application's client knows best what a failure means: a moved slot, an outage or nothing.
-    const sent = this.#followSelect(connection)
+    const sent = this.#followClient(connection)
       .then(() => connection.send([...lease, "WAIT", signal?.aborted ? "0" : String(slice)]))
       .catch(() => undefined);
     const raw = await within(sent, slice + this.#responseTimeout);
@@ -235,7 +249,8 @@ export class Server {
     for (;;) {
       await sleep(PROBE_INTERVAL, undefined, { ref: false });
       if (outage.over) return;
-      const error = await this.tell(["EXISTS", key]);
+      // A write that changes nothing, since a replica would answer a read.
+      const error = await this.tell(["XRENEW", key, "0"]);
       if (!error || !this.#isOutage(error)) break;
     }
     outage.over = true;

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -42,11 +42,13 @@ export class Server {
     readonly port: number,
     readonly flags: string[],
     readonly program = BINARY,
+    readonly files: Record<string, string> = {},
   ) {}
 
   async start() {
     const cwd = mkdtempSync(join(tmpdir(), "herdless-"));
-    const flags = ["--port", String(this.port), ...this.flags];
+    for (const [name, text] of Object.entries(this.files)) writeFileSync(join(cwd, name), text);
+    const flags = [...this.flags, "--port", String(this.port)];
     const child = (this.process = spawn(this.program, flags, { cwd, stdio: "ignore" }));
     const kill = () => child.kill("SIGKILL");
     process.on("exit", kill);
@@ -83,4 +85,12 @@ export async function startServers(cluster: boolean, ...flags: string[]) {
 /** Redis or Valkey. */
 export async function startOtherServer(program: string) {
   return await new Server(await freePort(), ["--bind", HOST], program).start();
+}
+
+/** A Sentinel that fails over only when it is told to. */
+export async function startSentinel(name: string, primary: Server) {
+  const settings = `sentinel monitor ${name} ${HOST} ${primary.port} 1
+    sentinel down-after-milliseconds ${name} 600000`;
+  const flags = ["sentinel.conf", "--sentinel", "--bind", HOST];
+  return await new Server(await freePort(), flags, "redis-server", { "sentinel.conf": settings }).start();
 }

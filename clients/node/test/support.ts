@@ -18,7 +18,7 @@ const { Cluster } = Redis;
 export const TTL = { ttl: 600_000 };
 export const CLIENTS = ["ioredis", "node-redis", "ioredis cluster", "node-redis cluster"];
 
-function ioredis(cluster: boolean, port: number, settings = {}) {
+export function ioredis(cluster: boolean, port: number, settings = {}) {
   const client = cluster
     ? new Cluster([{ host: HOST, port }], { redisOptions: settings })
     : new Redis(port, HOST, settings);
@@ -45,7 +45,7 @@ export async function open(kind: string, port: number, options: CacheOptions = {
 }
 
 /** Another process, using the raw commands. */
-class Other {
+export class Other {
   constructor(readonly redis: ReturnType<typeof ioredis>) {}
 
   call(name: string, ...args: (string | number)[]) {
@@ -86,9 +86,9 @@ interface Scene {
 }
 
 /** A test on servers of its own. Leases outlast its patience, so that a lapse never hides a missing release. */
-export function scenario(name: string, body: (scene: Scene) => Promise<void>) {
+export function scenario(name: string, body: (scene: Scene) => Promise<void>, kinds = CLIENTS) {
   describe(name, { concurrency: true }, () => {
-    for (const kind of CLIENTS) {
+    for (const kind of kinds) {
       test(kind, { timeout: 90_000 }, async () => {
         const servers = await startServers(kind.endsWith("cluster"), "--lease-time", "300000");
         const other = new Other(ioredis(servers.length > 1, servers[0].port));

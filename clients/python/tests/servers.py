@@ -37,7 +37,7 @@ class Node:
         self.port = port
         self.url = f"redis://127.0.0.1:{port}"
         self._command = (
-            [program, "--bind", "127.0.0.1", *flags] if program else [BINARY, "--threads", "2", *flags]
+            [program, *flags, "--bind", "127.0.0.1"] if program else [BINARY, "--threads", "2", *flags]
         )
         self.start()
 
@@ -89,3 +89,36 @@ class Servers(contextlib.ExitStack):
 
     def everywhere(self, *command):
         return [node.call(*command) for node in self.nodes]
+
+
+class Watched(contextlib.ExitStack):
+    """A primary and its replica under Sentinel, which fails over only when it is told to."""
+
+    NAME = "Shop"
+
+    def __init__(self, *flags):
+        super().__init__()
+        with contextlib.ExitStack() as started:
+            self.old, self.new = (started.enter_context(Servers(*flags)).nodes[0] for _ in range(2))
+            self.new.call("REPLICAOF", "127.0.0.1", self.old.port)
+            eventually(lambda: self.new.call("INFO", "replication")["master_link_status"] == "up")
+            settings = Path(started.enter_context(tempfile.TemporaryDirectory())) / "sentinel.conf"
+            settings.write_text(
+                f"sentinel monitor {self.NAME} 127.0.0.1 {self.old.port} 1\n"
+                f"sentinel down-after-milliseconds {self.NAME} 600000\n"
+            )
+            sentinel = Servers(settings, "--sentinel", program="redis-server")
+            self.sentinel = started.enter_context(sentinel).nodes[0]
+            self.sentinels = [("127.0.0.1", self.sentinel.port)]
+            # It must hear from the replica while the primary lives.
+            eventually(lambda: "'ok'" in repr(self.sentinel.call("SENTINEL", "REPLICAS", self.NAME)))
+            self.push(started.pop_all())
+
+    def fail_over(self):
+        def has_begun():
+            with contextlib.suppress(redis.ResponseError):
+                return self.sentinel.call("SENTINEL", "FAILOVER", self.NAME)
+
+        eventually(has_begun)
+        address = f"127.0.0.1:{self.new.port}"
+        eventually(lambda: self.sentinel.call("INFO", "sentinel")["master0"]["address"] == address)

@@ -67,7 +67,20 @@ impl Cache {
         client: impl Connect,
         config: Config,
     ) -> Self {
-        let server = Server::new(Link::new(connection), client, config);
+        Cache::over(Link::new(connection), client, config)
+    }
+
+    /// Uses whichever server Sentinel names as the primary, and follows it through failovers.
+    ///
+    /// It connects at its first use. `client` must be built for `SentinelServerType::Master`.
+    #[cfg(feature = "sentinel")]
+    pub fn with_sentinel(client: redis::sentinel::SentinelClient, config: Config) -> Self {
+        let primary = crate::sentinel::Primary::new(client);
+        Cache::over(primary.clone().follow(config.response_timeout), primary, config)
+    }
+
+    fn over(link: Link, client: impl Connect, config: Config) -> Self {
+        let server = Server::new(link, client, config);
         Cache { engine: Arc::new(Engine::new(server)), codec: Arc::new(Json), tags: Arc::default() }
     }
 }

@@ -12,6 +12,8 @@ mod flights;
 mod lease;
 mod link;
 mod options;
+#[cfg(feature = "sentinel")]
+mod sentinel;
 mod server;
 mod tags;
 mod wait_pool;

@@ -156,7 +156,8 @@ impl Server {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
                 log::warn!("the cache is unreachable, so calls go to their loaders: {error}");
-                tokio::spawn(probe(Arc::downgrade(self), region, keyed("EXISTS", key)));
+                // A write that changes nothing, since a replica would answer a read.
+                tokio::spawn(probe(Arc::downgrade(self), region, keyed("XRENEW", key).arg(0).clone()));
                 Arc::clone(new.insert(Arc::default()))
             }
         }
@@ -178,7 +179,10 @@ async fn probe(server: Weak<Server>, region: u16, command: Cmd) {
     }
 }
 
-async fn within<T>(limit: Duration, reply: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+pub(crate) async fn within<T>(
+    limit: Duration,
+    reply: impl Future<Output = RedisResult<T>>,
+) -> RedisResult<T> {
     timeout(limit, reply).await.map_err(io::Error::from)?
 }
 
@@ -187,13 +191,16 @@ pub(crate) fn lacks_tags(error: &RedisError) -> bool {
     error.detail() == Some("unknown option 'WITHTAGS'")
 }
 
-fn is_outage(error: &RedisError) -> bool {
-    use ServerErrorKind::{BusyLoading, ClusterDown, MasterDown, TryAgain};
+/// A replica, or a primary without its replicas, may have missed invalidations. So they count too.
+pub(crate) fn is_outage(error: &RedisError) -> bool {
+    use ServerErrorKind::{BusyLoading, ClusterDown, MasterDown, ReadOnly, TryAgain};
     error.is_io_error()
         || error.is_connection_dropped()
+        || error.code() == Some("NOREPLICAS")
         || matches!(
             error.kind(),
             ErrorKind::ClusterConnectionNotFound
-                | ErrorKind::Server(BusyLoading | ClusterDown | MasterDown | TryAgain)
+                | ErrorKind::MasterNameNotFoundBySentinel
+                | ErrorKind::Server(BusyLoading | ClusterDown | MasterDown | ReadOnly | TryAgain)
         )
 }

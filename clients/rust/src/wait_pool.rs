@@ -1,5 +1,6 @@
 //! The connections that waits block on. Each carries one wait at a time.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,20 @@ use crate::options::keyed;
 
 /// A wait is asked for in slices of at most this, so that a dead server is noticed.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(4);
+
+/// The server and database that a connection is on.
+struct Place {
+    address: String,
+    database: String,
+}
+
+impl Place {
+    async fn of(link: &Link) -> RedisResult<Place> {
+        let info: String = redis::from_redis_value(link.send(keyed("CLIENT", "INFO")).await?)?;
+        let field = |name| info.split(' ').find_map(|field| field.strip_prefix(name)).unwrap_or_default();
+        Ok(Place { address: field("laddr=").into(), database: field("db=").into() })
+    }
+}
 
 pub(crate) struct WaitPool {
     /// The application's connection, if it has databases to choose from.
@@ -53,7 +68,7 @@ impl WaitPool {
                 Some(link) => link,
                 None => (self.connect)().await?,
             };
-            self.follow_select(&link).await?;
+            self.follow_application(&link).await?;
             let mut waiting = link.send(command);
             let reply = tokio::select! {
                 biased;
@@ -68,12 +83,16 @@ impl WaitPool {
         reply.inspect_err(|error| log::debug!("cannot wait at the server for {key:?}: {error}")).ok()
     }
 
-    /// The client's settings do not show a later `SELECT`, so each wait asks which database it is on.
-    async fn follow_select(&self, link: &Link) -> RedisResult<()> {
+    /// The client's settings show neither a later `SELECT` nor a failover, so each wait asks where it is.
+    async fn follow_application(&self, link: &Link) -> RedisResult<()> {
         let Some(application) = &self.selecting else { return Ok(()) };
-        let info: String = redis::from_redis_value(application.send(keyed("CLIENT", "INFO")).await?)?;
-        if let Some(database) = info.split(' ').find_map(|field| field.strip_prefix("db=")) {
-            link.send(keyed("SELECT", database)).await?;
+        let (theirs, ours) = tokio::try_join!(Place::of(application), Place::of(link))?;
+        if theirs.address != ours.address {
+            // A deposed primary has old values.
+            return Err(io::Error::other("the application's connection is to another server").into());
+        }
+        if theirs.database != ours.database {
+            link.send(keyed("SELECT", &theirs.database)).await?;
         }
         Ok(())
     }

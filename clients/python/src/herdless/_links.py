@@ -4,7 +4,7 @@ import asyncio
 import re
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import redis
 import redis.asyncio
@@ -23,14 +23,22 @@ _AS_BYTES: dict[str, Any] = {NEVER_DECODE: True}
 # redis-py raises once its pool is empty. A herd queues here instead, and leaves the application some.
 _MOST_REQUESTS = 32
 _DEFAULT_SOCKET_TIMEOUT = 5.0
-# The client's settings do not show a later SELECT, so each wait asks which database it is on.
+# The client's settings show neither a later SELECT nor a failover, so each wait asks where it is.
 _WHO_AM_I = ("CLIENT", "INFO")
 
 
-def _database(client_info: bytes | Exception) -> int:
-    if isinstance(client_info, Exception):
-        raise client_info
-    return int(re.findall(rb" db=(\d+)", client_info)[0])
+class _Place(NamedTuple):
+    """The server and database that a connection is on."""
+
+    address: bytes
+    db: int
+
+    @classmethod
+    def of(cls, client_info: bytes | Exception) -> "_Place":
+        if isinstance(client_info, Exception):
+            raise client_info
+        address, db = re.findall(rb" laddr=(\S*) .* db=(\d+)", client_info)[0]
+        return cls(address, int(db))
 
 
 class Link(Protocol):
@@ -49,7 +57,7 @@ class Link(Protocol):
         """The seconds that a command may block."""
 
     async def block(self, key: str, command: Command, abandoned: asyncio.Event) -> Any:
-        """Sends a blocking command on a connection of its own. `None` if all of those are busy."""
+        """Sends a blocking command on a connection of its own. `None` if none can be had."""
 
     async def close(self) -> None: ...
 
@@ -158,9 +166,9 @@ class BlockingLink(_Link):
         try:
             if evicted is not None:
                 evicted.disconnect()
-            if not self._is_cluster and connection.db != (db := _database(self._execute(_WHO_AM_I))):
+            if not self._is_cluster and not self._follow_client(connection):
                 connection.disconnect()
-                connection.db = db
+                return None
             connection.send_command(*command)
             return connection.read_response(disable_decoding=True)
         finally:
@@ -171,6 +179,17 @@ class BlockingLink(_Link):
     async def close(self) -> None:
         for connection in self._pool.close():
             connection.disconnect()
+
+    def _follow_client(self, connection: Any) -> bool:
+        """Whether the connection is where the application's client is. A deposed primary has old values."""
+        place = _Place.of(self._execute(_WHO_AM_I))
+        if connection.db != place.db:
+            connection.disconnect()
+            connection.db = place.db
+        # Only `connect` asks Sentinel; a send would connect to the last address, or the default one.
+        connection.connect()
+        connection.send_command(*_WHO_AM_I)
+        return _Place.of(connection.read_response(disable_decoding=True)) == place
 
     def _execute(self, command: Command) -> Any:
         try:
@@ -211,9 +230,9 @@ class AsyncLink(_Link):
         try:
             if evicted is not None:
                 await evicted.disconnect(nowait=True)
-            if not self._is_cluster and connection.db != (db := _database(await self._execute(_WHO_AM_I))):
+            if not self._is_cluster and not await self._follow_client(connection):
                 await connection.disconnect(nowait=True)
-                connection.db = db
+                return None
             await connection.send_command(*command)
             return await self._reply(connection, abandoned)
         finally:
@@ -224,6 +243,15 @@ class AsyncLink(_Link):
     async def close(self) -> None:
         for connection in self._pool.close():
             await connection.disconnect()
+
+    async def _follow_client(self, connection: Any) -> bool:
+        place = _Place.of(await self._execute(_WHO_AM_I))
+        if connection.db != place.db:
+            await connection.disconnect(nowait=True)
+            connection.db = place.db
+        await connection.connect()
+        await connection.send_command(*_WHO_AM_I)
+        return _Place.of(await connection.read_response(disable_decoding=True)) == place
 
     async def _execute(self, command: Command) -> Any:
         try:

@@ -31,6 +31,12 @@ def _is_pool_empty(error: object) -> bool:
     return gave_up or isinstance(error, exceptions.MaxConnectionsError)
 
 
+def _takes_no_writes(error: object) -> bool:
+    """A replica, or a primary without its replicas. Either may have missed invalidations."""
+    has_no_replicas = isinstance(error, exceptions.ResponseError) and "NOREPLICAS " in str(error)
+    return has_no_replicas or isinstance(error, exceptions.ReadOnlyError | exceptions.MasterDownError)
+
+
 def is_outage(error: object) -> bool:
     unreachable = (
         exceptions.ConnectionError
@@ -39,7 +45,8 @@ def is_outage(error: object) -> bool:
         | exceptions.RedisClusterException
     )
     refused = isinstance(error, exceptions.AuthenticationError | exceptions.AuthorizationError)
-    return isinstance(error, unreachable) and not refused and not _is_pool_empty(error)
+    is_away = isinstance(error, unreachable) and not refused and not _is_pool_empty(error)
+    return is_away or _takes_no_writes(error)
 
 
 def is_unknown(error: object) -> bool:
@@ -196,8 +203,7 @@ class Server:
         """Ends the outage when the server answers, so that no caller pays for finding out."""
         try:
             while not await self._closed.wait(_PROBE_INTERVAL):
-                reply = (await self._exchange({key: ("EXISTS", key)}))[key]
-                if not is_outage(reply) and await self._pay(outage):
+                if await self._is_serving(key) and await self._pay(outage):
                     log.info("the cache is reachable again")
                     return
         finally:
@@ -205,6 +211,14 @@ class Server:
             del self._outages[node]
             if outage.owed:
                 self._runtime.spawn(self._pay(outage))
+
+    async def _is_serving(self, key: str) -> bool:
+        # Every server knows the first. The second is a write that changes nothing, which a replica refuses.
+        probes: list[Command] = [("EXISTS", key), ("XRENEW", key, "0")]
+        for command in probes:
+            if is_outage((await self._exchange({key: command}))[key]):
+                return False
+        return True
 
     async def _pay(self, outage: Outage) -> bool:
         """Whether all that is owed reached the server."""

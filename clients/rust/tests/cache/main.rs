@@ -23,6 +23,8 @@ macro_rules! scenarios {
 mod answers;
 mod cancellation;
 mod connections;
+#[cfg(feature = "sentinel")]
+mod failover;
 mod other_servers;
 mod outages;
 mod processes;

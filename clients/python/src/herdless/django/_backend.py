@@ -21,6 +21,7 @@ from .._server import is_unknown
 from .._tags import Tags, checked, within_limit
 from . import _fragments, _pages
 from ._claim import Claim, on_event_loop
+from ._sentinel import PrimaryPools
 from ._server import Server
 
 _OWN_OPTIONS = ("grace", "lease", "wait_timeout", "wait_connections")
@@ -33,12 +34,14 @@ _servers: dict[str, Server] = {}
 
 
 class HerdlessCache(RedisCache):
-    """Takes `RedisCache`'s options, and `grace`, `lease`, `wait_timeout` and `wait_connections`."""
+    """Takes `RedisCache`'s options, and its own for grace, waits and Sentinel."""
 
     def __init__(self, server: str | list[str], params: dict[str, Any]) -> None:
         options = params.get("OPTIONS", {})
         self._own_options = {name: options[name] for name in _OWN_OPTIONS if name in options}
         others = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
+        if "sentinels" in others:
+            others["pool_class"] = PrimaryPools(others.pop("sentinels"), others.pop("sentinel_kwargs", {}))
         super().__init__(server, params | {"OPTIONS": _TIME_LIMITS | others})
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
