@@ -12,7 +12,7 @@ const COMMANDS: &[&str] = &[
     "FLUSHALL",
     "SET plain text PX 9000",
     "XRULE SET page* GRACE 500",
-    "XSET tagged 1 PX 9000 GRACE 700 TAGS 1 t",
+    "XSET tagged 1 PX 9000 GRACE 7000 TAGS 1 t",
     "XSETNIL missing PX 9000",
     "XTAG STALE t",
     "RPUSH list a b c",
@@ -77,9 +77,6 @@ fn record() -> Vec<u8> {
 #[test]
 fn the_sample_and_a_new_journal_give_the_same_keys_in_pieces_of_any_size() {
     let recorded = record();
-    if std::env::var_os("MAKE_SAMPLE").is_some() {
-        std::fs::write("tests/replication/samples/journal-1.bin", &recorded).unwrap();
-    }
     for journal in [&recorded, SAMPLE] {
         [1, 7, journal.len()].into_iter().for_each(|piece_bytes| check(journal, piece_bytes));
     }

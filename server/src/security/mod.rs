@@ -56,7 +56,7 @@ fn judge<'a>(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'a>) -> Optio
 
 pub fn may_read_all_keys(cx: &Context<'_>) -> bool {
     let user = cx.session.login.user.as_ref().and_then(|(_, user)| user.downcast_ref::<User>());
-    user.is_some_and(User::may_read_all_keys)
+    cx.session.is_primary || user.is_some_and(User::may_read_all_keys)
 }
 
 /// No user means the default one, as old clients log in.

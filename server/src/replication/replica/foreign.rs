@@ -146,7 +146,7 @@ impl Applier {
             && match self.run(spec, words) {
                 // A script that Redis 6 passes on as it is may have failed there too.
                 Err(error) if spec.flags.contains(Flags::WRITE) => self
-                    .skip(format!("the command {}, which fails here with {error}", quoted(name)))
+                    .skip(format!("the command {}, which fails here with '{error}'", quoted(name)))
                     .map(|()| false)?,
                 _ => true,
             };
