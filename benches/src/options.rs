@@ -35,6 +35,12 @@ pub struct Options {
     /// Another build of herdless, for the suite `baseline`
     #[arg(long, value_name = "PATH")]
     pub baseline: Option<PathBuf>,
+    /// A recorded trace for `misses`: one big-endian 32-bit key per access, plain or as .xz. May be repeated
+    #[arg(long, value_name = "PATH")]
+    pub trace: Vec<PathBuf>,
+    /// Real values for `memory`'s case `compress`, one a line
+    #[arg(long, value_name = "PATH")]
+    pub records: Option<PathBuf>,
     /// Where the tables and charts go
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
     pub out: PathBuf,

@@ -2,6 +2,7 @@
 
 mod advice;
 mod baseline;
+mod collections;
 mod commands;
 mod herd;
 mod latency;
@@ -37,6 +38,8 @@ pub enum Suite {
     Memory,
     /// Miss ratios of the eviction policies at equal memory
     Misses,
+    /// A range removed from a huge sorted set, and a write to a huge collection during a save
+    Collections,
     /// The store alone, in process: two threads against one
     Store,
     /// Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis
@@ -57,7 +60,9 @@ impl Suite {
     /// The servers that it can use.
     pub fn servers(self) -> &'static [Kind] {
         match self {
-            Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses => Kind::RESP,
+            Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses | Suite::Collections => {
+                Kind::RESP
+            }
             Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
             Suite::Advice => &[Kind::Herdless],
@@ -79,6 +84,7 @@ impl Suite {
             Suite::Latency => latency::names(),
             Suite::Memory => memory::names(),
             Suite::Misses => misses::names(),
+            Suite::Collections => collections::names(),
             Suite::Store => store::names(),
             Suite::Tags => tags::names(),
             Suite::Advice => advice::names(),
@@ -97,6 +103,7 @@ impl Suite {
             Suite::Latency => latency::run(lab),
             Suite::Memory => memory::run(lab),
             Suite::Misses => misses::run(lab),
+            Suite::Collections => collections::run(lab),
             Suite::Store => store::run(lab),
             Suite::Tags => tags::run(lab),
             Suite::Advice => advice::run(lab),

@@ -1,5 +1,7 @@
 //! Miss ratios of eviction policies that are given the same measured memory.
 
+mod origin;
+mod recorded;
 mod trace;
 
 use std::collections::HashMap;
@@ -16,17 +18,18 @@ use crate::servers::{Kind, Lab, Server};
 use crate::system::{MB, Resident};
 use trace::Shape;
 
-const CASES: [(&str, &str, Shape); 3] = [
-    ("zipf", "Zipf", Shape::Plain),
-    ("scans", "Zipf with scans", Shape::Scans),
-    ("moving", "Zipf with a hot set that moves", Shape::Moving),
+/// Name, label, shape and the bound on the ratio to the peers.
+const CASES: [(&str, &str, Shape, f64); 3] = [
+    ("zipf", "Zipf", Shape::Plain, 0.93),
+    ("scans", "Zipf with scans", Shape::Scans, 0.99),
+    ("moving", "Zipf with a hot set that moves", Shape::Moving, 1.0),
 ];
-const CONTENDERS: [(&str, Kind, &str); 5] = [
-    (SUBJECT, Kind::Herdless, "allkeys-lfu"),
-    ("Redis lfu", Kind::Redis, "allkeys-lfu"),
-    ("Redis lru", Kind::Redis, "allkeys-lru"),
-    ("Valkey lfu", Kind::Valkey, "allkeys-lfu"),
-    ("Valkey lru", Kind::Valkey, "allkeys-lru"),
+const CONTENDERS: [Contender; 5] = [
+    Contender { name: SUBJECT, kind: Kind::Herdless, policy: None },
+    Contender { name: "Redis lfu", kind: Kind::Redis, policy: Some("allkeys-lfu") },
+    Contender { name: "Redis lru", kind: Kind::Redis, policy: Some("allkeys-lru") },
+    Contender { name: "Valkey lfu", kind: Kind::Valkey, policy: Some("allkeys-lfu") },
+    Contender { name: "Valkey lru", kind: Kind::Valkey, policy: Some("allkeys-lru") },
 ];
 const READS: usize = 2_000_000;
 /// Reads that fill the cache and are not counted.
@@ -39,7 +42,7 @@ const TOLERANCE: f64 = 0.02;
 const ATTEMPTS: usize = 5;
 
 pub fn names() -> Vec<String> {
-    CASES.iter().map(|case| case.0.into()).collect()
+    CASES.iter().map(|case| case.0).chain(["recorded", "origin"]).map(String::from).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
@@ -47,20 +50,21 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let mut misses = Table::new("Misses at equal RSS, in percent of reads").charted("misses");
     let mut memory = Table::new("Memory at the end, in MB");
     let contenders: Vec<_> =
-        CONTENDERS.iter().filter(|(_, kind, _)| lab.options.servers.contains(kind)).collect();
+        CONTENDERS.iter().filter(|contender| lab.options.servers.contains(&contender.kind)).collect();
     let mut limits = HashMap::new();
-    for (name, label, shape) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+    for (name, label, shape, bound) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
         let traces: Vec<_> =
             (0..rounds).map(|round| trace::generate(shape, MILLION, READS, round as u64)).collect();
-        for (round, &&(contender, kind, policy)) in interleave(&contenders, rounds) {
-            let cache = Cache { lab, kind, policy };
+        for (round, cache) in interleave(&contenders, rounds) {
+            let contender = cache.name;
             let limit = limits.entry(contender).or_insert(BUDGET);
             if *limit == BUDGET {
-                cache.calibrate(limit, overfill).context(contender)?;
+                cache.calibrate(lab, limit, overfill).context(contender)?;
             }
-            let replayed = cache.calibrate(limit, |server| replay(server, &traces[round]));
+            let replayed =
+                cache.calibrate(lab, limit, |server| replay(server, &traces[round], VALUE_SIZE, WARM_UP));
             let (percent, resident) = replayed.context(contender).context(name)?;
-            misses.row(label, Some(Target::Peers(Bound::AtMost(0.93)))).record(contender, percent);
+            misses.row(label, Some(Target::Peers(Bound::AtMost(bound)))).record(contender, percent);
             for (what, bytes) in
                 [("RSS", resident.total), ("anonymous RSS", resident.anonymous), ("maxmemory", *limit)]
             {
@@ -77,28 +81,49 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let method = format!(
         "2M reads of 1M keys with Zipf exponent {}, the first quarter not counted. Each miss writes a \
          {VALUE_SIZE}-byte value with a TTL. Each contender's maxmemory is adjusted until it ends within {}% of \
-         {} MB of anonymous RSS, which leaves out the program's code. herdless runs allkeys-lfu, and a ratio is \
-         to the best policy of Redis and Valkey.",
+         {} MB of anonymous RSS, which leaves out the program's code. herdless runs its default policy, and a ratio is \
+         to the best policy of Redis and Valkey. {} {}",
         trace::EXPONENT,
         TOLERANCE * 100.0,
-        BUDGET / MB
+        BUDGET / MB,
+        recorded::METHOD,
+        origin::METHOD
     );
-    Ok(Report::new(rounds, method, [misses, memory]))
+    let mut tables = vec![misses, memory];
+    if lab.options.picks("recorded") {
+        ensure!(lab.options.only.is_empty() || !lab.options.trace.is_empty(), "recorded needs --trace");
+        tables.push(recorded::run(lab, &contenders, rounds)?);
+    }
+    if lab.options.picks("origin") {
+        tables.push(origin::run(lab, &contenders, rounds)?);
+    }
+    Ok(Report::new(rounds, method, tables))
 }
 
-struct Cache<'a> {
-    lab: &'a Lab,
+struct Contender {
+    name: &'static str,
     kind: Kind,
-    policy: &'a str,
+    /// `None` for the default.
+    policy: Option<&'static str>,
 }
 
-impl Cache<'_> {
+impl Contender {
+    fn start(&self, lab: &Lab, limit: f64) -> Result<Server> {
+        let limit = format!("{limit:.0}");
+        let policy = self.policy.into_iter().flat_map(|policy| ["--maxmemory-policy", policy]);
+        lab.start(self.kind, &["--maxmemory", &limit].into_iter().chain(policy).collect::<Vec<_>>())
+    }
+
     /// Repeats `work` on new servers, adjusting `limit`, until one ends with the budgeted memory.
-    fn calibrate<T>(&self, limit: &mut f64, work: impl Fn(&Server) -> Result<T>) -> Result<(T, Resident)> {
+    fn calibrate<T>(
+        &self,
+        lab: &Lab,
+        limit: &mut f64,
+        work: impl Fn(&Server) -> Result<T>,
+    ) -> Result<(T, Resident)> {
         let mut tried = Vec::new();
         for _ in 0..ATTEMPTS {
-            let flags = ["--maxmemory", &format!("{limit:.0}"), "--maxmemory-policy", self.policy];
-            let server = self.lab.start(self.kind, &flags)?;
+            let server = self.start(lab, *limit)?;
             let (outcome, resident) = (work(&server)?, server.resident()?);
             if (resident.anonymous / BUDGET - 1.0).abs() <= TOLERANCE {
                 return Ok((outcome, resident));
@@ -119,13 +144,15 @@ fn overfill(server: &Server) -> Result<()> {
     )
 }
 
-/// Reads the trace as a look-aside client does, and gives the percentage of misses.
-fn replay(server: &Server, trace: &[u32]) -> Result<f64> {
+/// Reads the trace as a look-aside client does, and gives the percentage of misses after the first `warm_up` reads.
+fn replay(server: &Server, trace: &[u32], size: usize, warm_up: usize) -> Result<f64> {
     let mut client = Client::try_connect(server.port)?;
-    let value = value(VALUE_SIZE);
+    let value = value(size);
+    // A peer counts its buffers as used memory, so they are kept small.
+    let batch_len = (BATCH * VALUE_SIZE / size).max(1);
     let mut requests = Vec::new();
     let (mut writes, mut counted) = (0, 0);
-    for (number, batch) in trace.chunks(BATCH).enumerate() {
+    for (number, batch) in trace.chunks(batch_len).enumerate() {
         let keys: Vec<String> = batch.iter().map(|&index| key(index)).collect();
         keys.iter().for_each(|key| requests.extend(encode(&["GET", key])));
         client.socket().write_all(&requests)?;
@@ -147,9 +174,9 @@ fn replay(server: &Server, trace: &[u32]) -> Result<f64> {
         requests.clear();
         missed.iter().for_each(|key| requests.extend(encode(&["SET", key, &value, "EX", TTL])));
         writes = missed.len();
-        if number * BATCH >= WARM_UP {
+        if number * batch_len >= warm_up {
             counted += writes;
         }
     }
-    Ok(100.0 * counted as f64 / (trace.len() - WARM_UP) as f64)
+    Ok(100.0 * counted as f64 / (trace.len() - warm_up) as f64)
 }

@@ -1,16 +1,17 @@
 //! Resident memory: per key, at the memory limit, and per idle connection.
 
-use std::io::Write;
-use std::ops::Range;
+mod compression;
+mod limit;
+
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, Reply, encode};
+use herdless_testkit::{Client, Reply};
 
 use super::{interleave, progress};
 use crate::load::closed::for_each_key;
-use crate::load::{KEY, MILLION, Request, TTL, key, value};
+use crate::load::{MILLION, Request, key};
 use crate::report::stats::figure;
 use crate::report::{Bound, Report, Table, Target};
 use crate::servers::{Kind, Lab, Server};
@@ -31,18 +32,18 @@ const PER_KEY: [(&str, u32, usize, Bound); 9] = [
 /// Time to finish a rehash and hand back freed pages.
 const SETTLE: Duration = Duration::from_secs(1);
 
-const LIMIT: usize = 256 << 20;
-/// The limit's worth of keys and values is written at each size in turn.
-const SHIFTING_SIZES: [usize; 10] = [100, 273, 1000, 4000, 16_000, 2000, 150, 500, 8000, 700];
-/// Small enough not to swell the server's buffers.
-const BATCH_BYTES: usize = 64 << 10;
-
 const IDLE_CONNECTIONS: usize = 10_000;
 /// Redis and Valkey shrink a connection's buffers after it has been idle for some seconds.
 const IDLE_TIME: Duration = Duration::from_secs(6);
 
 pub fn names() -> Vec<String> {
-    PER_KEY.iter().map(|case| case.0).chain(["limit", "idle"]).map(String::from).collect()
+    PER_KEY
+        .iter()
+        .map(|case| case.0)
+        .chain(limit::names())
+        .chain(["compress", "idle"])
+        .map(String::from)
+        .collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
@@ -71,19 +72,6 @@ pub fn run(lab: &Lab) -> Result<Report> {
     }
 
     let kinds = lab.among(Kind::RESP);
-    for (round, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("limit")) {
-        let (last, peak, refused) = at_the_limit(lab, kind).context(kind.name()).context("limit")?;
-        let target = Some(Target::Absolute(Bound::AtMost(1.2)));
-        other.row("RSS over a 256 MB limit, after 2.5 GB of writes", target).record(kind.name(), last);
-        other.row("The same at its peak", None).record(kind.name(), peak);
-        other.row("Writes refused meanwhile", None).record(kind.name(), refused as f64);
-        progress(
-            "limit",
-            round,
-            kind.name(),
-            format_args!("{last:.2} times the limit, {peak:.2} at the peak"),
-        );
-    }
     for (round, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("idle")) {
         let kilobytes = per_idle_connection(lab, kind).context(kind.name()).context("idle")? / 1024.0;
         let target = Some(Target::Absolute(Bound::Under(8.0)));
@@ -93,11 +81,18 @@ pub fn run(lab: &Lab) -> Result<Report> {
 
     let method = format!(
         "Figures per key and per connection are the growth in RSS from the empty server. Keys have 16 bytes and \
-         a TTL, and each is read back once. At the limit the policy is volatile-lru, and value sizes shift \
-         through {SHIFTING_SIZES:?} bytes. Each idle connection has run a GET. A ratio is to the better of \
-         Redis and Valkey."
+         a TTL, and each is read back once. {} Each idle connection has run a GET. A ratio is to the better of \
+         Redis and Valkey.",
+        limit::method()
     );
-    Ok(Report::new(rounds, method, [per_key, other]))
+    let mut tables = vec![per_key, limit::run(lab, rounds)?, other];
+    match lab.options.records.as_ref().filter(|_| lab.options.picks("compress")) {
+        Some(path) => tables.push(compression::run(lab, path, rounds)?),
+        None => {
+            ensure!(lab.options.only.is_empty() || !lab.options.picks("compress"), "compress needs --records")
+        }
+    }
+    Ok(Report::new(rounds, method, tables))
 }
 
 /// A server that holds the keys, and its RSS before it did.
@@ -113,40 +108,6 @@ fn filled(lab: &Lab, kind: Kind, keys: u32, size: usize) -> Result<(Server, f64)
 fn rss_once_serving(server: &Server) -> Result<f64> {
     for_each_key(server.port, &Request::set(server.kind, 1), 0..1)?;
     Ok(server.resident()?.total)
-}
-
-/// The final and the peak RSS, as multiples of the limit, and the number of writes refused.
-fn at_the_limit(lab: &Lab, kind: Kind) -> Result<(f64, f64, usize)> {
-    let server =
-        lab.start(kind, &["--maxmemory", &LIMIT.to_string(), "--maxmemory-policy", "volatile-lru"])?;
-    let (mut client, mut written, mut refused) = (Client::try_connect(server.port)?, 0, 0);
-    for size in SHIFTING_SIZES {
-        let keys = LIMIT.div_ceil(KEY.len() + size) as u32;
-        refused += count_refusals(&mut client, written..written + keys, size)?;
-        written += keys;
-    }
-    ensure!(kind != Kind::Herdless || refused == 0, "{refused} writes were refused");
-    sleep(SETTLE);
-    let resident = server.resident()?;
-    Ok((resident.total / LIMIT as f64, resident.peak / LIMIT as f64, refused))
-}
-
-/// Writes the keys. A full Redis now and then refuses one although it could evict, which must not end the run.
-fn count_refusals(client: &mut Client, keys: Range<u32>, size: usize) -> Result<usize> {
-    let (value, pipeline, mut refused) = (value(size), (BATCH_BYTES / size).max(1), 0);
-    for first in keys.clone().step_by(pipeline) {
-        let batch =
-            (first..keys.end).take(pipeline).map(|index| encode(&["SET", &key(index), &value, "EX", TTL]));
-        let batch: Vec<_> = batch.collect();
-        client.socket().write_all(&batch.concat())?;
-        for _ in &batch {
-            match client.try_read()?.to_string() {
-                reply if reply.starts_with("-OOM") => refused += 1,
-                reply => ensure!(reply == "+OK", "SET answered {reply}"),
-            }
-        }
-    }
-    Ok(refused)
 }
 
 fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {

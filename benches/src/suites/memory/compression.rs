@@ -1,0 +1,92 @@
+//! `COMPRESS` on real records: their memory, and the speed of reading them.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use herdless_testkit::{Client, encode};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand_distr::{Distribution, Zipf};
+
+use super::rss_once_serving;
+use crate::load::{TTL, bulk, key};
+use crate::report::{Bound, Table, Target};
+use crate::servers::{Kind, Lab, Server};
+use crate::suites::{interleave, progress};
+use crate::system::MB;
+
+const RECORDS: usize = 40_000;
+const PATIENCE: Duration = Duration::from_secs(20);
+const PIPELINE: usize = 16;
+const READING: Duration = Duration::from_secs(3);
+
+pub fn run(lab: &Lab, path: &Path, rounds: usize) -> Result<Table> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("reading {}", path.display()))?;
+    let records: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).take(RECORDS).collect();
+    ensure!(!records.is_empty(), "{} has no records", path.display());
+    let mean = records.iter().map(|record| record.len()).sum::<usize>() / records.len();
+    let mut table =
+        Table::new(format!("{} records of {mean} bytes on average, under COMPRESS", records.len()));
+    for round in 0..rounds {
+        let fill = |kind: &Kind| filled(lab, *kind, &records).context(kind.name());
+        let servers = lab.among(Kind::RESP).iter().map(fill).collect::<Result<Vec<_>>>()?;
+        std::thread::sleep(PATIENCE);
+        for (server, empty) in &servers {
+            let (name, grown) = (server.kind.name(), (server.resident()?.total - empty) / MB);
+            table
+                .row("MB of RSS, 20 s after writing", Some(Target::Peers(Bound::AtMost(0.45))))
+                .record(name, grown);
+            let used =
+                Client::try_connect(server.port)?.info_in("memory", "used_memory").parse::<f64>()? / MB;
+            table.row("MB of used_memory", None).record(name, used);
+            progress("compress", round, name, format_args!("{grown:.1} MB"));
+        }
+        for (_, (server, empty)) in interleave(&servers, round + 1).skip(round * servers.len()) {
+            let (reads, cost) = server.cost(|| read(server, &records))?;
+            let (name, rate) = (server.kind.name(), reads as f64 / cost.cpu.as_secs_f64());
+            table
+                .row("Zipf reads per CPU-second, pipeline 16", Some(Target::Peers(Bound::AtLeast(1.0))))
+                .record(name, rate);
+            table
+                .row("MB of RSS after 3 s of those", None)
+                .record(name, (server.resident()?.total - empty) / MB);
+        }
+    }
+    Ok(table)
+}
+
+/// A server that holds the records, and its RSS before it did.
+fn filled(lab: &Lab, kind: Kind, records: &[&str]) -> Result<(Server, f64)> {
+    let server = lab.start(kind, if kind == Kind::Herdless { &["--rule", "* compress"] } else { &[] })?;
+    let (empty, mut client) = (rss_once_serving(&server)?, Client::try_connect(server.port)?);
+    for (index, record) in (0..).zip(records) {
+        let reply = client.try_call(&["SET", &key(index), record, "EX", TTL])?.to_string();
+        ensure!(reply == "+OK", "SET answered {reply}");
+    }
+    Ok((server, empty))
+}
+
+/// Reads for a while, checks every reply, and gives their number.
+fn read(server: &Server, records: &[&str]) -> Result<usize> {
+    let (client, started) = (Client::try_connect(server.port)?, Instant::now());
+    let exchanges: Vec<_> =
+        (0..).zip(records).map(|(index, record)| (encode(&["GET", &key(index)]), bulk(record))).collect();
+    let mut ranks = Zipf::new(records.len() as f64, 0.99)?.sample_iter(SmallRng::seed_from_u64(1));
+    let (mut requests, mut due, mut replies, mut reads) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    while started.elapsed() < READING {
+        requests.clear();
+        due.clear();
+        for (request, reply) in ranks.by_ref().take(PIPELINE).map(|rank| &exchanges[rank as usize - 1]) {
+            requests.extend_from_slice(request);
+            due.extend_from_slice(reply.as_ref());
+        }
+        client.socket().write_all(&requests)?;
+        replies.resize(due.len(), 0);
+        std::io::Read::read_exact(&mut client.socket(), &mut replies)?;
+        ensure!(replies == due, "a record came back changed");
+        reads += PIPELINE;
+    }
+    Ok(reads)
+}
