@@ -1,6 +1,10 @@
 //! The same random commands, sent to a primary, leave herdless equal to it as a replica.
 
-use herdless_testkit::{Cable, Client, Process, await_field, await_replica, contents};
+use std::collections::BTreeMap;
+
+use herdless_testkit::{
+    Cable, Client, Process, await_field, await_replica, contents, contents_as_redis_replicates,
+};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -34,7 +38,8 @@ impl Traffic {
     /// Inside a transaction or script, a blocking command does not block.
     fn send(&mut self, templates: &[&str]) {
         let commands = templates.iter().map(|template| grammar::expand(template, &mut self.rng));
-        let commands: Vec<_> = commands.collect();
+        // Redis cuts the index of LSET to 32 bits. herdless refuses such a one, and so stops the link.
+        let commands: Vec<_> = commands.filter(|args| args[0] != b"LSET" || args[2].len() < 10).collect();
         let may_block =
             |args: &words::Args| args[0].starts_with(b"B") || args.iter().any(|arg| arg == b"BLOCK");
         match &commands[..] {
@@ -61,7 +66,7 @@ impl Traffic {
     }
 }
 
-fn check(primary: &Process, threads: &str) {
+fn check(primary: &Process, threads: &str, contents: fn(&mut Client) -> BTreeMap<String, String>) {
     let cable = Cable::to(primary.port);
     let start =
         || Process::herdless(&["--threads", threads, "--replicaof", &format!("127.0.0.1 {}", cable.port)]);
@@ -125,7 +130,7 @@ fn check_peer(program: &str) {
             "50mb",
         ];
         let Some(primary) = Process::redis(program, &flags) else { return };
-        check(&primary, threads);
+        check(&primary, threads, contents_as_redis_replicates);
     }
 }
 
@@ -142,6 +147,6 @@ fn of_valkey() {
 #[test]
 fn of_herdless() {
     for threads in ["1", "4"] {
-        check(&Process::herdless(&["--threads", threads]), threads);
+        check(&Process::herdless(&["--threads", threads]), threads, contents);
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -21,7 +22,7 @@ fn promtool_accepts_the_rules_and_their_tests_pass() {
 #[test]
 fn every_alert_has_a_test() {
     let (rules, tests) = (read("deploy/alerts.yml"), read("deploy/alerts.test.yml"));
-    let named = |text: &str, key: &str| -> Vec<String> {
+    let named = |text: &str, key: &str| -> BTreeSet<String> {
         text.lines().filter_map(|line| Some(line.split_once(key)?.1.to_owned())).collect()
     };
     assert_eq!(named(&rules, "- alert: "), named(&tests, "- alertname: "));

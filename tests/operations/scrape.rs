@@ -74,6 +74,7 @@ pub fn full_page() -> Scrape {
     let (server, port) = monitored("--rule page:* budget 1 protect 1000");
     server.connect().check("SET k v", "+OK");
     herdless_testkit::eventually("keys are counted", || Scrape::of(port).0.contains("herdless_keys{"));
+    server.connect().check(&format!("REPLICAOF 127.0.0.1 {}", herdless_testkit::free_port()), "+OK");
     Scrape::of(port)
 }
 

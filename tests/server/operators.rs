@@ -119,7 +119,7 @@ fn what_the_file_would_ignore_config_set_ignores_too() {
         "CONFIG SET lfu-log-factor 5 => +OK
          CONFIG SET LFU-log-factor 6 timeout 9 => +OK
          CONFIG GET lfu-log-* hz => ['hz' '20' 'lfu-log-factor' '6']
-         CONFIG SET replicaof 'a 1' => -ERR CONFIG SET failed (possibly related to argument 'replicaof') - not supported, and not safe to ignore: there is no replication
+         CONFIG SET replicaof 'a 1' => -ERR CONFIG SET failed (possibly related to argument 'replicaof') - can't set immutable config
          CONFIG SET nonsense 1 => -ERR Unknown option or number of arguments for CONFIG SET - 'nonsense'",
     );
     assert_eq!(server.log().matches("lfu-log-factor").count(), 1);

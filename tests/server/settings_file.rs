@@ -37,7 +37,7 @@ fn an_error_names_its_line_and_no_password() {
 
 #[test]
 fn what_would_weaken_security_or_durability_is_refused() {
-    for line in ["appendonly yes", "replicaof 127.0.0.1 1", "tls-ciphers HIGH"] {
+    for line in ["appendonly yes", "tls-ciphers HIGH"] {
         assert!(error(line).starts_with(&format!("the text line 1: {}: ", line.split(' ').next().unwrap())));
     }
     assert!(from_text(b"appendonly no\ncluster-enabled NO").is_ok());

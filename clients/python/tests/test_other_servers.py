@@ -1,5 +1,7 @@
 """Redis and Valkey in herdless's place."""
 
+import re
+
 import pytest
 import redis
 from servers import Node, Servers, eventually, free_port
@@ -27,10 +29,11 @@ def servers(request):
         yield servers
 
 
-async def test_it_works_with_get_and_set_and_warns_once(cache, other, caplog):
+async def test_it_works_with_get_and_set_and_warns_once(cache, servers, other, caplog):
     origin = Origin(held=True)
     calls = herd(10, lambda: cache.get_or_load("k", origin, 600, 600, jitter=0.1))
     await origin.called()
+    await until(lambda: re.search(r"keyspace_misses\D+[1-9]\d", str(servers.everywhere("INFO", "stats"))))
     await settle()
     origin.gate.set()
     assert (await calls, len(origin.calls), other.call("GET", "k")) == (["new"] * 10, 1, '"new"')

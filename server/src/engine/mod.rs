@@ -12,6 +12,7 @@ mod core;
 pub mod dispatch;
 mod error;
 pub mod keyspace_lock;
+pub mod rates;
 pub mod reply;
 mod report;
 pub mod routing;

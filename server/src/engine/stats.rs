@@ -1,17 +1,17 @@
 //! The server's own counters. The store has its own.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use herdless_store::Tallies;
 use parking_lot::Mutex;
 
+use super::rates::Rates;
 use super::{Spec, Table};
 
 /// Scripts can make up error codes, so only this many are counted apart.
 const ERROR_CODES_KEPT: usize = 128;
 const ERROR_CODE_BYTES: usize = 32;
-const RATE_SAMPLES: usize = 16;
 
 /// An index into [`Stats::counters`].
 #[derive(Clone, Copy)]
@@ -56,8 +56,8 @@ pub struct Stats {
     pub counters: Tallies,
     pub errors: Mutex<BTreeMap<String, u64>>,
     pub peak_memory: AtomicU64,
-    /// The time, and the commands, input bytes and output bytes until then.
-    samples: Mutex<VecDeque<(u64, [u64; 3])>>,
+    /// Of commands, input bytes and output bytes.
+    pub rates: Rates<3>,
 }
 
 impl Stats {
@@ -66,7 +66,7 @@ impl Stats {
             counters: Tallies::new(Stat::PerCommand as usize + commands.all().count() * CommandStat::COUNT),
             errors: Mutex::default(),
             peak_memory: AtomicU64::new(0),
-            samples: Mutex::default(),
+            rates: Rates::default(),
         }
     }
 
@@ -75,11 +75,7 @@ impl Stats {
         self.peak_memory.fetch_max(used_memory, Relaxed);
         let counts = [Stat::Commands, Stat::InputBytes, Stat::OutputBytes]
             .map(|stat| self.counters.lifetime(stat as usize));
-        let mut samples = self.samples.lock();
-        samples.push_back((now_us, counts));
-        if samples.len() > RATE_SAMPLES {
-            samples.pop_front();
-        }
+        self.rates.sample(now_us, counts);
     }
 
     pub fn reset(&self) {
@@ -101,14 +97,5 @@ impl Stats {
         if errors.len() < ERROR_CODES_KEPT || errors.contains_key(&code) {
             *errors.entry(code).or_default() += 1;
         }
-    }
-
-    /// Commands, input bytes and output bytes per second, over the last few ticks.
-    pub fn rates(&self) -> [f64; 3] {
-        let samples = self.samples.lock();
-        let (Some((from_us, from)), Some((to_us, to))) = (samples.front(), samples.back()) else {
-            return [0.0; 3];
-        };
-        std::array::from_fn(|index| (to[index] - from[index]) as f64 * 1e6 / (to_us - from_us).max(1) as f64)
     }
 }

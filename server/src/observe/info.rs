@@ -167,7 +167,7 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {
     let (own, store) = (cx.server.stats.counters.totals(), cx.server.store.counters.totals());
-    let [commands, input, output] = cx.server.stats.rates();
+    let [commands, input, output] = cx.server.stats.rates.per_second();
     report
         .field("total_connections_received", own[Stat::Connections as usize])
         .field("total_commands_processed", own[Stat::Commands as usize])

@@ -19,6 +19,7 @@ mod report;
 pub mod role;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use commands::FAMILY;
 use options::Options;
@@ -32,6 +33,7 @@ pub use report::Summary;
 use crate::clients::outbox::Outbox;
 use crate::clients::session::Session;
 use crate::config::Settings;
+use crate::engine::rates::Rates;
 use crate::engine::standing::SharedStanding;
 use crate::engine::{Capability, Context, Core, Report};
 use crate::platform::threads::Threads;
@@ -40,11 +42,17 @@ use crate::platform::threads::Threads;
 pub struct Replication {
     pub history: Arc<Mutex<History>>,
     pub role: role::SharedRole,
+    /// Of the bytes received and sent.
+    rates: Rates<2>,
 }
 
 impl Replication {
     pub fn new(standing: Arc<SharedStanding>) -> Replication {
-        Replication { history: Arc::new(Mutex::new(History::new(standing))), role: Default::default() }
+        Replication {
+            history: Arc::new(Mutex::new(History::new(standing))),
+            role: Default::default(),
+            rates: Rates::default(),
+        }
     }
 
     #[inline]
@@ -89,6 +97,8 @@ impl Capability for Replication {
     fn tick(&self, server: &Core, outbox: &Outbox) {
         self.role.publish_standing(server);
         primary::upkeep::tick(server, outbox);
+        let bytes = [self.role.bytes_received.load(Relaxed), self.history.lock().counts.bytes_sent];
+        self.rates.sample(server.clock.monotonic_us(), bytes);
     }
 
     fn clear_session(&self, server: &Core, session: &mut Session) {

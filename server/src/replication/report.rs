@@ -61,10 +61,13 @@ pub(super) fn report(replication: &Replication, section: &str, cx: &Context<'_>,
                 .zeros("mem_clients_slaves");
         }
         "Stats" => {
+            let kbps = |way: usize| format!("{:.2}", replication.rates.per_second()[way] / 1024.0);
             let counts = replication.history.lock().counts;
             report
                 .field("total_net_repl_input_bytes", replication.role.bytes_received.load(Relaxed))
                 .field("total_net_repl_output_bytes", counts.bytes_sent)
+                .field("instantaneous_input_repl_kbps", kbps(0))
+                .field("instantaneous_output_repl_kbps", kbps(1))
                 .field("sync_full", counts.full_syncs)
                 .field("sync_partial_ok", counts.partial_syncs)
                 .field("sync_partial_err", counts.refused_partial_syncs);

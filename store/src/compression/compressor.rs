@@ -46,8 +46,8 @@ pub struct Compressor {
     /// The next shard and bucket, during a lap.
     cursor: Option<(usize, usize)>,
     next_lap_us: u64,
-    /// The counts of changes, bytes and settings at the start of the last lap, unless it left work for another.
-    done_with: Option<[u64; 3]>,
+    /// The counts of changes, bytes, settings and compressed values at the start of the last lap, unless it left work for another.
+    done_with: Option<[u64; 4]>,
 }
 
 impl Compressor {
@@ -90,6 +90,8 @@ impl Compressor {
             store.counters.lifetime(Counter::Changes as usize),
             store.used_memory(),
             store.config_version.load(Relaxed),
+            // Those of a flush are freed later.
+            keyspace.config().rules.iter().map(|rule| rule.counts.compressed().0).sum(),
         ];
         if now_us < self.next_lap_us || self.done_with.replace(state) == Some(state) {
             return None;

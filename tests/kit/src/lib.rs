@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use cable::Cable;
 pub use client::{Client, encode};
 pub use process::{Process, free_port, herdless_binary, peer};
-pub use replicas::{await_field, await_replica, contents};
+pub use replicas::{await_field, await_replica, contents, contents_as_redis_replicates};
 pub use reply::Reply;
 
 /// How long a test waits for something that should happen at once. Generous, for loaded machines.

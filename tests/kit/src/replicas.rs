@@ -55,7 +55,7 @@ fn without_own_fields(reply: &Reply) -> String {
     format!("[{}]", kept.map(|(_, item)| without_own_fields(item)).collect::<Vec<_>>().join(" "))
 }
 
-fn value(client: &mut Client, key: &[u8]) -> Option<String> {
+fn value(client: &mut Client, key: &[u8], idle_consumers: bool) -> Option<String> {
     let mut ask = |before: &str, after: &str| {
         let words = before
             .split(' ')
@@ -79,8 +79,11 @@ fn value(client: &mut Client, key: &[u8]) -> Option<String> {
             let info = ask("XINFO STREAM", "FULL COUNT 0");
             let parts = ["length", "last-generated-id", "max-deleted-entry-id", "entries-added", "entries"];
             let group = |group: &Reply| {
-                ["name", "last-delivered-id", "pending", "consumers"]
-                    .map(|name| without_own_fields(group.field(name)))
+                let consumers = group.field("consumers").items().iter();
+                let consumers =
+                    consumers.filter(|consumer| idle_consumers || consumer.field("pel-count").int() > 0);
+                let fields = ["name", "last-delivered-id", "pending"].map(|name| group.field(name));
+                fields.into_iter().chain(consumers).map(without_own_fields).collect::<Vec<_>>()
             };
             let groups: Vec<_> = info.field("groups").items().iter().map(group).collect();
             format!("{:?} {groups:?}", parts.map(|name| info.field(name)))
@@ -98,13 +101,25 @@ fn value(client: &mut Client, key: &[u8]) -> Option<String> {
 
 /// Each key of the first 16 databases but those under `ballast:`, with its value as text. `client` speaks RESP2.
 pub fn contents(client: &mut Client) -> BTreeMap<String, String> {
+    read_contents(client, true)
+}
+
+/// The same without consumers that have nothing pending. Redis tells no replica of one that a claim in vain has made.
+pub fn contents_as_redis_replicates(client: &mut Client) -> BTreeMap<String, String> {
+    read_contents(client, false)
+}
+
+fn read_contents(client: &mut Client, idle_consumers: bool) -> BTreeMap<String, String> {
     let mut contents = BTreeMap::new();
     for db in (0..16).rev() {
         client.check(&format!("SELECT {db}"), "+OK");
         for key in
             client.run("KEYS *").items().iter().map(Reply::bytes).filter(|key| !key.starts_with(b"ballast:"))
         {
-            contents.extend(value(client, key).map(|value| (format!("{db} {}", key.escape_ascii()), value)));
+            contents.extend(
+                value(client, key, idle_consumers)
+                    .map(|value| (format!("{db} {}", key.escape_ascii()), value)),
+            );
         }
     }
     contents

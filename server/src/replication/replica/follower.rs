@@ -96,6 +96,9 @@ fn follow(
         Link::new(server, generation, transport),
         Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() }),
     );
+    // The command that began this link may still be changing the role.
+    applier.enter(false)?;
+    applier.leave();
     let foreign = replication.role.lock().foreign.clone().map(|foreign| (foreign.id, foreign.offset));
     let history = replication.history.lock();
     let position = foreign

@@ -71,7 +71,10 @@ impl Link {
 
     /// Fails if the link is cancelled, or nothing has come for `repl-timeout`.
     fn check(&self) -> Result<(), Fault> {
-        if Replication::of(&self.server).role.generation() != self.generation {
+        // A link can begin after a stopping server has cancelled the last one.
+        if Replication::of(&self.server).role.generation() != self.generation
+            || self.server.keyspace_lock.is_closed()
+        {
             return Err(Fault::Cancelled);
         }
         let silent_seconds = (self.server.clock.monotonic_us() - self.moved_us) / 1_000_000;
