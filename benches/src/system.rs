@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub const MB: f64 = (1 << 20) as f64;
@@ -40,6 +40,17 @@ pub fn pin(core: usize) -> io::Result<()> {
     let mut set = CpuSet::new();
     set.set(core);
     Ok(sched_setaffinity(None, &set)?)
+}
+
+/// Lets every thread of a process run on both cores.
+pub fn spread(pid: u32, cores: Cores) -> Result<()> {
+    let mut set = CpuSet::new();
+    [cores.server, cores.load].into_iter().for_each(|core| set.set(core));
+    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let id = Pid::from_raw(task?.file_name().to_string_lossy().parse()?).context("a thread has no id")?;
+        sched_setaffinity(Some(id), &set)?;
+    }
+    Ok(())
 }
 
 /// Makes a child run on one core and die with the calling thread, however that ends.

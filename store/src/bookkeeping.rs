@@ -54,7 +54,7 @@ impl Bookkeeping {
     }
 }
 
-/// The bytes of each kind.
+/// The bytes of each kind but the leases, which are counted beside their tokens.
 pub(crate) type BookkeepingBytes = [AtomicU64; Bookkeeping::ALL.len()];
 
 /// What a copy of a key takes, with room for reference counts.
@@ -76,7 +76,10 @@ impl Config {
 impl Store {
     /// The part of [`Store::used_memory`] that one kind of bookkeeping takes.
     pub fn bookkeeping_bytes(&self, kind: Bookkeeping) -> u64 {
-        self.bookkeeping.0[kind as usize].load(Relaxed)
+        match kind {
+            Bookkeeping::Leases => self.leases.0.issuer.0.bytes(),
+            _ => self.bookkeeping.0[kind as usize].load(Relaxed),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::store::ShardId;
 impl Keyspace<'_> {
     /// Empties a database. The host must keep all other threads out, and tell all trackers.
     pub fn flush(&mut self, db: usize) {
-        let timetable = self.local.with_registry(|registry, _| registry.take_database(db));
+        let timetable = self.local.forget_leases_of(db);
         self.local.leases_changed = true;
         let (mut entries, mut garbage) = (0, Vec::new());
         for index in self.store.database(db).occupied.round(0) {

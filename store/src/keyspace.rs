@@ -64,6 +64,7 @@ impl<'s> Keyspace<'s> {
         self.local.unix_ms = now.unix_us / 1000;
         self.local.eviction_clock = self.store.eviction_clock.load(Relaxed);
         self.local.adaptive.refresh(&self.store.adaptive.0);
+        self.local.hot.age(now.monotonic_us);
         self.local.refresh_config();
     }
 
@@ -110,7 +111,8 @@ impl<'s> Keyspace<'s> {
             !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
         self.store.replace_config(config);
         self.local.refresh_config();
-        (self.local.leases_changed, self.local.may_overtrack) = (true, true);
+        (self.local.leases_changed, self.local.registry_changed, self.local.may_overtrack) =
+            (true, true, true);
         if rules_changed {
             self.reassign_rules();
         }
@@ -121,7 +123,9 @@ impl<'s> Keyspace<'s> {
     pub fn prefetch_entries(&self, hashes: impl IntoIterator<Item = KeyHash>) {
         let shards = &self.store.database(self.db).shards;
         for hash in hashes {
-            if let Some(shard) = shards[hash.shard()].0.try_lock() {
+            if !self.local.hot.holds(hash)
+                && let Some(shard) = shards[hash.shard()].0.try_lock()
+            {
                 shard.table.prefetch_entry(hash);
             }
         }
@@ -131,6 +135,9 @@ impl<'s> Keyspace<'s> {
     #[inline(always)]
     pub fn prefetch_bucket(&self, key: &[u8]) -> KeyHash {
         let (hash, database) = (self.store.hasher.hash(key), self.store.database(self.db));
+        if self.local.hot.holds(hash) {
+            return hash;
+        }
         prefetch::for_write(std::ptr::from_ref(&database.shards[hash.shard()]).addr());
         let bucket = TableHint(database.hints[hash.shard()].load(Relaxed)).bucket_address(hash);
         prefetch::for_read(bucket);
@@ -184,7 +191,11 @@ impl<'s> Keyspace<'s> {
             }
         }
         lock_order::locking_shard(id, self.store.checks_lock_order);
-        self.held.push(self.store.shard(id).lock());
+        let shard = self.store.shard(id);
+        self.held.push(shard.try_lock().unwrap_or_else(|| {
+            self.local.hot.wants_copy = true;
+            shard.lock()
+        }));
         self.held.len() - 1
     }
 
@@ -240,6 +251,12 @@ impl<'s> Keyspace<'s> {
         }
         lock_order::unlocked_shards(self.held.len());
         self.held.clear();
+        self.free_replaced();
+    }
+
+    /// Frees the large values that were replaced or deleted, which otherwise waits until their shards are let go.
+    #[inline(always)]
+    pub fn free_replaced(&mut self) {
         if !self.local.garbage.is_empty() {
             self.local.garbage.clear();
         }

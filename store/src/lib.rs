@@ -20,6 +20,7 @@ mod expiry;
 mod field_expiry;
 mod flush;
 mod glob;
+mod hot;
 mod journal;
 mod keyspace;
 mod listener;

@@ -10,6 +10,7 @@ use crate::adaptive::LocalPolicy;
 use crate::config::Config;
 use crate::counters::{Counter, Tally};
 use crate::entry::Entry;
+use crate::hot::HotKeys;
 use crate::journal::Journalling;
 use crate::listener::Listener;
 use crate::replica::Authority;
@@ -54,6 +55,11 @@ pub(crate) struct Local {
     pub unserved: Vec<KeyRef>,
     /// Whether a place in a budget may be free, or a cap passed.
     pub leases_changed: bool,
+    /// Whether that may concern the registry even if no key is queued.
+    pub registry_changed: bool,
+    /// Where the timers of this thread's leases are kept.
+    pub lane: u8,
+    pub hot: HotKeys,
     /// Whether more keys may be tracked than the limit allows.
     pub may_overtrack: bool,
     pub garbage: Vec<Entry>,
@@ -80,6 +86,9 @@ impl Local {
             added_bytes: 0,
             unserved: Vec::new(),
             leases_changed: false,
+            registry_changed: false,
+            lane: 0,
+            hot: HotKeys::default(),
             may_overtrack: false,
             garbage: Vec::new(),
             journalling: Journalling::default(),

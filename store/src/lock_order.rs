@@ -2,7 +2,7 @@
 //!
 //! 1. The host's lock on the whole keyspace.
 //! 2. Shards, by database and index; or in any order, on a thread that has the [`WholeKeyspace`].
-//! 3. The lease registry.
+//! 3. The lease registry, or one of its lanes.
 
 use std::cell::Cell;
 use std::marker::PhantomData;

@@ -33,13 +33,13 @@ impl Store {
 
     /// No token so far is larger.
     pub fn last_token(&self) -> Token {
-        self.leases.0.with(|registry| registry.last_token())
+        self.leases.0.issuer.0.last_token()
     }
 
     /// Has tokens count on from `last` or from their own last, whichever is larger, and ignore the clock from now on.
     /// That bounds how fast they rise, so that another store can stay ahead of them.
     pub fn count_tokens_from(&self, last: Token) {
-        self.leases.0.with(|registry| registry.count_tokens_from(last));
+        self.leases.0.issuer.0.count_tokens_from(last);
     }
 }
 
@@ -64,7 +64,7 @@ impl Keyspace<'_> {
         self.store.is_replica.store(is_replica, Relaxed);
         self.local.leases_changed = true;
         for db in self.store.databases() {
-            let timetable = self.local.with_registry(|registry, _| registry.take_database(db));
+            let timetable = self.local.forget_leases_of(db);
             let mut garbage = Vec::new();
             for index in self.store.database(db).occupied.round(0) {
                 let id = ShardId::new(db, index);

@@ -6,8 +6,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::entry::Entry;
+use crate::hot::Seal;
 use crate::local::Local;
+use crate::lock::ShardLock;
 use crate::observers::Observers;
+use crate::prefetch::CACHE_LINE;
 use crate::rare_expiries::RareExpiries;
 use crate::snapshot::Debt;
 use crate::stampede::LoadStates;
@@ -49,7 +52,11 @@ pub(crate) struct Shard {
     /// The position from which the sweep for invalidated tags goes on.
     pub tag_cursor: u32,
     pub rare_expiries: Option<Box<RareExpiries>>,
+    /// Given to threads that have copied an entry.
+    pub seal: Option<Seal>,
 }
+
+const _: () = assert!(size_of::<ShardLock<Shard>>() <= 2 * CACHE_LINE);
 
 impl Entry {
     /// Whether plain commands see this entry at `unix_ms`, even if its expiry or a tag's invalidation has gone unnoticed.
@@ -88,6 +95,7 @@ impl Shard {
             fields_due: i64::MAX,
             tag_cursor: 0,
             rare_expiries: None,
+            seal: None,
         }
     }
 
@@ -151,6 +159,7 @@ impl Shard {
 
     #[inline(always)]
     fn unbook(&mut self, place: Place) -> usize {
+        self.seal = None;
         let entry = self.table.get(place);
         let bytes = entry.memory();
         self.entry_bytes -= bytes;
@@ -208,6 +217,7 @@ impl Shard {
 
     /// Takes over the entries and books of `other`, and gives it these. Neither may be in a snapshot.
     pub fn exchange_entries(&mut self, other: &mut Shard, local: &Local) {
+        (self.seal, other.seal) = (None, None);
         std::mem::swap(self, other);
         std::mem::swap(&mut self.side, &mut other.side);
         std::mem::swap(&mut self.id, &mut other.id);

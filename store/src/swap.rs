@@ -12,8 +12,7 @@ impl Keyspace<'_> {
         if databases[0] == databases[1] {
             return;
         }
-        let timetables =
-            databases.map(|db| self.local.with_registry(|registry, _| registry.take_database(db)));
+        let timetables = databases.map(|db| self.local.forget_leases_of(db));
         self.local.leases_changed = true;
         let mut garbage = Vec::new();
         for index in 0..SHARDS {

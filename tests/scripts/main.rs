@@ -7,6 +7,7 @@ mod busy;
 mod commands;
 mod conformance;
 mod limits;
+mod parallel;
 
 use herdless_testkit::Client;
 

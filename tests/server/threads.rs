@@ -1,8 +1,10 @@
 //! What must hold when several threads of the real binary meet on the same keys.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::thread::scope;
 
-use herdless_testkit::{Client, Process, Reply};
+use herdless_testkit::{Client, Process, Reply, encode};
 
 const CLIENTS: usize = 8;
 
@@ -138,4 +140,50 @@ fn listeners_hear_each_transaction_whole_and_in_one_order() {
         assert!(first == second, "the orders differ for {command}");
         assert!(first.chunks(block).all(|marks| marks.iter().all(|mark| *mark == marks[0])), "{command}");
     }
+}
+
+#[test]
+fn readers_of_a_hot_key_see_every_write_that_was_answered() {
+    let server = Process::herdless(&["--threads", "4"]);
+    server.connect().check("SET hot 0", "+OK");
+    let answered = AtomicI64::new(0);
+    in_parallel(&server, |index, c| {
+        if index == 0 {
+            return (1..=300).for_each(|_| answered.store(c.run("INCR hot").int(), SeqCst));
+        }
+        let command = encode(&[["GET", "XGET"][index % 2], "hot"]);
+        let mut least = 0;
+        while least < 300 {
+            least = least.max(answered.load(SeqCst));
+            c.send_bytes(&command.repeat(100));
+            for _ in 0..100 {
+                let reply = c.read();
+                let seen = if index % 2 == 0 { &reply } else { &reply.items()[0] }.text().parse().unwrap();
+                assert!(seen >= least, "{seen} after {least}");
+                least = seen;
+            }
+        }
+    });
+}
+
+#[test]
+fn a_lease_may_be_renewed_and_filled_on_any_thread_and_the_cap_is_exact() {
+    let server = Process::herdless(&["--threads", "4", "--max-leases", "100"]);
+    let granted = in_parallel(&server, |index, c| {
+        let keys = (0..50).map(|key| format!("k{index}:{key}"));
+        let replies = keys.map(|key| (c.run(&format!("XGET {key} FOR 600000")).items()[3].clone(), key));
+        replies
+            .filter(|(token, _)| !token.is_nil())
+            .map(|(token, key)| (token.text(), key))
+            .collect::<Vec<_>>()
+    });
+    assert_eq!(granted.concat().into_iter().map(|(token, _)| token).collect::<BTreeSet<_>>().len(), 100);
+    for (shift, command) in [(1, "XRENEW {key} {token}"), (2, "XSET {key} v TOKEN {token}")] {
+        in_parallel(&server, |index, c| {
+            for (token, key) in &granted[(index + shift) % CLIENTS] {
+                c.check(&command.replace("{key}", key).replace("{token}", token), "1");
+            }
+        });
+    }
+    assert_eq!(server.connect().info("mem_leases"), "0");
 }

@@ -12,9 +12,15 @@ use crate::servers::{Kind, Lab};
 const VALUE_BYTES: usize = 32;
 const TARGET: Target = Target::Against(Kind::Baseline.name(), Bound::AtLeast(0.97));
 
-fn cases() -> [(&'static str, Request, usize); 4] {
+fn cases() -> [(&'static str, Request, usize); 5] {
     let [get, set] = [Request::get, Request::set].map(|request| request(Kind::Herdless, VALUE_BYTES));
-    [("get/p1", get.clone(), 1), ("get/p16", get, 16), ("set/p1", set.clone(), 1), ("set/p16", set, 16)]
+    [
+        ("get/p1", get.clone(), 1),
+        ("get/p16", get.clone(), 16),
+        ("get/p64", get, 64),
+        ("set/p1", set.clone(), 1),
+        ("set/p16", set, 16),
+    ]
 }
 
 pub fn names() -> Vec<String> {

@@ -10,6 +10,7 @@ mod memory;
 mod memtier;
 mod misses;
 mod replication;
+mod scripts;
 mod store;
 mod tags;
 mod throughput;
@@ -42,6 +43,8 @@ pub enum Suite {
     Collections,
     /// The store alone, in process: two threads against one
     Store,
+    /// GET on two threads, with and without a stream of short scripts
+    Scripts,
     /// Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis
     Tags,
     /// What watching for stampedes costs a hit, a miss and a write
@@ -65,7 +68,7 @@ impl Suite {
             }
             Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
-            Suite::Advice => &[Kind::Herdless],
+            Suite::Advice | Suite::Scripts => &[Kind::Herdless],
             Suite::Replication => replication::SERVERS,
             Suite::Tags => &[Kind::Herdless, Kind::Redis],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
@@ -86,6 +89,7 @@ impl Suite {
             Suite::Misses => misses::names(),
             Suite::Collections => collections::names(),
             Suite::Store => store::names(),
+            Suite::Scripts => scripts::names(),
             Suite::Tags => tags::names(),
             Suite::Advice => advice::names(),
             Suite::Replication => replication::names(),
@@ -105,6 +109,7 @@ impl Suite {
             Suite::Misses => misses::run(lab),
             Suite::Collections => collections::run(lab),
             Suite::Store => store::run(lab),
+            Suite::Scripts => scripts::run(lab),
             Suite::Tags => tags::run(lab),
             Suite::Advice => advice::run(lab),
             Suite::Replication => replication::run(lab),

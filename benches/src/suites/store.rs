@@ -5,8 +5,10 @@ use std::rc::Rc;
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow};
-use herdless_store::{Config, Entry, Event, Keyspace, Now, Store, Ttl, Value};
+use anyhow::{Context, Result, anyhow, ensure};
+use herdless_store::{
+    Config, EarlyRefresh, Entry, Event, Fill, Hint, Keyspace, LeaseTerms, Now, Reader, Store, Ttl, Value,
+};
 
 use super::{interleave, progress};
 use crate::load::{MILLION, ascending, key_bytes, uniform};
@@ -22,14 +24,17 @@ const ONE_THREAD: &str = "herdless, 1 thread";
 enum Operation {
     Get,
     Set,
+    /// A miss with its grant, and later the fill.
+    Load,
 }
 
-/// Name, label, operation and keys drawn from.
-const CASES: [(&str, &str, Operation, u32); 4] = [
-    ("uniform/get", "GET, uniform keys", Operation::Get, MILLION),
-    ("uniform/set", "SET, uniform keys", Operation::Set, MILLION),
-    ("hot/get", "GET, one hot key", Operation::Get, 1),
-    ("hot/set", "SET, one hot key", Operation::Set, 1),
+/// Name, label, operation, keys drawn from, and the target.
+const CASES: [(&str, &str, Operation, u32, Option<f64>); 5] = [
+    ("uniform/get", "GET, uniform keys", Operation::Get, MILLION, Some(1.8)),
+    ("uniform/set", "SET, uniform keys", Operation::Set, MILLION, Some(1.8)),
+    ("hot/get", "GET, one hot key", Operation::Get, 1, Some(1.5)),
+    ("hot/set", "SET, one hot key", Operation::Set, 1, None),
+    ("loads", "A miss, its fill and a delete, distinct keys", Operation::Load, MILLION, Some(1.7)),
 ];
 
 pub fn names() -> Vec<String> {
@@ -48,8 +53,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
         Table::new("Millions of store operations per second, 2 threads against 1").charted("store");
     let cores = [lab.cores.server, lab.cores.load];
     let contenders = [(SUBJECT, &cores[..]), (ONE_THREAD, &cores[..1])];
-    for (name, label, operation, keys) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
-        let target = (keys > 1).then_some(Target::Against(ONE_THREAD, Bound::AtLeast(1.8)));
+    for (name, label, operation, keys, times) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        let target = times.map(|times| Target::Against(ONE_THREAD, Bound::AtLeast(times)));
         for (round, &(contender, cores)) in interleave(&contenders, rounds) {
             let millions = measure(&store, cores, operation, keys, lab.options.seconds).context(name)? / 1e6;
             table.row(label, target).record(contender, millions);
@@ -78,6 +83,9 @@ fn measure(
         start.wait();
         pinned?;
         let (mut worker, mut draw) = (Worker::new(store, core as u64)?, uniform(keys, core as u64));
+        // Each thread loads keys of its own, which are absent.
+        let first = if matches!(operation, Operation::Load) { (1 + core as u32 % 64) * MILLION } else { 0 };
+        let mut draw = || first + draw();
         let mut operations = 0;
         loop {
             let elapsed = worker.batch(operation, &mut draw)?;
@@ -103,7 +111,8 @@ struct Worker<'s> {
 
 impl<'s> Worker<'s> {
     fn new(store: &'s Arc<Store>, seed: u64) -> Result<Worker<'s>> {
-        let keyspace = Keyspace::new(store, Rc::new(()), seed);
+        let mut keyspace = Keyspace::new(store, Rc::new(()), seed);
+        keyspace.set_thread(seed as usize);
         let started_unix = SystemTime::now().duration_since(UNIX_EPOCH)?;
         Ok(Worker { keyspace, started: Instant::now(), started_unix, replies: Vec::new() })
     }
@@ -116,22 +125,54 @@ impl<'s> Worker<'s> {
         let keys: [_; BATCH] = std::array::from_fn(|_| key_bytes(draw()));
         keyspace.prefetch_entries(keys.each_ref().map(|key| keyspace.prefetch_bucket(key)));
         self.replies.clear();
-        for key in &keys {
-            match operation {
-                Operation::Get => {
-                    let value = keyspace.key(key).into_read().and_then(Entry::string);
-                    self.replies.extend_from_slice(value.context("a read missed")?);
-                }
-                Operation::Set => {
-                    keyspace.make_room().map_err(|_| anyhow!("the store is full"))?;
-                    let expiry = Ttl::At(keyspace.unix_ms() + DAY_MS);
-                    keyspace.key(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
-                }
-            }
-            keyspace.finish();
+        match operation {
+            Operation::Get => keys.iter().try_for_each(|key| get(keyspace, key, &mut self.replies))?,
+            Operation::Set => keys.iter().try_for_each(|key| set(keyspace, key))?,
+            Operation::Load => load(keyspace, &keys.each_ref().map(|key| &key[..]))?,
         }
         keyspace.report_memory();
         black_box(&self.replies);
         Ok(age)
     }
+}
+
+fn get(keyspace: &mut Keyspace<'_>, key: &[u8], replies: &mut Vec<u8>) -> Result<()> {
+    if keyspace.has_hot_keys()
+        && let Some(value) = keyspace.read_hot(key).and_then(Entry::string)
+    {
+        replies.extend_from_slice(value);
+    } else {
+        let mut locked = keyspace.key(key);
+        locked.copy_if_hot();
+        replies.extend_from_slice(locked.read().and_then(Entry::string).context("a read missed")?);
+    }
+    keyspace.finish();
+    Ok(())
+}
+
+fn set(keyspace: &mut Keyspace<'_>, key: &[u8]) -> Result<()> {
+    keyspace.make_room().map_err(|_| anyhow!("the store is full"))?;
+    let expiry = Ttl::At(keyspace.unix_ms() + DAY_MS);
+    keyspace.key(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
+    keyspace.finish();
+    Ok(())
+}
+
+fn load(keyspace: &mut Keyspace<'_>, keys: &[&[u8]; BATCH]) -> Result<()> {
+    let reader = Reader::Eager(LeaseTerms { length_ms: 10_000, bound_to: None }, EarlyRefresh::default());
+    let hints = keys.map(|key| {
+        let verdict = keyspace.key(key).acquire(reader);
+        keyspace.finish();
+        verdict.map(|verdict| verdict.hint)
+    });
+    // A key that was drawn twice has one lease.
+    for (key, hint) in keys.iter().zip(hints).filter(|(_, hint)| !matches!(hint, Ok(Hint::Wait))) {
+        let Ok(Hint::Refresh(token)) = hint else { return Err(anyhow!("a miss got no lease")) };
+        let fill =
+            Fill { value: Some(&[b'x'; 32]), token: Some(token), ttl: Some(DAY_MS), ..Fill::default() };
+        let mut locked = keyspace.key(key);
+        ensure!(locked.fill(fill) && locked.delete(Event::DEL), "a fill was refused");
+        keyspace.finish();
+    }
+    Ok(())
 }

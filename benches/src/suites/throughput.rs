@@ -13,8 +13,8 @@ use crate::servers::{Kind, Lab, Server};
 
 pub(super) const CONNECTIONS: usize = 50;
 pub(super) const WARM_UP: Duration = Duration::from_millis(50);
-const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
-const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
+pub(super) const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
+pub(super) const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
 const OWN_GET: &str = "its plain GET";
 
 /// What a server holds before it is measured.
@@ -119,6 +119,8 @@ fn cases() -> Vec<Case> {
         case("set/p64", "SET 32 B", small, set(32), 64, peers(1.0)),
         case("get/1kb", "GET 1 KB", medium, get(1024), 16, peers(1.0)),
         case("set/1kb", "SET 1 KB", medium, set(1024), 16, peers(1.0)),
+        case("get/60kb", "GET 60 KB", Data::Strings(61_440), get(61_440), 1, peers(1.0)),
+        case("set/60kb", "SET 60 KB", Data::Strings(61_440), set(61_440), 1, peers(1.0)),
         case("get/100kb", "GET 100 KB", large, get(102_400), 1, peers(1.0)),
         case("set/100kb", "SET 100 KB", large, set(102_400), 1, peers(1.0)),
         case("hget", "HGET", Data::Hashes, one(&["HGET", KEY, "city"], &hit), 16, peers(1.0)),
@@ -126,7 +128,7 @@ fn cases() -> Vec<Case> {
         case("sadd/new", "SADD and SREM of a new member", Data::Sets, churn, 16, peers(1.0)),
         case("zadd", "ZADD of a new score", Data::SortedSets, zadd, 16, peers(1.0)),
         case("evalsha", "EVALSHA of one GET", Data::Scripted, evalsha, 16, peers(1.0)),
-        case("xget", "XGET of a fresh value", Data::Refreshable, xget, 16, own(0.8)),
+        case("xget", "XGET of a fresh value", Data::Refreshable, xget, 16, own(0.9)),
         case("rules", "GET under ten rules", Data::Ruled, get(32), 16, own(0.9)),
     ]
 }
@@ -209,7 +211,7 @@ pub fn run(lab: &Lab) -> Result<Report> {
     }
     let method = format!(
         "The server has one core and the load another. {CONNECTIONS} connections, {:?} a measurement, uniform \
-         draws from 1M keys of 16 bytes (5,000 for 100 KB values), each with a TTL. Collections have four \
+         draws from 1M keys of 16 bytes (5,000 from 60 KB on), each with a TTL. Collections have four \
          members. An MGET is one operation. A ratio is to the better of Redis and Valkey in the same round, or \
          to herdless's plain GET.",
         lab.options.seconds

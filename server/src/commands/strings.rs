@@ -71,8 +71,15 @@ fn void_if_absent(locked: &mut LockedKey<'_>) {
 }
 
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.may_read_hot_keys()
+        && let Some(entry) = cx.keyspace.read_hot(args[1])
+    {
+        write_string(cx.out, Some(entry));
+        return Ok(());
+    }
     let mut locked = cx.keyspace.key(args[1]);
     if locked.exists() {
+        locked.copy_if_hot();
         write_string(cx.out, read_string(&mut locked)?);
         return Ok(());
     }

@@ -49,6 +49,7 @@ pub struct Settings {
     pub lease_ms: u64,
     pub max_lease_ms: u64,
     pub advice: bool,
+    pub parallel_scripts: bool,
     /// Whether events go to the `__keyspace` channels, and to the `__keyevent` ones.
     pub event_channels: [bool; 2],
     pub max_clients: u64,
@@ -98,6 +99,7 @@ impl Default for Settings {
             lease_ms: 10_000,
             max_lease_ms: 600_000,
             advice: true,
+            parallel_scripts: false,
             event_channels: [false; 2],
             max_clients: 10_000,
             idle_timeout_seconds: 0,

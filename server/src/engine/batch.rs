@@ -152,9 +152,15 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
         if let Some(spec) = called {
             // A run of one quick command is timed as a whole, to save reading the clock for each.
             untimed += 1;
-            let repeats = requests.get(ran).and_then(|next| next.spec).is_some_and(|next| next.id == spec.id);
+            let next = requests.get(ran).and_then(|next| next.spec);
+            let repeats = next.is_some_and(|next| next.id == spec.id);
             if !(repeats && goes_on && is_quick(cx, spec)) {
                 time_run(cx, spec, args, std::mem::take(&mut untimed));
+                if cx.worker.is_alone()
+                    && next.is_some_and(|next| !next.flags.contains(Flags::WHOLE_KEYSPACE))
+                {
+                    cx.worker.share_again(cx.keyspace);
+                }
             }
         }
         if !goes_on {

@@ -39,6 +39,12 @@ impl Context<'_> {
         self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
     }
 
+    /// A key is tracked under the lock under which it was read, or a write in between would go untold.
+    #[inline(always)]
+    pub fn may_read_hot_keys(&self) -> bool {
+        self.keyspace.has_hot_keys() && !self.session.tracks_reads()
+    }
+
     /// Whether `CLIENT PAUSE` is in force.
     #[inline]
     pub fn is_suspended(&self) -> bool {

@@ -151,6 +151,7 @@ impl Core {
         let outbox = Rc::new(Outbox::new(self.inboxes.clone(), worker));
         let listener = (self.hooks.listener)(self.clone(), outbox.clone());
         let mut keyspace = Keyspace::owning(&self.store, listener, rand::random());
+        keyspace.set_thread(worker.unwrap_or(0));
         keyspace.set_time(self.clock.now());
         (keyspace, outbox)
     }

@@ -87,7 +87,7 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
             "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
         return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
     }
-    let alone = spec.runs_alone(args) && !queues;
+    let alone = spec.runs_alone(args) && !queues && !is_parallel_script(cx, spec);
     if !(if alone { cx.worker.enter_alone(cx.keyspace) } else { cx.worker.enter(cx.keyspace) }) {
         if cx.server.keyspace_lock.is_closed() {
             cx.session.closing = true;
@@ -101,6 +101,16 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
         cx.make_room()?;
     }
     Ok(())
+}
+
+/// As with transactions, those who listen to every change are to hear a script in one piece.
+fn is_parallel_script(cx: &Context<'_>, spec: &Spec) -> bool {
+    let settings = &cx.worker.settings;
+    spec.flags.contains(Flags::RUNS_SCRIPT)
+        && settings.parallel_scripts
+        && settings.threads > 1
+        && settings.store.events.is_empty()
+        && !cx.server.is_monitored.load(Relaxed)
 }
 
 /// Closes the connection if a request is a line of HTTP, which a web page can make a browser send here.

@@ -73,13 +73,25 @@ impl WorkerState {
 
     /// Trades the permit for the only one. No shard may be held. False while a script is busy.
     pub fn enter_alone(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        if !matches!(self.permit, Some(Permit::Exclusive { .. })) {
+        if !self.is_alone() {
             self.permit = None;
             self.permit = self.server.keyspace_lock.enter_alone();
             keyspace.set_alone(self.permit.is_some());
             self.catch_up(keyspace);
         }
         self.permit.is_some()
+    }
+
+    #[inline]
+    pub fn is_alone(&self) -> bool {
+        matches!(self.permit, Some(Permit::Exclusive { .. }))
+    }
+
+    /// Lets the other workers go on, between two commands.
+    pub fn share_again(&mut self, keyspace: &mut Keyspace<'_>) {
+        keyspace.set_alone(false);
+        self.permit = None;
+        self.enter_anew(keyspace);
     }
 
     #[inline]

@@ -73,7 +73,7 @@ pub fn run(server: &Arc<Core>, index: usize, poll: Poll, accepted: mpsc::Receive
         (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
     let mut now_us = 0;
     while !server.keyspace_lock.is_closed() {
-        let started = worker.wait(&mut events, worker.patience(now_us));
+        let started = worker.wait(&mut events, worker.patience(&resources, now_us));
         worker.serve_events(&mut resources, &events);
         now_us = server.clock.monotonic_us();
         worker.keep_time(&mut resources, now_us, started);
@@ -81,8 +81,12 @@ pub fn run(server: &Arc<Core>, index: usize, poll: Poll, accepted: mpsc::Receive
 }
 
 impl Worker {
+    fn first_deadline_us(&self) -> u64 {
+        self.deadlines.first().map_or(u64::MAX, |(deadline_us, _)| *deadline_us)
+    }
+
     /// How long the next poll may sleep.
-    fn patience(&self, now_us: u64) -> Duration {
+    fn patience(&self, resources: &WorkerResources, now_us: u64) -> Duration {
         if !self.due.is_empty() || self.server.inboxes[self.index].is_filled() {
             return Duration::ZERO;
         }
@@ -90,8 +94,8 @@ impl Worker {
             // Nothing that is due can be done, so do not spin on it.
             return Duration::from_micros(TICK_US / 10);
         }
-        let first_deadline = self.deadlines.first().map_or(u64::MAX, |(deadline, _)| *deadline);
-        let wake_us = self.next_tick_us.min(first_deadline).min(self.server.store.next_deadline_us());
+        let wake_us =
+            self.next_tick_us.min(self.first_deadline_us()).min(resources.keyspace.next_deadline_us());
         if self.has_upkeep { Duration::ZERO } else { Duration::from_micros(wake_us.saturating_sub(now_us)) }
     }
 
@@ -207,10 +211,15 @@ impl Worker {
         if resources.keyspace.calls_for_a_sweep() {
             (self.has_upkeep, self.sweeps) = (true, true);
         }
-        if self.has_upkeep || now_us >= self.server.store.next_deadline_us() {
+        // Leases lapse first, whichever thread's, so that a waiter whose time is up at that same moment takes over.
+        let lapse_us = if now_us >= self.first_deadline_us() {
+            self.server.store.next_deadline_us()
+        } else {
+            resources.keyspace.next_deadline_us()
+        };
+        if self.has_upkeep || now_us >= lapse_us {
             self.keep_up(resources, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
         }
-        // Leases lapse first, so that a waiter whose time is up at that same moment takes over.
         let passed = self.deadlines.range(..=(now_us, ClientId::MAX));
         self.ready.extend(passed.map(|(_, id)| (*id, Cause { timed_out: true, ..Cause::default() })));
         self.serve_ready(resources);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_lua::{Digest, Script};
 
 use super::busy;
+use super::parallel::{self, Confinement};
 use super::run::{Access, run};
 use super::{Scripts, keep_sandbox};
 use crate::engine::args::{integer, keyword};
@@ -14,7 +15,8 @@ use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeyS
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
-const EVAL: Flags = flags!(NO_SCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | WHOLE_KEYSPACE);
+const EVAL: Flags =
+    flags!(NO_SCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | WHOLE_KEYSPACE | RUNS_SCRIPT);
 const EVAL_RO: Flags = EVAL.union(Flags::READONLY);
 const WRITTEN: &[KeySpec] = &[key!(count at 2 by 1: RW | ACCESS | UPDATE)];
 const READ: &[KeySpec] = &[key!(count at 2 by 1: RO | ACCESS)];
@@ -68,7 +70,17 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
         By::Source => by_source(cx, args[1])?,
         By::Digest => by_digest(cx, args[1])?,
     };
-    match run(cx, &script, keys, arguments, access)? {
+    let ended = loop {
+        if (cx.worker.is_alone() || Confinement::suits(keys))
+            && let Some(ended) = run(cx, &script, keys, arguments, access)?
+        {
+            break ended;
+        }
+        if !parallel::widen(cx, args)? {
+            return Ok(());
+        }
+    };
+    match ended {
         Ok(()) => Ok(()),
         Err(failure) if failure.from_command => {
             // The command has counted this error already.
@@ -87,9 +99,8 @@ fn by_digest(cx: &Context<'_>, digest: &[u8]) -> Outcome<Arc<Script>> {
 }
 
 fn by_source(cx: &Context<'_>, source: &[u8]) -> Outcome<Arc<Script>> {
-    // No other thread runs commands, so none waits for the lock while this compiles.
-    let mut cache = cx.server.part::<Scripts>().cache.lock();
-    if let Some(script) = cache.get(&Digest::of(source)) {
+    let (digest, mut cache) = (Digest::of(source), cx.server.part::<Scripts>().cache.lock());
+    if let Some(script) = cache.get(&digest) {
         return Ok(script);
     }
     let script = Arc::new(Script::compile(source)?);

@@ -3,6 +3,7 @@
 mod busy;
 mod cache;
 mod commands;
+mod parallel;
 mod run;
 
 use std::cell::Cell;
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::config::Setting;
 use crate::config::general::MAX;
-use crate::config::value::{integer, memory};
+use crate::config::value::{YES_NO, integer, memory, name_in, yes_no};
 use crate::engine::{Capability, Context, Family, Report};
 
 pub const FAMILIES: &[Family] = &[commands::FAMILY];
@@ -41,6 +42,15 @@ pub const SETTINGS: &[Setting] = &[
         scripting[Options].max_bytes,
         memory(1 << 20..=MAX),
         "The most memory that a running script may use, and the largest reply that it may get or give."
+    )
+    .live(),
+    setting!(
+        "parallel-scripts",
+        "yes|no",
+        parallel_scripts,
+        yes_no,
+        name_in(&YES_NO),
+        "Let a script lock only its KEYS. One that has written then fails if it uses another key, and if it never ends, only SIGKILL stops the server."
     )
     .live(),
 ];

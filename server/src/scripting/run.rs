@@ -7,6 +7,7 @@ use herdless_protocol::Output;
 use rand::Rng;
 
 use super::busy::Busy;
+use super::parallel::Confinement;
 use super::{Options, SANDBOX, keep_sandbox};
 use crate::engine::stats::CommandStat;
 use crate::engine::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing, standing};
@@ -25,13 +26,14 @@ pub enum Access {
 }
 
 /// Runs a script, and writes its reply unless it fails. The outer error says why it may not start.
+/// `None` says that it has had no effect, and needs the whole keyspace.
 pub fn run(
     cx: &mut Context<'_>,
     script: &Script,
     keys: Args<'_>,
     arguments: Args<'_>,
     access: Access,
-) -> Outcome<Result<(), Failure>> {
+) -> Outcome<Option<Result<(), Failure>>> {
     let max_bytes = cx.worker.settings.scripting.get::<Options>().max_bytes as usize;
     let (call, db) = (Call { script, keys, arguments, protocol: cx.out.protocol, max_bytes }, cx.session.db);
     let mut running = Running::start(cx, &call, access)?;
@@ -39,14 +41,15 @@ pub fn run(
     let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::platform::REDIS_VERSION)));
     let outer = std::mem::replace(&mut running.cx.origin, Origin::Script);
     let ended = sandbox.run(&call, &mut running);
+    let is_void = running.is_void();
     drop(running);
     cx.origin = outer;
     cx.select(db);
-    if ended.is_ok() {
+    if ended.is_ok() && !is_void {
         sandbox.write_reply(cx.out);
     }
     keep_sandbox(cx, Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES));
-    Ok(ended)
+    Ok((!is_void).then_some(ended))
 }
 
 struct Running<'r, 'c> {
@@ -62,10 +65,12 @@ struct Running<'r, 'c> {
     due_us: u64,
     checks_since_serving: u32,
     busy: Option<Busy<'c>>,
+    /// `None` if it has the whole keyspace.
+    confinement: Option<Confinement<'r>>,
 }
 
 impl<'r, 'c> Running<'r, 'c> {
-    fn start(cx: &'r mut Context<'c>, call: &Call<'_>, access: Access) -> Outcome<Self> {
+    fn start(cx: &'r mut Context<'c>, call: &Call<'r>, access: Access) -> Outcome<Self> {
         cx.keyspace.unlock();
         // A transaction made room as it was queued, and nothing may be evicted in the middle of it.
         let is_full = cx.origin != Origin::Transaction && cx.make_room().is_err();
@@ -93,6 +98,7 @@ impl<'r, 'c> Running<'r, 'c> {
             threshold_ms => cx.keyspace.now().monotonic_us.saturating_add(threshold_ms.saturating_mul(1000)),
         };
         Ok(Running {
+            confinement: (!cx.worker.is_alone()).then(|| Confinement::lock(cx, call.keys)),
             cx,
             read_only: access == Access::ReadOnly || flags.no_writes,
             lacks_memory,
@@ -103,6 +109,10 @@ impl<'r, 'c> Running<'r, 'c> {
             checks_since_serving: 0,
             busy: None,
         })
+    }
+
+    fn is_void(&self) -> bool {
+        self.confinement.as_ref().is_some_and(Confinement::must_run_alone)
     }
 
     fn admit(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
@@ -126,6 +136,7 @@ impl<'r, 'c> Running<'r, 'c> {
         }
         self.route(spec, args)?;
         standing::check(self.cx, spec)?;
+        self.confinement.as_mut().map_or(Ok(()), |confinement| confinement.admit(spec, args))?;
         if writes && !self.has_written {
             if self.busy.as_ref().is_some_and(|busy| !busy.may_write()) {
                 return Err("ERR Script killed by user with SCRIPT KILL...".into());
@@ -176,13 +187,18 @@ impl Host for Running<'_, '_> {
         swap(self.cx.out, reply);
         match find(&self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
             Some((spec, Ok(()))) => dispatch::call_nested(self.cx, Origin::Script, spec, args),
+            Some((_, Err(error))) if self.is_void() => self.cx.out.error(error.text()),
             Some((spec, Err(error))) => {
                 self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
                 self.cx.reply_error(&error);
             }
             None => self.cx.reply_error(&unknown_command(self.cx, args)),
         }
-        self.cx.keyspace.unlock();
+        if self.confinement.is_some() {
+            self.cx.keyspace.free_replaced()
+        } else {
+            self.cx.keyspace.unlock()
+        }
         swap(self.cx.out, reply);
     }
 
@@ -212,6 +228,10 @@ impl Host for Running<'_, '_> {
 
     fn is_killed(&mut self) -> bool {
         let now_us = self.cx.server.clock.monotonic_us();
+        if let Some(confinement) = &mut self.confinement {
+            confinement.note_time(now_us);
+            return confinement.must_run_alone() || self.cx.server.keyspace_lock.is_closed();
+        }
         if now_us >= self.due_us {
             if self.busy.is_none() {
                 tracing::warn!(client = self.cx.session.client.id, "a script is past busy-reply-threshold");

@@ -318,7 +318,7 @@ impl Entry {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn refresh(&self) -> Option<Refresh> {
         let shape = self.shape();
         (shape.flags & REFRESH != 0).then(|| Refresh::from_bytes(self.part(shape.refresh, shape.value)))

@@ -49,6 +49,10 @@ impl Pools {
         budget.is_none() || self.0.get(&pool_id(budget)).is_none_or(within)
     }
 
+    pub fn has_queue(&self) -> bool {
+        self.0.values().any(|pool| !pool.queue.is_empty())
+    }
+
     /// The key whose first waiter is next to get a free place.
     pub fn next_in_line(&self) -> Option<KeyRef> {
         let firsts = self

@@ -2,6 +2,9 @@
 
 use rand::Rng;
 
+use super::{Hint, State, Verdict};
+use crate::entry::Entry;
+use crate::local::Local;
 use crate::locked_key::LockedKey;
 
 /// `-ln(u)` for the smallest possible draw, rounded up.
@@ -35,6 +38,33 @@ impl Default for EarlyRefresh {
     }
 }
 
+impl Local {
+    /// The verdict on a fresh entry, if that takes neither a draw nor a count of reads.
+    #[inline(always)]
+    pub(crate) fn sure_verdict(&self, entry: &Entry, early: Option<EarlyRefresh>) -> Option<Verdict> {
+        let verdict = |ms| Verdict { hint: Hint::Use, state: State::Fresh, ms };
+        let Some(expiry) = entry.expiry() else { return Some(verdict(-1)) };
+        let left = expiry - self.unix_ms;
+        let is_sure = match early {
+            None | Some(EarlyRefresh { policy: Policy::None, .. }) => true,
+            Some(EarlyRefresh { policy: Policy::Rate, .. }) => false,
+            Some(EarlyRefresh { policy, beta, after }) => {
+                let refresh = entry.refresh().unwrap_or_default();
+                let age = (self.unix_ms - refresh.written_at).max(0) as f64;
+                let reach = || self.delta_or_default(refresh.delta) as f64 * beta * MAX_NEGATIVE_LOG;
+                refresh.written_at != 0 && age < after * (expiry - refresh.written_at) as f64
+                    || policy == Policy::XFetch && reach() < left as f64
+            }
+        };
+        is_sure.then(|| verdict(left))
+    }
+
+    #[inline]
+    pub(super) fn delta_or_default(&self, measured: u32) -> u64 {
+        if measured == 0 { self.config.default_delta } else { u64::from(measured) }
+    }
+}
+
 impl LockedKey<'_> {
     /// A number in (0, 1].
     #[inline]
@@ -65,14 +95,9 @@ impl LockedKey<'_> {
             Policy::Linear if has_lifetime => draw < age / lifetime,
             Policy::Rate if has_lifetime => draw < RATE_CEILING.min(f64::from(refresh.reads) / RATE_READS),
             _ => {
-                let reach = self.delta_or_default(refresh.delta) as f64 * early.beta;
+                let reach = self.local.delta_or_default(refresh.delta) as f64 * early.beta;
                 reach * MAX_NEGATIVE_LOG >= left && -reach * draw.ln() >= left
             }
         }
-    }
-
-    #[inline]
-    pub(super) fn delta_or_default(&self, measured: u32) -> u64 {
-        if measured == 0 { self.local.config.default_delta } else { u64::from(measured) }
     }
 }

@@ -145,10 +145,7 @@ impl LockedKey<'_> {
             let key = locked.key_ref(load);
             let Some(lease) = load.held_by(token) else { return false };
             lease.length_ms = length_ms.unwrap_or(lease.length_ms);
-            let deadline_us = locked.local.now.monotonic_us + lease.length_ms * 1000;
-            lease.timer = locked
-                .local
-                .with_registry(|registry, _| registry.postpone_lease(&key, lease.timer, deadline_us));
+            locked.restart_lease(key, lease);
             true
         })
     }

@@ -3,8 +3,9 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::registry::lease_bytes;
 use super::timetable::Timer;
-use super::{LoadState, Token};
+use super::{KeyRef, LoadState, Token};
 use crate::counters::Counter;
 use crate::listener::ClientId;
 use crate::locked_key::LockedKey;
@@ -39,6 +40,8 @@ pub(super) struct Lease {
     pub length_ms: u64,
     pub holder: Holder,
     pub timer: Timer,
+    /// Where the timer is kept.
+    lane: u8,
     pub written_since: bool,
     pub deleted_since: bool,
 }
@@ -84,32 +87,62 @@ impl LockedKey<'_> {
     ) -> Option<Token> {
         let (now, key) = (self.local.now, self.key_ref(load));
         let budget = load.budget(matches!(holder, Holder::Tokenless(_)));
-        let (token, timer) = self.local.with_registry(|registry, config| {
-            (registry.is_under_lease_caps(config) && registry.pools.has_room(budget, turn)).then(|| {
-                let token = registry.next_token(now.unix_us);
+        let (issuer, bytes) = (&self.local.store.leases.0.issuer.0, lease_bytes(self.key, holder));
+        let token = if budget.is_none() && !matches!(holder, Holder::Bound(_)) {
+            issuer.issue(bytes, &self.local.config, now.unix_us)
+        } else {
+            self.local.with_registry_and_issuer(|registry, issuer, config| {
+                let token = registry
+                    .pools
+                    .has_room(budget, turn)
+                    .then(|| issuer.issue(bytes, config, now.unix_us))??;
                 registry.take_place(key.db, budget);
-                (token, registry.add_lease(&key, token, holder, now.monotonic_us + length_ms * 1000))
+                registry.bind(&key, token, holder);
+                Some(token)
             })
-        })?;
+        }?;
+        let (timer, lane) =
+            (Timer { deadline_us: now.monotonic_us + length_ms * 1000, id: token }, self.local.lane);
+        self.local.store.leases.0.lane(lane).add(key, timer, bytes);
+        self.local.resized(0, bytes as usize);
         let grant = Grant { token, granted_us: now.monotonic_us, void_from: None };
         load.lease =
-            Some(Lease { grant, length_ms, holder, timer, written_since: false, deleted_since: false });
+            Some(Lease { grant, length_ms, holder, timer, lane, written_since: false, deleted_since: false });
         load.unranked.leases = load.unranked.leases.saturating_add(1);
         Some(token)
     }
 
+    /// Has the lease lapse its whole length from now.
+    pub(super) fn restart_lease(&mut self, key: KeyRef, lease: &mut Lease) {
+        let (shared, bytes) = (&self.local.store.leases.0, lease_bytes(self.key, lease.holder));
+        shared.lane(lease.lane).remove(key.db, lease.timer, bytes);
+        lease.timer.deadline_us = self.local.now.monotonic_us + lease.length_ms * 1000;
+        lease.lane = self.local.lane;
+        shared.lane(lease.lane).add(key, lease.timer, bytes);
+    }
+
     /// Ends the open lease, if there is one, and frees its place.
     pub(super) fn end_lease(&mut self, load: &mut LoadState, end: LeaseEnd) -> Option<Lease> {
-        let (lease, key) = (load.lease.take()?, self.key_ref(load));
-        self.local.with_registry(|registry, _| {
-            // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
-            load.requeue(key.db, registry);
-            // A flush has struck off all of its database's leases at once.
-            if end != LeaseEnd::Flushed {
-                registry.free_place(key.db, load.budget(lease.is_tokenless()));
-                registry.remove_lease(&key, &lease);
-            }
-        });
+        let (lease, db) = (load.lease.take()?, self.shard.id.db());
+        // A flush has struck off all of its database's leases at once.
+        let is_listed = end != LeaseEnd::Flushed;
+        let has_budget = load.budget(lease.is_tokenless()).is_some();
+        if has_budget || matches!(lease.holder, Holder::Bound(_)) || load.crowd.has_waiters() {
+            self.local.with_registry(|registry, _| {
+                // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
+                load.requeue(db, registry);
+                if is_listed {
+                    registry.free_place(db, load.budget(lease.is_tokenless()));
+                    registry.unbind(db, lease.grant.token, lease.holder);
+                }
+            });
+        }
+        if is_listed {
+            let (shared, bytes) = (&self.local.store.leases.0, lease_bytes(self.key, lease.holder));
+            shared.lane(lease.lane).remove(db, lease.timer, bytes);
+            shared.issuer.0.strike_off(1, bytes);
+            self.local.resized(bytes as usize, 0);
+        }
         self.local.leases_changed = true;
         self.serve_later(load);
         match end {

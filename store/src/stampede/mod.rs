@@ -9,6 +9,8 @@ mod crowd;
 mod early;
 mod fence;
 mod fill;
+mod issuer;
+mod lanes;
 mod lease;
 mod load_state;
 mod load_times;

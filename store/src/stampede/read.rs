@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::lease::Holder;
-use super::{Hint, LoadState, Reader, Rule, State, Verdict};
+use super::{EarlyRefresh, Hint, LoadState, Reader, Rule, State, Verdict};
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::Entry;
@@ -67,6 +67,19 @@ impl LockedKey<'_> {
             self.touch();
         }
         Ok(verdict)
+    }
+
+    /// [`LockedKey::acquire`] for most reads: those of a fresh string that is far from its refresh.
+    /// It has done nothing if it gives `None`.
+    #[inline(always)]
+    pub fn acquire_fresh(&mut self, early: Option<EarlyRefresh>) -> Option<(Verdict, &Entry)> {
+        let entry = self.get().filter(|entry| entry.collection().is_none())?;
+        let verdict = self.local.sure_verdict(entry, early)?;
+        self.local.count(Counter::KeyspaceHits);
+        self.local.count(Counter::FreshHits);
+        self.touch();
+        self.copy_if_hot();
+        Some((verdict, self.stored()?))
     }
 
     /// The entry that goes with a verdict, unless its value is nil.
@@ -187,7 +200,8 @@ impl LockedKey<'_> {
             State::Miss => {
                 let since_grant = |granted_us| now.monotonic_us.saturating_sub(granted_us) / 1000;
                 let age = load.lease.as_ref().map_or(0, |lease| since_grant(lease.grant.granted_us));
-                let remainder = self.delta_or_default(load.delta).checked_sub(age).filter(|left| *left > 0);
+                let remainder =
+                    self.local.delta_or_default(load.delta).checked_sub(age).filter(|left| *left > 0);
                 miss(Hint::Wait, remainder.unwrap_or(age / 2).clamp(MIN_WAIT_MS, MAX_WAIT_MS) * 1000)
             }
         }
@@ -227,7 +241,7 @@ impl LockedKey<'_> {
                 fresh_left: if state == State::Fresh { locked.use_fresh().ms } else { 0 },
                 grace_left,
                 if_error_left,
-                delta: locked.delta_or_default(load.delta),
+                delta: locked.local.delta_or_default(load.delta),
                 lease_left: lease_left_us.div_ceil(1000),
                 waiters: load.crowd.waiters.len(),
                 failures: load.setbacks.failures(),

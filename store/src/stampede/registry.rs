@@ -1,26 +1,29 @@
 //! What leases share across shards: tokens, caps, budgets and timers.
 //!
-//! Its lock is the last to be taken, and is held briefly. Each grant, end of a lease, record and waiter takes it,
-//! and so does the end of a command that caused one. A read that calls for no load never does.
+//! Its lock is the last to be taken, and is held briefly. Records, waiters and leases that are bound or have a budget
+//! take it. Other leases need only the [`Issuer`] and a [`Lane`].
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
 use parking_lot::Mutex;
 
 use super::budgets::{Budget, Pools, pool_id};
 use super::contention::{Contention, Ranking};
-use super::lease::{Holder, Lease};
+use super::issuer::Issuer;
+use super::lanes::{LANES, Lane};
+use super::lease::Holder;
 use super::timetable::{Timer, Timetable, Usage};
 use super::{KeyRef, Rule, Token};
 use crate::bookkeeping::{Bookkeeping, key_bytes};
 use crate::config::Config;
+use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
 use crate::local::Local;
 use crate::lock_order;
-use crate::store::Store;
+use crate::store::{Padded, Store};
 
 // What each thing takes besides its key, as if it were all that its key's load state is kept for.
 // `tests/bookkeeping.rs` compares them with what is allocated.
@@ -33,10 +36,7 @@ const QUEUE_BYTES: u64 = 576;
 
 #[derive(Default)]
 pub(crate) struct LeaseRegistry {
-    last_token: Token,
-    ignores_clock: bool,
     last_id: u64,
-    leases: Usage,
     records: Usage,
     waiters: Usage,
     databases: BTreeMap<usize, Timetable>,
@@ -45,35 +45,90 @@ pub(crate) struct LeaseRegistry {
 }
 
 pub(crate) struct SharedRegistry {
-    registry: Mutex<LeaseRegistry>,
+    registry: Padded<Mutex<LeaseRegistry>>,
+    pub issuer: Padded<Issuer>,
+    lanes: [Padded<Lane>; LANES],
+    /// That of the records.
     next_deadline_us: AtomicU64,
+    /// Whether any key waits for a lease. Whoever sets it looks at the caps afterwards, and whoever ends a lease
+    /// looks at this afterwards, so one of them sees the free place.
+    has_queue: AtomicBool,
 }
 
 impl Default for SharedRegistry {
     fn default() -> SharedRegistry {
-        SharedRegistry { registry: Mutex::default(), next_deadline_us: AtomicU64::new(u64::MAX) }
+        SharedRegistry {
+            registry: Padded::default(),
+            issuer: Padded::default(),
+            lanes: Default::default(),
+            next_deadline_us: AtomicU64::new(u64::MAX),
+            has_queue: AtomicBool::new(false),
+        }
     }
 }
 
 impl SharedRegistry {
+    pub(super) fn lane(&self, index: u8) -> &Lane {
+        &self.lanes[usize::from(index)].0
+    }
+
+    pub(super) fn has_queue(&self) -> bool {
+        self.has_queue.load(SeqCst)
+    }
+
+    fn first_lane(&self) -> &Lane {
+        self.lanes
+            .iter()
+            .map(|lane| &lane.0)
+            .min_by_key(|lane| lane.next_deadline_us())
+            .expect("there are lanes")
+    }
+
+    /// The key whose lease or record is first to end, if its time has come. A record comes with its timer.
+    pub(super) fn due(&self, now_us: u64) -> Option<(Option<Timer>, KeyRef)> {
+        let (lane, record_us) = (self.first_lane(), self.next_deadline_us.load(Relaxed));
+        if lane.next_deadline_us() <= now_us.min(record_us) {
+            return lane.first_due().map(|key| (None, key));
+        }
+        let record = (record_us <= now_us).then(|| self.with(|registry| registry.due_timer(now_us)))?;
+        record.map(|(timer, key)| (Some(timer), key))
+    }
+
+    /// The last token and the next waiter's turn, unless no token is out.
+    pub fn watermark(&self) -> Option<(Token, NonZeroU64)> {
+        self.with(|registry| {
+            let next_turn = NonZeroU64::MIN.saturating_add(registry.last_id);
+            (self.issuer.0.open() + registry.records.count > 0)
+                .then(|| (self.issuer.0.last_token(), next_turn))
+        })
+    }
+
     /// For work that starts and ends nothing. Other work goes through [`Local::with_registry`].
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
-        lock_order::holding_registry(|| work(&mut self.registry.lock()))
+        lock_order::holding_registry(|| work(&mut self.registry.0.lock()))
     }
 }
 
 impl Local {
     /// Changes the registry, and then publishes its memory and its next deadline.
     pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &Config) -> T) -> T {
+        self.with_registry_and_issuer(|registry, _, config| work(registry, config))
+    }
+
+    pub fn with_registry_and_issuer<T>(
+        &mut self,
+        work: impl FnOnce(&mut LeaseRegistry, &Issuer, &Config) -> T,
+    ) -> T {
         let (shared, published) = (&self.store.leases.0, &self.store.bookkeeping.0);
         let (result, before, after) = shared.with(|registry| {
             let before = registry.bytes();
-            let result = work(registry, &self.config);
+            let result = work(registry, &shared.issuer.0, &self.config);
             if registry.databases.len() > 1 {
-                registry.databases.retain(|_, timetable| !timetable.timers.is_empty());
+                registry.databases.retain(|_, timetable| !timetable.is_empty());
             }
             let next = registry.databases.values().filter_map(Timetable::first_due).min();
             shared.next_deadline_us.store(next.map_or(u64::MAX, |timer| timer.deadline_us), Relaxed);
+            shared.has_queue.store(registry.pools.has_queue(), SeqCst);
             registry
                 .usages()
                 .iter()
@@ -81,11 +136,22 @@ impl Local {
             (result, before, registry.bytes())
         });
         self.resized(before, after);
+        self.registry_changed = true;
         result
+    }
+
+    /// Forgets a database's leases and records at once, and returns them to be freed elsewhere.
+    pub fn forget_leases_of(&mut self, db: usize) -> impl Send + use<> {
+        let shared = &self.store.leases.0;
+        let lanes = shared.lanes.each_ref().map(|lane| lane.0.take_database(db));
+        let bytes = lanes.iter().map(|timers| timers.bytes).sum();
+        shared.issuer.0.strike_off(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
+        self.resized(bytes as usize, 0);
+        (lanes, self.with_registry(|registry, _| registry.take_database(db)))
     }
 }
 
-fn lease_bytes(key: &[u8], holder: Holder) -> u64 {
+pub(super) fn lease_bytes(key: &[u8], holder: Holder) -> u64 {
     LEASE_BYTES + key_bytes(key) + if matches!(holder, Holder::Bound(_)) { BINDING_BYTES } else { 0 }
 }
 
@@ -96,12 +162,8 @@ fn waiter_bytes(key: &[u8], waiters: usize, with_queue: bool) -> u64 {
 }
 
 impl LeaseRegistry {
-    fn usages(&self) -> [(Bookkeeping, Usage); 3] {
-        [
-            (Bookkeeping::Leases, self.leases),
-            (Bookkeeping::Records, self.records),
-            (Bookkeeping::Waiters, self.waiters),
-        ]
+    fn usages(&self) -> [(Bookkeeping, Usage); 2] {
+        [(Bookkeeping::Records, self.records), (Bookkeeping::Waiters, self.waiters)]
     }
 
     fn bytes(&self) -> usize {
@@ -136,15 +198,13 @@ impl LeaseRegistry {
     }
 
     /// The first timer if its time has come.
-    pub(super) fn due_timer(&self, now_us: u64) -> Option<(Timer, KeyRef)> {
+    fn due_timer(&self, now_us: u64) -> Option<(Timer, KeyRef)> {
         self.first_timer(Timetable::first_due, |timer| timer.deadline_us)
             .filter(|(timer, _)| timer.deadline_us <= now_us)
     }
 
-    /// Forgets a database's leases and records at once, and returns them to be freed elsewhere.
-    pub fn take_database(&mut self, db: usize) -> Timetable {
+    fn take_database(&mut self, db: usize) -> Timetable {
         let timetable = self.databases.remove(&db).unwrap_or_default();
-        self.leases.remove(timetable.leases.count, timetable.leases.bytes);
         self.records.remove(timetable.records.count, timetable.records.bytes);
         timetable.open_by_pool.iter().for_each(|(pool, open)| self.pools.free_places(*pool, *open));
         timetable
@@ -153,32 +213,6 @@ impl LeaseRegistry {
 
 /// Leases.
 impl LeaseRegistry {
-    /// The lease that fills the share may overshoot it, so that no key is too long to be loaded.
-    pub(super) fn is_under_lease_caps(&self, config: &Config) -> bool {
-        self.leases.count < config.max_leases && self.leases.bytes < config.share_of(Bookkeeping::Leases)
-    }
-
-    /// Following the wall clock keeps tokens rising across restarts.
-    pub(super) fn next_token(&mut self, unix_us: i64) -> Token {
-        self.last_token =
-            (self.last_token + 1).max(if self.ignores_clock { 0 } else { unix_us.max(0) as u64 });
-        self.last_token
-    }
-
-    pub fn last_token(&self) -> Token {
-        self.last_token
-    }
-
-    pub fn count_tokens_from(&mut self, last: Token) {
-        (self.last_token, self.ignores_clock) = (self.last_token.max(last), true);
-    }
-
-    /// The last token and the next waiter's turn, unless no token is out.
-    pub fn watermark(&self) -> Option<(Token, NonZeroU64)> {
-        let next_turn = NonZeroU64::MIN.saturating_add(self.last_id);
-        (self.leases.count + self.records.count > 0).then_some((self.last_token, next_turn))
-    }
-
     pub(super) fn take_place(&mut self, db: usize, budget: Budget<'_>) {
         if budget.is_some() {
             self.pools.take_place(budget);
@@ -195,37 +229,16 @@ impl LeaseRegistry {
         }
     }
 
-    pub(super) fn add_lease(
-        &mut self,
-        key: &KeyRef,
-        token: Token,
-        holder: Holder,
-        deadline_us: u64,
-    ) -> Timer {
-        let bytes = lease_bytes(&key.key, holder);
-        self.leases.add(1, bytes);
-        let timetable = self.timetable(key.db);
-        timetable.leases.add(1, bytes);
+    pub(super) fn bind(&mut self, key: &KeyRef, token: Token, holder: Holder) {
         if let Holder::Bound(client) = holder {
-            timetable.bound.insert((client, token), key.key.clone());
-        }
-        self.start_timer(key, deadline_us)
-    }
-
-    pub(super) fn remove_lease(&mut self, key: &KeyRef, lease: &Lease) {
-        let bytes = lease_bytes(&key.key, lease.holder);
-        self.leases.remove(1, bytes);
-        let timetable = self.timetable(key.db);
-        timetable.leases.remove(1, bytes);
-        timetable.timers.remove(&lease.timer);
-        if let Holder::Bound(client) = lease.holder {
-            timetable.bound.remove(&(client, lease.grant.token));
+            self.timetable(key.db).bound.insert((client, token), key.key.clone());
         }
     }
 
-    pub(super) fn postpone_lease(&mut self, key: &KeyRef, timer: Timer, deadline_us: u64) -> Timer {
-        self.timetable(key.db).timers.remove(&timer);
-        self.start_timer(key, deadline_us)
+    pub(super) fn unbind(&mut self, db: usize, token: Token, holder: Holder) {
+        if let Holder::Bound(client) = holder {
+            self.timetable(db).bound.remove(&(client, token));
+        }
     }
 
     /// One of the leases that are bound to `client`.
@@ -279,15 +292,29 @@ impl LeaseRegistry {
     }
 }
 
+impl Keyspace<'_> {
+    /// Says which of the host's threads this is, counting from 0. The leases that it grants are that thread's to lapse.
+    pub fn set_thread(&mut self, index: usize) {
+        self.local.lane = (index % LANES) as u8;
+    }
+
+    /// Like [`Store::next_deadline_us`], leaving out the leases of other threads.
+    #[inline]
+    pub fn next_deadline_us(&self) -> u64 {
+        let shared = &self.store.leases.0;
+        shared.next_deadline_us.load(Relaxed).min(shared.lane(self.local.lane).next_deadline_us())
+    }
+}
+
 impl Store {
     /// When [`Keyspace::fire_timers`](crate::Keyspace::fire_timers) next has work, on the monotonic clock.
     #[inline]
     pub fn next_deadline_us(&self) -> u64 {
-        self.leases.0.next_deadline_us.load(Relaxed)
+        self.leases.0.next_deadline_us.load(Relaxed).min(self.leases.0.first_lane().next_deadline_us())
     }
 
     pub fn open_leases(&self) -> u64 {
-        self.leases.0.with(|registry| registry.leases.count)
+        self.leases.0.issuer.0.open()
     }
 
     pub fn waiters(&self) -> u64 {

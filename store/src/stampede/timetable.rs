@@ -1,4 +1,5 @@
-//! One database's timers: when each lease lapses and each record ends. A flush takes them away in one step.
+//! One database's part of the registry: when each record ends, and its bound and budgeted leases.
+//! A flush takes it away in one step.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,14 +7,14 @@ use std::sync::Arc;
 use super::Token;
 use crate::listener::ClientId;
 
-/// Its key's load state knows what it ends. A timer that was started later has a higher id.
+/// Its key's load state knows what it ends. A lease's id is its token; a later record has a higher id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Timer {
     pub deadline_us: u64,
     pub id: u64,
 }
 
-/// A number of leases, records or waiters, and their memory.
+/// A number of records or waiters, and their memory.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     pub count: u64,
@@ -38,12 +39,15 @@ pub(crate) struct Timetable {
     /// The leases that lapse with a connection.
     pub(super) bound: BTreeMap<(ClientId, Token), Arc<[u8]>>,
     /// This database's part of the registry's totals, and of each pool's open leases.
-    pub(super) leases: Usage,
     pub(super) records: Usage,
     pub(super) open_by_pool: BTreeMap<usize, u64>,
 }
 
 impl Timetable {
+    pub(super) fn is_empty(&self) -> bool {
+        self.timers.is_empty() && self.bound.is_empty() && self.open_by_pool.is_empty()
+    }
+
     pub(super) fn first_due(&self) -> Option<Timer> {
         self.timers.first_key_value().map(|(timer, _)| *timer)
     }

@@ -32,27 +32,28 @@ impl Keyspace<'_> {
     #[cold]
     pub(crate) fn settle_leases(&mut self) {
         self.serve_changed_keys();
-        loop {
+        let shared = &self.store.leases.0;
+        while self.local.registry_changed || shared.has_queue() {
             let config = self.config();
-            let work = self.store.leases.0.with(|registry| {
+            let work = shared.with(|registry| {
                 let next =
-                    registry.is_under_lease_caps(config).then(|| registry.pools.next_in_line()).flatten();
+                    shared.issuer.0.is_under_caps(config).then(|| registry.pools.next_in_line()).flatten();
                 (next, registry.surplus_record(config))
             });
             match work {
                 (Some(next_in_line), _) => self.local.unserved.push(next_in_line),
-                (None, Some(surplus)) => self.fire(surplus),
+                (None, Some((timer, key))) => self.fire((Some(timer), key)),
                 (None, None) => break,
             }
             self.serve_changed_keys();
         }
-        self.local.leases_changed = false;
+        (self.local.leases_changed, self.local.registry_changed) = (false, false);
     }
 
     /// An overdue lease lapses by being looked at. Another thread may have got to the key first.
-    fn fire(&mut self, (timer, key): (Timer, KeyRef)) {
+    fn fire(&mut self, (timer, key): (Option<Timer>, KeyRef)) {
         self.with_load_state_of(&key, |locked, load| {
-            if let Some(record) = load.record_of(timer) {
+            if let Some(record) = timer.and_then(|timer| load.record_of(timer)) {
                 locked.forget(load, record);
             }
         });
@@ -62,7 +63,7 @@ impl Keyspace<'_> {
     pub fn fire_timers(&mut self) {
         let now_us = self.now().monotonic_us;
         for _ in 0..TIMERS_PER_STEP {
-            let Some(due) = self.store.leases.0.with(|registry| registry.due_timer(now_us)) else { break };
+            let Some(due) = self.store.leases.0.due(now_us) else { break };
             self.fire(due);
             self.finish();
         }

@@ -162,7 +162,7 @@ impl Local {
     }
 
     pub(super) fn log_invalidation(&mut self, db: usize, how: Invalidation, tags: &[&[u8]]) {
-        let Some((last_token, next_turn)) = self.store.leases.0.with(|registry| registry.watermark()) else {
+        let Some((last_token, next_turn)) = self.store.leases.0.watermark() else {
             return;
         };
         self.store.invalidations.0.last_token.store(last_token, Relaxed);

@@ -47,6 +47,8 @@ bitflags::bitflags! {
         const LEASE_TRAFFIC = 1 << 26;
         /// Allowed during a full sync, which Redis has not begun to load at that point.
         const WHILE_SYNCING = 1 << 27;
+        /// Under `parallel-scripts`, its handler decides whether to take the whole keyspace.
+        const RUNS_SCRIPT = 1 << 28;
         /// May change keys that it does not name, so its user must be allowed to write all.
         const WRITES_ANY_KEY = 1 << 29;
         /// An argument with `*` in it may lead to any key, so such a request runs with all other threads kept out.

@@ -150,6 +150,14 @@ fn lease_terms<'a>(
 }
 
 fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() == 2 && waiting::read_fresh(cx, args[1], Some(EarlyRefresh::default())) {
+        return Ok(());
+    }
+    xget_in_full(cx, args)
+}
+
+#[inline(never)]
+fn xget_in_full(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut early = EarlyRefresh::default();
     let beta = |word: &[u8]| parse_double(word).filter(|beta| beta.is_finite() && *beta >= 0.0);
     let (terms, with_tags) = lease_terms(cx, &args[2..], |_, name, value| {
@@ -161,6 +169,9 @@ fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
+    if !with_tags && waiting::read_fresh(cx, args[1], Some(early)) {
+        return Ok(());
+    }
     waiting::read_protected(cx, args[1], Reader::Eager(terms, early), 0, with_tags)
 }
 
@@ -174,6 +185,9 @@ fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
+    if !with_tags && waiting::read_fresh(cx, args[1], None) {
+        return Ok(());
+    }
     waiting::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms, with_tags)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use herdless_protocol::Output;
-use herdless_store::{Answer, Entry, Hint, Reader, State, Tag, TagNames, Verdict};
+use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict};
 
 use super::plain_reads;
 use crate::clients::client::Mail;
@@ -26,12 +26,8 @@ fn write_verdict<'t>(
     }
     out.array(5 + usize::from(tags.is_some()));
     write_value(out);
-    if (verdict.hint, verdict.state) == (Hint::Use, State::Fresh) {
-        out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n");
-    } else {
-        out.bulk(hint_name(verdict.hint));
-        out.bulk(state_name(verdict.state));
-    }
+    out.bulk(hint_name(verdict.hint));
+    out.bulk(state_name(verdict.state));
     match verdict.hint {
         Hint::Refresh(token) => out.bulk_number(token),
         _ => out.nil(),
@@ -59,6 +55,29 @@ pub fn state_name(state: State) -> &'static str {
         State::Stale => "stale",
         State::Miss => "miss",
     }
+}
+
+/// Replies to `XGET` or `LEASE` if the value is fresh and far from its refresh, and says whether it has.
+#[inline(always)]
+pub fn read_fresh(cx: &mut Context<'_>, key: &[u8], early: Option<EarlyRefresh>) -> bool {
+    #[inline(always)]
+    fn reply(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
+        out.array(5);
+        write_string(out, Some(entry));
+        if out.is_resp3() {
+            out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n_\r\n");
+        } else {
+            out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n");
+        }
+        out.int(verdict.ms);
+    }
+    if cx.may_read_hot_keys()
+        && let Some(found) = cx.keyspace.acquire_hot(key, early)
+    {
+        reply(cx.out, found);
+        return true;
+    }
+    cx.keyspace.key(key).acquire_fresh(early).map(|found| reply(cx.out, found)).is_some()
 }
 
 /// Reads a key under protection and replies, or waits for up to `wait_ms` if it is told to and may.
