@@ -55,7 +55,7 @@ fn without_own_fields(reply: &Reply) -> String {
     format!("[{}]", kept.map(|(_, item)| without_own_fields(item)).collect::<Vec<_>>().join(" "))
 }
 
-fn value(client: &mut Client, key: &[u8], idle_consumers: bool) -> Option<String> {
+fn value(client: &mut Client, key: &[u8], is_exact: bool) -> Option<String> {
     let mut ask = |before: &str, after: &str| {
         let words = before
             .split(' ')
@@ -79,11 +79,13 @@ fn value(client: &mut Client, key: &[u8], idle_consumers: bool) -> Option<String
             let info = ask("XINFO STREAM", "FULL COUNT 0");
             let parts = ["length", "last-generated-id", "max-deleted-entry-id", "entries-added", "entries"];
             let group = |group: &Reply| {
-                let consumers = group.field("consumers").items().iter();
-                let consumers =
-                    consumers.filter(|consumer| idle_consumers || consumer.field("pel-count").int() > 0);
-                let fields = ["name", "last-delivered-id", "pending"].map(|name| group.field(name));
-                fields.into_iter().chain(consumers).map(without_own_fields).collect::<Vec<_>>()
+                if is_exact {
+                    let fields = ["name", "last-delivered-id", "pending", "consumers"];
+                    return fields.map(|name| without_own_fields(group.field(name))).join(" ");
+                }
+                let owners: Vec<_> =
+                    group.field("pending").items().iter().map(|item| &item.items()[..2]).collect();
+                format!("{} {} {owners:?}", group.field("name"), group.field("last-delivered-id"))
             };
             let groups: Vec<_> = info.field("groups").items().iter().map(group).collect();
             format!("{:?} {groups:?}", parts.map(|name| info.field(name)))
@@ -104,12 +106,13 @@ pub fn contents(client: &mut Client) -> BTreeMap<String, String> {
     read_contents(client, true)
 }
 
-/// The same without consumers that have nothing pending. Redis tells no replica of one that a claim in vain has made.
+/// The same without what Redis does not tell its own replicas either: a consumer that a claim in vain has made, and
+/// the deliveries of a consumer's history.
 pub fn contents_as_redis_replicates(client: &mut Client) -> BTreeMap<String, String> {
     read_contents(client, false)
 }
 
-fn read_contents(client: &mut Client, idle_consumers: bool) -> BTreeMap<String, String> {
+fn read_contents(client: &mut Client, is_exact: bool) -> BTreeMap<String, String> {
     let mut contents = BTreeMap::new();
     for db in (0..16).rev() {
         client.check(&format!("SELECT {db}"), "+OK");
@@ -117,8 +120,7 @@ fn read_contents(client: &mut Client, idle_consumers: bool) -> BTreeMap<String, 
             client.run("KEYS *").items().iter().map(Reply::bytes).filter(|key| !key.starts_with(b"ballast:"))
         {
             contents.extend(
-                value(client, key, idle_consumers)
-                    .map(|value| (format!("{db} {}", key.escape_ascii()), value)),
+                value(client, key, is_exact).map(|value| (format!("{db} {}", key.escape_ascii()), value)),
             );
         }
     }
