@@ -36,6 +36,20 @@ pub fn ask(target: &Target) -> Result<Vec<Saving>, String> {
         .ok_or_else(|| format!("{target} gave a reply that is not XADVISE's"))
 }
 
+/// Adds another node's to `savings`.
+pub fn add(savings: &mut Vec<Saving>, more: Vec<Saving>) {
+    for saving in more {
+        match savings.iter_mut().find(|known| known.pattern == saving.pattern) {
+            Some(known) => {
+                known.bytes = known.bytes.saturating_add(saving.bytes);
+                known.saved = known.saved.saturating_add(saving.saved);
+            }
+            None => savings.push(saving),
+        }
+    }
+    savings.sort_by_key(|saving| std::cmp::Reverse(saving.saved));
+}
+
 /// Nothing if there is nothing to save. A pattern has one rule, so these keep the words that `rows` suggest.
 pub fn render(savings: &[Saving], rows: &[Row]) -> String {
     if savings.is_empty() {

@@ -1,7 +1,9 @@
 //! `herdless advise`: a server's stampedes, and the rules that would end them.
 //!
-//! A herdless server is asked with `XADVISE`. Any other is watched with `MONITOR`, and its traffic replayed.
+//! A herdless server is asked with `XADVISE`, and so are the other nodes of its cluster.
+//! Any other is watched with `MONITOR`, and its traffic replayed.
 
+mod cluster;
 mod compression;
 mod flags;
 mod monitor;
@@ -24,8 +26,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> 
         let (rows, caveats) = monitor::advise(&target, seconds, count as usize)?;
         format!("{}\n{caveats}", table::render(&rows, table::as_flags))
     } else {
-        let rows = row::ask(&target, count)?;
-        table::render(&rows, table::as_commands) + &compression::render(&compression::ask(&target)?, &rows)
+        let cluster::Findings { rows, savings, remarks } = cluster::ask_all(&target, count)?;
+        table::render(&rows, table::as_commands) + &compression::render(&savings, &rows) + &remarks
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot write: {error}")),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use herdless_advice::Advice;
+use herdless_advice::{Advice, Objection};
 
 use crate::target::Target;
 
@@ -34,6 +34,34 @@ impl From<Advice> for Row {
         } = advice;
         let rule = advice.rule.map(|rule| rule.to_string()).map_err(|objection| objection.to_string());
         Row { pattern, misses, loads, unfilled, duplicate_loads, peak_loads, load_ms, raced_deletes, rule }
+    }
+}
+
+impl Row {
+    /// Which node's verdict holds: a harm that any has seen, or else the rule of the one with the most duplicates.
+    fn weight(&self) -> (u8, u64) {
+        let is_mild = |why: &String| {
+            [Objection::NoDuplicates, Objection::FewDuplicates].iter().any(|mild| mild.to_string() == *why)
+        };
+        (self.rule.as_ref().map_or_else(|why| if is_mild(why) { 0 } else { 2 }, |_| 1), self.duplicate_loads)
+    }
+
+    /// The sum of one or more nodes' rows for the same pattern.
+    pub fn sum(rows: &[Row]) -> Option<Row> {
+        let weightiest = rows.iter().max_by_key(|row| row.weight())?;
+        let total = |figure: fn(&Row) -> u64| rows.iter().map(figure).fold(0, u64::saturating_add);
+        Some(Row {
+            pattern: weightiest.pattern.clone(),
+            misses: total(|row| row.misses),
+            loads: total(|row| row.loads),
+            unfilled: total(|row| row.unfilled),
+            duplicate_loads: total(|row| row.duplicate_loads),
+            peak_loads: total(|row| row.peak_loads),
+            load_ms: total(|row| row.load_ms.saturating_mul(row.loads))
+                .div_ceil(total(|row| row.loads).max(1)),
+            raced_deletes: total(|row| row.raced_deletes),
+            rule: weightiest.rule.clone(),
+        })
     }
 }
 

@@ -56,6 +56,18 @@ impl Target {
         client.map(Target).map_err(|error| error.to_string())
     }
 
+    /// Another server, which is reached in the same way.
+    pub fn at(&self, host: &str, port: u16) -> Result<Target, String> {
+        let info = self.0.get_connection_info().clone();
+        let address = match info.addr().clone() {
+            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
+                ConnectionAddr::TcpTls { host: host.into(), port, insecure, tls_params }
+            }
+            _ => ConnectionAddr::Tcp(host.into(), port),
+        };
+        Client::open(info.set_addr(address)).map(Target).map_err(|error| error.to_string())
+    }
+
     pub fn connect(&self) -> Result<Connection, String> {
         let connected = self.0.get_connection_with_timeout(PATIENCE).and_then(|connection| {
             connection.set_read_timeout(Some(PATIENCE))?;

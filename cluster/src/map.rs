@@ -1,4 +1,4 @@
-//! The slot map, and how it follows the nodes that are alive.
+//! The map of a fixed list, or of a cluster in which some node knows no [`Layout`](crate::Layout): slots move empty.
 //!
 //! A slot moves between live nodes in two versions of the map, so that it is never served twice:
 //!

@@ -1,20 +1,30 @@
 //! What a cluster keeps in etcd.
 //!
 //! ```text
-//! <prefix>/nodes/<id>   host:port, under the node's lease
-//! <prefix>/map          the slot map, as JSON
+//! <prefix>/nodes/<id>      host:port, under the node's lease
+//! <prefix>/profiles/<id>   the node's profile, as JSON, under its lease
+//! <prefix>/map             the layout, as JSON
+//! <prefix>/rules           the rule book, as JSON
 //! ```
 
-use crate::etcd::{Client, Error, LeaseId, Revision};
-use crate::{Node, SlotMap};
+use std::collections::HashMap;
 
-/// The nodes and the map at one instant. Ids are never used again, so a member that is not alive is gone for good.
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::etcd::{Client, Error, LeaseId, Pair, Revision};
+use crate::{Layout, Node, Profile, Registered, RuleBook};
+
+/// Everything at one instant. Ids are never used again, so a node that is not alive is gone for good.
 #[derive(Default)]
 pub struct Snapshot {
-    pub alive: Vec<Node>,
-    pub map: SlotMap,
+    /// The oldest first.
+    pub alive: Vec<Registered>,
+    pub layout: Layout,
     /// 0 if there is no map.
     pub map_modified: Revision,
+    pub rules: RuleBook,
+    rules_modified: Revision,
 }
 
 pub struct Registry {
@@ -24,16 +34,20 @@ pub struct Registry {
 }
 
 impl Registry {
-    fn map_key(&self) -> String {
-        format!("{}/map", self.prefix)
+    fn key(&self, name: &str) -> String {
+        format!("{}/{name}", self.prefix)
     }
 
-    fn node_key(&self, id: &str) -> String {
-        format!("{}/nodes/{id}", self.prefix)
+    /// The profile goes first, or the node would for a moment be taken for one that has none.
+    pub async fn register(&self, node: &Node, profile: Option<Profile>, lease: LeaseId) -> Result<(), Error> {
+        if let Some(profile) = profile {
+            self.describe(node, &profile, lease).await?;
+        }
+        self.etcd.put(&self.key(&format!("nodes/{}", node.id)), &node.address.to_string(), lease).await
     }
 
-    pub async fn register(&self, node: &Node, lease: LeaseId) -> Result<(), Error> {
-        self.etcd.put(&self.node_key(&node.id), &node.address.to_string(), lease).await
+    pub async fn describe(&self, node: &Node, profile: &Profile, lease: LeaseId) -> Result<(), Error> {
+        self.etcd.put(&self.key(&format!("profiles/{}", node.id)), &json(profile), lease).await
     }
 
     /// Ends a node's lease, if it has one, and so its registration.
@@ -43,30 +57,50 @@ impl Registry {
     }
 
     pub async fn read(&self) -> Result<Snapshot, Error> {
-        let (mut snapshot, map_key, nodes) = (Snapshot::default(), self.map_key(), self.node_key(""));
+        let (mut snapshot, mut profiles) = (Snapshot::default(), HashMap::new());
         let mut pairs = self.etcd.list(&self.prefix).await?;
         pairs.sort_by_key(|pair| pair.modified);
         for pair in pairs {
-            let key = String::from_utf8_lossy(&pair.key);
-            let unreadable =
-                |cause: String| Error::Invalid(format!("etcd's key {key:?} cannot be read: {cause}"));
-            if key == map_key {
-                snapshot.map =
-                    serde_json::from_slice(&pair.value).map_err(|error| unreadable(error.to_string()))?;
-                snapshot.map_modified = pair.modified;
-            } else if let Some(id) = key.strip_prefix(&nodes).filter(|id| is_id(id)) {
-                let address = String::from_utf8_lossy(&pair.value).parse().map_err(unreadable)?;
-                snapshot.alive.push(Node { id: id.into(), address });
+            let name = String::from_utf8_lossy(&pair.key[self.key("").len().min(pair.key.len())..]);
+            match name.split_once('/').filter(|(_, id)| is_id(id)).unwrap_or((&name, "")) {
+                ("map", "") => (snapshot.layout, snapshot.map_modified) = (parse(&pair)?, pair.modified),
+                ("rules", "") => (snapshot.rules, snapshot.rules_modified) = (parse(&pair)?, pair.modified),
+                (_, "") => {}
+                ("profiles", id) => drop(profiles.insert(id.to_owned(), parse::<Profile>(&pair)?)),
+                ("nodes", id) => {
+                    let address = String::from_utf8_lossy(&pair.value).parse();
+                    let node =
+                        Node { id: id.into(), address: address.map_err(|cause| unreadable(&pair, cause))? };
+                    snapshot.alive.push(Registered { node, profile: None });
+                }
+                _ => {}
             }
         }
+        snapshot.alive.iter_mut().for_each(|alive| alive.profile = profiles.remove(&alive.node.id));
         Ok(snapshot)
     }
 
-    /// Writes `map`, unless another node has changed it since `snapshot`.
-    pub async fn propose(&self, snapshot: &Snapshot, map: &SlotMap) -> Result<(), Error> {
-        let json = serde_json::to_string(map).expect("a map has only strings for keys");
-        self.etcd.put_if_unchanged(&self.map_key(), &json, snapshot.map_modified).await.map(drop)
+    /// Writes `layout`, unless another node has changed it since `snapshot`.
+    pub async fn propose(&self, snapshot: &Snapshot, layout: &Layout) -> Result<(), Error> {
+        self.etcd.put_if_unchanged(&self.key("map"), &json(layout), snapshot.map_modified).await.map(drop)
     }
+
+    /// Likewise, and says whether it did.
+    pub async fn propose_rules(&self, snapshot: &Snapshot, rules: &RuleBook) -> Result<bool, Error> {
+        self.etcd.put_if_unchanged(&self.key("rules"), &json(rules), snapshot.rules_modified).await
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it has only strings for keys")
+}
+
+fn parse<T: DeserializeOwned>(pair: &Pair) -> Result<T, Error> {
+    serde_json::from_slice(&pair.value).map_err(|error| unreadable(pair, error.to_string()))
+}
+
+fn unreadable(pair: &Pair, cause: String) -> Error {
+    Error::Invalid(format!("etcd's key {:?} cannot be read: {cause}", String::from_utf8_lossy(&pair.key)))
 }
 
 fn is_id(text: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Hash slots, as Redis Cluster defines them.
 
-use std::ops::{BitOr, Sub};
+use std::ops::{BitAnd, BitOr, Sub};
 
 use crc::{CRC_16_XMODEM, Crc};
 use serde::{Deserialize, Serialize};
@@ -51,13 +51,15 @@ impl SlotSet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        *self.0 == [0; _]
     }
 
     /// Lowest first.
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
         let words = (0..).step_by(64).zip(self.0.iter()).filter(|(_, word)| **word != 0);
-        words.flat_map(|(first, _)| first..first + 64).filter(|slot| self.contains(*slot))
+        words.flat_map(|(first, word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| first + bit)
+        })
     }
 
     /// The first and last slot of each unbroken run.
@@ -77,6 +79,14 @@ impl BitOr<&SlotSet> for SlotSet {
 
     fn bitor(self, other: &SlotSet) -> SlotSet {
         self.combine(other, |word, other| word | other)
+    }
+}
+
+impl BitAnd<&SlotSet> for SlotSet {
+    type Output = SlotSet;
+
+    fn bitand(self, other: &SlotSet) -> SlotSet {
+        self.combine(other, |word, other| word & other)
     }
 }
 

@@ -21,6 +21,7 @@ bitflags::bitflags! {
     pub(crate) struct Reports: u8 {
         const CHANGED_KEYS = 1;
         const JOURNAL = 1 << 1;
+        const TAP = 1 << 2;
     }
 }
 
@@ -120,6 +121,9 @@ impl Local {
     fn report(&mut self, reports: Reports, mutation: Mutation<'_>) {
         if reports.contains(Reports::JOURNAL) {
             self.journal(mutation);
+        }
+        if reports.contains(Reports::TAP) {
+            self.listener.tap(mutation);
         }
         if let Mutation::Key { key, change, .. } = mutation
             && reports.contains(Reports::CHANGED_KEYS)

@@ -1,6 +1,7 @@
-//! Giving up keys that another server now owns. This concerns database 0, the only one of a cluster.
+//! Passing keys on to another server, and giving them up. This concerns database 0, the only one of a cluster.
 
 use crate::change::Change;
+use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::store::{SHARDS, ShardId};
 use crate::table::POSITIONS;
@@ -9,6 +10,24 @@ use crate::table::POSITIONS;
 const STEP_ENTRIES: usize = 256;
 
 impl Keyspace<'_> {
+    /// One small step of a walk that starts at cursor 0, over the keys of all entries, hidden ones too. Returns the
+    /// next cursor, unless the walk is over.
+    pub fn list_step(&mut self, cursor: u64, mut visit: impl FnMut(&[u8])) -> Option<u64> {
+        let store = self.store;
+        let index = store.database(0).occupied.next((cursor / POSITIONS) as usize)?;
+        let (start, table) = (index as u64 * POSITIONS, &self.shard(ShardId::new(0, index)).0.table);
+        let range =
+            table.scan(cursor.saturating_sub(start), STEP_ENTRIES, &store.hasher, |entry| visit(entry.key()));
+        self.unlock();
+        Some(start + range.end)
+    }
+
+    /// Shows what a key holds, hidden or not, once its expiry and its tags have had their say. It counts as no use.
+    pub fn export(&mut self, key: &[u8], visit: impl FnOnce(Option<&Entry>)) {
+        visit(self.key_in(0, key).stored());
+        self.finish();
+    }
+
     /// Trips the watchers of the keys that are `lost`, present or not, and forgets all trackers.
     /// The host must keep all other threads out, and tell all trackers.
     pub fn disown_observers(&mut self, lost: impl Fn(&[u8]) -> bool) {

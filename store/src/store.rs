@@ -213,6 +213,11 @@ impl Store {
         self.set_report(Reports::JOURNAL, on);
     }
 
+    /// Turns [`Listener::tap`](crate::Listener::tap) on or off.
+    pub fn tap_changes(&self, on: bool) {
+        self.set_report(Reports::TAP, on);
+    }
+
     fn set_report(&self, report: Reports, on: bool) {
         if on {
             self.reports.fetch_or(report.bits(), SeqCst)

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use crate::etcd::Etcd;
-use crate::nodes::{await_cluster, joining, refusal};
+use crate::nodes::{await_cluster, joining, moved, refusal};
 use crate::proxy::Proxy;
 
 const PASSWORD: &str = "kept-secret";
@@ -270,7 +270,7 @@ fn a_node_catches_up_with_changes_that_were_compacted() {
     first.connect().check("SET bar kept", "+OK");
     proxy.set_cut(true);
     let second = joining(&etcd.url, 10, &[]);
-    second.connect().check("GET foo", "-TRYAGAIN The hash slot is being handed over");
+    second.connect().check("GET foo", &moved("foo", &first));
     etcd.compact();
     proxy.set_cut(false);
     await_cluster([&first, &second]);

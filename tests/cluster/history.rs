@@ -1,6 +1,6 @@
 //! What clients saw, and the checks on it. A command took effect at some moment of its [`Span`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 #[derive(Clone, Copy, Debug)]
@@ -9,16 +9,17 @@ pub struct Span {
     pub end: Instant,
 }
 
-/// An `INCR` that a node served. Each node has one prober, and each counter is in another slot.
+/// A node has set a marker to its port. Each node has one prober, and each marker is in another slot.
 #[derive(Debug)]
 pub struct Probe {
     pub port: u16,
-    pub counter: usize,
-    pub count: i64,
+    pub marker: usize,
+    /// The marker had that port already.
+    pub was_own: bool,
     pub span: Span,
 }
 
-/// An acknowledged `SET` of a key to its next version, or a `DEL`. Each key has one writer.
+/// An acknowledged write of a key's next version, or its removal by `DEL` or `XTAG`. Each key has one writer.
 #[derive(Debug)]
 pub struct Write {
     pub key: usize,
@@ -51,27 +52,31 @@ pub struct History {
     pub writes: Vec<Write>,
     pub reads: Vec<Read>,
     pub loads: Vec<OriginLoad>,
+    /// Acknowledged values that their writers did not find again.
+    pub losses: Vec<String>,
+    /// The codes of the errors that probers got, and the errors that the stock client could not deal with.
+    pub errors: BTreeSet<String>,
 }
 
 impl History {
     /// Slots that two nodes served at once, or that came back to a node with its old keys.
     ///
-    /// A slot that moves starts empty, so a counter that keeps rising is one tenure. That covers at least the time
-    /// from its first reply to its last request.
+    /// While a node keeps finding its own marker, that is one tenure. It covers at least the time from its first
+    /// reply to its last request.
     pub fn double_service(&self) -> Vec<String> {
         let mut tenures: BTreeMap<usize, Vec<(u16, Span)>> = BTreeMap::new();
         for probe in &self.probes {
-            let tenures = tenures.entry(probe.counter).or_default();
-            match tenures.iter_mut().rfind(|(port, _)| *port == probe.port).filter(|_| probe.count > 1) {
+            let tenures = tenures.entry(probe.marker).or_default();
+            match tenures.iter_mut().rfind(|(port, _)| *port == probe.port).filter(|_| probe.was_own) {
                 Some((_, tenure)) => tenure.end = probe.span.start,
                 None => tenures.push((probe.port, Span { start: probe.span.end, end: probe.span.start })),
             }
         }
         let mut found = Vec::new();
-        for (counter, tenures) in &tenures {
+        for (marker, tenures) in &tenures {
             for (index, (port, tenure)) in tenures.iter().enumerate() {
                 let clashes = tenures[..index].iter().filter(|(_, other)| overlap(*tenure, *other));
-                found.extend(clashes.map(|(other, _)| format!("counter {counter} on {port} and {other}")));
+                found.extend(clashes.map(|(other, _)| format!("marker {marker} on {port} and {other}")));
             }
         }
         found
@@ -105,13 +110,13 @@ impl History {
         running.max().unwrap_or(0)
     }
 
-    /// When each counter had been served by a request sent after `moment`, if that has happened to `counters` of them.
-    pub fn all_served_after(&self, moment: Instant, counters: usize) -> Option<Instant> {
+    /// When each marker had been served by a request sent after `moment`, if that has happened to `markers` of them.
+    pub fn all_served_after(&self, moment: Instant, markers: usize) -> Option<Instant> {
         let mut first = BTreeMap::new();
         for probe in self.probes.iter().filter(|probe| probe.span.start > moment) {
-            first.entry(probe.counter).or_insert(probe.span.end);
+            first.entry(probe.marker).or_insert(probe.span.end);
         }
-        first.values().copied().max().filter(|_| first.len() == counters)
+        first.values().copied().max().filter(|_| first.len() == markers)
     }
 }
 

@@ -11,34 +11,33 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::history::{History, OriginLoad, Probe, Read, Span, Write};
+use crate::history::{History, OriginLoad, Probe, Read, Span};
+use crate::writer::{WRITERS, WRITTEN_KEYS, write};
 
 /// Each node's budget for the herd's keys.
 pub const BUDGET: usize = 2;
-pub const COUNTERS: usize = 48;
+pub const MARKERS: usize = 48;
 /// Far more than all budgets together.
 const HERD: u64 = 24;
 const HERD_KEYS: usize = 400;
-const WRITERS: usize = 2;
-const WRITTEN_KEYS: usize = 24;
 const LOAD_TIME: Duration = Duration::from_millis(30);
 const LEASE_TIME: Duration = Duration::from_secs(2);
 const CLIENT_TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Default)]
-struct Shared {
-    ports: Mutex<Vec<u16>>,
+pub struct Shared {
+    pub ports: Mutex<Vec<u16>>,
     history: Mutex<History>,
     stopped: AtomicBool,
 }
 
 impl Shared {
-    fn history(&self) -> MutexGuard<'_, History> {
+    pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap()
     }
 
-    fn goes_on(&self) -> bool {
+    pub fn goes_on(&self) -> bool {
         !self.stopped.load(SeqCst)
     }
 }
@@ -85,25 +84,27 @@ impl Drop for Load {
     }
 }
 
-/// Asks one node for every counter and written key, whoever owns them, until the node dies.
+/// Asks one node for every marker and written key, whoever owns them, until the node dies.
 fn probe(shared: &Shared, port: u16) -> std::io::Result<()> {
-    let counts = (0..COUNTERS).map(|counter| encode(&["INCR", &format!("counter:{counter}")]));
+    let marks =
+        (0..MARKERS).map(|marker| encode(&["SET", &format!("marker:{marker}"), &port.to_string(), "GET"]));
     let reads = (0..WRITTEN_KEYS).map(|key| encode(&["GET", &format!("written:{key}")]));
-    let (mut client, round) = (Client::try_connect(port)?, counts.chain(reads).collect::<Vec<_>>().concat());
+    let (mut client, round) = (Client::try_connect(port)?, marks.chain(reads).collect::<Vec<_>>().concat());
     while shared.goes_on() {
         let start = Instant::now();
         std::io::Write::write_all(&mut client.socket(), &round)?;
-        for index in 0..COUNTERS + WRITTEN_KEYS {
+        for index in 0..MARKERS + WRITTEN_KEYS {
             let (reply, span) = (client.try_read()?, Span { start, end: Instant::now() });
             match reply {
-                Reply::Int(count) => {
-                    shared.history().probes.push(Probe { port, counter: index, count, span })
+                Reply::Error(error) => note_error(shared, &error),
+                _ if index < MARKERS => {
+                    let was_own = !reply.is_nil() && reply.text() == port.to_string();
+                    shared.history().probes.push(Probe { port, marker: index, was_own, span });
                 }
                 Reply::Bulk(_) => {
-                    let (key, version) = (index - COUNTERS, reply.text().parse().unwrap());
+                    let (key, version) = (index - MARKERS, reply.text().parse().unwrap());
                     shared.history().reads.push(Read { port, key, version, span });
                 }
-                Reply::Error(error) => assert_is_routing(&error),
                 _ => assert!(reply.is_nil(), "{reply}"),
             }
         }
@@ -112,23 +113,10 @@ fn probe(shared: &Shared, port: u16) -> std::io::Result<()> {
     Ok(())
 }
 
-fn assert_is_routing(error: &str) {
-    assert!(["MOVED ", "TRYAGAIN ", "CLUSTERDOWN "].iter().any(|code| error.starts_with(code)), "{error}");
-}
-
-fn write(shared: &Shared, writer: usize) {
-    let mut router = Router::new(shared, writer as u64);
-    for version in (1..).take_while(|_| shared.goes_on()) {
-        let key = router.rng.random_range(0..WRITTEN_KEYS / WRITERS) * WRITERS + writer;
-        let (name, version) =
-            (format!("written:{key}"), Some(version).filter(|_| router.rng.random_bool(0.7)));
-        let command = version.map_or(format!("DEL {name}"), |version| format!("SET {name} {version}"));
-        let start = Instant::now();
-        if router.call(&command).is_some() {
-            shared.history().writes.push(Write { key, version, span: Span { start, end: Instant::now() } });
-        }
-        thread::sleep(PAUSE / 3);
-    }
+fn note_error(shared: &Shared, error: &str) {
+    let code = error.split(' ').next().unwrap();
+    assert!(["MOVED", "TRYAGAIN", "CLUSTERDOWN", "NOREPLICAS"].contains(&code), "{error}");
+    shared.history().errors.insert(code.into());
 }
 
 fn stampede(shared: &Shared, seed: u64) {
@@ -188,7 +176,7 @@ impl Router<'_> {
             }
             match self.call_node(port, command) {
                 Some(Reply::Error(error)) => {
-                    assert_is_routing(&error);
+                    note_error(self.shared, &error);
                     port = error.strip_prefix("MOVED ")?.rsplit(':').next()?.parse().unwrap();
                 }
                 Some(reply) => return Some((port, reply)),

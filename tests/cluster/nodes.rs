@@ -5,7 +5,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use herdless_cluster::{SLOTS, Slot, key_slot};
-use herdless_testkit::{Client, PATIENCE, Process, eventually, free_port};
+use herdless_testkit::{Client, PATIENCE, Process, Reply, encode, eventually, free_port};
+
+/// Longer than a test's patience: what happens in time owes nothing to a lease's end.
+pub const LONG_LEASE: u64 = 600;
 
 pub fn node_on(port: u16, flags: &[&str]) -> Process {
     let flags = [&["--threads", "2"], flags].concat();
@@ -26,9 +29,13 @@ pub fn three_fixed(flags: &[&str]) -> [Process; 3] {
 /// One field of `CLUSTER INFO`.
 #[track_caller]
 pub fn cluster_info(client: &mut Client, field: &str) -> String {
-    let info = client.run("CLUSTER INFO").text();
-    let value = info.lines().find_map(|line| line.strip_prefix(&format!("cluster_{field}:")));
-    value.unwrap_or_else(|| panic!("no {field} in {info}")).to_owned()
+    self::field(&client.run("CLUSTER INFO").text(), field).to_owned()
+}
+
+#[track_caller]
+fn field<'i>(info: &'i str, name: &str) -> &'i str {
+    let value = info.lines().find_map(|line| line.strip_prefix(&format!("cluster_{name}:")));
+    value.unwrap_or_else(|| panic!("no {name} in {info}"))
 }
 
 pub fn moved(key: &str, to: &Process) -> String {
@@ -48,23 +55,83 @@ pub fn joining(endpoints: &str, lease_seconds: u64, flags: &[&str]) -> Process {
     node
 }
 
-/// Waits until these nodes know each other and no other, and serve all slots.
+#[track_caller]
+pub fn cluster_count(client: &mut Client, field: &str) -> usize {
+    cluster_info(client, field).parse().unwrap()
+}
+
+/// Waits until these nodes know each other and no other, serve all slots, and have no move or sync left to do.
 #[track_caller]
 pub fn await_cluster<'p>(nodes: impl IntoIterator<Item = &'p Process>) {
     let mut clients: Vec<Client> = nodes.into_iter().map(Process::connect).collect();
     let count = clients.len();
     eventually(&format!("{count} nodes serve all slots"), || {
-        let mut numbers = |field| -> Vec<usize> {
-            clients.iter_mut().map(|client| cluster_info(client, field).parse().unwrap()).collect()
-        };
-        let (known, versions, served) =
-            (numbers("known_nodes"), numbers("current_epoch"), numbers("my_slots_served"));
         std::thread::sleep(Duration::from_millis(10));
-        known.iter().all(|known| *known == count)
-            && versions.iter().all(|version| *version == versions[0])
-            && served.iter().all(|served| *served >= SLOTS / count)
-            && served.iter().sum::<usize>() == SLOTS
+        let infos: Vec<String> = clients.iter_mut().map(|client| client.run("CLUSTER INFO").text()).collect();
+        let numbers =
+            |name| -> Vec<usize> { infos.iter().map(|info| field(info, name).parse().unwrap()).collect() };
+        numbers("known_nodes") == vec![count; count]
+            && numbers("current_epoch").windows(2).all(|pair| pair[0] == pair[1])
+            && numbers("my_slots_served").iter().sum::<usize>() == SLOTS
+            && numbers("slots_moving")[0] == 0
+            && numbers("replicas") == numbers("replicas_in_sync")
     });
+}
+
+pub fn stop(node: &mut Process) {
+    node.signal("TERM");
+    assert!(node.wait().success());
+}
+
+/// Sends each command to every one of `nodes`, and gives the replies that are no redirection, in the commands' order.
+pub fn on_owners<'p>(nodes: impl IntoIterator<Item = &'p Process>, commands: &[String]) -> Vec<String> {
+    let mut replies = vec![String::from("nobody serves it"); commands.len()];
+    for mut client in nodes.into_iter().map(Process::connect) {
+        for (commands, replies) in commands.chunks(1000).zip(replies.chunks_mut(1000)) {
+            let requests =
+                commands.iter().flat_map(|command| encode(&command.split(' ').collect::<Vec<_>>()));
+            client.send_bytes(&requests.collect::<Vec<_>>());
+            for kept in replies {
+                match client.read() {
+                    Reply::Error(error) if error.starts_with("MOVED ") => {}
+                    reply => *kept = reply.to_string(),
+                }
+            }
+        }
+    }
+    replies
+}
+
+/// Stores keys in all slots, which nothing changes afterwards.
+#[track_caller]
+pub fn store_ballast<'p>(nodes: impl IntoIterator<Item = &'p Process>, count: usize) {
+    let commands: Vec<_> = (0..count).map(|number| format!("SET ballast:{number} {number}")).collect();
+    assert_eq!(on_owners(nodes, &commands).iter().find(|reply| *reply != "+OK"), None);
+}
+
+/// How many of those keys are left.
+pub fn ballast_left<'p>(nodes: impl IntoIterator<Item = &'p Process>, count: usize) -> usize {
+    let commands: Vec<_> = (0..count).map(|number| format!("GET ballast:{number}")).collect();
+    on_owners(nodes, &commands)
+        .iter()
+        .enumerate()
+        .filter(|(number, reply)| **reply == format!("'{number}'"))
+        .count()
+}
+
+/// With a share of 1, some thousands of keys take many seconds to move.
+pub fn set_move_share<'p>(nodes: impl IntoIterator<Item = &'p Process>, percent: u32) {
+    nodes
+        .into_iter()
+        .for_each(|node| node.connect().check(&format!("CONFIG SET cluster-move-share {percent}"), "+OK"));
+}
+
+/// Waits until `giver` has sent more keys than it has now.
+#[track_caller]
+pub fn await_keys_sent(giver: &Process) {
+    let mut client = giver.connect();
+    let before = cluster_count(&mut client, "stats_keys_sent");
+    eventually("it sends keys", || cluster_count(&mut client, "stats_keys_sent") > before);
 }
 
 /// The port of each slot's owner, as `node` has it.

@@ -2,7 +2,6 @@
 
 use herdless_testkit::free_port;
 
-use crate::access::{Certificates, words};
 use crate::nodes::{node_on, refusal};
 
 #[test]
@@ -23,6 +22,9 @@ fn settings_that_cannot_work_are_refused_with_their_cause() {
         ("--cluster-nodes {other}", "cannot tell which of cluster-nodes is this node"),
         ("--cluster-nodes {me} --cluster-etcd {other}", "exclude each other"),
         ("--cluster-nodes {me} --cluster-etcd-lease 9", "cluster-etcd-lease needs cluster-etcd"),
+        ("--cluster-nodes {me} --cluster-replicas 1", "cluster-replicas needs cluster-etcd"),
+        ("--cluster-etcd {other} --write-acks 1", "write-acks is more than cluster-replicas"),
+        ("--cluster-nodes {me} --tls-cluster yes", "need tls-port"),
         ("--cluster-peer-password hidden", "cluster-peer-password needs cluster-nodes or cluster-etcd"),
         ("--cluster-etcd ftp://{other}", "is not http://host:port"),
         ("--cluster-etcd http://user:hidden@{other}", "do not go in the URL"),
@@ -40,17 +42,4 @@ fn settings_that_cannot_work_are_refused_with_their_cause() {
         let said = refusal(port, &flags.split(' ').collect::<Vec<_>>());
         assert!(said.contains(cause) && !said.contains("hidden"), "{flags}: {said}");
     }
-}
-
-#[test]
-fn a_cluster_says_that_it_does_not_use_tls() {
-    let (files, port, tls_port) = (Certificates::new(), free_port(), free_port().to_string());
-    let tls =
-        files.flags(["--tls-ca-cert-file", "--tls-cert-file", "--tls-key-file"], "plain.crt", "plain.key");
-    let list = format!("127.0.0.1:{port}");
-    let flags = [&words(&tls)[..], &["--tls-port", &tls_port, "--cluster-nodes", &list]].concat();
-    assert!(refusal(0, &flags).contains("do not speak TLS to each other"));
-    let node = node_on(port, &flags);
-    node.connect().check("GET foo", "nil");
-    assert!(node.log().contains("does not use tls-port"));
 }

@@ -1,30 +1,36 @@
 //! The task that keeps the node registered, the host in step with the map, and the map in step with the nodes.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::Host;
 use super::tenure::Tenure;
 use super::trouble::{RETRY_PAUSE, Trouble};
 use crate::etcd::Error;
-use crate::{Node, SlotMap};
+use crate::{Layout, Node, RuleBook};
 
 /// For how many leases a new node tries to reach etcd.
 const JOINING_LEASES: u32 = 2;
+/// A node waits this long for each older one before it proposes, so that they do not all write the same.
+const TURN: Duration = Duration::from_millis(15);
 
 pub struct Coordinator {
     tenure: Arc<Tenure>,
     myself: Option<Node>,
-    /// The last map that the host adopted.
-    map: SlotMap,
-    map_missing_since: Option<Instant>,
+    /// The last that the host adopted.
+    layout: Layout,
+    rules: RuleBook,
+    /// It proposes nothing before this.
+    silent_until: Instant,
 }
 
 impl Coordinator {
     pub fn new(tenure: Arc<Tenure>) -> Coordinator {
-        Coordinator { tenure, myself: None, map: SlotMap::default(), map_missing_since: None }
+        let (layout, rules) = Default::default();
+        Coordinator { tenure, myself: None, layout, rules, silent_until: Instant::now() }
     }
 
     /// Waits for an etcd that is still starting, and not for one that refuses.
@@ -54,18 +60,22 @@ impl Coordinator {
     }
 
     /// The host may take long, and the runtime's threads must go on renewing the lease.
-    async fn adopt(&self, myself: &Node) -> Result<(), Error> {
-        let (tenure, map, myself) = (self.tenure.clone(), self.map.clone(), myself.clone());
-        let adopted = spawn_blocking(move || tenure.host.adopt(&map, &myself)).await;
-        adopted.map_err(|error| match error.try_into_panic() {
+    async fn tell_host(&self, tell: impl FnOnce(&dyn Host) + Send + 'static) -> Result<(), Error> {
+        let tenure = self.tenure.clone();
+        spawn_blocking(move || tell(&*tenure.host)).await.map_err(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
             Err(_) => Error::Invalid("the node is shutting down".into()),
         })
     }
 
+    async fn adopt(&self, myself: &Node) -> Result<(), Error> {
+        let (layout, myself) = (self.layout.clone(), myself.clone());
+        self.tell_host(move |host| host.adopt_layout(&layout, &myself)).await
+    }
+
     /// Returns once the host has adopted a map that needs no change.
     async fn reconcile(&mut self) -> Result<(), Error> {
-        let tenure = self.tenure.clone();
+        let (tenure, mut turn) = (self.tenure.clone(), None);
         while !tenure.has_left() {
             let lease = tenure.lease();
             let Some((myself, lease)) = self.myself.clone().zip(lease) else {
@@ -73,22 +83,42 @@ impl Coordinator {
                 continue;
             };
             let snapshot = tenure.registry.read().await?;
-            if !snapshot.alive.contains(&myself) {
-                tenure.ended(lease);
+            if snapshot.layout != self.layout && snapshot.layout.version <= self.layout.version {
+                tracing::warn!("etcd has lost data: joining again, with no keys");
+                (self.layout, self.myself) = (snapshot.layout, None);
+                // Until their leases are over, others may serve by the map that etcd had.
+                self.silent_until = Instant::now() + tenure.terms.lease;
                 continue;
             }
-            if snapshot.map != self.map {
-                self.map = snapshot.map.clone();
-                self.adopt(&myself).await?;
-                self.map_missing_since = (snapshot.map_modified == 0).then(Instant::now);
+            let Some(rank) = snapshot.alive.iter().position(|alive| alive.node == myself) else {
+                tenure.ended(lease);
+                continue;
+            };
+            if snapshot.rules != self.rules {
+                let rules = snapshot.rules.clone();
+                self.rules = rules.clone();
+                self.tell_host(move |host| host.adopt_rules(&rules)).await?;
             }
-            // etcd has lost its data. Until their leases are over, others may serve by the map that it had.
-            if self.map_missing_since.is_some_and(|since| since.elapsed() < tenure.terms.lease) {
-                sleep(RETRY_PAUSE).await;
-            } else if let Some(next) = snapshot.map.next(&snapshot.alive, Some(&myself)) {
+            if snapshot.layout != self.layout {
+                self.layout = snapshot.layout.clone();
+                self.adopt(&myself).await?;
+            }
+            let registered = snapshot.alive[rank].profile.as_ref();
+            if let Some(profile) = tenure.host.profile().filter(|profile| Some(profile) != registered) {
+                tenure.registry.describe(&myself, &profile, lease).await?;
+                continue;
+            }
+            let report = tenure.host.report();
+            let Some(next) = snapshot.layout.next(&snapshot.alive, Some((&myself, &report))) else { break };
+            let holds_clients = report.handed_over || !report.sent.is_empty();
+            let wait = if holds_clients { Duration::ZERO } else { TURN * rank as u32 };
+            let due = self.silent_until.max(*turn.get_or_insert(Instant::now() + wait));
+            if holds_clients || Instant::now() >= due {
+                turn = None;
                 tenure.registry.propose(&snapshot, &next).await?;
             } else {
-                break;
+                // Either way, everything is read again.
+                let _ = timeout_at(due, tenure.news.notified()).await;
             }
         }
         Ok(())
@@ -106,7 +136,7 @@ impl Coordinator {
         if !self.tenure.begin(lease) {
             return Ok(());
         }
-        registry.register(&myself, lease).await?;
+        registry.register(&myself, host.profile(), lease).await?;
         self.tenure.renewed(lease, asked_us, length);
         tracing::info!(id = myself.id, address = %myself.address, lease_seconds = length.as_secs(), "registered in etcd");
         self.myself = Some(myself);

@@ -19,7 +19,7 @@ use tokio::task::AbortHandle;
 
 use crate::etcd::{Access, Client, Error};
 use crate::registry::Registry;
-use crate::{Address, Node, SlotMap, blocking};
+use crate::{Address, Layout, Node, Profile, Report, RuleBook, SlotMap, blocking};
 use coordinator::Coordinator;
 use tenure::Tenure;
 
@@ -36,6 +36,25 @@ pub trait Host: Send + Sync + 'static {
 
     /// Returns once no slot is served but those of [`SlotMap::servable_by`]. It may block.
     fn adopt(&self, map: &SlotMap, myself: &Node);
+
+    /// A host that has one takes part in moves and replication, and has the methods below too. While any node has
+    /// none, the cluster does without both.
+    fn profile(&self) -> Option<Profile> {
+        None
+    }
+
+    /// Like [`Host::adopt`], in whose place it is called.
+    fn adopt_layout(&self, layout: &Layout, myself: &Node) {
+        self.adopt(&layout.slot_map(), myself);
+    }
+
+    /// Asked before each proposal. It must not block.
+    fn report(&self) -> Report {
+        Report::default()
+    }
+
+    /// It may block.
+    fn adopt_rules(&self, _rules: &RuleBook) {}
 }
 
 /// How a node takes part.
@@ -93,16 +112,37 @@ impl Membership {
         Ok(Arc::new(Membership { registry, tenure: Arc::downgrade(&tenure), tasks }))
     }
 
-    /// Stops serving and hands all slots to the other nodes. Returns the map without this node.
+    /// Says that the host's profile or report has changed.
+    pub fn nudge(&self) {
+        self.tenure.upgrade().into_iter().for_each(|tenure| tenure.news.notify_one());
+    }
+
+    /// Has `edit` make the next version of the cluster's rules, if it has one, and returns the latest.
+    pub async fn edit_rules(&self, edit: impl Fn(&RuleBook) -> Option<RuleBook>) -> Result<RuleBook, Error> {
+        loop {
+            let snapshot = self.registry.read().await?;
+            let Some(next) = edit(&snapshot.rules) else { return Ok(snapshot.rules) };
+            if self.registry.propose_rules(&snapshot, &next).await? {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// Stops serving and leaves what slots it has to the other nodes. Returns the map without this node.
     pub async fn depart(&self) -> Result<SlotMap, Error> {
+        self.withdraw().await.map(|layout| layout.slot_map())
+    }
+
+    /// [`Membership::depart`], with the whole layout.
+    pub async fn withdraw(&self) -> Result<Layout, Error> {
         let lease = self.tenure.upgrade().and_then(|tenure| tenure.resign());
         self.tasks.iter().for_each(AbortHandle::abort);
         self.registry.revoke(lease).await?;
         loop {
             let snapshot = self.registry.read().await?;
-            match snapshot.map.next(&snapshot.alive, None).filter(|_| snapshot.map_modified != 0) {
+            match snapshot.layout.next(&snapshot.alive, None).filter(|_| snapshot.map_modified != 0) {
                 Some(next) => self.registry.propose(&snapshot, &next).await?,
-                None => return Ok(snapshot.map),
+                None => return Ok(snapshot.layout),
             }
         }
     }

@@ -108,10 +108,14 @@ impl Tenure {
     /// compaction too, the next starts from the present. It is kept short, since a dead connection is silent.
     pub async fn watch(self: Arc<Self>) {
         let (Registry { etcd, prefix }, mut trouble) = (&*self.registry, Trouble::new("watch etcd"));
+        let mut last_seen = None;
         loop {
             let watching = async {
-                let seen = etcd.revision(prefix).await?;
-                self.news.notify_one();
+                let earlier = last_seen.take();
+                let seen = *last_seen.insert(etcd.revision(prefix).await?);
+                if earlier != Some(seen) {
+                    self.news.notify_one();
+                }
                 etcd.watch(prefix, seen, self.terms.lease).await
             };
             if trouble.note(watching.await).is_none() {

@@ -92,6 +92,7 @@ pub struct Endpoints {
     pub peer: String,
     pub local: String,
     pub descriptor: i32,
+    pub is_tls: bool,
 }
 
 pub struct Client {

@@ -21,6 +21,9 @@ pub trait Feed {
 pub struct Introduction {
     pub host: Option<String>,
     pub port: u16,
+    /// In a cluster: its own id, and that of the node which it means to follow.
+    pub node_id: Option<Vec<u8>>,
+    pub primary_id: Option<Vec<u8>>,
     pub reads_journal: bool,
     /// It can tell a dump's end by a mark, so the length need not be known ahead.
     pub reads_marked_dump: bool,

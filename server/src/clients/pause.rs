@@ -15,10 +15,17 @@ pub enum Pause {
     Wait(Wait),
     /// In `BLPOP` or its like.
     Blocked,
-    /// For the other nodes to confirm an `XTAG`.
-    Spreading,
-    /// By `CLIENT PAUSE`. The command is still in the input.
+    /// For the other nodes to confirm something.
+    Spreading(Spreading),
+    /// By `CLIENT PAUSE`, or while its slot changes hands. The command is still in the input.
     Postponed,
+}
+
+#[derive(Clone, Copy)]
+pub enum Spreading {
+    Invalidation,
+    Rule,
+    RuleRemoval { was_there: bool },
 }
 
 pub struct Wait {

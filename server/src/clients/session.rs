@@ -63,6 +63,8 @@ pub struct Session {
     pub monitor: bool,
     /// Bytes of invalidations written since the connection last had nothing to send.
     pub invalidation_bytes: usize,
+    /// It has sent `READONLY`.
+    pub reads_replicas: bool,
     pub no_touch: bool,
     pub no_evict: bool,
     pub has_bound_leases: bool,
@@ -103,6 +105,7 @@ impl Session {
             replies: Replies::On,
             monitor: false,
             invalidation_bytes: 0,
+            reads_replicas: false,
             no_touch: false,
             no_evict: false,
             has_bound_leases: false,

@@ -1,23 +1,35 @@
 //! `CLUSTER`, and the commands that cluster clients send on their connections.
 
-use std::fmt::Write;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{SLOTS, Slot, key_slot};
 use herdless_store::Invalidation;
 
-use super::Cluster;
-use super::ownership::{DOWN, Ownership, View};
-use super::routing::Member;
+use super::member::Member;
+use super::ownership::{DOWN, Ownership};
+use super::topology::{info, myid, nodes, shards, slots};
+use super::{Cluster, moves, rules};
+use crate::clients::pause::Spreading;
 use crate::engine::args::{self, integer};
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 use crate::features::pubsub::Subscribers;
-use crate::features::tags;
+use crate::features::{spreading, tags};
 
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);
 const WALKS: Flags = flags!(STALE | OWN_LOCKS);
+/// A move's last step waits for replicas by itself.
+const IMPORTS: Flags = flags!(
+    WRITE
+        | DENY_OOM
+        | ADMIN
+        | NO_SCRIPT
+        | NO_MULTI
+        | SKIP_SLOWLOG
+        | OWN_LOCKS
+        | LEASE_TRAFFIC
+        | WRITES_ANY_KEY
+);
 const VARIES: &str = "nondeterministic_output";
 const HELP: Command = Command::help("cluster|help");
 
@@ -38,17 +50,21 @@ pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category:
             .doc("channel message", "Publishes on this node alone. Nodes pass PUBLISH on with it."),
         Command::new("cluster|xtag", -5, xtag, tags::INVALIDATES.union(Flags::NO_SCRIPT), &[])
             .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
+        Command::new("cluster|rules", -3, rules::command, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
+            .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
+        Command::new("cluster|import", -6, moves::import, IMPORTS, &[])
+            .doc("map-version node-id attempt step [argument ...]", "Takes in slots that the map has on their way here. Nodes move keys with it."),
         Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
     ]),
-    Command::new("readonly", 1, accept, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
-        .doc("", "Does nothing, since there are no replicas."),
-    Command::new("readwrite", 1, accept_in_cluster, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
-        .doc("", "Does nothing, since there are no replicas."),
+    Command::new("readonly", 1, readonly, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
+        .doc("", "Lets a cluster's replica serve this connection's reads."),
+    Command::new("readwrite", 1, readwrite, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
+        .doc("", "Undoes READONLY."),
     Command::new("asking", 1, accept_in_cluster, Flags::FAST, &[]).category(Category::CONNECTION)
-        .doc("", "Does nothing, since keys never migrate."),
+        .doc("", "Does nothing, since a slot changes hands at one instant."),
 ]}];
 
-fn member<'a>(cx: &Context<'a>) -> Outcome<&'a Member> {
+pub(super) fn member<'a>(cx: &Context<'a>) -> Outcome<&'a Member> {
     cx.server.part::<Cluster>().member.get().map(|member| &**member).ok_or(DISABLED)
 }
 
@@ -56,14 +72,9 @@ fn ownership<'a>(cx: &Context<'a>) -> Outcome<&'a Ownership> {
     member(cx).map(|member| &member.ownership)
 }
 
-/// The view, and whether this node is fenced.
-fn view(cx: &Context<'_>) -> Outcome<(Arc<View>, bool)> {
-    ownership(cx).map(|ownership| (ownership.view(), ownership.is_fenced(cx.keyspace.now().monotonic_us)))
-}
-
-/// The view for a client to route by. A fenced node refuses, so that the client asks one that is up to date.
-fn current_view(cx: &Context<'_>) -> Outcome<Arc<View>> {
-    view(cx).and_then(|(view, fenced)| if fenced { Err(DOWN) } else { Ok(view) })
+/// A command that does the work of the one with this name must be no way around a user's permissions.
+pub(super) fn authorize_as(cx: &mut Context<'_>, name: &str, args: Args<'_>) -> Outcome {
+    cx.authorize(cx.server.commands.find_original(name.as_bytes()).expect("a command of the table"), args)
 }
 
 fn accept(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -75,110 +86,14 @@ fn accept_in_cluster(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     ownership(cx).and_then(|_| accept(cx, args))
 }
 
-fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let ((view, fenced), peers) = (view(cx)?, &member(cx)?.peers.counts);
-    let shares = || view.map.members.iter().map(|member| member.slots.len() as u64);
-    let assigned: u64 = shares().sum();
-    let failed =
-        view.map.member(&view.myself).filter(|_| fenced).map_or(0, |member| member.slots.len() as u64);
-    let (sent, received) = (peers.sent.load(Relaxed), peers.received.load(Relaxed));
-    let fields = [
-        ("slots_assigned", assigned),
-        ("slots_ok", assigned - failed),
-        ("slots_pfail", 0),
-        ("slots_fail", failed),
-        ("known_nodes", shares().count() as u64),
-        ("size", shares().filter(|share| *share > 0).count() as u64),
-        ("current_epoch", view.map.version),
-        ("my_epoch", view.map.version),
-        ("my_slots_served", if fenced { 0 } else { ownership(cx)?.served_count() as u64 }),
-        ("stats_messages_sent", sent),
-        ("stats_messages_received", received),
-        ("stats_messages_dropped", peers.dropped.load(Relaxed)),
-    ];
-    let state = if fenced || assigned < SLOTS as u64 { "fail" } else { "ok" };
-    let lines = fields.map(|(name, value)| format!("cluster_{name}:{value}\r\n")).concat();
-    cx.out.verbatim(b"txt", format!("cluster_state:{state}\r\n{lines}"));
-    Ok(())
+fn readonly(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.reads_replicas = true;
+    accept(cx, args)
 }
 
-fn myid(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let (view, _) = view(cx)?;
-    cx.out.bulk(&view.myself.id);
-    Ok(())
-}
-
-fn nodes(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let ((view, fenced), mut text) = (view(cx)?, String::new());
-    let mut line = |id: &str, address: &herdless_cluster::Address, ranges: Vec<[Slot; 2]>| {
-        let flags = match (id == view.myself.id, fenced) {
-            (false, _) => "master",
-            (true, false) => "myself,master",
-            (true, true) => "myself,master,fail",
-        };
-        let show = |[first, last]: [Slot; 2]| {
-            if first == last { format!(" {first}") } else { format!(" {first}-{last}") }
-        };
-        let ranges: String = ranges.into_iter().map(show).collect();
-        // Nodes reach each other on the clients' port, so that stands for the bus's.
-        writeln!(
-            text,
-            "{id} {address}@{} {flags} - 0 0 {} connected{ranges}",
-            address.port, view.map.version
-        )
-        .expect("writing to a string");
-    };
-    view.map
-        .members
-        .iter()
-        .for_each(|member| line(&member.node.id, &member.node.address, member.slots.ranges()));
-    if view.map.member(&view.myself).is_none() {
-        line(&view.myself.id, &view.myself.address, Vec::new());
-    }
-    cx.out.verbatim(b"txt", text);
-    Ok(())
-}
-
-fn shards(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let (view, out) = (current_view(cx)?, &mut *cx.out);
-    out.array(view.map.members.len());
-    for member in &view.map.members {
-        let (bounds, address) = (member.slots.ranges().concat(), &member.node.address);
-        out.map(2);
-        out.bulk("slots");
-        out.array(bounds.len());
-        bounds.into_iter().for_each(|slot| out.int(slot.into()));
-        out.bulk("nodes");
-        out.array(1);
-        out.map(7);
-        ["id", &member.node.id].iter().for_each(|word| out.bulk(word));
-        out.named_ints([("port", address.port.into())]);
-        ["ip", &address.host, "endpoint", &address.host, "role", "master"]
-            .iter()
-            .for_each(|word| out.bulk(word));
-        out.named_ints([("replication-offset", 0)]);
-        ["health", "online"].iter().for_each(|word| out.bulk(word));
-    }
-    Ok(())
-}
-
-fn slots(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let (view, out, mut ranges) = (current_view(cx)?, &mut *cx.out, Vec::new());
-    for member in &view.map.members {
-        ranges.extend(member.slots.ranges().into_iter().map(|range| (range, &member.node)));
-    }
-    ranges.sort_by_key(|(range, _)| *range);
-    out.array(ranges.len());
-    for (range, node) in ranges {
-        out.array(3);
-        range.into_iter().for_each(|slot| out.int(slot.into()));
-        out.array(4);
-        out.bulk(&node.address.host);
-        out.int(node.address.port.into());
-        out.bulk(&node.id);
-        out.map(0);
-    }
-    Ok(())
+fn readwrite(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.reads_replicas = false;
+    accept_in_cluster(cx, args)
 }
 
 fn keyslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -212,9 +127,7 @@ fn getkeysinslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     ownership(cx)?;
-    // This must be no way around a user's channel permissions.
-    let publish = [b"publish", args[2], args[3]];
-    cx.authorize(cx.server.commands.find_original(publish[0]).expect("a command of the table"), &publish)?;
+    authorize_as(cx, "publish", &[b"publish", args[2], args[3]])?;
     cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
     member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
     accept(cx, args)
@@ -222,19 +135,25 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// A node that the sender has not heard of can have got its slots only from one that has, which says so here.
 fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (view, is_fenced) = view(cx)?;
-    let (senders_version, deletes) = (integer(args[2])?, args::choice(args[3], b"DEL", b"STALE")?);
-    // This must be no way around a user's command permissions.
-    let (how, name) =
-        if deletes { (Invalidation::Delete, "xtag|del") } else { (Invalidation::Stale, "xtag|stale") };
-    let spec = cx.server.commands.find_original(name.as_bytes()).expect("a command of the table");
-    cx.authorize(spec, &[b"xtag", args[3], args[4]])?;
+    let (member, senders_version) = (member(cx)?, integer(args[2])?);
+    let (how, name) = if args::choice(args[3], b"DEL", b"STALE")? {
+        (Invalidation::Delete, "xtag|del")
+    } else {
+        (Invalidation::Stale, "xtag|stale")
+    };
+    authorize_as(cx, name, &[b"xtag", args[3], args[4]])?;
     tags::invalidate_here(cx, how, &args[4..])?;
-    if is_fenced {
+    if member.ownership.is_fenced(cx.keyspace.now().monotonic_us) {
         return Err(DOWN);
     }
-    if i128::from(view.map.version) > i128::from(senders_version) {
+    // A replica that is asked has yet to hear of its promotion.
+    if i128::from(member.ownership.view().layout.version) > i128::from(senders_version)
+        || cx.server.store.is_replica()
+    {
         return Err("TRYAGAIN The cluster has changed".into());
     }
-    accept(cx, args)
+    let forwarded @ Some(_) = member.tap.forwarded() else { return accept(cx, args) };
+    let then = spreading::await_nodes(cx, Spreading::Invalidation);
+    member.peers.control.0.spawn(async move { then(moves::await_forwarding(forwarded).await) });
+    Ok(())
 }

@@ -1,14 +1,26 @@
-//! The address by which the cluster knows this node.
+//! The address by which the cluster knows this node, and what else it says of itself.
 
 use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 
-use herdless_cluster::Address;
+use herdless_cluster::{Address, Profile};
 
 use super::Options;
 use crate::config::Settings;
 
+fn first_given(ports: [u16; 2]) -> Option<u16> {
+    ports.into_iter().find(|port| *port != 0)
+}
+
+fn announced_tls_port(settings: &Settings) -> Option<u16> {
+    first_given([Options::of(settings).announce_tls_port, settings.security.tls.port])
+}
+
+/// The TLS port stands in where there is no other, and in a fixed list whose nodes speak TLS.
 fn announced_port(settings: &Settings) -> u16 {
-    Some(Options::of(settings).announce_port).filter(|port| *port != 0).unwrap_or(settings.port)
+    let options = Options::of(settings);
+    let plain = first_given([options.announce_port, settings.port]);
+    let plain = plain.filter(|_| options.nodes.is_empty() || !options.uses_tls);
+    plain.or(announced_tls_port(settings)).unwrap_or(0)
 }
 
 fn listens_on(settings: &Settings, ip: IpAddr) -> bool {
@@ -44,4 +56,10 @@ pub fn announced(settings: &Settings) -> Result<Address, String> {
     let host = chosen.or(bound.map(|ip| ip.to_string()));
     let host = host.ok_or("a node that listens on all addresses needs cluster-announce-ip")?;
     Ok(Address { host, port: announced_port(settings) })
+}
+
+pub fn profile(settings: &Settings, address: &Address) -> Profile {
+    let options = Options::of(settings);
+    let host = if options.host.is_empty() { &address.host } else { &options.host }.clone();
+    Profile { host, tls_port: announced_tls_port(settings), replicas: options.replicas, leaving: false }
 }

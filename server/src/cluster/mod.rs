@@ -1,39 +1,40 @@
 //! Cluster mode: Redis Cluster's protocol, over a fixed list of nodes or membership in etcd.
+//!
+//! ```text
+//! etcd -> steward/: this node's role and slots -> ownership -> routing: is this command served here?
+//!            |                    \
+//!         moves/: slots on their way    replication: following, and being followed
+//! ```
+//!
+//! Locks are taken in this order: the keyspace, the holdings, shards, and then the tap or those of replication.
 
 mod commands;
-mod handover;
 mod identity;
+mod member;
+mod moves;
 mod options;
 mod ownership;
 mod peers;
-mod routing;
+mod rules;
+mod steward;
+mod topology;
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 pub use commands::FAMILIES;
-use handover::Steward;
-use herdless_cluster::{Membership, Node, SlotMap, SlotSet};
+use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
 use herdless_store::Keyspace;
+use member::Member;
 use options::Options;
 pub use options::SETTINGS;
-use ownership::Ownership;
-use parking_lot::Mutex;
-use peers::Peers;
-use routing::Member;
+use steward::{Steward, cleaning, leaving};
 
-use crate::clients::client::Client;
+use crate::clients::session::Session;
 use crate::config::Settings;
 use crate::engine::{Capability, Context, Core, Report};
 use crate::platform::StartError;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
-
-/// How long a node that leaves waits for etcd.
-const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
-/// How long it then gives the workers to redirect the clients that wait.
-const PARTING_PATIENCE: Duration = Duration::from_millis(500);
-const PARTING_CHECK: Duration = Duration::from_millis(20);
 
 /// An elastic cluster's size is not known at the start. This many descriptors are kept for its peers and etcd.
 const ELASTIC_DESCRIPTORS: usize = 128;
@@ -42,14 +43,6 @@ const ELASTIC_DESCRIPTORS: usize = 128;
 #[derive(Default)]
 pub struct Cluster {
     member: OnceLock<Arc<Member>>,
-    /// Taken when the node leaves, since it holds the server.
-    elastic: Mutex<Option<Elastic>>,
-}
-
-struct Elastic {
-    membership: Arc<Membership>,
-    steward: Arc<Steward>,
-    control: ControlLink,
 }
 
 /// The file descriptors that cluster mode may need at once.
@@ -76,11 +69,15 @@ impl Cluster {
         }
     }
 
+    /// Moves an elastic node's keys to the nodes that stay, while it goes on serving. The caller holds no permit.
+    pub fn hand_keys_over(&self, server: &Core) {
+        self.member.get().into_iter().for_each(|member| leaving::drain(server, member));
+    }
+
     /// Has commands routed from now on.
-    fn enrol(&self, server: &Core, ownership: Ownership, control: &ControlLink) -> &Arc<Member> {
+    fn enrol(&self, server: &Core, layout: Layout, myself: Node, control: &ControlLink) -> &Arc<Member> {
         let member =
-            self.member.get_or_init(|| Arc::new(Member { ownership, peers: Peers::new(control.clone()) }));
-        self.take_settings(&server.settings());
+            self.member.get_or_init(|| Arc::new(Member::new(&server.settings(), layout, myself, control)));
         server.router.get_or_init(|| member.clone());
         member
     }
@@ -88,9 +85,12 @@ impl Cluster {
     fn join_fixed(&self, server: &Arc<Core>, control: &ControlLink) -> Result<(), StartError> {
         let settings = server.settings();
         let myself = Node::fixed(identity::find_in_list(&settings)?);
-        let map = SlotMap::fixed(&Options::of(&settings).nodes);
-        let slots = map.servable_by(&myself);
-        tracing::info!(address = %myself.address, nodes = map.members.len(), slots = slots.len(), "joined a fixed cluster");
+        let mut layout = Layout::from(SlotMap::fixed(&Options::of(&settings).nodes));
+        for shard in layout.shards.iter_mut().filter(|_| Options::of(&settings).uses_tls) {
+            shard.primary.profile.tls_port = Some(shard.primary.node.address.port);
+        }
+        let slots = layout.servable_by(&myself);
+        tracing::info!(address = %myself.address, nodes = layout.shards.len(), slots = slots.len(), "joined a fixed cluster");
         let dropped = keep_only(server, &slots);
         if dropped > 0 {
             tracing::warn!(
@@ -98,10 +98,11 @@ impl Cluster {
                 "dropped the snapshot's keys that are not in this node's slots of database 0"
             );
         }
-        let member = self.enrol(server, Ownership::new(map.clone(), myself.clone()), control);
-        member.peers.follow(&map, &myself);
-        member.ownership.set_served(&slots, true);
+        let member = self.enrol(server, layout, myself, control);
+        member.peers.follow(&member.ownership.view());
+        member.ownership.set_service(&ownership::Service { served: slots, ..Default::default() });
         member.ownership.serve_until(u64::MAX);
+        member.rules.announce(&member.peers);
         Ok(())
     }
 
@@ -117,12 +118,11 @@ impl Cluster {
         if dropped > 0 {
             tracing::warn!(dropped, "starting empty: other nodes may have served the snapshot's keys since");
         }
-        let unregistered = Ownership::new(SlotMap::default(), Node::fixed(terms.address.clone()));
-        let steward = Steward::start(server, self.enrol(server, unregistered, control), threads)?;
-        let membership =
-            Membership::join_on(control.0.clone(), handover::AsHost(steward.clone()), access, terms)
-                .map_err(|error| format!("cannot join the cluster: {error}"))?;
-        *self.elastic.lock() = Some(Elastic { membership, steward, control: control.clone() });
+        let member = self.enrol(server, Layout::default(), Node::fixed(terms.address.clone()), control);
+        let steward = Steward::start(server, member, identity::profile(&settings, &terms.address), threads)?;
+        let membership = Membership::join_on(control.0.clone(), steward, access, terms)
+            .map_err(|error| format!("cannot join the cluster: {error}"))?;
+        member.membership.get_or_init(|| membership).nudge();
         Ok(())
     }
 }
@@ -136,7 +136,7 @@ fn keep_only(server: &Arc<Core>, slots: &SlotSet) -> usize {
     let (permit, before) = (server.keyspace_lock.enter_alone(), entries(&mut keyspace));
     server.store.databases().filter(|db| *db != 0 || slots.is_empty()).for_each(|db| keyspace.flush(db));
     drop(permit);
-    handover::drop_slots(server, &mut keyspace, &(SlotSet::all() - slots));
+    cleaning::drop_slots(server, &mut keyspace, &(SlotSet::all() - slots), || Some(false));
     before.saturating_sub(entries(&mut keyspace))
 }
 
@@ -148,37 +148,15 @@ impl Capability for Cluster {
     }
 
     fn take_settings(&self, settings: &Settings) {
-        self.member
-            .get()
-            .into_iter()
-            .for_each(|member| member.peers.set_login(options::peer_login(settings)));
+        self.member.get().into_iter().for_each(|member| member.peers.take_settings(settings));
     }
 
-    /// Leaves an elastic cluster. It takes no permit, so a command may call it.
+    fn clear_session(&self, _: &Core, session: &mut Session) {
+        session.reads_replicas = false;
+    }
+
+    /// It takes no permit, so a command may call it.
     fn prepare_to_stop(&self, server: &Core) {
-        let Some(Elastic { membership, steward, control }) = self.elastic.lock().take() else { return };
-        steward.retire();
-        let left =
-            control.wait(async move { tokio::time::timeout(LEAVING_PATIENCE, membership.depart()).await });
-        let left = left.and_then(Result::ok).ok_or_else(|| "etcd does not answer".to_owned());
-        match left.and_then(|map| map.map_err(|error| error.to_string())) {
-            Ok(map) => {
-                tracing::info!("handed all slots over");
-                let ownership = &steward.member.ownership;
-                ownership.set_view(map, ownership.view().myself.clone());
-            }
-            Err(error) => tracing::warn!(error, "the slots will move only once the etcd lease has ended"),
-        }
-        handover::reroute_clients(server);
-        let started = Instant::now();
-        let is_unanswered = |client: &Arc<Client>| client.has_mail() || client.activity.lock().paused;
-        loop {
-            let answered = !server.clients.all().iter().any(is_unanswered);
-            // A worker sends its replies a moment after it has shown that it has them.
-            std::thread::sleep(PARTING_CHECK);
-            if answered || started.elapsed() >= PARTING_PATIENCE {
-                break;
-            }
-        }
+        self.member.get().into_iter().for_each(|member| leaving::depart(server, member));
     }
 }

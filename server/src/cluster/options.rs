@@ -1,16 +1,22 @@
 //! The settings of cluster mode.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use herdless_cluster::etcd::{Access, parse_endpoint};
 use herdless_cluster::{Address, SLOTS, Terms};
+use rustls::ClientConfig;
 
-use crate::config::value::{integer, name_in, one_of, path, show_path};
+use crate::config::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
 use crate::config::{Opaque, Setting, Settings};
 use crate::platform::text::quoted_if_need_be;
+use crate::replication;
 
 const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
+/// Besides those that are named after etcd.
+const ONLY_WITH_ETCD: [&str; 4] =
+    ["cluster-replicas", "cluster-host", "cluster-move-share", "cluster-drain-timeout"];
 
 /// The values of [`SETTINGS`].
 #[derive(Clone, Debug)]
@@ -18,11 +24,17 @@ pub struct Options {
     pub(super) nodes: Vec<Address>,
     pub(super) announce_host: String,
     pub(super) announce_port: u16,
+    pub(super) announce_tls_port: u16,
+    pub(super) uses_tls: bool,
+    pub(super) replicas: usize,
+    pub(super) host: String,
+    pub(super) move_percent: u32,
+    pub(super) drain_seconds: u64,
     peer_user: String,
     peer_password: Secret,
     pub(super) etcd_endpoints: Vec<String>,
     etcd_prefix: String,
-    etcd_lease_seconds: u64,
+    pub(super) etcd_lease_seconds: u64,
     keep_serving: bool,
     etcd_user: String,
     etcd_password: Secret,
@@ -37,6 +49,12 @@ impl Default for Options {
             nodes: Vec::new(),
             announce_host: String::new(),
             announce_port: 0,
+            announce_tls_port: 0,
+            uses_tls: false,
+            replicas: 0,
+            host: String::new(),
+            move_percent: 10,
+            drain_seconds: 60,
             peer_user: String::new(),
             peer_password: Secret::default(),
             etcd_endpoints: Vec::new(),
@@ -58,23 +76,43 @@ pub(super) fn check(settings: &Settings) -> Result<(), String> {
     let clustered = elastic || !Options::of(settings).nodes.is_empty();
     let defaults = Settings { cluster: Opaque::default(), ..settings.clone() };
     for setting in SETTINGS.iter().filter(|setting| (setting.get)(settings) != (setting.get)(&defaults)) {
-        if setting.name.starts_with("cluster-etcd-") && !elastic {
+        if (setting.name.starts_with("cluster-etcd-") || ONLY_WITH_ETCD.contains(&setting.name)) && !elastic {
             return Err(format!("{} needs cluster-etcd", setting.name));
         } else if !clustered {
             return Err(format!("{} needs cluster-nodes or cluster-etcd", setting.name));
         }
     }
-    if clustered && settings.port == 0 {
-        return Err(
-            "a cluster needs a port: its nodes announce it, and do not speak TLS to each other".into()
+    if clustered { check_links(settings, elastic) } else { Ok(()) }
+}
+
+fn check_links(settings: &Settings, elastic: bool) -> Result<(), String> {
+    let (options, has_tls) = (Options::of(settings), settings.security.tls.port != 0);
+    if !has_tls && (options.uses_tls || options.announce_tls_port != 0) {
+        return Err("tls-cluster and cluster-announce-tls-port need tls-port".into());
+    }
+    if settings.port == 0 && !options.uses_tls {
+        return Err("a cluster needs a port, or tls-port with tls-cluster yes".into());
+    }
+    peer_tls(settings)?;
+    if has_tls && !options.uses_tls {
+        let what =
+            if elastic { "nodes reach each other" } else { "nodes and redirected clients reach a node" };
+        tracing::warn!("without tls-cluster yes, {what} on the plain port");
+    }
+    if replication::has_link_settings(settings) {
+        tracing::warn!(
+            "a cluster ignores masterauth, masteruser and tls-replication: it has cluster-peer-password, cluster-peer-user and tls-cluster"
         );
     }
-    if clustered && settings.security.tls.port != 0 {
-        tracing::warn!(
-            "a cluster does not use tls-port: redirections and PUBLISH between nodes go to the plain port"
-        );
+    if elastic && replication::write_acks(settings) > options.replicas {
+        return Err("write-acks is more than cluster-replicas, so every write would get NOREPLICAS".into());
     }
     Ok(())
+}
+
+/// For connections to other nodes. The files are read anew each time, so a renewed certificate needs no restart.
+pub(super) fn peer_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>>, String> {
+    Options::of(settings).uses_tls.then(|| settings.security.tls.client_config("tls-cluster")).transpose()
 }
 
 /// The user and password with which to log in to other nodes, if any.
@@ -157,6 +195,19 @@ pub const SETTINGS: &[Setting] = &[
         |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.get_mut::<Options>().etcd_endpoints = urls),
     )
     .words(),
+    setting!("cluster-replicas", "count", cluster[Options].replicas, integer(0..=15), "How many replicas each primary is to have. The nodes are given their roles."),
+    setting!("cluster-host", "name", cluster[Options].host, text, "The machine or zone of this node. A replica is kept apart from its primary's.")
+        .default("the host that it announces"),
+    setting!(
+        "cluster-move-share", "percent", cluster[Options].move_percent, integer(1..=100),
+        "The share of one core's time for sending slots, and for dropping them afterwards. More is quicker, and slows clients more."
+    )
+    .live(),
+    setting!(
+        "cluster-drain-timeout", "seconds", cluster[Options].drain_seconds, integer(0..=86_400),
+        "How long a node goes on after SIGTERM to hand its keys over. Those that are left then are lost."
+    )
+    .live(),
     setting!("cluster-etcd-prefix", "path", cluster[Options].etcd_prefix, text, "Where in etcd this cluster's keys are."),
     setting!("cluster-etcd-lease", "seconds", cluster[Options].etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
     setting!(
@@ -172,7 +223,9 @@ pub const SETTINGS: &[Setting] = &[
     setting!("cluster-announce-ip", "host", cluster[Options].announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
         .default("its entry in cluster-nodes, or the first of bind"),
     setting!("cluster-announce-port", "port", cluster[Options].announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
-    setting!("cluster-peer-user", "name", cluster[Options].peer_user, text, "The user as which this node passes PUBLISH on to the others."),
+    setting!("cluster-announce-tls-port", "port", cluster[Options].announce_tls_port, integer(0..=u16::MAX), "Likewise for TLS; 0 for the value of tls-port."),
+    setting!("tls-cluster", "yes|no", cluster[Options].uses_tls, yes_no, name_in(&YES_NO), "Speaks TLS to other nodes, whose certificates must name the hosts that they announce."),
+    setting!("cluster-peer-user", "name", cluster[Options].peer_user, text, "The user as which this node logs in to the others."),
     setting!("cluster-peer-password", "password", cluster[Options].peer_password, secret, redacted, "The password of cluster-peer-user.")
         .default("that of requirepass").lines(|settings| Options::of(settings).peer_password.line()),
 ];

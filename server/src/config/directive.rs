@@ -8,9 +8,8 @@ use super::{Settings, SettingsTable};
 const IGNORED: &str = include_str!("ignored.txt");
 
 /// Directives that must not be lost in silence: the values that ask for nothing, and what to do instead.
-const REFUSED: [(&str, &[&str], &str); 9] = [
+const REFUSED: [(&str, &[&str], &str); 8] = [
     ("cluster-enabled", &["no"], "use cluster-nodes or cluster-etcd"),
-    ("tls-cluster", &["no"], "nodes do not speak TLS to each other"),
     ("tls-ciphers", &[""], "only suites with forward secrecy and authenticated encryption are offered"),
     ("tls-ciphersuites", &[""], "only suites with forward secrecy and authenticated encryption are offered"),
     ("tls-ca-cert-dir", &[""], "put the certificates in one file for tls-ca-cert-file"),

@@ -32,6 +32,7 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
         .map_or_else(|| Spec::check(spec, args), Ok)
         .and_then(|spec| admit(cx, spec, args).map(|()| spec))
     {
+        Err(error) if routing::postpone(cx, &error) => return None,
         Err(error) => {
             reject_http(cx, args[0]);
             refuse(cx, spec, error);
@@ -101,6 +102,23 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
         cx.make_room()?;
     }
     Ok(())
+}
+
+/// Whether [`dispatch`] would do nothing but call this command, whatever its key. That then holds for a run of them.
+#[inline]
+pub fn is_unencumbered(cx: &mut Context<'_>, spec: &Spec) -> bool {
+    let session = &*cx.session;
+    session.login.unrestricted_in == Some(cx.worker.settings_version)
+        && session.transaction.is_none()
+        && session.replies == Replies::On
+        && session.tracking == TrackingMode::Off
+        && !session.is_subscriber()
+        && cx.worker.permit.is_some()
+        && !cx.keyspace.is_full()
+        && !cx.is_suspended()
+        && !cx.server.is_monitored.load(Relaxed)
+        && cx.server.router.get().is_none()
+        && standing::check(cx, spec).is_ok()
 }
 
 /// As with transactions, those who listen to every change are to hear a script in one piece.

@@ -59,6 +59,13 @@ fn check_against(cx: &mut Context<'_>, standing: Standing, spec: &Spec) -> Outco
     if cx.session.is_primary {
         return Ok(());
     }
+    // A cluster's replica passes an `XTAG` on to the primaries.
+    if spec.flags.contains(Flags::WRITES_ANY_KEY)
+        && standing.contains(Standing::REPLICA)
+        && cx.server.router.get().is_some()
+    {
+        return Ok(());
+    }
     if spec.flags.contains(Flags::WRITE) {
         check_is_primary(cx)?;
     }

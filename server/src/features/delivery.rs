@@ -9,7 +9,7 @@ use crate::features::leases::waiting;
 use crate::features::pubsub;
 use crate::features::pubsub::Subscribers;
 use crate::features::pubsub::Topic;
-use crate::features::tags::spreading;
+use crate::features::spreading;
 
 /// Writes out or acts on what other connections have posted to this one.
 pub fn deliver_mail(cx: &mut Context<'_>) {
@@ -112,7 +112,7 @@ fn route_pause(cx: &Context<'_>) -> Outcome {
             key.map_or(Ok(()), |key| routing::route_again(cx, key))?;
             if is_in_a_write(cx) { standing::check_is_primary(cx) } else { Ok(()) }
         }
-        Some(Pause::Postponed | Pause::Spreading) | None => Ok(()),
+        Some(Pause::Postponed | Pause::Spreading(_)) | None => Ok(()),
     }
 }
 
@@ -126,7 +126,7 @@ fn interrupt_pause(cx: &mut Context<'_>) -> bool {
             blocking::interrupt_blocked(cx, &cx.session.client.clone(), route_pause(cx).err().as_ref());
         }
         Some(Pause::Postponed) => drop(cx.session.resume()),
-        Some(Pause::Spreading) | None => {}
+        Some(Pause::Spreading(_)) | None => {}
     }
     entered
 }
@@ -147,7 +147,7 @@ pub fn disconnect(cx: &mut Context<'_>) -> bool {
         match &cx.session.pause {
             Some(Pause::Wait(_)) => waiting::abandon_wait(cx),
             Some(Pause::Blocked) => drop(blocking::interrupt_blocked(cx, &cx.session.client.clone(), None)),
-            Some(Pause::Postponed | Pause::Spreading) | None => {}
+            Some(Pause::Postponed | Pause::Spreading(_)) | None => {}
         }
         if cx.session.has_bound_leases {
             cx.keyspace.lapse_bound_leases(cx.session.client.id);

@@ -38,6 +38,10 @@ impl Listener for Mailer {
         (self.server.hooks.seal_journal)(&self.server, &self.outbox, is_whole);
     }
 
+    fn tap(&self, mutation: Mutation<'_>) {
+        self.server.router.get().into_iter().for_each(|router| router.note_change(mutation));
+    }
+
     fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
         // A client leaves its queue before it leaves the registry.
         if let Some(client) = self.server.clients.get(waiter) {

@@ -8,6 +8,7 @@ pub mod killing;
 pub mod leases;
 pub mod listener;
 pub mod pubsub;
+pub mod spreading;
 pub mod tags;
 pub mod tracking;
 pub mod transactions;

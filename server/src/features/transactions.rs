@@ -113,7 +113,11 @@ fn isolate(cx: &mut Context<'_>, requests: &[(&'static Spec, Vec<&[u8]>)]) -> Ou
     let routed = requests.iter().flat_map(|(spec, args)| {
         spec.keys.iter().flat_map(|key| key.positions(args)).map(|position| args[position])
     });
-    routing::route_together(cx, routed).inspect_err(|_| cx.unwatch_all())?;
+    // A replica may serve it only if none of its commands writes.
+    if let Some(spec) = requests.iter().map(|(spec, _)| *spec).max_by_key(|spec| suspension::may_write(spec))
+    {
+        routing::route_together(cx, spec, routed).inspect_err(|_| cx.unwatch_all())?;
+    }
     let checked = requests.iter().try_for_each(|(spec, _)| standing::check(cx, spec));
     checked.map_err(|cause| dispatch::abort_transaction(cx, &cause))?;
     // Whether a write is made is still up to the watches.

@@ -137,7 +137,8 @@ impl Acceptor {
         }
         let local = describe(&socket.local_addr()?);
         let peer = if peer.is_unix() { local.clone() } else { describe(peer) };
-        let endpoints = Endpoints { peer, local, descriptor: socket.as_raw_fd() };
+        let is_tls = self.listeners[listener].tls.is_some();
+        let endpoints = Endpoints { peer, local, descriptor: socket.as_raw_fd(), is_tls };
         let tls = self.listeners[listener]
             .tls
             .clone()

@@ -22,12 +22,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use commands::FAMILY;
+use herdless_store::Token;
 use options::Options;
 pub use options::SETTINGS;
 use parking_lot::Mutex;
 pub use primary::acks::{ask_replicas, let_replicas_catch_up};
 use primary::history::History;
 pub use primary::recording::{journal, seal_journal};
+pub use replica::entry_of;
 pub use report::Summary;
 
 use crate::clients::outbox::Outbox;
@@ -64,6 +66,22 @@ impl Replication {
 /// Whether the settings name a primary.
 pub fn is_configured(settings: &Settings) -> bool {
     Options::of(settings).primary.is_some()
+}
+
+/// Whether the settings say how to reach a primary.
+pub fn has_link_settings(settings: &Settings) -> bool {
+    let options = Options::of(settings);
+    !options.password.is_empty() || !options.user.is_empty() || options.uses_tls
+}
+
+pub fn write_acks(settings: &Settings) -> usize {
+    Options::of(settings).write_acks
+}
+
+/// Has all later tokens be larger than `last`, and tells the replicas at the next tick.
+pub fn count_tokens_from(server: &Core, last: Token) {
+    server.store.count_tokens_from(last);
+    Replication::of(server).history.lock().pulsed_us = 0;
 }
 
 /// Called once the dump is loaded, before connections are accepted.

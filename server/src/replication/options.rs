@@ -82,7 +82,7 @@ pub struct Options {
     pub primary: Option<Address>,
     pub password: String,
     pub user: String,
-    uses_tls: bool,
+    pub uses_tls: bool,
     pub write_acks: usize,
     pub ack_timeout_ms: u64,
     pub min_replicas: usize,

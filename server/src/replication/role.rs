@@ -1,10 +1,12 @@
 //! Whether this server is a primary or a replica, and changing that.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::time::Duration;
 
 use herdless_store::{Keyspace, Token};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustls::ClientConfig;
 
 use super::Replication;
 use super::failover::Failover;
@@ -32,9 +34,21 @@ pub enum LinkState {
     Stopped,
 }
 
+/// How a cluster's node introduces itself to its primary, in place of the settings of replication.
+#[derive(Clone)]
+pub struct Credentials {
+    pub own_name: String,
+    pub primary_name: String,
+    /// The port under which the primary is to list it.
+    pub port: u16,
+    pub login: fn(&Settings) -> Option<[String; 2]>,
+    pub tls: fn(&Settings) -> Result<Option<Arc<ClientConfig>>, String>,
+}
+
 #[derive(Default)]
 pub struct Role {
     pub primary: Option<Address>,
+    pub credentials: Option<Credentials>,
     pub link: LinkState,
     /// Why the link is not up.
     pub trouble: Option<String>,
@@ -111,9 +125,20 @@ impl SharedRole {
 
 /// Makes this server a replica. The caller holds the whole keyspace.
 pub fn follow(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, primary: Address) {
+    follow_as(server, keyspace, outbox, primary, None);
+}
+
+/// Like [`follow`], for a cluster's node.
+pub fn follow_as(
+    server: &Core,
+    keyspace: &mut Keyspace<'_>,
+    outbox: &Outbox,
+    primary: Address,
+    credentials: Option<Credentials>,
+) {
     tracing::info!(%primary, "following a primary");
     let replication = Replication::of(server);
-    leave_link(server, keyspace, outbox, Some(primary));
+    leave_link(server, keyspace, outbox, Some(primary), credentials);
     if !server.store.is_replica() {
         become_replica(server, keyspace, outbox);
     }
@@ -139,7 +164,7 @@ pub fn promote(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     }
     tracing::info!("becoming a primary");
     let replication = Replication::of(server);
-    leave_link(server, keyspace, outbox, None);
+    leave_link(server, keyspace, outbox, None, None);
     let mut role = replication.role.lock();
     let (heard_us, now) = (role.tokens_heard_us.take(), server.clock.now());
     (role.foreign, role.connected_us) = (None, None);
@@ -165,18 +190,28 @@ pub(super) fn write_own_journal(server: &Core, outbox: &Outbox) {
 }
 
 /// Ends the present link, and notes whom to follow next.
-fn leave_link(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, next: Option<Address>) {
+fn leave_link(
+    server: &Core,
+    keyspace: &mut Keyspace<'_>,
+    outbox: &Outbox,
+    next: Option<Address>,
+    credentials: Option<Credentials>,
+) {
     let role = &Replication::of(server).role;
     keyspace.seal_journal();
     if server.standing.has(Standing::LOADING) {
         forget_keys(server, keyspace, outbox);
         server.standing.set(Standing::LOADING, false);
     }
-    let mut settings = Settings::clone(&server.settings());
-    settings.replication.get_mut::<Options>().primary.clone_from(&next);
-    server.replace_settings(settings, keyspace);
+    // A cluster's roles are no settings: a node does not start with `replicaof` in its file.
+    if server.router.get().is_none() {
+        let mut settings = Settings::clone(&server.settings());
+        settings.replication.get_mut::<Options>().primary.clone_from(&next);
+        server.replace_settings(settings, keyspace);
+    }
     role.update(server, role.generation(), |state| {
         (state.primary, state.link, state.trouble) = (next, LinkState::Down, None);
+        state.credentials = credentials;
         // Under the same lock, so that no link starts with the new address and the old generation.
         role.generation.fetch_add(1, AcqRel);
         role.changed.notify_all();
@@ -184,7 +219,7 @@ fn leave_link(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, next:
 }
 
 /// Empties the store, and forgets the history that led to it. The caller holds the whole keyspace.
-pub(super) fn forget_keys(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+pub fn forget_keys(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     forget_history(server, outbox);
     server.store.databases().for_each(|db| keyspace.flush(db));
     server.part::<crate::features::tracking::Trackers>().invalidate_all(outbox);

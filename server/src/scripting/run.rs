@@ -162,7 +162,7 @@ impl<'r, 'c> Running<'r, 'c> {
             && let Some(key) = spec.keys_of(args).next()
         {
             let first = &**self.slot_key.get_or_insert_with(|| key.into());
-            let together = routing::route_together(self.cx, [first, key].into_iter());
+            let together = routing::route_together(self.cx, spec, [first, key].into_iter());
             together.map_err(|_| "ERR Script attempted to access keys that do not hash to the same slot")?;
         }
         Ok(())

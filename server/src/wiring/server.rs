@@ -123,6 +123,7 @@ fn shut_down_unless_data_is_lost(core: &Arc<Core>) {
     if core.router.get().is_none() {
         replication::let_replicas_catch_up(core);
     }
+    core.part::<Cluster>().hand_keys_over(core);
     match core.part::<Persistence>().save_before_stop(core) {
         Ok(_permit) => core.shut_down(),
         Err(_) => tracing::error!("not shutting down, since the save failed; SHUTDOWN NOSAVE does not save"),

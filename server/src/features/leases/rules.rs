@@ -4,10 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_protocol::Output;
 
-use super::rule_words::{Word, parse_rule, words};
+use super::rule_words::{Word, parse_rule, spell, words};
+use crate::clients::pause::Spreading;
 use crate::config::Settings;
 use crate::engine::args::integer;
+use crate::engine::routing::RuleChange;
 use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::features::spreading::await_nodes;
 
 const CHANGES: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE);
 const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
@@ -27,19 +30,30 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut settings = Settings::clone(&cx.worker.settings);
-    let added =
-        parse_rule(&args[2..]).and_then(|rule| settings.set_rule(rule)).and_then(|()| settings.check());
-    added.map_err(|reason| format!("ERR {reason}"))?;
+    let added = parse_rule(&args[2..]).and_then(|rule| {
+        let words = spell(&rule);
+        settings.set_rule(rule).and_then(|()| settings.check()).map(|()| words)
+    });
+    let change =
+        RuleChange { pattern: args[2], words: Some(added.map_err(|reason| format!("ERR {reason}"))?) };
     cx.replace_settings(settings);
-    cx.out.ok();
+    match cx.server.router.get() {
+        Some(router) => router.spread_rule(change, await_nodes(cx, Spreading::Rule)),
+        None => cx.out.ok(),
+    }
     Ok(())
 }
 
 fn delete(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut settings = Settings::clone(&cx.worker.settings);
     settings.store.rules.retain(|rule| rule.pattern.as_bytes() != args[2]);
-    cx.out.flag(settings.store.rules.len() < cx.worker.settings.store.rules.len());
+    let was_there = settings.store.rules.len() < cx.worker.settings.store.rules.len();
     cx.replace_settings(settings);
+    let change = RuleChange { pattern: args[2], words: None };
+    match cx.server.router.get() {
+        Some(router) => router.spread_rule(change, await_nodes(cx, Spreading::RuleRemoval { was_there })),
+        None => cx.out.flag(was_there),
+    }
     Ok(())
 }
 

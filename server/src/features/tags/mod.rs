@@ -1,10 +1,16 @@
 //! `XTAG`: invalidating values by their tags, here and on the other nodes of a cluster.
 
-pub mod spreading;
-
 use herdless_store::{Invalidation, check_tag};
 
-use crate::engine::{Args, Capability, Category, Command, Context, Family, Flags, Outcome, Report};
+use crate::clients::pause::Spreading;
+use crate::engine::{
+    Args, Capability, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Report,
+};
+use crate::features::spreading;
+
+const CANNOT_WAIT: Error = Error::new(
+    "ERR in cluster mode, XTAG waits for the other nodes, so it cannot be in a transaction or script",
+);
 
 /// With all other threads kept out, no transaction sees half of an invalidation.
 pub const INVALIDATES: Flags = flags!(WRITE | FAST | WHOLE_KEYSPACE | WRITES_ANY_KEY);
@@ -24,16 +30,21 @@ fn xtag(cx: &mut Context<'_>, how: Invalidation, args: Args<'_>) -> Outcome {
     let Some(router) = cx.server.router.get() else {
         return invalidate_here(cx, how, &args[2..]).map(|()| cx.out.ok());
     };
-    spreading::check_may_wait(cx)?;
+    if cx.origin != Origin::Client {
+        return Err(CANNOT_WAIT);
+    }
     invalidate_here(cx, how, &args[2..])?;
-    spreading::spread(cx, &**router, &args[1..]);
+    let then = spreading::await_nodes(cx, Spreading::Invalidation);
+    router.spread_invalidation(&args[1..], cx.keyspace.now().monotonic_us, then);
     Ok(())
 }
 
-/// The command must hold the whole keyspace.
+/// The command must hold the whole keyspace. A replica leaves it to its primary's journal.
 pub fn invalidate_here(cx: &mut Context<'_>, how: Invalidation, tags: Args<'_>) -> Outcome {
     tags.iter().try_for_each(|tag| check_tag(tag)).map_err(|error| format!("ERR {error}"))?;
-    cx.keyspace.invalidate_tags(how, tags);
+    if !cx.server.store.is_replica() {
+        cx.keyspace.invalidate_tags(how, tags);
+    }
     Ok(())
 }
 

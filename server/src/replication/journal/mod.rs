@@ -7,7 +7,7 @@ mod record;
 
 pub use backlog::Backlog;
 pub use decode::{Malformed, first_frame, read_frame};
-pub use record::{Farewell, ForeignPosition, Life, Payload, Record};
+pub use record::{Cause, Farewell, ForeignPosition, Life, Payload, Record};
 
 /// Names this format in the handshake. A later one gets another name, and this one is still offered and read.
 pub const FORMAT: &str = "herdless-1";

@@ -24,6 +24,7 @@ struct Quorum {
     era: u64,
     offset: u64,
     replicas: usize,
+    is_in_wait: bool,
 }
 
 impl Demand for Quorum {
@@ -33,11 +34,29 @@ impl Demand for Quorum {
     }
 
     fn is_met(&self) -> bool {
-        self.count() >= self.replicas
+        let history = self.history.lock();
+        self.replicas == 0
+            || history.era == self.era && history.has_come(self.offset, self.replicas, self.is_in_wait)
     }
 }
 
 impl History {
+    /// `WAIT` counts any replica, and `write-acks` goes by the roster.
+    fn has_come(&self, offset: u64, replicas: usize, is_in_wait: bool) -> bool {
+        if is_in_wait { self.count_at(offset) >= replicas } else { self.is_confirmed(offset, replicas) }
+    }
+
+    pub(super) fn release_waiters(&mut self, outbox: &Outbox) {
+        self.note_confirmations();
+        let mut waiters = std::mem::take(&mut self.waiters);
+        for (_, waiter) in waiters
+            .extract_if(|(_, is_in_wait), waiter| self.has_come(waiter.offset, waiter.replicas, *is_in_wait))
+        {
+            outbox.post(&waiter.client, Mail::Acknowledged);
+        }
+        self.waiters = waiters;
+    }
+
     /// Has the replicas acknowledge all writes so far at once. Unasked, they do so once a second.
     pub fn ask_for_acks(&mut self, outbox: &Outbox) {
         if self.asked_through <= self.changed_through {
@@ -61,21 +80,21 @@ impl History {
 }
 
 /// Unless it is met already, or the caller will not wait, mail says when it is.
-fn demand(cx: &Context<'_>, replicas: usize, waits: Option<bool>) -> Quorum {
+fn demand(cx: &Context<'_>, replicas: usize, is_in_wait: bool, waits: bool) -> Quorum {
     let shared = &Replication::of(cx.server).history;
     let mut history = shared.lock();
     let (offset, client) = (history.changed_through, &cx.session.client);
-    if let Some(is_in_wait) = waits.filter(|_| history.count_at(offset) < replicas) {
+    if waits && !history.has_come(offset, replicas, is_in_wait) {
         history.waiters.insert((client.id, is_in_wait), Waiter { client: client.clone(), offset, replicas });
         history.ask_for_acks(&cx.worker.outbox);
     }
-    Quorum { history: shared.clone(), era: history.era, offset, replicas }
+    Quorum { history: shared.clone(), era: history.era, offset, replicas, is_in_wait }
 }
 
 pub fn ask_replicas(cx: &Context<'_>) -> (Box<dyn Demand>, u64) {
     let options = Options::of(&cx.worker.settings);
     let deadline_us = cx.server.clock.monotonic_us() + options.ack_timeout_ms * 1000;
-    (Box::new(demand(cx, options.write_acks, Some(false))), deadline_us)
+    (Box::new(demand(cx, options.write_acks, false, true)), deadline_us)
 }
 
 pub fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -86,7 +105,7 @@ pub fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let (replicas, timeout_ms) = (args::integer(args[1])?, args::timeout_ms(args[2], cx.keyspace.unix_ms())?);
     let may_block = blocking::may_block(cx);
-    let quorum = demand(cx, replicas.max(0) as usize, may_block.then_some(true));
+    let quorum = demand(cx, replicas.max(0) as usize, true, may_block);
     match quorum.count() {
         count if count >= quorum.replicas || !may_block => cx.out.count(count),
         _ => blocking::block(cx, args, 0..0, Awaited::Replicas(Box::new(quorum)), timeout_ms),
@@ -106,11 +125,7 @@ pub fn acknowledge(cx: &Context<'_>, offset: u64) {
     }
     (reader.acked, reader.heard_us) = (reader.acked.max(Some(offset)), now_us);
     history.judge_replicas(now_us);
-    let mut waiters = std::mem::take(&mut history.waiters);
-    for (_, waiter) in waiters.extract_if(|_, waiter| history.count_at(waiter.offset) >= waiter.replicas) {
-        cx.worker.outbox.post(&waiter.client, Mail::Acknowledged);
-    }
-    history.waiters = waiters;
+    history.release_waiters(&cx.worker.outbox);
 }
 
 /// Holds back writes, and gives the replicas a moment to get those that were made.

@@ -48,6 +48,7 @@ impl Subscription {
             stage: if resumed.is_some() { Stage::Streaming } else { Stage::Queued },
             client,
             address,
+            name: None,
             pending: VecDeque::from_iter(greeting),
             sent: resumed.unwrap_or(0),
             acked: None,
@@ -58,6 +59,16 @@ impl Subscription {
         history.readers.push(reader);
         history.bell.notify_all();
         Subscription { server: server.clone(), history: shared.clone(), number: history.last_reader }
+    }
+
+    /// What an earlier connection of that name has acknowledged no longer counts.
+    pub fn take_name(&self, name: String) {
+        for reader in &mut self.history.lock().readers {
+            reader.name.take_if(|other| *other == name);
+            if reader.number == self.number {
+                reader.name = Some(name.clone());
+            }
+        }
     }
 
     pub fn has_had_its_dump(&self) -> bool {

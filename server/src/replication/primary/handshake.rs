@@ -9,6 +9,7 @@ use crate::clients::session::Replies;
 use crate::engine::args::{integer, keyword};
 use crate::engine::{Args, Context, Error, Outcome};
 use crate::replication::Replication;
+use crate::replication::commands::refuse_in_cluster;
 use crate::replication::journal::FORMAT;
 use crate::replication::options::{Address, parse_host};
 use crate::replication::role::{self, LinkState};
@@ -34,6 +35,8 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         match &*option {
             b"LISTENING-PORT" => said.port = integer(value)?.try_into().map_err(|_| Error::NOT_INTEGER)?,
             b"IP-ADDRESS" => said.host = Some(parse_host(value).map_err(|reason| format!("ERR {reason}"))?),
+            b"NODE-ID" => said.node_id = Some(value.to_vec()),
+            b"PRIMARY-ID" => said.primary_id = Some(value.to_vec()),
             b"RDB-ONLY" => said.wants_only_dump = integer(value)? != 0,
             b"CAPA" => {
                 said.reads_marked_dump |= value.eq_ignore_ascii_case(b"eof");
@@ -82,6 +85,7 @@ pub fn psync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// The primary hands its role to this replica, and asks to follow it.
 fn accept_failover(cx: &mut Context<'_>, id: &[u8]) -> Outcome {
+    refuse_in_cluster(cx, "PSYNC FAILOVER")?;
     if !cx.server.store.is_replica() {
         return Err("ERR PSYNC FAILOVER can't be sent to a master.".into());
     }
@@ -101,10 +105,18 @@ fn subscribe(cx: &mut Context<'_>, purpose: Purpose, position: Option<(&[u8], u6
         return Err("ERR SYNC and PSYNC are invalid with pending output".into());
     }
     let (said, client) = (*cx.session.introduction.take().unwrap_or_default(), cx.session.client.clone());
+    let name = said.node_id.map(|id| {
+        let history = Replication::of(cx.server).history.lock();
+        let name = history.roster.as_ref().and_then(|roster| roster.admit(&id, said.primary_id.as_deref()?));
+        name.ok_or("NOMASTERLINK By the map that this node has, it is not your primary")
+    });
+    let name = name.transpose()?;
     let peer = client.endpoints.peer.parse::<std::net::SocketAddr>();
     let host = said.host.unwrap_or_else(|| peer.map_or("localhost".into(), |peer| peer.ip().to_string()));
     let who = (Some(client), Address { host, port: said.port });
-    cx.session.feed = Some(Box::new(Subscription::new(&cx.worker.server, purpose, who, position)));
+    let subscription = Subscription::new(&cx.worker.server, purpose, who, position);
+    name.into_iter().for_each(|name| subscription.take_name(name));
+    cx.session.feed = Some(Box::new(subscription));
     cx.session.replies = Replies::Off;
     Ok(())
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use herdless_store::ClientId;
 use parking_lot::Condvar;
 
+use super::roster::Roster;
 use crate::clients::client::{Client, Mail};
 use crate::clients::outbox::Outbox;
 use crate::config::{OutputLimit, Settings};
@@ -55,6 +56,8 @@ pub struct Reader {
     pub client: Option<Arc<Client>>,
     /// Where it listens.
     pub address: Address,
+    /// Its id in the [`Roster`].
+    pub name: Option<String>,
     /// What goes ahead of the journal.
     pub pending: VecDeque<Bytes>,
     pub sent: u64,
@@ -111,6 +114,10 @@ pub struct History {
     pub last_reader: u64,
     /// By their connection, and whether they are in `WAIT`.
     pub waiters: HashMap<(ClientId, bool), Waiter>,
+    /// Set in an elastic cluster.
+    pub roster: Option<Roster>,
+    /// How far writes have been confirmed by the rosters so far.
+    pub confirmed_through: Option<u64>,
     /// Rung when the syncer may be able to go on.
     pub bell: Arc<Condvar>,
     pub pulsed_us: u64,
@@ -142,6 +149,8 @@ impl History {
             readers: Vec::new(),
             last_reader: 0,
             waiters: HashMap::new(),
+            roster: None,
+            confirmed_through: None,
             bell: Arc::default(),
             pulsed_us: 0,
             read_us: 0,
@@ -279,7 +288,7 @@ impl History {
     pub fn restart(&mut self, (id, offset): (String, u64), source: Source, outbox: &Outbox) {
         self.drop_readers(outbox, |_| Some("the history has ended"));
         (self.id, self.earlier, self.source, self.backlog) = (id, None, source, Backlog::starting_at(offset));
-        (self.changed_through, self.asked_through) = (offset, offset);
+        (self.changed_through, self.asked_through, self.confirmed_through) = (offset, offset, None);
         self.era += 1;
     }
 

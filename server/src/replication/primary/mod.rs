@@ -6,5 +6,6 @@ pub mod feed;
 pub(super) mod handshake;
 pub mod history;
 pub(super) mod recording;
+pub mod roster;
 pub(super) mod syncer;
 pub(super) mod upkeep;

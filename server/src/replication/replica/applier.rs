@@ -165,6 +165,10 @@ impl Applier {
 
     /// The caller holds the whole keyspace.
     pub(super) fn replace_rules(&mut self, rules: Vec<Arc<Rule>>) {
+        // A cluster's node has them from the cluster, and may be ahead of its primary.
+        if self.server.router.get().is_some() {
+            return;
+        }
         let mut settings = Settings::clone(&self.server.settings());
         settings.store.rules = rules;
         self.server.replace_settings(settings, &mut self.keyspace);

@@ -17,7 +17,7 @@ use crate::engine::keyspace_lock::KeyspaceLock;
 use crate::engine::standing::Standing;
 use crate::replication::options::{Address, Options};
 use crate::replication::primary::history::Source;
-use crate::replication::role::{self, LinkState};
+use crate::replication::role::{self, Credentials, LinkState};
 use crate::replication::{Replication, failover};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
@@ -31,6 +31,7 @@ pub fn run(server: &Arc<Core>) {
     while !server.keyspace_lock.is_closed() {
         let role = shared.lock();
         let (generation, primary, link) = (shared.generation(), role.primary.clone(), role.link);
+        let credentials = role.credentials.clone();
         let is_asking = role.failover.as_ref().map(|failover| failover.is_asking);
         drop(role);
         let version = server.settings_version();
@@ -46,7 +47,7 @@ pub fn run(server: &Arc<Core>) {
             shared.wait(generation, STEP);
             continue;
         }
-        let Err(fault) = follow(server, generation, &primary, is_asking == Some(true));
+        let Err(fault) = follow(server, generation, &primary, credentials.as_ref(), is_asking == Some(true));
         let was_up = shared.lock().link == LinkState::Connected;
         if matches!(fault, Fault::Cancelled) {
             pause = FIRST_RETRY;
@@ -86,12 +87,13 @@ fn follow(
     server: &Arc<Core>,
     generation: u64,
     primary: &Address,
+    credentials: Option<&Credentials>,
     hands_over: bool,
 ) -> Result<std::convert::Infallible, Fault> {
     let (settings, replication) = (server.settings(), Replication::of(server));
-    let tls = Options::of(&settings).tls(&settings).map_err(Fault::Broken)?;
-    let (transport, [local, peer]) =
-        link::connect(primary, tls).map_err(|error| Fault::Broken(format!("cannot connect: {error}")))?;
+    let tls = credentials.map_or_else(|| Options::of(&settings).tls(&settings), |own| (own.tls)(&settings));
+    let (transport, [local, peer]) = link::connect(primary, tls.map_err(Fault::Broken)?)
+        .map_err(|error| Fault::Broken(format!("cannot connect: {error}")))?;
     let (mut link, mut applier) = (
         Link::new(server, generation, transport),
         Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() }),
@@ -104,8 +106,13 @@ fn follow(
     let position = foreign
         .or_else(|| (history.source == Source::Relayed).then(|| (history.id.clone(), history.backlog.end())));
     drop(history);
-    let offer =
-        greet(&mut link, &settings, position.as_ref().map(|(id, offset)| (&**id, *offset)), hands_over)?;
+    let offer = greet(
+        &mut link,
+        &settings,
+        credentials,
+        position.as_ref().map(|(id, offset)| (&**id, *offset)),
+        hands_over,
+    )?;
     if hands_over {
         applier.enter(true)?;
         failover::end(server, &applier.worker.outbox);

@@ -7,6 +7,7 @@ use super::link::Link;
 use crate::config::Settings;
 use crate::replication::journal::FORMAT;
 use crate::replication::options::Options;
+use crate::replication::role::Credentials;
 
 /// Valkey sends a dump with field expiries only to a replica that claims this version.
 const VALKEY_VERSION: &str = "9.0.0";
@@ -43,7 +44,9 @@ impl Offer {
 
 fn refusal(command: &str, line: &str) -> Fault {
     let advice = match line.split(' ').next() {
-        Some("-NOAUTH" | "-WRONGPASS") => "; check masterauth and masteruser",
+        Some("-NOAUTH" | "-WRONGPASS") => {
+            "; check masterauth and masteruser, or in a cluster cluster-peer-password"
+        }
         Some("-NOPERM") => "; the user needs +psync +replconf +ping",
         _ => "",
     };
@@ -59,16 +62,25 @@ fn expect_ok(link: &mut Link, words: &[&str]) -> Result<(), Fault> {
 pub fn greet(
     link: &mut Link,
     settings: &Settings,
+    credentials: Option<&Credentials>,
     position: Option<(&str, u64)>,
     hands_over: bool,
 ) -> Result<Offer, Fault> {
     let options = Options::of(settings);
-    match (&*options.user, &*options.password) {
+    let [user, password] = credentials.map_or_else(
+        || [options.user.clone(), options.password.clone()],
+        |own| (own.login)(settings).unwrap_or_default(),
+    );
+    match (&*user, &*password) {
         ("", "") => {}
         ("", password) => expect_ok(link, &["AUTH", password])?,
         (user, password) => expect_ok(link, &["AUTH", user, password])?,
     }
-    expect_ok(link, &["REPLCONF", "listening-port", &options.announced_port(settings).to_string()])?;
+    let port = credentials.map_or_else(|| options.announced_port(settings), |own| own.port);
+    expect_ok(link, &["REPLCONF", "listening-port", &port.to_string()])?;
+    if let Some(Credentials { own_name, primary_name, .. }) = credentials {
+        expect_ok(link, &["REPLCONF", "node-id", own_name, "primary-id", primary_name])?;
+    }
     if !options.announced_host.is_empty() {
         expect_ok(link, &["REPLCONF", "ip-address", &options.announced_host])?;
     }

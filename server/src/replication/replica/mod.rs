@@ -11,6 +11,8 @@ pub mod succession;
 
 use std::io;
 
+pub use records::entry_of;
+
 use super::journal::Malformed;
 
 /// Why a link ends.

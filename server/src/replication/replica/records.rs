@@ -266,7 +266,7 @@ impl Applier {
 
 /// With the event of an ordinary write of it.
 #[inline]
-fn entry_of(key: &[u8], value: Payload<'_>, life: Life) -> Result<(Entry, Event), Malformed> {
+pub fn entry_of(key: &[u8], value: Payload<'_>, life: Life) -> Result<(Entry, Event), Malformed> {
     const UNREADABLE: Malformed = Malformed("a collection cannot be read");
     let entry = |value: Value<'_>| Entry::new(key, value, life.expiry, life.refresh);
     Ok(match value {

@@ -1,0 +1,266 @@
+//! One attempt at all the moves that are due from this node. They share one walk and one pause.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use herdless_cluster::{Address, Move, SlotSet, key_slot};
+use herdless_store::{Invalidation, Keyspace};
+
+use super::line::Line;
+use super::rest_after;
+use super::tap::Sweeping;
+use crate::clients::outbox::Outbox;
+use crate::cluster::member::Member;
+use crate::cluster::ownership::View;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
+use crate::replication::journal::{Cause, encode};
+
+/// A step looks at about so many entries, or sends so many keys or bytes. A client may have to wait for one step,
+/// here or on the receiver.
+const STEP_ENTRIES: usize = 256;
+const STEP_KEYS: usize = 64;
+const STEP_BYTES: usize = 32 << 10;
+/// Below the least `proto-max-bulk-len`.
+const PIECE_BYTES: usize = 512 << 10;
+/// With more changed keys than this, they are sent at once and without rests, which bounds their memory.
+const MAX_CHANGED_KEYS: usize = 100_000;
+/// The pause begins once no more keys than this have changed, or after so many rounds of catching up.
+const FEW_KEYS: usize = 128;
+const MAX_ROUNDS: usize = 16;
+
+/// One move.
+struct Leg<'a> {
+    planned: Move,
+    receiver: Address,
+    line: Line<'a>,
+    /// Records that have yet to be sent.
+    body: Vec<u8>,
+    records: usize,
+    sent_bytes: usize,
+}
+
+impl Leg<'_> {
+    fn flush(&mut self) -> Result<(), String> {
+        if self.records == 0 {
+            return Ok(());
+        }
+        let frame = [&encode::frame_head(&self.body), &*std::mem::take(&mut self.body)].concat();
+        self.records = 0;
+        frame.chunks(PIECE_BYTES).try_for_each(|piece| {
+            self.line.send(&[b"DATA", self.sent_bytes.to_string().as_bytes(), piece])?;
+            self.sent_bytes += piece.len();
+            Ok(())
+        })
+    }
+}
+
+pub struct Convoy<'a> {
+    server: &'a Core,
+    member: &'a Member,
+    keyspace: &'a mut Keyspace<'static>,
+    outbox: &'a Outbox,
+    /// As of which the legs are called for.
+    view: Arc<View>,
+    legs: Vec<Leg<'a>>,
+    failures: Vec<(Address, String)>,
+}
+
+impl<'a> Convoy<'a> {
+    pub fn new(
+        server: &'a Core,
+        member: &'a Member,
+        keyspace: &'a mut Keyspace<'static>,
+        outbox: &'a Outbox,
+        view: Arc<View>,
+    ) -> Convoy<'a> {
+        Convoy { server, member, keyspace, outbox, view, legs: Vec::new(), failures: Vec::new() }
+    }
+
+    /// Returns the receivers that did not get their slots, each with the cause. While clients are held up, a
+    /// receiver may be silent for `pause_patience`.
+    pub fn run(mut self, moves: Vec<Move>, attempt: u64, pause_patience: Duration) -> Vec<(Address, String)> {
+        for planned in moves {
+            let Some(seat) = self.view.layout.seat(&planned.to) else { continue };
+            let receiver = seat.node.address.clone();
+            match Line::open(self.server, seat, &planned, attempt) {
+                Ok(line) => self.legs.push(Leg {
+                    planned,
+                    receiver,
+                    line,
+                    body: Vec::new(),
+                    records: 0,
+                    sent_bytes: 0,
+                }),
+                Err(cause) => self.failures.push((receiver, cause)),
+            }
+        }
+        self.on_each(|leg| leg.line.insist(&[b"BEGIN"]));
+        let sent = self.copy().and_then(|()| self.catch_up()).and_then(|()| self.finish(pause_patience));
+        self.member.tap.close(&self.server.store);
+        self.legs.retain(|_| sent.is_some());
+        self.report();
+        self.failures
+    }
+
+    fn slots(&self) -> SlotSet {
+        self.legs.iter().fold(SlotSet::default(), |all, leg| all | &leg.planned.slots)
+    }
+
+    /// Goes on without the legs for which `work` fails. Here and below, `None` says that none is left.
+    fn on_each(&mut self, mut work: impl FnMut(&mut Leg<'a>) -> Result<(), String>) -> Option<()> {
+        self.legs.retain_mut(|leg| {
+            work(leg).map_err(|cause| self.failures.push((leg.receiver.clone(), cause))).is_ok()
+        });
+        (!self.legs.is_empty()).then_some(())
+    }
+
+    /// Drops the legs that the map has called off. Handing the whole shard over goes before them all.
+    fn follow_map(&mut self) -> Option<()> {
+        let view = self.member.ownership.view();
+        if !Arc::ptr_eq(&view, &self.view) {
+            let goes_on = view.myself == self.view.myself
+                && view.own_shard().is_some_and(|shard| shard.successor().is_none());
+            self.legs.retain(|leg| goes_on && view.layout.moves.contains(&leg.planned));
+            self.view = view;
+        }
+        (!self.legs.is_empty()).then_some(())
+    }
+
+    fn enter_alone(&mut self) -> Option<Permit> {
+        self.follow_map()?;
+        let permit = self.server.keyspace_lock.outwait(KeyspaceLock::enter_alone)?;
+        self.follow_map().map(|()| permit)
+    }
+
+    /// A permit under which nothing that is read can be older than an invalidation that the receivers lack.
+    fn enter(&mut self) -> Option<Permit> {
+        loop {
+            let permit = self.server.keyspace_lock.outwait(|lock| lock.enter(self.server.spare_share()))?;
+            self.follow_map()?;
+            let Some(sweeping) = self.member.tap.take_sweeping() else {
+                self.keyspace.set_time(self.server.clock.now());
+                return Some(permit);
+            };
+            drop(permit);
+            self.forward(sweeping)?;
+        }
+    }
+
+    fn forward(&mut self, sweeping: Sweeping) -> Option<()> {
+        self.on_each(|leg| {
+            if sweeping.is_flushed {
+                return Err("this node was flushed meanwhile".into());
+            }
+            leg.flush()?;
+            for (how, tags) in &sweeping.invalidations {
+                let start = [&b"TAGS"[..], if *how == Invalidation::Delete { b"DEL" } else { b"STALE" }];
+                leg.line
+                    .send(&start.into_iter().chain(tags.iter().map(Vec::as_slice)).collect::<Vec<_>>())?;
+            }
+            leg.line.settle(0)
+        })
+    }
+
+    /// Sends what these keys hold now.
+    fn send(&mut self, keys: impl IntoIterator<Item = Box<[u8]>>, rests: bool) -> Option<()> {
+        let mut keys = keys.into_iter().peekable();
+        loop {
+            let (permit, started, mut count, mut bytes) = (self.enter()?, Instant::now(), 0, 0);
+            while count < STEP_KEYS
+                && bytes < STEP_BYTES
+                && let Some(key) = keys.next()
+            {
+                let slot = key_slot(&key);
+                let Some(leg) = self.legs.iter_mut().find(|leg| leg.planned.slots.contains(slot)) else {
+                    continue;
+                };
+                let before = leg.body.len();
+                self.keyspace
+                    .export(&key, |entry| encode::whole(&mut leg.body, 0, &key, Cause::Unspoken, entry));
+                (leg.records, count, bytes) = (leg.records + 1, count + 1, bytes + leg.body.len() - before);
+            }
+            self.keyspace.report_memory();
+            drop(permit);
+            self.outbox.flush();
+            self.member.moved.keys_sent.fetch_add(count as u64, Relaxed);
+            self.on_each(|leg| {
+                if leg.records >= STEP_KEYS || leg.body.len() >= STEP_BYTES { leg.flush() } else { Ok(()) }
+            })?;
+            if rests {
+                rest_after(self.server, started);
+            }
+            if keys.peek().is_none() {
+                return Some(());
+            }
+        }
+    }
+
+    /// Sends every key once.
+    fn copy(&mut self) -> Option<()> {
+        let (permit, slots) = (self.enter_alone()?, self.slots());
+        self.member.tap.open(&self.server.store, &slots);
+        drop(permit);
+        let mut cursor = Some(0);
+        while cursor.is_some() {
+            let (permit, started, mut keys, mut seen) = (self.enter()?, Instant::now(), Vec::new(), 0);
+            while seen < STEP_ENTRIES
+                && let Some(from) = cursor
+            {
+                cursor = self.keyspace.list_step(from, |key| {
+                    seen += 1;
+                    keys.extend(slots.contains(key_slot(key)).then(|| Box::from(key)));
+                });
+            }
+            drop(permit);
+            rest_after(self.server, started);
+            self.send(keys, true)?;
+            if self.member.tap.changed_count() > MAX_CHANGED_KEYS {
+                self.send(self.member.tap.take_changed(), false)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Sends the keys that have changed, until few do meanwhile. It rests only while it gains on the writers.
+    fn catch_up(&mut self) -> Option<()> {
+        let (mut last_count, mut rests) = (usize::MAX, true);
+        for _ in 0..MAX_ROUNDS {
+            let keys = self.member.tap.take_changed();
+            rests &= keys.len() <= std::mem::replace(&mut last_count, keys.len()) / 4 * 3;
+            self.send(keys, rests)?;
+            self.on_each(|leg| leg.flush().and_then(|()| leg.line.insist(&[b"SYNC"])))?;
+            if self.member.tap.changed_count() <= FEW_KEYS {
+                break;
+            }
+        }
+        Some(())
+    }
+
+    fn finish(&mut self, patience: Duration) -> Option<()> {
+        let (permit, mut holdings) = (self.enter_alone()?, self.member.holdings.lock());
+        holdings.pausing = self.slots();
+        holdings.publish(&self.member.ownership, self.server.clock.monotonic_us());
+        drop((holdings, permit));
+        self.legs.iter_mut().for_each(|leg| leg.line.patience = patience);
+        self.send(self.member.tap.take_changed(), false)?;
+        self.on_each(Leg::flush)?;
+        let last_token = self.server.store.last_token().to_string();
+        self.on_each(|leg| leg.line.insist(&[b"END", last_token.as_bytes()]))
+    }
+
+    /// Has the map told of the legs that are left, and serves the slots of the others again.
+    fn report(&mut self) {
+        let mut holdings = self.member.holdings.lock();
+        self.follow_map();
+        holdings.sent.extend(self.legs.iter().map(|leg| leg.planned.clone()));
+        holdings.pausing = SlotSet::default();
+        holdings.publish(&self.member.ownership, self.server.clock.monotonic_us());
+        drop(holdings);
+        self.member.nudge();
+        for leg in &self.legs {
+            tracing::info!(to = %leg.receiver, slots = leg.planned.slots.len(), bytes = leg.sent_bytes, "sent slots");
+        }
+    }
+}

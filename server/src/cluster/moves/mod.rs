@@ -1,0 +1,44 @@
+//! Moving slots with their keys.
+//!
+//! ```text
+//! the giver                                     CLUSTER IMPORT   the receiver
+//! taps its changes                              BEGIN            has none of these slots' keys
+//! walks its keys, then those that changed       DATA, TAGS       stores them, and journals them for its replicas
+//!                                               SYNC             its replicas have them
+//! pauses the slots, sends the last changes      DATA, END        likewise; it holds their commands
+//! writes the map, says MOVED, drops the keys                     reads the map, and serves
+//! ```
+//!
+//! A key travels as the journal's record of all that it holds. Sending one twice does no harm, so the walk needs no
+//! cut. Until the map is written the giver owns the slots, and any failure merely starts the move again.
+
+mod convoy;
+mod import;
+mod line;
+mod sender;
+mod tap;
+
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+pub use import::{Import, import};
+pub use sender::run;
+pub use tap::{Tap, await_forwarding};
+
+use super::options::Options;
+use crate::engine::Core;
+
+/// A step that was held up by something else is no reason for a long rest.
+const LONGEST_REST: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Counts {
+    pub keys_sent: AtomicU64,
+    pub failures: AtomicU64,
+}
+
+/// Sleeps for so long that the work since `started` has had its `cluster-move-share`.
+pub fn rest_after(server: &Core, started: Instant) {
+    let percent = Options::of(&server.settings()).move_percent;
+    std::thread::sleep((started.elapsed() * (100 - percent) / percent).min(LONGEST_REST));
+}

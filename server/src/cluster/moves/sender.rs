@@ -1,0 +1,95 @@
+//! The thread that gives slots away: some to other primaries, or all to a replica.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use herdless_cluster::{Move, Seat, SlotSet};
+
+use super::convoy::Convoy;
+use crate::clients::outbox::Outbox;
+use crate::cluster::member::Member;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::replication::Replication;
+
+const IDLE_PAUSE: Duration = Duration::from_millis(20);
+/// These two double with each failure under one version of the map, so that even a huge key gets through.
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const FIRST_PAUSE_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_DOUBLINGS: u32 = 5;
+const ACK_CHECK: Duration = Duration::from_micros(200);
+
+pub fn run(server: &Arc<Core>, member: &Member) {
+    let (mut keyspace, outbox) = server.keyspace(None);
+    let (mut attempt, mut logged) = (0, Vec::new());
+    // The version of the map, how often moves have failed under it, and when to try again.
+    let (mut version, mut doublings, mut due) = (0, 0, Instant::now());
+    while !server.stopped.wait_for(IDLE_PAUSE) {
+        let (holdings, view) = (member.holdings.lock(), member.ownership.view());
+        if std::mem::replace(&mut version, view.layout.version) != version {
+            (doublings, due) = (0, Instant::now());
+        }
+        let is_ready = |planned: &&Move| (planned.slots.clone() - &holdings.service.served).is_empty();
+        let moves: Vec<Move> = view.layout.due_moves(&view.myself).filter(is_ready).cloned().collect();
+        let is_idle = holdings.handed_to.is_some() || Instant::now() < due;
+        drop(holdings);
+        let patience = FIRST_PAUSE_PATIENCE * (1 << doublings);
+        let failures = match view.own_shard().and_then(|shard| shard.successor()) {
+            _ if is_idle => continue,
+            Some(heir) => Vec::from_iter(
+                hand_over(server, member, &outbox, heir)
+                    .err()
+                    .map(|cause| (heir.node.address.clone(), cause.into())),
+            ),
+            None if moves.is_empty() => continue,
+            None => {
+                attempt += 1;
+                Convoy::new(server, member, &mut keyspace, &outbox, view.clone())
+                    .run(moves, attempt, patience)
+            }
+        };
+        for (to, cause) in failures.iter().filter(|failure| !logged.contains(*failure)) {
+            tracing::warn!(%to, cause, "cannot move slots yet, and so goes on serving them");
+        }
+        if !failures.is_empty() {
+            member.moved.failures.fetch_add(failures.len() as u64, Relaxed);
+            (due, doublings) =
+                (Instant::now() + FIRST_RETRY * (1 << doublings), MAX_DOUBLINGS.min(doublings + 1));
+        }
+        logged = failures;
+    }
+}
+
+/// Pauses all slots until `heir`, which is a replica in sync, has the last write.
+fn hand_over(server: &Core, member: &Member, outbox: &Outbox, heir: &Seat) -> Result<(), &'static str> {
+    let (history, name) = (&Replication::of(server).history, &heir.node.id);
+    let await_heir = || {
+        let (offset, started) = (history.lock().changed_through, Instant::now());
+        history.lock().ask_for_acks(outbox);
+        outbox.flush();
+        while history.lock().acked_by(name) < Some(offset) {
+            if started.elapsed() >= FIRST_PAUSE_PATIENCE || server.stopped.wait_for(ACK_CHECK) {
+                return Err("the replica has not caught up");
+            }
+        }
+        Ok(())
+    };
+    // Clients are not held up for one that is far behind.
+    await_heir()?;
+    let Some(permit) = server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return Ok(()) };
+    let mut holdings = member.holdings.lock();
+    holdings.pausing = SlotSet::all();
+    holdings.publish(&member.ownership, server.clock.monotonic_us());
+    drop((holdings, permit));
+    let outcome = await_heir();
+    let (mut holdings, view) = (member.holdings.lock(), member.ownership.view());
+    let is_still_due =
+        view.own_shard().and_then(|shard| shard.successor()).is_some_and(|due| due.node == heir.node);
+    (holdings.handed_to, holdings.pausing) =
+        ((outcome.is_ok() && is_still_due).then(|| name.clone()), SlotSet::default());
+    holdings.publish(&member.ownership, server.clock.monotonic_us());
+    drop(holdings);
+    member.nudge();
+    outcome
+}

@@ -1,0 +1,101 @@
+//! What has changed in the slots that are being sent.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use herdless_cluster::{SLOTS, SlotSet, key_slot};
+use herdless_store::{Invalidation, Mutation, Store};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::cluster::peers::CONFIRMATION_TIMEOUT;
+
+/// What has happened to more than one key. It must reach the receivers before any key that is read after it.
+#[derive(Default)]
+pub struct Sweeping {
+    pub invalidations: Vec<(Invalidation, Vec<Vec<u8>>)>,
+    pub is_flushed: bool,
+    /// Dropping these lets the commands be answered.
+    waiting: Vec<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+struct Noted {
+    keys: HashSet<Box<[u8]>>,
+    sweeping: Option<Sweeping>,
+}
+
+pub struct Tap {
+    /// By slot.
+    is_tapped: Box<[AtomicBool]>,
+    noted: Mutex<Option<Noted>>,
+}
+
+impl Default for Tap {
+    fn default() -> Tap {
+        Tap { is_tapped: (0..SLOTS).map(|_| AtomicBool::new(false)).collect(), noted: Mutex::default() }
+    }
+}
+
+impl Tap {
+    /// The caller holds the whole keyspace.
+    pub fn open(&self, store: &Store, slots: &SlotSet) {
+        (0..)
+            .zip(&self.is_tapped)
+            .for_each(|(slot, is_tapped)| is_tapped.store(slots.contains(slot), Relaxed));
+        *self.noted.lock() = Some(Noted::default());
+        store.tap_changes(true);
+    }
+
+    pub fn close(&self, store: &Store) {
+        store.tap_changes(false);
+        let noted = self.noted.lock().take();
+        drop(noted);
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Noted) -> T) -> Option<T> {
+        self.noted.lock().as_mut().map(work)
+    }
+
+    pub fn note(&self, mutation: Mutation<'_>) {
+        match mutation {
+            Mutation::Key { key, .. } if self.is_tapped[usize::from(key_slot(key))].load(Relaxed) => {
+                self.with(|noted| noted.keys.contains(key) || noted.keys.insert(key.into()));
+            }
+            Mutation::Tags { how, tags, .. } => {
+                let tags = tags.iter().map(|tag| tag.to_vec()).collect();
+                self.with(|noted| noted.sweeping.get_or_insert_default().invalidations.push((how, tags)));
+            }
+            Mutation::Flush { .. } => {
+                _ = self.with(|noted| noted.sweeping.get_or_insert_default().is_flushed = true)
+            }
+            _ => {}
+        }
+    }
+
+    pub fn changed_count(&self) -> usize {
+        self.with(|noted| noted.keys.len()).unwrap_or(0)
+    }
+
+    pub fn take_changed(&self) -> HashSet<Box<[u8]>> {
+        self.with(|noted| std::mem::take(&mut noted.keys)).unwrap_or_default()
+    }
+
+    pub fn take_sweeping(&self) -> Option<Sweeping> {
+        self.with(|noted| noted.sweeping.take()).flatten()
+    }
+
+    /// For the command that has just invalidated tags, and still holds the whole keyspace. Were it answered before
+    /// the receivers have had this too, that could hit values which are written after its answer.
+    pub fn forwarded(&self) -> Option<oneshot::Receiver<()>> {
+        let (sender, receiver) = oneshot::channel();
+        self.with(|noted| noted.sweeping.get_or_insert_default().waiting.push(sender)).map(|()| receiver)
+    }
+}
+
+pub async fn await_forwarding(forwarded: Option<oneshot::Receiver<()>>) -> Result<(), String> {
+    let Some(forwarded) = forwarded else { return Ok(()) };
+    let waited = timeout(CONFIRMATION_TIMEOUT, forwarded).await;
+    waited.map(drop).map_err(|_| "a node to which slots are moving has not answered in time".into())
+}

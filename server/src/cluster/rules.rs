@@ -1,0 +1,164 @@
+//! The cluster's rules: one book of the changes that commands have made, which each node lays over its settings.
+//!
+//! With etcd the book is there. The nodes of a fixed list send it to each other, and keep the greater one.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+use std::time::Duration;
+
+use herdless_cluster::{Membership, RuleBook, RuleEdit};
+use herdless_protocol::split_words;
+use herdless_store::{Keyspace, Rule};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::commands::{authorize_as, member};
+use super::peers::{CATCH_UP_PAUSE, CONFIRMATION_TIMEOUT, Peers};
+use crate::config::Settings;
+use crate::engine::args::integer;
+use crate::engine::routing::{RuleChange, Spread};
+use crate::engine::{Args, Context, Core, Error, Outcome};
+use crate::features::leases::rule_words::{parse_rule, spell};
+use crate::platform::text::quoted_if_need_be;
+
+const ETCD_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Rules {
+    /// Those with which this node started.
+    configured: Vec<Arc<Rule>>,
+    book: Mutex<RuleBook>,
+    /// Has this node's edits reach etcd in their order.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Rules {
+    pub fn new(settings: &Settings) -> Rules {
+        Rules { configured: settings.store.rules.clone(), book: Mutex::default(), turn: Default::default() }
+    }
+
+    /// Makes this node's rules those of the book. The caller holds the whole keyspace.
+    pub fn adopt(&self, server: &Core, keyspace: &mut Keyspace<'_>, book: RuleBook) {
+        *self.book.lock() = book;
+        let mut settings = Settings::clone(&server.settings());
+        let present = std::mem::replace(&mut settings.store.rules, self.configured.clone());
+        for edit in &self.book.lock().edits {
+            if let Err(reason) = make(edit, &mut settings) {
+                tracing::warn!(
+                    pattern = edit.pattern,
+                    reason,
+                    "this node goes without one of the cluster's rules"
+                );
+            }
+        }
+        for rule in &mut settings.store.rules {
+            let Some(old) = present.iter().find(|old| old.pattern == rule.pattern) else { continue };
+            *rule = if spell(old) == spell(rule) {
+                old.clone()
+            } else {
+                Arc::new(Rule { pattern: rule.pattern.clone(), counts: old.counts.clone(), ..**rule })
+            };
+        }
+        server.replace_settings(settings, keyspace);
+    }
+
+    /// Brings a change that this node has made to the others.
+    pub fn spread(
+        self: &Arc<Rules>,
+        change: RuleChange<'_>,
+        peers: &Arc<Peers>,
+        membership: Option<&Arc<Membership>>,
+        then: Spread,
+    ) {
+        let is_configured = self.configured.iter().any(|rule| rule.pattern.as_bytes() == change.pattern);
+        let edit = RuleEdit { pattern: quoted_if_need_be(change.pattern), words: change.words };
+        let edited = move |book: &RuleBook| book.with(edit.clone(), is_configured);
+        let Some(membership) = membership.cloned() else {
+            let mut book = self.book.lock();
+            *book = edited(&book).unwrap_or_else(|| book.clone());
+            let sent = send(&book, peers);
+            peers.control.0.spawn(async move { then(sent.await) });
+            return;
+        };
+        let (rules, others) = (self.clone(), peers.clone());
+        peers.control.0.spawn(async move {
+            let written = timeout(ETCD_PATIENCE, async {
+                let _turn = rules.turn.lock().await;
+                membership.edit_rules(edited).await.map_err(|error| error.to_string())
+            });
+            let written = written.await.unwrap_or_else(|_| Err("etcd has not answered in time".into()));
+            if let Ok(book) = &written {
+                rules.await_readers(book.version, &others).await;
+            }
+            then(written.map(drop));
+        });
+    }
+
+    /// Gives every node a moment to read this version from etcd. One that is slower will still get it.
+    async fn await_readers(&self, version: u64, peers: &Arc<Peers>) {
+        let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
+        while self.book.lock().version < version && Instant::now() < deadline {
+            sleep(CATCH_UP_PAUSE).await;
+        }
+        let _ = peers.tell_all(&[b"CLUSTER", b"RULES", version.to_string().as_bytes()], true).await;
+    }
+
+    /// Shows the book to the other nodes of a fixed list. One that has a greater book answers with that.
+    pub fn announce(&self, peers: &Arc<Peers>) {
+        peers.control.0.spawn(send(&self.book.lock(), peers));
+    }
+}
+
+fn send(book: &RuleBook, peers: &Arc<Peers>) -> impl Future<Output = Result<(), String>> + use<> {
+    peers.tell_all(
+        &[b"CLUSTER", b"RULES", book.version.to_string().as_bytes(), book.to_json().as_bytes()],
+        false,
+    )
+}
+
+fn make(edit: &RuleEdit, settings: &mut Settings) -> Result<(), String> {
+    let mut words = split_words(edit.pattern.as_bytes())
+        .filter(|words| words.len() == 1)
+        .ok_or("its pattern is not one word")?;
+    let Some(terms) = &edit.words else {
+        settings.store.rules.retain(|rule| rule.pattern.as_bytes() != words[0]);
+        return Ok(());
+    };
+    words.extend(terms.iter().map(|term| term.clone().into_bytes()));
+    let before = settings.store.rules.clone();
+    settings
+        .set_rule(parse_rule(&words)?)
+        .and_then(|()| settings.check())
+        .inspect_err(|_| settings.store.rules = before)
+}
+
+/// `CLUSTER RULES`.
+pub fn command(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (member, version) = (member(cx)?, integer(args[2])?);
+    let own = member.rules.book.lock().clone();
+    match (&args[3..], member.membership.get()) {
+        ([], Some(_)) if i128::from(own.version) < i128::from(version) => {
+            return Err("TRYAGAIN This node has yet to read those rules".into());
+        }
+        ([], Some(_)) => {}
+        ([json], None) => {
+            ["xrule|set", "xrule|del"]
+                .into_iter()
+                .try_for_each(|name| authorize_as(cx, name, &[b"xrule", b"", b""]))?;
+            let book = RuleBook::from_json(json).map_err(|_| "ERR that is no book of rules")?;
+            match book.cmp(&own) {
+                Ordering::Equal => {}
+                Ordering::Greater => {
+                    member.rules.adopt(cx.server, cx.keyspace, book);
+                    cx.worker.refresh_settings();
+                }
+                Ordering::Less => {
+                    member.rules.announce(&member.peers);
+                    return Err("TRYAGAIN Another node has changed the rules meanwhile".into());
+                }
+            }
+        }
+        _ => return Err(Error::SYNTAX),
+    }
+    cx.out.ok();
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Going by a new version of the map. A node may skip versions, but none that waited for its word.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use herdless_cluster::{Layout, Node, Seat, SlotSet, key_slot};
+use herdless_store::Keyspace;
+
+use super::holdings::{Emptying, Holdings};
+use super::reroute_clients;
+use crate::clients::outbox::Outbox;
+use crate::cluster::member::Member;
+use crate::cluster::options::{Options, peer_login, peer_tls};
+use crate::cluster::ownership::View;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::replication::role::{self, Address, Credentials};
+use crate::replication::{self, Replication};
+
+#[derive(PartialEq)]
+enum Role<'a> {
+    Primary,
+    /// Of the node with this id.
+    Replica(&'a str),
+    Spare,
+}
+
+fn role_in(view: &View) -> Role<'_> {
+    match view.layout.followed_by(&view.myself) {
+        Some((shard, _)) => Role::Replica(&shard.primary.node.id),
+        None if view.own_shard().is_some() => Role::Primary,
+        None => Role::Spare,
+    }
+}
+
+struct Adoption<'a> {
+    server: &'a Core,
+    member: &'a Member,
+    keyspace: &'a mut Keyspace<'static>,
+    outbox: &'a Outbox,
+    holdings: &'a mut Holdings,
+    before: &'a View,
+    view: &'a View,
+}
+
+pub fn adopt(server: &Arc<Core>, member: &Member, layout: &Layout, myself: &Node) {
+    // Once the server has stopped, nothing is served anyway.
+    let Some(_permit) = server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return };
+    let ((mut keyspace, outbox), mut holdings) = (server.keyspace(None), member.holdings.lock());
+    let (before, view) = (member.ownership.view(), member.ownership.set_view(layout.clone(), myself.clone()));
+    member.peers.follow(&view);
+    let (keyspace, holdings) = (&mut keyspace, &mut *holdings);
+    Adoption { server, member, keyspace, outbox: &outbox, holdings, before: &before, view: &view }.run();
+    keyspace.finish();
+}
+
+impl Adoption<'_> {
+    fn run(mut self) {
+        let (View { layout, myself }, now) = (self.view, self.server.clock.now());
+        let (kept, readable, allowed) =
+            (self.holdings.kept(), self.holdings.readable.clone(), layout.servable_by(myself));
+        let (lost, gained) = (kept - &allowed, allowed.clone() - &self.holdings.allowed);
+        let changes_role = self.before.myself != *myself || role_in(self.before) != role_in(self.view);
+        if changes_role {
+            let (term, service) = (self.holdings.term + 1, std::mem::take(&mut self.holdings.service));
+            *self.holdings = Holdings { term, service, ..Holdings::default() };
+            // Waiters are answered without a permit, and must get nothing from here on.
+            self.holdings.publish(&self.member.ownership, now.monotonic_us);
+            self.change_role();
+        } else {
+            self.holdings.unclean = lost.clone() | &self.holdings.unclean;
+            self.end_moves(&gained);
+        }
+        if self.view.own_shard().is_some_and(|shard| !(gained.clone() & &shard.emptying).is_empty()) {
+            replication::count_tokens_from(self.server, now.unix_us.max(0) as u64);
+        }
+        self.take_slots(allowed);
+        self.holdings.publish(&self.member.ownership, now.monotonic_us);
+        self.holdings.vouching.adopt(
+            self.view,
+            &mut Replication::of(self.server).history.lock(),
+            self.outbox,
+        );
+        let withdrawn = (readable - &self.holdings.readable) | &lost;
+        if !withdrawn.is_empty() {
+            self.keyspace.disown_observers(|key| withdrawn.contains(key_slot(key)));
+            reroute_clients(self.server);
+        }
+        self.log(lost.len(), gained.len());
+    }
+
+    /// False if a node that knows no moves and no replicas has written the map in between.
+    fn is_unbroken(&self) -> bool {
+        self.before.layout.since == self.view.layout.since
+    }
+
+    fn change_role(&mut self) {
+        let View { layout, myself } = self.view;
+        let is_same_node = self.before.myself == *myself;
+        if let Some((shard, replica)) = layout.followed_by(myself) {
+            return self.follow(&shard.primary, &replica.seat);
+        }
+        let was_replica = self.server.store.is_replica();
+        role::promote(self.server, self.keyspace, self.outbox);
+        match self.view.own_shard() {
+            Some(shard) if was_replica && is_same_node && self.is_unbroken() => {
+                self.holdings.unclean = SlotSet::all() - &(shard.slots.clone() - &shard.emptying);
+            }
+            // Its last writes, which are safe with the others, have yet to be answered.
+            None if is_same_node && self.member.is_leaving.load(Relaxed) => {}
+            _ => role::forget_keys(self.server, self.keyspace, self.outbox),
+        }
+    }
+
+    fn follow(&mut self, primary: &Seat, own: &Seat) {
+        let uses_tls = Options::of(&self.server.settings()).uses_tls;
+        let credentials = Credentials {
+            own_name: own.node.id.clone(),
+            primary_name: primary.node.id.clone(),
+            port: own.address(uses_tls).port,
+            login: peer_login,
+            tls: peer_tls,
+        };
+        let herdless_cluster::Address { host, port } = primary.address(uses_tls);
+        role::follow_as(self.server, self.keyspace, self.outbox, Address { host, port }, Some(credentials));
+    }
+
+    /// Settles the moves and the hand-over that the map no longer has.
+    fn end_moves(&mut self, gained: &SlotSet) {
+        let (layout, shard) = (&self.view.layout, self.view.own_shard());
+        let warm = shard
+            .filter(|_| self.is_unbroken())
+            .map(|shard| gained.clone() - &shard.emptying)
+            .unwrap_or_default();
+        let Holdings { imports, unclean, sent, handed_to, .. } = &mut *self.holdings;
+        for import in imports.extract_if(.., |import| !layout.moves.contains(&import.planned)) {
+            let useless = if import.is_complete { import.spoiled() - &warm } else { import.spoiled() };
+            *unclean = useless | unclean;
+        }
+        sent.retain(|sent| layout.moves.contains(sent));
+        let successor = shard.and_then(|shard| shard.successor()).map(|seat| &seat.node.id);
+        handed_to.take_if(|heir| Some(&*heir) != successor);
+    }
+
+    fn take_slots(&mut self, allowed: SlotSet) {
+        let View { layout, myself } = self.view;
+        let followed =
+            layout.followed_by(myself).filter(|(_, replica)| replica.in_sync).map(|(shard, _)| shard);
+        let inherited = followed.filter(|shard| shard.successor().is_some_and(|heir| heir.node == *myself));
+        let holdings = &mut *self.holdings;
+        holdings.readable = followed.map(|shard| shard.slots.clone() - &shard.emptying).unwrap_or_default();
+        holdings.due =
+            self.view.own_shard().or(inherited).map(|shard| shard.slots.clone()).unwrap_or_default();
+        (holdings.allowed, holdings.emptying) = (allowed, Emptying::Here);
+    }
+
+    fn log(&self, lost: usize, gained: usize) {
+        let View { layout, myself } = self.view;
+        if lost + gained > 0 {
+            let slots = self.holdings.allowed.len();
+            tracing::info!(version = layout.version, lost, gained, slots, "this node's slots have changed");
+        } else if layout.seat(&myself.id).is_none()
+            && layout.seats().any(|seat| seat.node.address == myself.address)
+        {
+            tracing::info!(address = %myself.address, "waiting until the earlier node at this address has left the map");
+        }
+    }
+}

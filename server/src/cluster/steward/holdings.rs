@@ -1,0 +1,84 @@
+//! What this node has of each slot, and what it has told the cluster.
+//!
+//! ```text
+//! empty -> imported -> expected -> served -> paused -> lost: unclean -> empty
+//!             \-> unclean, if the move fails     \-> served, likewise
+//! ```
+
+use herdless_cluster::{Move, Report, SlotSet};
+
+use super::vouching::Vouching;
+use crate::cluster::moves::Import;
+use crate::cluster::ownership::{Ownership, Service, View};
+
+/// How far the old keys of the slots that came empty are gone.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Emptying {
+    #[default]
+    Here,
+    /// They have yet to read the journal up to this offset.
+    OnReplicas(u64),
+    Done,
+}
+
+#[derive(Default)]
+pub struct Holdings {
+    /// Rises with each change of role, under the whole keyspace.
+    pub term: u64,
+    /// What the map lets this node serve.
+    pub allowed: SlotSet,
+    /// Slots whose keys and leases here are out of date.
+    pub unclean: SlotSet,
+    pub readable: SlotSet,
+    /// What the map is about to let it serve.
+    pub due: SlotSet,
+    pub imports: Vec<Import>,
+    /// Paused while their last changes are sent.
+    pub pausing: SlotSet,
+    /// These and the next are paused until the map has decided, since a proposal of this node's may be under way.
+    pub sent: Vec<Move>,
+    /// The replica that has caught up, to take this node's place.
+    pub handed_to: Option<String>,
+    pub vouching: Vouching,
+    pub emptying: Emptying,
+    pub needs_replicas: Option<usize>,
+    /// As commands have it.
+    pub service: Service,
+}
+
+impl Holdings {
+    /// The slots whose keys here are the cluster's.
+    pub fn kept(&self) -> SlotSet {
+        self.allowed.clone() - &self.unclean
+    }
+
+    /// Has commands go by the present state. If that serves less, the caller holds the whole keyspace.
+    pub fn publish(&mut self, ownership: &Ownership, now_us: u64) {
+        let stopped = if self.handed_to.is_some() { SlotSet::all() } else { self.pausing.clone() };
+        let paused = self.sent.iter().fold(stopped, |all, sent| all | &sent.slots) & &self.kept();
+        let arrived = self.imports.iter().filter(|import| import.is_complete);
+        let expected =
+            arrived.fold(self.due.clone(), |all, import| all | &import.planned.slots) - &self.kept();
+        let service =
+            Service { served: self.kept() - &paused, readable: self.readable.clone(), paused, expected };
+        let held = |service: &Service| service.paused.clone() | &service.expected;
+        if !(held(&service) - &held(&self.service)).is_empty() {
+            ownership.begin_hold(now_us);
+        }
+        if service != self.service {
+            ownership.set_service(&service);
+            self.service = service;
+        }
+    }
+
+    pub fn report(&self, view: &View) -> Report {
+        let Some(shard) = view.own_shard() else { return Report::default() };
+        Report {
+            in_sync: self.vouching.in_sync(shard),
+            emptied: self.emptying == Emptying::Done,
+            sent: self.sent.clone(),
+            handed_over: self.handed_to.is_some(),
+            needs_replicas: self.needs_replicas,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Leaving the cluster: first the keys, if there is time, and then the lease.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::patrol::ROUND;
+use super::reroute_clients;
+use crate::clients::client::Client;
+use crate::cluster::member::Member;
+use crate::cluster::options::Options;
+use crate::engine::Core;
+
+/// How long a node that leaves waits for etcd.
+const ETCD_PATIENCE: Duration = Duration::from_secs(3);
+/// How long it stays after its last slot has gone, so that busy clients learn of that by `MOVED`.
+const REDIRECTING_TIME: Duration = Duration::from_millis(500);
+/// How long it gives the workers to redirect the clients that wait.
+const PARTING_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Returns once the map has no more use for this node, or never will.
+pub fn drain(server: &Core, member: &Member) {
+    if member.membership.get().is_none() {
+        return;
+    }
+    let (started, had_slots) = (Instant::now(), member.ownership.view().own_shard().is_some());
+    member.is_leaving.store(true, Relaxed);
+    member.nudge();
+    tracing::info!("leaving the cluster");
+    let outcome = loop {
+        match progress(server, member, started.elapsed()) {
+            Some(outcome) => break outcome,
+            None if server.stopped.wait_for(ROUND) => return,
+            None => {}
+        }
+    };
+    match outcome {
+        Ok(()) if had_slots => drop(server.stopped.wait_for(REDIRECTING_TIME)),
+        Ok(()) => {}
+        Err(reason) => tracing::warn!(reason, "leaving without having handed all keys over"),
+    }
+}
+
+/// `None` while there is reason to wait.
+fn progress(server: &Core, member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
+    let view = member.ownership.view();
+    let (layout, myself) = (&view.layout, &view.myself);
+    if view.own_shard().is_none() && layout.followed_by(myself).is_none() {
+        return Some(Ok(()));
+    }
+    let is_heard = layout.seat(&myself.id).is_some_and(|seat| seat.profile.leaving);
+    let obstacles = [
+        (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), "no other node stays"),
+        (layout.since == 0, "a node of an earlier release is in the cluster"),
+        (member.ownership.is_fenced(server.clock.monotonic_us()), "its etcd lease was not renewed"),
+        (!is_heard && elapsed >= 2 * ETCD_PATIENCE, "etcd does not answer"),
+        (elapsed.as_secs() >= Options::of(&server.settings()).drain_seconds, "cluster-drain-timeout is over"),
+    ];
+    obstacles.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| Err(reason))
+}
+
+/// Gives up the lease, and what slots are left with it. It takes no permit.
+pub fn depart(server: &Core, member: &Member) {
+    let Some(membership) = member.membership.get().cloned() else { return };
+    member.has_left.store(true, Relaxed);
+    let left = member
+        .peers
+        .control
+        .wait(async move { tokio::time::timeout(ETCD_PATIENCE, membership.withdraw()).await });
+    let left = left.and_then(Result::ok).ok_or_else(|| "etcd does not answer".to_owned());
+    match left.and_then(|layout| layout.map_err(|error| error.to_string())) {
+        Ok(layout) => {
+            tracing::info!("left the cluster");
+            member.ownership.set_view(layout, member.ownership.view().myself.clone());
+        }
+        Err(error) => {
+            tracing::warn!(error, "the cluster will go on without this node once its etcd lease has ended")
+        }
+    }
+    reroute_clients(server);
+    let started = Instant::now();
+    let is_unanswered = |client: &Arc<Client>| {
+        let activity = *client.activity.lock();
+        !activity.is_primary && (client.has_mail() || activity.paused)
+    };
+    loop {
+        let answered = !server.clients.all().iter().any(is_unanswered);
+        // A worker sends its replies a moment after it has shown that it has them.
+        sleep(ROUND);
+        if answered || started.elapsed() >= PARTING_PATIENCE {
+            break;
+        }
+    }
+}

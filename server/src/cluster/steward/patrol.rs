@@ -1,0 +1,94 @@
+//! The thread that notices what time and replicas have brought about.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use herdless_cluster::{Report, Shard};
+
+use super::holdings::{Emptying, Holdings};
+use super::reroute_clients;
+use crate::clients::outbox::Outbox;
+use crate::cluster::member::Member;
+use crate::cluster::options::Options;
+use crate::config::Settings;
+use crate::engine::Core;
+use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::replication::primary::history::History;
+use crate::replication::{self, Replication};
+
+/// Well within the part of an etcd lease that follows the fencing deadline.
+pub const ROUND: Duration = Duration::from_millis(20);
+/// A shard that lacks a replica waits for a node to return, before it gives its slots away: for this many leases if
+/// its writes fail meanwhile, and else for the next.
+const LEASES_WITHOUT_WRITES: u32 = 2;
+const TIME_WITHOUT_REPLICA: Duration = Duration::from_secs(60);
+
+pub fn run(server: &Arc<Core>, member: &Member) {
+    let outbox = Outbox::new(server.inboxes.clone(), None);
+    let (mut was_fenced, mut short_since, mut reported) = (None, None, Report::default());
+    while !server.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
+        guard_deadline(server, member, &mut was_fenced);
+        let (settings, mut holdings) = (server.settings(), member.holdings.lock());
+        let view = member.ownership.view();
+        holdings.needs_replicas = missed_replicas(&settings, view.own_shard(), &mut short_since);
+        if let Some(shard) = view.own_shard() {
+            let mut history = Replication::of(server).history.lock();
+            holdings.vouching.patrol(shard, &mut history, &outbox);
+            follow_emptying(&mut holdings, shard, &mut history, &outbox);
+        }
+        let report = holdings.report(&view);
+        drop(holdings);
+        outbox.flush();
+        // Another node's version can undo a report that then comes again, between two rounds.
+        if report != reported || report.emptied {
+            member.nudge();
+            reported = report;
+        }
+    }
+}
+
+/// Commands notice the fencing deadline by themselves. Clients that wait, listen or cache must be told.
+/// The keys stay: if the lease can be renewed after all, nobody else has had them.
+fn guard_deadline(server: &Core, member: &Member, was_fenced: &mut Option<bool>) {
+    let fenced = member.ownership.is_fenced(server.clock.monotonic_us());
+    match (*was_fenced, fenced) {
+        // A node that leaves will know where to send them.
+        _ if member.has_left.load(Relaxed) => return,
+        (None, true) => return,
+        (Some(false), true) => {
+            tracing::warn!("not serving: the etcd lease was not renewed in time");
+            let _permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
+            reroute_clients(server);
+        }
+        (Some(true), false) => tracing::info!("serving again"),
+        _ => {}
+    }
+    *was_fenced = Some(fenced);
+}
+
+fn follow_emptying(holdings: &mut Holdings, shard: &Shard, history: &mut History, outbox: &Outbox) {
+    let is_clean = || !shard.emptying.is_empty() && (shard.emptying.clone() & &holdings.unclean).is_empty();
+    if holdings.emptying == Emptying::Here && is_clean() {
+        holdings.emptying = Emptying::OnReplicas(history.changed_through);
+        history.ask_for_acks(outbox);
+    }
+    if matches!(holdings.emptying, Emptying::OnReplicas(offset) if history.is_on_all_awaited(offset)) {
+        holdings.emptying = Emptying::Done;
+    }
+}
+
+/// How many replicas this node's writes need, once it has lacked one for too long.
+fn missed_replicas(
+    settings: &Settings,
+    shard: Option<&Shard>,
+    short_since: &mut Option<Instant>,
+) -> Option<usize> {
+    let (options, acks) = (Options::of(settings), replication::write_acks(settings));
+    let needed = acks.max(1).min(options.replicas);
+    let is_short = shard.is_some_and(|shard| shard.staying_replicas().count() < needed);
+    *short_since = is_short.then(|| short_since.unwrap_or_else(Instant::now));
+    let lease = Duration::from_secs(options.etcd_lease_seconds);
+    let patience = if acks > 0 { lease * LEASES_WITHOUT_WRITES } else { TIME_WITHOUT_REPLICA };
+    short_since.filter(|since| since.elapsed() >= patience).map(|_| needed)
+}
