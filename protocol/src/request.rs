@@ -1,5 +1,7 @@
 //! The request parser. It yields slices of the input, and keeps two numbers between reads.
 
+use std::ops::Range;
+
 use memchr::memchr;
 
 use crate::{parse_integer, split_words};
@@ -97,13 +99,19 @@ impl Parser {
 
     /// After [`Parsed::Incomplete`], how many more bytes the argument under way claims to have; 0 if unknown.
     pub fn bytes_claimed(&self, input: &[u8]) -> usize {
+        self.argument_under_way(input)
+            .map_or(0, |(header, length)| (header.end + length + 2).saturating_sub(input.len()))
+    }
+
+    /// After [`Parsed::Incomplete`], where the last argument's header lies and the length that it claims, if that is known.
+    pub fn argument_under_way(&self, input: &[u8]) -> Option<(Range<usize>, usize)> {
         if self.arguments_left == 0 || input.len() <= self.checked {
-            return 0;
+            return None;
         }
-        match header(input, self.checked, ProtocolError::LengthTooLong, ProtocolError::InvalidLength) {
-            Ok(Some((length, from))) => (from + length.max(0) as usize + 2).saturating_sub(input.len()),
-            _ => 0,
-        }
+        let (length, from) =
+            header(input, self.checked, ProtocolError::LengthTooLong, ProtocolError::InvalidLength)
+                .ok()??;
+        Some((self.checked..from, length.max(0) as usize))
     }
 
     /// Walks the remaining arguments, and gives the request's length once they are all there.

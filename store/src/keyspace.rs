@@ -95,6 +95,12 @@ impl<'s> Keyspace<'s> {
         self.local.touches = touches;
     }
 
+    /// Lets a write whose value is this very buffer keep it, instead of a copy.
+    #[inline]
+    pub fn offer(&mut self, buffer: Option<Arc<Vec<u8>>>) {
+        self.local.offered = buffer;
+    }
+
     #[inline]
     pub fn rng(&mut self) -> &mut SmallRng {
         &mut self.local.rng

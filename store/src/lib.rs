@@ -30,6 +30,7 @@ mod lock_order;
 mod locked_key;
 mod observers;
 mod owning;
+mod plain_hit;
 mod prefetch;
 mod rare_expiries;
 mod replica;

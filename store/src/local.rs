@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use crate::adaptive::LocalPolicy;
 use crate::config::Config;
 use crate::counters::{Counter, Tally};
-use crate::entry::Entry;
+use crate::entry::{Entry, Value};
 use crate::hot::HotKeys;
 use crate::journal::Journalling;
 use crate::listener::Listener;
@@ -63,6 +63,7 @@ pub(crate) struct Local {
     /// Whether more keys may be tracked than the limit allows.
     pub may_overtrack: bool,
     pub garbage: Vec<Entry>,
+    pub offered: Option<Arc<Vec<u8>>>,
     pub journalling: Journalling,
     pub authority: Authority,
 }
@@ -91,9 +92,21 @@ impl Local {
             hot: HotKeys::default(),
             may_overtrack: false,
             garbage: Vec::new(),
+            offered: None,
             journalling: Journalling::default(),
             authority: Authority::Client,
             store,
+        }
+    }
+
+    /// See [`Keyspace::offer`](crate::Keyspace::offer).
+    #[inline(always)]
+    pub fn as_offered<'v>(&self, value: Value<'v>) -> Value<'v> {
+        match (&self.offered, value) {
+            (Some(buffer), Value::Bytes(bytes)) if std::ptr::eq(buffer.as_slice(), bytes) => {
+                Value::Shared(buffer.clone())
+            }
+            (_, value) => value,
         }
     }
 

@@ -90,6 +90,7 @@ impl LockedKey<'_> {
     /// Replaces the value. An expiry in the past deletes the key instead.
     #[inline]
     pub fn set(&mut self, value: Value<'_>, ttl: Ttl, event: Event) {
+        let value = self.local.as_offered(value);
         let (expiry, refresh) = match (ttl, self.get()) {
             (Ttl::At(at), _) if at <= self.local.past_ms() => {
                 self.delete(Event::DEL);

@@ -81,3 +81,65 @@ fn a_user_s_text_cannot_forge_a_reply() {
     );
     c.check("PING", "+PONG");
 }
+
+#[test]
+fn large_arguments_that_arrive_in_pieces_stay_whole_and_in_their_places() {
+    let server = Process::herdless(&[]);
+    let (mut c, mut observer) = (server.connect(), server.connect());
+    let [one, two] = [7, 11]
+        .map(|step| (0..100_000).map(|at| char::from(b'a' + (at / step % 26) as u8)).collect::<String>());
+    let (both, quoted) = (format!("['{one}' '{two}']"), |text: &str| format!("'{text}'"));
+    let exchanges: [(&[&str], &str); 12] = [
+        (&["SET", "a", &one, "EX", "100"], "+OK"),
+        (&["APPEND", "a", "!"], "100001"),
+        (&["GET", "a"], &quoted(&format!("{one}!"))),
+        (&["MSET", "", "empty", "a", &one, "b", &two], "+OK"),
+        (&["MGET", "a", "b"], &both),
+        (&["GET", &one], "nil"),
+        (&["XSET", &two, &one], "1"),
+        (&["GET", &two], &quoted(&one)),
+        (&["MULTI"], "+OK"),
+        (&["ECHO", &two], "+QUEUED"),
+        (&["EXEC"], &format!("['{two}']")),
+        (&["DEL", &two], "1"),
+    ];
+    let requests: Vec<u8> = exchanges.iter().flat_map(|(request, _)| encode(request)).collect();
+    let mut received = || observer.info("total_net_input_bytes").parse::<usize>().unwrap();
+    for step in [9_000, 20_000, 70_001, 100_020] {
+        for piece in requests.chunks(step) {
+            let before = received();
+            c.send_bytes(piece);
+            herdless_testkit::eventually("the piece has been read", || received() >= before + piece.len());
+        }
+        exchanges.iter().for_each(|(_, reply)| c.expect(reply));
+    }
+}
+
+#[test]
+fn a_run_of_hits_is_counted_and_ends_at_whatever_is_no_plain_hit() {
+    let server = crate::harness::Simulated::start("");
+    let mut c = server.connect();
+    for write in [
+        "SET a 1",
+        "SET due 2 PX 5",
+        "RPUSH list x",
+        "XSET tagged 3 TAGS 1 t",
+        "XSETNIL absent",
+        "CONFIG RESETSTAT",
+    ] {
+        c.prepare(write);
+    }
+    server.advance(6);
+    let wrong_type = "-WRONGTYPE Operation against a key holding the wrong kind of value";
+    #[rustfmt::skip]
+    let exchanges = [
+        ("GET a", "'1'"), ("GET tagged", "'3'"), ("GET due", "nil"), ("GET a", "'1'"), ("GET list", wrong_type), ("GET absent", "nil"),
+        ("GET a", "'1'"), ("XGET a", "['1' 'use' 'fresh' nil -1]"), ("XTAG DEL t", "+OK"), ("GET tagged", "nil"),
+        ("SELECT 1", "+OK"), ("GET a", "nil"), ("SELECT 0", "+OK"), ("MULTI", "+OK"), ("GET a", "+QUEUED"), ("EXEC", "['1']"),
+    ];
+    let requests = exchanges.map(|(request, _)| encode(&request.split(' ').collect::<Vec<_>>()));
+    c.send_bytes(&requests.concat());
+    exchanges.iter().for_each(|(_, reply)| c.expect(reply));
+    assert!(c.info_in("commandstats", "cmdstat_get").starts_with("calls=10,"));
+    assert_eq!([c.info("keyspace_hits"), c.info("keyspace_misses")], ["7", "4"]);
+}

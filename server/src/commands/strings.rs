@@ -14,6 +14,7 @@ const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succee
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[
     Command::new("get", 2, get, flags!(READONLY | FAST), &[key!(1: RO | ACCESS)])
+        .shortcut(|cx, key, hash| cx.keyspace.read_plain_hit(key, hash, |entry| write_string(cx.out, Some(entry))))
         .doc("key", "Gets a string."),
     Command::new("set", -3, set, flags!(WRITE | DENY_OOM | QUICK), &[key!(1: RW | ACCESS | UPDATE | VARIABLE_FLAGS)])
         .doc("key value [NX | XX | IFEQ old-value | IFNE old-value | IFDEQ digest | IFDNE digest] [GET] \

@@ -1,13 +1,14 @@
 //! From a connection's input to its replies: parse a batch, prefetch its keys, run it in order.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use herdless_protocol::{Limits, Parsed, Parser, ProtocolError};
 use herdless_store::KeyHash;
 use smallvec::SmallVec;
 
 use crate::clients::pause::Pause;
-use crate::engine::stats::CommandStat;
+use crate::engine::stats::{CommandStat, Stat};
 use crate::engine::{Args, Context, Error, Flags, Spec, confirmation, dispatch};
 
 /// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
@@ -75,7 +76,14 @@ fn parse<'a>(
 }
 
 /// Runs the whole requests in `input` for as long as the connection may, and returns the bytes used.
-pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usize {
+///
+/// `large` is an argument of the first request, for which an empty one stands in at the given offset.
+pub fn run_input(
+    cx: &mut Context<'_>,
+    parser: &mut Parser,
+    input: &[u8],
+    large: Option<(usize, &Arc<Vec<u8>>)>,
+) -> usize {
     if confirmation::is_waiting(cx.session) {
         return 0;
     }
@@ -91,7 +99,16 @@ pub fn run_input(cx: &mut Context<'_>, parser: &mut Parser, input: &[u8]) -> usi
         requests.clear();
         cx.keyspace.select(cx.session.db);
         let stop = parse(cx, parser, input, used, request_limits(cx), &mut args, &mut requests);
+        if let Some((offset, bytes)) = large
+            && let Some(argument) =
+                args.iter_mut().find(|argument| argument.as_ptr() == input[offset..].as_ptr())
+            && let Some(first) = requests.first_mut()
+        {
+            (*argument, first.hash) = (bytes, None);
+            cx.keyspace.offer(Some(bytes.clone()));
+        }
         let ran = run_batch(cx, &requests, &args, input.len());
+        cx.keyspace.offer(None);
         used = requests[..ran].last().map_or(used, |request| request.end);
         if !cx.may_run() {
             // What the parser remembers is about a later request than the next one.
@@ -143,11 +160,17 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
     cx.keyspace.set_touches(!cx.session.no_touch);
     cx.session.last_active_us = cx.keyspace.now().monotonic_us;
     let (mut ran, mut untimed) = (0, 0);
-    for request in requests {
+    while ran < requests.len() {
+        let hits = take_shortcuts(cx, &requests[ran..], all_args);
+        (ran, untimed) = (ran + hits.max(1), untimed + hits.saturating_sub(1) as u64);
+        let request = &requests[ran - 1];
         let args = &all_args[request.args.clone()];
         cx.more_input = request.end < input_bytes;
-        let called = if args.is_empty() { None } else { dispatch::dispatch(cx, request.spec, args) };
-        ran += 1;
+        let called = if hits > 0 || args.is_empty() {
+            request.spec
+        } else {
+            dispatch::dispatch(cx, request.spec, args)
+        };
         let goes_on = cx.may_run();
         if let Some(spec) = called {
             // A run of one quick command is timed as a whole, to save reading the clock for each.
@@ -170,6 +193,31 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
     }
     cx.worker.leave(cx.keyspace);
     ran
+}
+
+/// Answers the run of plain hits with which `requests` begin, and counts it. Its checks and its books are done once.
+#[inline]
+fn take_shortcuts(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>) -> usize {
+    let Some((spec, shortcut)) = requests[0].spec.and_then(|spec| Some((spec, spec.shortcut?))) else {
+        return 0;
+    };
+    if !is_quick(cx, spec) || !dispatch::is_unencumbered(cx, spec) {
+        return 0;
+    }
+    let is_answered = |request: &&Request| match (&all_args[request.args.clone()], request.hash) {
+        ([_, key], Some(hash)) => {
+            request.spec.is_some_and(|own| own.id == spec.id)
+                && cx.out.len() < MAX_UNSENT_BYTES
+                && shortcut(cx, key, hash)
+        }
+        _ => false,
+    };
+    let hits = requests.iter().take_while(is_answered).count();
+    cx.session.last_command = Some(spec.id);
+    cx.session.command_number += hits as u64;
+    cx.worker.tally.add(CommandStat::Calls.of(spec), hits as u64);
+    cx.worker.count(Stat::Commands, hits);
+    hits
 }
 
 /// Whether a command is not worth timing by itself.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use herdless_protocol::{Output, Parser};
 use herdless_store::Keyspace;
 
+use super::large_argument::{LargeArgument, MAX_RESERVE_FACTOR};
 use super::stream::{Received, Stream};
 use crate::clients::client::Client;
 use crate::clients::feed::Flow;
@@ -22,8 +23,6 @@ use crate::features::delivery;
 const READ_BYTES: usize = 256 * 1024;
 /// The least room that is added to a connection's own input.
 const MIN_READ_BYTES: usize = 16 * 1024;
-/// How many times the bytes received a connection may reserve for the rest of an argument.
-const MAX_RESERVE_FACTOR: usize = 8;
 /// A reply buffer that has grown past this is not kept for the next turn.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
@@ -69,6 +68,8 @@ pub struct Connection {
     /// Bytes that have been read and not run, from `input_start` on.
     input: Vec<u8>,
     input_start: usize,
+    /// It belongs to the first request there.
+    large: Option<LargeArgument>,
     out: Output,
     /// Whether the socket may have more to read.
     pub readable: bool,
@@ -91,6 +92,7 @@ impl Connection {
             parser: Parser::default(),
             input: Vec::new(),
             input_start: 0,
+            large: None,
             out: Output::default(),
             readable: false,
             hung_up: false,
@@ -127,15 +129,21 @@ impl Connection {
         {
             delivery::end_pause(cx);
         }
+        // TLS decrypts whole records, and so cannot stop at an argument's end.
+        let largest =
+            if cx.session.client.endpoints.is_tls { 0 } else { cx.worker.settings.max_bulk_bytes as usize };
         if self.input.is_empty() {
-            let used = batch::run_input(cx, &mut self.parser, fresh);
+            let used = batch::run_input(cx, &mut self.parser, fresh, None);
             if used < fresh.len() {
-                self.input = self.kept(&fresh[used..]);
+                self.keep(&fresh[used..], largest);
             }
             fresh.clear();
         } else {
-            self.input_start += batch::run_input(cx, &mut self.parser, &self.input[self.input_start..]);
-            self.drop_used_input();
+            let large = self.large.as_ref().map(LargeArgument::parts);
+            let used = batch::run_input(cx, &mut self.parser, &self.input[self.input_start..], large);
+            self.input_start += used;
+            self.large.take_if(|_| used > 0);
+            self.drop_used_input(largest);
         }
         let flow = self.session.feed.as_mut().map(|feed| feed.pull(&mut self.out));
         self.session.closing |= flow == Some(Flow::Ended);
@@ -143,7 +151,7 @@ impl Connection {
         let WorkerResources { server, worker, .. } = &*resources;
         // Idleness counts from the last bytes that moved, however long the server took over them.
         let now_us = (worker.settings.idle_timeout_seconds > 0).then(|| server.clock.monotonic_us());
-        self.session.publish(self.input.len() - self.input_start, &self.out);
+        self.session.publish(self.unrun_bytes(), &self.out);
         if (self.send(resources)? || received)
             && let Some(now_us) = now_us
         {
@@ -167,39 +175,57 @@ impl Connection {
         )
     }
 
+    #[inline]
+    fn unrun_bytes(&self) -> usize {
+        self.input.len() - self.input_start + self.large.as_ref().map_or(0, |large| large.parts().1.len())
+    }
+
     /// Says whether anything came.
     fn receive(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
-        if !self.input.is_empty() && self.input.capacity() - self.input.len() < MIN_READ_BYTES {
-            self.input.reserve(self.room_after(&self.input[self.input_start..]).max(MIN_READ_BYTES));
+        let mut read = |buffer: &mut Vec<u8>| {
+            let before = buffer.len();
+            self.stream.receive(buffer).map(|received| (received, buffer.len() - before))
+        };
+        let (mut received, mut bytes) = (Received::Some, 0);
+        if let Some(buffer) = self.large.as_mut().and_then(LargeArgument::unfilled) {
+            (received, bytes) = read(buffer)?;
         }
-        let buffer = if self.input.is_empty() { &mut resources.input } else { &mut self.input };
-        let before = buffer.len();
-        let received = self.stream.receive(buffer)?;
-        resources.worker.count(Stat::InputBytes, buffer.len() - before);
-        resources.worker.count(Stat::Reads, usize::from(buffer.len() > before));
-        self.readable = received == Received::Some || self.hung_up && buffer.len() > before;
+        if received == Received::Some && self.large.as_mut().and_then(LargeArgument::unfilled).is_none() {
+            if !self.input.is_empty() && self.input.capacity() - self.input.len() < MIN_READ_BYTES {
+                self.input
+                    .reserve(room_after(&self.parser, &self.input[self.input_start..]).max(MIN_READ_BYTES));
+            }
+            let (next, more) =
+                read(if self.input.is_empty() { &mut resources.input } else { &mut self.input })?;
+            (received, bytes) = (next, bytes + more);
+        }
+        resources.worker.count(Stat::InputBytes, bytes);
+        resources.worker.count(Stat::Reads, usize::from(bytes > 0));
+        self.readable = received == Received::Some || self.hung_up && bytes > 0;
         self.ended = received == Received::End;
-        Ok(buffer.len() > before)
+        Ok(bytes > 0)
     }
 
-    fn drop_used_input(&mut self) {
+    fn drop_used_input(&mut self, largest: usize) {
         if self.input_start > self.input.len() / 2 {
-            (self.input, self.input_start) = (self.kept(&self.input[self.input_start..]), 0);
+            let input = std::mem::take(&mut self.input);
+            self.keep(&input[self.input_start..], largest);
+        } else if self.large.is_none()
+            && let Some((large, head)) =
+                LargeArgument::split_off(&self.parser, &self.input[self.input_start..], largest)
+        {
+            (self.large, self.input, self.input_start) = (Some(large), head, 0);
         }
     }
 
-    /// A buffer of the connection's own for input that has not run.
-    fn kept(&self, rest: &[u8]) -> Vec<u8> {
-        let mut input = Vec::with_capacity(rest.len() + self.room_after(rest));
-        input.extend_from_slice(rest);
-        input
-    }
-
-    /// The room that spares a large argument being copied as it grows. A claimed length alone earns none.
-    fn room_after(&self, rest: &[u8]) -> usize {
-        match self.parser.bytes_claimed(rest) {
-            0..MIN_READ_BYTES => 0,
-            claimed => (claimed + MIN_READ_BYTES).min(rest.len() * MAX_RESERVE_FACTOR),
+    /// Gives input that has not run buffers of the connection's own.
+    fn keep(&mut self, rest: &[u8], largest: usize) {
+        self.input_start = 0;
+        if let Some((large, head)) = LargeArgument::split_off(&self.parser, rest, largest) {
+            (self.large, self.input) = (Some(large), head);
+        } else {
+            self.input = Vec::with_capacity(rest.len() + room_after(&self.parser, rest));
+            self.input.extend_from_slice(rest);
         }
     }
 
@@ -232,8 +258,7 @@ impl Connection {
     #[inline]
     fn is_over_limits(&mut self, worker: &mut WorkerState) -> bool {
         let queued = self.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
-        let (peer, input) =
-            (&self.session.client.endpoints.peer, self.input.len() - self.input_start + queued);
+        let (peer, input) = (&self.session.client.endpoints.peer, self.unrun_bytes() + queued);
         if !self.session.login.authenticated
             && input + self.out.len() > MAX_STRANGER_BYTES
             && !worker.settings.security.is_open()
@@ -310,7 +335,16 @@ impl WorkerResources {
     /// Lets go of whatever a turn that ended early left behind.
     pub fn recover(&mut self) {
         self.input.clear();
+        self.keyspace.offer(None);
         self.worker.leave(&mut self.keyspace);
+    }
+}
+
+/// The room that spares a large argument being copied as it grows. A claimed length alone earns none.
+fn room_after(parser: &Parser, rest: &[u8]) -> usize {
+    match parser.bytes_claimed(rest) {
+        0..MIN_READ_BYTES => 0,
+        claimed => (claimed + MIN_READ_BYTES).min(rest.len() * MAX_RESERVE_FACTOR),
     }
 }
 

@@ -3,6 +3,7 @@
 mod accept;
 mod connection;
 mod descriptors;
+mod large_argument;
 pub mod listen;
 mod stream;
 mod tls;

@@ -109,7 +109,7 @@ impl Offline {
             if cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= now_us) {
                 delivery::end_pause(cx);
             }
-            batch::run_input(cx, parser, input)
+            batch::run_input(cx, parser, input, None)
         });
         input.drain(..used);
         session.publish(input.len(), out);

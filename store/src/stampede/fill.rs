@@ -120,7 +120,7 @@ impl LockedKey<'_> {
         let event = if fill.value.is_some() { Some(Event::SET) } else { self.exists().then_some(Event::DEL) };
         let tags = self.tags_named(tags);
         self.insert(
-            Entry::tagged(self.key, fill.to_value(), expiry, Some(refresh), &tags),
+            Entry::tagged(self.key, self.local.as_offered(fill.to_value()), expiry, Some(refresh), &tags),
             event.unwrap_or(Event::NONE),
         );
         if expiry.is_some() && self.exists() {
@@ -133,7 +133,8 @@ impl LockedKey<'_> {
         let Some(old) = self.stored().filter(|entry| entry.is_stale()) else { return };
         let refresh = old.refresh().map(|refresh| Refresh { delta, ..refresh });
         let (expiry, tags) = (old.expiry(), self.tags_named(tags));
-        let mut entry = Entry::tagged(self.key, fill.to_value(), expiry, refresh, &tags);
+        let mut entry =
+            Entry::tagged(self.key, self.local.as_offered(fill.to_value()), expiry, refresh, &tags);
         entry.mark_stale();
         self.put(entry);
         self.changed(Change::StaleReplaced);

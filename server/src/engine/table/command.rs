@@ -1,5 +1,7 @@
 //! One line of the command table.
 
+use herdless_store::KeyHash;
+
 use super::keys::{KeyFlags, KeySpec};
 use crate::engine::{Context, Error, Outcome};
 
@@ -7,6 +9,8 @@ use crate::engine::{Context, Error, Outcome};
 pub type Args<'a> = &'a [&'a [u8]];
 
 pub type Handler = fn(&mut Context<'_>, Args<'_>) -> Outcome;
+/// Answers a request whose only argument is this key, if that changes nothing. Otherwise it gives false, and has done nothing.
+pub type Shortcut = fn(&mut Context<'_>, &[u8], KeyHash) -> bool;
 
 bitflags::bitflags! {
     /// Redis's command flags, in the order that `COMMAND` lists them, and then herdless's own.
@@ -146,6 +150,7 @@ pub struct Command {
     /// The number of words in a request, or minus the least number.
     pub arity: i32,
     pub handler: Handler,
+    pub shortcut: Option<Shortcut>,
     pub flags: Flags,
     pub keys: &'static [KeySpec],
     /// The arguments, in the notation that [`syntax`](super::syntax) reads.
@@ -170,6 +175,7 @@ impl Command {
             name,
             arity,
             handler,
+            shortcut: None,
             flags,
             keys,
             syntax: "",
@@ -201,6 +207,10 @@ impl Command {
 
     pub const fn doc(self, syntax: &'static str, summary: &'static str) -> Command {
         Command { syntax, summary, ..self }
+    }
+
+    pub const fn shortcut(self, shortcut: Shortcut) -> Command {
+        Command { shortcut: Some(shortcut), ..self }
     }
 
     pub const fn tips(self, tips: &'static str) -> Command {

@@ -57,27 +57,28 @@ pub fn state_name(state: State) -> &'static str {
     }
 }
 
+#[inline(always)]
+pub fn write_fresh(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
+    out.array(5);
+    write_string(out, Some(entry));
+    if out.is_resp3() {
+        out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n_\r\n");
+    } else {
+        out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n");
+    }
+    out.int(verdict.ms);
+}
+
 /// Replies to `XGET` or `LEASE` if the value is fresh and far from its refresh, and says whether it has.
 #[inline(always)]
 pub fn read_fresh(cx: &mut Context<'_>, key: &[u8], early: Option<EarlyRefresh>) -> bool {
-    #[inline(always)]
-    fn reply(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
-        out.array(5);
-        write_string(out, Some(entry));
-        if out.is_resp3() {
-            out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n_\r\n");
-        } else {
-            out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n");
-        }
-        out.int(verdict.ms);
-    }
     if cx.may_read_hot_keys()
         && let Some(found) = cx.keyspace.acquire_hot(key, early)
     {
-        reply(cx.out, found);
+        write_fresh(cx.out, found);
         return true;
     }
-    cx.keyspace.key(key).acquire_fresh(early).map(|found| reply(cx.out, found)).is_some()
+    cx.keyspace.key(key).acquire_fresh(early).map(|found| write_fresh(cx.out, found)).is_some()
 }
 
 /// Reads a key under protection and replies, or waits for up to `wait_ms` if it is told to and may.
