@@ -1,6 +1,7 @@
 //! Benchmarks of herdless beside its peers. `README.md` gives the commands and the method.
 #![cfg(target_os = "linux")]
 
+mod cluster;
 mod load;
 mod options;
 mod replicas;

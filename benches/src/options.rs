@@ -23,10 +23,10 @@ pub struct Options {
     /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, herd, growth, sync and upgrade]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Length of one measurement. Ignored by memory, misses, herd and latency's events, whose work is fixed
+    /// Length of one measurement. Ignored by memory, misses, moves, herd and latency's events, whose work is fixed
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     pub seconds: Duration,
-    /// Keys that a sync or an upgrade has to copy [default: 5,000,000 in replication; 1,000,000 in herd]
+    /// Keys that a sync, an upgrade or a move has to copy [default: 5,000,000 in replication; otherwise 1,000,000]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..100_000_000))]
     pub keys: Option<u32>,
     /// The server to measure [default: build it in release mode]

@@ -9,6 +9,7 @@ mod latency;
 mod memory;
 mod memtier;
 mod misses;
+mod moves;
 mod replication;
 mod scripts;
 mod store;
@@ -51,6 +52,8 @@ pub enum Suite {
     Advice,
     /// SET with a replica, a full sync, and the pause of an upgrade, beside Valkey
     Replication,
+    /// Latency on a cluster's node while half its keys move
+    Moves,
     /// Stampedes: origin load and readers' waits under each technique
     Herd,
 }
@@ -68,7 +71,7 @@ impl Suite {
             }
             Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
             Suite::Store => &[],
-            Suite::Advice | Suite::Scripts => &[Kind::Herdless],
+            Suite::Advice | Suite::Scripts | Suite::Moves => &[Kind::Herdless],
             Suite::Replication => replication::SERVERS,
             Suite::Tags => &[Kind::Herdless, Kind::Redis],
             Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
@@ -93,6 +96,7 @@ impl Suite {
             Suite::Tags => tags::names(),
             Suite::Advice => advice::names(),
             Suite::Replication => replication::names(),
+            Suite::Moves => moves::names(),
             Suite::Herd => herd::names(),
         }
     }
@@ -113,6 +117,7 @@ impl Suite {
             Suite::Tags => tags::run(lab),
             Suite::Advice => advice::run(lab),
             Suite::Replication => replication::run(lab),
+            Suite::Moves => moves::run(lab),
             Suite::Herd => herd::run(lab),
         }
     }

@@ -61,7 +61,12 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
             vec![calls(1, BACKED_OFF_LOADS), failed(tally.origin.calls)]
         }
         (Event::PrimaryDies, Xget(_) | Rule) => vec![calls(0, 0), served(reads / 3)],
-        (Event::Upgrade, Xget(_) | Rule) => vec![calls(0, 0), served(reads)],
+        (Event::Upgrade | Event::NodeJoins, Xget(_) | Rule) => vec![calls(0, 0), served(reads)],
+        (Event::NodeDies { has_replica: true }, Xget(_) | Rule) => vec![calls(0, 0), served(reads / 2)],
+        // One load for each of the dead node's keys, which are about half.
+        (Event::NodeDies { has_replica: false }, Xget(_) | Rule) => {
+            vec![calls(1, scenario.keys as usize * 2 / 3), served(reads / 2)]
+        }
         // PROTECT alone promises nothing under deletes, a budget or a lapse on a cold key.
         _ => Vec::new(),
     }

@@ -13,6 +13,7 @@ mod wire;
 use anyhow::{Context, Result};
 
 use super::{interleave, progress};
+use crate::cluster::LEASE_SECONDS;
 use crate::replicas::DOWN_AFTER;
 use crate::report::stats::{Sorted, figure};
 use crate::report::{Report, Table};
@@ -76,7 +77,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
          said otherwise), and outdated if it begins after a delete and gets a value from before it. When a \
          server goes away, a command is sent once more on a new connection, and then its read has failed. Sentinel \
          replaces a primary that has been silent for {DOWN_AFTER:?}. An upgrade has {} other keys to carry over: \
-         herdless by `--take-over`, and Redis by a restart from a dump. The chart shows the first round.",
+         herdless by `--take-over`, and Redis by a restart from a dump. A cluster's etcd lease is \
+         {LEASE_SECONDS} s. The chart shows the first round.",
         recipes::POLL,
         app::DELAYED,
         figure(stage::other_keys(lab).into())

@@ -33,12 +33,14 @@ pub enum Event {
     Batches,
     PrimaryDies,
     Upgrade,
+    NodeJoins,
+    NodeDies { has_replica: bool },
 }
 
 impl Event {
-    /// Whether it is the server itself that goes away.
+    /// Whether keys pass from one server to another.
     pub fn replaces_server(self) -> bool {
-        matches!(self, Event::PrimaryDies | Event::Upgrade)
+        matches!(self, Event::PrimaryDies | Event::Upgrade | Event::NodeJoins | Event::NodeDies { .. })
     }
 }
 
@@ -78,7 +80,18 @@ const COLD: Scenario = Scenario {
     patience: ms(2000),
 };
 
-pub const SCENARIOS: [Scenario; 9] = [
+const JOIN: Scenario = Scenario {
+    event: Event::NodeJoins,
+    name: "join",
+    heading: "A node joins",
+    description: "200 cached keys in a cluster of two nodes, which a third joins",
+    keys: 200,
+    reads_per_second: 500,
+    length: ms(6000),
+    ..COLD
+};
+
+pub const SCENARIOS: [Scenario; 12] = [
     COLD,
     Scenario {
         event: Event::Expiry,
@@ -156,5 +169,20 @@ pub const SCENARIOS: [Scenario; 9] = [
         reads_per_second: 500,
         length: ms(10_000),
         ..COLD
+    },
+    JOIN,
+    Scenario {
+        event: Event::NodeDies { has_replica: true },
+        name: "kill",
+        heading: "A node dies",
+        description: "200 cached keys in a cluster of two primaries with a replica each, of which one is killed",
+        ..JOIN
+    },
+    Scenario {
+        event: Event::NodeDies { has_replica: false },
+        name: "loss",
+        heading: "A node with no replica dies",
+        description: "200 cached keys in a cluster of two nodes, of which one is killed",
+        ..JOIN
     },
 ];

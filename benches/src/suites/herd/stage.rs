@@ -10,6 +10,7 @@ use super::app::{Tally, play};
 use super::recipes::Contender;
 use super::scenario::{CALM, Event, Scenario};
 use super::wire::Address;
+use crate::cluster::Cluster;
 use crate::load::closed::for_each_key;
 use crate::load::{MILLION, Request};
 use crate::replicas::{add_replica, add_sentinel, upgrade};
@@ -23,10 +24,10 @@ pub fn other_keys(lab: &Lab) -> u32 {
 pub fn run(lab: &Lab, scenario: &'static Scenario, contender: Contender) -> Result<Tally> {
     let rule = contender.rule();
     let flags: Vec<_> = rule.iter().flat_map(|rule| ["--rule", rule]).collect();
-    let mut server = lab.start(contender.kind(), &flags)?;
-    let direct = Address::Port(server.port);
+    let start = || lab.start(contender.kind(), &flags);
     match scenario.event {
         Event::PrimaryDies => {
+            let server = start()?;
             let _replica = add_replica(lab, &server, &flags)?;
             let sentinel = add_sentinel(lab, &server)?;
             disturb(scenario, contender, Address::Sentinel(sentinel.port), || {
@@ -35,11 +36,28 @@ pub fn run(lab: &Lab, scenario: &'static Scenario, contender: Contender) -> Resu
             })
         }
         Event::Upgrade => {
+            let mut server = start()?;
             for_each_key(server.port, &Request::set(server.kind, 32), 0..other_keys(lab))?;
             server.settle()?;
-            disturb(scenario, contender, direct, || upgrade(lab, &mut server, lab.cores.server, &flags))
+            let address = Address::Port(server.port);
+            disturb(scenario, contender, address, || upgrade(lab, &mut server, lab.cores.server, &flags))
         }
-        _ => play(scenario, contender, direct, || ()),
+        Event::NodeJoins => {
+            let mut cluster = Cluster::start(lab, 2, &flags)?;
+            let address = Address::Cluster(cluster.nodes[0].port);
+            disturb(scenario, contender, address, || cluster.add_node(lab).and_then(|()| cluster.settle()))
+        }
+        Event::NodeDies { has_replica } => {
+            let (nodes, replicas) = if has_replica { (4, "1") } else { (2, "0") };
+            let mut cluster =
+                Cluster::start(lab, nodes, &[&flags[..], &["--cluster-replicas", replicas]].concat())?;
+            let address = Address::Cluster(cluster.nodes[0].port);
+            disturb(scenario, contender, address, || cluster.kill_a_primary().and_then(|()| cluster.settle()))
+        }
+        _ => {
+            let server = start()?;
+            play(scenario, contender, Address::Port(server.port), || ())
+        }
     }
 }
 

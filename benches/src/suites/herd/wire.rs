@@ -1,6 +1,7 @@
 //! The application's connections: one that all share, and a pool for commands that block.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read};
 
@@ -17,6 +18,7 @@ use crate::servers::Kind;
 
 /// Connections that the pool starts with: enough that a hiccup starts no storm of new ones. It grows on demand.
 const POOL: usize = 512;
+const PASSING_ERRORS: [&str; 3] = ["LOADING", "TRYAGAIN", "CLUSTERDOWN"];
 
 /// Where new connections go.
 #[derive(Clone, Copy)]
@@ -24,6 +26,8 @@ pub enum Address {
     Port(u16),
     /// To the primary that the Sentinel on this port names.
     Sentinel(u16),
+    /// To the cluster's node on this port, and wherever that redirects.
+    Cluster(u16),
 }
 
 /// The error of a command that found no server to answer it.
@@ -36,7 +40,17 @@ impl fmt::Display for Unavailable {
     }
 }
 
-/// Everything that the readers send to one server.
+/// The error of a command whose key is on the node with this port.
+#[derive(Debug)]
+struct Moved(u16);
+
+impl fmt::Display for Moved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the key is on port {}", self.0)
+    }
+}
+
+/// Everything that the readers send to one server or cluster.
 pub struct Wire {
     kind: Kind,
     port: Cell<u16>,
@@ -44,17 +58,20 @@ pub struct Wire {
     /// None if the server may go away. Then each command that loses its connection is sent once more.
     shared: Option<Connection>,
     idle: RefCell<Vec<Connection>>,
+    /// To a cluster's other nodes, by port.
+    idle_elsewhere: RefCell<HashMap<u16, Vec<Connection>>>,
     pub requests: Cell<usize>,
 }
 
 impl Wire {
     pub async fn connect(kind: Kind, address: Address, may_go_away: bool) -> Result<Wire> {
         let (port, sentinel) = match address {
-            Address::Port(port) => (port, None),
+            Address::Port(port) | Address::Cluster(port) => (port, None),
             Address::Sentinel(port) => (0, Some(Connection::open(Kind::Redis, port).await?)),
         };
-        let (idle, requests) = Default::default();
-        let mut wire = Wire { kind, port: Cell::new(port), sentinel, shared: None, idle, requests };
+        let (idle, idle_elsewhere, requests) = Default::default();
+        let mut wire =
+            Wire { kind, port: Cell::new(port), sentinel, shared: None, idle, idle_elsewhere, requests };
         for _ in 0..POOL {
             let connection = wire.open().await?;
             wire.idle.get_mut().push(connection);
@@ -90,9 +107,27 @@ impl Wire {
             Some(connection) => connection,
             None => self.open().await?,
         };
-        let reply = self.call_on(&connection, args).await?;
-        self.idle.borrow_mut().push(connection);
-        Ok(reply)
+        let reply = self.call_on(&connection, args).await;
+        if is_answer(&reply) {
+            self.idle.borrow_mut().push(connection);
+        }
+        self.follow(reply, args).await
+    }
+
+    /// Goes where a cluster's node sends it. Without a map of its own, the client never goes by an old one.
+    async fn follow(&self, mut reply: Result<Reply>, args: &[&str]) -> Result<Reply> {
+        while let Some(&Moved(port)) = reply.as_ref().err().and_then(|error| error.downcast_ref()) {
+            let idle = self.idle_elsewhere.borrow_mut().entry(port).or_default().pop();
+            let connection = match idle {
+                Some(connection) => connection,
+                None => Connection::open(self.kind, port).await.context(Unavailable)?,
+            };
+            reply = self.call_on(&connection, args).await;
+            if is_answer(&reply) {
+                self.idle_elsewhere.borrow_mut().entry(port).or_default().push(connection);
+            }
+        }
+        reply
     }
 
     async fn open(&self) -> Result<Connection> {
@@ -110,11 +145,20 @@ impl Wire {
             _ => encode(args),
         };
         match connection.call(bytes).await.context(Unavailable)?? {
-            Reply::Error(error) if error.starts_with("LOADING") => Err(anyhow!(error).context(Unavailable)),
+            Reply::Error(error) if PASSING_ERRORS.iter().any(|code| error.starts_with(code)) => {
+                Err(anyhow!(error).context(Unavailable))
+            }
+            Reply::Error(error) if error.starts_with("MOVED") => {
+                bail!(Moved(error.rsplit(':').next().unwrap_or_default().parse()?))
+            }
             Reply::Error(error) => bail!("{} answered {error}", args.join(" ")),
             reply => Ok(reply),
         }
     }
+}
+
+fn is_answer(reply: &Result<Reply>) -> bool {
+    reply.as_ref().err().is_none_or(|error| error.is::<Moved>())
 }
 
 type Caller = oneshot::Sender<io::Result<Reply>>;

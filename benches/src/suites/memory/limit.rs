@@ -101,7 +101,8 @@ impl Values {
 
 /// Gives the number of refusals. A full Redis now and then refuses a write although it could evict.
 fn write(server: &Server, limit: usize, phases: &[Values], rereads: bool) -> Result<usize> {
-    let (mut client, mut written, mut refused) = (Client::try_connect(server.port)?, 0, 0);
+    // The first key is taken: it showed that the server was serving.
+    let (mut client, mut written, mut refused) = (Client::try_connect(server.port)?, 1, 0);
     let (mut requests, mut due, mut draw) = (Vec::new(), 0, crate::load::uniform(u32::MAX, 1));
     for values in phases {
         let mut bytes = 0;

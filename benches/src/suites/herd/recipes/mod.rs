@@ -67,6 +67,9 @@ impl Contender {
             Event::PrimaryDies | Event::Upgrade => {
                 matches!(self, Contender::Plain | Contender::Xget("xfetch") | Contender::Rule)
             }
+            Event::NodeJoins | Event::NodeDies { .. } => {
+                matches!(self, Contender::Xget("xfetch") | Contender::Rule)
+            }
             _ => true,
         }
     }
