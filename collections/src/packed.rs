@@ -34,6 +34,10 @@ impl<const N: usize> Packed<N> {
         self.bytes.memory()
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        &self.bytes
+    }
+
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = Row<'_, N>> {
         let bytes = &*self.bytes;

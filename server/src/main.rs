@@ -17,6 +17,7 @@ fn run() -> Result<Infallible, StartError> {
     unsafe { allocator::enable_compaction() };
     let settings = settings::from_flags(std::env::args_os())?;
     logging::start(&settings);
+    allocator::return_large_c_blocks();
     allocator::suit_to(settings.store.max_memory);
     if !settings.ignored.is_empty() {
         let directives = Vec::from_iter(settings.ignored.iter().map(String::as_str)).join(" ");

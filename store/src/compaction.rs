@@ -5,6 +5,8 @@
 
 use std::marker::PhantomData;
 
+use herdless_collections::Collection;
+
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::store::ShardId;
@@ -13,6 +15,10 @@ use crate::table::Place;
 const BUCKETS_PER_STEP: usize = 64;
 /// Under this much data, waste is small and mostly cannot be helped.
 const MIN_USED_BYTES: u64 = 32 << 20;
+/// Unless the data has lately shrunk by this much, as when it is compressed.
+const MIN_SHRUNK_BYTES: u64 = 2 << 20;
+/// Each lap forgets one part in so many of that.
+const SHRINKING_LAPS: u64 = 8;
 /// A slab with more than this share of free places is vacated.
 const MAX_FREE_SHARE: f32 = 0.1;
 /// Steps follow each other while recent ones found this much waste per byte of data.
@@ -21,6 +27,9 @@ const MAX_WASTE: f32 = 0.04;
 const MEMORY: f32 = 0.9;
 /// Larger values have pages of their own.
 const MAX_MOVED_BYTES: usize = 16 * 1024;
+/// A larger collection would take too long to copy.
+const MAX_MOVED_COLLECTION_BYTES: usize = 64 * 1024;
+const MAX_BYTES_PER_STEP: usize = 1 << 20;
 
 /// The start of a block of the global allocator, which stays allocated for `'a`. Only the store makes these.
 #[derive(Clone, Copy)]
@@ -58,14 +67,21 @@ pub(crate) struct Compaction {
     bucket: usize,
     /// Bytes of data and of waste in recent steps.
     recent: [f32; 2],
+    peak_bytes: u64,
 }
 
 impl Entry {
     /// The allocation that holds most of the entry, as far as can be told.
     fn main_allocation(&self) -> Allocation<'_> {
         let apart = (!self.is_inline() && !self.is_compressed()).then(|| self.string()).flatten();
-        let apart = apart.filter(|string| !string.is_empty());
+        let apart =
+            apart.or(self.collection().map(Collection::sample_block)).filter(|block| !block.is_empty());
         Allocation(apart.map_or(self.allocation(), <[u8]>::as_ptr), PhantomData)
+    }
+
+    fn is_movable(&self) -> bool {
+        self.memory()
+            <= if self.collection().is_some() { MAX_MOVED_COLLECTION_BYTES } else { MAX_MOVED_BYTES }
     }
 
     /// An equal entry that does not share that allocation with this one.
@@ -85,9 +101,13 @@ impl Keyspace<'_> {
         let occupied_from = |from| store.next_marked_shard(from, |database| &database.occupied);
         let mut shards = std::iter::successors(occupied_from(from), |id| occupied_from(id.number() + 1));
         let next = shards.find(|id| id.number() % threads == thread);
-        let Some(id) = next.filter(|_| store.used_memory() >= MIN_USED_BYTES) else {
+        let used = store.used_memory();
+        let peak_bytes = self.compaction.peak_bytes.max(used);
+        let is_worthwhile = used >= MIN_USED_BYTES || peak_bytes - used >= MIN_SHRUNK_BYTES;
+        let Some(id) = next.filter(|_| is_worthwhile) else {
+            let forgotten = if is_worthwhile { (peak_bytes - used) / SHRINKING_LAPS } else { 0 };
             // A pause after each lap bounds the cost of waste that moving cannot cure.
-            self.compaction = Compaction::default();
+            self.compaction = Compaction { peak_bytes: peak_bytes - forgotten, ..Compaction::default() };
             return false;
         };
         let start = if id.number() == from { self.compaction.bucket } else { 0 };
@@ -96,7 +116,7 @@ impl Keyspace<'_> {
         let [data, waste] = [0, 1].map(|index| self.compaction.recent[index] * MEMORY + found[index]);
         let (shard, bucket) =
             if more { (id.number(), start + BUCKETS_PER_STEP) } else { (id.number() + 1, 0) };
-        self.compaction = Compaction { shard, bucket, recent: [data, waste] };
+        self.compaction = Compaction { shard, bucket, recent: [data, waste], peak_bytes };
         waste > data * MAX_WASTE
     }
 
@@ -108,16 +128,16 @@ impl Keyspace<'_> {
         }
         let entries = || (start..start + BUCKETS_PER_STEP).flat_map(|bucket| shard.table.bucket(bucket));
         entries().for_each(|(_, entry)| entry.prefetch());
-        let movable: Vec<(Place, &Entry)> =
-            entries().filter(|(_, entry)| entry.memory() <= MAX_MOVED_BYTES).collect();
+        let movable: Vec<(Place, &Entry)> = entries().filter(|(_, entry)| entry.is_movable()).collect();
         let free_shares = slabs
             .free_shares_of(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
-        let (mut waste, mut sparse) = (0.0, Vec::new());
+        let (mut waste, mut sparse, mut moved_bytes) = (0.0, Vec::new(), 0);
         for ((place, entry), free) in
             movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE)
         {
             waste += entry.memory() as f32 * free / (1.0 - free);
-            sparse.push(*place);
+            moved_bytes += entry.memory();
+            sparse.extend((moved_bytes <= MAX_BYTES_PER_STEP).then_some(*place));
         }
         let data = entries().map(|(_, entry)| entry.memory()).sum::<usize>() as f32;
         if !sparse.is_empty() {

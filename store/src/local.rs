@@ -152,7 +152,10 @@ impl Local {
     #[inline(always)]
     pub fn is_over_limit(&self) -> bool {
         let used = self.store.used_memory.0.load(Relaxed) + self.unreported_bytes;
-        self.config.max_memory != 0 && used > self.config.max_memory as i64
+        let limit = self.config.max_memory as i64;
+        limit != 0
+            && used > limit - self.store.held_back_memory() as i64
+            && (used > limit || self.is_adaptive() && !self.store.is_replica())
     }
 
     /// Frees an entry of `bytes` where that holds nobody up.

@@ -148,6 +148,7 @@ pub struct Store {
     pub(crate) bookkeeping: Padded<BookkeepingBytes>,
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
+    held_back: AtomicU64,
     pub(crate) adaptive: Padded<SharedPolicy>,
     pub(crate) used_memory: Arc<Padded<AtomicI64>>,
     pub(crate) leases: Padded<SharedRegistry>,
@@ -174,6 +175,7 @@ impl Store {
             tracking: Padded::default(),
             bookkeeping: Padded::default(),
             eviction_clock: AtomicU32::new(0),
+            held_back: AtomicU64::new(0),
             adaptive: Padded::default(),
             used_memory: Arc::default(),
             leases: Padded::default(),
@@ -201,6 +203,16 @@ impl Store {
     /// The bytes that entries, tables, tags and bookkeeping take, as threads last reported them.
     pub fn used_memory(&self) -> u64 {
         self.used_memory.0.load(Relaxed).max(0) as u64
+    }
+
+    /// Has the adaptive policy evict as if the limit were so much lower. That refuses no write, and a replica ignores it.
+    pub fn hold_back_memory(&self, bytes: u64) {
+        self.held_back.store(bytes, Relaxed);
+    }
+
+    #[inline]
+    pub fn held_back_memory(&self) -> u64 {
+        self.held_back.load(Relaxed)
     }
 
     /// Turns [`Listener::changed`](crate::Listener::changed) on or off.

@@ -55,3 +55,61 @@ fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
     assert!(before == after && old_addresses.iter().zip(&new_addresses).all(|(old, new)| old != new));
     assert!(!keyspace.compaction_step(&AllAlike { free_share: 0.0, ..sparse }, 0, 1));
 }
+
+#[test]
+fn a_small_store_is_compacted_only_for_a_while_after_it_has_shrunk() {
+    let store = Arc::new(Store::new(Config::default(), 1, None));
+    let (mut keyspace, sparse) =
+        (Keyspace::new(&store, Rc::new(()), 1), AllAlike { free_share: 0.5, asked: Cell::new(0) });
+    let mut lap_after_writing = |size: usize| {
+        for key in 0..2000u32 {
+            keyspace.key(&key.to_be_bytes()).set(Value::Bytes(&vec![0; size]), Ttl::Never, Event::SET);
+            keyspace.finish();
+        }
+        keyspace.report_memory();
+        while keyspace.compaction_step(&sparse, 0, 1) {}
+        sparse.asked.take()
+    };
+    assert_eq!([lap_after_writing(3000), lap_after_writing(100)], [0, 2000]);
+    assert!((0..20).any(|_| lap_after_writing(100) == 0));
+}
+
+#[test]
+fn a_collection_is_judged_by_the_block_that_holds_its_items() {
+    struct SparseAt(*const u8);
+    impl Slabs for SparseAt {
+        fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32> {
+            allocations
+                .iter()
+                .map(|allocation| if allocation.as_ptr() == self.0 { 0.5 } else { 0.0 })
+                .collect()
+        }
+
+        fn without_reuse(&self, work: &mut dyn FnMut()) {
+            work();
+        }
+    }
+    let store = Arc::new(Store::new(Config::default(), 1, None));
+    let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
+    keyspace.key(b"ballast").set(Value::Shared(vec![0; 33 << 20].into()), Ttl::Never, Event::SET);
+    keyspace.finish();
+    for fields in [5u32, 600] {
+        let mut hash = herdless_collections::Hash::default();
+        (0..fields).for_each(|field| _ = hash.insert(&field.to_be_bytes(), b"value"));
+        keyspace.key(b"hash").set(Value::Collection(hash.into()), Ttl::Never, Event::SET);
+        keyspace.report_memory();
+        let state = |keyspace: &mut Keyspace<'_>| {
+            let locked = keyspace.key(b"hash");
+            let state =
+                locked.get().unwrap().collection().map(|hash| (hash.sample_block().as_ptr(), hash.len()));
+            keyspace.finish();
+            state.unwrap()
+        };
+        let (block, len) = state(&mut keyspace);
+        assert!((0..4).any(|_| {
+            keyspace.compaction_step(&SparseAt(block), 0, 1);
+            state(&mut keyspace).0 != block
+        }));
+        assert_eq!(state(&mut keyspace).1, len);
+    }
+}

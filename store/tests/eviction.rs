@@ -168,3 +168,18 @@ fn every_rare_key_with_an_expiry_is_found_however_it_got_one() {
         assert_eq!((size.keys, size.expiring), (LASTING as usize - 100, 0));
     }
 }
+
+#[test]
+fn memory_that_is_held_back_makes_only_the_default_evict_and_refuses_no_write() {
+    let filled_to = |eviction, ttl, keys| {
+        let store = store_with(eviction, LIMIT);
+        store.hold_back_memory(LIMIT / 4);
+        let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
+        (0..keys).for_each(|key| write(&mut keyspace, key, ttl));
+        keyspace.report_memory();
+        (store.used_memory() as f64 / LIMIT as f64 * 20.0).round() as u64 * 5
+    };
+    assert_eq!(filled_to(EvictionPolicy::Adaptive, NEVER_DUE, 5000), 75);
+    assert_eq!(filled_to(EvictionPolicy::VolatileLru, NEVER_DUE, 5000), 100);
+    assert!(filled_to(EvictionPolicy::Adaptive, Ttl::Never, 1900) > 80);
+}

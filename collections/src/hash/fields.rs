@@ -45,6 +45,13 @@ impl Fields {
         }
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        match self {
+            Fields::Packed(packed) => packed.sample_block(),
+            Fields::Table(table) => table.sample_block(),
+        }
+    }
+
     #[inline]
     pub fn get(&self, field: &[u8]) -> Option<&[u8]> {
         match self {

@@ -101,6 +101,13 @@ impl Hash {
         }
     }
 
+    pub(crate) fn sample_block(&self) -> &[u8] {
+        match &self.0 {
+            Form::Lasting(fields) => fields.sample_block(),
+            Form::Expiring(it) => it.fields.sample_block(),
+        }
+    }
+
     /// Redis's name for the current form.
     pub fn encoding(&self) -> &'static str {
         match (self.fields(), &self.0) {

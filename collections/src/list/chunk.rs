@@ -42,6 +42,10 @@ impl Chunk {
         self.bytes.memory()
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn has_room_for(&self, element: &[u8]) -> bool {
         self.size() + framed(element.len()) <= MAX_BYTES
     }

@@ -63,6 +63,13 @@ impl List {
         }
     }
 
+    pub(crate) fn sample_block(&self) -> &[u8] {
+        match &self.0 {
+            Form::Packed(chunk) => chunk.sample_block(),
+            Form::Chain(_) => &[],
+        }
+    }
+
     /// Redis's name for the current form.
     pub fn encoding(&self) -> &'static str {
         match &self.0 {

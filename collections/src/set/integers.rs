@@ -24,6 +24,10 @@ impl Integers {
         self.bytes.memory()
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn get(&self, index: usize) -> i64 {
         let width = usize::from(self.width);
         let (&top, rest) = self.bytes[index * width..][..width].split_last().expect("a width of 1 or more");

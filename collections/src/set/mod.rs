@@ -112,6 +112,14 @@ impl Set {
         }
     }
 
+    pub(crate) fn sample_block(&self) -> &[u8] {
+        match &self.0 {
+            Form::Integers(integers) => integers.sample_block(),
+            Form::Packed(packed) => packed.sample_block(),
+            Form::Table(table) => table.sample_block(),
+        }
+    }
+
     /// Redis's name for the current form.
     pub fn encoding(&self) -> &'static str {
         match &self.0 {

@@ -81,6 +81,13 @@ impl SortedSet {
         }
     }
 
+    pub(crate) fn sample_block(&self) -> &[u8] {
+        match &self.0 {
+            Form::Packed(packed) => packed.sample_block(),
+            Form::Indexed(indexed) => indexed.table.sample_block(),
+        }
+    }
+
     /// Redis's name for the current form.
     pub fn encoding(&self) -> &'static str {
         match &self.0 {

@@ -62,6 +62,10 @@ impl Table {
         self.records.memory() + indexes[0] + indexes[1]
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        self.records.sample_block()
+    }
+
     /// The key and value at `position`.
     #[inline]
     pub fn at(&self, position: usize) -> (&[u8], &[u8]) {

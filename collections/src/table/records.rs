@@ -91,6 +91,14 @@ impl Records {
         segments + allocation_size(self.tail.capacity() * size_of::<Block>()) + self.block_memory
     }
 
+    pub fn sample_block(&self) -> &[u8] {
+        match self.tail.get(self.tail.len().saturating_sub(1) / 2) {
+            Some(Block::Packed { bytes, .. }) => bytes,
+            Some(Block::Loose(records)) => &records[0],
+            None => &[],
+        }
+    }
+
     #[inline]
     pub fn get(&self, position: usize) -> &[u8] {
         let index = position / BLOCK;

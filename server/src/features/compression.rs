@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use herdless_store::{Compressor, Progress};
 
 use crate::engine::Core;
+use crate::platform::allocator;
 use crate::platform::threads::Threads;
 
 /// The thread rests for this many times as long as a step took: one that compressed something, and one that did not.
@@ -25,6 +26,8 @@ pub fn start(server: &Arc<Core>, threads: &mut Threads) -> io::Result<()> {
         while rest < MIN_REST || !server.stopped.wait_for(std::mem::take(&mut rest).min(MAX_REST)) {
             let started = Instant::now();
             keyspace.set_time(server.clock.now());
+            let compresses = keyspace.config().rules.iter().any(|rule| rule.options.compress);
+            allocator::suit_to_compression(compresses, server.store.used_memory());
             rest += match compressor.step(&mut keyspace) {
                 Progress::Gained => started.elapsed() * REST_AFTER_GAIN,
                 Progress::Searched => started.elapsed() * REST_AFTER_SEARCH,

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod blocking;
 pub mod compression;
 pub mod delivery;
+pub mod headroom;
 pub mod killing;
 pub mod leases;
 pub mod listener;

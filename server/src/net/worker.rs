@@ -12,6 +12,7 @@ use super::connection::{Connection, Next, WorkerResources};
 use crate::clients::session::Session;
 use crate::engine::stats::Stat;
 use crate::engine::{Core, TICKS_PER_SECOND};
+use crate::features::headroom;
 use crate::platform::panics;
 
 const TICK_US: u64 = 1_000_000 / TICKS_PER_SECOND;
@@ -234,6 +235,7 @@ impl Worker {
         self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
             self.server.stats.sample(now_us, self.server.store.used_memory());
+            headroom::tick(&self.server, resources.worker.settings.store.max_memory);
             self.server.capabilities().for_each(|part| part.tick(&self.server, &resources.worker.outbox));
             resources.worker.outbox.flush();
         }

@@ -157,6 +157,7 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
         )
         .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
         .field("mem_eviction_history", cx.server.store.eviction_history_bytes())
+        .field("mem_held_back", cx.server.store.held_back_memory())
         .field("mem_not_counted_for_evict", 0)
         .field("mem_allocator", "jemalloc")
         .field("lazyfree_pending_objects", cx.server.janitor.backlog());

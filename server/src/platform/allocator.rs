@@ -17,6 +17,7 @@ pub const OPTIONS: &CStr =
 const MIN_BYTES_FOR_HUGE_PAGES: u64 = 128 << 20;
 
 static IS_GLOBAL: AtomicBool = AtomicBool::new(false);
+static STAYS_SMALL: AtomicBool = AtomicBool::new(false);
 
 /// Turns compaction on.
 ///
@@ -29,11 +30,33 @@ pub unsafe fn enable_compaction() {
 
 /// Does without huge pages if the server is to stay small, since they round its memory up by some 10 MB.
 pub fn suit_to(max_memory: u64) {
-    #[cfg(target_os = "linux")]
-    if (1..MIN_BYTES_FOR_HUGE_PAGES).contains(&max_memory)
-        && let Err(error) = nix::sys::prctl::set_thp_disable(true)
-    {
-        tracing::warn!(%error, "cannot turn huge pages off");
+    STAYS_SMALL.store((1..MIN_BYTES_FOR_HUGE_PAGES).contains(&max_memory), Relaxed);
+    refuse_huge_pages(STAYS_SMALL.load(Relaxed));
+}
+
+/// zstd uses the C library's allocator, and glibc would keep the megabytes that training a dictionary takes.
+pub fn return_large_c_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes two numbers, and glibc locks what it changes.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
+}
+
+/// Likewise while it is small and `compresses`: the kernel would refill the parts of them that this has freed.
+pub(crate) fn suit_to_compression(compresses: bool, used_bytes: u64) {
+    if IS_GLOBAL.load(Relaxed) {
+        refuse_huge_pages(STAYS_SMALL.load(Relaxed) || compresses && used_bytes < MIN_BYTES_FOR_HUGE_PAGES);
+    }
+}
+
+fn refuse_huge_pages(refuses: bool) {
+    static REFUSES: AtomicBool = AtomicBool::new(false);
+    if REFUSES.swap(refuses, Relaxed) != refuses {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = nix::sys::prctl::set_thp_disable(refuses) {
+            tracing::warn!(%error, "cannot turn huge pages off or on");
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::table::KeyHash;
 
 impl Local {
     #[inline(always)]
-    pub(super) fn is_adaptive(&self) -> bool {
+    pub fn is_adaptive(&self) -> bool {
         self.config.eviction == EvictionPolicy::Adaptive
     }
 
