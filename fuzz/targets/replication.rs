@@ -23,7 +23,8 @@ fuzz_target!(|input: &[u8]| {
     }
     SERVER.with_borrow_mut(|server| {
         let outcomes = [input.len().max(1), 7].map(|piece_bytes| {
-            let outcome = server.follow(&input.chunks(piece_bytes).collect::<Vec<_>>(), !input.starts_with(b"*"));
+            let outcome =
+                server.follow(&input.chunks(piece_bytes).collect::<Vec<_>>(), !input.starts_with(b"*"));
             server.advance(1);
             server.reset();
             outcome

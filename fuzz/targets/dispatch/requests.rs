@@ -9,7 +9,8 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 type Word = Vec<u8>;
 
 /// These end the process, write files or sleep.
-const LEFT_OUT: &[&str] = &["shutdown", "save", "bgsave", "debug", "config|rewrite", "acl|save", "replicaof", "slaveof"];
+const LEFT_OUT: &[&str] =
+    &["shutdown", "save", "bgsave", "debug", "config|rewrite", "acl|save", "replicaof", "slaveof"];
 /// These would lift the bounds on memory, or have files written.
 const FIXED_SETTINGS: &[&str] = &["maxmemory", "proto-max-bulk-len", "save", "dir", "dbfilename"];
 /// A script of the fuzzer's making might never end, since the clock stands still.

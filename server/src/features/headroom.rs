@@ -4,7 +4,7 @@ use crate::engine::Core;
 use crate::platform::{allocator, host};
 
 /// Under this limit the program's own memory is much of the process, and no eviction would help.
-const MIN_LIMIT_BYTES: u64 = 128 << 20;
+const MIN_LIMIT_BYTES: u64 = 256 << 20;
 /// In percent of `maxmemory`: what the process may take, and the most that is held back.
 const RESIDENT_PERCENT: u64 = 118;
 const MAX_HELD_PERCENT: u64 = 25;

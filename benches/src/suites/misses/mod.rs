@@ -1,6 +1,7 @@
 //! Miss ratios of eviction policies that are given the same measured memory.
 
 mod origin;
+mod rare;
 mod recorded;
 mod trace;
 
@@ -42,7 +43,7 @@ const TOLERANCE: f64 = 0.02;
 const ATTEMPTS: usize = 5;
 
 pub fn names() -> Vec<String> {
-    CASES.iter().map(|case| case.0).chain(["recorded", "origin"]).map(String::from).collect()
+    CASES.iter().map(|case| case.0).chain(["recorded", "origin", "rare"]).map(String::from).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
@@ -96,6 +97,9 @@ pub fn run(lab: &Lab) -> Result<Report> {
     }
     if lab.options.picks("origin") {
         tables.push(origin::run(lab, &contenders, rounds)?);
+    }
+    if lab.options.picks("rare") && lab.options.servers.contains(&Kind::Herdless) {
+        tables.push(rare::run(lab, rounds)?);
     }
     Ok(Report::new(rounds, method, tables))
 }
