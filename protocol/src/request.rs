@@ -66,7 +66,7 @@ pub struct Parser {
 
 impl Parser {
     /// Parses one request. After [`Parsed::Incomplete`], the next input must start with the same bytes.
-    #[inline]
+    #[inline(always)]
     pub fn parse<'a>(
         &mut self,
         input: &'a [u8],
@@ -124,7 +124,11 @@ impl Parser {
     ) -> Result<Option<usize>, ProtocolError> {
         let Parser { mut checked, mut arguments_left } = std::mem::take(self);
         while arguments_left > 0 {
-            let Some((argument, after)) = bulk(input, checked, limits)? else {
+            let short =
+                short_bulk(input, checked).filter(|(argument, _)| argument.len() <= limits.max_bulk_bytes);
+            let Some((argument, after)) =
+                (if short.is_some() { short } else { bulk(input, checked, limits)? })
+            else {
                 *self = Parser { checked, arguments_left };
                 return Ok(None);
             };
@@ -152,8 +156,22 @@ impl Parser {
     }
 }
 
-/// The bulk string at `start` and the offset after it.
+/// [`bulk`] for one that is whole, well formed and under 100 bytes, as most are.
 #[inline(always)]
+fn short_bulk(input: &[u8], start: usize) -> Option<(&[u8], usize)> {
+    let (length, rest) = match input.get(start..)? {
+        [b'$', ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => (ones - b'0', rest),
+        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => {
+            ((tens - b'0') * 10 + (ones - b'0'), rest)
+        }
+        _ => return None,
+    };
+    let (argument, rest) = rest.split_at_checked(length.into())?;
+    Some((argument, input.len() - rest.strip_prefix(b"\r\n")?.len()))
+}
+
+/// The bulk string at `start` and the offset after it.
+#[inline(never)]
 fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {
     match input.get(start) {
         None => return Ok(None),

@@ -81,9 +81,9 @@ impl<'a> Sketch<'a> {
     /// The string with these elements added, if that changes it.
     /// One that would grow past `max_sparse_bytes` turns dense.
     pub fn with(self, elements: &[&[u8]], max_sparse_bytes: usize) -> Result<Option<Vec<u8>>, Invalid> {
-        let mut bytes = Cow::Borrowed(self.0);
+        let (mut bytes, mut cursor) = (Cow::Borrowed(self.0), Cursor::default());
         for element in elements {
-            raise(&mut bytes, place(element), &mut Cursor::default(), max_sparse_bytes)?;
+            raise(&mut bytes, place(element), &mut cursor, max_sparse_bytes)?;
         }
         let Cow::Owned(mut bytes) = bytes else { return Ok(None) };
         forget_count(&mut bytes);

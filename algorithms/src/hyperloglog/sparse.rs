@@ -21,6 +21,8 @@ const MAX_RANKED_RUN: usize = 4;
 const MAX_SHORT_RUN: usize = 64;
 /// After a change, this many runs are looked at for neighbours to join.
 const TIDIED_RUNS: usize = 5;
+/// In a smaller sketch most zeros are in long runs, so trying to skip eight bytes at once seldom pays.
+const MIN_BYTES_TO_SKIP: usize = 512;
 
 #[derive(Clone, Copy)]
 struct Run {
@@ -117,10 +119,15 @@ fn length_of_eight(bytes: &[u8]) -> Option<usize> {
 /// The run that holds a register, and its size. Moves `start` to a run before it, which no change to it can move.
 #[inline]
 fn find(sketch: &[u8], index: usize, start: &mut Cursor) -> Result<(Cursor, Run, usize), Invalid> {
-    let mut at = std::mem::take(start);
+    let mut at = Some(std::mem::take(start)).filter(|at| at.first_register <= index).unwrap_or_default();
+    let has_short_runs = sketch.len() >= MIN_BYTES_TO_SKIP;
     loop {
         let (rest, wanted) = (&sketch[at.offset..], index - at.first_register);
-        let (length, size, last_size) = match length_of_eight(rest).filter(|length| *length <= wanted) {
+        let (length, size, last_size) = match has_short_runs
+            .then(|| length_of_eight(rest))
+            .flatten()
+            .filter(|length| *length <= wanted)
+        {
             Some(length) => (length, 8, 1),
             None => match Run::read(rest).ok_or(Invalid::Corrupt)? {
                 (run, size) if run.length > wanted => return Ok((at, run, size)),
@@ -145,7 +152,7 @@ pub enum Raised {
     DoesNotFit,
 }
 
-/// `cursor` must not be past the register. It is left where a search for any later one can start.
+/// The search starts at `cursor` unless that is past the register. It is left where a search for any later one can start.
 pub fn raise(
     sketch: &mut Cow<'_, [u8]>,
     Register { index, rank }: Register,

@@ -154,7 +154,7 @@ impl Session {
     }
 
     /// Shows the current state to other threads.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, input_bytes: usize, out: &Output) {
         *self.client.activity.lock() = Activity {
             last_us: self.last_active_us,

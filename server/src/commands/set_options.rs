@@ -63,8 +63,19 @@ pub struct SetOptions<'a> {
 
 impl<'a> SetOptions<'a> {
     /// An option may be repeated, but not contradicted.
-    #[inline]
+    #[inline(always)]
     pub fn parse(words: Args<'a>, command: OptionsOf) -> Outcome<SetOptions<'a>> {
+        // What nearly all clients send.
+        let lifetime = match *words {
+            [] => None,
+            [b"EX" | b"ex", amount] => Some((Lifetime::Given(TimeUnit::Seconds), amount)),
+            [b"PX" | b"px", amount] => Some((Lifetime::Given(TimeUnit::Millis), amount)),
+            _ => return SetOptions::parse_any(words, command),
+        };
+        Ok(SetOptions { lifetime, ..SetOptions::default() })
+    }
+
+    fn parse_any(words: Args<'a>, command: OptionsOf) -> Outcome<SetOptions<'a>> {
         use OptionsOf::*;
         let (mut options, mut words) = (SetOptions::default(), words.iter());
         while let Some(word) = words.next() {

@@ -217,7 +217,7 @@ pub fn call_nested(cx: &mut Context<'_>, origin: Origin, spec: &'static Spec, ar
 }
 
 /// Unlocks, and serves whoever was waiting for what the command wrote.
-#[inline]
+#[inline(always)]
 pub fn finish_command(cx: &mut Context<'_>) {
     cx.keyspace.finish();
     if cx.worker.outbox.has_follow_up.get() {

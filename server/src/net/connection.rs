@@ -182,22 +182,19 @@ impl Connection {
 
     /// Says whether anything came.
     fn receive(&mut self, resources: &mut WorkerResources) -> io::Result<bool> {
-        let mut read = |buffer: &mut Vec<u8>| {
-            let before = buffer.len();
-            self.stream.receive(buffer).map(|received| (received, buffer.len() - before))
-        };
         let (mut received, mut bytes) = (Received::Some, 0);
         if let Some(buffer) = self.large.as_mut().and_then(LargeArgument::unfilled) {
-            (received, bytes) = read(buffer)?;
+            let before = buffer.len();
+            (received, bytes) = (self.stream.receive(buffer)?, buffer.len() - before);
         }
         if received == Received::Some && self.large.as_mut().and_then(LargeArgument::unfilled).is_none() {
             if !self.input.is_empty() && self.input.capacity() - self.input.len() < MIN_READ_BYTES {
                 self.input
                     .reserve(room_after(&self.parser, &self.input[self.input_start..]).max(MIN_READ_BYTES));
             }
-            let (next, more) =
-                read(if self.input.is_empty() { &mut resources.input } else { &mut self.input })?;
-            (received, bytes) = (next, bytes + more);
+            let buffer = if self.input.is_empty() { &mut resources.input } else { &mut self.input };
+            let before = buffer.len();
+            (received, bytes) = (self.stream.receive(buffer)?, bytes + buffer.len() - before);
         }
         resources.worker.count(Stat::InputBytes, bytes);
         resources.worker.count(Stat::Reads, usize::from(bytes > 0));
@@ -230,7 +227,7 @@ impl Connection {
     }
 
     /// Says whether anything went.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, worker: &mut WorkerState) -> io::Result<bool> {
         let before = self.out.len();
         if !self.session.killed && self.session.unconfirmed.is_none() {

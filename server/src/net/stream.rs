@@ -48,7 +48,8 @@ impl Stream {
     }
 
     /// Reads once, into the spare capacity of `buffer`.
-    #[inline]
+    /// This and `send` are inlined since each return after a system call is mispredicted.
+    #[inline(always)]
     pub fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<Received> {
         if let Some(tls) = &mut self.tls {
             return super::tls::receive(tls, &self.socket, buffer);
@@ -64,7 +65,7 @@ impl Stream {
     }
 
     /// Writes until `out` is empty or the socket is full.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, out: &mut Output) -> io::Result<()> {
         if let Some(tls) = &mut self.tls {
             return super::tls::send(tls, &self.socket, out);
