@@ -115,7 +115,7 @@ impl Parser {
     }
 
     /// Walks the remaining arguments, and gives the request's length once they are all there.
-    #[inline]
+    #[inline(always)]
     fn bulks<'a>(
         &mut self,
         input: &'a [u8],

@@ -100,7 +100,6 @@ impl Local {
     }
 
     /// See [`Keyspace::offer`](crate::Keyspace::offer).
-    #[inline(always)]
     pub fn as_offered<'v>(&self, value: Value<'v>) -> Value<'v> {
         match (&self.offered, value) {
             (Some(buffer), Value::Bytes(bytes)) if std::ptr::eq(buffer.as_slice(), bytes) => {

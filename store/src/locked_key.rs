@@ -89,8 +89,10 @@ impl<'a> LockedKey<'a> {
 impl LockedKey<'_> {
     /// Replaces the value. An expiry in the past deletes the key instead.
     #[inline]
-    pub fn set(&mut self, value: Value<'_>, ttl: Ttl, event: Event) {
-        let value = self.local.as_offered(value);
+    pub fn set(&mut self, mut value: Value<'_>, ttl: Ttl, event: Event) {
+        if self.local.offered.is_some() {
+            value = self.local.as_offered(value);
+        }
         let (expiry, refresh) = match (ttl, self.get()) {
             (Ttl::At(at), _) if at <= self.local.past_ms() => {
                 self.delete(Event::DEL);

@@ -62,20 +62,21 @@ pub struct SetOptions<'a> {
 }
 
 impl<'a> SetOptions<'a> {
-    /// An option may be repeated, but not contradicted.
+    /// The options, if they are no more than nearly all clients send.
     #[inline(always)]
-    pub fn parse(words: Args<'a>, command: OptionsOf) -> Outcome<SetOptions<'a>> {
-        // What nearly all clients send.
+    pub fn usual(words: Args<'a>) -> Option<SetOptions<'a>> {
         let lifetime = match *words {
             [] => None,
             [b"EX" | b"ex", amount] => Some((Lifetime::Given(TimeUnit::Seconds), amount)),
             [b"PX" | b"px", amount] => Some((Lifetime::Given(TimeUnit::Millis), amount)),
-            _ => return SetOptions::parse_any(words, command),
+            _ => return None,
         };
-        Ok(SetOptions { lifetime, ..SetOptions::default() })
+        Some(SetOptions { lifetime, ..SetOptions::default() })
     }
 
-    fn parse_any(words: Args<'a>, command: OptionsOf) -> Outcome<SetOptions<'a>> {
+    /// An option may be repeated, but not contradicted.
+    #[inline]
+    pub fn parse(words: Args<'a>, command: OptionsOf) -> Outcome<SetOptions<'a>> {
         use OptionsOf::*;
         let (mut options, mut words) = (SetOptions::default(), words.iter());
         while let Some(word) = words.next() {
@@ -127,7 +128,7 @@ impl<'a> SetOptions<'a> {
     }
 
     /// The expiry that was asked for, if any was.
-    #[inline]
+    #[inline(always)]
     pub fn ttl(&self, now: i64, command: &[u8]) -> Outcome<Option<Ttl>> {
         let ttl = |(lifetime, amount)| match lifetime {
             Lifetime::Given(unit) => unit.read(amount, now, command).map(Ttl::At),

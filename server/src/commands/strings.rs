@@ -98,7 +98,15 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let options = SetOptions::parse(&args[3..], OptionsOf::Set)?;
+    match SetOptions::usual(&args[3..]) {
+        Some(options) => set_with(cx, args, options),
+        None => set_with(cx, args, SetOptions::parse(&args[3..], OptionsOf::Set)?),
+    }
+}
+
+/// Inlined, so that the usual options get a copy without the others' branches.
+#[inline(always)]
+fn set_with(cx: &mut Context<'_>, args: Args<'_>, options: SetOptions<'_>) -> Outcome {
     let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
     let mut locked = cx.keyspace.key(args[1]);
     if options.get {

@@ -13,9 +13,9 @@ use crate::table::KeyHash;
 
 /// A key that was used this many steps ago or fewer goes only if the sample has no other.
 const SPARED_STEPS: u32 = 1;
-/// Worth goes with the cube root of load time per byte. A higher power saves little more of the origin's time, for
+/// Worth goes with the square root of load time per byte. A higher power saves little more of the origin's time, for
 /// many more misses.
-const COST_EXPONENT: f32 = 1.0 / 3.0;
+const COST_EXPONENT: f32 = 0.5;
 const RECORDS_PER_KEY: f32 = 1.5;
 /// The history takes one part in this many of `maxmemory` at most.
 const HISTORY_DIVISOR: u64 = 48;
