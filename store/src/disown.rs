@@ -7,7 +7,7 @@ use crate::store::{SHARDS, ShardId};
 use crate::table::POSITIONS;
 
 /// About how many entries one step looks at.
-const STEP_ENTRIES: usize = 256;
+const STEP_ENTRIES: usize = 48;
 
 impl Keyspace<'_> {
     /// One small step of a walk that starts at cursor 0, over the keys of all entries, hidden ones too. Returns the

@@ -19,9 +19,9 @@ use crate::replication::journal::{Cause, encode};
 
 /// A step looks at about so many entries, or sends so many keys or bytes. A client may have to wait for one step,
 /// here or on the receiver.
-const STEP_ENTRIES: usize = 256;
-const STEP_KEYS: usize = 64;
-const STEP_BYTES: usize = 32 << 10;
+const STEP_ENTRIES: usize = 32;
+const STEP_KEYS: usize = 24;
+const STEP_BYTES: usize = 16 << 10;
 /// Below the least `proto-max-bulk-len`.
 const PIECE_BYTES: usize = 512 << 10;
 /// With more changed keys than this, they are sent at once and without rests, which bounds their memory.
