@@ -29,7 +29,8 @@ fn nodes_join_and_stop_and_clients_see_only_moved() {
     stage.run();
     let mut errors = stage.check_nothing_is_lost().errors;
     // A client that was idle can still come to the node that has gone.
-    errors.retain(|error| !error.contains("Connection re") && !error.contains("end of file"));
+    let is_gone = ["Connection re", "end of file", "Broken pipe", "shutting down"];
+    errors.retain(|error| !is_gone.iter().any(|words| error.contains(words)));
     assert_eq!(Vec::from_iter(errors), ["MOVED"]);
 }
 

@@ -92,6 +92,8 @@ fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
     if !(if alone { cx.worker.enter_alone(cx.keyspace) } else { cx.worker.enter(cx.keyspace) }) {
         if cx.server.keyspace_lock.is_closed() {
             cx.session.closing = true;
+            // A cluster's node that has left still knows where its keys are.
+            routing::route(cx, spec, args)?;
             return Err("ERR the server is shutting down".into());
         }
         return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
