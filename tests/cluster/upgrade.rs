@@ -31,7 +31,7 @@ fn nodes_take_up_its_map_serve_beside_its_nodes_and_arrange_replicas_once_the_la
     let Some(etcd) = Etcd::start() else { return };
     etcd.control(&format!(
         "put /herdless/map {}",
-        include_str!("../../cluster/tests/layout/maps/0.1.0.json").trim()
+        include_str!("../../server/cluster/tests/layout/maps/0.1.0.json").trim()
     ));
     let (slots, address) =
         (Arc::new(AtomicUsize::new(0)), format!("127.0.0.1:{}", free_port()).parse().unwrap());

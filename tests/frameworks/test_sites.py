@@ -1,4 +1,4 @@
-"""The example sites. `NEXT_SITE` is a built copy of examples/next."""
+"""The example sites. `NEXT_SITE` is a built copy of clients/examples/next."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ def django_site():
     asgi = ["uvicorn", "--factory", "django.core.asgi:get_asgi_application", "--port", "{port}"]
     commands = [[sys.executable, "-m", *command] for command in (wsgi, asgi)]
     env = {"DJANGO_SETTINGS_MODULE": "shop.settings", "PYTHONPATH": str(ROOT / "clients/python/src")}
-    return Site(ROOT / "examples/django", commands, **env)
+    return Site(ROOT / "clients/examples/django", commands, **env)
 
 
 def next_site():
@@ -36,7 +36,7 @@ def next_site():
         "--port",
         "{port}",
     ]
-    return Site(os.environ.get("NEXT_SITE", ROOT / "examples/next"), [start] * 2, NEXT_TELEMETRY_DISABLED="1")
+    return Site(os.environ.get("NEXT_SITE", ROOT / "clients/examples/next"), [start] * 2, NEXT_TELEMETRY_DISABLED="1")
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,9 @@ fn read(path: &str) -> String {
 #[test]
 fn promtool_accepts_the_rules_and_their_tests_pass() {
     let Some(promtool) = peer("promtool") else { return };
-    for (verb, file) in [("check", "deploy/alerts.yml"), ("test", "deploy/alerts.test.yml")] {
+    for (verb, file) in
+        [("check", "docs/operate/deploy/alerts.yml"), ("test", "docs/operate/deploy/alerts.test.yml")]
+    {
         let output = Command::new(&promtool).args([verb, "rules"]).arg(project_file(file)).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     }
@@ -21,7 +23,8 @@ fn promtool_accepts_the_rules_and_their_tests_pass() {
 
 #[test]
 fn every_alert_has_a_test() {
-    let (rules, tests) = (read("deploy/alerts.yml"), read("deploy/alerts.test.yml"));
+    let (rules, tests) =
+        (read("docs/operate/deploy/alerts.yml"), read("docs/operate/deploy/alerts.test.yml"));
     let named = |text: &str, key: &str| -> BTreeSet<String> {
         text.lines().filter_map(|line| Some(line.split_once(key)?.1.to_owned())).collect()
     };
@@ -30,7 +33,7 @@ fn every_alert_has_a_test() {
 
 #[test]
 fn every_metric_and_label_that_an_alert_selects_is_served() {
-    let (page, rules) = (full_page(), read("deploy/alerts.yml"));
+    let (page, rules) = (full_page(), read("docs/operate/deploy/alerts.yml"));
     let selectors: Vec<&str> =
         rules.split([' ', '\n', '(', ')', '[']).filter(|word| word.starts_with("herdless_")).collect();
     assert!(selectors.len() > 10);

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::scrape::{Scrape, full_page, get, monitored, project_file};
 
 fn dashboard() -> Value {
-    serde_json::from_slice(&fs::read(project_file("deploy/dashboard.json")).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(project_file("docs/operate/deploy/dashboard.json")).unwrap()).unwrap()
 }
 
 /// With the variables filled in as Grafana would.

@@ -1,4 +1,4 @@
-# promtool test rules deploy/alerts.test.yml
+# promtool test rules docs/operate/deploy/alerts.test.yml
 # Each alert fires for the instance "bad" and not for "good".
 rule_files: [alerts.yml]
 tests:
