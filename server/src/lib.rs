@@ -1,7 +1,7 @@
 //! The herdless server. The binary is a thin shell around [`run`]; to embed it, see [`Server`].
 //!
 //! A request goes socket -> `net` -> `engine` -> a handler -> the store -> the reply buffer -> socket.
-//! `docs/architecture.md` says which folder may import which.
+//! `docs/internals/architecture.md` says which folder may import which.
 
 #[macro_use]
 mod config;

@@ -9,7 +9,7 @@ import pytest
 from crowd import Crowd
 from servers import BINARY
 
-GUIDE = Path(__file__).parents[2] / "docs/guide.md"
+GUIDE = Path(__file__).parents[2] / "docs/guide/techniques.md"
 SITES = {
     "Django": ("django_site.py", ["page", "fragment", "product", "prices"]),
     "Rails": ("rails_site.rb", ["product", "prices"]),

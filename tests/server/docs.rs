@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 
 fn check(page: &str, generated: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(page);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference").join(page);
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, generated).unwrap();
     }
     assert!(
         fs::read_to_string(path).unwrap() == generated,
-        "docs/{page} is out of date: run this test with UPDATE_DOCS=1"
+        "docs/reference/{page} is out of date: run this test with UPDATE_DOCS=1"
     );
 }
 

@@ -36,7 +36,7 @@ pub struct Bind {
     pub optional: bool,
 }
 
-/// Every setting's value. `docs/settings.md` says what each means.
+/// Every setting's value. `docs/reference/settings.md` says what each means.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub port: u16,
