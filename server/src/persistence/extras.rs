@@ -1,4 +1,4 @@
-//! The AUX fields that hold what Redis has no place for. `docs/operate/snapshots.md` gives their format.
+//! The AUX fields that hold what Redis has no place for. `docs/internals/formats.md` gives their format.
 
 use herdless_rdb::{Error, Input, write};
 use herdless_store::{Entry, Refresh, Rule, TagList, Value};

@@ -1,4 +1,4 @@
-//! The journal as bytes. `docs/operate/replication.md` gives the format. Nothing here has a socket or a clock.
+//! The journal as bytes. `docs/internals/formats.md` gives the format. Nothing here has a socket or a clock.
 
 mod backlog;
 mod decode;
