@@ -72,7 +72,7 @@ pub const LIMITS: &[Setting] = &[
     setting!("client-query-buffer-limit", "bytes", max_query_bytes, memory(1 << 20..=MAX), "The most input that a connection may have waiting, queued commands included.").live(),
     Setting::new(
         "client-output-buffer-limit", "class hard soft seconds",
-        "Close a client whose unsent output passes `hard`, or `soft` for `seconds`. Class `pubsub` covers monitors too, and clients with 16 MB of unread invalidations; `replica` is ignored.",
+        "Close a client whose unsent output passes `hard`, or `soft` for `seconds`. Class `pubsub` covers monitors too, and clients with 16 MB of unread invalidations. A replica that is past the limit of class `replica`, and past `repl-backlog-size`, is dropped and syncs again.",
         limits::get, limits::set,
     )
     .lines(limits::lines)
