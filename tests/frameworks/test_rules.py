@@ -9,7 +9,7 @@ import pytest
 from crowd import Crowd
 from servers import BINARY
 
-GUIDE = Path(__file__).parents[2] / "docs/guide/techniques.md"
+GUIDE = Path(__file__).parents[2] / "docs/guide/rules.md"
 SITES = {
     "Django": ("django_site.py", ["page", "fragment", "product", "prices"]),
     "Rails": ("rails_site.rb", ["product", "prices"]),

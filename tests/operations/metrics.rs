@@ -183,7 +183,7 @@ fn promtool_accepts_the_page() {
 #[test]
 fn the_manual_names_every_metric() {
     let (page, manual) =
-        (full_page(), fs::read_to_string(project_file("docs/operate/operations.md")).unwrap());
+        (full_page(), fs::read_to_string(project_file("docs/operate/monitoring.md")).unwrap());
     for name in page.0.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         let short = name.trim_start_matches("herdless_");
         assert!(
