@@ -1,5 +1,4 @@
 //! A server inside the test's process, on real sockets, whose clock moves only when told to.
-#![allow(dead_code, reason = "each test binary uses a part")]
 
 use herdless::{Clock, Server, settings};
 use herdless_testkit::{Client, eventually, free_port};

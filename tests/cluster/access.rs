@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use herdless_cluster::etcd::{self, Access, Watched};
-use herdless_testkit::{PATIENCE, eventually, free_port, peer};
+use herdless_testkit::{Cable, PATIENCE, eventually, free_port, peer};
 use hyper::Response;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -13,9 +13,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedN
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use crate::etcd::Etcd;
-use crate::nodes::{await_cluster, joining, moved, refusal};
-use crate::proxy::Proxy;
+use super::etcd::Etcd;
+use super::nodes::{await_cluster, joining, moved, refusal};
 
 const PASSWORD: &str = "kept-secret";
 const USER: [&str; 4] = ["--cluster-etcd-user", "cache", "--cluster-etcd-password", PASSWORD];
@@ -86,13 +85,14 @@ fn assert_refused(etcd: &Etcd, flags: &[&str], reason: &str) {
     assert!(said.contains(reason) && !said.contains(PASSWORD), "{said}");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn tls_checks_both_sides_and_works_with_users() {
     let files = Certificates::new();
     let server = files.flags(["--trusted-ca-file", "--cert-file", "--key-file"], "plain.crt", "plain.key");
     let control = files.flags(["--cacert", "--cert", "--key"], "plain.crt", "plain.key");
     let server = [words(&server), vec!["--client-cert-auth"]].concat();
-    let Some([etcd]) = Etcd::members("https", &server, &words(&control)) else { return };
+    let [etcd] = Etcd::members("https", &server, &words(&control));
     let (plain, named) = (files.for_node("plain.crt", "plain.key"), files.for_node("named.crt", "named.key"));
     let mut first = joining(&etcd.url, 600, &words(&named));
     await_cluster([&first]);
@@ -114,9 +114,10 @@ fn tls_checks_both_sides_and_works_with_users() {
     await_cluster(by_password.iter().chain([&by_common_name]));
 }
 
+#[needs("etcd", "etcdctl", "openssl")]
 #[test]
 fn certificates_from_openssl_work() {
-    let (Some(openssl), files) = (peer("openssl"), Certificates::new()) else { return };
+    let (openssl, files) = (peer("openssl"), Certificates::new());
     for command in [
         "req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -subj /CN=etcd -addext subjectAltName=IP:127.0.0.1",
         "req -newkey rsa:2048 -nodes -keyout old.key -out old.csr -subj /CN=cache",
@@ -129,7 +130,7 @@ fn certificates_from_openssl_work() {
     let server = files.flags(["--trusted-ca-file", "--cert-file", "--key-file"], "ca.crt", "ca.key");
     let control = files.flags(["--cacert", "--cert", "--key"], "old.crt", "old.key");
     let server = [words(&server), vec!["--client-cert-auth"]].concat();
-    let Some([etcd]) = Etcd::members("https", &server, &words(&control)) else { return };
+    let [etcd] = Etcd::members("https", &server, &words(&control));
     await_cluster([&joining(&etcd.url, 600, &words(&files.for_node("old.crt", "old.key")))]);
     let strangers = Certificates::new();
     let ca_file = Some(strangers.path("ca.crt").into());
@@ -141,18 +142,20 @@ fn failure(access: Access) -> String {
     etcd::Etcd::new(access, PATIENCE).unwrap().revision("/a").unwrap_err().to_string()
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn the_key_of_auto_tls_is_named_with_its_cure() {
     let control = ["--insecure-skip-tls-verify", "--insecure-transport=false"];
-    let Some([etcd]) = Etcd::members("https", &["--auto-tls"], &control) else { return };
+    let [etcd] = Etcd::members("https", &["--auto-tls"], &control);
     let ca_file = Some(etcd.data_dir().join("fixtures/client/cert.pem"));
     let said = failure(Access { endpoints: vec![etcd.url.clone()], ca_file, ..Access::default() });
     assert!(said.contains("--auto-tls: give it a certificate with"), "{said}");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn the_json_gateway_is_not_needed() {
-    let Some([etcd]) = Etcd::members("http", &["--enable-grpc-gateway=false"], &[]) else { return };
+    let [etcd] = Etcd::members("http", &["--enable-grpc-gateway=false"], &[]);
     await_cluster([&joining(&etcd.url, 600, &[])]);
 }
 
@@ -175,9 +178,10 @@ fn learner(runtime: &Runtime) -> String {
     url
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_learner_is_passed_over() {
-    let (Some(etcd), runtime) = (Etcd::start(), Runtime::new().unwrap()) else { return };
+    let (etcd, runtime) = (Etcd::start(), Runtime::new().unwrap());
     let learner = learner(&runtime);
     assert!(
         failure(Access { endpoints: vec![learner.clone()], ..Access::default() }).contains("for learner")
@@ -186,9 +190,10 @@ fn a_learner_is_passed_over() {
     await_cluster([&joining(&format!("{learner},{}", etcd.url), 600, &USER)]);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn the_cluster_forms_again_after_a_restore_with_authentication_on() {
-    let (Some(mut etcd), dir) = (Etcd::start(), TempDir::new().unwrap()) else { return };
+    let (mut etcd, dir) = (Etcd::start(), TempDir::new().unwrap());
     require_users(&etcd);
     let (first, snapshot) = (joining(&etcd.url, 2, &USER), dir.path().join("snapshot").display().to_string());
     etcd.control(&format!("--user root:root snapshot save {snapshot}"));
@@ -204,9 +209,10 @@ fn the_cluster_forms_again_after_a_restore_with_authentication_on() {
     await_cluster([&first, &second]);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_logs_in_again_when_its_token_has_ended() {
-    let Some(mut etcd) = Etcd::start() else { return };
+    let mut etcd = Etcd::start();
     let first = joining(&etcd.url, 600, &USER);
     assert!(first.log().contains("authentication is off"));
     require_users(&etcd);
@@ -227,17 +233,18 @@ fn a_node_logs_in_again_when_its_token_has_ended() {
     first.connect().check("CONFIG GET cluster-etcd-password", "['cluster-etcd-password' '(redacted)']");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
-    let Some(mut members) = Etcd::members::<3>("http", &[], &[]) else { return };
+    let mut members = Etcd::members::<3>("http", &[], &[]);
     members.sort_by_cached_key(|member| !member.control("endpoint status").contains(", true, "));
-    let proxy = Proxy::to(members[1].port);
-    let endpoints = [&members[0].url, &proxy.url, &members[2].url].map(String::as_str).join(",");
+    let cable = Cable::to(members[1].port);
+    let endpoints = [&members[0].url, &cable.url(), &members[2].url].map(String::as_str).join(",");
     let nodes = [(); 2].map(|()| joining(&endpoints, 8, &[]));
     await_cluster(&nodes);
     let ids = || nodes.each_ref().map(|node| node.connect().run("CLUSTER MYID"));
     let before = ids();
-    proxy.set_cut(true);
+    cable.set_lossy(true);
     members[0].kill();
     let third = joining(&endpoints, 8, &[]);
     await_cluster([&nodes[0], &nodes[1], &third]);
@@ -247,9 +254,10 @@ fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
     assert_eq!(ids(), before);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
-    let Some(server) = Etcd::start() else { return };
+    let server = Etcd::start();
     let client =
         etcd::Etcd::new(Access { endpoints: vec![server.url.clone()], ..Access::default() }, PATIENCE)
             .unwrap();
@@ -262,24 +270,26 @@ fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
     assert_eq!(client.watch("/a", seen, PATIENCE).unwrap(), Watched::Compacted);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_catches_up_with_changes_that_were_compacted() {
-    let Some(etcd) = Etcd::start() else { return };
-    let proxy = Proxy::to(etcd.port);
-    let first = joining(&proxy.url, 10, &[]);
+    let etcd = Etcd::start();
+    let cable = Cable::to(etcd.port);
+    let first = joining(&cable.url(), 10, &[]);
     first.connect().check("SET bar kept", "+OK");
-    proxy.set_cut(true);
+    cable.set_lossy(true);
     let second = joining(&etcd.url, 10, &[]);
     second.connect().check("GET foo", &moved("foo", &first));
     etcd.compact();
-    proxy.set_cut(false);
+    cable.set_lossy(false);
     await_cluster([&first, &second]);
     first.connect().check("GET bar", "'kept'");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_map_that_cannot_be_read_is_named_and_left_alone() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, 600, &[]);
     etcd.control("put /herdless/map nonsense");
     assert_refused(&etcd, &[], "\"/herdless/map\" cannot be read");

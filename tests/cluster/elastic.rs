@@ -2,11 +2,10 @@
 //! When a second node joins the first, `foo` moves and `bar` stays.
 
 use herdless_cluster::SLOTS;
-use herdless_testkit::{Client, Process, encode, eventually};
+use herdless_testkit::{Cable, Client, Process, encode, eventually};
 
-use crate::etcd::Etcd;
-use crate::nodes::{LONG_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop};
-use crate::proxy::Proxy;
+use super::etcd::Etcd;
+use super::nodes::{LONG_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop};
 
 const DOWN: &str = "-CLUSTERDOWN The cluster is down";
 
@@ -29,9 +28,10 @@ fn resp3(node: &Process, command: &str) -> Client {
     client
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_join_or_a_departure_moves_only_that_share() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let mut nodes = Vec::from([(); 3].map(|()| joining(&etcd.url, LONG_LEASE, &[])));
     await_cluster(&nodes);
     let three = owners(&nodes[0]);
@@ -48,9 +48,10 @@ fn a_join_or_a_departure_moves_only_that_share() {
     assert!((0..SLOTS).all(|slot| (after[slot] != four[slot]) == (four[slot] == nodes[0].port)));
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &[]);
     let (mut client, mut watcher) = (first.connect(), first.connect());
     let fill = |tag| (0..20_000).flat_map(move |number| [format!("{{{tag}}}{number}"), "v".into()]);
@@ -88,9 +89,10 @@ fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
     watcher.check("EXEC", "*nil");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn the_clients_of_a_lost_slot_are_sent_on() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first =
         joining(&etcd.url, LONG_LEASE, &["--rule", "*item budget 1", "--rule", "*page protect 600000"]);
     let mut client = first.connect();
@@ -130,9 +132,10 @@ fn the_clients_of_a_lost_slot_are_sent_on() {
     waiter.expect(&moved("foo", &first));
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn without_etcd_a_node_stops_and_keeps_its_keys() {
-    let Some(mut etcd) = Etcd::start() else { return };
+    let mut etcd = Etcd::start();
     let [stopping, serving] = [("/one", "stop"), ("/two", "serve")].map(|(prefix, choice)| {
         joining(&etcd.url, 4, &["--cluster-etcd-prefix", prefix, "--cluster-etcd-unreachable", choice])
     });
@@ -161,23 +164,25 @@ fn without_etcd_a_node_stops_and_keeps_its_keys() {
     other.check("GET bar", "'served'");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_waiter_gets_no_lease_from_a_node_that_wakes_up_too_late() {
-    let Some(etcd) = Etcd::start() else { return };
-    let proxy = Proxy::to(etcd.port);
-    let first = joining(&proxy.url, 4, &[]);
+    let etcd = Etcd::start();
+    let cable = Cable::to(etcd.port);
+    let first = joining(&cable.url(), 4, &[]);
     first.connect().run("LEASE foo FOR 2500");
     let mut waiter = blocked_in(&first, "LEASE foo WAIT 600000");
     first.signal("STOP");
-    proxy.set_cut(true);
+    cable.set_lossy(true);
     await_cluster([&joining(&etcd.url, 4, &[])]);
     first.signal("CONT");
     waiter.expect(DOWN);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_that_restarts_gets_its_own_slots_back() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let mut nodes = Vec::from([(); 3].map(|()| joining(&etcd.url, 4, &[])));
     await_cluster(&nodes);
     let (before, port) = (owners(&nodes[0]), nodes.remove(1).port);
@@ -195,9 +200,10 @@ fn a_node_that_restarts_gets_its_own_slots_back() {
     assert_eq!(owners(&nodes[0]), before);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_announces_the_address_that_it_is_given() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let node = joining(
         &etcd.url,
         LONG_LEASE,

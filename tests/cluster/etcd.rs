@@ -18,9 +18,10 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// One member with no TLS, if etcd is installed.
-    pub fn start() -> Option<Etcd> {
-        Etcd::members("http", &[], &[]).map(|[etcd]| etcd)
+    /// One member with no TLS.
+    pub fn start() -> Etcd {
+        let [etcd] = Etcd::members("http", &[], &[]);
+        etcd
     }
 
     /// The members of one etcd cluster. `control_flags` are for `etcdctl`.
@@ -28,8 +29,8 @@ impl Etcd {
         scheme: &str,
         flags: &[&str],
         control_flags: &[&str],
-    ) -> Option<[Etcd; COUNT]> {
-        let programs = [peer("etcd")?, peer("etcdctl")?];
+    ) -> [Etcd; COUNT] {
+        let programs = ["etcd", "etcdctl"].map(peer);
         let peers: [String; COUNT] = std::array::from_fn(|_| format!("http://127.0.0.1:{}", free_port()));
         let all: Vec<String> =
             peers.iter().enumerate().map(|(index, url)| format!("m{index}={url}")).collect();
@@ -53,7 +54,7 @@ impl Etcd {
         });
         members.iter_mut().for_each(Etcd::resume);
         members.iter().for_each(|member| eventually("etcd answers", || member.try_control("get a").is_ok()));
-        Some(members)
+        members
     }
 
     pub fn data_dir(&self) -> PathBuf {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use herdless_testkit::eventually;
 
-use crate::nodes::{LONG_LEASE, ballast_left, cluster_info, stop, store_ballast};
-use crate::stage::{BALLAST, Fault, LEASE_SECONDS, Stage};
+use super::nodes::{LONG_LEASE, ballast_left, cluster_info, stop, store_ballast};
+use super::stage::{BALLAST, Fault, LEASE_SECONDS, Stage};
 
 const REPLICATED: &[&str] = &["--cluster-replicas", "1", "--write-acks", "1"];
 
@@ -20,9 +20,10 @@ fn assert_kills_are_mended_in_time(stage: &mut Stage) {
     assert!((0..3).any(is_in_time));
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn nodes_join_and_stop_and_clients_see_only_moved() {
-    let Some(mut stage) = Stage::set(2, LONG_LEASE, &[]) else { return };
+    let mut stage = Stage::set(2, LONG_LEASE, &[]);
     stage.join();
     stage.run();
     stop(&mut stage.remove(0));
@@ -34,9 +35,10 @@ fn nodes_join_and_stop_and_clients_see_only_moved() {
     assert_eq!(Vec::from_iter(errors), ["MOVED"]);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn with_replicas_nodes_join_and_stop_and_nothing_is_lost() {
-    let Some(mut stage) = Stage::set(3, LONG_LEASE, REPLICATED) else { return };
+    let mut stage = Stage::set(3, LONG_LEASE, REPLICATED);
     (0..2).for_each(|_| stage.join());
     stage.run();
     let primary = stage.a_primary();
@@ -46,33 +48,37 @@ fn with_replicas_nodes_join_and_stop_and_nothing_is_lost() {
 }
 
 /// This also shows that the check for lost keys can fail.
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_killed_nodes_slots_are_served_again_within_its_lease_and_two_seconds() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, &[]) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check();
     assert!(ballast_left(&stage.nodes, BALLAST) < BALLAST * 3 / 4);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_kill_loses_nothing_and_is_mended_as_soon() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, REPLICATED) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check_nothing_is_lost();
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_primary_that_is_frozen_or_cut_off_loses_nothing() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, REPLICATED) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     for fault in [Fault::Freeze, Fault::CutOff] {
         stage.strike(stage.a_primary(), fault);
     }
     stage.check_nothing_is_lost();
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_receiver_that_fails_in_mid_move_costs_no_key() {
-    let Some(mut stage) = Stage::set(1, LEASE_SECONDS, &[]) else { return };
+    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
     for fault in [Fault::Kill, Fault::Freeze] {
         stage.begin_move();
         stage.strike(1, fault);
@@ -80,9 +86,10 @@ fn a_receiver_that_fails_in_mid_move_costs_no_key() {
     stage.check_nothing_is_lost();
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
-    let Some(mut stage) = Stage::set(1, LEASE_SECONDS, &[]) else { return };
+    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     assert_eq!(ballast_left(&stage.nodes, BALLAST), 0, "what had come may have been deleted since");
@@ -96,29 +103,30 @@ fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
     stage.check();
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_giver_that_is_killed_in_mid_move_loses_nothing() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, REPLICATED) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     stage.check_nothing_is_lost();
 }
 
 /// This shows that the other checks can fail.
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_told_to_serve_on_does_so_with_old_values() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, &["--cluster-etcd-unreachable", "serve"]) else {
-        return;
-    };
+    let mut stage = Stage::set(3, LEASE_SECONDS, &["--cluster-etcd-unreachable", "serve"]);
     stage.strike(0, Fault::CutOff);
     let history = stage.load.finish();
     assert!(!history.double_service().is_empty());
     assert!(!history.resurrections().is_empty());
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn etcd_restarts_after_more_than_a_lease() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, &[]) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     stage.etcd.kill();
     for mut client in stage.nodes.iter().map(|node| node.connect()) {
         eventually("it has stopped serving", || cluster_info(&mut client, "state") == "fail");
@@ -128,16 +136,17 @@ fn etcd_restarts_after_more_than_a_lease() {
     stage.check();
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn etcd_restarts_with_no_data() {
-    let Some(mut stage) = Stage::set(3, LEASE_SECONDS, &[]) else { return };
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     stage.etcd.kill();
     stage.etcd.lose_data();
     // The first node does not hear of it, and serves until its lease is over.
-    stage.proxies[0].set_cut(true);
+    stage.cables[0].set_lossy(true);
     stage.etcd.resume();
     stage.run_with(&stage.nodes[1..]);
-    stage.proxies[0].set_cut(false);
+    stage.cables[0].set_lossy(false);
     stage.run();
     stage.check();
 }

@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Client, eventually, free_port};
 
-use crate::nodes::{cluster_info, list_of, moved, node_on, three_fixed};
+use super::nodes::{cluster_info, list_of, moved, node_on, three_fixed};
 
 const CROSS_SLOT: &str = "-CROSSSLOT Keys in request don't hash to the same slot";
 

@@ -11,8 +11,8 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::history::{History, OriginLoad, Probe, Read, Span};
-use crate::writer::{WRITERS, WRITTEN_KEYS, write};
+use super::history::{History, OriginLoad, Probe, Read, Span};
+use super::writer::{WRITERS, WRITTEN_KEYS, write};
 
 /// Each node's budget for the herd's keys.
 pub const BUDGET: usize = 2;

@@ -9,7 +9,7 @@ use herdless_cluster::{Host, Membership, Node, SLOTS, SlotMap, Terms};
 use herdless_testkit::eventually;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::etcd::Etcd;
+use super::etcd::Etcd;
 
 #[derive(Default)]
 struct Notes {
@@ -59,9 +59,10 @@ fn join(runtime: Option<&Runtime>, etcd: &Etcd, port: u16) -> (Arc<Notes>, Arc<M
     (notes, membership.unwrap())
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_host_that_blocks_delays_no_renewal() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let runtime = runtime();
     let (first, membership) = join(Some(&runtime), &etcd, 1);
     assert_eq!(first.slots.load(SeqCst), SLOTS);
@@ -78,9 +79,10 @@ fn a_host_that_blocks_delays_no_renewal() {
     eventually("its tasks let go of the host", || Arc::strong_count(&first) == 1);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_host_that_owns_its_membership_ends_with_the_runtime() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let runtime = runtime();
     let (notes, membership) = join(Some(&runtime), &etcd, 1);
     let owned = Arc::downgrade(notes.membership.get_or_init(|| membership));
@@ -88,9 +90,10 @@ fn a_host_that_owns_its_membership_ends_with_the_runtime() {
     assert_eq!(owned.strong_count(), 0);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn the_blocking_calls_work_even_inside_a_runtime() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     runtime().block_on(async {
         let (notes, membership) = join(None, &etcd, 1);
         assert_eq!(notes.slots.load(SeqCst), SLOTS);

@@ -10,7 +10,6 @@ mod load;
 mod membership;
 mod moves;
 mod nodes;
-mod proxy;
 mod replicas;
 mod rules;
 mod settings;

@@ -2,8 +2,8 @@
 
 use herdless_testkit::{Cable, Client, Process, eventually, free_port};
 
-use crate::etcd::Etcd;
-use crate::nodes::*;
+use super::etcd::Etcd;
+use super::nodes::*;
 
 const BALLAST: usize = 10_000;
 
@@ -23,9 +23,10 @@ fn behind_a_cable(etcd: &Etcd) -> (Process, Cable) {
     (node_on(port, &flags.split(' ').collect::<Vec<_>>()), cable)
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn every_kind_of_value_moves_at_a_join_and_back_at_a_sigterm() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let flags = ["--requirepass", "secret", "--proto-max-bulk-len", "1mb"];
     let first = joining(&etcd.url, LONG_LEASE, &flags);
     let log_in = |node: &Process| {
@@ -62,9 +63,10 @@ fn every_kind_of_value_moves_at_a_join_and_back_at_a_sigterm() {
     client.check("GET {foo}tagged", "nil");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn what_changes_during_a_move_arrives_too() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "1"]);
     store_ballast([&first], BALLAST);
     let each = |command: &str| -> Vec<String> {
@@ -102,9 +104,10 @@ fn what_changes_during_a_move_arrives_too() {
     assert_eq!(ballast_left([&first, &second], BALLAST), BALLAST);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_flush_during_a_move_leaves_no_copy() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "1"]);
     store_ballast([&first], BALLAST);
     let second = joining(&etcd.url, LONG_LEASE, &[]);
@@ -115,9 +118,10 @@ fn a_flush_during_a_move_leaves_no_copy() {
     second.connect().check("DBSIZE", "0");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_move_that_fails_in_its_pause_leaves_the_old_owner_serving_and_is_made_again() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &[]);
     let (mut client, mut in_transaction) = (first.connect(), first.connect());
     client.check("SET foo 1", "+OK");
@@ -141,9 +145,10 @@ fn a_move_that_fails_in_its_pause_leaves_the_old_owner_serving_and_is_made_again
     second.connect().check("MGET foo {foo}later", "[nil 'v']");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_receiver_without_room_is_named_and_a_node_leaves_in_time_all_the_same() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let mut first = joining(&etcd.url, LONG_LEASE, &["--cluster-drain-timeout", "1"]);
     let mut client = first.connect();
     (0..40).for_each(|number| drop(client.call(&["SET", &format!("{{foo}}{number}"), &"x".repeat(500_000)])));
@@ -156,9 +161,10 @@ fn a_receiver_without_room_is_named_and_a_node_leaves_in_time_all_the_same() {
     second.connect().check("DBSIZE", "0");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn steps_that_are_no_part_of_a_move_are_refused() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &[]);
     first.connect().check("SET foo kept", "+OK");
     let (second, _cable) = behind_a_cable(&etcd);

@@ -2,8 +2,8 @@
 
 use herdless_testkit::{Client, Process, eventually};
 
-use crate::etcd::Etcd;
-use crate::nodes::*;
+use super::etcd::Etcd;
+use super::nodes::*;
 
 const BALLAST: usize = 1000;
 const ACKED: [&str; 4] = ["--cluster-replicas", "1", "--write-acks", "1"];
@@ -23,9 +23,10 @@ fn pair(etcd: &Etcd, lease_seconds: u64) -> [Process; 2] {
     nodes
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn replicas_are_shown_as_redis_shows_them_and_are_on_another_host() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let nodes = ["a", "a", "b"]
         .map(|host| joining(&etcd.url, LONG_LEASE, &["--cluster-replicas", "1", "--cluster-host", host]));
     await_cluster(&nodes);
@@ -60,9 +61,10 @@ fn replicas_are_shown_as_redis_shows_them_and_are_on_another_host() {
     client.check("CONFIG GET replicaof", "['replicaof' '']");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_replica_serves_the_reads_of_a_connection_that_asks_for_it() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let [primary, replica] = pair(&etcd, LONG_LEASE);
     let (mut client, sent_on) = (replica.connect(), moved("foo", &primary));
     primary.connect().check("XSET foo v TAGS 1 t", "1");
@@ -90,9 +92,10 @@ fn a_replica_serves_the_reads_of_a_connection_that_asks_for_it() {
     client.expect("['smessage' 'foo' 'too']");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_primary_that_restarts_at_once_does_not_empty_its_replica_and_becomes_its_replica() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let [primary, replica] = pair(&etcd, 3);
     store_ballast([&primary], BALLAST);
     let port = primary.port;
@@ -104,9 +107,10 @@ fn a_primary_that_restarts_at_once_does_not_empty_its_replica_and_becomes_its_re
     restarted.connect().check("DBSIZE", &(BALLAST + 1).to_string());
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_replica_that_may_have_missed_a_delete_is_not_promoted_with_its_keys() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let [primary, replica] = pair(&etcd, 3);
     let mut client = primary.connect();
     client.check("MSET foo old {foo}other old", "+OK");
@@ -121,9 +125,10 @@ fn a_replica_that_may_have_missed_a_delete_is_not_promoted_with_its_keys() {
     replica.connect().check("MGET foo {foo}other", "[nil nil]");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_write_waits_for_every_replica_that_could_take_over() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let flags = ["--cluster-replicas", "2", "--write-acks", "1", "--write-acks-timeout", "600000"];
     let nodes = [(); 3].map(|()| joining(&etcd.url, LONG_LEASE, &flags));
     await_cluster(&nodes);
@@ -136,9 +141,10 @@ fn a_write_waits_for_every_replica_that_could_take_over() {
     nodes[1].connect().check("DBSIZE", "1");
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_shard_that_has_lost_its_replica_gives_its_keys_to_one_that_has_one() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let mut nodes = Vec::from([(); 4].map(|()| joining(&etcd.url, 3, &ACKED)));
     await_cluster(&nodes);
     store_ballast(&nodes, BALLAST);
@@ -150,9 +156,10 @@ fn a_shard_that_has_lost_its_replica_gives_its_keys_to_one_that_has_one() {
     store_ballast(&nodes, BALLAST);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn a_primary_hands_over_to_its_replica_at_a_sigterm() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let [mut primary, replica] =
         [(); 2].map(|()| joining(&etcd.url, LONG_LEASE, &["--cluster-replicas", "1"]));
     await_cluster([&primary, &replica]);

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use herdless_testkit::{Process, eventually, free_port};
 
-use crate::etcd::Etcd;
-use crate::nodes::*;
+use super::etcd::Etcd;
+use super::nodes::*;
 
 const CONFIGURED: [&str; 4] = ["--rule", "kept:* grace 1", "--rule", "dropped:* grace 2"];
 const CHANGED: &str = r#""urgent:*" budget 4 first, "kept:*" grace 1, "odd \xff:*" grace 5"#;
@@ -25,9 +25,10 @@ fn change(nodes: &[Process; 3]) {
     assert_eq!(nodes.each_ref().map(rules), [CHANGED; 3]);
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn with_etcd_a_rule_reaches_replicas_spares_and_nodes_that_join_later() {
-    let Some(mut etcd) = Etcd::start() else { return };
+    let mut etcd = Etcd::start();
     let flags = [&CONFIGURED[..], &["--cluster-replicas", "1"]].concat();
     let nodes = [(); 3].map(|()| joining(&etcd.url, LONG_LEASE, &flags));
     await_cluster(&nodes);

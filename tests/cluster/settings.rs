@@ -2,7 +2,7 @@
 
 use herdless_testkit::free_port;
 
-use crate::nodes::{node_on, refusal};
+use super::nodes::{node_on, refusal};
 
 #[test]
 fn among_nodes_on_one_port_a_node_is_the_one_on_its_address() {

@@ -2,8 +2,8 @@
 
 use herdless_testkit::{Process, free_port};
 
-use crate::etcd::Etcd;
-use crate::nodes::{joining, list_of, node_on};
+use super::etcd::Etcd;
+use super::nodes::{joining, list_of, node_on};
 
 /// A single server that has saved `bar` and `foo`, and a key in another database.
 fn saved() -> Process {
@@ -26,9 +26,10 @@ fn a_fixed_node_keeps_its_own_slots() {
     assert!(node.log().contains("dropped=2"));
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn an_elastic_node_starts_empty() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let saved = saved();
     let node = joining(&etcd.url, 600, &["--dir", saved.dir().to_str().unwrap()]);
     node.connect().check("GET bar", "nil");

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use herdless_testkit::{Process, eventually};
+use herdless_testkit::{Cable, Process, eventually};
 
-use crate::etcd::Etcd;
-use crate::history::History;
-use crate::load::{BUDGET, Load, MARKERS};
-use crate::nodes::{
+use super::etcd::Etcd;
+use super::history::History;
+use super::load::{BUDGET, Load, MARKERS};
+use super::nodes::{
     await_cluster, await_keys_sent, ballast_left, cluster_info, joining, set_move_share, store_ballast,
 };
-use crate::proxy::Proxy;
 
 pub const LEASE_SECONDS: u64 = 3;
 pub const BALLAST: usize = 20_000;
@@ -29,7 +28,7 @@ pub struct Stage {
     pub load: Load,
     pub nodes: Vec<Process>,
     /// Each node's way to etcd.
-    pub proxies: Vec<Proxy>,
+    pub cables: Vec<Cable>,
     pub etcd: Etcd,
     lease_seconds: u64,
     flags: Vec<&'static str>,
@@ -37,24 +36,24 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn set(count: usize, lease_seconds: u64, flags: &[&'static str]) -> Option<Stage> {
+    pub fn set(count: usize, lease_seconds: u64, flags: &[&'static str]) -> Stage {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let (etcd, flags, (load, nodes, proxies)) = (Etcd::start()?, flags.to_vec(), Default::default());
-        let mut stage = Stage { load, nodes, proxies, etcd, lease_seconds, flags, _alone };
+        let (etcd, flags, (load, nodes, cables)) = (Etcd::start(), flags.to_vec(), Default::default());
+        let mut stage = Stage { load, nodes, cables, etcd, lease_seconds, flags, _alone };
         (0..count).for_each(|_| stage.start_node());
         await_cluster(&stage.nodes);
         store_ballast(&stage.nodes, BALLAST);
         stage.load = Load::start(&stage.nodes.iter().map(|node| node.port).collect::<Vec<_>>());
         stage.run();
-        Some(stage)
+        stage
     }
 
     fn start_node(&mut self) {
-        let (proxy, rule) = (Proxy::to(self.etcd.port), format!("item:* budget {BUDGET}"));
+        let (cable, rule) = (Cable::to(self.etcd.port), format!("item:* budget {BUDGET}"));
         let flags = [&["--rule", &rule, "--cluster-move-share", "50"], &self.flags[..]].concat();
-        self.nodes.push(joining(&proxy.url, self.lease_seconds, &flags));
-        self.proxies.push(proxy);
+        self.nodes.push(joining(&cable.url(), self.lease_seconds, &flags));
+        self.cables.push(cable);
     }
 
     pub fn join(&mut self) {
@@ -91,7 +90,7 @@ impl Stage {
     }
 
     pub fn remove(&mut self, node: usize) -> Process {
-        self.proxies.remove(node);
+        self.cables.remove(node);
         self.nodes.remove(node)
     }
 
@@ -101,7 +100,7 @@ impl Stage {
         match fault {
             Fault::Kill => self.nodes[node].signal("KILL"),
             Fault::Freeze => self.nodes[node].signal("STOP"),
-            Fault::CutOff => self.proxies[node].set_cut(true),
+            Fault::CutOff => self.cables[node].set_lossy(true),
         }
         let others = || self.nodes.iter().enumerate().filter(|(at, _)| *at != node).map(|(_, other)| other);
         set_move_share(others(), 50);
@@ -110,14 +109,14 @@ impl Stage {
             Fault::Kill => return drop(self.remove(node)),
             Fault::Freeze => {
                 // With etcd out of reach, only its own clock can tell it that its time is over.
-                self.proxies[node].set_cut(true);
+                self.cables[node].set_lossy(true);
                 self.nodes[node].signal("CONT");
                 self.run_with(others());
             }
             Fault::CutOff => self.etcd.compact(),
         }
         set_move_share(&self.nodes, 50);
-        self.proxies[node].set_cut(false);
+        self.cables[node].set_lossy(false);
         self.run();
     }
 

@@ -2,8 +2,8 @@
 
 use herdless_testkit::{Client, Process};
 
-use crate::etcd::Etcd;
-use crate::nodes::{await_cluster, joining, three_fixed};
+use super::etcd::Etcd;
+use super::nodes::{await_cluster, joining, three_fixed};
 
 /// A connection to each node, and a key that it has stored with the tag `t`.
 fn tagged_keys(nodes: &[Process], login: &str) -> Vec<(Client, String)> {
@@ -65,9 +65,10 @@ fn a_node_that_hangs_refuses_or_is_gone_is_a_reason_to_repeat_it() {
     assert!(keys[0].0.run("XTAG DEL t").to_string().starts_with(&third));
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn it_reaches_nodes_that_joined_and_a_sender_with_an_old_map_is_told() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let nodes = [(); 3].map(|()| joining(&etcd.url, 10, &[]));
     await_cluster(&nodes);
     let mut keys = tagged_keys(&nodes, "PING");

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use herdless_testkit::{Process, eventually, free_port, peer};
 
-use crate::access::{Certificates, words};
-use crate::etcd::Etcd;
-use crate::nodes::*;
+use super::access::{Certificates, words};
+use super::etcd::Etcd;
+use super::nodes::*;
 
 fn server_flags(files: &Certificates) -> Vec<String> {
     files.flags(["--tls-ca-cert-file", "--tls-cert-file", "--tls-key-file"], "plain.crt", "plain.key")
@@ -26,11 +26,10 @@ fn secure_node(files: &Certificates, port: u16, flags: &str) -> Process {
     Process::spawn(command.args(server_flags(files)), port)
 }
 
+#[needs("etcd", "etcdctl", "redis-cli")]
 #[test]
 fn nodes_with_no_plain_port_move_replicate_and_pass_commands_on() {
-    let (Some(cli), Some(etcd), files) = (peer("redis-cli"), Etcd::start(), Certificates::new()) else {
-        return;
-    };
+    let (cli, etcd, files) = (peer("redis-cli"), Etcd::start(), Certificates::new());
     let ask = |node: &Process, line: &str| over_tls(&mut Command::new(&cli), &files, node.port, line);
     let flags = format!("--cluster-etcd {} --cluster-etcd-lease {LONG_LEASE} --cluster-replicas 1", etcd.url);
     let first = secure_node(&files, free_port(), &flags);
@@ -51,11 +50,10 @@ fn nodes_with_no_plain_port_move_replicate_and_pass_commands_on() {
     assert!(advice.contains("This adds up 4 of the cluster's 4 nodes"), "{advice}");
 }
 
+#[needs("etcd", "etcdctl", "redis-cli")]
 #[test]
 fn a_client_is_sent_to_a_port_of_its_own_kind() {
-    let (Some(cli), Some(etcd), files) = (peer("redis-cli"), Etcd::start(), Certificates::new()) else {
-        return;
-    };
+    let (cli, etcd, files) = (peer("redis-cli"), Etcd::start(), Certificates::new());
     let (tls_ports, flags) = ([free_port(), free_port()], server_flags(&files));
     let nodes = tls_ports.map(|port| {
         joining(&etcd.url, LONG_LEASE, &[&words(&flags)[..], &["--tls-port", &port.to_string()]].concat())
@@ -69,9 +67,10 @@ fn a_client_is_sent_to_a_port_of_its_own_kind() {
     assert!(ask("CLUSTER NODES").contains(&format!("127.0.0.1:{}@", tls_ports[1])));
 }
 
+#[needs("redis-cli")]
 #[test]
 fn a_fixed_list_names_tls_ports_and_a_stranger_among_them_is_not_trusted() {
-    let (Some(cli), files) = (peer("redis-cli"), Certificates::new()) else { return };
+    let (cli, files) = (peer("redis-cli"), Certificates::new());
     let mut ports = [free_port(), free_port()];
     ports.sort();
     let (flags, ask) = (format!("--cluster-nodes {}", list_of(&ports)), |line| {

@@ -8,8 +8,8 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::etcd::Etcd;
-use crate::nodes::{await_cluster, joining, three_fixed};
+use super::etcd::Etcd;
+use super::nodes::{await_cluster, joining, three_fixed};
 
 #[track_caller]
 fn run(program: &Path, line: &str) -> String {
@@ -21,9 +21,9 @@ fn run(program: &Path, line: &str) -> String {
 
 /// Runs `tool` against a fixed list, and then against nodes in etcd.
 fn on_both_topologies(program: &str, tool: fn(&Path, &[Process])) {
-    let Some(program) = peer(program) else { return };
+    let program = peer(program);
     tool(&program, &three_fixed(&[]));
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     let nodes = [(); 3].map(|()| joining(&etcd.url, 600, &[]));
     await_cluster(&nodes);
     tool(&program, &nodes);
@@ -53,6 +53,7 @@ fn use_memtier(memtier: &Path, nodes: &[Process]) {
     }
 }
 
+#[needs("etcd", "etcdctl", "redis-cli")]
 #[test]
 fn redis_cli_follows_redirections() {
     on_both_topologies("redis-cli", use_cli);
@@ -64,14 +65,12 @@ fn memtier_loads_every_node() {
     on_both_topologies("memtier_benchmark", use_memtier);
 }
 
+#[needs("redis-server")]
 #[test]
 fn keys_are_in_the_slots_that_redis_gives_them() {
     // Its bus takes a port of its own.
     let bus = herdless_testkit::free_port().to_string();
-    let Some(redis) = Process::redis("redis-server", &["--cluster-enabled", "yes", "--cluster-port", &bus])
-    else {
-        return;
-    };
+    let redis = Process::redis("redis-server", &["--cluster-enabled", "yes", "--cluster-port", &bus]);
     let (nodes, mut rng) = (three_fixed(&[]), SmallRng::seed_from_u64(1));
     let (mut ours, mut theirs) = (nodes[0].connect(), redis.connect());
     for _ in 0..1000 {

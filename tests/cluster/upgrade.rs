@@ -8,8 +8,8 @@ use herdless_cluster::etcd::Access;
 use herdless_cluster::{Host, Membership, Node, SLOTS, SlotMap, Terms};
 use herdless_testkit::{eventually, free_port};
 
-use crate::etcd::Etcd;
-use crate::nodes::*;
+use super::etcd::Etcd;
+use super::nodes::*;
 
 /// Has only the methods that there were then, and so takes part as those nodes do. It counts its slots.
 struct EarlierHost(Arc<AtomicUsize>);
@@ -26,9 +26,10 @@ impl Host for EarlierHost {
     }
 }
 
+#[needs("etcd", "etcdctl")]
 #[test]
 fn nodes_take_up_its_map_serve_beside_its_nodes_and_arrange_replicas_once_the_last_has_gone() {
-    let Some(etcd) = Etcd::start() else { return };
+    let etcd = Etcd::start();
     etcd.control(&format!(
         "put /herdless/map {}",
         include_str!("../../server/cluster/tests/layout/maps/0.1.0.json").trim()

@@ -8,8 +8,8 @@ use rand::{Rng, SeedableRng};
 use redis::cluster::{ClusterClient, ClusterConnection};
 use redis::{Cmd, FromRedisValue, cmd};
 
-use crate::history::{Read, Span, Write};
-use crate::load::Shared;
+use super::history::{Read, Span, Write};
+use super::load::Shared;
 
 pub const WRITERS: usize = 3;
 pub const WRITTEN_KEYS: usize = 24;

@@ -1,6 +1,6 @@
 use herdless_testkit::Process;
 
-use crate::{TYPES, for_items};
+use super::{TYPES, for_items};
 
 #[test]
 fn small_forms_end_at_their_thresholds() {

@@ -1,6 +1,6 @@
 use herdless_testkit::eventually;
 
-use crate::for_items;
+use super::for_items;
 use crate::harness::{Simulated, transcript};
 
 #[test]

@@ -1,6 +1,6 @@
 use herdless_testkit::{Client, Process, Reply};
 
-use crate::{TYPES, for_items};
+use super::{TYPES, for_items};
 
 #[test]
 fn memory_is_counted_and_given_back() {

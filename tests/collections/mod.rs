@@ -4,8 +4,6 @@ mod blocking;
 mod computed;
 mod encodings;
 mod field_expiry;
-#[path = "../server/harness.rs"]
-mod harness;
 mod memory;
 mod sampling;
 mod scanning;

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use herdless_testkit::{Process, Reply};
 
-use crate::{TYPES, for_items};
+use super::{TYPES, for_items};
 
 const COMMANDS: [&str; 3] = ["HRANDFIELD", "SRANDMEMBER", "ZRANDMEMBER"];
 

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use herdless_testkit::{Process, Reply};
 
-use crate::{TYPES, for_items};
+use super::{TYPES, for_items};
 
 #[test]
 fn a_scan_finds_all_that_stays_while_the_rest_changes() {

@@ -1,7 +1,7 @@
 //! What is generated, as templates for `grammar`, and what is not, with the reason.
 
-use crate::field_expiry::FIELD_EXPIRY;
-use crate::{computed, streams};
+use super::field_expiry::FIELD_EXPIRY;
+use super::{computed, streams};
 
 /// The families that read and write keys.
 pub const DATA: &[&[&str]] = &[

@@ -2,9 +2,9 @@
 
 use herdless_testkit::Reply;
 
-use crate::repeatable::Command;
-use crate::streams;
-use crate::words::DEADLINES;
+use super::repeatable::Command;
+use super::streams;
+use super::words::DEADLINES;
 
 /// Enough for a stalled machine, and far less than the gaps between generated expiries.
 const CLOCK_SLACK_MS: i64 = 30_000;

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
-use crate::words::one_of;
+use super::words::one_of;
 
 /// Sketches are read as strings all along, since they must be Redis's byte for byte.
 pub const HYPERLOGLOGS: &[&str] = &[

@@ -14,7 +14,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
-use crate::words::{self, Args};
+use super::words::{self, Args};
 
 pub fn expand(template: &str, rng: &mut StdRng) -> Args {
     sequence(&words::split(template), rng)

@@ -73,7 +73,7 @@ fn shrink(pair: &mut Pair, mut steps: Vec<Step>, command: &str) -> Vec<Step> {
 }
 
 fn check(families: &[&[&str]]) {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     let mut reports = BTreeMap::new();
     for seed in seeds() {
         let mut steps = script(seed, &families.concat());
@@ -93,101 +93,121 @@ fn check(families: &[&[&str]]) {
     );
 }
 
+#[needs("redis-server")]
 #[test]
 fn strings() {
     check(&[STRINGS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn keys() {
     check(&[KEYS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn bits() {
     check(&[BITS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn hashes() {
     check(&[HASHES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn hash_field_expiry() {
     check(&[field_expiry::FIELD_EXPIRY, HASHES, field_expiry::FIELD_EXPIRY]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn stream_entries() {
     check(&[streams::ENTRIES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn stream_groups() {
     check(&[streams::GROUPS, streams::ENTRIES, streams::GROUPS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn sets() {
     check(&[SETS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn sorted_sets() {
     check(&[SORTED_SETS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn sorted_set_ranges() {
     check(&[SORTED_SET_RANGES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn lists() {
     check(&[LISTS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn hyperloglogs() {
     check(&[computed::HYPERLOGLOGS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn places() {
     check(&[computed::PLACES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn sorting() {
     check(&[computed::SORTING]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn subsequences() {
     check(&[computed::SUBSEQUENCES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn scripts() {
     check(&[SCRIPTS]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn server() {
     check(&[SERVER]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn messages() {
     check(&[MESSAGES]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn tracking() {
     check(&[TRACKING]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn all_types_in_transactions() {
     check(&[&DATA.concat(), &TRANSACTIONS.repeat(6)]);

@@ -4,9 +4,9 @@ use std::fmt;
 
 use herdless_testkit::{Client, Process, Reply, encode};
 
-use crate::compare::{same, same_frames, sorted};
-use crate::repeatable::Command;
-use crate::words::{self, Args};
+use super::compare::{same, same_frames, sorted};
+use super::repeatable::Command;
+use super::words::{self, Args};
 
 const MARK: &str = "end-of-step";
 
@@ -128,16 +128,16 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn start() -> Option<Pair> {
+    pub fn start() -> Pair {
         // Redis times out blocked clients only as often as `hz` says.
-        let redis = Process::redis("redis-server", &["--hz", "500", "--maxmemory-policy", "volatile-lru"])?;
+        let redis = Process::redis("redis-server", &["--hz", "500", "--maxmemory-policy", "volatile-lru"]);
         let servers = [Process::herdless(&["--threads", "2"]), redis];
-        Some(Pair {
+        Pair {
             sides: servers.each_ref().map(Side::connect),
             queued: [None, None],
             has_pushes: false,
             _servers: servers,
-        })
+        }
     }
 
     /// Runs the steps on empty servers, and then compares their keys.

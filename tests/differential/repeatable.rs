@@ -1,7 +1,7 @@
 //! Which commands have one right answer, at a bearable cost. The rest are not sent.
 
-use crate::catalog::RELAY;
-use crate::words::LIFETIMES;
+use super::catalog::RELAY;
+use super::words::LIFETIMES;
 
 /// A command's arguments in upper case, without the script that relays it.
 pub struct Command(Vec<String>);
@@ -91,7 +91,7 @@ impl Command {
             "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => !any_in(&self.0, i64::MIN + 1..-1000),
             // The two servers pop different members, and only a further command can undo that.
             "SPOP" => can_block,
-            _ => crate::streams::is_repeatable(self, can_block),
+            _ => super::streams::is_repeatable(self, can_block),
         }
     }
 }

@@ -9,8 +9,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::catalog::{DATA, LARGE_START, RELAY, SMALL_START};
-use crate::{grammar, words};
+use super::catalog::{DATA, LARGE_START, RELAY, SMALL_START};
+use super::{grammar, words};
 
 const ROUNDS: u64 = 8;
 const STEPS_PER_BURST: usize = 250;
@@ -70,7 +70,7 @@ fn check(primary: &Process, threads: &str, contents: fn(&mut Client) -> BTreeMap
     let cable = Cable::to(primary.port);
     let start =
         || Process::herdless(&["--threads", threads, "--replicaof", &format!("127.0.0.1 {}", cable.port)]);
-    let seed = crate::seeds().start + threads.parse::<u64>().unwrap();
+    let seed = super::seeds().start + threads.parse::<u64>().unwrap();
     let mut templates = [&DATA.concat(), EXTRA, EXTRA, EXTRA].concat();
     templates.retain(|template| !template.starts_with("FLUSHALL"));
     let mut traffic = Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates };
@@ -129,16 +129,18 @@ fn check_peer(program: &str) {
             "--repl-backlog-size",
             "50mb",
         ];
-        let Some(primary) = Process::redis(program, &flags) else { return };
+        let primary = Process::redis(program, &flags);
         check(&primary, threads, contents_as_redis_replicates);
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn of_redis() {
     check_peer("redis-server");
 }
 
+#[needs("valkey-server")]
 #[test]
 fn of_valkey() {
     check_peer("valkey-server");

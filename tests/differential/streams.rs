@@ -4,9 +4,9 @@ use herdless_testkit::Reply;
 use rand::Rng;
 use rand::rngs::StdRng;
 
-use crate::compare::map_items;
-use crate::repeatable::Command;
-use crate::words::one_of;
+use super::compare::map_items;
+use super::repeatable::Command;
+use super::words::one_of;
 
 /// Idle times are below this, or about twice it.
 const IDLE_MS: i64 = 1_000_000;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use herdless_testkit::{Client, Process, Reply};
 
-use crate::catalog::{DATA, NOT_GENERATED, OTHERS};
-use crate::compare::sorted;
+use super::catalog::{DATA, NOT_GENERATED, OTHERS};
+use super::compare::sorted;
 
 /// These walk all keys in herdless, which therefore counts them as dangerous.
 const STRICTER: [&str; 2] = ["cluster|countkeysinslot", "cluster|getkeysinslot"];
@@ -14,9 +14,10 @@ fn command_names(client: &mut Client) -> BTreeSet<String> {
     client.run("COMMAND LIST").items().iter().map(Reply::text).collect()
 }
 
+#[needs("redis-server")]
 #[test]
 fn every_redis_command_is_generated_or_has_a_reason() {
-    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let redis = Process::redis("redis-server", &[]);
     let ours = command_names(&mut Process::herdless(&[]).connect());
     let theirs = command_names(&mut redis.connect());
     let mut generated = BTreeSet::new();
@@ -40,9 +41,10 @@ fn every_redis_command_is_generated_or_has_a_reason() {
     assert!(missing.is_empty(), "herdless lacks {missing:?}");
 }
 
+#[needs("redis-server")]
 #[test]
 fn command_info_agrees() {
-    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let redis = Process::redis("redis-server", &[]);
     let herdless = Process::herdless(&[]);
     let mut clients = [herdless.connect(), redis.connect()];
     let [ours, theirs] = clients.each_mut().map(command_names);
@@ -62,9 +64,10 @@ fn command_info_agrees() {
     assert!(differences.is_empty(), "COMMAND INFO differs:\n{}", differences.concat());
 }
 
+#[needs("redis-server")]
 #[test]
 fn keys_that_follow_a_word_are_described_alike() {
-    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let redis = Process::redis("redis-server", &[]);
     let herdless = Process::herdless(&[]);
     for name in ["georadius", "georadiusbymember", "sort", "sort_ro", "xread"] {
         let [ours, theirs] = [&herdless, &redis].map(|server| {

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
-use crate::{catalog, computed, grammar, streams};
+use super::{catalog, computed, grammar, streams};
 
 pub type Args = Vec<Vec<u8>>;
 

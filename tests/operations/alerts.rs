@@ -4,15 +4,16 @@ use std::process::Command;
 
 use herdless_testkit::peer;
 
-use crate::scrape::{full_page, project_file};
+use super::scrape::{full_page, project_file};
 
 fn read(path: &str) -> String {
     fs::read_to_string(project_file(path)).unwrap()
 }
 
+#[needs("promtool")]
 #[test]
 fn promtool_accepts_the_rules_and_their_tests_pass() {
-    let Some(promtool) = peer("promtool") else { return };
+    let promtool = peer("promtool");
     for (verb, file) in
         [("check", "docs/operate/deploy/alerts.yml"), ("test", "docs/operate/deploy/alerts.test.yml")]
     {

@@ -7,7 +7,7 @@ use herdless_testkit::{Process, eventually, free_port, peer};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::scrape::{Scrape, full_page, get, monitored, project_file};
+use super::scrape::{Scrape, full_page, get, monitored, project_file};
 
 fn dashboard() -> Value {
     serde_json::from_slice(&fs::read(project_file("docs/operate/deploy/dashboard.json")).unwrap()).unwrap()
@@ -37,9 +37,10 @@ fn it_names_only_metrics_that_are_served() {
     assert_eq!(Vec::from_iter(metrics.into_iter().filter(|metric| !serves(&page, metric))), [""; 0]);
 }
 
+#[needs("prometheus")]
 #[test]
 fn every_query_runs_and_finds_series() {
-    let Some(program) = peer("prometheus") else { return };
+    let program = peer("prometheus");
     let (server, metrics_port) = monitored("--rule page:* budget 1 protect 1000 wait 2000");
     server.connect().check("SET k v", "+OK");
     let (directory, port) = (TempDir::new().unwrap(), free_port());

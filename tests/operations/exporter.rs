@@ -2,11 +2,12 @@ use std::process::Command;
 
 use herdless_testkit::{Process, free_port, peer};
 
-use crate::scrape::Scrape;
+use super::scrape::Scrape;
 
+#[needs("prometheus-redis-exporter")]
 #[test]
 fn the_redis_exporter_works_unchanged() {
-    let Some(program) = peer("prometheus-redis-exporter") else { return };
+    let program = peer("prometheus-redis-exporter");
     let server = Process::herdless(&["--maxmemory", "64mb"]);
     let mut client = server.connect();
     for command in ["SET a 1", "SET b 2 EX 1000", "GET a", "GET absent", "RPUSH queue x y z"] {

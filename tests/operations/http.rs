@@ -4,7 +4,7 @@ use std::process::Command;
 
 use herdless_testkit::{Process, eventually, free_port, herdless_binary};
 
-use crate::scrape::{Scrape, connect, get, monitored, request, response};
+use super::scrape::{Scrape, connect, get, monitored, request, response};
 
 #[test]
 fn each_kind_of_request_gets_its_status() {

@@ -4,14 +4,14 @@ use std::process::Command;
 
 use herdless_testkit::{Client, eventually, peer};
 
-use crate::scrape::{Scrape, full_page, monitored, project_file};
+use super::scrape::{Scrape, full_page, monitored, project_file};
 
 fn lease(client: &mut Client, command: &str) -> String {
     client.run(command).items()[3].text()
 }
 
 fn check_with_promtool(page: &Scrape) {
-    let Some(promtool) = peer("promtool") else { return };
+    let promtool = peer("promtool");
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(page.0.as_bytes()).unwrap();
     file.rewind().unwrap();
@@ -155,6 +155,7 @@ fn each_rule_shows_its_loads_and_what_went_wrong_with_them() {
     );
 }
 
+#[needs("promtool")]
 #[test]
 fn any_pattern_is_one_label_of_its_own() {
     let (server, port) = monitored("");
@@ -175,6 +176,7 @@ fn any_pattern_is_one_label_of_its_own() {
     check_with_promtool(&page);
 }
 
+#[needs("promtool")]
 #[test]
 fn promtool_accepts_the_page() {
     check_with_promtool(&full_page());

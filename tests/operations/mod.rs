@@ -3,8 +3,6 @@
 mod alerts;
 mod dashboard;
 mod exporter;
-#[path = "../server/harness.rs"]
-mod harness;
 mod http;
 mod metrics;
 mod scrape;

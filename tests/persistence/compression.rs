@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Client, eventually};
 
-use crate::Dir;
+use super::Dir;
 
 fn document(number: usize) -> String {
     format!("<p>{number}</p>").repeat(400)

@@ -7,8 +7,8 @@ use herdless_testkit::{Process, eventually, free_port, herdless_binary};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use crate::data::set_many;
-use crate::{Dir, assert_mentions, await_saves, connected};
+use super::data::set_many;
+use super::{Dir, assert_mentions, await_saves, connected};
 
 #[test]
 fn a_hundred_kills_in_mid_save_leave_the_last_good_dump() {

@@ -1,8 +1,5 @@
 //! Snapshots, on real sockets and files.
 
-#[path = "../server/harness.rs"]
-mod harness;
-
 mod compression;
 mod crashes;
 mod data;
@@ -19,9 +16,10 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use harness::Simulated;
 use herdless_testkit::{Client, Process, eventually, free_port, herdless_binary};
 use tempfile::TempDir;
+
+use crate::harness::Simulated;
 
 /// A directory that outlives the servers which use it.
 struct Dir(TempDir);
@@ -61,8 +59,8 @@ impl Dir {
     }
 
     #[track_caller]
-    fn peer(&self, program: &str, flags: &[&str]) -> Option<(Process, Client)> {
-        Process::redis(program, &self.flags(flags)).map(connected)
+    fn peer(&self, program: &str, flags: &[&str]) -> (Process, Client) {
+        connected(Process::redis(program, &self.flags(flags)))
     }
 
     fn simulated(&self, flags: &str) -> Simulated {

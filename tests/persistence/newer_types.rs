@@ -4,9 +4,9 @@ use std::process::Command;
 
 use herdless_testkit::{Client, peer};
 
-use crate::data::{Contents, send_all};
+use super::data::{Contents, send_all};
+use super::{Dir, peers};
 use crate::harness::{START_MS, transcript};
-use crate::{Dir, peers};
 
 fn run_all(client: &mut Client, commands: &str) {
     commands.lines().for_each(|command| send_all(client, command.trim(), []));
@@ -53,11 +53,12 @@ fn fill(client: &mut Client) {
     fill_hashes(client);
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn they_come_from_redis_and_valkey_and_go_to_redis() {
     for program in peers::PEERS {
         let dir = Dir::new();
-        let Some((_first, mut theirs)) = dir.peer(program, &[]) else { continue };
+        let (_first, mut theirs) = dir.peer(program, &[]);
         fill(&mut theirs);
         let contents = Contents::of(&mut theirs);
         theirs.check("SAVE", "+OK");
@@ -71,9 +72,7 @@ fn they_come_from_redis_and_valkey_and_go_to_redis() {
         assert!(dir.read().starts_with(b"REDIS0012"));
         contents.assert_held_by(&mut dir.herdless(&[]).1);
 
-        let Some((_redis, mut theirs)) = dir.peer("redis-server", &["--sanitize-dump-payload", "yes"]) else {
-            continue;
-        };
+        let (_redis, mut theirs) = dir.peer("redis-server", &["--sanitize-dump-payload", "yes"]);
         contents.assert_held_by(&mut theirs);
         theirs.check("FLUSHALL", "+OK");
         peers::copy_keys(&mut ours, &mut theirs);
@@ -81,6 +80,7 @@ fn they_come_from_redis_and_valkey_and_go_to_redis() {
     }
 }
 
+#[needs("valkey-server")]
 #[test]
 fn without_field_expiries_the_dump_stays_one_that_valkey_loads() {
     let dir = Dir::new();
@@ -88,9 +88,8 @@ fn without_field_expiries_the_dump_stays_one_that_valkey_loads() {
     fill(&mut ours);
     transcript(&mut ours, "DEL hash:small hash:many => 2 \n SAVE => +OK");
     assert!(dir.read().starts_with(b"REDIS0011"));
-    if let Some((_valkey, mut theirs)) = dir.peer("valkey-server", &["--sanitize-dump-payload", "yes"]) {
-        Contents::of(&mut ours).assert_held_by(&mut theirs);
-    }
+    let (_valkey, mut theirs) = dir.peer("valkey-server", &["--sanitize-dump-payload", "yes"]);
+    Contents::of(&mut ours).assert_held_by(&mut theirs);
 }
 
 #[test]
@@ -130,10 +129,11 @@ fn fields_expire_while_the_server_is_down_and_after() {
     server.await_info("expired_subkeys", 1);
 }
 
+#[needs("redis-server")]
 #[test]
 fn entries_that_xnack_gave_back_can_be_claimed() {
     let dir = Dir::new();
-    let Some((_redis, mut theirs)) = dir.peer("redis-server", &[]) else { return };
+    let (_redis, mut theirs) = dir.peer("redis-server", &[]);
     run_all(
         &mut theirs,
         "XADD key 1 a b
@@ -150,12 +150,11 @@ fn entries_that_xnack_gave_back_can_be_claimed() {
     );
 }
 
+#[needs("redis-cli", "redis-server")]
 #[test]
 fn a_dump_that_redis_cli_wrote_to_its_output_loads() {
     let (source, flags) = (Dir::new(), ["--repl-diskless-sync-delay", "0"]);
-    let Some(((redis, mut theirs), cli)) = source.peer("redis-server", &flags).zip(peer("redis-cli")) else {
-        return;
-    };
+    let ((redis, mut theirs), cli) = (source.peer("redis-server", &flags), peer("redis-cli"));
     fill(&mut theirs);
     let dump = Command::new(cli).args(["-p", &redis.port.to_string(), "--rdb", "-"]).output().unwrap().stdout;
     assert!(dump[dump.len() - 40..].iter().all(u8::is_ascii_hexdigit));

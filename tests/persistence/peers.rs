@@ -4,14 +4,14 @@ use std::process::Command;
 
 use herdless_testkit::{Client, peer};
 
-use crate::data::{Contents, fill, send_all};
-use crate::{Dir, assert_mentions};
+use super::data::{Contents, fill, send_all};
+use super::{Dir, assert_mentions};
 
 pub const PEERS: [&str; 2] = ["redis-server", "valkey-server"];
 
 fn there_and_back(program: &str, flags: &[&str]) {
     let dir = Dir::new();
-    let Some((_first, mut client)) = dir.peer(program, flags) else { return };
+    let (_first, mut client) = dir.peer(program, flags);
     fill(&mut client);
     let contents = Contents::of(&mut client);
     client.check("SAVE", "+OK");
@@ -21,20 +21,23 @@ fn there_and_back(program: &str, flags: &[&str]) {
     client.check("SAVE", "+OK");
     assert!(dir.read().starts_with(b"REDIS0011"));
 
-    let (_second, mut client) = dir.peer(program, &[]).unwrap();
+    let (_second, mut client) = dir.peer(program, &[]);
     contents.assert_held_by(&mut client);
 }
 
+#[needs("redis-server")]
 #[test]
 fn every_type_comes_from_redis_and_goes_back() {
     there_and_back("redis-server", &[]);
 }
 
+#[needs("valkey-server")]
 #[test]
 fn every_type_comes_from_valkey_and_goes_back() {
     there_and_back("valkey-server", &[]);
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn settings_that_change_the_dump_change_nothing_in_it() {
     let packed = "--hash-max-listpack-value 99999 --zset-max-listpack-value 99999 --set-max-listpack-value 99999 \
@@ -46,12 +49,13 @@ fn settings_that_change_the_dump_change_nothing_in_it() {
     }
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn the_dump_of_a_cluster_node_loads() {
     for program in PEERS {
         let (dir, bus_port) = (Dir::new(), herdless_testkit::free_port().to_string());
         let flags = ["--cluster-enabled", "yes", "--cluster-port", &bus_port];
-        let Some((_peer, mut client)) = dir.peer(program, &flags) else { continue };
+        let (_peer, mut client) = dir.peer(program, &flags);
         client.check("CLUSTER ADDSLOTSRANGE 0 16383", "+OK");
         herdless_testkit::eventually("the cluster is up", || client.run("SET a 1").to_string() == "+OK");
         client.check("SAVE", "+OK");
@@ -59,6 +63,7 @@ fn the_dump_of_a_cluster_node_loads() {
     }
 }
 
+#[needs("redis-check-rdb", "redis-server", "valkey-server")]
 #[test]
 fn redis_checks_our_dump_and_sees_only_live_keys() {
     let dir = Dir::new();
@@ -75,11 +80,10 @@ fn redis_checks_our_dump_and_sees_only_live_keys() {
     ] {
         send_all(&mut client, command, []);
     }
-    if let Some(checker) = peer("redis-check-rdb") {
-        let output = Command::new(checker).arg(dir.dump()).output().unwrap();
-        assert_mentions(&String::from_utf8_lossy(&output.stdout), &["Checksum OK", "RDB looks OK"]);
-    }
-    for (_peer, mut client) in PEERS.into_iter().filter_map(|program| dir.peer(program, &[])) {
+    let checker = peer("redis-check-rdb");
+    let output = Command::new(checker).arg(dir.dump()).output().unwrap();
+    assert_mentions(&String::from_utf8_lossy(&output.stdout), &["Checksum OK", "RDB looks OK"]);
+    for (_peer, mut client) in PEERS.map(|program| dir.peer(program, &[])) {
         live.assert_held_by(&mut client);
     }
 }
@@ -93,11 +97,12 @@ pub fn copy_keys(from: &mut Client, to: &mut Client) {
     }
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn payloads_go_both_ways() {
     for program in PEERS {
         let dir = Dir::new();
-        let Some((_peer, mut theirs)) = dir.peer(program, &[]) else { continue };
+        let (_peer, mut theirs) = dir.peer(program, &[]);
         let (_herdless, mut ours) = dir.herdless(&[]);
         fill(&mut theirs);
         let mut contents = Contents::of(&mut theirs);
@@ -129,11 +134,12 @@ fn add_foreign_data(client: &mut Client) -> Vec<&'static str> {
     phrases
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn what_herdless_lacks_is_named_and_skipped_only_on_request() {
     for program in PEERS {
         let dir = Dir::new();
-        let Some((_peer, mut theirs)) = dir.peer(program, &["--databases", "17"]) else { continue };
+        let (_peer, mut theirs) = dir.peer(program, &["--databases", "17"]);
         fill(&mut theirs);
         let phrases = add_foreign_data(&mut theirs);
         theirs.check("SAVE", "+OK");

@@ -4,8 +4,8 @@ use std::fs;
 
 use herdless_rdb::Checksum;
 
-use crate::data::set_many;
-use crate::{Dir, assert_mentions};
+use super::data::set_many;
+use super::{Dir, assert_mentions};
 
 const SOUND: &[u8] = include_bytes!("dumps/herdless-1.rdb");
 

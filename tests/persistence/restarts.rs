@@ -2,9 +2,9 @@
 
 use herdless_testkit::Client;
 
-use crate::data::{Contents, fill, send_all, set_many};
+use super::data::{Contents, fill, send_all, set_many};
+use super::{Dir, assert_mentions, await_saves};
 use crate::harness::transcript;
-use crate::{Dir, assert_mentions, await_saves};
 
 fn filled() -> Contents {
     let (_server, mut client) = Dir::new().herdless(&[]);

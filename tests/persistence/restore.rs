@@ -3,7 +3,7 @@
 use herdless_rdb::Checksum;
 use herdless_testkit::Client;
 
-use crate::Dir;
+use super::Dir;
 use crate::harness::{START_MS, transcript};
 
 fn payload(body: &[u8], version: u8) -> Vec<u8> {

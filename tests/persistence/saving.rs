@@ -6,9 +6,9 @@ use std::{fs, thread};
 
 use herdless_testkit::{Client, eventually};
 
-use crate::data::{send_all, set_many};
+use super::data::{send_all, set_many};
+use super::{Dir, await_saves};
 use crate::harness::{START_MS, transcript};
-use crate::{Dir, await_saves};
 
 #[test]
 fn stopping_saves_only_if_asked_to() {

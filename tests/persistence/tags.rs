@@ -1,6 +1,6 @@
 //! Tags in dumps.
 
-use crate::Dir;
+use super::Dir;
 use crate::harness::transcript;
 
 fn format_of(dump: &[u8]) -> char {
@@ -66,9 +66,10 @@ fn a_dump_without_tags_is_of_format_1() {
     assert_eq!(format_of(&dir.read()), '1');
 }
 
+#[needs("redis-server")]
 #[test]
 fn redis_loads_the_values_without_their_tags() {
     let dir = Dir::holding(include_bytes!("dumps/herdless-2.rdb"));
-    let Some((_redis, mut client)) = dir.peer("redis-server", &[]) else { return };
+    let (_redis, mut client) = dir.peer("redis-server", &[]);
     client.check("MGET fresh untagged stale", "['value' 'value' nil]");
 }

@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Cable, Client, await_field, encode, eventually};
 
-use crate::{Node, token};
+use super::{Node, token};
 
 const UNCONFIRMED: &str = "-NOREPLICAS Too few replicas confirmed this write in time. It was made here, but a failover may undo it.";
 

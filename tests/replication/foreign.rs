@@ -5,10 +5,10 @@ use herdless_testkit::{Cable, Client, Process, await_field, await_replica, event
 const FUNCTION: [&str; 3] =
     ["FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('f', function() return 1 end)"];
 
-fn redis() -> Option<(Process, Client)> {
-    let redis = Process::redis("redis-server", &["--repl-diskless-sync-delay", "0"])?;
+fn redis() -> (Process, Client) {
+    let redis = Process::redis("redis-server", &["--repl-diskless-sync-delay", "0"]);
     let client = redis.connect();
-    Some((redis, client))
+    (redis, client)
 }
 
 fn follower(port: u16, flags: &[&str]) -> (Process, Client) {
@@ -17,9 +17,10 @@ fn follower(port: u16, flags: &[&str]) -> (Process, Client) {
     (replica, client)
 }
 
+#[needs("redis-server")]
 #[test]
 fn moving_in_keeps_deletes_and_gives_values_their_grace() {
-    let Some((redis, mut old)) = redis() else { return };
+    let (redis, mut old) = redis();
     ["SET page:dumped 1 EX 600", "SET gone 1"].into_iter().for_each(|command| old.check(command, "+OK"));
     let (herdless, mut new) = follower(redis.port, &["--rule", "page:* GRACE 60000"]);
     await_replica(&mut old, &mut new);
@@ -39,11 +40,12 @@ fn moving_in_keeps_deletes_and_gives_values_their_grace() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn an_expiry_that_passed_on_the_way_is_left_to_redis() {
-    let Some((redis, mut old)) = redis() else { return };
+    let (redis, mut old) = redis();
     let cable = Cable::to(redis.port);
-    let mut node = crate::Node::start(&format!("--replicaof 127.0.0.1 {}", cable.port));
+    let mut node = super::Node::start(&format!("--replicaof 127.0.0.1 {}", cable.port));
     await_replica(&mut old, &mut node.client);
     // The simulated clock is years ahead.
     node.server.jump_wall_clock(100 * 365 * 86_400_000);
@@ -62,10 +64,11 @@ fn an_expiry_that_passed_on_the_way_is_left_to_redis() {
     node.says("GET a => '1'\n HGET h f => '1'");
 }
 
+#[needs("redis-server")]
 #[test]
 fn what_cannot_be_held_stops_the_link_with_its_reason_unless_it_may_be_skipped() {
     for (is_in_dump, reason) in [(true, "a library of functions"), (false, "the command 'FUNCTION'")] {
-        let Some((redis, mut old)) = redis() else { return };
+        let (redis, mut old) = redis();
         if is_in_dump {
             assert_eq!(old.call(&FUNCTION).text(), "lib");
         }
@@ -88,9 +91,10 @@ fn what_cannot_be_held_stops_the_link_with_its_reason_unless_it_may_be_skipped()
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_skipped_command_leaves_no_old_value() {
-    let Some((redis, mut old)) = redis() else { return };
+    let (redis, mut old) = redis();
     let (_herdless, mut new) = follower(redis.port, &["--skip-unloadable-keys", "yes"]);
     old.check("SET k old", "+OK");
     await_replica(&mut old, &mut new);

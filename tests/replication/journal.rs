@@ -59,7 +59,7 @@ fn check(journal: &[u8], piece_bytes: usize) {
 /// The journal from a running primary's start on.
 fn record() -> Vec<u8> {
     use std::io::Read;
-    let mut primary = crate::Node::start("");
+    let mut primary = super::Node::start("");
     let _keeps_the_journal = primary.replica("");
     COMMANDS.iter().for_each(|command| primary.client.prepare(command));
     primary.server.advance(1000);

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use herdless_testkit::{Cable, Process, await_field, await_replica, eventually, free_port, peer};
 
-use crate::Node;
+use super::Node;
 
 fn ballast(node: &mut Node, count: usize) {
     let script = "for i = 1, ARGV[1] do redis.call('SET', 'ballast:' .. i, string.rep('x', 50000)) end";
@@ -141,17 +141,16 @@ fn what_the_replica_cannot_hold_stops_the_link() {
     }
 }
 
+#[needs("redis-cli", "redis-server")]
 #[test]
 fn redis_cli_takes_a_dump_and_redis_is_told_that_it_cannot_follow() {
     let (primary, dir) = (Process::herdless(&[]), tempfile::tempdir().unwrap());
-    let (Some(cli), port) = (peer("redis-cli"), primary.port.to_string()) else { return };
+    let (cli, port) = (peer("redis-cli"), primary.port.to_string());
     primary.connect().check("HSET h a 1", "1");
     let output =
         Command::new(cli).args(["-p", &port, "--rdb"]).arg(dir.path().join("dump.rdb")).output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    let Some(redis) = Process::redis("redis-server", &["--dir", dir.path().to_str().unwrap()]) else {
-        return;
-    };
+    let redis = Process::redis("redis-server", &["--dir", dir.path().to_str().unwrap()]);
     eventually("it is loaded", || redis.connect().run("HGET h a").to_string() == "'1'");
     assert_eq!(primary.connect().info("repl_backlog_active"), "0");
     redis.connect().check(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
@@ -159,6 +158,7 @@ fn redis_cli_takes_a_dump_and_redis_is_told_that_it_cannot_follow() {
     redis.connect().check("HGET h a", "'1'");
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_link_speaks_tls_to_herdless_and_to_redis() {
     let dir = tempfile::tempdir().unwrap();
@@ -172,11 +172,8 @@ fn a_link_speaks_tls_to_herdless_and_to_redis() {
     for is_redis in [false, true] {
         let port = free_port().to_string();
         let flags = [&files[..], &["--tls-port", &port, "--repl-diskless-sync-delay", "0"]].concat();
-        let Some(primary) =
-            (if is_redis { Process::redis("redis-server", &flags) } else { Some(Process::herdless(&flags)) })
-        else {
-            return;
-        };
+        let primary =
+            if is_redis { Process::redis("redis-server", &flags) } else { Process::herdless(&flags) };
         primary.connect().check("SETRANGE k 900000 v", "900001");
         let replica = Process::herdless(
             &[&files[..], &["--tls-replication", "yes", "--replicaof", "127.0.0.1", &port]].concat(),

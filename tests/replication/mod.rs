@@ -2,8 +2,6 @@
 
 mod acks;
 mod foreign;
-#[path = "../server/harness.rs"]
-mod harness;
 mod journal;
 mod links;
 mod roles;
@@ -11,8 +9,9 @@ mod sentinel;
 mod stampede;
 mod take_over;
 
-use harness::Simulated;
 use herdless_testkit::{Client, await_replica};
+
+use crate::harness::{Simulated, transcript};
 
 /// A server in this process, with a connection to it.
 struct Node {
@@ -54,7 +53,7 @@ impl Node {
 
     #[track_caller]
     fn says(&mut self, lines: &str) {
-        harness::transcript(&mut self.client, lines);
+        transcript(&mut self.client, lines);
     }
 
     fn syncs(&mut self) -> [String; 2] {

@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Cable, Process, await_field, await_replica, eventually};
 
-use crate::{Node, READ_ONLY, token};
+use super::{Node, READ_ONLY, token};
 
 #[test]
 fn a_replica_serves_reads_and_refuses_all_that_writes_until_it_is_promoted() {

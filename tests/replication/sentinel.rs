@@ -101,9 +101,10 @@ impl Drop for Stop<'_> {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn no_acknowledged_delete_is_undone_by_a_failover() {
-    let Some(program) = peer("redis-server") else { return };
+    let program = peer("redis-server");
     let (ports, sentinel_port, dir) = ([free_port(), free_port()], free_port(), tempfile::tempdir().unwrap());
     let mut nodes = [node(ports[0], None), node(ports[1], Some(ports[0]))];
     await_replica(&mut nodes[0].connect(), &mut nodes[1].connect());

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::{Node, token};
+use super::{Node, token};
 
 const KEYS: [&str; 6] = ["a", "b", "c", "p1", "p2", "h"];
 const COMMANDS: &[&str] = &[

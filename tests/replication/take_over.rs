@@ -11,7 +11,7 @@ use herdless_testkit::{
     Client, Process, Reply, await_field, await_replica, eventually, free_port, herdless_binary,
 };
 
-use crate::token;
+use super::token;
 
 fn take_over(old: &mut Process, flags: &[&str]) -> Process {
     let new = Process::on_port(&herdless_binary(), old.port, &[flags, &["--take-over"]].concat());
@@ -110,9 +110,10 @@ fn a_primary_and_its_replica_are_upgraded_without_a_full_sync() {
     assert_eq!(["sync_full", "sync_partial_ok"].map(|field| primary.connect().info(field)), ["0", "2"]);
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_replica_of_redis_goes_on_in_its_stream() {
-    let Some(redis) = Process::redis("redis-server", &["--repl-diskless-sync-delay", "0"]) else { return };
+    let redis = Process::redis("redis-server", &["--repl-diskless-sync-delay", "0"]);
     let (mut writer, mut replica) =
         (redis.connect(), Process::herdless(&["--replicaof", "127.0.0.1", &redis.port.to_string()]));
     await_replica(&mut writer, &mut replica.connect());
@@ -172,6 +173,7 @@ fn without_a_server_there_is_a_clear_error() {
     );
 }
 
+#[needs("root")]
 #[test]
 fn another_user_cannot_take_over() {
     const NOBODY: u32 = 65534;
@@ -179,10 +181,6 @@ fn another_user_cannot_take_over() {
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
         .tempdir()
         .unwrap();
-    if std::os::unix::fs::MetadataExt::uid(&dir.path().metadata().unwrap()) != 0 {
-        assert!(std::env::var_os("CI").is_none(), "only root can be another user");
-        return eprintln!("skipped: only root can be another user");
-    }
     // The build's directory may be closed to others. A file that this process had open for writing could be busy.
     let program = dir.path().join("herdless");
     assert!(Command::new("cp").arg(herdless_binary()).arg(&program).status().unwrap().success());

@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Client, encode, eventually};
 
-use crate::eval;
+use super::eval;
 use crate::harness::Simulated;
 
 /// Sends a script, and lets time pass until others get `BUSY`.

@@ -2,15 +2,14 @@
 
 use herdless_testkit::{Client, Process};
 
+use super::{assert_fails, eval};
 use crate::harness::{Simulated, transcript};
-use crate::{assert_fails, eval};
 
 /// Runs a check on herdless, and on Redis to show that it is right.
 fn on_both(check: fn(&mut Client)) {
     check(&mut Simulated::start("").connect());
-    if let Some(redis) = Process::redis("redis-server", &[]) {
-        check(&mut redis.connect());
-    }
+    let redis = Process::redis("redis-server", &[]);
+    check(&mut redis.connect());
 }
 
 #[test]
@@ -24,6 +23,7 @@ fn a_missing_command_is_named() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn scripts_are_cached_by_digest() {
     on_both(|client| {
@@ -48,6 +48,7 @@ fn scripts_are_cached_by_digest() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn only_evaluated_scripts_are_evicted_and_the_least_used_first() {
     on_both(|client| {
@@ -65,6 +66,7 @@ fn only_evaluated_scripts_are_evicted_and_the_least_used_first() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_first_line_declares_flags() {
     on_both(|client| {
@@ -90,6 +92,7 @@ fn a_first_line_declares_flags() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn full_memory_refuses_a_script_only_before_its_first_write() {
     on_both(|client| {
@@ -104,6 +107,7 @@ fn full_memory_refuses_a_script_only_before_its_first_write() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_script_selects_a_database_for_itself_alone() {
     on_both(|client| {
@@ -120,6 +124,7 @@ fn a_script_selects_a_database_for_itself_alone() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn an_error_is_counted_once_and_against_both_commands() {
     on_both(|client| {
@@ -187,6 +192,7 @@ fn nothing_lasts_from_one_script_to_the_next() {
     );
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_script_has_only_its_users_rights() {
     on_both(|client| {

@@ -40,9 +40,9 @@ fn herdless_gives_the_recorded_replies() {
     check_cases(herdless.connect());
 }
 
+#[needs("redis-server")]
 #[test]
 fn redis_gives_the_recorded_replies() {
-    if let Some(redis) = Process::redis("redis-server", &[]) {
-        check_cases(redis.connect());
-    }
+    let redis = Process::redis("redis-server", &[]);
+    check_cases(redis.connect());
 }

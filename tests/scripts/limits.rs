@@ -1,7 +1,7 @@
 //! Scripts that are too large or too deep get an error, and the server goes on.
 
+use super::{assert_fails, eval};
 use crate::harness::Simulated;
-use crate::{assert_fails, eval};
 
 const SHARED: &str = "local t = {string.rep('x', 1000)} for i = 1, 60 do t = {t, t, t, t} end";
 

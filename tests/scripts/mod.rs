@@ -1,8 +1,5 @@
 //! Scripts, through real sockets.
 
-#[path = "../server/harness.rs"]
-mod harness;
-
 mod busy;
 mod commands;
 mod conformance;

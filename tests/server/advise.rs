@@ -106,7 +106,7 @@ fn it_connects_as_redis_cli_does() {
 }
 
 fn monitor_finds_the_herds_in(program: &str) {
-    let Some(server) = Process::redis(program, &[]) else { return };
+    let server = Process::redis(program, &[]);
     assert!(run(&format!("-p {}", server.port)).unwrap_err().contains("use --monitor"));
     let mut clients = [(); 5].map(|()| server.connect());
     all(&mut clients, "SELECT 2");
@@ -148,11 +148,13 @@ fn monitor_finds_the_herds_in(program: &str) {
     );
 }
 
+#[needs("redis-server")]
 #[test]
 fn monitor_finds_the_herds_in_redis() {
     monitor_finds_the_herds_in("redis-server");
 }
 
+#[needs("valkey-server")]
 #[test]
 fn monitor_finds_the_herds_in_valkey() {
     monitor_finds_the_herds_in("valkey-server");

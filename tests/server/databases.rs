@@ -1,7 +1,7 @@
 //! The number of databases, and `SWAPDB`.
 
+use super::leases::grant;
 use crate::harness::{Simulated, transcript};
-use crate::leases::grant;
 
 #[test]
 fn there_are_as_many_databases_as_asked_for() {

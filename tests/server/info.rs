@@ -28,9 +28,10 @@ fn names(server: &Process) -> BTreeSet<String> {
     info.lines().filter_map(|line| Some(format!("{}:", line.split_once(':')?.0))).collect()
 }
 
+#[needs("redis-server")]
 #[test]
 fn each_field_of_redis_is_there_or_has_a_reason() {
-    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let redis = Process::redis("redis-server", &[]);
     let server = Process::herdless(&[]);
     let (ours, theirs) = (names(&server), names(&redis));
     let is_left_out =

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use herdless_testkit::{Client, eventually};
 
+use super::leases::{grant, granted};
 use crate::harness::{Simulated, transcript};
-use crate::leases::{grant, granted};
 
 /// Runs `command` with each number of `range` in place of `#`.
 fn for_each(c: &mut Client, range: std::ops::Range<usize>, command: &str) -> Vec<String> {

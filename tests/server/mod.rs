@@ -9,7 +9,6 @@ mod connections;
 mod databases;
 mod docs;
 mod embedding;
-mod harness;
 mod info;
 mod layout;
 mod leases;

@@ -101,10 +101,11 @@ fn commands_can_be_renamed_or_taken_away() {
     }
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn a_file_may_name_any_command_of_redis_or_valkey() {
     for program in ["redis-server", "valkey-server"] {
-        let Some(server) = Process::redis(program, &[]) else { return };
+        let server = Process::redis(program, &[]);
         let names = server.connect().run("COMMAND LIST");
         let rules: String = names.items().iter().map(|name| format!(" -{}", name.text())).collect();
         from_text(format!("user app{rules}").as_bytes()).unwrap();

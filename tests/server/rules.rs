@@ -6,8 +6,8 @@ mod waiting;
 
 use herdless_testkit::Client;
 
+use super::leases::{grant, granted};
 use crate::harness::{Simulated, transcript};
-use crate::leases::{grant, granted};
 
 /// A server with one rule for all keys.
 fn start(words: &str) -> (Simulated, Client) {

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use herdless_testkit::{Client, Process, Reply};
 use socket2::{Domain, Socket, Type};
 
-use crate::binary::refusal;
+use super::binary::refusal;
 use crate::harness::{Simulated, transcript};
 
 const NOAUTH: &str = "-NOAUTH Authentication required.";

@@ -5,7 +5,7 @@ use std::fs;
 use herdless::settings::{from_flags, from_text};
 use herdless_testkit::{Process, peer};
 
-use crate::binary::refusal;
+use super::binary::refusal;
 
 fn error(text: &str) -> String {
     from_text(text.as_bytes()).unwrap_err().to_string()
@@ -65,24 +65,19 @@ fn flags_override_the_file_and_what_is_ignored_is_named() {
     );
 }
 
+#[needs("redis-server", "valkey-server")]
 #[test]
 fn every_directive_of_redis_and_valkey_is_known() {
     for program in ["redis-server", "valkey-server"] {
-        let Some(server) = Process::redis(program, &[]) else { return };
+        let server = Process::redis(program, &[]);
         for pair in server.connect().run("CONFIG GET *").items().chunks(2) {
             let line = format!("{} {:?}", pair[0].text(), pair[1].text());
             assert!(from_text(line.as_bytes()).is_ok(), "{}", error(&line));
         }
     }
     // Packages of Redis put the stock file beside the program, or in /etc.
-    let beside = peer("redis-server")
-        .unwrap()
-        .canonicalize()
-        .unwrap()
-        .ancestors()
-        .nth(2)
-        .unwrap()
-        .join("etc/redis.conf");
+    let beside =
+        peer("redis-server").canonicalize().unwrap().ancestors().nth(2).unwrap().join("etc/redis.conf");
     match fs::read(beside).or_else(|_| fs::read("/etc/redis/redis.conf")) {
         Ok(stock) => assert!(!from_text(&stock).unwrap().ignored.is_empty()),
         Err(error) => assert!(std::env::var_os("CI").is_none(), "no stock redis.conf: {error}"),

@@ -2,8 +2,8 @@
 
 use herdless_testkit::{Client, eventually};
 
+use super::leases::{grant, granted};
 use crate::harness::{Simulated, transcript};
-use crate::leases::{grant, granted};
 
 fn start() -> (Simulated, Client) {
     let server = Simulated::start("");

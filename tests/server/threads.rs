@@ -101,7 +101,7 @@ fn a_budget_holds_across_threads() {
     let loading = AtomicUsize::new(0);
     in_parallel(&server, |index, c| {
         for key in 0..200 {
-            let token = crate::leases::grant(c, &format!("LEASE {index}:{key} WAIT 600000 FOR 600000"));
+            let token = super::leases::grant(c, &format!("LEASE {index}:{key} WAIT 600000 FOR 600000"));
             assert!(loading.fetch_add(1, SeqCst) < 2);
             c.check("PING", "+PONG");
             loading.fetch_sub(1, SeqCst);

@@ -7,7 +7,7 @@ use herdless_testkit::{Process, free_port, peer};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use crate::binary::refusal;
+use super::binary::refusal;
 
 /// `ca.crt` with `server` and `client` signed by it, and a `stranger` signed by another.
 fn certificates() -> TempDir {
@@ -30,9 +30,10 @@ fn certificates() -> TempDir {
     dir
 }
 
+#[needs("redis-cli")]
 #[test]
 fn redis_cli_connects_with_tls_and_a_user_if_its_certificate_will_do() {
-    let Some(cli) = peer("redis-cli") else { return };
+    let cli = peer("redis-cli");
     let dir = certificates();
     let file = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
     for (mode, accepted) in

@@ -24,9 +24,10 @@ pub fn run(tool: &Path, port: u16, args: &[&str], input: &[u8]) -> String {
     printed
 }
 
+#[needs("redis-cli")]
 #[test]
 fn redis_cli_works_in_its_modes() {
-    let Some(cli) = peer("redis-cli") else { return };
+    let cli = peer("redis-cli");
     let server = Process::herdless(&[]);
     let cli = |args: &[&str], input: &[u8]| run(&cli, server.port, args, input);
     let load: Vec<u8> =
@@ -47,9 +48,10 @@ fn redis_cli_works_in_its_modes() {
     );
 }
 
+#[needs("redis-benchmark")]
 #[test]
 fn redis_benchmark_runs_without_errors() {
-    let Some(benchmark) = peer("redis-benchmark") else { return };
+    let benchmark = peer("redis-benchmark");
     let server = Process::herdless(&[]);
     let printed = run(
         &benchmark,

@@ -3,9 +3,9 @@
 use herdless_testkit::{Process, Reply};
 use tempfile::TempDir;
 
-use crate::binary::refusal;
+use super::binary::refusal;
+use super::operators::write;
 use crate::harness::transcript;
-use crate::operators::write;
 
 #[test]
 fn users_come_from_the_file_whole_or_not_at_all() {
@@ -35,9 +35,10 @@ fn users_come_from_the_file_whole_or_not_at_all() {
     assert!(refusal(&["--aclfile", &file, "--user", "a"]).contains("exclude each other"));
 }
 
+#[needs("redis-server")]
 #[test]
 fn the_log_of_denials_is_that_of_redis() {
-    let Some(redis) = Process::redis("redis-server", &[]) else { return };
+    let redis = Process::redis("redis-server", &[]);
     let [ours, theirs] = [Process::herdless(&[]), redis].map(|server| {
         let [mut admin, mut app] = [(); 2].map(|()| server.connect());
         admin.check("ACL SETUSER app on >pw ~own &own +@all -strlen", "+OK");

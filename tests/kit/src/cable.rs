@@ -1,4 +1,4 @@
-//! A link between two servers that a test can stall or cut.
+//! A link between two servers that a test can stall, cut or make lose everything.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -11,6 +11,7 @@ struct State {
     /// How many more bytes may come back from the far end.
     allowance: usize,
     is_stalled: bool,
+    is_lossy: bool,
     /// Rises with each cut.
     cuts: u64,
     sockets: Vec<TcpStream>,
@@ -30,6 +31,7 @@ impl Cable {
         let state = State {
             allowance: usize::MAX,
             is_stalled: false,
+            is_lossy: false,
             cuts: 0,
             sockets: Vec::new(),
             is_dropped: false,
@@ -47,12 +49,21 @@ impl Cable {
                 let copy = |socket: &TcpStream| socket.try_clone().expect("a second handle");
                 for (from, to, is_back) in [(&near, &far, false), (&far, &near, true)] {
                     let (from, to, shared, cuts) = (copy(from), copy(to), shared.clone(), state.cuts);
-                    thread::spawn(move || pump(from, to, is_back.then_some((&shared, cuts))));
+                    thread::spawn(move || pump(from, to, &shared, is_back.then_some(cuts)));
                 }
                 state.sockets.extend([near, far]);
             }
         });
         cable
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// While it is lossy, bytes vanish and neither side is told. A direction that has lost any passes no more.
+    pub fn set_lossy(&self, is_lossy: bool) {
+        self.change(|state| state.is_lossy = is_lossy);
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -93,7 +104,7 @@ impl Drop for Cable {
 }
 
 /// How many of `wanted` bytes may pass, once any may. `None` after a cut.
-fn allowed((shared, cuts): (&Shared, u64), wanted: usize) -> Option<usize> {
+fn allowed(shared: &Shared, cuts: u64, wanted: usize) -> Option<usize> {
     let is_held = |state: &mut State| {
         let is_held = state.allowance == 0 && state.cuts == cuts;
         state.is_stalled |= is_held;
@@ -105,15 +116,17 @@ fn allowed((shared, cuts): (&Shared, u64), wanted: usize) -> Option<usize> {
     Some(count)
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, meter: Option<(&Shared, u64)>) -> Option<()> {
-    let mut buffer = [0; 16 << 10];
+/// The way back is metered, and knows how many cuts there were before it.
+fn pump(mut from: TcpStream, mut to: TcpStream, shared: &Shared, meter: Option<u64>) -> Option<()> {
+    let (mut buffer, mut has_gap) = ([0; 16 << 10], false);
     to.set_nodelay(true).ok()?;
     let mut pass = || -> Option<()> {
         loop {
             let count = from.read(&mut buffer).ok().filter(|count| *count > 0)?;
             let mut rest = &buffer[..count];
-            while !rest.is_empty() {
-                let count = meter.map_or(Some(rest.len()), |meter| allowed(meter, rest.len()))?;
+            has_gap |= shared.0.lock().unwrap().is_lossy;
+            while !has_gap && !rest.is_empty() {
+                let count = meter.map_or(Some(rest.len()), |cuts| allowed(shared, cuts, rest.len()))?;
                 to.write_all(rest.split_off(..count)?).ok()?;
             }
         }

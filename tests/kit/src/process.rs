@@ -36,15 +36,12 @@ pub fn herdless_binary() -> PathBuf {
     binary
 }
 
-/// Finds another program on PATH. Without it a test skips, except in CI, where it fails.
-pub fn peer(program: &str) -> Option<PathBuf> {
+/// Finds another program on PATH. A test that calls this says so with `#[needs("program")]`.
+#[track_caller]
+pub fn peer(program: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file());
-    if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{program} is not on PATH");
-        eprintln!("skipped: {program} is not on PATH");
-    }
-    found
+    found.unwrap_or_else(|| panic!("{program} is not on PATH"))
 }
 
 /// A running server, with a scratch directory as its working directory.
@@ -61,11 +58,11 @@ impl Process {
         Process::on_port(&herdless_binary(), free_port(), flags)
     }
 
-    /// Starts `redis-server` or `valkey-server` on a free port, if [`peer`] finds it.
+    /// Starts `redis-server` or `valkey-server` on a free port.
     #[track_caller]
-    pub fn redis(program: &str, flags: &[&str]) -> Option<Process> {
+    pub fn redis(program: &str, flags: &[&str]) -> Process {
         let flags = [&["--bind", "127.0.0.1", "--save", ""], flags].concat();
-        Some(Process::on_port(&peer(program)?, free_port(), &flags))
+        Process::on_port(&peer(program), free_port(), &flags)
     }
 
     /// Starts a program that takes redis-server's flags.

@@ -16,8 +16,8 @@ struct Watched {
 }
 
 impl Watched {
-    async fn start() -> Option<Watched> {
-        let program = peer("redis-server")?;
+    async fn start() -> Watched {
+        let program = peer("redis-server");
         let (mut old, mut new, port) = (Scene::start(1).await, Scene::start(1).await, free_port());
         let mut replica = new.servers[0].connect();
         replica.check(&format!("REPLICAOF 127.0.0.1 {}", old.ports[0]), "+OK");
@@ -37,7 +37,7 @@ impl Watched {
         old.cache = Cache::with_sentinel(client.unwrap(), PATIENT);
         new.cache = old.cache.clone();
         arrives_at(&old, "first").await;
-        Some(Watched { old, new, sentinel })
+        Watched { old, new, sentinel }
     }
 
     async fn fail_over(&self) {
@@ -61,9 +61,10 @@ async fn waits_at(scene: &Scene, key: &str) {
     assert_eq!(call.value().await, "theirs");
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn it_follows_when_the_primary_dies() {
-    let Some(watched) = Watched::start().await else { return };
+    let watched = Watched::start().await;
     let Watched { old, new, .. } = &watched;
     old.lease("before");
     let call = old.read("before", &Origin::of("own"), TTL);
@@ -77,9 +78,10 @@ async fn it_follows_when_the_primary_dies() {
     assert_eq!(new.run("EXISTS after").int(), 0);
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn no_wait_stays_with_a_deposed_primary() {
-    let Some(watched) = Watched::start().await else { return };
+    let watched = Watched::start().await;
     waits_at(&watched.old, "before").await;
     watched.fail_over().await;
     let mut old = watched.old.servers[0].connect();

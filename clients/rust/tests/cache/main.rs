@@ -20,6 +20,9 @@ macro_rules! scenarios {
     };
 }
 
+#[macro_use]
+extern crate herdless_needs;
+
 mod answers;
 mod cancellation;
 mod connections;

@@ -7,7 +7,7 @@ use herdless_testkit::Process;
 use crate::scene::{Call, LONG, Origin, PATIENT, Scene, TTL, open, settle};
 
 async fn works_with_get_and_set(program: &str) {
-    let Some(server) = Process::redis(program, &[]) else { return };
+    let server = Process::redis(program, &[]);
     let ports = vec![server.port];
     let scene = Scene { cache: open(&ports, PATIENT).await, servers: vec![server], ports };
 
@@ -39,11 +39,13 @@ async fn works_with_get_and_set(program: &str) {
     assert!(matches!(scene.cache.invalidate_tags(["t"]).await, Err(Error::Unsupported)));
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn redis() {
     works_with_get_and_set("redis-server").await;
 }
 
+#[needs("valkey-server")]
 #[tokio::test]
 async fn valkey() {
     works_with_get_and_set("valkey-server").await;

@@ -1,0 +1,4 @@
+//! This crate's tests, as one program.
+
+mod reference;
+mod wire;

@@ -1,0 +1,12 @@
+//! This crate's tests, as one program.
+
+mod bookkeeping;
+mod compaction;
+mod compression;
+mod early_refresh;
+mod eviction;
+mod journal;
+mod model;
+mod never_filled;
+mod snapshot;
+mod tags;
