@@ -77,8 +77,8 @@ impl Store {
     /// The part of [`Store::used_memory`] that one kind of bookkeeping takes.
     pub fn bookkeeping_bytes(&self, kind: Bookkeeping) -> u64 {
         match kind {
-            Bookkeeping::Leases => self.leases.0.issuer.0.bytes(),
-            _ => self.bookkeeping.0[kind as usize].load(Relaxed),
+            Bookkeeping::Leases => self.leases.issuer.bytes(),
+            _ => self.bookkeeping[kind as usize].load(Relaxed),
         }
     }
 }
@@ -87,7 +87,7 @@ impl Local {
     /// Records that bookkeeping of `before` bytes now takes `after`.
     pub fn rebook(&mut self, kind: Bookkeeping, before: u64, after: u64) {
         if before != after {
-            self.store.bookkeeping.0[kind as usize].fetch_add(after.wrapping_sub(before), Relaxed);
+            self.store.bookkeeping[kind as usize].fetch_add(after.wrapping_sub(before), Relaxed);
             self.resized(before as usize, after as usize);
         }
     }

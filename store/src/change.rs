@@ -27,7 +27,6 @@ bitflags::bitflags! {
 
 /// What happened to a key's entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Change {
     Written,
     Deleted,
@@ -83,7 +82,6 @@ impl Change {
 
 /// A change, as [`Listener::journal`](crate::Listener::journal) hears of it.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Mutation<'a> {
     /// `entry` is what the key now holds, hidden or not.
     Key { db: usize, key: &'a [u8], change: Change, entry: Option<&'a Entry> },

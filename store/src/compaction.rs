@@ -45,16 +45,7 @@ impl Allocation<'_> {
 /// What compaction needs from the allocator.
 pub trait Slabs {
     /// For each allocation, the share of its slab that is free.
-    fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32> {
-        #[allow(deprecated)]
-        self.free_shares(&allocations.iter().map(|allocation| allocation.as_ptr()).collect::<Vec<_>>())
-    }
-
-    /// Like [`Slabs::free_shares_of`], for an allocator that can be asked about any address at all.
-    #[deprecated(note = "nothing proves that these pointers are live: implement `free_shares_of`")]
-    fn free_shares(&self, allocations: &[*const u8]) -> Vec<f32> {
-        vec![0.0; allocations.len()]
-    }
+    fn free_shares_of(&self, allocations: &[Allocation<'_>]) -> Vec<f32>;
 
     /// Runs `work` so that what it frees is not what it is given next.
     fn without_reuse(&self, work: &mut dyn FnMut());

@@ -230,7 +230,7 @@ impl Keyspace<'_> {
 
     /// Takes the hunt for stale entries one shard further, and says whether there was one to read.
     fn hunt_stale(&mut self) -> bool {
-        let (hunt, now) = (&self.store.stale_hunt.0, self.unix_ms());
+        let (hunt, now) = (&self.store.stale_hunt, self.unix_ms());
         let Some(mut progress) = hunt.progress.try_lock() else { return false };
         if progress.is_none() && hunt.due.load(Relaxed) < now && hunt.rests_until.load(Relaxed) <= now {
             hunt.due.store(i64::MAX, Relaxed);

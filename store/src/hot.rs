@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use crossbeam_utils::CachePadded;
+
 use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::locked_key::LockedKey;
 use crate::stampede::{EarlyRefresh, Verdict};
-use crate::store::Padded;
 use crate::table::KeyHash;
 
 const MAX_COPIES: usize = 8;
@@ -22,11 +23,11 @@ const READS_TO_RENEW: u32 = 16;
 
 /// A shard's word that it has not changed. It is broken by being dropped.
 #[derive(Default)]
-pub(crate) struct Seal(Arc<Padded<AtomicBool>>);
+pub(crate) struct Seal(Arc<CachePadded<AtomicBool>>);
 
 impl Drop for Seal {
     fn drop(&mut self) {
-        self.0.0.store(true, SeqCst);
+        self.0.store(true, SeqCst);
     }
 }
 
@@ -34,7 +35,7 @@ struct HotCopy {
     hash: KeyHash,
     db: usize,
     entry: Entry,
-    is_broken: Arc<Padded<AtomicBool>>,
+    is_broken: Arc<CachePadded<AtomicBool>>,
     made_us: u64,
     reads: u32,
 }
@@ -91,7 +92,7 @@ impl Keyspace<'_> {
         let is_of_key = |copy: &HotCopy| (copy.hash, copy.db) == (hash, db) && copy.entry.key() == key;
         let index = local.hot.copies.iter().position(is_of_key)?;
         let copy = &mut local.hot.copies[index];
-        if !copy.is_broken.0.load(SeqCst)
+        if !copy.is_broken.load(SeqCst)
             && local.now.monotonic_us < copy.made_us + COPY_US
             && copy.entry.is_visible_at(local.unix_ms)
         {

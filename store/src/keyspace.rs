@@ -63,7 +63,7 @@ impl<'s> Keyspace<'s> {
         self.local.now = now;
         self.local.unix_ms = now.unix_us / 1000;
         self.local.eviction_clock = self.store.eviction_clock.load(Relaxed);
-        self.local.adaptive.refresh(&self.store.adaptive.0);
+        self.local.adaptive.refresh(&self.store.adaptive);
         self.local.hot.age(now.monotonic_us);
         self.local.refresh_config();
     }
@@ -115,7 +115,7 @@ impl<'s> Keyspace<'s> {
     pub fn configure(&mut self, config: Config) {
         let rules_changed =
             !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
-        self.store.replace_config(config);
+        self.store.config.store(Arc::new(config));
         self.local.refresh_config();
         (self.local.leases_changed, self.local.registry_changed, self.local.may_overtrack) =
             (true, true, true);
@@ -130,7 +130,7 @@ impl<'s> Keyspace<'s> {
         let shards = &self.store.database(self.db).shards;
         for hash in hashes {
             if !self.local.hot.holds(hash)
-                && let Some(shard) = shards[hash.shard()].0.try_lock()
+                && let Some(shard) = shards[hash.shard()].try_lock()
             {
                 shard.table.prefetch_entry(hash);
             }

@@ -11,7 +11,6 @@ mod compaction;
 mod compression;
 mod config;
 mod counters;
-mod deprecated;
 mod disown;
 mod edit;
 mod entry;
@@ -51,8 +50,6 @@ pub use compaction::{Allocation, Slabs};
 pub use compression::{Compressor, Drawn, Progress, compressed_share};
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
-#[allow(deprecated)]
-pub use deprecated::Slot;
 pub use edit::{Edit, WrongType};
 pub use entry::{Entry, Refresh, Value};
 pub use eviction::OutOfMemory;

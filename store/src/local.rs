@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
+use arc_swap::{ArcSwap, Cache};
 use rand::rngs::SmallRng;
 
 use crate::adaptive::LocalPolicy;
@@ -34,7 +35,7 @@ pub struct Now {
 pub(crate) struct Local {
     pub store: Arc<Store>,
     pub config: Arc<Config>,
-    config_version: u64,
+    latest_config: Cache<Arc<ArcSwap<Config>>, Arc<Config>>,
     pub now: Now,
     pub unix_ms: i64,
     pub eviction_clock: u32,
@@ -71,14 +72,14 @@ pub(crate) struct Local {
 impl Local {
     pub fn new(store: Arc<Store>, listener: Rc<dyn Listener>, rng: SmallRng) -> Local {
         Local {
-            config_version: store.config_version.load(Acquire),
+            latest_config: Cache::new(store.config.clone()),
             config: store.config(),
             now: Now::default(),
             unix_ms: 0,
             eviction_clock: 0,
             eviction_remainder: 0,
             usage_clock: 0,
-            adaptive: LocalPolicy::new(&store.adaptive.0),
+            adaptive: LocalPolicy::new(&store.adaptive),
             touches: true,
             rng,
             listener,
@@ -111,9 +112,9 @@ impl Local {
 
     #[inline]
     pub fn refresh_config(&mut self) {
-        let version = self.store.config_version.load(Acquire);
-        if version != self.config_version {
-            (self.config, self.config_version) = (self.store.config(), version);
+        let latest = self.latest_config.load();
+        if !Arc::ptr_eq(latest, &self.config) {
+            self.config = latest.clone();
             self.take_fill_steps(self.store.used_memory() as i64);
         }
         self.set_usage_clock();
@@ -144,13 +145,13 @@ impl Local {
     pub fn report_memory(&mut self) {
         if self.unreported_bytes != 0 {
             let bytes = std::mem::take(&mut self.unreported_bytes);
-            self.note_fill(self.store.used_memory.0.fetch_add(bytes, Relaxed) + bytes);
+            self.note_fill(self.store.used_memory.fetch_add(bytes, Relaxed) + bytes);
         }
     }
 
     #[inline(always)]
     pub fn is_over_limit(&self) -> bool {
-        let used = self.store.used_memory.0.load(Relaxed) + self.unreported_bytes;
+        let used = self.store.used_memory.load(Relaxed) + self.unreported_bytes;
         let limit = self.config.max_memory as i64;
         limit != 0
             && used > limit - self.store.held_back_memory() as i64

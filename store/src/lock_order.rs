@@ -139,6 +139,6 @@ mod tests {
     #[test]
     #[should_panic(expected = "after any shard")]
     fn a_shard_after_the_registry_is_caught() {
-        with_keyspace(|keyspace| keyspace.store.leases.0.with(|_| keyspace.key(b"k").touch()));
+        with_keyspace(|keyspace| keyspace.store.leases.with(|_| keyspace.key(b"k").touch()));
     }
 }

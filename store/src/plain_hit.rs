@@ -41,7 +41,7 @@ impl Keyspace<'_> {
         if self.local.hot.holds(hash) {
             return false;
         }
-        let Some(mut shard) = self.store.database(self.db()).shards[hash.shard()].0.try_lock() else {
+        let Some(mut shard) = self.store.database(self.db()).shards[hash.shard()].try_lock() else {
             self.local.hot.wants_copy = true;
             return false;
         };

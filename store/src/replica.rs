@@ -33,13 +33,13 @@ impl Store {
 
     /// No token so far is larger.
     pub fn last_token(&self) -> Token {
-        self.leases.0.issuer.0.last_token()
+        self.leases.issuer.last_token()
     }
 
     /// Has tokens count on from `last` or from their own last, whichever is larger, and ignore the clock from now on.
     /// That bounds how fast they rise, so that another store can stay ahead of them.
     pub fn count_tokens_from(&self, last: Token) {
-        self.leases.0.issuer.0.count_tokens_from(last);
+        self.leases.issuer.count_tokens_from(last);
     }
 }
 

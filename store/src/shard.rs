@@ -201,7 +201,7 @@ impl Shard {
             // `XSTALE` makes an entry stale within the millisecond of its expiry.
             let stale_after = expiry - i64::from(entry.is_stale());
             self.stale_due = self.stale_due.min(stale_after);
-            local.store.stale_hunt.0.expect(stale_after);
+            local.store.stale_hunt.expect(stale_after);
         }
         self.list_expiry(place, local);
     }
@@ -222,7 +222,7 @@ impl Shard {
         std::mem::swap(&mut self.side, &mut other.side);
         std::mem::swap(&mut self.id, &mut other.id);
         local.store.database(self.id.db()).hints[self.id.index()].store(self.table.hint().0, Relaxed);
-        local.store.stale_hunt.0.expect(self.stale_due);
+        local.store.stale_hunt.expect(self.stale_due);
     }
 
     pub fn side_mut(&mut self) -> &mut Side {

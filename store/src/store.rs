@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwap;
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -58,11 +60,6 @@ impl ShardId {
     }
 }
 
-/// Keeps a value on cache lines of its own.
-#[derive(Default)]
-#[repr(align(128))]
-pub(crate) struct Padded<T>(pub T);
-
 /// A bit per shard, so that walks skip the shards that have nothing for them.
 /// A bit changes only under its shard's lock, and may stay set after its reason is gone.
 #[derive(Default)]
@@ -103,7 +100,7 @@ impl Marks {
 }
 
 pub(crate) struct Database {
-    pub shards: Box<[Padded<ShardLock<Shard>>; SHARDS]>,
+    pub shards: Box<[CachePadded<ShardLock<Shard>>; SHARDS]>,
     /// Each shard's `TableHint`. They lie apart from the locks, whose cache lines move between cores.
     pub hints: [AtomicU64; SHARDS],
     /// Shards with an entry or a lease.
@@ -117,8 +114,9 @@ pub(crate) struct Database {
 
 impl Database {
     fn new(db: usize) -> Box<Database> {
-        let shards: Box<[_]> =
-            (0..SHARDS).map(|index| Padded(ShardLock::new(Shard::new(ShardId::new(db, index))))).collect();
+        let shards: Box<[_]> = (0..SHARDS)
+            .map(|index| CachePadded::new(ShardLock::new(Shard::new(ShardId::new(db, index)))))
+            .collect();
         Box::new(Database {
             shards: shards.try_into().unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
             hints: [const { AtomicU64::new(0) }; SHARDS],
@@ -136,24 +134,23 @@ pub struct Store {
     /// One more than the last database that has been used.
     databases_end: AtomicUsize,
     pub(crate) hasher: KeyHasher,
-    config: Mutex<Arc<Config>>,
-    pub(crate) config_version: AtomicU64,
+    pub(crate) config: Arc<ArcSwap<Config>>,
     /// The bits of [`Reports`].
     pub(crate) reports: AtomicU8,
     pub(crate) is_replica: AtomicBool,
     pub(crate) checks_lock_order: bool,
     /// The source of early-refresh draws when they must be repeatable.
     pub(crate) seeded_draws: Option<Mutex<SmallRng>>,
-    pub(crate) tracking: Padded<TrackingTotals>,
-    pub(crate) bookkeeping: Padded<BookkeepingBytes>,
+    pub(crate) tracking: CachePadded<TrackingTotals>,
+    pub(crate) bookkeeping: CachePadded<BookkeepingBytes>,
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
     held_back: AtomicU64,
-    pub(crate) adaptive: Padded<SharedPolicy>,
-    pub(crate) used_memory: Arc<Padded<AtomicI64>>,
-    pub(crate) leases: Padded<SharedRegistry>,
-    pub(crate) invalidations: Padded<SharedLog>,
-    pub(crate) stale_hunt: Padded<StaleHunt>,
+    pub(crate) adaptive: CachePadded<SharedPolicy>,
+    pub(crate) used_memory: Arc<CachePadded<AtomicI64>>,
+    pub(crate) leases: CachePadded<SharedRegistry>,
+    pub(crate) invalidations: CachePadded<SharedLog>,
+    pub(crate) stale_hunt: CachePadded<StaleHunt>,
     /// Indexed by [`Counter`].
     pub counters: Tallies,
 }
@@ -166,21 +163,20 @@ impl Store {
             databases: (0..MAX_DATABASES).map(|_| OnceLock::new()).collect(),
             databases_end: AtomicUsize::new(0),
             hasher: KeyHasher::new(hash_seed),
-            config: Mutex::new(Arc::new(config)),
-            config_version: AtomicU64::new(0),
+            config: Arc::new(ArcSwap::from_pointee(config)),
             reports: AtomicU8::new(0),
             is_replica: AtomicBool::new(false),
             checks_lock_order: false,
             seeded_draws: draw_seed.map(|seed| Mutex::new(SmallRng::seed_from_u64(seed))),
-            tracking: Padded::default(),
-            bookkeeping: Padded::default(),
+            tracking: CachePadded::default(),
+            bookkeeping: CachePadded::default(),
             eviction_clock: AtomicU32::new(0),
             held_back: AtomicU64::new(0),
-            adaptive: Padded::default(),
+            adaptive: CachePadded::default(),
             used_memory: Arc::default(),
-            leases: Padded::default(),
-            invalidations: Padded::default(),
-            stale_hunt: Padded::default(),
+            leases: CachePadded::default(),
+            invalidations: CachePadded::default(),
+            stale_hunt: CachePadded::default(),
             counters: Tallies::new(Counter::COUNT),
         }
     }
@@ -192,17 +188,12 @@ impl Store {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.lock().clone()
-    }
-
-    pub(crate) fn replace_config(&self, config: Config) {
-        *self.config.lock() = Arc::new(config);
-        self.config_version.fetch_add(1, Release);
+        self.config.load_full()
     }
 
     /// The bytes that entries, tables, tags and bookkeeping take, as threads last reported them.
     pub fn used_memory(&self) -> u64 {
-        self.used_memory.0.load(Relaxed).max(0) as u64
+        self.used_memory.load(Relaxed).max(0) as u64
     }
 
     /// Has the adaptive policy evict as if the limit were so much lower. That refuses no write, and a replica ignores it.
@@ -254,7 +245,7 @@ impl Store {
 
     #[inline(always)]
     pub(crate) fn shard(&self, id: ShardId) -> &ShardLock<Shard> {
-        &self.database(id.db()).shards[id.index()].0
+        &self.database(id.db()).shards[id.index()]
     }
 
     /// The first shard of any database, at or after the one numbered `from`, that may hold expiring keys.

@@ -67,7 +67,7 @@ impl Tracked {
             pairs: pairs + after.pairs - before.pairs,
             bytes: bytes + after.bytes - before.bytes,
         };
-        let totals = &local.store.tracking.0;
+        let totals = &local.store.tracking;
         totals.keys.fetch_add(after.keys.wrapping_sub(before.keys), Relaxed);
         totals.pairs.fetch_add(after.pairs.wrapping_sub(before.pairs), Relaxed);
         local.rebook(Bookkeeping::Tracked, before.bytes, after.bytes);
@@ -111,7 +111,7 @@ impl Store {
     /// Whether any client-side cache may hold a key.
     pub(crate) fn has_trackers(&self) -> bool {
         let reports = Reports::from_bits_retain(self.reports.load(Relaxed));
-        self.tracking.0.keys.load(Relaxed) > 0 || reports.contains(Reports::CHANGED_KEYS)
+        self.tracking.keys.load(Relaxed) > 0 || reports.contains(Reports::CHANGED_KEYS)
     }
 }
 
@@ -132,7 +132,7 @@ impl Keyspace<'_> {
         let (max_keys, max_bytes) =
             (self.config().max_tracked_keys, self.config().share_of(Bookkeeping::Tracked));
         let is_over = || {
-            max_keys > 0 && store.tracking.0.keys.load(Relaxed) > max_keys
+            max_keys > 0 && store.tracking.keys.load(Relaxed) > max_keys
                 || store.bookkeeping_bytes(Bookkeeping::Tracked) > max_bytes
         };
         let start = self.rng().random_range(0..SHARDS);
@@ -151,7 +151,7 @@ impl Keyspace<'_> {
 
     /// How many keys are tracked, and how many pairs of key and tracker there are.
     pub fn tracking_totals(&mut self) -> (usize, usize) {
-        let totals = &self.store.tracking.0;
+        let totals = &self.store.tracking;
         (totals.keys.load(Relaxed) as usize, totals.pairs.load(Relaxed) as usize)
     }
 }

@@ -7,14 +7,8 @@ use crate::input::Input;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Foreign {
-    #[deprecated = "streams are read as collections"]
-    #[error("a stream")]
-    Stream,
     #[error("an array")]
     Array,
-    #[deprecated = "such hashes are read as collections"]
-    #[error("a hash with field expiries")]
-    FieldExpiries,
     /// With the name of the module's type.
     #[error("data of the module type {0}")]
     Module(String),

@@ -18,6 +18,7 @@ mod victims;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::*};
 
+use arc_swap::{ArcSwap, Cache};
 use parking_lot::Mutex;
 
 use forecast::{Evidence, Forecast};
@@ -37,21 +38,24 @@ struct Knowledge {
 #[derive(Default)]
 struct Learner {
     evidence: Evidence,
-    knowledge: Option<Arc<Knowledge>>,
     /// The step of the last lesson.
     step: u32,
 }
 
-impl Learner {
+impl SharedPolicy {
+    fn history(&self) -> Option<Arc<History>> {
+        Option::as_ref(&self.knowledge.load()).map(|knowledge| knowledge.history.clone())
+    }
+
     fn history_bytes(&self) -> usize {
-        self.knowledge.as_ref().map_or(0, |knowledge| knowledge.history.records() * History::BYTES_PER_RECORD)
+        self.history().map_or(0, |history| history.records() * History::BYTES_PER_RECORD)
     }
 }
 
 impl Store {
     /// The part of [`Store::used_memory`] in which the adaptive policy remembers evicted keys.
     pub fn eviction_history_bytes(&self) -> u64 {
-        self.adaptive.0.learner.lock().history_bytes() as u64
+        self.adaptive.history_bytes() as u64
     }
 }
 
@@ -60,8 +64,8 @@ pub(crate) struct SharedPolicy {
     step: AtomicU32,
     /// The steps that filling memory has taken.
     fill_steps: AtomicU32,
-    /// Changes with the learner's knowledge.
-    version: AtomicU32,
+    /// Replaced only under the lock of `learner`.
+    knowledge: Arc<ArcSwap<Option<Knowledge>>>,
     /// Hits per cell since the last lesson, then stays per cell.
     tallies: Tallies,
     learner: Mutex<Learner>,
@@ -69,14 +73,8 @@ pub(crate) struct SharedPolicy {
 
 impl Default for SharedPolicy {
     fn default() -> SharedPolicy {
-        let [step, fill_steps, version] = [0; 3].map(AtomicU32::new);
-        SharedPolicy {
-            step,
-            fill_steps,
-            version,
-            tallies: Tallies::new(2 * CELLS),
-            learner: Mutex::default(),
-        }
+        let (step, fill_steps, knowledge, learner) = Default::default();
+        SharedPolicy { step, fill_steps, knowledge, tallies: Tallies::new(2 * CELLS), learner }
     }
 }
 
@@ -87,8 +85,8 @@ pub(crate) struct LocalPolicy {
     progress: f32,
     /// Used memory from which filling takes another step.
     next_fill_bytes: i64,
-    version: u32,
-    knowledge: Option<Arc<Knowledge>>,
+    knowledge: Arc<Option<Knowledge>>,
+    latest: Cache<Arc<ArcSwap<Option<Knowledge>>>, Arc<Option<Knowledge>>>,
     tally: Tally,
     evictions_since_lesson: u32,
     /// The cells of the sample that is being taken from one database.
@@ -106,8 +104,8 @@ impl LocalPolicy {
             step: shared.step.load(Relaxed),
             progress: 0.0,
             next_fill_bytes: 0,
-            version: 0,
-            knowledge: None,
+            knowledge: shared.knowledge.load_full(),
+            latest: Cache::new(shared.knowledge.clone()),
             tally: shared.tallies.tally(),
             evictions_since_lesson: 0,
             sampled: Vec::new(),
@@ -121,10 +119,9 @@ impl LocalPolicy {
     #[inline]
     pub fn refresh(&mut self, shared: &SharedPolicy) {
         self.step = shared.step.load(Relaxed);
-        let version = shared.version.load(Acquire);
-        if version != self.version {
-            self.knowledge = shared.learner.lock().knowledge.clone();
-            (self.version, self.next_fill_bytes) = (version, 0);
+        let latest = self.latest.load();
+        if !Arc::ptr_eq(latest, &self.knowledge) {
+            (self.knowledge, self.next_fill_bytes) = (latest.clone(), 0);
         }
     }
 }

@@ -37,7 +37,7 @@ impl Local {
     /// Gives its heat to an entry that is about to be stored, in place of one with the heat `old`.
     #[inline(always)]
     pub fn warm_written(&mut self, entry: &mut Entry, hash: KeyHash, old: Option<Heat>) {
-        let earlier = old.or_else(|| self.adaptive.knowledge.as_ref()?.history.take(hash));
+        let earlier = old.or_else(|| Option::as_ref(&self.adaptive.knowledge)?.history.take(hash));
         entry.set_heat(earlier.unwrap_or(Heat::new(self.adaptive.step)));
         if earlier.is_some() {
             self.warm(entry);
@@ -57,7 +57,7 @@ impl Local {
 
     #[cold]
     pub fn take_fill_steps(&mut self, used_bytes: i64) {
-        let (shared, limit) = (&self.store.adaptive.0, self.config.max_memory as i64);
+        let (shared, limit) = (&self.store.adaptive, self.config.max_memory as i64);
         let step_bytes = if limit > 0 { (limit / i64::from(STEPS_PER_TURNOVER)).max(1) } else { i64::MAX };
         let steps = (used_bytes / step_bytes).min(STEPS_PER_TURNOVER.into()) as u32;
         let taken = shared.fill_steps.fetch_max(steps, Relaxed);

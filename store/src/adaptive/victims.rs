@@ -1,12 +1,12 @@
 //! Scoring a sample, and learning from it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::Knowledge;
 use super::forecast::Evidence;
 use super::heat::{CELLS, Heat, MAX_AGE, STEPS_PER_TURNOVER};
 use super::history::History;
-use super::{Knowledge, Learner};
 use crate::entry::Entry;
 use crate::local::Local;
 use crate::table::KeyHash;
@@ -42,7 +42,7 @@ impl Local {
             let usual = policy.usual_log_load_time.get_or_insert(measured);
             *usual += (measured - *usual) * LATEST_WEIGHT;
         }
-        let log_hits = match &policy.knowledge {
+        let log_hits = match &*policy.knowledge {
             _ if age >= MAX_AGE => -1000.0,
             Some(knowledge) if age > SPARED_STEPS => knowledge.forecast[cell],
             _ => 1000.0 - 100.0 * age.min(SPARED_STEPS + 1) as f32 + heat.count_class() as f32,
@@ -70,7 +70,7 @@ impl Local {
         let policy = &mut self.adaptive;
         let is_far_off = !(policy.keys / 4.0..policy.keys * 4.0).contains(&keys_now);
         policy.keys += (keys_now - policy.keys) * if is_far_off { 1.0 } else { LATEST_WEIGHT };
-        if let Some(knowledge) = &policy.knowledge {
+        if let Some(knowledge) = &*policy.knowledge {
             let history = &knowledge.history;
             let stay = history.records() as f32 / (History::SAMPLE as f32 * policy.keys) * STAY_UNIT;
             history.sample(hash, policy.step, |heat| {
@@ -83,20 +83,20 @@ impl Local {
         let takes_step = policy.progress >= 1.0;
         if takes_step {
             policy.progress -= 1.0;
-            self.store.adaptive.0.step.fetch_add(1, Relaxed);
+            self.store.adaptive.step.fetch_add(1, Relaxed);
         }
         if policy.knowledge.is_none()
             || takes_step && policy.evictions_since_lesson >= MIN_EVICTIONS_PER_LESSON
         {
             self.learn();
         }
-        self.adaptive.refresh(&self.store.adaptive.0);
+        self.adaptive.refresh(&self.store.adaptive);
     }
 
     #[cold]
     fn learn(&mut self) {
         let store = self.store.clone();
-        let shared = &store.adaptive.0;
+        let shared = &store.adaptive;
         let Some(mut learner) = shared.learner.try_lock() else { return };
         let (seen, step) = (shared.tallies.take(), shared.step.load(Relaxed));
         let steps = step.wrapping_sub(std::mem::replace(&mut learner.step, step));
@@ -107,34 +107,32 @@ impl Local {
         let most = share as usize / History::BYTES_PER_RECORD;
         let wanted = ((self.adaptive.keys * RECORDS_PER_KEY) as usize).min(most);
         // A history of another size starts empty, so a rough fit will do.
-        let history = learner.knowledge.as_ref().map(|knowledge| knowledge.history.clone());
-        let history = history
+        let history = shared
+            .history()
             .filter(|history| (wanted * 2 / 3..=(wanted * 3 / 2).min(most)).contains(&history.records()))
             .unwrap_or_else(|| Arc::new(History::new(wanted)));
-        let knowledge = Knowledge { forecast: learner.evidence.forecast(), history };
-        self.publish(&mut learner, Some(knowledge));
+        self.publish(Some(Knowledge { forecast: learner.evidence.forecast(), history }));
         self.adaptive.evictions_since_lesson = 0;
     }
 
-    fn publish(&mut self, learner: &mut Learner, knowledge: Option<Knowledge>) {
-        let before = learner.history_bytes();
-        learner.knowledge = knowledge.map(Arc::new);
-        self.resized(before, learner.history_bytes());
-        self.store.adaptive.0.version.fetch_add(1, Release);
+    fn publish(&mut self, knowledge: Option<Knowledge>) {
+        let before = self.store.adaptive.history_bytes();
+        self.store.adaptive.knowledge.store(Arc::new(knowledge));
+        self.resized(before, self.store.adaptive.history_bytes());
     }
 
     /// Gives up the history and what was learnt, if the policy is another now or half of the memory is free.
     pub fn forget_evictions_if_over(&mut self) {
         self.report_memory();
         let (store, limit) = (self.store.clone(), self.config.max_memory);
-        let (shared, used) = (&store.adaptive.0, store.used_memory());
+        let (shared, used) = (&store.adaptive, store.used_memory());
         let has_room = limit == 0 || used < limit / 2;
         let has_shrunk = u64::from(shared.fill_steps.load(Relaxed)) > u64::from(STEPS_PER_TURNOVER) * 3 / 4;
         if has_room && has_shrunk || (has_room || !self.is_adaptive()) && self.adaptive.knowledge.is_some() {
             let mut learner = shared.learner.lock();
             learner.evidence = Evidence::default();
             shared.fill_steps.store(0, Relaxed);
-            self.publish(&mut learner, None);
+            self.publish(None);
             drop(learner);
             self.adaptive.refresh(shared);
         }

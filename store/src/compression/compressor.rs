@@ -1,7 +1,6 @@
 //! The walk that finds cold strings. It copies them under their shard's lock, and compresses them outside it.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
@@ -48,6 +47,8 @@ pub struct Compressor {
     next_lap_us: u64,
     /// The counts of changes, bytes, settings and compressed values at the start of the last lap, unless it left work for another.
     done_with: Option<[u64; 4]>,
+    /// Keeps the address by which those settings are known from being used again.
+    config: Weak<Config>,
 }
 
 impl Compressor {
@@ -89,14 +90,14 @@ impl Compressor {
         let state = [
             store.counters.lifetime(Counter::Changes as usize),
             store.used_memory(),
-            store.config_version.load(Relaxed),
+            Arc::as_ptr(&keyspace.local.config).addr() as u64,
             // Those of a flush are freed later.
             keyspace.config().rules.iter().map(|rule| rule.counts.compressed().0).sum(),
         ];
         if now_us < self.next_lap_us || self.done_with.replace(state) == Some(state) {
             return None;
         }
-        self.next_lap_us = now_us + LAP_US;
+        (self.next_lap_us, self.config) = (now_us + LAP_US, Arc::downgrade(&keyspace.local.config));
         Some((0, 0))
     }
 

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
 use zstd_safe::{CCtx, CDict, DCtx, DDict};
 
-use crate::store::{Padded, Store};
+use crate::store::Store;
 use crate::table::KeyHasher;
 
 const LEVEL: i32 = 1;
@@ -28,7 +29,7 @@ pub(super) struct Savings {
 /// Bytes that count as used memory, and against a rule's savings, for as long as this lives.
 pub(super) struct Charge {
     bytes: i64,
-    used_memory: Arc<Padded<AtomicI64>>,
+    used_memory: Arc<CachePadded<AtomicI64>>,
     pub savings: Arc<Savings>,
 }
 
@@ -42,7 +43,7 @@ impl Charge {
 
     pub fn set(&mut self, bytes: usize) {
         let more = bytes as i64 - std::mem::replace(&mut self.bytes, bytes as i64);
-        self.used_memory.0.fetch_add(more, Relaxed);
+        self.used_memory.fetch_add(more, Relaxed);
         self.savings.bytes.fetch_sub(more, Relaxed);
     }
 }

@@ -87,7 +87,7 @@ impl LockedKey<'_> {
     ) -> Option<Token> {
         let (now, key) = (self.local.now, self.key_ref(load));
         let budget = load.budget(matches!(holder, Holder::Tokenless(_)));
-        let (issuer, bytes) = (&self.local.store.leases.0.issuer.0, lease_bytes(self.key, holder));
+        let (issuer, bytes) = (&self.local.store.leases.issuer, lease_bytes(self.key, holder));
         let token = if budget.is_none() && !matches!(holder, Holder::Bound(_)) {
             issuer.issue(bytes, &self.local.config, now.unix_us)
         } else {
@@ -103,7 +103,7 @@ impl LockedKey<'_> {
         }?;
         let (timer, lane) =
             (Timer { deadline_us: now.monotonic_us + length_ms * 1000, id: token }, self.local.lane);
-        self.local.store.leases.0.lane(lane).add(key, timer, bytes);
+        self.local.store.leases.lane(lane).add(key, timer, bytes);
         self.local.resized(0, bytes as usize);
         let grant = Grant { token, granted_us: now.monotonic_us, void_from: None };
         load.lease =
@@ -114,7 +114,7 @@ impl LockedKey<'_> {
 
     /// Has the lease lapse its whole length from now.
     pub(super) fn restart_lease(&mut self, key: KeyRef, lease: &mut Lease) {
-        let (shared, bytes) = (&self.local.store.leases.0, lease_bytes(self.key, lease.holder));
+        let (shared, bytes) = (&self.local.store.leases, lease_bytes(self.key, lease.holder));
         shared.lane(lease.lane).remove(key.db, lease.timer, bytes);
         lease.timer.deadline_us = self.local.now.monotonic_us + lease.length_ms * 1000;
         lease.lane = self.local.lane;
@@ -138,9 +138,9 @@ impl LockedKey<'_> {
             });
         }
         if is_listed {
-            let (shared, bytes) = (&self.local.store.leases.0, lease_bytes(self.key, lease.holder));
+            let (shared, bytes) = (&self.local.store.leases, lease_bytes(self.key, lease.holder));
             shared.lane(lease.lane).remove(db, lease.timer, bytes);
-            shared.issuer.0.strike_off(1, bytes);
+            shared.issuer.strike_off(1, bytes);
             self.local.resized(bytes as usize, 0);
         }
         self.local.leases_changed = true;

@@ -164,7 +164,7 @@ impl LockedKey<'_> {
         if load.lease.is_none() && (contended, saved) != (0, 0) {
             load.unranked = Unranked::default();
             let counts = [leases, contended, saved].map(u64::from);
-            self.local.store.leases.0.with(|registry| registry.ranking.add(db, self.key, counts));
+            self.local.store.leases.with(|registry| registry.ranking.add(db, self.key, counts));
         }
     }
 

@@ -8,6 +8,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::budgets::{Budget, Pools, pool_id};
@@ -23,7 +24,7 @@ use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
 use crate::local::Local;
 use crate::lock_order;
-use crate::store::{Padded, Store};
+use crate::store::Store;
 
 // What each thing takes besides its key, as if it were all that its key's load state is kept for.
 // `tests/bookkeeping.rs` compares them with what is allocated.
@@ -45,9 +46,9 @@ pub(crate) struct LeaseRegistry {
 }
 
 pub(crate) struct SharedRegistry {
-    registry: Padded<Mutex<LeaseRegistry>>,
-    pub issuer: Padded<Issuer>,
-    lanes: [Padded<Lane>; LANES],
+    registry: CachePadded<Mutex<LeaseRegistry>>,
+    pub issuer: CachePadded<Issuer>,
+    lanes: [CachePadded<Lane>; LANES],
     /// That of the records.
     next_deadline_us: AtomicU64,
     /// Whether any key waits for a lease. Whoever sets it looks at the caps afterwards, and whoever ends a lease
@@ -58,8 +59,8 @@ pub(crate) struct SharedRegistry {
 impl Default for SharedRegistry {
     fn default() -> SharedRegistry {
         SharedRegistry {
-            registry: Padded::default(),
-            issuer: Padded::default(),
+            registry: CachePadded::default(),
+            issuer: CachePadded::default(),
             lanes: Default::default(),
             next_deadline_us: AtomicU64::new(u64::MAX),
             has_queue: AtomicBool::new(false),
@@ -69,7 +70,7 @@ impl Default for SharedRegistry {
 
 impl SharedRegistry {
     pub(super) fn lane(&self, index: u8) -> &Lane {
-        &self.lanes[usize::from(index)].0
+        &self.lanes[usize::from(index)]
     }
 
     pub(super) fn has_queue(&self) -> bool {
@@ -77,11 +78,7 @@ impl SharedRegistry {
     }
 
     fn first_lane(&self) -> &Lane {
-        self.lanes
-            .iter()
-            .map(|lane| &lane.0)
-            .min_by_key(|lane| lane.next_deadline_us())
-            .expect("there are lanes")
+        self.lanes.iter().min_by_key(|lane| lane.next_deadline_us()).expect("there are lanes")
     }
 
     /// The key whose lease or record is first to end, if its time has come. A record comes with its timer.
@@ -98,14 +95,13 @@ impl SharedRegistry {
     pub fn watermark(&self) -> Option<(Token, NonZeroU64)> {
         self.with(|registry| {
             let next_turn = NonZeroU64::MIN.saturating_add(registry.last_id);
-            (self.issuer.0.open() + registry.records.count > 0)
-                .then(|| (self.issuer.0.last_token(), next_turn))
+            (self.issuer.open() + registry.records.count > 0).then(|| (self.issuer.last_token(), next_turn))
         })
     }
 
     /// For work that starts and ends nothing. Other work goes through [`Local::with_registry`].
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
-        lock_order::holding_registry(|| work(&mut self.registry.0.lock()))
+        lock_order::holding_registry(|| work(&mut self.registry.lock()))
     }
 }
 
@@ -119,10 +115,10 @@ impl Local {
         &mut self,
         work: impl FnOnce(&mut LeaseRegistry, &Issuer, &Config) -> T,
     ) -> T {
-        let (shared, published) = (&self.store.leases.0, &self.store.bookkeeping.0);
+        let (shared, published) = (&self.store.leases, &self.store.bookkeeping);
         let (result, before, after) = shared.with(|registry| {
             let before = registry.bytes();
-            let result = work(registry, &shared.issuer.0, &self.config);
+            let result = work(registry, &shared.issuer, &self.config);
             if registry.databases.len() > 1 {
                 registry.databases.retain(|_, timetable| !timetable.is_empty());
             }
@@ -142,10 +138,10 @@ impl Local {
 
     /// Forgets a database's leases and records at once, and returns them to be freed elsewhere.
     pub fn forget_leases_of(&mut self, db: usize) -> impl Send + use<> {
-        let shared = &self.store.leases.0;
-        let lanes = shared.lanes.each_ref().map(|lane| lane.0.take_database(db));
+        let shared = &self.store.leases;
+        let lanes = shared.lanes.each_ref().map(|lane| lane.take_database(db));
         let bytes = lanes.iter().map(|timers| timers.bytes).sum();
-        shared.issuer.0.strike_off(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
+        shared.issuer.strike_off(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
         self.resized(bytes as usize, 0);
         (lanes, self.with_registry(|registry, _| registry.take_database(db)))
     }
@@ -301,7 +297,7 @@ impl Keyspace<'_> {
     /// Like [`Store::next_deadline_us`], leaving out the leases of other threads.
     #[inline]
     pub fn next_deadline_us(&self) -> u64 {
-        let shared = &self.store.leases.0;
+        let shared = &self.store.leases;
         shared.next_deadline_us.load(Relaxed).min(shared.lane(self.local.lane).next_deadline_us())
     }
 }
@@ -310,33 +306,33 @@ impl Store {
     /// When [`Keyspace::fire_timers`](crate::Keyspace::fire_timers) next has work, on the monotonic clock.
     #[inline]
     pub fn next_deadline_us(&self) -> u64 {
-        self.leases.0.next_deadline_us.load(Relaxed).min(self.leases.0.first_lane().next_deadline_us())
+        self.leases.next_deadline_us.load(Relaxed).min(self.leases.first_lane().next_deadline_us())
     }
 
     pub fn open_leases(&self) -> u64 {
-        self.leases.0.issuer.0.open()
+        self.leases.issuer.open()
     }
 
     pub fn waiters(&self) -> u64 {
-        self.leases.0.with(|registry| registry.waiters.count)
+        self.leases.with(|registry| registry.waiters.count)
     }
 
     /// How many lapses, back-offs and bypasses are remembered.
     pub fn lease_records(&self) -> u64 {
-        self.leases.0.with(|registry| registry.records.count)
+        self.leases.with(|registry| registry.records.count)
     }
 
     /// How many places of `rule`'s budget are taken, and how many keys are waiting for one.
     pub fn budget_use(&self, rule: &Arc<Rule>) -> (u64, u64) {
-        self.leases.0.with(|registry| registry.pools.usage(rule))
+        self.leases.with(|registry| registry.pools.usage(rule))
     }
 
     /// The keys with the most contention in loads that have ended, most first.
     pub fn contention(&self) -> Vec<Contention> {
-        self.leases.0.with(|registry| registry.ranking.rows())
+        self.leases.with(|registry| registry.ranking.rows())
     }
 
     pub fn reset_contention(&self) {
-        self.leases.0.with(|registry| registry.ranking = Ranking::default());
+        self.leases.with(|registry| registry.ranking = Ranking::default());
     }
 }

@@ -28,7 +28,6 @@ pub struct RuleTerms {
 
 /// How a rule does it. All but `first` and `compress` refine [`RuleTerms::protect`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RuleOptions {
     /// Plain reads queue across lapses and for the budget, for this many milliseconds in all.
     pub wait: Option<u64>,
@@ -90,11 +89,6 @@ impl RuleCounts {
             ("fenced-writes", &self.fenced_writes),
             ("fills", &self.fills),
         ]
-    }
-
-    #[deprecated(note = "this has only the first six; use `with_names`")]
-    pub fn named(&self) -> [(&'static str, &AtomicU64); 6] {
-        *self.with_names().first_chunk().expect("there are more")
     }
 
     /// The mean time from a grant to its write, or 0 before the first.

@@ -32,12 +32,12 @@ impl Keyspace<'_> {
     #[cold]
     pub(crate) fn settle_leases(&mut self) {
         self.serve_changed_keys();
-        let shared = &self.store.leases.0;
+        let shared = &self.store.leases;
         while self.local.registry_changed || shared.has_queue() {
             let config = self.config();
             let work = shared.with(|registry| {
                 let next =
-                    shared.issuer.0.is_under_caps(config).then(|| registry.pools.next_in_line()).flatten();
+                    shared.issuer.is_under_caps(config).then(|| registry.pools.next_in_line()).flatten();
                 (next, registry.surplus_record(config))
             });
             match work {
@@ -63,7 +63,7 @@ impl Keyspace<'_> {
     pub fn fire_timers(&mut self) {
         let now_us = self.now().monotonic_us;
         for _ in 0..TIMERS_PER_STEP {
-            let Some(due) = self.store.leases.0.due(now_us) else { break };
+            let Some(due) = self.store.leases.due(now_us) else { break };
             self.fire(due);
             self.finish();
         }
@@ -71,7 +71,7 @@ impl Keyspace<'_> {
 
     /// Lapses the leases that are bound to a client whose connection has closed.
     pub fn lapse_bound_leases(&mut self, client: ClientId) {
-        while let Some((token, key)) = self.store.leases.0.with(|registry| registry.bound_lease(client)) {
+        while let Some((token, key)) = self.store.leases.with(|registry| registry.bound_lease(client)) {
             self.with_load_state_of(&key, |locked, load| {
                 if load.lease.as_ref().is_some_and(|lease| lease.grant.token == token) {
                     locked.end_lease(load, LeaseEnd::Disconnected);

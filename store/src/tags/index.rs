@@ -5,6 +5,7 @@
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use herdless_collections::allocation_size;
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::Invalidation;
 use crate::local::Local;
-use crate::store::{Padded, SHARDS};
+use crate::store::SHARDS;
 
 /// So many that growing one is a small step, and threads rarely meet.
 const STRIPES: usize = 256;
@@ -129,7 +130,7 @@ impl Stripe {
 pub(super) struct Index {
     stripes: Box<[Mutex<Stripe>]>,
     /// The store's. A tag's last value may be dropped on any thread.
-    used_memory: Arc<Padded<AtomicI64>>,
+    used_memory: Arc<CachePadded<AtomicI64>>,
 }
 
 fn shared_bytes<T>() -> usize {
@@ -143,7 +144,7 @@ impl Name {
 }
 
 impl Index {
-    pub fn new(used_memory: Arc<Padded<AtomicI64>>) -> Index {
+    pub fn new(used_memory: Arc<CachePadded<AtomicI64>>) -> Index {
         let stripe = |_| Mutex::new(Stripe { booked: Some(0), ..Stripe::default() });
         Index { stripes: (0..STRIPES).map(stripe).collect(), used_memory }
     }
@@ -158,7 +159,7 @@ impl Index {
         growth += table_bytes(stripe);
         if let Some(booked) = stripe.booked.as_mut().filter(|_| growth != 0) {
             *booked = booked.wrapping_add_signed(growth);
-            self.used_memory.0.fetch_add(growth as i64, Relaxed);
+            self.used_memory.fetch_add(growth as i64, Relaxed);
         }
         (result, growth)
     }
@@ -212,7 +213,7 @@ impl Index {
     /// Stops counting memory, as for the flushed values that hold these tags until they are freed.
     pub fn write_off(&self) {
         let bytes: usize = self.stripes.iter().filter_map(|stripe| stripe.lock().booked.take()).sum();
-        self.used_memory.0.fetch_sub(bytes as i64, Relaxed);
+        self.used_memory.fetch_sub(bytes as i64, Relaxed);
     }
 
     pub fn add_to(&self, totals: &mut TagTotals) {

@@ -137,7 +137,7 @@ impl Store {
 
     /// Whether one of a fill's tags was invalidated after its token was granted.
     pub(crate) fn overtaken(&self, db: usize, token: Token, tags: &TagList<'_>) -> Option<Overtaken> {
-        let shared = &self.invalidations.0;
+        let shared = &self.invalidations;
         if tags.names().is_empty() || token > shared.last_token.load(Relaxed) {
             return None;
         }
@@ -152,7 +152,7 @@ impl Store {
 
 impl Local {
     fn change_log<T>(&mut self, work: impl FnOnce(&mut Log, &Store) -> T) -> T {
-        let mut log = self.store.invalidations.0.log.lock();
+        let mut log = self.store.invalidations.log.lock();
         let before = log.bytes();
         let result = work(&mut log, &self.store);
         let after = log.bytes();
@@ -162,10 +162,10 @@ impl Local {
     }
 
     pub(super) fn log_invalidation(&mut self, db: usize, how: Invalidation, tags: &[&[u8]]) {
-        let Some((last_token, next_turn)) = self.store.leases.0.watermark() else {
+        let Some((last_token, next_turn)) = self.store.leases.watermark() else {
             return;
         };
-        self.store.invalidations.0.last_token.store(last_token, Relaxed);
+        self.store.invalidations.last_token.store(last_token, Relaxed);
         let room = self.config.share_of(Bookkeeping::Invalidations).min(MAX_BYTES);
         self.change_log(|log, store| {
             for name in tags {
@@ -192,7 +192,7 @@ impl Keyspace<'_> {
 
     /// Takes the search a step further. At its end, gives a token that none which is still out is older than.
     fn seek_oldest_token(&mut self) -> Option<Token> {
-        let shared = &self.store.invalidations.0;
+        let shared = &self.store.invalidations;
         let mut search = shared.search.try_lock()?;
         let after_all = shared.last_token.load(Relaxed) + 1;
         let ((next, oldest), mut reads) = (search.get_or_insert((0, after_all)), 0);

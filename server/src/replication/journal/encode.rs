@@ -101,7 +101,6 @@ pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
             out.put_i64_le(unix_ms);
             words(out, tags.len(), tags);
         }
-        _ => unreachable!("every change of the store has a record"),
     }
 }
 
