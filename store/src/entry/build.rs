@@ -10,7 +10,7 @@ use herdless_collections::{Collection, allocation_size};
 use super::shape::*;
 use super::{Entry, HEAT_BITS, LONG_TAG, MIN_SHARED_BYTES, Refresh, VOLATILE_TAG, Value};
 use crate::prefetch::{self, CACHE_LINE};
-use crate::tags::Tag;
+use crate::tags::{MAX_TAGS, Tag};
 
 /// Below this size, a second allocation costs more in time than it can save in memory.
 const MIN_BOXED_BYTES: usize = 512;
@@ -19,18 +19,20 @@ impl Entry {
     /// `expiry` is in Unix milliseconds.
     #[inline]
     pub fn new(key: &[u8], value: Value<'_>, expiry: Option<i64>, refresh: Option<Refresh>) -> Entry {
-        Entry::build(key, value, expiry, refresh, &[])
+        Entry::tagged(key, value, expiry, refresh, &[])
     }
 
-    /// With `tags` there must be `refresh`.
+    /// An entry with tags always has refresh data, which holds their number.
     #[inline(always)]
-    pub(super) fn build(
+    pub(crate) fn tagged(
         key: &[u8],
         value: Value<'_>,
         expiry: Option<i64>,
         refresh: Option<Refresh>,
         tags: &[Tag],
     ) -> Entry {
+        assert!(tags.len() <= MAX_TAGS);
+        let refresh = refresh.or((!tags.is_empty()).then(Refresh::default));
         let shape = |kind, inline_bytes| Shape {
             tags: tags.len(),
             ..Shape::of(kind, key, inline_bytes, expiry, refresh.is_some())
@@ -98,7 +100,7 @@ impl Entry {
             let key = smallvec::SmallVec::<[u8; 64]>::from_slice(self.key());
             return self.relabel(&key, expiry, refresh);
         }
-        write_lifetime(self.plain_bytes_mut(shape), shape, expiry, refresh);
+        write_lifetime(self.plain_bytes_mut(), shape, expiry, refresh);
         self
     }
 }
@@ -159,9 +161,8 @@ impl Unfinished {
         ManuallyDrop::into_inner(self.0)
     }
 
-    /// `T` must be the type that the shape's kind names.
-    pub(super) fn holding<T>(self, object: T) -> Entry {
-        debug_assert_eq!(self.1.value_end(), self.1.object() + size_of::<T>());
+    pub(super) fn holding<T: Object>(self, object: T) -> Entry {
+        assert_eq!(self.1.flags & KIND, T::KIND);
         // SAFETY: the shape left room for a `T` at this aligned offset.
         unsafe { self.0.object::<T>(self.1).write(object) };
         self.plain()

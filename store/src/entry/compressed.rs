@@ -13,12 +13,11 @@ impl Entry {
     }
 
     pub(crate) fn packing_mut(&mut self) -> Option<&mut Packing> {
-        self.object_of_mut(COMPRESSED)
+        self.object_of_mut()
     }
 
     fn packed(&self) -> Option<(&[u8], &Packing)> {
-        let (shape, packing) = (self.shape(), self.object_of(COMPRESSED)?);
-        Some((self.part(shape.value, shape.value + shape.inline_bytes), packing))
+        self.object_of().map(|packing| (self.inline_bytes(), packing))
     }
 
     #[inline(never)]

@@ -85,20 +85,31 @@ impl Entry {
             }
         };
         let shape = Shape::new(flags, key_bytes, inline_bytes);
-        let tags = if flags & REFRESH == 0 { 0 } else { self.part(shape.refresh, shape.value)[0] };
+        // SAFETY: the flag says that there is refresh data.
+        let tags = if flags & REFRESH == 0 { 0 } else { unsafe { self.part(shape.refresh, shape.value)[0] } };
         Shape { tags: tags.into(), ..shape }
     }
 
-    /// The bytes `from..to`, which must be one part of this entry's shape, and not its object.
+    /// # Safety
+    /// `from..to` must lie within the header, key, expiry, refresh data and inline bytes of this entry's shape.
     #[inline(always)]
-    fn part(&self, from: usize, to: usize) -> &[u8] {
-        // SAFETY: such a part is inside the allocation and was written when the entry was built.
+    unsafe fn part(&self, from: usize, to: usize) -> &[u8] {
+        // SAFETY: those are inside the allocation, and were written when the entry was built.
         unsafe { slice::from_raw_parts(self.base().add(from), to - from) }
+    }
+
+    /// A short string, or a compressed one's frame.
+    #[inline(always)]
+    fn inline_bytes(&self) -> &[u8] {
+        let shape = self.shape();
+        // SAFETY: the shape is this entry's.
+        unsafe { self.part(shape.value, shape.value + shape.inline_bytes) }
     }
 
     /// Everything but the object and the tags.
     #[inline(always)]
-    fn plain_bytes_mut(&mut self, shape: Shape) -> &mut [u8] {
+    fn plain_bytes_mut(&mut self) -> &mut [u8] {
+        let shape = self.shape();
         // SAFETY: as in `part`, and `&mut self` makes the access exclusive.
         unsafe { slice::from_raw_parts_mut(self.base(), shape.value + shape.inline_bytes) }
     }
@@ -108,17 +119,16 @@ impl Entry {
         self.base().wrapping_add(shape.object()).cast()
     }
 
-    /// The object, if the entry is of `kind`. `T` must be the type that `kind` names.
     #[inline(always)]
-    fn object_of<T>(&self, kind: u8) -> Option<&T> {
+    fn object_of<T: Object>(&self) -> Option<&T> {
         // SAFETY: an entry of this kind holds a `T` there.
-        (self.flags() & KIND == kind).then(|| unsafe { &*self.object(self.shape()) })
+        (self.flags() & KIND == T::KIND).then(|| unsafe { &*self.object(self.shape()) })
     }
 
     #[inline(always)]
-    fn object_of_mut<T>(&mut self, kind: u8) -> Option<&mut T> {
+    fn object_of_mut<T: Object>(&mut self) -> Option<&mut T> {
         // SAFETY: as in `object_of`, and `&mut self` makes the access exclusive.
-        (self.flags() & KIND == kind).then(|| unsafe { &mut *self.object(self.shape()) })
+        (self.flags() & KIND == T::KIND).then(|| unsafe { &mut *self.object(self.shape()) })
     }
 }
 
@@ -127,7 +137,8 @@ impl Entry {
     #[inline(always)]
     pub fn key(&self) -> &[u8] {
         let shape = self.shape();
-        self.part(shape.key, shape.expiry)
+        // SAFETY: the shape is this entry's.
+        unsafe { self.part(shape.key, shape.expiry) }
     }
 
     /// Whether there is an expiry. This reads only the pointer.
@@ -147,8 +158,9 @@ impl Entry {
     pub fn expiry(&self) -> Option<i64> {
         self.is_volatile().then(|| {
             let shape = self.shape();
-            // The header and key come first, so the eight bytes that end with the expiry always exist.
-            let word = i64::from_le_bytes(self.part(shape.refresh - 8, shape.refresh).as_chunks().0[0]);
+            // SAFETY: the header and key come first, so the eight bytes that end with the expiry always exist.
+            let word =
+                i64::from_le_bytes(unsafe { self.part(shape.refresh - 8, shape.refresh) }.as_chunks().0[0]);
             if shape.flags & FAR_EXPIRY == 0 { (word as u64 >> 16) as i64 } else { word }
         })
     }
@@ -156,16 +168,17 @@ impl Entry {
     #[inline(always)]
     pub fn refresh(&self) -> Option<Refresh> {
         let shape = self.shape();
-        (shape.flags & REFRESH != 0).then(|| Refresh::from_bytes(self.part(shape.refresh, shape.value)))
+        // SAFETY: the shape is this entry's.
+        (shape.flags & REFRESH != 0)
+            .then(|| Refresh::from_bytes(unsafe { self.part(shape.refresh, shape.value) }))
     }
 
     /// The value, if it is a string. One that is compressed is decompressed.
     #[inline(always)]
     pub fn string(&self) -> Option<&[u8]> {
-        let shape = self.shape();
-        match shape.flags & KIND {
-            INLINE => Some(self.part(shape.value, shape.value + shape.inline_bytes)),
-            BOXED => self.object_of::<Box<[u8]>>(BOXED).map(|bytes| &**bytes),
+        match self.flags() & KIND {
+            INLINE => Some(self.inline_bytes()),
+            BOXED => self.object_of::<Box<[u8]>>().map(|bytes| &**bytes),
             COMPRESSED => self.decompressed(),
             _ => self.shared().map(|bytes| bytes.as_slice()),
         }
@@ -174,12 +187,12 @@ impl Entry {
     /// The value, if it is a string that a reply may point at.
     #[inline(always)]
     pub fn shared(&self) -> Option<&Arc<Vec<u8>>> {
-        self.object_of(SHARED)
+        self.object_of()
     }
 
     #[inline(always)]
     pub fn collection(&self) -> Option<&Collection> {
-        self.object_of(COLLECTION)
+        self.object_of()
     }
 
     #[inline(always)]
@@ -233,7 +246,8 @@ impl Entry {
     /// The 24 bits in which eviction keeps how recently or how often the key is used.
     #[inline(always)]
     pub(crate) fn usage(&self) -> u32 {
-        u32::from_le_bytes(self.part(0, 4).as_chunks().0[0]) >> 8
+        // SAFETY: every entry starts with these four bytes.
+        u32::from_le_bytes(unsafe { self.part(0, 4) }.as_chunks().0[0]) >> 8
     }
 
     /// This reads only the pointer.
@@ -300,18 +314,18 @@ impl Entry {
     }
 
     pub(crate) fn mark_stale(&mut self) {
-        self.plain_bytes_mut(self.shape())[0] |= STALE;
+        self.plain_bytes_mut()[0] |= STALE;
     }
 
     /// Overwrites refresh data that the entry already has.
     pub(crate) fn update_refresh(&mut self, refresh: Refresh) {
         let shape = self.shape();
-        write_lifetime(self.plain_bytes_mut(shape), shape, None, Some(refresh));
+        write_lifetime(self.plain_bytes_mut(), shape, None, Some(refresh));
     }
 
     #[inline]
     pub(crate) fn collection_mut(&mut self) -> Option<&mut Collection> {
-        self.object_of_mut(COLLECTION)
+        self.object_of_mut()
     }
 
     /// The string, first padded with zeros to at least `length`.
@@ -331,10 +345,10 @@ impl Entry {
         }
         let shape = self.shape();
         match shape.flags & KIND {
-            INLINE => Some(&mut self.plain_bytes_mut(shape)[shape.value..]),
-            BOXED => self.object_of_mut::<Box<[u8]>>(BOXED).map(|bytes| &mut **bytes),
+            INLINE => Some(&mut self.plain_bytes_mut()[shape.value..]),
+            BOXED => self.object_of_mut::<Box<[u8]>>().map(|bytes| &mut **bytes),
             _ => {
-                let bytes = Arc::make_mut(self.object_of_mut::<Arc<Vec<u8>>>(SHARED)?);
+                let bytes = Arc::make_mut(self.object_of_mut::<Arc<Vec<u8>>>()?);
                 if length > bytes.capacity() {
                     // Size classes grow geometrically, which keeps repeated appends linear.
                     bytes.reserve_exact(allocation_size(length) - bytes.len());

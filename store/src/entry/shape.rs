@@ -26,6 +26,27 @@ pub(super) const FAR_EXPIRY: u8 = 1 << 5;
 pub(super) const REFRESH: u8 = 1 << 6;
 pub(super) const STALE: u8 = 1 << 7;
 
+/// What an entry of one kind holds after its bytes. No two types share a kind.
+pub(super) trait Object {
+    const KIND: u8;
+}
+
+impl Object for Box<[u8]> {
+    const KIND: u8 = BOXED;
+}
+
+impl Object for Arc<Vec<u8>> {
+    const KIND: u8 = SHARED;
+}
+
+impl Object for Collection {
+    const KIND: u8 = COLLECTION;
+}
+
+impl Object for Packing {
+    const KIND: u8 = COMPRESSED;
+}
+
 /// Where each part starts.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {

@@ -2,24 +2,11 @@
 
 use std::ptr;
 
+use super::Entry;
 use super::shape::Shape;
-use super::{Entry, Refresh, Value};
-use crate::tags::{MAX_TAGS, Tag};
+use crate::tags::Tag;
 
 impl Entry {
-    /// Like [`Entry::new`]. An entry with tags always has refresh data, which holds their number.
-    pub(crate) fn tagged(
-        key: &[u8],
-        value: Value<'_>,
-        expiry: Option<i64>,
-        refresh: Option<Refresh>,
-        tags: &[Tag],
-    ) -> Entry {
-        const { assert!(MAX_TAGS <= u8::MAX as usize) };
-        assert!(tags.len() <= MAX_TAGS);
-        Entry::build(key, value, expiry, refresh.or((!tags.is_empty()).then(Refresh::default)), tags)
-    }
-
     #[inline(always)]
     pub(crate) fn is_tagged(&self) -> bool {
         self.shape().tags > 0
