@@ -70,15 +70,11 @@ struct Candidate {
 }
 
 impl Local {
-    fn is_past_expiry(&self, entry: &Entry) -> bool {
-        entry.is_stale() || entry.expiry().is_some_and(|expiry| expiry < self.unix_ms)
-    }
-
     fn eviction_score(&mut self, entry: &Entry) -> u64 {
         use EvictionPolicy::*;
         let idleness = u64::from(self.idleness(entry.usage()).abs_diff(i32::MIN));
         match self.config.eviction {
-            _ if self.is_past_expiry(entry) => u64::MAX,
+            _ if entry.is_expired(self.unix_ms) => u64::MAX,
             VolatileLru | AllKeysLru | VolatileLfu | AllKeysLfu => idleness,
             Adaptive => u64::from(self.adaptive_score(entry)) << 32 | idleness,
             VolatileTtl => (i64::MAX - entry.expiry().unwrap_or(i64::MAX)) as u64,
@@ -129,7 +125,7 @@ impl Shard {
         let entries = (0..self.table.buckets()).flat_map(|bucket| self.table.bucket(bucket));
         for (_, entry) in entries.filter(|(_, entry)| entry.is_volatile() && entry.last_servable().is_some())
         {
-            if local.is_past_expiry(entry) {
+            if entry.is_expired(local.unix_ms) {
                 stale.push(local.store.hasher.hash(entry.key()));
             } else {
                 earliest = earliest.min(entry.expiry().unwrap_or(i64::MAX));

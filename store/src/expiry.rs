@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 
 use crate::change::Change;
 use crate::counters::Counter;
+use crate::entry::Overdue;
 use crate::field_expiry::DueHashes;
 use crate::keyspace::Keyspace;
 use crate::listener::Event;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
-use crate::replica::Authority;
+
 use crate::shard::Shard;
 use crate::store::{ShardId, Store};
 use crate::table::Place;
@@ -45,30 +46,31 @@ impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn expire_if_due(&mut self) {
         let Some(entry) = self.stored() else { return };
-        if entry.is_tagged()
-            && self.is_in_outdated_shard()
-            && entry.invalidation(self.local.unix_ms).is_some()
-        {
-            self.heed_tags();
-            return;
-        }
-        if entry.due().is_some_and(|due| self.local.unix_ms > due) {
-            if self.local.store.is_replica() {
-                self.place = self.place.filter(|_| self.local.authority != Authority::Client);
-                return;
-            }
-            self.expire();
-            self.shrink_if_removed();
-        } else if entry.field_expiry().is_some_and(|expiry| self.local.unix_ms > expiry)
-            && !self.local.store.is_replica()
-        {
-            self.expire_fields(usize::MAX);
+        if let Some(overdue) = entry.overdue(self.local.unix_ms, || self.is_in_outdated_shard()) {
+            self.carry_out(overdue);
         }
     }
 
-    pub(crate) fn shrink_if_removed(&mut self) {
-        if self.place.is_none() {
-            self.shard.shrink(self.local);
+    #[inline(never)]
+    fn carry_out(&mut self, overdue: Overdue) {
+        if self.local.only_hides() {
+            return match overdue {
+                Overdue::Invalidation if !self.local.is_paused => _ = self.heed_tags(),
+                Overdue::Invalidation | Overdue::Expiry => self.place = None,
+                Overdue::Fields => self.hide_expired_fields(),
+            };
+        }
+        self.show_hidden_fields();
+        match overdue {
+            Overdue::Invalidation => _ = self.heed_tags(),
+            _ if self.local.store.is_replica() => {}
+            Overdue::Fields => _ = self.expire_fields(self.local.unix_ms, usize::MAX),
+            Overdue::Expiry => {
+                self.expire();
+                if self.place.is_none() {
+                    self.shard.shrink(self.local);
+                }
+            }
         }
     }
 

@@ -13,41 +13,50 @@ use crate::local::Local;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
 use crate::store::ShardId;
-use crate::table::KeyHash;
+use crate::table::{KeyHash, Place};
 
 /// The hashes that the sweep has found due, and has yet to finish with.
 pub(crate) type DueHashes = Vec<(ShardId, KeyHash)>;
 
-impl Entry {
-    /// The earliest expiry of a hash's fields.
-    #[inline(always)]
-    pub(crate) fn field_expiry(&self) -> Option<i64> {
-        self.collection()?.next_expiry()
-    }
-}
-
 impl LockedKey<'_> {
-    /// Removes up to `limit` fields that are due, and returns how many.
-    #[cold]
-    pub(crate) fn expire_fields(&mut self, limit: usize) -> usize {
-        self.expire_fields_before(self.local.unix_ms, limit)
+    /// Changes the entry's hash, telling nobody.
+    fn change_hash<T>(&mut self, place: Place, change: impl FnOnce(&mut Hash) -> T) -> T {
+        let bytes = self.shard.begin_change(place);
+        let result =
+            change(self.shard.table.get_mut(place).collection_mut().and_then(Hash::of_mut).expect("a hash"));
+        self.shard.end_change(place, bytes, self.local);
+        result
     }
 
-    pub(crate) fn expire_fields_before(&mut self, now: i64, limit: usize) -> usize {
+    /// Removes up to `limit` fields whose expiry is before `now`, and returns how many.
+    #[cold]
+    pub(crate) fn expire_fields(&mut self, now: i64, limit: usize) -> usize {
         let is_due = self.stored().and_then(Entry::field_expiry).is_some_and(|expiry| expiry < now);
         let Some(place) = self.place.filter(|_| is_due) else { return 0 };
-        let bytes = self.shard.begin_change(place);
-        let hash = self.shard.table.get_mut(place).collection_mut().and_then(Hash::of_mut).expect("a hash");
-        let (removed, is_empty) = (hash.remove_expired(now, limit), hash.is_empty());
-        self.shard.end_change(place, bytes, self.local);
+        let (removed, left) =
+            self.change_hash(place, |hash| (hash.remove_expired(now, limit), hash.stored_len()));
         self.local.tally.add(Counter::ExpiredFields as usize, removed as u64);
         self.notify(Event(EventClass::HASH, "hexpired"));
-        if is_empty {
+        if left == 0 {
             self.erase();
             self.notify(Event::DEL);
         }
         self.changed(Change::FieldsExpired);
         removed
+    }
+
+    /// For a reader who may remove nothing. A hash with no other fields is hidden too.
+    pub(crate) fn hide_expired_fields(&mut self) {
+        let now = self.local.unix_ms;
+        self.place = self.place.filter(|place| self.change_hash(*place, |hash| hash.hide_expired(now)) > 0);
+    }
+
+    pub(crate) fn show_hidden_fields(&mut self) {
+        if let Some(place) =
+            self.place.filter(|_| self.stored().and_then(Entry::hash).and_then(Hash::hidden).is_some())
+        {
+            self.change_hash(place, Hash::show_hidden);
+        }
     }
 }
 
@@ -90,7 +99,9 @@ impl Keyspace<'_> {
             let (shard, local) = self.shard(id);
             let hasher = &local.store.hasher;
             if let Some(place) = shard.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
-                shard.with_key_at(place, local, |locked| removed += locked.expire_fields(limit - removed));
+                shard.with_key_at(place, local, |locked| {
+                    removed += locked.expire_fields(locked.local.unix_ms, limit - removed)
+                });
             }
             if removed == limit {
                 self.sweep.due_hashes.push((id, hash));

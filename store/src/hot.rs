@@ -94,7 +94,7 @@ impl Keyspace<'_> {
         let copy = &mut local.hot.copies[index];
         if !copy.is_broken.load(SeqCst)
             && local.now.monotonic_us < copy.made_us + COPY_US
-            && copy.entry.is_visible_at(local.unix_ms)
+            && copy.entry.is_live(local.unix_ms, || true)
         {
             copy.reads = copy.reads.saturating_add(1);
             return Some(index);

@@ -243,7 +243,9 @@ impl<'s> Keyspace<'s> {
         let hash = self.store.hasher.hash(key);
         let table = &self.held[self.index_of(ShardId::of(self.db, hash))?].table;
         let entry = table.find(hash, key).map(|place| table.get(place));
-        entry.filter(|entry| !entry.is_hidden() && !self.local.hides_overdue(entry))
+        entry.filter(|entry| {
+            !entry.is_hidden() && (!self.local.only_hides() || entry.is_live(self.unix_ms(), || true))
+        })
     }
 
     /// Lets go of all shards in the middle of a command that the host has isolated by other means.

@@ -67,6 +67,7 @@ pub(crate) struct Local {
     pub offered: Option<Arc<Vec<u8>>>,
     pub journalling: Journalling,
     pub authority: Authority,
+    pub is_paused: bool,
 }
 
 impl Local {
@@ -96,6 +97,7 @@ impl Local {
             offered: None,
             journalling: Journalling::default(),
             authority: Authority::Client,
+            is_paused: false,
             store,
         }
     }

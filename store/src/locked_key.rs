@@ -199,6 +199,10 @@ impl LockedKey<'_> {
             self.adopt_tags(&mut entry);
         }
         let Some(place) = self.place else {
+            debug_assert!(
+                self.shard.table.find(self.hash, self.key).is_none(),
+                "a reader has hidden this key"
+            );
             self.place = Some(self.shard.insert(self.hash, entry, self.local));
             return;
         };

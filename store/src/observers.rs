@@ -62,7 +62,7 @@ pub struct Watch {
 
 impl LockedKey<'_> {
     fn as_watched(&mut self) -> Watch {
-        let existed = self.stored().is_some_and(|entry| entry.is_visible_at(self.local.unix_ms));
+        let existed = self.stored().is_some_and(|entry| entry.is_live(self.local.unix_ms, || true));
         // A tag's invalidation counts from when it came, not from when it is carried out.
         let is_pending = self.stored().is_some_and(|entry| entry.invalidation(self.local.unix_ms).is_some());
         let watched = self.shard.side.as_ref().and_then(|side| side.observers.watched.get(self.key));

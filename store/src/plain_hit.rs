@@ -50,9 +50,8 @@ impl Keyspace<'_> {
         let is_plain = |entry: &Entry| {
             entry.collection().is_none()
                 && !entry.is_compressed()
-                && entry.expiry().is_none_or(|expiry| locked.local.unix_ms <= expiry)
-                && !(entry.is_tagged() && locked.is_in_outdated_shard())
+                && entry.is_live(locked.local.unix_ms, || locked.is_in_outdated_shard())
         };
-        locked.get().is_some_and(is_plain) && read(locked).is_some()
+        locked.stored().is_some_and(is_plain) && read(locked).is_some()
     }
 }

@@ -50,11 +50,10 @@ impl Local {
         if self.authority == Authority::ForeignStream { i64::MIN } else { self.unix_ms }
     }
 
+    /// Whether what is overdue is to be left as it is, and only not seen.
     #[inline(always)]
-    pub(crate) fn hides_overdue(&self, entry: &Entry) -> bool {
-        self.store.is_replica()
-            && self.authority == Authority::Client
-            && entry.due().is_some_and(|due| self.unix_ms > due)
+    pub(crate) fn only_hides(&self) -> bool {
+        self.is_paused || self.store.is_replica() && self.authority == Authority::Client
     }
 }
 
@@ -76,6 +75,22 @@ impl Keyspace<'_> {
             }
             self.local.listener.discard(Box::new((garbage, timetable)));
         }
+    }
+
+    /// While this is on, reads on this thread remove and journal nothing: what is overdue is only not seen.
+    /// The thread must not write meanwhile.
+    #[inline(always)]
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.local.is_paused = is_paused;
+    }
+
+    /// Expires a hash's earliest fields until `left` remain, as a primary has, and says whether it came to that.
+    pub fn mirror_expired_fields(&mut self, key: &[u8], left: usize) -> bool {
+        // The fields that readers have hidden are the first to go, so they need not be put back.
+        let mut locked = self.key_as_it_lies(self.db(), key);
+        let surplus =
+            locked.stored().and_then(Entry::hash).and_then(|hash| hash.stored_len().checked_sub(left));
+        surplus.is_some_and(|surplus| surplus == 0 || locked.expire_fields(i64::MAX, surplus) == surplus)
     }
 
     pub fn set_authority(&mut self, authority: Authority) {
@@ -128,12 +143,5 @@ impl LockedKey<'_> {
         self.changed(if is_stale { Change::MadeStale } else { Change::NewExpiry });
         event.into_iter().filter(|_| was_visible).for_each(|event| self.notify(event));
         true
-    }
-
-    /// Expires a hash's earliest fields until `left` remain, and says whether it came to that.
-    pub fn mirror_expired_fields(&mut self, left: usize) -> bool {
-        let length = self.stored().and_then(Entry::collection).map(|collection| collection.len());
-        let surplus = length.and_then(|length| length.checked_sub(left));
-        surplus.is_some_and(|surplus| surplus == 0 || self.expire_fields_before(i64::MAX, surplus) == surplus)
     }
 }

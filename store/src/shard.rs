@@ -58,27 +58,6 @@ pub(crate) struct Shard {
 
 const _: () = assert!(size_of::<ShardLock<Shard>>() <= 2 * CACHE_LINE);
 
-impl Entry {
-    /// Whether plain commands see this entry at `unix_ms`, even if its expiry or a tag's invalidation has gone unnoticed.
-    pub(crate) fn is_visible_at(&self, unix_ms: i64) -> bool {
-        !self.is_hidden() && self.expiry().is_none_or(|expiry| unix_ms <= expiry) && !self.is_invalidated()
-    }
-
-    /// The Unix millisecond after which this entry is to be marked stale or removed.
-    #[inline]
-    pub(crate) fn due(&self) -> Option<i64> {
-        if self.is_stale() { self.last_servable() } else { self.expiry() }
-    }
-
-    /// The last Unix millisecond of the longer stale window, if there is one.
-    #[inline]
-    pub fn last_servable(&self) -> Option<i64> {
-        let window =
-            self.refresh().map(|refresh| refresh.grace.max(refresh.if_error)).filter(|window| *window > 0)?;
-        Some(self.expiry()?.saturating_add(window - 1))
-    }
-}
-
 impl Shard {
     pub fn new(id: ShardId) -> Shard {
         Shard {

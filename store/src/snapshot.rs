@@ -5,6 +5,7 @@
 //! those that are settled or newer than the cut, so a snapshot needs no memory per key.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use smallvec::SmallVec;
@@ -54,8 +55,8 @@ pub struct Snapshot {
     unfinished: Option<Box<[u8]>>,
     has_field_expiries: bool,
     has_tags: bool,
-    /// The Unix millisecond of the cut.
-    cut_ms: i64,
+    /// The number of the cut, and its Unix millisecond.
+    cut: (u16, i64),
 }
 
 impl Snapshot {
@@ -184,7 +185,8 @@ impl Keyspace<'_> {
         }
         unread.reverse();
         let has_field_expiries = store.databases().any(|db| self.expiring_hashes(db) > 0);
-        let (has_tags, cut_ms) = (store.tag_totals().tags > 0, self.unix_ms());
+        let has_tags = store.tag_totals().tags > 0;
+        let cut = (store.last_cut.fetch_add(1, Relaxed).wrapping_add(1), self.unix_ms());
         Snapshot {
             unread,
             incoming,
@@ -192,27 +194,22 @@ impl Keyspace<'_> {
             unfinished: None,
             has_field_expiries,
             has_tags,
-            cut_ms,
+            cut,
         }
     }
 
     /// Visits some entries with their databases, as they were at the cut, and says whether to call again.
     /// Hidden and overdue entries are among them. `visit` may run under a shard's lock.
     ///
-    /// An entry whose tag has been invalidated, even after the cut, is left out or visited as stale.
+    /// An entry whose tag was invalidated before the cut is left out or visited as stale.
     pub fn snapshot_step(
         &mut self,
         snapshot: &mut Snapshot,
         mut visit: impl FnMut(usize, &Entry) -> Visit,
     ) -> bool {
-        let (hasher, cut_ms) = (&self.store.hasher, snapshot.cut_ms);
-        let mut visit = |db, entry: &Entry| {
-            if entry.is_invalidated() {
-                entry.after_invalidation(cut_ms).map_or(Visit::Next, |stale| visit(db, &stale))
-            } else {
-                visit(db, entry)
-            }
-        };
+        let (hasher, cut) = (&self.store.hasher, snapshot.cut);
+        let mut visit =
+            |db, entry: &Entry| entry.show_as_of(cut, |entry| visit(db, entry)).unwrap_or(Visit::Next);
         if snapshot.unfinished.is_none() {
             snapshot.collect(hasher);
             while let Some((db, entry)) = snapshot.aside.front() {
@@ -273,7 +270,7 @@ impl LockedKey<'_> {
     pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
         // What is overdue by this clock may have been saved by a change that is still on its way.
         let now = if self.local.authority == Authority::Client { self.local.unix_ms } else { i64::MIN };
-        if was_stale || entry.expiry().is_some_and(|expiry| expiry < now) {
+        if was_stale || entry.is_expired(now) {
             if entry.last_servable().is_none_or(|last| last < now) {
                 return false;
             }

@@ -1,6 +1,8 @@
 //! What all threads share.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{
+    AtomicBool, AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::*,
+};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -146,6 +148,8 @@ pub struct Store {
     /// Advances with the bytes that are evicted. The `lfu` counts decay by it.
     pub(crate) eviction_clock: AtomicU32,
     held_back: AtomicU64,
+    /// Counts snapshots, and wraps. An invalidation is carried out long before its number comes round again.
+    pub(crate) last_cut: AtomicU16,
     pub(crate) adaptive: CachePadded<SharedPolicy>,
     pub(crate) used_memory: Arc<CachePadded<AtomicI64>>,
     pub(crate) leases: CachePadded<SharedRegistry>,
@@ -172,6 +176,7 @@ impl Store {
             bookkeeping: CachePadded::default(),
             eviction_clock: AtomicU32::new(0),
             held_back: AtomicU64::new(0),
+            last_cut: AtomicU16::new(0),
             adaptive: CachePadded::default(),
             used_memory: Arc::default(),
             leases: CachePadded::default(),

@@ -51,7 +51,7 @@ impl Shard {
         let Shard { table, side: Some(side), .. } = self else { return };
         side.observers.trip_all(|key| {
             let place = table.find(local.store.hasher.hash(key), key);
-            place.is_some_and(|place| table.get(place).is_visible_at(local.unix_ms))
+            place.is_some_and(|place| table.get(place).is_live(local.unix_ms, || true))
         });
     }
 }

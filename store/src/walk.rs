@@ -30,18 +30,18 @@ impl Keyspace<'_> {
                 return cursor.max(start);
             }
             let (shard, local) = self.shard(ShardId::new(db, index));
-            let is_live = |entry: &Entry| entry.is_servable_at(local.unix_ms);
+            let is_listed = |entry: &Entry| entry.is_servable(local.unix_ms);
             let range =
                 shard.table.scan(cursor.saturating_sub(start), count - seen, &store.hasher, |entry| {
                     seen += 1;
-                    if is_live(entry) {
+                    if is_listed(entry) {
                         visit(entry.key(), entry.type_name());
                     }
                 });
             for (key, load) in shard.side.iter().flat_map(|side| &side.loads.by_key) {
                 let hash = store.hasher.hash(key);
                 let adds_to_list = || match shard.table.find(hash, key).map(|place| shard.table.get(place)) {
-                    Some(entry) if is_live(entry) => false,
+                    Some(entry) if is_listed(entry) => false,
                     // Its tokens are as good as void.
                     Some(entry) if entry.invalidation(local.unix_ms).is_some() => load.has_lease(),
                     _ => load.is_listed(local.now),
@@ -70,7 +70,7 @@ impl Keyspace<'_> {
             let now = local.unix_ms;
             let key = (start..buckets).chain(0..start).find_map(|bucket| {
                 let entries = shard.table.bucket(bucket).map(|(_, entry)| entry);
-                let fresh = entries.filter(|entry| entry.is_visible_at(now));
+                let fresh = entries.filter(|entry| entry.is_live(now, || true));
                 Some(rand::seq::IteratorRandom::choose(fresh, &mut local.rng)?.key().to_vec())
             });
             shard.update_marks(local);

@@ -97,7 +97,7 @@ pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_
 /// Writes a collection from the item `from` on, until `out` holds `enough` bytes.
 /// Returns the item to go on with, if there is one.
 pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: usize) -> Option<usize> {
-    let count = collection.len();
+    let count = if let Collection::Hash(hash) = collection { hash.stored_len() } else { collection.len() };
     if from == 0 && !matches!(collection, Collection::Stream(_)) {
         collection.next_expiry().into_iter().for_each(|earliest| time(out, earliest));
         length(out, count as u64);
@@ -113,12 +113,10 @@ pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: us
                 out.extend_from_slice(&score.to_le_bytes());
             },
         ),
-        Collection::Hash(hash) if count <= MAX_PACKED_ITEMS => {
-            part.fill(count, |from| hash.iter().enumerate().skip(from), |out, item| field(out, hash, item))
-        }
-        Collection::Hash(hash) => {
-            part.fill(count, |from| from..count, |out, index| field(out, hash, (index, hash.nth(index))))
-        }
+        Collection::Hash(hash) => [hash]
+            .into_iter()
+            .chain(hash.hidden())
+            .for_each(|some| fields(&mut part, some, hash.next_expiry())),
         Collection::Set(set) if count <= MAX_PACKED_ITEMS => {
             part.fill(count, |from| set.iter().skip(from), |out, member| string(out, &member))
         }
@@ -130,13 +128,18 @@ pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: us
     (part.next < part.total).then_some(part.next)
 }
 
-#[inline]
-fn field(out: &mut Vec<u8>, hash: &Hash, (index, (name, value)): (usize, (&[u8], &[u8]))) {
-    if let Some(earliest) = hash.next_expiry() {
-        length(out, hash.expiry(index).map_or(0, |expiry| expiry.abs_diff(earliest) + 1));
+fn fields(part: &mut Part<'_>, hash: &Hash, earliest: Option<i64>) {
+    let write = |out: &mut Vec<u8>, (index, (name, value))| {
+        if let Some(earliest) = earliest {
+            length(out, hash.expiry(index).map_or(0, |expiry| expiry.abs_diff(earliest) + 1));
+        }
+        string(out, name);
+        string(out, value);
+    };
+    match hash.len() {
+        count @ ..=MAX_PACKED_ITEMS => part.fill(count, |from| hash.iter().enumerate().skip(from), write),
+        count => part.fill(count, |from| (from..count).map(|index| (index, hash.nth(index))), write),
     }
-    string(out, name);
-    string(out, value);
 }
 
 /// One call's share of a value, whose items are numbered through all of its sections.

@@ -13,6 +13,7 @@
 
 mod build;
 mod compressed;
+mod liveness;
 mod refresh;
 mod shape;
 mod tags;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use herdless_collections::{Collection, allocation_size};
 
 use build::write_lifetime;
+pub(crate) use liveness::Overdue;
 pub use refresh::Refresh;
 use shape::*;
 

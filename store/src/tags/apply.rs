@@ -11,56 +11,6 @@ use crate::listener::Event;
 use crate::locked_key::LockedKey;
 use crate::stampede::{State, Verdict};
 
-impl Entry {
-    /// What its tags have in store for it, and since which Unix millisecond.
-    #[inline]
-    fn stamped(&self) -> Option<(Invalidation, i64)> {
-        let earliest = |(deleted, staled): (i64, i64), tag: &Tag| {
-            let stamps = tag.stamps();
-            (deleted.min(stamps.0), staled.min(stamps.1))
-        };
-        match self.tags().iter().fold((NEVER, NEVER), earliest) {
-            (NEVER, NEVER) => None,
-            (NEVER, staled) => Some((Invalidation::Stale, staled)),
-            (deleted, staled) => Some((Invalidation::Delete, deleted.min(staled))),
-        }
-    }
-
-    /// Whether an invalidation of one of its tags is yet to be carried out.
-    #[inline]
-    pub(crate) fn is_invalidated(&self) -> bool {
-        self.stamped().is_some()
-    }
-
-    /// Likewise, leaving out one that came after the entry's time was over.
-    pub(crate) fn invalidation(&self, unix_ms: i64) -> Option<(Invalidation, i64)> {
-        let (how, since) = self.stamped().map(|(how, since)| (how, since.min(unix_ms)))?;
-        self.last_servable().or(self.expiry()).is_none_or(|last| since <= last).then_some((how, since))
-    }
-
-    /// Whether anyone could be served this entry at `unix_ms`, whatever has gone unnoticed.
-    pub(crate) fn is_servable_at(&self, unix_ms: i64) -> bool {
-        let has_time = self.last_servable().or(self.expiry()).is_none_or(|last| unix_ms <= last);
-        match self.stamped() {
-            None => has_time,
-            Some((Invalidation::Delete, _)) => false,
-            Some((Invalidation::Stale, since)) => {
-                let window = self.refresh().map_or(0, |refresh| refresh.grace.max(refresh.if_error));
-                has_time && (unix_ms - since).max(0) < window
-            }
-        }
-    }
-
-    /// A copy as it will be once its invalidation is carried out, unless nothing will be left.
-    pub(crate) fn after_invalidation(&self, unix_ms: i64) -> Option<Entry> {
-        let (_, since) = self.invalidation(unix_ms).filter(|_| self.is_servable_at(unix_ms))?;
-        let expiry = self.expiry().map_or(since, |expiry| expiry.min(since));
-        let mut copy = self.duplicate().with_lifetime(Some(expiry), self.refresh());
-        copy.mark_stale();
-        Some(copy)
-    }
-}
-
 impl LockedKey<'_> {
     /// The tags of the value or cached "not found" that goes with a verdict.
     #[inline]
@@ -74,7 +24,7 @@ impl LockedKey<'_> {
             return SmallVec::new();
         }
         let index = self.tag_index();
-        list.names().iter().map(|name| index.tag(name, self.local)).collect()
+        list.names().iter().map(|name| index.tag(name, &mut self.local.added_bytes)).collect()
     }
 
     fn tag_index(&self) -> Arc<Index> {
@@ -87,7 +37,7 @@ impl LockedKey<'_> {
         let index = self.tag_index();
         for tag in entry.tags_mut() {
             if !tag.is_in(&index) {
-                *tag = index.tag(tag.name(), self.local);
+                *tag = index.tag(tag.name(), &mut self.local.added_bytes);
             }
             tag.note_shard(self.shard.id.index());
         }
@@ -127,9 +77,10 @@ impl LockedKey<'_> {
     fn renew_tags(&mut self) {
         let Some(place) = self.place else { return };
         let index = self.tag_index();
-        for tag in self.shard.table.get_mut(place).tags_mut().iter_mut().filter(|tag| tag.stamps().1 != NEVER)
+        for tag in
+            self.shard.table.get_mut(place).tags_mut().iter_mut().filter(|tag| tag.stamps(None).1 != NEVER)
         {
-            *tag = index.tag(tag.name(), self.local);
+            *tag = index.tag(tag.name(), &mut self.local.added_bytes);
         }
     }
 }

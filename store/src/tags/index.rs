@@ -12,13 +12,16 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Invalidation;
-use crate::local::Local;
+
 use crate::store::SHARDS;
+use crate::table::KeyHasher;
 
 /// So many that growing one is a small step, and threads rarely meet.
 const STRIPES: usize = 256;
 /// The stamp of what has not happened.
-pub(super) const NEVER: i64 = i64::MAX;
+pub(crate) const NEVER: i64 = i64::MAX;
+/// A stamp is a Unix millisecond over so many bits that number the latest snapshot's cut, which orders the two.
+const CUT_BITS: u32 = u16::BITS;
 
 /// One of a value's tags.
 #[derive(Clone)]
@@ -27,12 +30,12 @@ pub struct Tag(Arc<Cohort>);
 /// The values that got a tag since it was last made stale. Each thus knows when its own grace began.
 struct Cohort {
     name: Arc<Name>,
-    staled_ms: AtomicI64,
+    staled: AtomicI64,
 }
 
 /// A tag from its first value until it is deleted.
 struct Name {
-    deleted_ms: AtomicI64,
+    deleted: AtomicI64,
     /// The bits of [`Shards`].
     shards: AtomicU64,
     index: Arc<Index>,
@@ -66,8 +69,12 @@ impl Tag {
 
     /// The Unix milliseconds at which it was deleted and made stale, or [`NEVER`].
     #[inline]
-    pub(super) fn stamps(&self) -> (i64, i64) {
-        (self.0.name.deleted_ms.load(Relaxed), self.0.staled_ms.load(Relaxed))
+    pub(crate) fn stamps(&self, as_of_cut: Option<u16>) -> (i64, i64) {
+        let read = |stamp: &AtomicI64| match stamp.load(Relaxed) {
+            stamp if stamp == NEVER || as_of_cut == Some(stamp as u16) => NEVER,
+            stamp => stamp >> CUT_BITS,
+        };
+        (read(&self.0.name.deleted), read(&self.0.staled))
     }
 
     pub(super) fn is_in(&self, index: &Arc<Index>) -> bool {
@@ -129,6 +136,7 @@ impl Stripe {
 
 pub(super) struct Index {
     stripes: Box<[Mutex<Stripe>]>,
+    hasher: KeyHasher,
     /// The store's. A tag's last value may be dropped on any thread.
     used_memory: Arc<CachePadded<AtomicI64>>,
 }
@@ -144,9 +152,9 @@ impl Name {
 }
 
 impl Index {
-    pub fn new(used_memory: Arc<CachePadded<AtomicI64>>) -> Index {
+    pub fn new(hasher: KeyHasher, used_memory: Arc<CachePadded<AtomicI64>>) -> Index {
         let stripe = |_| Mutex::new(Stripe { booked: Some(0), ..Stripe::default() });
-        Index { stripes: (0..STRIPES).map(stripe).collect(), used_memory }
+        Index { stripes: (0..STRIPES).map(stripe).collect(), hasher, used_memory }
     }
 
     /// Runs `work`, which adds to its second argument what it allocates beside the table, and books the result.
@@ -165,14 +173,14 @@ impl Index {
     }
 
     /// The tag for a value that is being written.
-    pub fn tag(self: &Arc<Index>, bytes: &[u8], local: &mut Local) -> Tag {
-        let (hash, mut seen) = (local.store.hasher.hash(bytes).bits(), Seen::new());
+    pub fn tag(self: &Arc<Index>, bytes: &[u8], added_bytes: &mut usize) -> Tag {
+        let (hash, mut seen) = (self.hasher.hash(bytes).bits(), Seen::new());
         let (cohort, growth) = self.change(hash, |stripe, growth| {
             let slot = match stripe.find(hash, bytes, &mut seen) {
                 Some(slot) => slot,
                 None => {
-                    let (deleted_ms, shards, index) = (NEVER.into(), 0.into(), self.clone());
-                    let name = Arc::new(Name { deleted_ms, shards, index, bytes: bytes.into(), hash });
+                    let (deleted, shards, index) = (NEVER.into(), 0.into(), self.clone());
+                    let name = Arc::new(Name { deleted, shards, index, bytes: bytes.into(), hash });
                     *growth += name.memory() as isize;
                     let slot = Slot { hash, name: Arc::downgrade(&name), cohort: Weak::new() };
                     seen.push(name);
@@ -181,29 +189,30 @@ impl Index {
             };
             slot.cohort.upgrade().unwrap_or_else(|| {
                 let name = seen.pop().expect("the slot's name");
-                let cohort = Arc::new(Cohort { name, staled_ms: NEVER.into() });
+                let cohort = Arc::new(Cohort { name, staled: NEVER.into() });
                 *growth += shared_bytes::<Cohort>() as isize;
                 slot.cohort = Arc::downgrade(&cohort);
                 cohort
             })
         });
-        local.added_bytes += growth.max(0) as usize;
+        *added_bytes += growth.max(0) as usize;
         Tag(cohort)
     }
 
     /// Stamps a tag. If any value has it, says where they may lie.
-    pub fn invalidate(&self, bytes: &[u8], how: Invalidation, local: &Local) -> Option<Shards> {
-        let (hash, mut seen, mut cohort) = (local.store.hasher.hash(bytes).bits(), Seen::new(), None);
+    pub fn invalidate(&self, bytes: &[u8], how: Invalidation, (cut, unix_ms): (u16, i64)) -> Option<Shards> {
+        let (hash, mut seen, mut cohort) = (self.hasher.hash(bytes).bits(), Seen::new(), None);
+        let now = unix_ms.min((NEVER >> CUT_BITS) - 1) << CUT_BITS | i64::from(cut);
         let stamp = |stripe: &mut Stripe, _: &mut isize| {
             cohort = std::mem::take(&mut stripe.find(hash, bytes, &mut seen)?.cohort).upgrade();
             let name = seen.last().expect("the slot's name");
             match how {
                 Invalidation::Delete => {
-                    name.deleted_ms.store(local.unix_ms, Relaxed);
+                    name.deleted.store(now, Relaxed);
                     stripe.remove(name);
                 }
                 // Without a current cohort, every value has an earlier stamp still to be carried out.
-                Invalidation::Stale => cohort.as_ref()?.staled_ms.store(local.unix_ms, Relaxed),
+                Invalidation::Stale => cohort.as_ref()?.staled.store(now, Relaxed),
             }
             Some(Shards(name.shards.load(Relaxed)))
         };

@@ -1,5 +1,7 @@
 //! `XTAG`: all that is done before the reply.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::change::Mutation;
 use crate::keyspace::Keyspace;
 
@@ -17,9 +19,10 @@ impl Keyspace<'_> {
     /// The time does not grow with their number. The host must keep all other threads out.
     pub fn invalidate_tags(&mut self, how: Invalidation, tags: &[&[u8]]) {
         let (db, mut had_values) = (self.db(), 0);
+        let now = (self.store.last_cut.load(Relaxed), self.local.unix_ms);
         let state = &self.store.database(db).tags;
         if let Some(index) = state.existing_index() {
-            for shards in tags.iter().filter_map(|tag| index.invalidate(tag, how, &self.local)) {
+            for shards in tags.iter().filter_map(|tag| index.invalidate(tag, how, now)) {
                 state.outdate(shards);
                 had_values += 1;
             }

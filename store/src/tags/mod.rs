@@ -17,6 +17,7 @@ mod names;
 mod sweep;
 
 pub(crate) use database::DatabaseTags;
+pub(crate) use index::NEVER;
 pub use index::{Tag, TagTotals};
 pub use invalidate::Invalidation;
 pub(crate) use log::{Overtaken, SharedLog};

@@ -79,7 +79,7 @@ pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
         Mutation::Key { db, key, change: FieldsExpired, entry: Some(entry) } => {
             start(out, code::EXPIRE_FIELDS, db);
             word(out, key);
-            out.put_u64_le(entry.collection().map_or(0, |hash| hash.len() as u64));
+            out.put_u64_le(entry.as_collection().map_or(0, herdless_collections::Hash::stored_len) as u64);
         }
         Mutation::Key { db, key, change, entry } => whole(out, db, key, Cause::of(change), entry),
         Mutation::Edit { .. } => {}

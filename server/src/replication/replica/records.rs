@@ -158,7 +158,7 @@ impl Applier {
             }
             Record::ExpireFields { db, key, left } => {
                 self.select(db);
-                if !self.keyspace.key(key).mirror_expired_fields(left as usize) {
+                if !self.keyspace.mirror_expired_fields(key, left as usize) {
                     return self.differs([key], "the expiry of fields");
                 }
             }

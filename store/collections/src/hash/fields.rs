@@ -60,6 +60,15 @@ impl Fields {
         }
     }
 
+    pub fn nth(&self, position: usize) -> (&[u8], &[u8]) {
+        match self {
+            Fields::Packed(packed) => {
+                packed.rows().nth(position).expect("a position below the length").strings.into()
+            }
+            Fields::Table(table) => table.at(position),
+        }
+    }
+
     pub fn position(&self, field: &[u8]) -> Option<usize> {
         match self {
             Fields::Packed(packed) => packed.find(field).map(|row| row.index),

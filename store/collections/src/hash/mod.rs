@@ -23,6 +23,8 @@ struct Expiring {
     /// By the fields' positions.
     deadlines: Deadlines,
     earliest: i64,
+    /// See [`Hash::hide_expired`].
+    hidden: Option<Box<Hash>>,
 }
 
 impl Expiring {
@@ -71,6 +73,7 @@ impl Hash {
                 fields: old.fields.view(),
                 deadlines: old.deadlines.clone(),
                 earliest: old.earliest,
+                hidden: old.hidden.as_ref().map(|hidden| Box::new(hidden.view())),
             })),
         })
     }
@@ -96,7 +99,11 @@ impl Hash {
         match &self.0 {
             Form::Lasting(fields) => fields.memory(),
             Form::Expiring(it) => {
-                allocation_size(size_of::<Expiring>()) + it.fields.memory() + it.deadlines.memory()
+                let hidden = it
+                    .hidden
+                    .as_ref()
+                    .map_or(0, |hidden| allocation_size(size_of::<Hash>()) + hidden.memory());
+                allocation_size(size_of::<Expiring>()) + it.fields.memory() + it.deadlines.memory() + hidden
             }
         }
     }
@@ -153,10 +160,7 @@ impl Hash {
 
     /// The item of [`Hash::iter`] at `index`, which must be below `len()`. O(1) in a table.
     pub fn nth(&self, index: usize) -> (&[u8], &[u8]) {
-        match self.fields() {
-            Fields::Packed(_) => self.iter().nth(index).expect("an index below the length"),
-            Fields::Table(table) => table.at(index),
-        }
+        self.fields().nth(index)
     }
 
     /// The next cursor and `count` pairs, or all of a packed hash. Cursor 0 starts and ends a scan.
@@ -177,6 +181,7 @@ impl Hash {
                 fields: std::mem::take(fields),
                 deadlines,
                 earliest: NEVER,
+                hidden: None,
             }));
         }
         let Form::Expiring(expiring) = &mut self.0 else { unreachable!("it was just made so") };
@@ -208,21 +213,68 @@ impl Hash {
         is_new
     }
 
-    /// The earliest expiry, in O(1).
+    /// The earliest expiry, hidden or not, in O(1).
     #[inline]
     pub fn next_expiry(&self) -> Option<i64> {
         let Form::Expiring(expiring) = &self.0 else { return None };
-        Some(expiring.earliest).filter(|time| *time != NEVER)
+        let hidden = expiring.hidden.as_deref().and_then(Hash::next_expiry);
+        Some(expiring.earliest.min(hidden.unwrap_or(NEVER))).filter(|time| *time != NEVER)
     }
 
     /// Removes up to `limit` fields whose expiry is before `unix_ms`, and returns how many.
     pub fn remove_expired(&mut self, unix_ms: i64, limit: usize) -> usize {
         let Form::Expiring(expiring) = &mut self.0 else { return 0 };
-        let mut removed = 0;
+        let mut removed = expiring.hidden.as_mut().map_or(0, |hidden| hidden.remove_expired(unix_ms, limit));
+        expiring.hidden.take_if(|hidden| hidden.is_empty());
         while removed < limit && expiring.earliest < unix_ms {
             expiring.remove_at(expiring.deadlines.position_of_earliest(expiring.earliest));
             removed += 1;
         }
         removed
+    }
+}
+
+/// Hiding, for a copy of a hash that only its original may remove fields from.
+impl Hash {
+    /// Sets aside the fields whose expiry is before `unix_ms`, and returns how many others there are.
+    /// Reads do not see them, and no field may be written until they are removed or [shown](Hash::show_hidden).
+    pub fn hide_expired(&mut self, unix_ms: i64) -> usize {
+        while let Form::Expiring(it) = &mut self.0
+            && it.earliest < unix_ms
+        {
+            let position = it.deadlines.position_of_earliest(it.earliest);
+            let (field, value) = it.fields.nth(position);
+            it.hidden.get_or_insert_default().insert_until(field, value, it.earliest);
+            it.remove_at(position);
+        }
+        self.len()
+    }
+
+    pub fn show_hidden(&mut self) {
+        let Some(hidden) = self.expiring().hidden.take() else { return };
+        for (index, (field, value)) in hidden.iter().enumerate() {
+            self.insert_until(field, value, hidden.expiry(index).unwrap_or(NEVER));
+        }
+    }
+
+    #[inline]
+    pub fn hidden(&self) -> Option<&Hash> {
+        if let Form::Expiring(it) = &self.0 { it.hidden.as_deref() } else { None }
+    }
+
+    /// The number of fields, hidden or not.
+    pub fn stored_len(&self) -> usize {
+        self.len() + self.hidden().map_or(0, Hash::len)
+    }
+
+    /// Whether any field is hidden, or has its expiry before `unix_ms`.
+    #[inline]
+    pub fn is_overdue(&self, unix_ms: i64) -> bool {
+        matches!(&self.0, Form::Expiring(it) if it.earliest < unix_ms || it.hidden.is_some())
+    }
+
+    /// Whether any field is left at `unix_ms`.
+    pub fn outlasts(&self, unix_ms: i64) -> bool {
+        (0..self.len()).any(|index| self.expiry(index).is_none_or(|expiry| unix_ms <= expiry))
     }
 }
