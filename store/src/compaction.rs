@@ -89,8 +89,9 @@ impl Keyspace<'_> {
     /// wasted to go on at once. Otherwise a call now and then is a cheap check.
     pub fn compaction_step(&mut self, slabs: &dyn Slabs, thread: usize, threads: usize) -> bool {
         let (store, from) = (self.store, self.compaction.shard);
-        let occupied_from = |from| store.next_marked_shard(from, |database| &database.occupied);
-        let mut shards = std::iter::successors(occupied_from(from), |id| occupied_from(id.number() + 1));
+        let mut shards = std::iter::successors(store.next_occupied_shard(from), |id| {
+            store.next_occupied_shard(id.number() + 1)
+        });
         let next = shards.find(|id| id.number() % threads == thread);
         let used = store.used_memory();
         let peak_bytes = self.compaction.peak_bytes.max(used);

@@ -50,17 +50,13 @@ impl Keyspace<'_> {
     /// The walk removes the entries of the keys that are `lost`, stale ones too, ends their leases and voids their
     /// tokens. It sends no event, since nobody deleted them. The host must have stopped all commands on them.
     pub fn disown_step(&mut self, cursor: u64, lost: impl Fn(&[u8]) -> bool) -> Option<u64> {
-        let store = self.store;
-        let index = store.database(0).occupied.next((cursor / POSITIONS) as usize)?;
-        let (id, start) = (ShardId::new(0, index), index as u64 * POSITIONS);
-        if cursor <= start {
+        let mut keys = Vec::new();
+        let next = self.list_step(cursor, |key| keys.extend(lost(key).then(|| key.to_vec())))?;
+        let index = (next - 1) / POSITIONS;
+        let id = ShardId::new(0, index as usize);
+        if cursor <= index * POSITIONS {
             self.disown_load_states(id, &lost);
         }
-        let mut keys = Vec::new();
-        let range =
-            self.shard(id).0.table.scan(cursor.saturating_sub(start), STEP_ENTRIES, &store.hasher, |entry| {
-                keys.extend(lost(entry.key()).then(|| entry.key().to_vec()));
-            });
         for key in &keys {
             let mut locked = self.key_as_it_lies(0, key);
             locked.erase();
@@ -70,6 +66,6 @@ impl Keyspace<'_> {
         shard.update_marks(local);
         self.finish();
         self.report_memory();
-        Some(start + range.end)
+        Some(next)
     }
 }

@@ -5,9 +5,10 @@ use std::ops::{Deref, DerefMut};
 
 use herdless_collections::{Collection, Variant};
 
+use crate::change::Change;
 use crate::entry::{Entry, Value};
 use crate::listener::{Event, EventClass};
-use crate::locked_key::{Change, LockedKey};
+use crate::locked_key::LockedKey;
 use crate::table::Place;
 
 /// A shorter string is journalled whole, which costs about as much as a recipe.

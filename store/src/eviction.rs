@@ -31,6 +31,7 @@ const HUNT_READS_PER_MS: i64 = 5000;
 pub struct OutOfMemory;
 
 /// The search for stale entries, which a sample alone would miss while they are few.
+#[derive(Default)]
 pub(crate) struct StaleHunt {
     /// No entry is stale until after this Unix millisecond, but for those that a hunt under way will reach.
     due: AtomicI64,
@@ -38,16 +39,6 @@ pub(crate) struct StaleHunt {
     rests_until: AtomicI64,
     /// The next shard and the entries read so far, during a hunt.
     progress: Mutex<Option<(usize, i64)>>,
-}
-
-impl Default for StaleHunt {
-    fn default() -> StaleHunt {
-        StaleHunt {
-            due: AtomicI64::new(i64::MAX),
-            rests_until: AtomicI64::new(0),
-            progress: Mutex::new(None),
-        }
-    }
 }
 
 impl StaleHunt {
@@ -137,17 +128,10 @@ impl Shard {
             if evicted >= at_least && !local.is_over_limit() {
                 return false;
             }
-            self.evict(hash, local);
+            self.with_key(hash, local, |locked| locked.evict());
         }
         self.stale_due = earliest;
         true
-    }
-
-    fn evict(&mut self, hash: KeyHash, local: &mut Local) {
-        let hasher = &local.store.hasher;
-        if let Some(place) = self.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
-            self.with_key_at(place, local, |locked| locked.evict());
-        }
     }
 }
 
@@ -191,7 +175,7 @@ impl Keyspace<'_> {
             if !self.free_invalidated() && !self.hunt_stale() {
                 let victim = self.choose_victim().ok_or(OutOfMemory)?;
                 let (shard, local) = self.shard(victim.shard);
-                shard.evict(victim.hash, local);
+                shard.with_key(victim.hash, local, |locked| locked.evict());
                 local.note_victim(victim.hash, victim.heat);
                 self.finish();
             }

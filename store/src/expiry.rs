@@ -16,7 +16,7 @@ use crate::locked_key::LockedKey;
 
 use crate::shard::Shard;
 use crate::store::{ShardId, Store};
-use crate::table::Place;
+use crate::table::{KeyHash, Place};
 
 /// Entries that the sweep may read per round, if it finds nothing: about half a millisecond's work.
 const READS_PER_ROUND: i64 = 50_000;
@@ -102,7 +102,18 @@ impl LockedKey<'_> {
 }
 
 impl Shard {
-    /// Runs `act` on the entry at `place`, for callers that came across it without knowing its key.
+    /// Runs `act` on the key with this hash, if it is still there, for callers that came across it in a walk.
+    pub(crate) fn with_key(
+        &mut self,
+        hash: KeyHash,
+        local: &mut Local,
+        act: impl FnOnce(&mut LockedKey<'_>),
+    ) {
+        if let Some(place) = self.table.find_by_hash(hash, &local.store.hasher) {
+            self.with_key_at(place, local, act);
+        }
+    }
+
     pub(crate) fn with_key_at(
         &mut self,
         place: Place,
@@ -113,7 +124,9 @@ impl Shard {
         let hash = local.store.hasher.hash(&key);
         act(&mut LockedKey { shard: self, local, key: &key, hash, place: Some(place) });
     }
+}
 
+impl Shard {
     /// Expires what is due, and returns how many entries were read and how many were due.
     fn sweep(&mut self, local: &mut Local) -> (usize, usize) {
         let (now, mut earliest) = (local.unix_ms, i64::MAX);

@@ -97,12 +97,9 @@ impl Keyspace<'_> {
             && let Some((id, hash)) = self.sweep.due_hashes.pop()
         {
             let (shard, local) = self.shard(id);
-            let hasher = &local.store.hasher;
-            if let Some(place) = shard.table.probe(hash, |entry| hasher.hash(entry.key()) == hash) {
-                shard.with_key_at(place, local, |locked| {
-                    removed += locked.expire_fields(locked.local.unix_ms, limit - removed)
-                });
-            }
+            shard.with_key(hash, local, |locked| {
+                removed += locked.expire_fields(locked.local.unix_ms, limit - removed)
+            });
             if removed == limit {
                 self.sweep.due_hashes.push((id, hash));
             }

@@ -1,6 +1,6 @@
 //! One key under its shard's lock: the only way to read, write or delete it.
 
-pub(crate) use crate::change::Change;
+use crate::change::Change;
 use crate::counters::Counter;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::{Event, EventClass};

@@ -12,7 +12,7 @@ use crate::listener::Event;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
 use crate::stampede::Token;
-use crate::store::{ShardId, Store};
+use crate::store::Store;
 use crate::tags::TagList;
 
 /// On whose behalf a thread works.
@@ -61,20 +61,13 @@ impl Keyspace<'_> {
     /// Starts or stops following another store. To a lease, this is a flush. The host must keep all other threads out.
     pub fn set_replica(&mut self, is_replica: bool) {
         self.store.is_replica.store(is_replica, Relaxed);
-        self.local.leases_changed = true;
-        for db in self.store.databases() {
-            let timetable = self.local.forget_leases_of(db);
-            let mut garbage = Vec::new();
-            for index in self.store.database(db).occupied.round(0) {
-                let id = ShardId::new(db, index);
-                garbage.push(self.flush_load_states(id));
-                let (shard, local) = self.shard(id);
-                shard.tidy_side();
-                shard.update_marks(local);
-                self.unlock();
-            }
-            self.local.listener.discard(Box::new((garbage, timetable)));
+        let timetables: Vec<_> = self.store.databases().map(|db| self.local.forget_leases_of(db)).collect();
+        let mut garbage = Vec::new();
+        for id in self.store.occupied_shards() {
+            garbage.push(self.flush_load_states(id));
+            self.unlock();
         }
+        self.local.listener.discard(Box::new((garbage, timetables)));
     }
 
     /// While this is on, reads on this thread remove and journal nothing: what is overdue is only not seen.

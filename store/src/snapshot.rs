@@ -175,8 +175,7 @@ impl Keyspace<'_> {
     /// Makes the cut. The host must keep all other threads out; any thread may then read the snapshot.
     pub fn begin_snapshot(&mut self) -> Snapshot {
         let (store, (aside, incoming)) = (self.store, channel());
-        let marked = |db| store.database(db).occupied.round(0).map(move |index| ShardId::new(db, index));
-        let mut unread: Vec<ShardId> = store.databases().flat_map(marked).collect();
+        let mut unread: Vec<ShardId> = store.occupied_shards().collect();
         for id in &unread {
             let (shard, _) = self.shard(*id);
             assert!(!shard.is_in_snapshot(), "one snapshot at a time");

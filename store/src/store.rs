@@ -253,6 +253,15 @@ impl Store {
         &self.database(id.db()).shards[id.index()]
     }
 
+    /// The shards of all databases that have an entry or a lease.
+    pub(crate) fn occupied_shards(&self) -> impl Iterator<Item = ShardId> {
+        std::iter::successors(self.next_occupied_shard(0), |id| self.next_occupied_shard(id.number() + 1))
+    }
+
+    pub(crate) fn next_occupied_shard(&self, from: usize) -> Option<ShardId> {
+        self.next_marked_shard(from, |database| &database.occupied)
+    }
+
     /// The first shard of any database, at or after the one numbered `from`, that may hold expiring keys.
     pub(crate) fn next_volatile_shard(&self, from: usize) -> Option<ShardId> {
         self.next_marked_shard(from, |database| &database.volatile)

@@ -13,7 +13,7 @@ impl Keyspace<'_> {
             return;
         }
         let timetables = databases.map(|db| self.local.forget_leases_of(db));
-        self.local.leases_changed = true;
+
         let mut garbage = Vec::new();
         for index in 0..SHARDS {
             let ids = databases.map(|db| ShardId::new(db, index));
@@ -26,17 +26,7 @@ impl Keyspace<'_> {
                 shard.exchange_entries(&mut spare, local);
                 shard.trip_watchers_of_its_keys(local);
             }
-            for id in ids {
-                let (shard, local) = self.shard(id);
-                let tracked = shard.side.as_mut().map(|side| {
-                    side.observers.wake_all(id.db(), &*local.listener);
-                    side.tracked.take_all(local)
-                });
-                garbage.push((tracked, self.flush_load_states(id)));
-                let (shard, local) = self.shard(id);
-                shard.tidy_side();
-                shard.update_marks(local);
-            }
+            garbage.push(ids.map(|id| self.tell_of_new_entries(id)));
             self.unlock();
         }
         let [first, second] = databases.map(|db| &self.store.database(db).tags);

@@ -226,6 +226,11 @@ impl Table {
         self.probe(hash, |entry| is_same_key(entry.key(), key))
     }
 
+    /// For one who has kept only a key's hash.
+    pub fn find_by_hash(&self, hash: KeyHash, hasher: &KeyHasher) -> Option<Place> {
+        self.probe(hash, |entry| hasher.hash(entry.key()) == hash)
+    }
+
     /// Starts loading the entry that `hash` most likely names.
     #[inline(always)]
     pub fn prefetch_entry(&self, hash: KeyHash) {

@@ -58,7 +58,7 @@ impl Compressor {
             return Progress::Resting;
         };
         let compresses = keyspace.config().rules.iter().any(|rule| rule.options.compress);
-        let next = keyspace.store.next_marked_shard(from, |database| &database.occupied);
+        let next = keyspace.store.next_occupied_shard(from);
         let Some(id) = next.filter(|_| compresses) else { return self.end_lap(&keyspace.local) };
         let (shard, local) = keyspace.shard(id);
         let first = if id.number() == from { bucket } else { 0 };

@@ -128,7 +128,7 @@ impl Keyspace<'_> {
         for db in store.databases() {
             for &hash in &opened {
                 let Some((shard, local)) = self.held_shard(ShardId::of(db, hash)) else { continue };
-                if let Some(place) = shard.table.probe(hash, |entry| store.hasher.hash(entry.key()) == hash) {
+                if let Some(place) = shard.table.find_by_hash(hash, &store.hasher) {
                     shard.close(place, local);
                 }
             }

@@ -8,6 +8,7 @@ use super::timetable::Timer;
 use super::{KeyRef, LoadState, Token};
 use crate::counters::Counter;
 use crate::listener::ClientId;
+use crate::local::Local;
 use crate::locked_key::LockedKey;
 
 /// The right to fill a key.
@@ -87,15 +88,13 @@ impl LockedKey<'_> {
     ) -> Option<Token> {
         let (now, key) = (self.local.now, self.key_ref(load));
         let budget = load.budget(matches!(holder, Holder::Tokenless(_)));
-        let (issuer, bytes) = (&self.local.store.leases.issuer, lease_bytes(self.key, holder));
+        let bytes = lease_bytes(self.key, holder);
+        let issue = |local: &Local| local.store.leases.issuer.issue(bytes, &local.config, now.unix_us);
         let token = if budget.is_none() && !matches!(holder, Holder::Bound(_)) {
-            issuer.issue(bytes, &self.local.config, now.unix_us)
+            issue(self.local)
         } else {
-            self.local.with_registry_and_issuer(|registry, issuer, config| {
-                let token = registry
-                    .pools
-                    .has_room(budget, turn)
-                    .then(|| issuer.issue(bytes, config, now.unix_us))??;
+            self.local.with_registry(|registry, local| {
+                let token = registry.pools.has_room(budget, turn).then(|| issue(local))??;
                 registry.take_place(key.db, budget);
                 registry.bind(&key, token, holder);
                 Some(token)

@@ -58,13 +58,8 @@ pub(crate) struct SharedRegistry {
 
 impl Default for SharedRegistry {
     fn default() -> SharedRegistry {
-        SharedRegistry {
-            registry: CachePadded::default(),
-            issuer: CachePadded::default(),
-            lanes: Default::default(),
-            next_deadline_us: AtomicU64::new(u64::MAX),
-            has_queue: AtomicBool::new(false),
-        }
+        let (registry, issuer, lanes, has_queue) = Default::default();
+        SharedRegistry { registry, issuer, lanes, next_deadline_us: AtomicU64::new(u64::MAX), has_queue }
     }
 }
 
@@ -107,28 +102,19 @@ impl SharedRegistry {
 
 impl Local {
     /// Changes the registry, and then publishes its memory and its next deadline.
-    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &Config) -> T) -> T {
-        self.with_registry_and_issuer(|registry, _, config| work(registry, config))
-    }
-
-    pub fn with_registry_and_issuer<T>(
-        &mut self,
-        work: impl FnOnce(&mut LeaseRegistry, &Issuer, &Config) -> T,
-    ) -> T {
+    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &Local) -> T) -> T {
         let (shared, published) = (&self.store.leases, &self.store.bookkeeping);
         let (result, before, after) = shared.with(|registry| {
             let before = registry.bytes();
-            let result = work(registry, &shared.issuer, &self.config);
+            let result = work(registry, self);
             if registry.databases.len() > 1 {
                 registry.databases.retain(|_, timetable| !timetable.is_empty());
             }
             let next = registry.databases.values().filter_map(Timetable::first_due).min();
             shared.next_deadline_us.store(next.map_or(u64::MAX, |timer| timer.deadline_us), Relaxed);
             shared.has_queue.store(registry.pools.has_queue(), SeqCst);
-            registry
-                .usages()
-                .iter()
-                .for_each(|(kind, usage)| published[*kind as usize].store(usage.bytes, Relaxed));
+            published[Bookkeeping::Records as usize].store(registry.records.bytes, Relaxed);
+            published[Bookkeeping::Waiters as usize].store(registry.waiters.bytes, Relaxed);
             (result, before, registry.bytes())
         });
         self.resized(before, after);
@@ -143,6 +129,7 @@ impl Local {
         let bytes = lanes.iter().map(|timers| timers.bytes).sum();
         shared.issuer.strike_off(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
         self.resized(bytes as usize, 0);
+        self.leases_changed = true;
         (lanes, self.with_registry(|registry, _| registry.take_database(db)))
     }
 }
@@ -158,12 +145,8 @@ fn waiter_bytes(key: &[u8], waiters: usize, with_queue: bool) -> u64 {
 }
 
 impl LeaseRegistry {
-    fn usages(&self) -> [(Bookkeeping, Usage); 2] {
-        [(Bookkeeping::Records, self.records), (Bookkeeping::Waiters, self.waiters)]
-    }
-
     fn bytes(&self) -> usize {
-        self.usages().iter().map(|(_, usage)| usage.bytes as usize).sum()
+        (self.records.bytes + self.waiters.bytes) as usize
     }
 
     fn timetable(&mut self, db: usize) -> &mut Timetable {

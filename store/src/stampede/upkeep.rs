@@ -90,8 +90,9 @@ impl Keyspace<'_> {
 
     /// Applies a flush to a shard whose leases and records the registry has already forgotten, and returns what
     /// is to be freed. A void token is of use only to waiters, so only keys with waiters keep anything.
-    pub(crate) fn flush_load_states(&mut self, id: ShardId) -> Option<LoadStates> {
-        let mut flushed = std::mem::take(&mut self.shard(id).0.side.as_mut()?.loads);
+    pub(crate) fn flush_load_states(&mut self, id: ShardId) -> LoadStates {
+        let mut flushed =
+            self.shard(id).0.side.as_mut().map(|side| std::mem::take(&mut side.loads)).unwrap_or_default();
         for key in std::mem::take(&mut flushed.awaited) {
             let mut load = flushed.by_key.remove(&key).expect("waiters are kept in a load state");
             let mut locked = self.key_in(id.db(), &key);
@@ -105,7 +106,10 @@ impl Keyspace<'_> {
             kept.by_key.insert(key.clone(), load);
             kept.awaited.insert(key.clone());
         }
-        Some(flushed)
+        let (shard, local) = self.shard(id);
+        shard.tidy_side();
+        shard.update_marks(local);
+        flushed
     }
 
     /// Ends the leases and setbacks of a shard's keys that are `lost`, and voids their tokens.
@@ -121,21 +125,19 @@ impl Keyspace<'_> {
 
     /// Moves every open lease and queued key to the budget of the rule that now applies to it.
     pub(crate) fn reassign_rules(&mut self) {
-        for db in self.store.databases() {
-            for index in self.store.database(db).occupied.round(0) {
-                self.for_each_load_state(ShardId::new(db, index), |locked, load| {
-                    let rule = locked.local.config.rule_for(locked.key).cloned();
-                    let tokenless = load.lease.as_ref().map(|lease| lease.is_tokenless());
-                    locked.local.with_registry(|registry, _| {
-                        load.dequeue(registry);
-                        registry.free_place(db, tokenless.and_then(|tokenless| load.budget(tokenless)));
-                        load.rule = rule;
-                        registry.take_place(db, tokenless.and_then(|tokenless| load.budget(tokenless)));
-                    });
-                    locked.serve_later(load);
+        for id in self.store.occupied_shards() {
+            self.for_each_load_state(id, |locked, load| {
+                let rule = locked.local.config.rule_for(locked.key).cloned();
+                let tokenless = load.lease.as_ref().map(|lease| lease.is_tokenless());
+                locked.local.with_registry(|registry, _| {
+                    load.dequeue(registry);
+                    registry.free_place(id.db(), tokenless.and_then(|tokenless| load.budget(tokenless)));
+                    load.rule = rule;
+                    registry.take_place(id.db(), tokenless.and_then(|tokenless| load.budget(tokenless)));
                 });
-                self.unlock();
-            }
+                locked.serve_later(load);
+            });
+            self.unlock();
         }
     }
 }

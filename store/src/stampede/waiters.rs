@@ -73,8 +73,9 @@ impl LockedKey<'_> {
         in_batch: bool,
     ) -> Option<WaitTicket> {
         let is_first = !load.crowd.has_waiters();
-        let turn =
-            self.local.with_registry(|registry, config| registry.admit_waiter(self.key, is_first, config))?;
+        let turn = self
+            .local
+            .with_registry(|registry, local| registry.admit_waiter(self.key, is_first, &local.config))?;
         let waiter = Waiter { client, reader, in_batch, since_us: self.local.now.monotonic_us };
         load.crowd.waiters.insert(turn, Box::new(waiter));
         if let Some(rule) = load.rule.as_ref().filter(|_| reader.is_protected()) {

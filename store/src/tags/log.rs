@@ -196,7 +196,7 @@ impl Keyspace<'_> {
         let mut search = shared.search.try_lock()?;
         let after_all = shared.last_token.load(Relaxed) + 1;
         let ((next, oldest), mut reads) = (search.get_or_insert((0, after_all)), 0);
-        while let Some(id) = self.store.next_marked_shard(*next, |database| &database.occupied) {
+        while let Some(id) = self.store.next_occupied_shard(*next) {
             if reads >= READS_PER_ROUND {
                 return None;
             }

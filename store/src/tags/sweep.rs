@@ -2,7 +2,6 @@
 
 use rand::Rng;
 
-use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::local::Local;
 use crate::shard::Shard;
@@ -28,13 +27,7 @@ impl Shard {
             read += 1;
             found.extend(entry.is_invalidated().then(|| hasher.hash(entry.key())));
         });
-        for hash in &found {
-            let is_found =
-                |entry: &Entry| local.store.hasher.hash(entry.key()) == *hash && entry.is_invalidated();
-            if let Some(place) = self.table.probe(*hash, is_found) {
-                self.with_key_at(place, local, |locked| locked.expire_if_due());
-            }
-        }
+        found.iter().for_each(|hash| self.with_key(*hash, local, |locked| locked.expire_if_due()));
         self.tag_cursor = (range.end % POSITIONS) as u32;
         if self.tag_cursor == 0 {
             let tags = &local.store.database(db).tags;
