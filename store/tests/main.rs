@@ -8,5 +8,6 @@ mod eviction;
 mod journal;
 mod model;
 mod never_filled;
+mod overdue;
 mod snapshot;
 mod tags;
