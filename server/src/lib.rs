@@ -6,26 +6,23 @@
 #[macro_use]
 mod config;
 #[macro_use]
-mod engine;
+mod exec;
 
-mod clients;
+mod app;
 mod cluster;
 mod commands;
-mod features;
 mod net;
-mod observe;
 mod persistence;
 mod platform;
+mod replica;
 mod replication;
-mod scripting;
-mod security;
-mod succession;
-mod wiring;
+mod services;
+mod shared;
 
+#[doc(hidden)]
+pub use app::offline;
+pub use app::running::{Server, run, start};
+pub use app::{logging, settings};
+pub use commands::tables::command_reference;
 pub use platform::clock::Clock;
 pub use platform::{StartError, VERSION, allocator};
-#[doc(hidden)]
-pub use wiring::offline;
-pub use wiring::server::{Server, run, start};
-pub use wiring::tables::command_reference;
-pub use wiring::{logging, settings};

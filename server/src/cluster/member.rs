@@ -7,14 +7,15 @@ use herdless_cluster::{Layout, Membership, Node, Slot, key_slot};
 use herdless_store::Mutation;
 use parking_lot::Mutex;
 
-use super::moves::{self, Tap};
+use super::moves;
+use super::moves::Tap;
 use super::ownership::Ownership;
 use super::peers::Peers;
 use super::rules::Rules;
 use super::steward::Holdings;
 use crate::config::Settings;
-use crate::engine::routing::{Request, Router, RuleChange, Spread};
-use crate::engine::{Args, Error, Outcome};
+use crate::exec::routing::{Request, Router, RuleChange, Spread};
+use crate::exec::{Args, Error, Outcome};
 use crate::platform::control_plane::ControlLink;
 
 const CROSS_SLOT: Error = Error::new("CROSSSLOT Keys in request don't hash to the same slot");

@@ -8,33 +8,29 @@
 //!
 //! Locks are taken in this order: the keyspace, the holdings, shards, and then the tap or those of replication.
 
-mod commands;
-mod identity;
-mod member;
-mod moves;
-mod options;
-mod ownership;
-mod peers;
-mod rules;
-mod steward;
-mod topology;
+pub mod identity;
+pub mod member;
+pub mod moves;
+pub mod ownership;
+pub mod peers;
+pub mod rules;
+pub mod steward;
 
 use std::sync::{Arc, OnceLock};
 
-pub use commands::FAMILIES;
-use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
-use herdless_store::Keyspace;
-use member::Member;
-use options::Options;
-pub use options::SETTINGS;
-use steward::{Steward, cleaning, leaving};
-
-use crate::clients::session::Session;
-use crate::config::Settings;
-use crate::engine::{Capability, Context, Core, Report};
+use self::member::Member;
+use self::steward::{Steward, cleaning, leaving};
+pub use crate::commands::cluster::FAMILIES;
+use crate::config::cluster::Options;
+pub use crate::config::cluster::SETTINGS;
+use crate::config::{Settings, cluster as options};
+use crate::exec::session::Session;
+use crate::exec::{Capability, Context, Core, Report};
 use crate::platform::StartError;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
+use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
+use herdless_store::Keyspace;
 
 /// An elastic cluster's size is not known at the start. This many descriptors are kept for its peers and etcd.
 const ELASTIC_DESCRIPTORS: usize = 128;
@@ -42,7 +38,7 @@ const ELASTIC_DESCRIPTORS: usize = 128;
 /// What all threads share. It is empty on a single server.
 #[derive(Default)]
 pub struct Cluster {
-    member: OnceLock<Arc<Member>>,
+    pub member: OnceLock<Arc<Member>>,
 }
 
 /// The file descriptors that cluster mode may need at once.

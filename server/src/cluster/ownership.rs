@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
 use herdless_cluster::{Layout, Node, SLOTS, Shard, Slot, SlotSet};
 use parking_lot::RwLock;
 
-use crate::engine::routing::{HELD, Request};
-use crate::engine::{Error, Flags, Outcome, suspension};
+use crate::exec::routing::{HELD, Request};
+use crate::exec::{Error, Flags, Outcome};
+use crate::shared::gate as suspension;
 
 pub const DOWN: Error = Error::new("CLUSTERDOWN The cluster is down");
 const NOT_SERVED: Error = Error::new("CLUSTERDOWN Hash slot not served");

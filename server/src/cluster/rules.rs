@@ -12,13 +12,13 @@ use herdless_store::{Keyspace, Rule};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::commands::{authorize_as, member};
 use super::peers::{CATCH_UP_PAUSE, CONFIRMATION_TIMEOUT, Peers};
+use crate::commands::cluster::{authorize_as, member};
 use crate::config::Settings;
-use crate::engine::args::integer;
-use crate::engine::routing::{RuleChange, Spread};
-use crate::engine::{Args, Context, Core, Error, Outcome};
-use crate::features::leases::rule_words::{parse_rule, spell};
+use crate::config::rule_words::{parse_rule, spell};
+use crate::exec::args::integer;
+use crate::exec::routing::{RuleChange, Spread};
+use crate::exec::{Args, Context, Core, Error, Outcome};
 use crate::platform::text::quoted_if_need_be;
 
 const ETCD_PATIENCE: Duration = Duration::from_secs(2);

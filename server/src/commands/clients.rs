@@ -2,14 +2,13 @@
 
 use herdless_protocol::parse_integer;
 
-use crate::clients::client::{Activity, Client, Mail};
-use crate::clients::session::Replies;
-use crate::clients::tracking::TrackingMode;
-use crate::engine::args::{self, integer, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, Table};
-use crate::features::blocking;
-use crate::features::killing;
-use crate::features::tracking::commands as caching;
+use super::{killing, tracking as caching};
+use crate::exec::args::{integer, keyword};
+use crate::exec::session::Replies;
+use crate::exec::wait::blocking;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, Table, args};
+use crate::shared::client::{Activity, Client, Mail};
+use crate::shared::tracking::TrackingMode;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
 const OTHERS: Flags = OWN.union(Flags::ADMIN);

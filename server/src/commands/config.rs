@@ -2,8 +2,9 @@
 
 use herdless_store::Glob;
 
-use crate::config::{self, Settings};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::config;
+use crate::config::Settings;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
 const FLAGS: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE);
 const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";

@@ -3,10 +3,10 @@
 use herdless_protocol::{Protocol, parse_integer};
 
 use super::clients::client_name;
-use crate::clients::client::DEFAULT_USER;
-use crate::clients::session::{Login, Replies};
-use crate::engine::args::{self, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, Outcome, routing};
+use crate::exec::args::keyword;
+use crate::exec::session::{Login, Replies};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args, routing};
+use crate::shared::client::DEFAULT_USER;
 
 const ALWAYS: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY);
 const ENDS: Flags = ALWAYS.union(flags!(UNQUEUED | WHILE_SUBSCRIBED));

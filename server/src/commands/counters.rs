@@ -3,9 +3,9 @@
 use herdless_store::{Entry, Event, Ttl, Value};
 
 use super::long_double::LongDouble;
-use crate::engine::args::integer;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
-use crate::features::advice::{Act, watch};
+use crate::exec::advice::{Act, watch};
+use crate::exec::args::integer;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
 
 const FLAGS: Flags = flags!(WRITE | DENY_OOM | FAST);
 const KEY: &[KeySpec] = &[key!(1: RW | ACCESS | UPDATE)];

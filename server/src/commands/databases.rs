@@ -2,9 +2,9 @@
 
 use herdless_store::Glob;
 
-use crate::engine::args::{self, integer, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome, routing};
-use crate::features::tracking::Trackers;
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
+use crate::shared::trackers::Trackers;
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
 

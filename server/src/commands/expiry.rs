@@ -2,9 +2,9 @@
 
 use herdless_store::Entry;
 
-use crate::engine::args::TimeUnit::{self, *};
-use crate::engine::args::{integer, invalid_expiry, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::exec::args::TimeUnit::*;
+use crate::exec::args::{TimeUnit, integer, invalid_expiry, keyword};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const WRITTEN: &[KeySpec] = &[key!(1: RW | UPDATE)];
 const READ: &[KeySpec] = &[key!(1: RO | ACCESS)];

@@ -3,7 +3,7 @@
 use herdless_algorithms::hyperloglog::{self, EMPTY, Invalid, Sketch, Union};
 use herdless_store::{Entry, Event, Ttl, Value};
 
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "hyperloglog", category: Category::HYPERLOGLOG, commands: &[

@@ -3,9 +3,10 @@
 use herdless_protocol::Output;
 use herdless_store::Glob;
 
-use crate::engine::args::keyword;
-use crate::engine::table::syntax::{self, Argument, Kind};
-use crate::engine::{
+use crate::exec::args::keyword;
+use crate::exec::table::syntax;
+use crate::exec::table::syntax::{Argument, Kind};
+use crate::exec::{
     Args, Category, Command, Context, Error, Family, Flags, KeyFlags, KeySpec, Outcome, Span, Spec,
 };
 

@@ -3,9 +3,9 @@
 use herdless_store::Keyspace;
 use herdless_store::{Entry, Event};
 
-use crate::engine::args::{self, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome, routing};
-use crate::features::advice::{Act, watch};
+use crate::exec::advice::{Act, watch};
+use crate::exec::args::keyword;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");

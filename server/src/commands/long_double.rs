@@ -4,7 +4,7 @@ use num_bigint::BigUint;
 use rustc_apfloat::ieee::X87DoubleExtended;
 use rustc_apfloat::{Float, Round, Status};
 
-use crate::engine::Outcome;
+use crate::exec::Outcome;
 
 const MAX_TEXT_BYTES: usize = 5 * 1024 - 1;
 const DECIMALS: usize = 17;

@@ -3,8 +3,8 @@
 use herdless_protocol::parse_integer;
 use herdless_store::{Entry, LockedKey};
 
-use crate::engine::args::{self, integer, keyword};
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome, args};
 
 const KEY: &[KeySpec] = &[key!(2: RO)];
 const VARIES: &str = "nondeterministic_output";

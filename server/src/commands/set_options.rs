@@ -2,8 +2,8 @@
 
 use herdless_store::Ttl;
 
-use crate::engine::args::{self, TimeUnit, keyword};
-use crate::engine::{Args, Error, Outcome};
+use crate::exec::args::{TimeUnit, keyword};
+use crate::exec::{Args, Error, Outcome, args};
 
 const DIGEST_BYTES: usize = 16;
 

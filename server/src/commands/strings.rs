@@ -3,11 +3,11 @@
 use herdless_store::{Entry, Event, LockedKey, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
-use crate::engine::args::{TimeUnit, keyword};
-use crate::engine::reply::{Repeats, write_string};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
-use crate::features::advice::{Act, Read, watch};
-use crate::features::leases::plain_reads;
+use crate::exec::advice::{Act, Read, watch};
+use crate::exec::args::{TimeUnit, keyword};
+use crate::exec::reply::{Repeats, write_string};
+use crate::exec::wait::plain_reads;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
 

@@ -4,8 +4,8 @@ use herdless_algorithms::subsequence::{self, Run};
 use herdless_protocol::Output;
 use herdless_store::Entry;
 
-use crate::engine::args::{integer, keyword, value};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::args::{integer, keyword, value};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[

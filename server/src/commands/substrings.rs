@@ -1,7 +1,7 @@
 //! Parts of strings.
 
-use crate::engine::args::{check_string_length, integer};
-use crate::engine::{Args, Category, Command, Context, Family, Outcome};
+use crate::exec::args::{check_string_length, integer};
+use crate::exec::{Args, Category, Command, Context, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[

@@ -1,31 +1,42 @@
 //! Settings. One table drives the flags, the configuration file, `--help`, `CONFIG` and the docs.
 
 #[macro_use]
-mod setting;
+pub mod setting;
 
-mod admission;
-mod directive;
-mod file;
-mod flags;
+pub mod acl_file;
+pub mod admission;
+pub mod cluster;
+pub mod directive;
+pub mod events;
+pub mod file;
+pub mod flags;
 pub mod general;
-mod limits;
-mod opaque;
-mod reference;
-mod rewrite;
+pub mod limits;
+pub mod monitoring;
+pub mod opaque;
+pub mod persistence;
+pub mod reference;
+pub mod replication;
+pub mod rewrite;
+pub mod rule_words;
+pub mod security;
+pub mod stampede;
 pub mod tls;
-pub(crate) mod value;
+pub mod user;
+pub mod users;
+pub mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use admission::{Metrics, Security};
-pub use directive::{Directive, is_foreign};
-pub use file::{from_text, parse_with};
-pub use flags::from_flags;
-pub use limits::{OutputLimit, OutputLimits};
-pub use opaque::Opaque;
-pub use reference::reference;
-pub use rewrite::{replace_file, rewrite};
-pub(crate) use setting::{Setting, SettingsTable, Takes};
+use self::admission::{Metrics, Security};
+pub use self::directive::{Directive, is_foreign};
+pub use self::file::{from_text, parse_with};
+pub use self::flags::from_flags;
+pub use self::limits::{OutputLimit, OutputLimits};
+pub use self::opaque::Opaque;
+pub use self::reference::reference;
+pub use self::rewrite::{replace_file, rewrite};
+pub(crate) use self::setting::{Setting, SettingsTable, Takes};
 use tracing::level_filters::LevelFilter;
 
 /// An address to listen on.

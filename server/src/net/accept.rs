@@ -17,10 +17,10 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 use super::Doors;
 use super::listen::Listener;
 use super::stream::Stream;
-use crate::clients::client::{Client, Endpoints};
-use crate::engine::Core;
-use crate::engine::standing::Standing;
-use crate::engine::stats::Stat;
+use crate::exec::Core;
+use crate::exec::stats::Stat;
+use crate::shared::client::{Client, Endpoints};
+use crate::shared::replication_flags::Standing;
 
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);

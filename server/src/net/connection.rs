@@ -11,13 +11,13 @@ use herdless_store::Keyspace;
 
 use super::large_argument::{LargeArgument, MAX_RESERVE_FACTOR};
 use super::stream::{Received, Stream};
-use crate::clients::client::Client;
-use crate::clients::feed::Flow;
-use crate::clients::session::Session;
-use crate::engine::batch::MAX_UNSENT_BYTES;
-use crate::engine::stats::Stat;
-use crate::engine::{Context, Core, Origin, WorkerState, batch, confirmation};
-use crate::features::delivery;
+use crate::exec::batch::MAX_UNSENT_BYTES;
+use crate::exec::session::Session;
+use crate::exec::stats::Stat;
+use crate::exec::wait::replicas as confirmation;
+use crate::exec::{Context, Core, Origin, WorkerState, batch, delivery};
+use crate::shared::client::Client;
+use crate::shared::feed::Flow;
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
 const READ_BYTES: usize = 256 * 1024;

@@ -5,6 +5,7 @@ mod connection;
 mod descriptors;
 mod large_argument;
 pub mod listen;
+pub mod metrics;
 mod stream;
 mod tls;
 mod worker;
@@ -12,13 +13,12 @@ mod worker;
 use std::io;
 use std::sync::{Arc, mpsc};
 
-pub use descriptors::fit_max_clients;
-use mio::Poll;
-
-use crate::clients::client::Client;
-use crate::clients::inbox::Inbox;
-use crate::engine::Core;
+pub use self::descriptors::fit_max_clients;
+use crate::exec::Core;
 use crate::platform::threads::Threads;
+use crate::shared::client::Client;
+use crate::shared::inbox::Inbox;
+use mio::Poll;
 
 /// A connection on its way to its worker.
 type Accepted = (stream::Stream, Arc<Client>);

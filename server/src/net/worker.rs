@@ -9,11 +9,11 @@ use mio::{Events, Poll, Token};
 
 use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
-use crate::clients::session::Session;
-use crate::engine::stats::Stat;
-use crate::engine::{Core, TICKS_PER_SECOND};
-use crate::features::headroom;
+use crate::exec::session::Session;
+use crate::exec::stats::Stat;
+use crate::exec::{Core, TICKS_PER_SECOND};
 use crate::platform::panics;
+use crate::services::headroom;
 
 const TICK_US: u64 = 1_000_000 / TICKS_PER_SECOND;
 const TICKS_PER_PATROL: u64 = 10;

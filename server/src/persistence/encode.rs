@@ -10,7 +10,8 @@ use herdless_rdb::Checksum;
 use herdless_rdb::write::{self, Source};
 use herdless_store::{Entry, Keyspace, Rule, Snapshot, Visit};
 
-use super::extras::{self, Format};
+use super::extras;
+use super::extras::Format;
 
 /// How much a step encodes: some tens of microseconds' work.
 const STEP_BYTES: usize = 16 * 1024;

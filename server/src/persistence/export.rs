@@ -7,7 +7,7 @@ use herdless_store::Keyspace;
 
 use super::encode::write_dump;
 use super::saver::{Cut, Persistence};
-use crate::engine::Core;
+use crate::exec::Core;
 
 /// How a dump differs from the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use herdless_rdb::{Error, Input, write};
 use herdless_store::{Entry, Refresh, Rule, TagList, Value};
 
-use crate::features::leases::rule_words;
+use crate::config::rule_words;
 
 /// The version of all the fields below.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

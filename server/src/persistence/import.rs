@@ -9,8 +9,8 @@ use herdless_store::{Keyspace, Rule};
 use super::Options;
 use super::loader::Loader;
 use crate::config::Settings;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::Permit;
+use crate::exec::Core;
+use crate::shared::keyspace_lock::Permit;
 
 pub struct Imported {
     pub keys: u64,

@@ -12,7 +12,7 @@ use super::Options;
 use super::loader::Loader;
 use super::saver::{Persistence, changes_so_far};
 use crate::config::Settings;
-use crate::engine::Core;
+use crate::exec::Core;
 use crate::platform::StartError;
 use crate::platform::threads::Threads;
 

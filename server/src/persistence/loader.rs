@@ -6,12 +6,13 @@ use herdless_collections::Collection;
 use herdless_rdb::{Error, Input, Item, Key};
 use herdless_store::{Entry, Keyspace, Now, Refresh, Value};
 
-use super::extras::{self, Fields, Format, SavedTags};
+use super::extras;
+use super::extras::{Fields, Format, SavedTags};
 use super::omissions::{Cause, Omissions};
-use super::restore::with_stored;
+use crate::commands::restore::with_stored;
 use crate::config::Settings;
-use crate::engine::Core;
-use crate::features::leases::rule_words::parse_rule;
+use crate::config::rule_words::parse_rule;
+use crate::exec::Core;
 
 /// The clock is read once per this many bytes.
 const TICK_BYTES: u64 = 256 * 1024;

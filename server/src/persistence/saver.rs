@@ -12,10 +12,10 @@ use super::Options;
 use super::encode::{Preface, write_dump};
 use super::export::Contents;
 use super::file::{Draft, draft_path, keep_skipped};
-use super::options::SavePoint;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
-use crate::engine::standing::Standing;
+use crate::config::persistence::SavePoint;
+use crate::exec::Core;
+use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
+use crate::shared::replication_flags::Standing;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// After a failure, save points wait this long.
@@ -26,13 +26,13 @@ const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 #[derive(Default)]
 pub struct Persistence {
     /// Whoever needs both takes the keyspace lock first.
-    pub(super) state: Mutex<State>,
-    pub(super) state_changed: Condvar,
-    pub(super) cancelled: AtomicBool,
+    pub state: Mutex<State>,
+    pub state_changed: Condvar,
+    pub cancelled: AtomicBool,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub struct State {
     /// When the save under way made its cut, on the monotonic clock.
     pub started_us: Option<u64>,
     /// A cut that waits for the saver's thread.
@@ -66,31 +66,31 @@ impl State {
 }
 
 /// The moment that a save records.
-pub(super) struct Cut {
+pub struct Cut {
     pub snapshot: Snapshot,
     pub preface: Preface,
     changes: u64,
 }
 
 /// Another save is under way.
-pub(super) struct AlreadySaving;
+pub struct AlreadySaving;
 
 /// Otherwise a save would replace the dump with a part of the keys, or with older ones.
 fn holds_all_keys(server: &Core) -> bool {
     !server.standing.get().intersects(Standing::LOADING | Standing::HANDING_OVER)
 }
 
-pub(super) fn changes_so_far(server: &Core) -> u64 {
+pub fn changes_so_far(server: &Core) -> u64 {
     server.store.counters.lifetime(Counter::Changes as usize)
 }
 
 impl Persistence {
     /// Starts a save, which [`Persistence::save`] must finish. The caller holds the whole keyspace.
-    pub(super) fn cut(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
+    pub fn cut(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
         self.cut_for(server, keyspace, Contents::default()).inspect(|_| self.state.lock().scheduled = false)
     }
 
-    pub(super) fn cut_for(
+    pub fn cut_for(
         &self,
         server: &Core,
         keyspace: &mut Keyspace<'_>,
@@ -121,13 +121,13 @@ impl Persistence {
     }
 
     /// Leaves the rest of a save to the saver's thread.
-    pub(super) fn save_in_background(&self, cut: Cut) {
+    pub fn save_in_background(&self, cut: Cut) {
         self.state.lock().handed_over = Some(cut);
         self.state_changed.notify_all();
     }
 
     /// Writes the dump, and records and logs how that went.
-    pub(super) fn save(&self, server: &Core, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub fn save(&self, server: &Core, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         let changes = cut.changes;
         let outcome = self.replace_dump(server, cut, keyspace);
         let (mut state, now) = (self.state.lock(), server.clock.now());
@@ -166,7 +166,7 @@ impl Persistence {
     }
 
     /// The saver's thread. It keeps the workers' priority, since it takes their locks.
-    pub(super) fn run_saver(&self, server: &Arc<Core>) {
+    pub fn run_saver(&self, server: &Arc<Core>) {
         let (mut keyspace, _) = server.keyspace(None);
         while !server.stopped.is_set() {
             let mut state = self.state.lock();
@@ -190,7 +190,7 @@ impl Persistence {
     }
 
     /// Saves in place of any background save. The caller holds the whole keyspace.
-    pub(super) fn save_last(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub fn save_last(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         if !holds_all_keys(server) {
             tracing::warn!("not saving in the middle of a sync or a take-over");
             return Ok(());
@@ -215,7 +215,7 @@ impl Persistence {
     }
 
     /// Cuts a background save short.
-    pub(super) fn abandon(&self, server: &Core) {
+    pub fn abandon(&self, server: &Core) {
         self.cancelled.store(true, Relaxed);
         // The process may end before the saver's thread has noticed.
         let _ = std::fs::remove_file(draft_path(Options::of(&server.settings()), &server.run_id));

@@ -6,14 +6,14 @@
 
 use herdless_store::Keyspace;
 
-use super::Replication;
-use super::commands::refuse_in_cluster;
 use super::primary::history::History;
-use super::role::{self, Address};
-use crate::clients::client::Mail;
-use crate::clients::outbox::Outbox;
-use crate::engine::args::{integer, keyword};
-use crate::engine::{Args, Context, Core, Error, Outcome};
+use super::role::Address;
+use super::{Replication, role};
+use crate::commands::replication::refuse_in_cluster;
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Context, Core, Error, Outcome};
+use crate::shared::client::Mail;
+use crate::shared::outbox::Outbox;
 
 #[derive(Clone)]
 pub struct Failover {

@@ -9,43 +9,45 @@
 //!
 //! Locks are taken in this order: the keyspace, shards, [`role::Role`], the [`History`].
 
-mod commands;
-mod failover;
+pub mod failover;
 pub mod journal;
-mod options;
+pub mod journal_freeze;
+pub mod link;
+pub mod listener;
 pub mod primary;
-pub mod replica;
-mod report;
+pub mod recording;
 pub mod role;
+pub mod tap;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use commands::FAMILY;
-use herdless_store::Token;
-use options::Options;
-pub use options::SETTINGS;
-use parking_lot::Mutex;
-pub use primary::acks::{ask_replicas, let_replicas_catch_up};
-use primary::history::History;
-pub use primary::recording::{journal, seal_journal};
-pub use replica::entry_of;
-pub use report::Summary;
-
-use crate::clients::outbox::Outbox;
-use crate::clients::session::Session;
+pub use self::primary::acks::{ask_replicas, let_replicas_catch_up};
+use self::primary::history::History;
+pub use self::recording::{journal, seal_journal};
+pub use crate::commands::replication::FAMILY;
+use crate::commands::replication::report;
+pub use crate::commands::replication::report::Summary;
 use crate::config::Settings;
-use crate::engine::rates::Rates;
-use crate::engine::standing::SharedStanding;
-use crate::engine::{Capability, Context, Core, Report};
+use crate::config::replication::Options;
+pub use crate::config::replication::SETTINGS;
+use crate::exec::session::Session;
+use crate::exec::{Capability, Context, Core, Report};
+use crate::platform::rates::Rates;
 use crate::platform::threads::Threads;
+use crate::replica;
+pub use crate::replica::entry_of;
+use crate::shared::outbox::Outbox;
+use crate::shared::replication_flags::SharedStanding;
+use herdless_store::Token;
+use parking_lot::Mutex;
 
 /// What all threads share.
 pub struct Replication {
     pub history: Arc<Mutex<History>>,
     pub role: role::SharedRole,
     /// Of the bytes received and sent.
-    rates: Rates<2>,
+    pub rates: Rates<2>,
 }
 
 impl Replication {

@@ -11,14 +11,14 @@ use rustls::ClientConfig;
 use super::Replication;
 use super::failover::Failover;
 use super::journal::ForeignPosition;
-pub use super::options::Address;
-use super::options::Options;
 use super::primary::history::{Source, random_id};
-use crate::clients::client::Mail;
-use crate::clients::outbox::Outbox;
 use crate::config::Settings;
-use crate::engine::Core;
-use crate::engine::standing::Standing;
+pub use crate::config::replication::Address;
+use crate::config::replication::Options;
+use crate::exec::Core;
+use crate::shared::client::Mail;
+use crate::shared::outbox::Outbox;
+use crate::shared::replication_flags::Standing;
 
 /// A promoted replica skips this many tokens, and one for each microsecond since it last heard of its primary's.
 /// The primary counts its own one by one, so it cannot have got that far.
@@ -99,7 +99,7 @@ impl SharedRole {
         self.changed.wait_while_for(&mut self.lock(), |_| self.generation() == seen, patience);
     }
 
-    pub(super) fn take_settings(&self, settings: &Settings) {
+    pub fn take_settings(&self, settings: &Settings) {
         self.refuses_stale.store(!Options::of(settings).serves_stale, Relaxed);
     }
 
@@ -116,7 +116,7 @@ impl SharedRole {
         self.publish_standing(server);
     }
 
-    pub(super) fn publish_standing(&self, server: &Core) {
+    pub fn publish_standing(&self, server: &Core) {
         let role = self.lock();
         let is_cut_off = role.primary.is_some() && role.link != LinkState::Connected;
         server.standing.set(Standing::CUT_OFF, is_cut_off && self.refuses_stale.load(Relaxed));
@@ -148,7 +148,7 @@ pub fn follow_as(
     }
 }
 
-pub(super) fn become_replica(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+pub fn become_replica(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     server.standing.set(Standing::REPLICA, true);
     keyspace.set_replica(true);
     server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
@@ -179,7 +179,7 @@ pub fn promote(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
 }
 
 /// Goes on with a primary's history as this server's own, so that its other replicas need no full sync.
-pub(super) fn write_own_journal(server: &Core, outbox: &Outbox) {
+pub fn write_own_journal(server: &Core, outbox: &Outbox) {
     let mut history = Replication::of(server).history.lock();
     if history.source == Source::Relayed {
         history.rename(random_id(), outbox);
@@ -222,11 +222,11 @@ fn leave_link(
 pub fn forget_keys(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     forget_history(server, outbox);
     server.store.databases().for_each(|db| keyspace.flush(db));
-    server.part::<crate::features::tracking::Trackers>().invalidate_all(outbox);
+    server.part::<crate::shared::trackers::Trackers>().invalidate_all(outbox);
 }
 
 /// Has the next sync be a full one.
-pub(super) fn forget_history(server: &Core, outbox: &Outbox) {
+pub fn forget_history(server: &Core, outbox: &Outbox) {
     let replication = Replication::of(server);
     server.store.keep_journal(false);
     replication.role.lock().foreign = None;

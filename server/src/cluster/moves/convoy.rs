@@ -9,13 +9,13 @@ use herdless_store::{Invalidation, Keyspace};
 
 use super::line::Line;
 use super::rest_after;
-use super::tap::Sweeping;
-use crate::clients::outbox::Outbox;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::{KeyspaceLock, Permit};
+use crate::exec::Core;
 use crate::replication::journal::{Cause, encode};
+use crate::replication::tap::Sweeping;
+use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
+use crate::shared::outbox::Outbox;
 
 /// A step looks at about so many entries, or sends so many keys or bytes. A client may have to wait for one step,
 /// here or on the receiver.

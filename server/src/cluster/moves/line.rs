@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use herdless_cluster::{Move, Seat, tls};
 
-use crate::cluster::options::{Options, peer_login, peer_tls};
 use crate::cluster::peers::encode;
-use crate::engine::Core;
-use crate::replication::replica::link::{Transport, connect};
+use crate::config::cluster::{Options, peer_login, peer_tls};
+use crate::exec::Core;
+use crate::replication::link::{Transport, connect};
 use crate::replication::role::Address;
 
 /// So many requests may be on their way, so that a long round trip does not set the pace.

@@ -12,21 +12,18 @@
 //! A key travels as the journal's record of all that it holds. Sending one twice does no harm, so the walk needs no
 //! cut. Until the map is written the giver owns the slots, and any failure merely starts the move again.
 
-mod convoy;
-mod import;
-mod line;
-mod sender;
-mod tap;
+pub mod convoy;
+pub mod line;
+pub mod sender;
 
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-pub use import::{Import, import};
-pub use sender::run;
-pub use tap::{Tap, await_forwarding};
-
-use super::options::Options;
-use crate::engine::Core;
+pub use self::sender::run;
+pub use crate::commands::cluster::import::{Import, import};
+use crate::config::cluster::Options;
+use crate::exec::Core;
+pub use crate::replication::tap::{Tap, await_forwarding};
 
 /// A step that was held up by something else is no reason for a long rest.
 const LONGEST_REST: Duration = Duration::from_millis(200);

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use herdless_cluster::{Move, Seat, SlotSet};
 
 use super::convoy::Convoy;
-use crate::clients::outbox::Outbox;
 use crate::cluster::member::Member;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::exec::Core;
 use crate::replication::Replication;
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::outbox::Outbox;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 /// These two double with each failure under one version of the map, so that even a huge key gets through.

@@ -21,8 +21,8 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::{Counts, encode};
-use crate::cluster::options::{peer_login, peer_tls};
 use crate::config::Settings;
+use crate::config::cluster::{peer_login, peer_tls};
 use crate::platform::control_plane::ControlLink;
 
 /// With this much waiting for one peer, further messages to it are dropped.

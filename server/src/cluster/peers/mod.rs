@@ -1,24 +1,23 @@
 //! Passing commands on to the other nodes: in order, at most once, and without ever making a worker wait.
 
-mod courier;
+pub mod courier;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use self::courier::{Link, Miss, Request};
+use super::ownership::View;
+use crate::config::Settings;
+use crate::config::cluster::Options;
+use crate::platform::control_plane::ControlLink;
 use bytes::Bytes;
-use courier::{Link, Miss, Request};
 use herdless_cluster::Address;
 use herdless_protocol::Output;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
-
-use super::options::Options;
-use super::ownership::View;
-use crate::config::Settings;
-use crate::platform::control_plane::ControlLink;
 
 /// For all nodes to confirm a command. Clients commonly give up after 5 seconds.
 pub const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);

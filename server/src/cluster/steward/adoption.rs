@@ -8,14 +8,15 @@ use herdless_store::Keyspace;
 
 use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
-use crate::clients::outbox::Outbox;
 use crate::cluster::member::Member;
-use crate::cluster::options::{Options, peer_login, peer_tls};
 use crate::cluster::ownership::View;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::KeyspaceLock;
-use crate::replication::role::{self, Address, Credentials};
-use crate::replication::{self, Replication};
+use crate::config::cluster::{Options, peer_login, peer_tls};
+use crate::exec::Core;
+use crate::replication;
+use crate::replication::role::{Address, Credentials};
+use crate::replication::{Replication, role};
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::outbox::Outbox;
 
 #[derive(PartialEq)]
 enum Role<'a> {

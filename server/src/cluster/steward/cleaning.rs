@@ -9,7 +9,7 @@ use herdless_store::Keyspace;
 use super::patrol::ROUND;
 use crate::cluster::member::Member;
 use crate::cluster::moves::rest_after;
-use crate::engine::Core;
+use crate::exec::Core;
 
 pub fn run(server: &Arc<Core>, member: &Member) {
     let (mut keyspace, outbox) = server.keyspace(None);

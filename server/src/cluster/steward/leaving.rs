@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::patrol::ROUND;
 use super::reroute_clients;
-use crate::clients::client::Client;
 use crate::cluster::member::Member;
-use crate::cluster::options::Options;
-use crate::engine::Core;
+use crate::config::cluster::Options;
+use crate::exec::Core;
+use crate::shared::client::Client;
 
 /// How long a node that leaves waits for etcd.
 const ETCD_PATIENCE: Duration = Duration::from_secs(3);

@@ -1,26 +1,25 @@
 //! Keeping an elastic node's role, slots, keys and clients in step with the map, and the map in step with them.
 
-mod adoption;
+pub mod adoption;
 pub mod cleaning;
-mod holdings;
+pub mod holdings;
 pub mod leaving;
-mod patrol;
-mod vouching;
+pub mod patrol;
+pub mod vouching;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
-pub use holdings::Holdings;
-
+pub use self::holdings::Holdings;
 use super::member::Member;
 use super::moves;
-use crate::clients::client::Mail;
-use crate::clients::outbox::Outbox;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::KeyspaceLock;
-use crate::features::tracking::Trackers;
+use crate::exec::Core;
 use crate::platform::threads::Threads;
+use crate::shared::client::Mail;
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::outbox::Outbox;
+use crate::shared::trackers::Trackers;
+use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
 
 /// This server as membership sees it.
 pub struct Steward {

@@ -8,14 +8,15 @@ use herdless_cluster::{Report, Shard};
 
 use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
-use crate::clients::outbox::Outbox;
 use crate::cluster::member::Member;
-use crate::cluster::options::Options;
 use crate::config::Settings;
-use crate::engine::Core;
-use crate::engine::keyspace_lock::KeyspaceLock;
+use crate::config::cluster::Options;
+use crate::exec::Core;
+use crate::replication;
+use crate::replication::Replication;
 use crate::replication::primary::history::History;
-use crate::replication::{self, Replication};
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::outbox::Outbox;
 
 /// Well within the part of an etcd lease that follows the fencing deadline.
 pub const ROUND: Duration = Duration::from_millis(20);

@@ -11,10 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use herdless_cluster::{Replica, Shard};
 
-use crate::clients::outbox::Outbox;
 use crate::cluster::ownership::View;
 use crate::replication::primary::history::History;
 use crate::replication::primary::roster::Roster;
+use crate::shared::outbox::Outbox;
 
 /// For how many rounds of the patrol a replica may lack a write, to be trusted and to stay so. Rounds are counted
 /// and not time, so that a primary which has been frozen does not blame its replicas.

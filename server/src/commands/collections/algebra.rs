@@ -4,7 +4,7 @@ use herdless_collections::{Collection, Member, Set, SortedSet};
 use herdless_store::{Entry, Keyspace};
 
 use super::{at_least, is, or_unlimited};
-use crate::engine::{Args, Error, Outcome};
+use crate::exec::{Args, Error, Outcome};
 
 /// An operand. A plain set's members all have the score 1.
 #[derive(Clone, Copy)]

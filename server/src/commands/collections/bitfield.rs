@@ -4,7 +4,7 @@ use herdless_protocol::parse_integer;
 
 use super::bits::{bit_offset, edit_padded};
 use super::{READS, integer, is, one_of};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP, commands: &[

@@ -6,7 +6,7 @@ use herdless_protocol::parse_integer;
 use herdless_store::{Edit, Entry, Event, LockedKey, Ttl, Value};
 
 use super::{READS, READS_AND_UPDATES, index_range, integer, one_of};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP, commands: &[

@@ -8,8 +8,8 @@ use super::sampling::hrandfield;
 use super::scanning::scan;
 use super::{DELETES, INSERTS, MEASURES, READS, READS_AND_UPDATES, UPDATES, integer, length, remove_each};
 use crate::commands::long_double::LongDouble;
-use crate::engine::reply::Repeats;
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::reply::Repeats;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, commands: &[

@@ -2,9 +2,11 @@
 
 use herdless_collections::{End, List};
 
-use super::{DELETES, INSERTS, MEASURES, READS, UPDATES};
-use super::{at_least, index_range, integer, is, length, one_of, or_unlimited, signed_count, starting_at};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use super::{
+    DELETES, INSERTS, MEASURES, READS, UPDATES, at_least, index_range, integer, is, length, one_of,
+    or_unlimited, signed_count, starting_at,
+};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "list", category: Category::LIST, commands: &[

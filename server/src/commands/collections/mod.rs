@@ -23,8 +23,8 @@ use herdless_collections::{Collection, End, Variant};
 use herdless_protocol::{Output, parse_integer};
 use herdless_store::{Event, Ttl, Value};
 
-use crate::engine::args::integer;
-use crate::engine::{Args, Context, Error, Family, KeySpec, Outcome};
+use crate::exec::args::integer;
+use crate::exec::{Args, Context, Error, Family, KeySpec, Outcome};
 
 pub const FAMILIES: &[Family] = &[
     hashes::FAMILY,

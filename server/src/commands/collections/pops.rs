@@ -8,10 +8,9 @@ use herdless_protocol::Output;
 use herdless_store::Edit;
 
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
-use crate::clients::pause::Awaited;
 use crate::commands::long_double::LongDouble;
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
-use crate::features::blocking;
+use crate::exec::wait::{Awaited, blocking};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const POPS_ANY: &[KeySpec] = &[key!(1 to -2 by 1: RW | ACCESS | DELETE)];
 const POPS_COUNTED: &[KeySpec] = &[key!(count at 1 by 1: RW | ACCESS | DELETE)];

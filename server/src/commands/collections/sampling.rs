@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::{is, pairs_header, signed_count, write_pair};
-use crate::engine::{Args, Context, Error, Outcome};
+use crate::exec::{Args, Context, Error, Outcome};
 
 /// A negative count may repeat items without end, so this bounds the reply where the data does not.
 const MAX_REPEATING_REPLY_BYTES: usize = 64 << 20;

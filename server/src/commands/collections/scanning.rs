@@ -5,8 +5,8 @@ use herdless_protocol::{Output, format_double};
 use herdless_store::Glob;
 
 use super::{integer, is};
-use crate::engine::args::cursor;
-use crate::engine::{Args, Context, Error, Outcome};
+use crate::exec::args::cursor;
+use crate::exec::{Args, Context, Error, Outcome};
 
 struct Options {
     pattern: Option<Glob>,

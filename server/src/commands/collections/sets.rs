@@ -6,12 +6,14 @@ use herdless_store::Entry;
 use rand::Rng;
 use smallvec::SmallVec;
 
-use super::algebra::{self, Operand};
+use super::algebra::Operand;
 use super::sampling::srandmember;
 use super::scanning::scan;
-use super::{DELETES, INSERTS, MEASURES, MOVES, NO_KEYS, NOT_POSITIVE, POPS, READS};
-use super::{at_least, length, remove_each, store};
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use super::{
+    DELETES, INSERTS, MEASURES, MOVES, NO_KEYS, NOT_POSITIVE, POPS, READS, algebra, at_least, length,
+    remove_each, store,
+};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(1 to -1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(2 to -1 by 1: RO | ACCESS)];

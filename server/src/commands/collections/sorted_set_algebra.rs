@@ -6,9 +6,9 @@ use herdless_collections::{Member, SortedSet};
 use herdless_protocol::parse_double;
 use herdless_store::Keyspace;
 
-use super::algebra::{self, Operand};
-use super::{integer, is, one_of, store, write_scored};
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use super::algebra::Operand;
+use super::{algebra, integer, is, one_of, store, write_scored};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(count at 1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(count at 2 by 1: RO | ACCESS)];

@@ -5,7 +5,7 @@ use std::ops::Range;
 use herdless_collections::{End, SortedSet};
 
 use super::{DELETES, READS, index_range, integer, is, starting_at, store, write_scored};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "sorted-set", category: Category::SORTEDSET, commands: &[

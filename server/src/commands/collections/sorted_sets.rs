@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::sampling::zrandmember;
 use super::scanning::scan;
 use super::{DELETES, MEASURES, READS, READS_AND_UPDATES, UPDATES, is, length, one_of, remove_each};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "sorted-set", category: Category::SORTEDSET, commands: &[

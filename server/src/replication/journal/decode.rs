@@ -5,7 +5,7 @@ use herdless_store::{Invalidation, Refresh, Token};
 
 use super::FRAME_HEAD_BYTES;
 use super::record::{Cause, Farewell, ForeignPosition, Life, Payload, Record, Traits, Words, code};
-use crate::replication::options::{Address, parse_host};
+use crate::config::replication::{Address, parse_host};
 
 /// No sum of two such times overflows.
 const MAX_MS: i64 = 1 << 61;

@@ -7,7 +7,7 @@ use herdless_rdb::write::Source;
 use herdless_store::{Change, Entry, Invalidation, Mutation, Rule, Tag, Token};
 
 use super::record::{Cause, Farewell, Traits, code};
-use crate::features::leases::rule_words;
+use crate::config::rule_words;
 
 #[inline]
 fn word(out: &mut Vec<u8>, bytes: &[u8]) {

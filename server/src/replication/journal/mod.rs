@@ -1,13 +1,13 @@
 //! The journal as bytes. `docs/internals/formats.md` gives the format. Nothing here has a socket or a clock.
 
-mod backlog;
-mod decode;
+pub mod backlog;
+pub mod decode;
 pub mod encode;
-mod record;
+pub mod record;
 
-pub use backlog::Backlog;
-pub use decode::{Malformed, first_frame, read_frame};
-pub use record::{Cause, Farewell, ForeignPosition, Life, Payload, Record};
+pub use self::backlog::Backlog;
+pub use self::decode::{Malformed, first_frame, read_frame};
+pub use self::record::{Cause, Farewell, ForeignPosition, Life, Payload, Record};
 
 /// Names this format in the handshake. A later one gets another name, and this one is still offered and read.
 pub const FORMAT: &str = "herdless-1";

@@ -2,10 +2,10 @@
 
 use herdless_store::{Change, Event, EventClass, Invalidation, Refresh, Token};
 
-use crate::replication::options::Address;
+use crate::config::replication::Address;
 
 /// The first byte of each record.
-pub(super) mod code {
+pub mod code {
     pub const PUT: u8 = 1;
     pub const LIFE: u8 = 2;
     pub const DELETE: u8 = 3;
@@ -23,7 +23,7 @@ pub(super) mod code {
 bitflags::bitflags! {
     /// The byte that says what an entry has and is.
     #[derive(Clone, Copy)]
-    pub(super) struct Traits: u8 {
+    pub struct Traits: u8 {
         const EXPIRES = 1;
         const HAS_REFRESH = 1 << 1;
         const STALE = 1 << 2;
@@ -45,10 +45,10 @@ pub enum Cause {
 
 impl Cause {
     /// By their numbers.
-    pub(super) const ALL: [Cause; 5] =
+    pub const ALL: [Cause; 5] =
         [Cause::Unspoken, Cause::Write, Cause::NewExpiry, Cause::Expiry, Cause::Eviction];
 
-    pub(super) fn of(change: Change) -> Cause {
+    pub fn of(change: Change) -> Cause {
         match change {
             Change::Written | Change::Deleted | Change::FieldsExpired => Cause::Write,
             Change::NewExpiry => Cause::NewExpiry,

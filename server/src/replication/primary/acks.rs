@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::history::{History, Waiter};
-use crate::clients::client::Mail;
-use crate::clients::confirmation::Demand;
-use crate::clients::outbox::Outbox;
-use crate::clients::pause::Awaited;
-use crate::engine::{Args, Context, Core, Outcome, args};
-use crate::features::blocking;
+use crate::config::replication::Options;
+use crate::exec::wait::{Awaited, blocking};
+use crate::exec::{Args, Context, Core, Outcome, args};
 use crate::replication::Replication;
 use crate::replication::journal::encode;
-use crate::replication::options::Options;
+use crate::shared::client::Mail;
+use crate::shared::confirmation::Demand;
+use crate::shared::outbox::Outbox;
 
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 
@@ -46,7 +45,7 @@ impl History {
         if is_in_wait { self.count_at(offset) >= replicas } else { self.is_confirmed(offset, replicas) }
     }
 
-    pub(super) fn release_waiters(&mut self, outbox: &Outbox) {
+    pub fn release_waiters(&mut self, outbox: &Outbox) {
         self.note_confirmations();
         let mut waiters = std::mem::take(&mut self.waiters);
         for (_, waiter) in waiters

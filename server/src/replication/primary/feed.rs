@@ -7,12 +7,12 @@ use herdless_protocol::Output;
 use parking_lot::Mutex;
 
 use super::history::{History, Purpose, Reader, Stage};
-use crate::clients::client::Client;
-use crate::clients::feed::{Feed, Flow};
-use crate::engine::Core;
+use crate::config::replication::Address;
+use crate::exec::Core;
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
-use crate::replication::options::Address;
+use crate::shared::client::Client;
+use crate::shared::feed::{Feed, Flow};
 
 /// How much may wait in a connection's output. The rest stays in the backlog, which all readers share.
 const MAX_UNSENT_BYTES: usize = 128 * 1024;

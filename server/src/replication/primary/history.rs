@@ -8,13 +8,13 @@ use herdless_store::ClientId;
 use parking_lot::Condvar;
 
 use super::roster::Roster;
-use crate::clients::client::{Client, Mail};
-use crate::clients::outbox::Outbox;
+use crate::config::replication::{Address, Options};
 use crate::config::{OutputLimit, Settings};
-use crate::engine::Core;
-use crate::engine::standing::{SharedStanding, Standing};
+use crate::exec::Core;
 use crate::replication::journal::{Backlog, encode};
-use crate::replication::options::{Address, Options};
+use crate::shared::client::{Client, Mail};
+use crate::shared::outbox::Outbox;
+use crate::shared::replication_flags::{SharedStanding, Standing};
 
 /// Where the journal's bytes come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

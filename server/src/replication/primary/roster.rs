@@ -2,7 +2,7 @@
 //! write, so there it is not enough that any `write-acks` of them have one.
 
 use super::history::History;
-use crate::clients::outbox::Outbox;
+use crate::shared::outbox::Outbox;
 
 /// The default is that of a node which is no primary.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Roster {
 impl Roster {
     /// The replica's name, if it may follow. A process that has restarted at a primary's address has another name,
     /// and so cannot empty that primary's replicas.
-    pub(super) fn admit(&self, replica: &[u8], primary: &[u8]) -> Option<String> {
+    pub fn admit(&self, replica: &[u8], primary: &[u8]) -> Option<String> {
         let member = self.members.iter().find(|member| member.as_bytes() == replica);
         member.filter(|_| self.own_name.as_bytes() == primary).cloned()
     }
@@ -48,14 +48,14 @@ impl History {
     }
 
     /// Whether the writes up to `offset` may be answered, if each needs so many `replicas`.
-    pub(super) fn is_confirmed(&self, offset: u64, replicas: usize) -> bool {
+    pub fn is_confirmed(&self, offset: u64, replicas: usize) -> bool {
         let Some(roster) = &self.roster else { return self.count_at(offset) >= replicas };
         self.confirmed_through >= Some(offset)
             || roster.heirs.is_none_or(|heirs| heirs >= replicas) && self.is_on_all_awaited(offset)
     }
 
     /// What has been confirmed stays so for a connection whose turn comes after its replica has taken over.
-    pub(super) fn note_confirmations(&mut self) {
+    pub fn note_confirmations(&mut self) {
         let Some(roster) = &self.roster else { return };
         if roster.heirs >= Some(self.options.write_acks) {
             let least = roster.awaited.iter().map(|name| self.acked_by(name)).min().flatten();

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use herdless_store::Keyspace;
 
 use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::clients::outbox::Outbox;
-use crate::engine::Core;
+use crate::exec::Core;
 use crate::persistence::{Contents, Persistence};
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
+use crate::shared::outbox::Outbox;
 
 const PIECE_BYTES: usize = 128 * 1024;
 /// With this many pieces unsent to a reader, the snapshot waits.

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 
 use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::clients::outbox::Outbox;
-use crate::engine::Core;
+use crate::exec::Core;
 use crate::replication::Replication;
 use crate::replication::journal::encode;
+use crate::shared::outbox::Outbox;
 
 const PULSE_INTERVAL_US: u64 = 1_000_000;
 

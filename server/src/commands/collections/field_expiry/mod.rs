@@ -6,11 +6,12 @@ use herdless_collections::Hash;
 use herdless_protocol::Output;
 use herdless_store::{Edit, Entry};
 
+use self::options::{Access, Condition, Lifetime, deadline, only_fields};
 use super::hashes::write_values;
 use super::{POPS, READS, READS_AND_UPDATES, UPDATES};
-use crate::engine::args::TimeUnit::{self, Millis, Seconds, UnixMillis, UnixSeconds};
-use crate::engine::{Args, Category, Command, Context, Family, Outcome};
-use options::{Access, Condition, Lifetime, deadline, only_fields};
+use crate::exec::args::TimeUnit;
+use crate::exec::args::TimeUnit::{Millis, Seconds, UnixMillis, UnixSeconds};
+use crate::exec::{Args, Category, Command, Context, Family, Outcome};
 
 const VARIES: &str = "nondeterministic_output";
 const FIELDS: &str = "key FIELDS numfields field [field ...]";

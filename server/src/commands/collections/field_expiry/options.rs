@@ -2,9 +2,9 @@
 
 use herdless_collections::Hash;
 
-use super::super::{at_least, is};
-use crate::engine::args::{TimeUnit, integer, invalid_expiry, keyword};
-use crate::engine::{Args, Error, Outcome};
+use crate::commands::collections::{at_least, is};
+use crate::exec::args::{TimeUnit, integer, invalid_expiry, keyword};
+use crate::exec::{Args, Error, Outcome};
 
 const TOO_FEW: &str = "ERR wrong number of arguments";
 

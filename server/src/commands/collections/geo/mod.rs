@@ -8,10 +8,10 @@ use herdless_collections::SortedSet;
 use herdless_protocol::{Output, parse_double};
 use smallvec::SmallVec;
 
+use self::query::{Form, destination};
+use self::search::search;
 use super::{READS, UPDATES, is, one_of};
-use crate::engine::{Args, Category, Command, Context, Error, Family, Outcome};
-use query::{Form, destination};
-use search::search;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "geo", category: Category::GEO, commands: &[

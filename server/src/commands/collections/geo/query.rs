@@ -7,8 +7,8 @@ use herdless_collections::SortedSet;
 use herdless_protocol::parse_double;
 
 use super::{is, place_of, point, unit};
-use crate::engine::args::{integer, keyword};
-use crate::engine::{Args, Error, Outcome};
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Error, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {

@@ -4,10 +4,10 @@ use herdless_algorithms::geo::{Area, Point};
 use herdless_collections::SortedSet;
 use herdless_protocol::Output;
 
-use super::super::store;
 use super::query::{Form, Order, Query};
 use super::{write_distance, write_point};
-use crate::engine::{Args, Context, Outcome};
+use crate::commands::collections::store;
+use crate::exec::{Args, Context, Outcome};
 
 struct Found<'s> {
     member: &'s [u8],

@@ -9,9 +9,9 @@ use herdless_collections::{Collection, End, List};
 use herdless_protocol::{parse_double, parse_integer};
 use herdless_store::Entry;
 
+use self::options::{Options, Pattern};
 use super::store;
-use crate::engine::{Args, Category, Command, Context, Error, Family, KeySpec, Origin, Outcome};
-use options::{Options, Pattern};
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Origin, Outcome};
 
 const CATEGORIES: Category =
     Category::SET.union(Category::SORTEDSET).union(Category::LIST).union(Category::DANGEROUS);

@@ -6,8 +6,8 @@ use herdless_cluster::key_slot;
 use herdless_collections::Hash;
 use herdless_store::Keyspace;
 
-use crate::engine::args::{integer, keyword};
-use crate::engine::{Args, Context, Error, Outcome};
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Context, Error, Outcome};
 
 /// Where to find a value for each element.
 pub enum Pattern<'a> {

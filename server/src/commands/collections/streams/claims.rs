@@ -5,11 +5,11 @@ use herdless_collections::stream::{Delivery, Group, Log, StreamId};
 use herdless_protocol::parse_integer;
 use herdless_store::Entry;
 
-use super::super::{at_least, is};
-use super::ids::{self, Ids};
-use super::{no_key_or_group, write_entry};
-use crate::engine::args::keyword;
-use crate::engine::{Args, Context, Error, Outcome};
+use super::ids::Ids;
+use super::{ids, no_key_or_group, write_entry};
+use crate::commands::collections::{at_least, is};
+use crate::exec::args::keyword;
+use crate::exec::{Args, Context, Error, Outcome};
 
 const DEFAULT_COUNT: usize = 100;
 /// `XAUTOCLAIM` looks at this many pending entries for each that it may take.

@@ -3,10 +3,10 @@
 use herdless_collections::Stream;
 use herdless_collections::stream::{Group, Log};
 
-use super::super::is;
 use super::{ids, no_group};
-use crate::engine::args::integer;
-use crate::engine::{Args, Context, Error, Outcome};
+use crate::commands::collections::is;
+use crate::exec::args::integer;
+use crate::exec::{Args, Context, Error, Outcome};
 
 const NO_STREAM: &str = "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want \
                          to use the MKSTREAM option to create an empty stream automatically.";

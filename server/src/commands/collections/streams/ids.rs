@@ -3,7 +3,7 @@
 use herdless_collections::stream::StreamId;
 use smallvec::SmallVec;
 
-use crate::engine::{Args, Error, Outcome};
+use crate::exec::{Args, Error, Outcome};
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 const MAX_BYTES: usize = 127;

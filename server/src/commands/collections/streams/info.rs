@@ -4,10 +4,10 @@ use herdless_collections::Stream;
 use herdless_collections::stream::{Group, Log, Pending, StreamId};
 use herdless_protocol::Output;
 
-use super::super::{is, or_unlimited};
 use super::{ids, no_group, no_key_or_group, write_all, write_entry};
-use crate::engine::args::integer;
-use crate::engine::{Args, Context, Error, Outcome};
+use crate::commands::collections::{is, or_unlimited};
+use crate::exec::args::integer;
+use crate::exec::{Args, Context, Error, Outcome};
 
 /// How many entries and pending entries `FULL` lists.
 const DEFAULT_COUNT: usize = 10;

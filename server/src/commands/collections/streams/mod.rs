@@ -12,7 +12,7 @@ use herdless_collections::stream::StreamEntry;
 use herdless_protocol::Output;
 
 use super::{DELETES, MEASURES, READS, UPDATES, length};
-use crate::engine::{Category, Command, Error, Family, KeySpec};
+use crate::exec::{Category, Command, Error, Family, KeySpec};
 
 const VARIES: &str = "nondeterministic_output";
 const READS_NAMED: &[KeySpec] = &[key!(2: RO | ACCESS)];

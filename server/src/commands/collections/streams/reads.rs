@@ -7,14 +7,13 @@ use herdless_collections::stream::{Delivery, Group, Log, StreamId};
 use herdless_protocol::{Output, parse_integer};
 use smallvec::SmallVec;
 
-use super::super::{is, or_unlimited};
-use super::ids::{self, Ids};
-use super::{no_key_or_group, unsupported, write_all, write_entry};
-use crate::clients::pause::Awaited;
-use crate::engine::args::{integer, keyword};
-use crate::engine::reply::Repeats;
-use crate::engine::{Args, Context, Error, Outcome};
-use crate::features::blocking;
+use super::ids::Ids;
+use super::{ids, no_key_or_group, unsupported, write_all, write_entry};
+use crate::commands::collections::{is, or_unlimited};
+use crate::exec::args::{integer, keyword};
+use crate::exec::reply::Repeats;
+use crate::exec::wait::{Awaited, blocking};
+use crate::exec::{Args, Context, Error, Outcome};
 
 pub fn range(cx: &mut Context<'_>, args: Args<'_>, reversed: bool) -> Outcome {
     let [start, end] = if reversed { [args[3], args[2]] } else { [args[2], args[3]] };

@@ -4,11 +4,11 @@ use herdless_collections::stream::{History, Keep, References, Removal, StreamId,
 use herdless_collections::{Collection, Stream};
 use herdless_store::Entry;
 
-use super::super::{at_least, is, or_unlimited};
-use super::ids::{self, NewId};
-use super::unsupported;
-use crate::engine::args::{integer, keyword};
-use crate::engine::{Args, Context, Error, Outcome};
+use super::ids::NewId;
+use super::{ids, unsupported};
+use crate::commands::collections::{at_least, is, or_unlimited};
+use crate::exec::args::{integer, keyword};
+use crate::exec::{Args, Context, Error, Outcome};
 
 /// How many entries `~` removes at most, unless `LIMIT` says otherwise.
 const DEFAULT_LIMIT: usize = 10_000;

@@ -1,0 +1,171 @@
+//! The old process's side.
+
+use std::io::{self, Error, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use herdless_protocol::Output;
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use sd_notify::NotifyState;
+use socket2::Socket;
+
+use super::{CALL, LOADED, TAKEN, WELCOME, door};
+use crate::exec::Core;
+use crate::platform::control_plane::ControlLink;
+use crate::replication::journal_freeze as bequest;
+use crate::replication::journal_freeze::Bequest;
+use crate::replication::primary::feed::Subscription;
+use crate::shared::client::Mail;
+use crate::shared::feed::{Feed, Flow};
+use crate::shared::outbox::Outbox;
+use crate::shared::replication_flags::Standing;
+
+/// How long the new process may be silent while it copies, and while all clients wait for it.
+const COPY_PATIENCE: Duration = Duration::from_secs(10);
+const SWITCH_PATIENCE: Duration = Duration::from_secs(1);
+/// How long clients have to read their last replies.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+const STEP: Duration = Duration::from_micros(250);
+
+/// Answers calls at the `doors`, one at a time. `sockets` are copies of all that the server listens on.
+pub fn offer(
+    server: &Arc<Core>,
+    doors: Vec<Socket>,
+    mut sockets: Vec<Socket>,
+    control: &ControlLink,
+) -> io::Result<()> {
+    sockets.extend(doors.iter().map(Socket::try_clone).collect::<io::Result<Vec<_>>>()?);
+    let (sockets, _runtime) = (Arc::new(tokio::sync::Mutex::new(sockets)), control.0.enter());
+    for door in doors {
+        let (door, core, sockets) =
+            (tokio::net::UnixListener::from_std(door.into())?, server.clone(), sockets.clone());
+        let task = tokio::spawn(async move {
+            loop {
+                let Ok(stream) = door.accept().await.and_then(|(stream, _)| stream.into_std()) else {
+                    // There may be no descriptor left for now.
+                    tokio::time::sleep(SWITCH_PATIENCE).await;
+                    continue;
+                };
+                let Ok(Some(process)) = door::own_users_process(&stream) else {
+                    tracing::warn!("refusing a take-over by another user");
+                    continue;
+                };
+                let (core, sockets) = (core.clone(), sockets.clone().lock_owned().await);
+                // It fails only when the runtime ends.
+                let _ = tokio::task::spawn_blocking(move || answer(&core, &stream, process, &sockets)).await;
+            }
+        });
+        server.stopped.when_set(move || task.abort());
+    }
+    Ok(())
+}
+
+fn answer(server: &Arc<Core>, stream: &UnixStream, process: u32, sockets: &[Socket]) {
+    tracing::info!(process, "a process asks to take over");
+    match welcome(server, stream, sockets)
+        .and_then(|()| copy(server, stream))
+        .and_then(|feed| switch(server, stream, feed))
+    {
+        Ok(()) => retire(server, process),
+        Err(error) => tracing::warn!(%error, "the take-over has failed, and this server goes on"),
+    }
+}
+
+fn welcome(server: &Core, mut stream: &UnixStream, sockets: &[Socket]) -> io::Result<()> {
+    stream.set_nonblocking(false)?;
+    stream.set_read_timeout(Some(SWITCH_PATIENCE))?;
+    stream.set_write_timeout(Some(COPY_PATIENCE))?;
+    let mut call = [0; CALL.len()];
+    stream.read_exact(&mut call)?;
+    let refusal = if call != CALL {
+        "it does not know this version's way of taking over"
+    } else if server.router.get().is_some() {
+        "it is a node of a cluster"
+    } else if server.standing.get().intersects(Standing::LOADING | Standing::HANDING_OVER) {
+        "it is loading keys, or in another take-over"
+    } else {
+        return door::send_with_sockets(stream, WELCOME, sockets);
+    };
+    stream.write_all(format!("-{refusal}").as_bytes())?;
+    Err(Error::other(refusal))
+}
+
+/// Sends all that the feed has now.
+fn pass_on(server: &Core, mut stream: &UnixStream, feed: &mut Subscription) -> io::Result<()> {
+    let mut out = Output::default();
+    loop {
+        let flow = feed.pull(&mut out);
+        out.slices().try_for_each(|bytes| stream.write_all(&bytes))?;
+        out.consume(out.len());
+        match flow {
+            _ if server.keyspace_lock.is_closed() => return Err(Error::other("this server is stopping")),
+            Flow::More => {}
+            Flow::Idle => return Ok(()),
+            Flow::Ended => return Err(Error::other("the new process could not be kept in step")),
+        }
+    }
+}
+
+/// Returns once the new process has loaded the snapshot, and lacks no more than is in the socket.
+fn copy(server: &Arc<Core>, stream: &UnixStream) -> io::Result<Subscription> {
+    let (mut feed, mut sent_at) = (bequest::subscribe(server), None);
+    loop {
+        let mut byte = [0];
+        let received = rustix::net::recv(stream, &mut byte, RecvFlags::DONTWAIT);
+        pass_on(server, stream, &mut feed)?;
+        match received {
+            Ok(_) if byte == [LOADED] => return Ok(feed),
+            Err(Errno::WOULDBLOCK | Errno::INTR) => sleep(STEP),
+            _ => return Err(Error::other("the new process has gone")),
+        }
+        if feed.has_had_its_dump() && sent_at.get_or_insert_with(Instant::now).elapsed() > COPY_PATIENCE {
+            return Err(Error::other("the new process does not answer"));
+        }
+    }
+}
+
+/// Holds everything still until the new process has it all. After success, no command runs here any more.
+fn switch(server: &Arc<Core>, mut stream: &UnixStream, mut feed: Subscription) -> io::Result<()> {
+    let started = Instant::now();
+    stream.set_write_timeout(Some(SWITCH_PATIENCE))?;
+    let _permit = server.keyspace_lock.enter_alone().ok_or_else(|| Error::other("a script is busy"))?;
+    let bequest = Bequest::draw_up(server).map_err(Error::other)?;
+    pass_on(server, stream, &mut feed)?;
+    stream.write_all(bequest.farewell())?;
+    let mut byte = [0];
+    if stream.read_exact(&mut byte).is_err() {
+        stream.shutdown(Shutdown::Read)?;
+        stream
+            .read_exact(&mut byte)
+            .map_err(|_| Error::other("the new process has gone, or does not answer"))?;
+    }
+    if byte != [TAKEN] {
+        return Err(Error::other("the new process says something else than expected"));
+    }
+    server.suspension.extend(server.clock.monotonic_us(), u64::MAX, true);
+    bequest.make_final();
+    tracing::info!(pause_us = started.elapsed().as_micros() as u64, "handed over");
+    Ok(())
+}
+
+fn retire(server: &Core, successor: u32) {
+    if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(successor)]) {
+        tracing::warn!(%error, "cannot tell systemd of the new process");
+    }
+    let (outbox, started) = (Outbox::new(server.inboxes.clone(), None), Instant::now());
+    while started.elapsed() < DRAIN_TIME && server.clients.count() > 0 {
+        bequest::release_replicas(server, &outbox);
+        let clients = server.clients.all();
+        clients
+            .iter()
+            .filter(|client| !client.activity.lock().is_replica)
+            .for_each(|client| outbox.post(client, Mail::Dismiss));
+        outbox.flush();
+        sleep(20 * STEP);
+    }
+    server.shut_down();
+}

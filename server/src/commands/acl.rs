@@ -1,0 +1,155 @@
+//! `ACL`.
+
+use std::sync::Arc;
+
+use super::killing;
+use crate::config::user::{User, name_of};
+use crate::config::users::Users;
+use crate::config::{Settings, acl_file};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
+use crate::services::denials;
+use crate::shared::client::DEFAULT_USER;
+use crate::shared::topics::{Subscribers, Topic};
+
+const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
+const SHOWS: Flags = OWN.union(Flags::ADMIN);
+const CHANGES: Flags = SHOWS.union(Flags::WHOLE_KEYSPACE);
+const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
+
+const NO_FILE: Error = Error::new(
+    "ERR This Redis instance is not configured to use an ACL file. You may want to specify users via the ACL SETUSER \
+     command and then issue a CONFIG REWRITE (assuming you have a Redis configuration file set) in order to store \
+     users in the Redis configuration.",
+);
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
+    Command::container("acl", "Manages users.", &[
+        Command::new("acl|setuser", -3, setuser, CHANGES, &[]).doc("username [rule ...]", "Creates or changes a user.").tips(EVERYWHERE),
+        Command::new("acl|deluser", -3, deluser, CHANGES, &[])
+            .doc("username [username ...]", "Deletes users, and closes their connections.").tips(EVERYWHERE),
+        Command::new("acl|getuser", 3, getuser, SHOWS, &[]).doc("username", "Describes a user."),
+        Command::new("acl|list", 2, list, SHOWS, &[]).doc("", "Gives each user as a line of the configuration file."),
+        Command::new("acl|users", 2, users, SHOWS, &[]).doc("", "Lists the users' names."),
+        Command::new("acl|whoami", 2, whoami, OWN, &[]).doc("", "Gives this connection's user."),
+        Command::new("acl|cat", -2, cat, OWN, &[]).doc("[category]", "Lists the categories, or the commands in one."),
+        Command::new("acl|log", -2, denials::acl_log, SHOWS, &[]).doc("[count | RESET]", "Lists what was denied lately, or forgets it."),
+        Command::new("acl|load", 2, load, CHANGES, &[]).doc("", "Replaces the users with those of aclfile."),
+        Command::new("acl|save", 2, save, CHANGES, &[]).doc("", "Writes the users to aclfile.").tips(EVERYWHERE),
+        Command::help("acl|help"),
+    ]),
+]};
+
+fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
+    let mut settings = Settings::clone(&cx.worker.settings);
+    let mut user = Users::of(&settings).0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
+    user.apply(&cx.server.commands, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
+    disconnect_overreaching(cx, &user);
+    Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
+    cx.replace_settings(settings);
+    cx.out.ok();
+    Ok(())
+}
+
+/// Closes a user's connections that listen to a channel which it may no longer use.
+fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
+    let is_denied = |topic, channel: &[u8]| !user.may_use_channel(channel, topic == Topic::Pattern);
+    let listeners = cx.server.part::<Subscribers>().listeners(is_denied);
+    killing::kill_clients(cx, |client| {
+        listeners.contains(&client.id) && client.identity.lock().user == user.name
+    });
+}
+
+fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let mut settings = Settings::clone(&cx.worker.settings);
+    settings.security.acl_file.as_ref().ok_or(NO_FILE)?;
+    acl_file::load(&mut settings, &cx.server.commands)
+        .map_err(|reason| format!("ERR {reason}; no user has changed"))?;
+    let Users(users) = Users::of(&settings);
+    killing::kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
+    users.values().for_each(|user| disconnect_overreaching(cx, user));
+    cx.replace_settings(settings);
+    cx.out.ok();
+    Ok(())
+}
+
+fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let settings = &cx.worker.settings;
+    acl_file::save(settings, settings.security.acl_file.as_ref().ok_or(NO_FILE)?)
+        .map_err(|reason| format!("ERR {reason}"))?;
+    cx.out.ok();
+    Ok(())
+}
+
+fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let names = &args[2..];
+    if names.contains(&DEFAULT_USER.as_bytes()) {
+        return Err("ERR The 'default' user cannot be removed".into());
+    }
+    let mut settings = Settings::clone(&cx.worker.settings);
+    Users::change(&mut settings, |users| users.retain(|name, _| !names.contains(&name.as_bytes())));
+    cx.out.count(Users::of(&cx.worker.settings).0.len() - Users::of(&settings).0.len());
+    killing::kill_clients(cx, |client| names.contains(&client.identity.lock().user.as_bytes()));
+    cx.replace_settings(settings);
+    Ok(())
+}
+
+fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let Some(user) = Users::of(&cx.worker.settings).get(args[2]) else {
+        cx.out.nil();
+        return Ok(());
+    };
+    cx.out.map(6);
+    cx.out.bulk("flags");
+    cx.out.set(user.flags().len());
+    user.flags().iter().for_each(|flag| cx.out.bulk(flag));
+    cx.out.bulk("passwords");
+    cx.out.bulks(user.password_hashes());
+    for (name, rules) in [
+        ("commands", user.command_rules().into()),
+        ("keys", user.key_rules()),
+        ("channels", user.channel_rules()),
+    ] {
+        cx.out.bulk(name);
+        cx.out.bulk(rules);
+    }
+    cx.out.bulk("selectors");
+    cx.out.array(0);
+    Ok(())
+}
+
+fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.bulks(Users::of(&cx.worker.settings).0.values().map(|user| user.describe()));
+    Ok(())
+}
+
+fn users(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.bulks(Users::of(&cx.worker.settings).0.keys());
+    Ok(())
+}
+
+fn whoami(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.bulk(&cx.session.client.identity.lock().user);
+    Ok(())
+}
+
+fn cat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    match &args[2..] {
+        [] => cx.out.bulks(Category::all().names()),
+        [name] => {
+            let category =
+                Category::named(name).ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
+            cx.out.bulks(
+                cx.server
+                    .commands
+                    .all()
+                    .filter(|spec| spec.categories.contains(category))
+                    .map(|spec| spec.name)
+                    .collect::<Vec<_>>(),
+            );
+        }
+        _ => return Err(Error::subcommand_syntax(args)),
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! `XADVISE`.
+
+pub mod compression;
+
+use herdless_advice::{Advice, Objection, Suggestion};
+use herdless_protocol::parse_integer;
+use herdless_store::Config;
+
+use crate::exec::advice::Adviser;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
+
+const DEFAULT_COUNT: usize = 20;
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
+    Command::new("xadvise", -1, advise, flags!(ADMIN | NO_SCRIPT | LOADING | STALE), &[])
+        .doc("[count | RESET | COMPRESS] [WHY]", "Lists the shapes of keys that stampede, each with a rule that would end it; or those worth compressing.")
+        .tips("nondeterministic_output"),
+]};
+
+fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+    let watcher = &cx.server.part::<Adviser>().0;
+    let (count, with_reasons) = match &args[1..] {
+        [word] if is(word, "RESET") => {
+            watcher.reset();
+            cx.out.ok();
+            return Ok(());
+        }
+        [word] if is(word, "COMPRESS") => {
+            crate::commands::advice::compression::advise(cx);
+            return Ok(());
+        }
+        [] => (None, false),
+        [word] if is(word, "WHY") => (None, true),
+        [count] => (Some(count), false),
+        [count, word] if is(word, "WHY") => (Some(count), true),
+        _ => return Err(Error::SYNTAX),
+    };
+    let count = count.map_or(Some(DEFAULT_COUNT), |count| parse_integer(count)?.try_into().ok());
+    let count = count.ok_or("ERR count must be a whole number, 0 or more")?;
+    let settings = &cx.worker.settings;
+    if !settings.advice {
+        return Err("ERR advice is turned off; CONFIG SET advice yes turns it on".into());
+    }
+    let shapes = watcher.report().advice(count, settings.max_lease_ms);
+    cx.out.array(shapes.len());
+    for shape in shapes {
+        let figures = [
+            ("misses", shape.misses),
+            ("loads", shape.loads),
+            ("unfilled", shape.unfilled),
+            ("duplicate-loads", shape.duplicate_loads),
+            ("peak-loads", shape.peak_loads),
+            ("load-ms", shape.load_ms),
+            ("raced-deletes", shape.raced_deletes),
+        ];
+        cx.out.map(2 + figures.len() + usize::from(with_reasons));
+        cx.out.bulk("pattern");
+        cx.out.bulk(&shape.pattern);
+        cx.out.named_ints(figures.map(|(name, figure)| (name, figure as i64)));
+        let rule = beside_rules(shape, &settings.store);
+        cx.out.bulk("rule");
+        cx.out.bulk_or_nil(rule.as_ref().ok().map(Suggestion::to_string));
+        if with_reasons {
+            cx.out.bulk("why");
+            cx.out.bulk_or_nil(rule.err().map(|objection| objection.to_string()));
+        }
+    }
+    Ok(())
+}
+
+/// Fits a suggestion to the rule that its keys fall under now.
+fn beside_rules(shape: Advice, config: &Config) -> Result<Suggestion, Objection> {
+    let wanted = shape.rule?;
+    let Some(rule) = config.rule_for(&shape.example) else { return Ok(wanted) };
+    let (terms, has) = (rule.terms, rule.options);
+    let adds_words = has.wait.is_none()
+        || (wanted.fence && !has.fence)
+        || (wanted.recheck && !has.recheck)
+        || (wanted.mget && !has.mget);
+    // A rule with no terms exempts its keys, and one that has been tuned is not to be replaced.
+    let is_tuned = terms.grace.is_some() || terms.budget.is_some();
+    if (terms == Default::default() && !has.compress)
+        || (terms.protect.is_some() && (is_tuned || !adds_words))
+    {
+        return Err(Objection::HasRule);
+    }
+    Ok(Suggestion {
+        fence: wanted.fence || has.fence,
+        recheck: wanted.recheck || has.recheck,
+        mget: wanted.mget || has.mget,
+        compress: has.compress,
+        first: has.first || rule.pattern.as_bytes() != wanted.pattern.as_bytes(),
+        ..wanted
+    })
+}

@@ -1,0 +1,187 @@
+//! `CLUSTER IMPORT`: the receiver's side of a move.
+
+use herdless_cluster::{Move, SlotSet, key_slot};
+use herdless_store::{Event, Invalidation, TagList};
+
+use super::member;
+use crate::cluster::member::Member;
+use crate::cluster::steward::Holdings;
+use crate::commands::tags;
+use crate::exec::args::{choice, integer, keyword};
+use crate::exec::{Args, Context, Error, Outcome};
+use crate::replication;
+use crate::replication::journal::{Malformed, Record, first_frame, read_frame};
+use crate::replication::{Replication, entry_of};
+
+const UNKNOWN: Error = Error::new("ERR this node expects no such step of a move");
+/// No token is larger, so that counting on from one cannot overflow.
+const MAX_TOKEN: u64 = 1 << 62;
+
+/// The latest attempt at one move.
+pub struct Import {
+    pub planned: Move,
+    attempt: i64,
+    received_bytes: usize,
+    /// The start of a frame.
+    unread: Vec<u8>,
+    /// How far replicas must have read this node's journal to have all that has come.
+    offset: Option<u64>,
+    /// The giver has stopped, and everything is here.
+    pub is_complete: bool,
+}
+
+impl Import {
+    /// The slots in which it may have left keys.
+    pub fn spoiled(&self) -> SlotSet {
+        if self.received_bytes > 0 { self.planned.slots.clone() } else { SlotSet::default() }
+    }
+}
+
+/// Names one attempt at one move.
+struct Ticket<'a> {
+    since: i64,
+    giver: &'a [u8],
+    attempt: i64,
+}
+
+impl Ticket<'_> {
+    fn is_for(&self, planned: &Move) -> bool {
+        u64::try_from(self.since) == Ok(planned.since) && planned.from.as_bytes() == self.giver
+    }
+
+    /// Its import, if that has begun and is not spoilt by an earlier one's keys.
+    fn find<'h>(&self, holdings: &'h mut Holdings) -> Outcome<&'h mut Import> {
+        let is_meant = |import: &&mut Import| self.is_for(&import.planned) && import.attempt == self.attempt;
+        let import = holdings.imports.iter_mut().find(is_meant).ok_or(UNKNOWN)?;
+        if (import.planned.slots.clone() & &holdings.unclean).is_empty() {
+            Ok(import)
+        } else {
+            Err("TRYAGAIN This node is still dropping older keys of those slots".into())
+        }
+    }
+}
+
+pub fn import(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (member, ticket) =
+        (member(cx)?, Ticket { since: integer(args[2])?, giver: args[3], attempt: integer(args[4])? });
+    match (&*keyword(args[5]), &args[6..]) {
+        (b"BEGIN", []) => begin(cx, member, &ticket)?,
+        (b"DATA", [offset, bytes]) => take_data(cx, member, &ticket, integer(offset)?, bytes)?,
+        (b"TAGS", [how, tags @ ..]) => {
+            let how = if choice(how, b"DEL", b"STALE")? { Invalidation::Delete } else { Invalidation::Stale };
+            enter_alone(cx)?;
+            ticket.find(&mut member.holdings.lock())?.offset = None;
+            tags::invalidate_here(cx, how, tags)?;
+        }
+        (b"SYNC", []) => await_replicas(cx, ticket.find(&mut member.holdings.lock())?)?,
+        (b"END", [last_token]) => end(cx, member, &ticket, integer(last_token)?)?,
+        _ => return Err(Error::SYNTAX),
+    }
+    cx.out.ok();
+    Ok(())
+}
+
+fn enter_alone(cx: &mut Context<'_>) -> Outcome {
+    if cx.worker.enter_alone(cx.keyspace) { Ok(()) } else { Err(Error::BUSY) }
+}
+
+fn begin(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>) -> Outcome {
+    // No other worker is then still storing an earlier attempt's keys.
+    enter_alone(cx)?;
+    let (mut holdings, view) = (member.holdings.lock(), member.ownership.view());
+    let planned =
+        view.layout.moves.iter().find(|planned| ticket.is_for(planned) && planned.to == view.myself.id);
+    let planned = planned.ok_or("TRYAGAIN That move is not in this node's map")?;
+    let known = holdings.imports.iter().position(|import| import.planned == *planned);
+    if known.is_none_or(|at| holdings.imports[at].attempt < ticket.attempt) {
+        let spoiled = known.map(|at| holdings.imports.remove(at).spoiled()).unwrap_or_default();
+        holdings.unclean = spoiled | &holdings.unclean;
+        let (planned, attempt) = (planned.clone(), ticket.attempt);
+        holdings.imports.push(Import {
+            planned,
+            attempt,
+            received_bytes: 0,
+            unread: Vec::new(),
+            offset: None,
+            is_complete: false,
+        });
+        holdings.publish(&member.ownership, cx.keyspace.now().monotonic_us);
+    }
+    ticket.find(&mut holdings).map(drop)
+}
+
+/// Stores the keys of the frames that `bytes` complete. A piece that is refused leaves a gap, which refuses the rest.
+fn take_data(
+    cx: &mut Context<'_>,
+    member: &Member,
+    ticket: &Ticket<'_>,
+    offset: i64,
+    bytes: &[u8],
+) -> Outcome {
+    let mut holdings = member.holdings.lock();
+    let import = ticket.find(&mut holdings)?;
+    if usize::try_from(offset) != Ok(import.received_bytes) || import.is_complete {
+        return Err(UNKNOWN);
+    }
+    (import.received_bytes, import.offset) = (import.received_bytes + bytes.len(), None);
+    import.unread.extend_from_slice(bytes);
+    let mut whole_bytes = 0;
+    while let Some(frame) = first_frame(&import.unread[whole_bytes..]) {
+        whole_bytes += frame.len();
+    }
+    if whole_bytes == 0 {
+        return Ok(());
+    }
+    let (rest, slots) = (import.unread.split_off(whole_bytes), import.planned.slots.clone());
+    let frames = std::mem::replace(&mut import.unread, rest);
+    drop(holdings);
+    store(cx, &frames, &slots).map_err(|malformed| format!("ERR {malformed}").into())
+}
+
+fn store(cx: &mut Context<'_>, mut frames: &[u8], slots: &SlotSet) -> Result<(), Malformed> {
+    let mut records = Vec::new();
+    while let Some(frame) = first_frame(frames) {
+        read_frame(frame, &mut records)?;
+        frames = &frames[frame.len()..];
+    }
+    records.iter().filter_map(Record::key).for_each(|(_, key)| _ = cx.keyspace.prefetch_bucket(key));
+    for record in records {
+        match record {
+            Record::Put { db: 0, key, life, tags, value, .. } if slots.contains(key_slot(key)) => {
+                let tags =
+                    TagList::new(&tags).map_err(|_| Malformed("a value's tags are too many or too long"))?;
+                cx.keyspace.key(key).mirror(entry_of(key, value, life)?.0, life.is_stale, &tags, None);
+            }
+            Record::Delete { db: 0, key, .. } if slots.contains(key_slot(key)) => {
+                _ = cx.keyspace.key(key).delete(Event::NONE)
+            }
+            _ => return Err(Malformed("a record is not a whole key of the slots that are moving")),
+        }
+        cx.keyspace.unlock();
+    }
+    Ok(())
+}
+
+/// A replica that may take over must have the keys before the giver drops them, whatever `write-acks` says.
+fn await_replicas(cx: &Context<'_>, import: &mut Import) -> Outcome {
+    let mut history = Replication::of(cx.server).history.lock();
+    let offset = *import.offset.get_or_insert(history.changed_through);
+    if history.is_on_all_awaited(offset) {
+        return Ok(());
+    }
+    history.ask_for_acks(&cx.worker.outbox);
+    Err("TRYAGAIN This node's replicas do not have the keys yet".into())
+}
+
+fn end(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>, last_token: i64) -> Outcome {
+    let last_token =
+        u64::try_from(last_token).ok().filter(|token| *token < MAX_TOKEN).ok_or(Error::NOT_INTEGER)?;
+    let mut holdings = member.holdings.lock();
+    let import = ticket.find(&mut holdings)?;
+    await_replicas(cx, import)?;
+    import.is_complete = true;
+    let now = cx.keyspace.now();
+    replication::count_tokens_from(cx.server, last_token.max(now.unix_us.max(0) as u64));
+    holdings.publish(&member.ownership, now.monotonic_us);
+    Ok(())
+}

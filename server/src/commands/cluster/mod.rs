@@ -1,0 +1,162 @@
+//! `CLUSTER`, and the commands that cluster clients send on their connections.
+
+pub mod import;
+pub mod topology;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use herdless_cluster::{SLOTS, Slot, key_slot};
+use herdless_store::Invalidation;
+
+use self::topology::{info, myid, nodes, shards, slots};
+use super::tags;
+use crate::cluster::member::Member;
+use crate::cluster::ownership::{DOWN, Ownership};
+use crate::cluster::{Cluster, moves, rules};
+use crate::exec::args::integer;
+use crate::exec::wait::{Spreading, spreading};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args};
+use crate::shared::topics::Subscribers;
+
+const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
+const ASKS: Flags = flags!(LOADING | STALE);
+const WALKS: Flags = flags!(STALE | OWN_LOCKS);
+/// A move's last step waits for replicas by itself.
+const IMPORTS: Flags = flags!(
+    WRITE
+        | DENY_OOM
+        | ADMIN
+        | NO_SCRIPT
+        | NO_MULTI
+        | SKIP_SLOWLOG
+        | OWN_LOCKS
+        | LEASE_TRAFFIC
+        | WRITES_ANY_KEY
+);
+const VARIES: &str = "nondeterministic_output";
+const HELP: Command = Command::help("cluster|help");
+
+#[rustfmt::skip]
+pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category::empty(), commands: &[
+    Command::container("cluster", "Describes the cluster.", &[
+        Command::new("cluster|info", 2, info, ASKS, &[]).doc("", "Gives the cluster's state as this node sees it.").tips(VARIES),
+        Command::new("cluster|myid", 2, myid, ASKS, &[]).doc("", "Gives this node's id."),
+        Command::new("cluster|nodes", 2, nodes, ASKS, &[]).doc("", "Lists the nodes and their slots as text.").tips(VARIES),
+        Command::new("cluster|shards", 2, shards, ASKS, &[]).doc("", "Lists the nodes and their slots.").tips(VARIES),
+        Command::new("cluster|slots", 2, slots, ASKS, &[]).doc("", "Lists the ranges of slots and their nodes.").tips(VARIES),
+        Command::new("cluster|keyslot", 3, keyslot, ASKS, &[]).doc("key", "Gives a key's hash slot."),
+        Command::new("cluster|countkeysinslot", 3, countkeysinslot, WALKS, &[]).category(Category::DANGEROUS)
+            .doc("slot", "Counts a slot's keys, by looking at all keys of this node."),
+        Command::new("cluster|getkeysinslot", 4, getkeysinslot, WALKS, &[]).category(Category::DANGEROUS)
+            .doc("slot count", "Lists a slot's keys, by looking at all keys of this node.").tips(VARIES),
+        Command::new("cluster|relay", 4, relay, ASKS.union(flags!(PUBSUB | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
+            .doc("channel message", "Publishes on this node alone. Nodes pass PUBLISH on with it."),
+        Command::new("cluster|xtag", -5, xtag, tags::INVALIDATES.union(Flags::NO_SCRIPT), &[])
+            .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
+        Command::new("cluster|rules", -3, rules::command, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
+            .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
+        Command::new("cluster|import", -6, moves::import, IMPORTS, &[])
+            .doc("map-version node-id attempt step [argument ...]", "Takes in slots that the map has on their way here. Nodes move keys with it."),
+        Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
+    ]),
+    Command::new("readonly", 1, readonly, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
+        .doc("", "Lets a cluster's replica serve this connection's reads."),
+    Command::new("readwrite", 1, readwrite, ASKS.union(Flags::FAST), &[]).category(Category::CONNECTION)
+        .doc("", "Undoes READONLY."),
+    Command::new("asking", 1, accept_in_cluster, Flags::FAST, &[]).category(Category::CONNECTION)
+        .doc("", "Does nothing, since a slot changes hands at one instant."),
+]}];
+
+pub fn member<'a>(cx: &Context<'a>) -> Outcome<&'a Member> {
+    cx.server.part::<Cluster>().member.get().map(|member| &**member).ok_or(DISABLED)
+}
+
+fn ownership<'a>(cx: &Context<'a>) -> Outcome<&'a Ownership> {
+    member(cx).map(|member| &member.ownership)
+}
+
+/// A command that does the work of the one with this name must be no way around a user's permissions.
+pub fn authorize_as(cx: &mut Context<'_>, name: &str, args: Args<'_>) -> Outcome {
+    cx.authorize(cx.server.commands.find_original(name.as_bytes()).expect("a command of the table"), args)
+}
+
+fn accept(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.ok();
+    Ok(())
+}
+
+fn accept_in_cluster(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    ownership(cx).and_then(|_| accept(cx, args))
+}
+
+fn readonly(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.reads_replicas = true;
+    accept(cx, args)
+}
+
+fn readwrite(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.session.reads_replicas = false;
+    accept_in_cluster(cx, args)
+}
+
+fn keyslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    ownership(cx)?;
+    cx.out.int(key_slot(args[2]).into());
+    Ok(())
+}
+
+fn slot_number(number: i64) -> Option<Slot> {
+    Slot::try_from(number).ok().filter(|slot| usize::from(*slot) < SLOTS)
+}
+
+fn countkeysinslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    ownership(cx)?;
+    let (slot, mut count) = (slot_number(integer(args[2])?).ok_or("ERR Invalid slot")?, 0);
+    cx.keyspace.scan(0, usize::MAX, |key, _| count += usize::from(key_slot(key) == slot));
+    cx.out.count(count);
+    Ok(())
+}
+
+fn getkeysinslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    ownership(cx)?;
+    let wanted = slot_number(integer(args[2])?).zip(usize::try_from(integer(args[3])?).ok());
+    let ((slot, most), mut keys) = (wanted.ok_or("ERR Invalid slot or number of keys")?, Vec::new());
+    cx.keyspace.scan(0, usize::MAX, |key, _| {
+        keys.extend((keys.len() < most && key_slot(key) == slot).then(|| key.to_vec()));
+    });
+    cx.out.bulks(keys);
+    Ok(())
+}
+
+fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    ownership(cx)?;
+    authorize_as(cx, "publish", &[b"publish", args[2], args[3]])?;
+    cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
+    member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
+    accept(cx, args)
+}
+
+/// A node that the sender has not heard of can have got its slots only from one that has, which says so here.
+fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (member, senders_version) = (member(cx)?, integer(args[2])?);
+    let (how, name) = if args::choice(args[3], b"DEL", b"STALE")? {
+        (Invalidation::Delete, "xtag|del")
+    } else {
+        (Invalidation::Stale, "xtag|stale")
+    };
+    authorize_as(cx, name, &[b"xtag", args[3], args[4]])?;
+    tags::invalidate_here(cx, how, &args[4..])?;
+    if member.ownership.is_fenced(cx.keyspace.now().monotonic_us) {
+        return Err(DOWN);
+    }
+    // A replica that is asked has yet to hear of its promotion.
+    if i128::from(member.ownership.view().layout.version) > i128::from(senders_version)
+        || cx.server.store.is_replica()
+    {
+        return Err("TRYAGAIN The cluster has changed".into());
+    }
+    let forwarded @ Some(_) = member.tap.forwarded() else { return accept(cx, args) };
+    let then = spreading::await_nodes(cx, Spreading::Invalidation);
+    member.peers.control.0.spawn(async move { then(moves::await_forwarding(forwarded).await) });
+    Ok(())
+}

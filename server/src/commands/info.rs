@@ -1,0 +1,273 @@
+//! `INFO`.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use herdless_store::{Bookkeeping, Counter};
+
+use crate::exec::stats::{CommandStat, Stat};
+use crate::exec::wait::Awaited;
+use crate::exec::{Args, Category, Command, Context, Family, Outcome, Report, TICKS_PER_SECOND, routing};
+use crate::platform::host;
+use crate::shared::client::Activity;
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", category: Category::DANGEROUS, commands: &[
+    Command::new("info", -1, info, flags!(LOADING | STALE | OWN_LOCKS), &[])
+        .doc("[section ...]", "Gives facts and statistics.")
+        .tips("nondeterministic_output request_policy:all_shards response_policy:special"),
+]};
+
+type Section = fn(&mut Context<'_>, &mut Report);
+
+/// Each section, and whether a bare `INFO` has it. Capabilities add their own fields.
+const SECTIONS: &[(&str, bool, Section)] = &[
+    ("Server", true, server),
+    ("Clients", true, clients),
+    ("Memory", true, memory),
+    ("Persistence", true, |_, _| {}),
+    ("Stats", true, stats),
+    ("Stampede", true, stampede),
+    ("Replication", true, |_, _| {}),
+    ("CPU", true, cpu),
+    ("Modules", true, |_, _| {}),
+    ("Commandstats", false, commandstats),
+    ("Errorstats", true, errorstats),
+    ("Cluster", true, |_, _| {}),
+    ("Keyspace", true, keyspace),
+];
+
+fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let asked = |name: &str| args[1..].iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
+    let (all, usual) = (asked("all") || asked("everything"), args.len() == 1 || asked("default"));
+    let mut report = Report::default();
+    for (title, _, write) in
+        SECTIONS.iter().filter(|(title, is_usual, _)| all || usual && *is_usual || asked(title))
+    {
+        let gap = if report.0.is_empty() { "" } else { "\r\n" };
+        report.0 += &format!("{gap}# {title}\r\n");
+        write(cx, &mut report);
+        cx.server.capabilities().for_each(|capability| capability.report(title, cx, &mut report));
+    }
+    cx.out.verbatim(b"txt", report.0);
+    Ok(())
+}
+
+fn one_line(path: Option<&Path>) -> String {
+    path.map(Path::to_string_lossy).unwrap_or_default().replace(char::is_control, " ")
+}
+
+fn server(cx: &mut Context<'_>, report: &mut Report) {
+    let (now, system) = (cx.keyspace.now(), rustix::system::uname());
+    let uptime = now.monotonic_us / 1_000_000;
+    let os =
+        [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy()).join(" ");
+    report
+        .field("redis_version", crate::platform::REDIS_VERSION)
+        .field("herdless_version", crate::platform::VERSION)
+        .field("redis_git_sha1", "00000000")
+        .field("redis_git_dirty", 0)
+        .field("redis_mode", routing::mode(cx.server))
+        .field("os", os)
+        .field("arch_bits", usize::BITS)
+        .field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" })
+        .field("process_supervised", "no")
+        .field("process_id", std::process::id())
+        .field("run_id", &cx.server.run_id)
+        .field("tcp_port", cx.worker.settings.port)
+        .field("server_time_usec", now.unix_us)
+        .field("uptime_in_seconds", uptime)
+        .field("uptime_in_days", uptime / 86_400)
+        .field("hz", TICKS_PER_SECOND)
+        .field("configured_hz", TICKS_PER_SECOND)
+        .field("executable", one_line(std::env::current_exe().ok().as_deref()))
+        .field("config_file", one_line(cx.worker.settings.file.as_deref()))
+        .field("io_threads_active", 0)
+        .field("threads", cx.server.inboxes.len());
+}
+
+fn clients(cx: &mut Context<'_>, report: &mut Report) {
+    cx.session.publish(0, cx.out);
+    let all: Vec<_> = cx
+        .server
+        .clients
+        .all()
+        .iter()
+        .map(|client| (*client.activity.lock(), client.blocked.lock().clone()))
+        .collect();
+    let blocked = all.iter().filter(|(activity, blocked)| blocked.is_some() || activity.postponed).count();
+    let most =
+        |bytes: fn(&Activity) -> usize| all.iter().map(|(activity, _)| bytes(activity)).max().unwrap_or(0);
+    let blocking_keys = |counts: fn(&Awaited) -> bool| {
+        let waits =
+            all.iter().filter_map(|(_, blocked)| blocked.as_ref()).filter(|wait| counts(&wait.awaited));
+        let keys = waits.flat_map(|wait| {
+            wait.request.args().drain(wait.keys.clone()).map(|key| (wait.db, key)).collect::<Vec<_>>()
+        });
+        keys.collect::<HashSet<_>>().len()
+    };
+    let (suspension, now_us) = (&cx.server.suspension, cx.keyspace.now().monotonic_us);
+    let paused = [("all", suspension.covers_reads()), ("write", true)];
+    let paused = paused
+        .into_iter()
+        .find(|(_, fits)| *fits && suspension.is_on(now_us))
+        .map_or("none", |(name, _)| name);
+    report
+        .field("connected_clients", all.iter().filter(|(activity, _)| !activity.is_replica).count())
+        .field("maxclients", cx.worker.settings.max_clients)
+        .field("cluster_connections", 0)
+        .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
+        .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
+        .field("clients_in_timeout_table", all.iter().filter(|(activity, _)| activity.has_deadline).count())
+        .field("total_blocking_keys", blocking_keys(|_| true))
+        .field("total_blocking_keys_on_nokey", blocking_keys(|awaited| matches!(awaited, Awaited::Group(_))))
+        .field("paused_actions", paused)
+        .field("paused_timeout_milliseconds", suspension.until_us().saturating_sub(now_us) / 1000)
+        .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
+        .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
+        .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count());
+}
+
+fn memory(cx: &mut Context<'_>, report: &mut Report) {
+    cx.keyspace.report_memory();
+    let (used, resident, config) =
+        (cx.server.store.used_memory(), host::resident_memory(), cx.keyspace.config());
+    let peak = cx.server.stats.peak_memory.fetch_max(used, Relaxed).max(used);
+    let buffers = cx.server.clients.all().into_iter().map(|client| *client.activity.lock());
+    report
+        .bytes("used_memory", used)
+        .bytes("used_memory_rss", resident)
+        .bytes("used_memory_peak", peak)
+        .field("used_memory_peak_perc", format_args!("{:.2}%", 100.0 * used as f64 / peak.max(1) as f64))
+        .field("used_memory_dataset", used)
+        .bytes("total_system_memory", host::total_memory())
+        .field("mem_fragmentation_bytes", resident as i64 - used as i64)
+        .field(
+            "mem_clients_normal",
+            buffers.map(|activity| activity.input_bytes + activity.output_bytes).sum::<usize>(),
+        )
+        .zeros("mem_aof_buffer")
+        .field("lazyfreed_objects", cx.server.janitor.freed())
+        .bytes("maxmemory", config.max_memory)
+        .field("maxmemory_policy", config.eviction.name())
+        .field(
+            "maxmemory_policy_adaptive",
+            u8::from(config.eviction == herdless_store::EvictionPolicy::Adaptive),
+        )
+        .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
+        .field("mem_eviction_history", cx.server.store.eviction_history_bytes())
+        .field("mem_held_back", cx.server.store.held_back_memory())
+        .field("mem_not_counted_for_evict", 0)
+        .field("mem_allocator", "jemalloc")
+        .field("lazyfree_pending_objects", cx.server.janitor.backlog());
+    for kind in Bookkeeping::ALL {
+        report.field(format_args!("mem_{}", kind.name()), cx.server.store.bookkeeping_bytes(kind));
+    }
+}
+
+fn stats(cx: &mut Context<'_>, report: &mut Report) {
+    let (own, store) = (cx.server.stats.counters.totals(), cx.server.store.counters.totals());
+    let [commands, input, output] = cx.server.stats.rates.per_second();
+    report
+        .field("total_connections_received", own[Stat::Connections as usize])
+        .field("total_commands_processed", own[Stat::Commands as usize])
+        .field("instantaneous_ops_per_sec", commands.round())
+        .field("total_net_input_bytes", own[Stat::InputBytes as usize])
+        .field("total_net_output_bytes", own[Stat::OutputBytes as usize])
+        .field("instantaneous_input_kbps", format_args!("{:.2}", input / 1024.0))
+        .field("instantaneous_output_kbps", format_args!("{:.2}", output / 1024.0))
+        .field("rejected_connections", own[Stat::RejectedConnections as usize])
+        .field("expired_subkeys", store[Counter::ExpiredFields as usize])
+        .field("expired_keys", store[Counter::ExpiredKeys as usize])
+        .field("evicted_keys", store[Counter::EvictedKeys as usize])
+        .field("keyspace_hits", store[Counter::KeyspaceHits as usize])
+        .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
+        .field("total_reads_processed", own[Stat::Reads as usize])
+        .field("total_writes_processed", own[Stat::Writes as usize])
+        .zeros("slave_expires_tracked_keys")
+        .zeros("evicted_clients latest_fork_usec total_forks migrate_cached_sockets unexpected_error_replies")
+        .field("total_error_replies", own[Stat::ErrorReplies as usize])
+        .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
+        .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
+        .field("unconfirmed_writes", own[Stat::UnconfirmedWrites as usize])
+        .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
+}
+
+fn stampede(cx: &mut Context<'_>, report: &mut Report) {
+    use Counter::*;
+    let (store, totals) = (&cx.server.store, cx.server.store.counters.totals());
+    let counters = [
+        ("fresh_hits", FreshHits),
+        ("stale_hits", StaleHits),
+        ("misses", Misses),
+        ("refreshes_miss", RefreshesOnMiss),
+        ("refreshes_stale", RefreshesOnStale),
+        ("refreshes_early", RefreshesEarly),
+        ("contended_reads", ContendedReads),
+        ("lapses", Lapses),
+        ("fills", Fills),
+        ("refused_fills", RefusedFills),
+        ("failures", Failures),
+        ("bypasses", Bypasses),
+    ];
+    for (name, counter) in counters {
+        report.field(name, totals[counter as usize]);
+    }
+    report
+        .field("open_leases", store.open_leases())
+        .field("lease_records", store.lease_records())
+        .field("waiters", store.waiters())
+        .field("waits", Waits.histogram(&totals).iter().sum::<u64>())
+        .field("wait_time_ms", totals[WaitMicros as usize] / 1000)
+        .field("load_time_ms", totals[LoadMicros as usize] / 1000)
+        .field("rules", cx.keyspace.config().rules.len());
+}
+
+fn cpu(_: &mut Context<'_>, report: &mut Report) {
+    let [user, system] = host::cpu_seconds();
+    report
+        .field("used_cpu_sys", format_args!("{system:.6}"))
+        .field("used_cpu_user", format_args!("{user:.6}"))
+        .field("used_cpu_sys_children", "0.000000")
+        .field("used_cpu_user_children", "0.000000");
+}
+
+fn commandstats(cx: &mut Context<'_>, report: &mut Report) {
+    use CommandStat::*;
+    let totals = cx.server.stats.counters.totals();
+    for spec in cx.server.commands.all() {
+        let [calls, usec, rejected, failed] =
+            [Calls, Micros, Rejected, Failed].map(|stat| totals[stat.of(spec)]);
+        if calls + rejected > 0 {
+            let each = usec as f64 / calls.max(1) as f64;
+            let line = format!(
+                "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+            );
+            report.field(format_args!("cmdstat_{}", spec.name), line);
+        }
+    }
+}
+
+fn errorstats(cx: &mut Context<'_>, report: &mut Report) {
+    for (code, count) in &*cx.server.stats.errors.lock() {
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn keyspace(cx: &mut Context<'_>, report: &mut Report) {
+    for db in cx.server.store.databases() {
+        let size = cx.keyspace.size(db);
+        if size.keys > 0 {
+            report.field(
+                format_args!("db{db}"),
+                format_args!(
+                    "keys={},expires={},avg_ttl=0,subexpiry={}",
+                    size.keys,
+                    size.expiring,
+                    cx.keyspace.expiring_hashes(db)
+                ),
+            );
+        }
+    }
+}

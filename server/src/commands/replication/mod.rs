@@ -1,0 +1,60 @@
+//! The commands of replication.
+
+pub mod handshake;
+pub mod report;
+
+use crate::config::replication::parse_primary;
+use crate::exec::{Args, Category, Command, Context, Family, Flags, Outcome};
+use crate::replication::primary::acks;
+use crate::replication::role::LinkState;
+use crate::replication::{Replication, failover, role};
+
+const CHANGES_ROLE: Flags = flags!(ADMIN | NO_SCRIPT | WHILE_SYNCING | STALE | WHOLE_KEYSPACE);
+const SYNCS: Flags = flags!(ADMIN | NO_SCRIPT | NO_MULTI | WHOLE_KEYSPACE);
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
+    Command::new("replicaof", 3, replicaof, CHANGES_ROLE, &[])
+        .doc("<host port | NO ONE>", "Follows a Redis, Valkey or herdless, whose keys replace all that are here; or becomes a primary."),
+    Command::new("slaveof", 3, replicaof, CHANGES_ROLE, &[]).doc("<host port | NO ONE>", "The older name of REPLICAOF."),
+    Command::new("role", 1, report::role, flags!(NO_SCRIPT | LOADING | STALE | FAST), &[])
+        .category(Category::ADMIN.union(Category::DANGEROUS)).doc("", "Says whether this is a primary or a replica, and how far each has come."),
+    Command::new("wait", 3, acks::wait, flags!(BLOCKING), &[]).category(Category::CONNECTION)
+        .doc("numreplicas timeout", "Waits until so many replicas have the writes so far, and counts those that do.")
+        .tips("request_policy:all_shards response_policy:agg_min"),
+    Command::new("failover", -1, failover::failover, CHANGES_ROLE, &[])
+        .doc("[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]", "Swaps roles with a replica, losing no write."),
+    Command::new("replconf", -1, handshake::replconf, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | ALLOW_BUSY), &[])
+        .doc("[option value [option value ...]]", "Sent by replicas, to introduce themselves and to acknowledge."),
+    Command::new("psync", -3, handshake::psync, SYNCS, &[]).doc("replicationid offset [FAILOVER]", "Sent by a herdless replica, to be fed."),
+    Command::new("sync", 1, handshake::sync, SYNCS, &[]).doc("", "Sent by `redis-cli --rdb`, to get a dump."),
+]};
+
+pub fn refuse_in_cluster(cx: &Context<'_>, command: &str) -> Outcome {
+    match cx.server.router.get() {
+        Some(_) => Err(format!("ERR {command} not allowed in cluster mode.").into()),
+        None => Ok(()),
+    }
+}
+
+fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    refuse_in_cluster(cx, "REPLICAOF")?;
+    let wanted = parse_primary(args[1], args[2]).map_err(|reason| format!("ERR {reason}"))?;
+    let role = Replication::of(cx.server).role.lock();
+    if role.failover.is_some() {
+        return Err("ERR REPLICAOF not allowed while failing over.".into());
+    }
+    let is_following = role.primary == wanted && role.link != LinkState::Stopped;
+    drop(role);
+    match wanted {
+        None => role::promote(cx.server, cx.keyspace, &cx.worker.outbox),
+        Some(_) if is_following => {
+            cx.out.status("OK Already connected to specified master");
+            return Ok(());
+        }
+        Some(primary) => role::follow(cx.server, cx.keyspace, &cx.worker.outbox, primary),
+    }
+    cx.worker.refresh_settings();
+    cx.out.ok();
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! One key's value, in and out.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use herdless_rdb::write::Source;
+use herdless_rdb::{self as rdb, Foreign};
+use herdless_store::{Event, Ttl, Value};
+
+use crate::exec::args::{TimeUnit, integer, keyword};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args};
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[
+    Command::new("dump", 2, dump, flags!(READONLY), &[key!(1: RO | ACCESS)])
+        .doc("key", "Gives a key's value in the form that RESTORE takes.").tips("nondeterministic_output"),
+    Command::new("restore", -4, restore, flags!(WRITE | DENY_OOM), &[key!(1: OW | UPDATE)]).category(Category::DANGEROUS)
+        .doc("key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+            "Creates a key from what DUMP gave, here or in Redis or Valkey."),
+]};
+
+/// Makes a decoded value one to store, and hands it to `then`.
+pub fn with_stored<T>(decoded: rdb::Value<'_>, then: impl FnOnce(Value<'_>) -> T) -> Result<T, Foreign> {
+    /// A string of this size is not worth copying.
+    const MIN_MOVED_BYTES: usize = 64 * 1024;
+    Ok(match decoded {
+        rdb::Value::String(Cow::Owned(bytes)) if bytes.len() >= MIN_MOVED_BYTES => {
+            then(Value::Shared(Arc::new(bytes)))
+        }
+        rdb::Value::String(bytes) => then(Value::Bytes(&bytes)),
+        rdb::Value::Collection(collection) => then(Value::Collection(collection)),
+        rdb::Value::Foreign(foreign) => return Err(foreign),
+    })
+}
+
+fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let entry = cx.keyspace.key(args[1]).into_read();
+    let value = entry
+        .and_then(|entry| entry.string().map(Source::String).or(entry.collection().map(Source::Collection)));
+    cx.out.bulk_or_nil(value.map(rdb::dump));
+    Ok(())
+}
+
+fn refusal(error: rdb::Error) -> Error {
+    Error::new(match error {
+        rdb::Error::Checksum | rdb::Error::Version(_) => "ERR DUMP payload version or checksum are wrong",
+        rdb::Error::TooLarge => "ERR DUMP payload exceeds maximum allowed size (proto-max-bulk-len)",
+        _ => "ERR Bad data format",
+    })
+}
+
+fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (mut replace, mut unit, mut idle_seconds, mut frequency) = (false, TimeUnit::Millis, None, None);
+    let mut options = args[4..].iter();
+    while let Some(option) = options.next() {
+        match &*keyword(option) {
+            b"REPLACE" => replace = true,
+            b"ABSTTL" => unit = TimeUnit::UnixMillis,
+            b"IDLETIME" if frequency.is_none() => {
+                let seconds = u64::try_from(integer(args::value(&mut options)?)?);
+                idle_seconds = Some(seconds.map_err(|_| "ERR Invalid IDLETIME value, must be >= 0")?);
+            }
+            b"FREQ" if idle_seconds.is_none() => {
+                let count = u8::try_from(integer(args::value(&mut options)?)?);
+                frequency = Some(count.map_err(|_| "ERR Invalid FREQ value, must be >= 0 and <= 255")?);
+            }
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    let now = cx.keyspace.unix_ms();
+    let mut locked = cx.keyspace.key(args[1]);
+    if locked.exists() && !replace {
+        return Err("BUSYKEY Target key name already exists.".into());
+    }
+    let ttl = match integer(args[2])? {
+        ..0 => return Err("ERR Invalid TTL value, must be >= 0".into()),
+        0 => Ttl::Never,
+        amount => Ttl::At(unit.to_unix_ms(amount, now).ok_or_else(|| args::invalid_expiry(args[0]))?),
+    };
+    let decoded = rdb::restore(args[3], cx.worker.settings.max_bulk_bytes).map_err(refusal)?;
+    with_stored(decoded, |value| locked.set(value, ttl, Event::generic("restore")))
+        .map_err(|foreign| format!("ERR DUMP payload holds {foreign}, which herdless does not support"))?;
+    locked.set_use(idle_seconds, frequency);
+    cx.out.ok();
+    Ok(())
+}

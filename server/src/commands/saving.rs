@@ -1,0 +1,122 @@
+//! Saving and shutting down.
+
+use crate::exec::args::keyword;
+use crate::exec::{
+    Args, Capability, Category, Command, Context, Core, Error, Family, Origin, Outcome, Report,
+};
+use crate::persistence::Options;
+use crate::persistence::saver::{AlreadySaving, Persistence, changes_so_far};
+use crate::shared::replication_flags::Standing;
+
+#[rustfmt::skip]
+pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
+    Command::new("save", 1, save, flags!(ADMIN | NO_SCRIPT | NO_MULTI | WHOLE_KEYSPACE), &[])
+        .doc("", "Writes the dump, while all clients wait."),
+    Command::new("bgsave", -1, bgsave, flags!(ADMIN | NO_SCRIPT | WHOLE_KEYSPACE), &[])
+        .doc("[SCHEDULE]", "Writes the dump as of now, while clients are served."),
+    Command::new("lastsave", 1, lastsave, flags!(LOADING | STALE | FAST), &[]).category(Category::ADMIN.union(Category::DANGEROUS))
+        .doc("", "Gives the Unix time of the last save, or else of the start.").tips("nondeterministic_output"),
+    Command::new("shutdown", -1, shutdown, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY | WHOLE_KEYSPACE), &[])
+        .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Ends the server, after saving if `save` is set."),
+]};
+
+impl From<AlreadySaving> for Error {
+    fn from(_: AlreadySaving) -> Error {
+        Error::new("ERR Background save already in progress")
+    }
+}
+
+fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let persistence = cx.server.part::<Persistence>();
+    let cut = persistence.cut(cx.server, cx.keyspace)?;
+    persistence.save(cx.server, cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
+    cx.out.ok();
+    Ok(())
+}
+
+fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() > 2 || args.get(1).is_some_and(|option| &*keyword(option) != b"SCHEDULE") {
+        return Err(Error::SYNTAX);
+    }
+    let persistence = cx.server.part::<Persistence>();
+    if cx.origin == Origin::Client {
+        persistence.save_in_background(persistence.cut(cx.server, cx.keyspace)?);
+        cx.out.status("Background saving started");
+        return Ok(());
+    }
+    // A cut here would halve the transaction.
+    let mut state = persistence.state.lock();
+    if state.started_us.is_some() {
+        return Err(AlreadySaving.into());
+    }
+    state.scheduled = true;
+    cx.out.status("Background saving scheduled");
+    Ok(())
+}
+
+fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.int(cx.server.part::<Persistence>().state.lock().saved_at.unix_us / 1_000_000);
+    Ok(())
+}
+
+fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    const OPTIONS: [&[u8]; 5] = [b"NOSAVE", b"SAVE", b"NOW", b"FORCE", b"ABORT"];
+    let mut given = [false; OPTIONS.len()];
+    for option in &args[1..] {
+        given[OPTIONS.iter().position(|known| known.eq_ignore_ascii_case(option)).ok_or(Error::SYNTAX)?] =
+            true;
+    }
+    // `NOW` means not to wait for replicas, which only a signal does here.
+    let [no_save, save, now, force, abort] = given;
+    if no_save && save || abort && (no_save || save || now || force) {
+        return Err(Error::SYNTAX);
+    }
+    if abort {
+        return Err("ERR No shutdown in progress.".into());
+    }
+    if !no_save && (cx.worker.permit.is_none() || cx.server.keyspace_lock.is_busy()) {
+        return Err(Error::BUSY);
+    }
+    let saves = save || !no_save && !Options::of(&cx.worker.settings).save_points.is_empty();
+    if saves && cx.server.part::<Persistence>().save_last(cx.server, cx.keyspace).is_err() && !force {
+        return Err("ERR Errors trying to SHUTDOWN. Check logs.".into());
+    }
+    cx.server.shut_down();
+    cx.session.closing = true;
+    Ok(())
+}
+
+impl Capability for Persistence {
+    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
+        if section != "Persistence" {
+            return;
+        }
+        let state = self.state.lock();
+        let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
+        let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
+        report
+            .field("loading", u8::from(cx.server.standing.has(Standing::LOADING)))
+            .field("async_loading", 0)
+            .field("rdb_changes_since_last_save", changes_so_far(cx.server) - state.saved_changes)
+            .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
+            .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
+            .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })
+            .field("rdb_last_bgsave_time_sec", seconds(state.last_duration_us))
+            .field("rdb_current_bgsave_time_sec", seconds(running_us))
+            .field("rdb_saves", state.saves)
+            .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
+            .field("rdb_last_load_keys_expired", state.expired_keys)
+            .field("rdb_last_load_keys_loaded", state.loaded_keys)
+            .zeros("current_cow_peak current_cow_size current_cow_size_age rdb_last_cow_size")
+            .zeros("module_fork_in_progress module_fork_last_cow_size")
+            .zeros("aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites aof_last_cow_size")
+            .field("aof_last_rewrite_time_sec", -1)
+            .field("aof_current_rewrite_time_sec", -1)
+            .field("aof_last_bgrewrite_status", "ok")
+            .field("aof_last_write_status", "ok");
+    }
+
+    fn prepare_to_stop(&self, server: &Core) {
+        self.abandon(server);
+    }
+}

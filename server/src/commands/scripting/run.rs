@@ -1,0 +1,253 @@
+//! One run of a script: what it may do, and its commands.
+
+use std::mem::swap;
+
+use herdless_lua::{Call, Failure, Host, LogLevel, Sandbox, Script};
+use herdless_protocol::Output;
+use rand::Rng;
+
+use super::parallel::Confinement;
+use crate::exec::stats::CommandStat;
+use crate::exec::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing};
+use crate::services::scripts::busy::Busy;
+use crate::services::scripts::{Options, SANDBOX, keep_sandbox};
+use crate::shared::replication_flags as standing;
+
+/// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
+const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
+/// How often a busy script lets its worker answer others.
+const SERVE_EVERY_US: u64 = 1000;
+/// It does so after this many checks too, since a simulated clock stands still.
+const CHECKS_PER_SERVING: u32 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    ReadWrite,
+    ReadOnly,
+}
+
+/// Runs a script, and writes its reply unless it fails. The outer error says why it may not start.
+/// `None` says that it has had no effect, and needs the whole keyspace.
+pub fn run(
+    cx: &mut Context<'_>,
+    script: &Script,
+    keys: Args<'_>,
+    arguments: Args<'_>,
+    access: Access,
+) -> Outcome<Option<Result<(), Failure>>> {
+    let max_bytes = cx.worker.settings.scripting.get::<Options>().max_bytes as usize;
+    let (call, db) = (Call { script, keys, arguments, protocol: cx.out.protocol, max_bytes }, cx.session.db);
+    let mut running = Running::start(cx, &call, access)?;
+    let sandbox = SANDBOX.take();
+    let mut sandbox = sandbox.unwrap_or_else(|| Box::new(Sandbox::new(crate::platform::REDIS_VERSION)));
+    let outer = std::mem::replace(&mut running.cx.origin, Origin::Script);
+    let ended = sandbox.run(&call, &mut running);
+    let is_void = running.is_void();
+    drop(running);
+    cx.origin = outer;
+    cx.select(db);
+    if ended.is_ok() && !is_void {
+        sandbox.write_reply(cx.out);
+    }
+    keep_sandbox(cx, Some(sandbox).filter(|sandbox| sandbox.memory() <= MAX_IDLE_SANDBOX_BYTES));
+    Ok((!is_void).then_some(ended))
+}
+
+struct Running<'r, 'c> {
+    cx: &'r mut Context<'c>,
+    read_only: bool,
+    /// Whether memory was full at the start, and the script is not exempt.
+    lacks_memory: bool,
+    has_written: bool,
+    /// Whether all keys must be in one hash slot, and then a key of that slot.
+    keeps_to_slot: bool,
+    slot_key: Option<Box<[u8]>>,
+    /// When the script becomes busy or, once it is, when others are served next.
+    due_us: u64,
+    checks_since_serving: u32,
+    busy: Option<Busy<'c>>,
+    /// `None` if it has the whole keyspace.
+    confinement: Option<Confinement<'r>>,
+}
+
+impl<'r, 'c> Running<'r, 'c> {
+    fn start(cx: &'r mut Context<'c>, call: &Call<'r>, access: Access) -> Outcome<Self> {
+        cx.keyspace.unlock();
+        // A transaction made room as it was queued, and nothing may be evicted in the middle of it.
+        let is_full = cx.origin != Origin::Transaction && cx.make_room().is_err();
+        let (flags, in_cluster) =
+            (call.script.shebang.unwrap_or_default(), routing::mode(cx.server) == "cluster");
+        let lacks_memory = is_full && !flags.allow_oom;
+        if flags.no_cluster && in_cluster {
+            return Err("ERR Can not run script on cluster, 'no-cluster' flag is set.".into());
+        }
+        // A script with a first line has said whether it writes, and so is refused before it starts.
+        if call.script.shebang.is_some() && !flags.no_writes {
+            if !cx.session.is_primary && standing::check_is_primary(cx).is_err() {
+                return Err("READONLY Can not run script with write flag on readonly replica".into());
+            }
+            if lacks_memory {
+                return Err(Error::OUT_OF_MEMORY);
+            }
+            if access == Access::ReadOnly {
+                return Err("ERR Can not execute a script with write flag using *_ro command.".into());
+            }
+        }
+        let keeps_to_slot = in_cluster && call.script.shebang.is_some() && !flags.allow_cross_slot_keys;
+        let due_us = match cx.worker.settings.scripting.get::<Options>().busy_threshold_ms {
+            0 => u64::MAX,
+            threshold_ms => cx.keyspace.now().monotonic_us.saturating_add(threshold_ms.saturating_mul(1000)),
+        };
+        Ok(Running {
+            confinement: (!cx.worker.is_alone()).then(|| Confinement::lock(cx, call.keys)),
+            cx,
+            read_only: access == Access::ReadOnly || flags.no_writes,
+            lacks_memory,
+            has_written: false,
+            keeps_to_slot,
+            slot_key: call.keys.first().filter(|_| keeps_to_slot).map(|key| Box::from(*key)),
+            due_us,
+            checks_since_serving: 0,
+            busy: None,
+        })
+    }
+
+    fn is_void(&self) -> bool {
+        self.confinement.as_ref().is_some_and(Confinement::must_run_alone)
+    }
+
+    fn admit(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
+        if !spec.takes(args.len()) {
+            return Err("ERR Wrong number of args calling Redis command from script".into());
+        }
+        if spec.flags.contains(Flags::NO_SCRIPT) {
+            return Err("ERR This Redis command is not allowed from script".into());
+        }
+        self.cx.authorize(spec, args).map_err(|error| {
+            [b"ERR ACL failure in script: ", error.text().strip_prefix(b"NOPERM ").unwrap_or(error.text())]
+                .concat()
+        })?;
+        let writes = spec.flags.contains(Flags::WRITE);
+        if self.read_only && (writes || matches!(spec.name, "publish" | "spublish" | "pfcount")) {
+            return Err("ERR Write commands are not allowed from read-only scripts.".into());
+        }
+        // Once a script has written, stopping it would do more harm than the memory.
+        if self.lacks_memory && !self.has_written && spec.flags.contains(Flags::DENY_OOM) {
+            return Err(Error::OUT_OF_MEMORY);
+        }
+        self.route(spec, args)?;
+        standing::check(self.cx, spec)?;
+        self.confinement.as_mut().map_or(Ok(()), |confinement| confinement.admit(spec, args))?;
+        if writes && !self.has_written {
+            if self.busy.as_ref().is_some_and(|busy| !busy.may_write()) {
+                return Err("ERR Script killed by user with SCRIPT KILL...".into());
+            }
+            self.has_written = true;
+        }
+        Ok(())
+    }
+
+    /// A client must not follow a redirection that comes from the middle of a script.
+    fn route(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
+        routing::route(self.cx, spec, args).map_err(|error| match error.text() {
+            text if text.starts_with(b"CROSSSLOT") => Error::from(format!(
+                "ERR Command '{}' in script attempted to access keys that don't hash to the same slot",
+                spec.name
+            )),
+            text if text.starts_with(b"CLUSTERDOWN") => {
+                "ERR Script attempted to access a key while the cluster is down".into()
+            }
+            _ => "ERR Script attempted to access a non local key in a cluster node".into(),
+        })?;
+        if self.keeps_to_slot
+            && let Some(key) = spec.keys_of(args).next()
+        {
+            let first = &**self.slot_key.get_or_insert_with(|| key.into());
+            let together = routing::route_together(self.cx, spec, [first, key].into_iter());
+            together.map_err(|_| "ERR Script attempted to access keys that do not hash to the same slot")?;
+        }
+        Ok(())
+    }
+}
+
+/// The command or subcommand that a request names, whatever its arity.
+fn find(commands: &Table, args: Args<'_>) -> Option<&'static Spec> {
+    let spec = commands.find(args[0])?;
+    if spec.children.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(args) }
+}
+
+/// Redis's error, and the name that it leaves out.
+fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
+    let has_subcommands = cx.server.commands.find(args[0]).is_some();
+    let name = args[..1 + usize::from(has_subcommands)].join(&b' ');
+    Error::quoting("ERR Unknown Redis command called from script: '", &name, "'")
+}
+
+impl Host for Running<'_, '_> {
+    fn call(&mut self, args: Args<'_>, reply: &mut Output) {
+        swap(self.cx.out, reply);
+        match find(&self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
+            Some((spec, Ok(()))) => dispatch::call_nested(self.cx, Origin::Script, spec, args),
+            Some((_, Err(error))) if self.is_void() => self.cx.out.error(error.text()),
+            Some((spec, Err(error))) => {
+                self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
+                self.cx.reply_error(&error);
+            }
+            None => self.cx.reply_error(&unknown_command(self.cx, args)),
+        }
+        if self.confinement.is_some() {
+            self.cx.keyspace.free_replaced()
+        } else {
+            self.cx.keyspace.unlock()
+        }
+        swap(self.cx.out, reply);
+    }
+
+    fn permits(&mut self, args: Args<'_>) -> Result<bool, &'static str> {
+        let spec = find(&self.cx.server.commands, args)
+            .ok_or("ERR Invalid command passed to redis.acl_check_cmd()")?;
+        if !spec.takes(args.len()) {
+            return Err("ERR Wrong number of args for redis.acl_check_cmd()");
+        }
+        Ok((self.cx.server.hooks.is_permitted)(self.cx, spec, args))
+    }
+
+    fn log(&mut self, level: LogLevel, message: &[u8]) {
+        // As a quoted field, the text cannot pose as another line of the log.
+        let text = String::from_utf8_lossy(message);
+        match level {
+            LogLevel::Debug => tracing::trace!(?text, "a script says"),
+            LogLevel::Verbose => tracing::debug!(?text, "a script says"),
+            LogLevel::Notice => tracing::info!(?text, "a script says"),
+            LogLevel::Warning => tracing::warn!(?text, "a script says"),
+        }
+    }
+
+    fn random_seed(&mut self) -> u32 {
+        self.cx.keyspace.rng().random()
+    }
+
+    fn is_killed(&mut self) -> bool {
+        let now_us = self.cx.server.clock.monotonic_us();
+        if let Some(confinement) = &mut self.confinement {
+            confinement.note_time(now_us);
+            return confinement.must_run_alone() || self.cx.server.keyspace_lock.is_closed();
+        }
+        if now_us >= self.due_us {
+            if self.busy.is_none() {
+                tracing::warn!(client = self.cx.session.client.id, "a script is past busy-reply-threshold");
+                self.busy = Some(Busy::declare(self.cx.server, self.has_written));
+            }
+            self.due_us = now_us + SERVE_EVERY_US;
+            self.checks_since_serving = CHECKS_PER_SERVING;
+        }
+        if self.busy.is_some() {
+            self.checks_since_serving += 1;
+            if self.checks_since_serving > CHECKS_PER_SERVING {
+                self.checks_since_serving = 0;
+                (self.cx.serve_others)();
+            }
+        }
+        self.busy.as_ref().is_some_and(Busy::is_killed) || self.cx.server.keyspace_lock.is_closed()
+    }
+}

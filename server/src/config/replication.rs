@@ -1,0 +1,168 @@
+//! The settings of replication.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustls::ClientConfig;
+
+use super::value::{YES_NO, integer, memory, name_in, yes_no};
+use super::{Setting, Settings};
+
+const MAX_HOST_BYTES: usize = 255;
+const MAX_SECONDS: u64 = i32::MAX as u64;
+
+#[rustfmt::skip]
+pub const SETTINGS: &[Setting] = &[
+    Setting::new("replicaof", "host port", "Follows this Redis, Valkey or herdless, whose keys replace all that are here.",
+        show_primary, set_primary).words().lines(primary_lines).aliases(&["slaveof"]),
+    setting!("masterauth", "password", replication[Options].password, text, "The password with which to log in to a primary.")
+        .live().aliases(&["primaryauth"]),
+    setting!("masteruser", "name", replication[Options].user, text, "The user for that. It needs `+psync +replconf +ping`.")
+        .live().aliases(&["primaryuser"]),
+    setting!("tls-replication", "yes|no", replication[Options].uses_tls, yes_no, name_in(&YES_NO),
+        "Speaks TLS to a primary, whose certificate must name the host that is followed."),
+    setting!("write-acks", "count", replication[Options].write_acks, integer(0..=u16::MAX as usize),
+        "Answers a write only once so many replicas have it. With fewer replicas, every write gets NOREPLICAS.").live(),
+    setting!("write-acks-timeout", "ms", replication[Options].ack_timeout_ms, integer(1..=3_600_000),
+        "How long such a write waits before it gets NOREPLICAS.").live(),
+    setting!("min-replicas-to-write", "count", replication[Options].min_replicas, integer(0..=i32::MAX as usize),
+        "Refuses writes while fewer replicas have answered within `min-replicas-max-lag`.").live().aliases(&["min-slaves-to-write"]),
+    setting!("min-replicas-max-lag", "seconds", replication[Options].max_lag_seconds, integer(0..=MAX_SECONDS),
+        "See above; 0 turns both off.").live().aliases(&["min-slaves-max-lag"]),
+    setting!("repl-backlog-size", "bytes", replication[Options].backlog_bytes, memory(1..=i64::MAX as u64),
+        "How much of the journal is kept for replicas that come back. It does not count towards `maxmemory`.").live(),
+    setting!("repl-backlog-ttl", "seconds", replication[Options].backlog_seconds, integer(0..=MAX_SECONDS),
+        "Stops the journal once there has been no replica for so long; 0 for never.").live(),
+    setting!("repl-timeout", "seconds", replication[Options].timeout_seconds, integer(1..=MAX_SECONDS),
+        "Drops a link on which nothing has moved for so long.").live(),
+    setting!("replica-serve-stale-data", "yes|no", replication[Options].serves_stale, yes_no, name_in(&YES_NO),
+        "Whether a replica serves reads while its link is down. They may then give values that have been deleted.")
+        .live().aliases(&["slave-serve-stale-data"]),
+    setting!("replica-priority", "number", replication[Options].priority, integer(0..=i32::MAX as u32),
+        "Sentinel promotes the replica with the lowest, and none with 0.").live().aliases(&["slave-priority"]),
+    setting!("replica-announced", "yes|no", replication[Options].is_announced, yes_no, name_in(&YES_NO),
+        "Whether Sentinel tells clients of this replica.").live(),
+    setting!("replica-announce-ip", "host", replication[Options].announced_host, announced_host,
+        "The address under which the primary lists this replica.").live().aliases(&["slave-announce-ip"]),
+    setting!("replica-announce-port", "port", replication[Options].announced_port, integer(0..=u16::MAX),
+        "Its port there; 0 for the one that it listens on.").live().aliases(&["slave-announce-port"]),
+];
+
+/// Where a server listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn parse(host: &[u8], port: &[u8]) -> Result<Address, String> {
+        let port = str::from_utf8(port).ok().and_then(|port| port.parse().ok()).filter(|port| *port != 0);
+        Ok(Address { host: parse_host(host)?, port: port.ok_or("Invalid master port")? })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
+}
+
+/// A name or an IP address, which cannot break a line of `INFO` or of a file.
+pub fn parse_host(text: &[u8]) -> Result<String, String> {
+    let is_plain = text.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(byte));
+    let host =
+        str::from_utf8(text).ok().filter(|host| is_plain && (1..=MAX_HOST_BYTES).contains(&host.len()));
+    host.map(str::to_owned).ok_or("a host is a name or an IP address".into())
+}
+
+/// The values of [`SETTINGS`].
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub primary: Option<Address>,
+    pub password: String,
+    pub user: String,
+    pub uses_tls: bool,
+    pub write_acks: usize,
+    pub ack_timeout_ms: u64,
+    pub min_replicas: usize,
+    pub max_lag_seconds: u64,
+    pub backlog_bytes: u64,
+    pub backlog_seconds: u64,
+    pub timeout_seconds: u64,
+    pub serves_stale: bool,
+    pub priority: u32,
+    pub is_announced: bool,
+    pub announced_host: String,
+    announced_port: u16,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            primary: None,
+            password: String::new(),
+            user: String::new(),
+            uses_tls: false,
+            write_acks: 0,
+            ack_timeout_ms: 1000,
+            min_replicas: 0,
+            max_lag_seconds: 10,
+            backlog_bytes: 10 << 20,
+            backlog_seconds: 3600,
+            timeout_seconds: 60,
+            serves_stale: true,
+            priority: 100,
+            is_announced: true,
+            announced_host: String::new(),
+            announced_port: 0,
+        }
+    }
+}
+
+impl Options {
+    pub fn of(settings: &Settings) -> &Options {
+        settings.replication.get()
+    }
+
+    /// The files are read anew each time, so a renewed certificate needs no restart.
+    pub fn tls(&self, settings: &Settings) -> Result<Option<Arc<ClientConfig>>, String> {
+        self.uses_tls.then(|| settings.security.tls.client_config("tls-replication")).transpose()
+    }
+
+    pub fn announced_port(&self, settings: &Settings) -> u16 {
+        let ports = [self.announced_port, if self.uses_tls { settings.security.tls.port } else { 0 }];
+        ports.into_iter().find(|port| *port != 0).unwrap_or(settings.port)
+    }
+}
+
+fn text(value: &str) -> Result<String, String> {
+    Ok(value.into())
+}
+
+fn announced_host(value: &str) -> Result<String, String> {
+    if value.is_empty() { Ok(String::new()) } else { parse_host(value.as_bytes()) }
+}
+
+/// Reads the two words of `REPLICAOF`.
+pub fn parse_primary(host: &[u8], port: &[u8]) -> Result<Option<Address>, String> {
+    let is_nobody = host.eq_ignore_ascii_case(b"no") && port.eq_ignore_ascii_case(b"one");
+    (!is_nobody).then(|| Address::parse(host, port)).transpose()
+}
+
+fn set_primary(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    settings.replication.get_mut::<Options>().primary = match words {
+        [] => None,
+        [host, port] => parse_primary(host.as_bytes(), port.as_bytes())?,
+        _ => return Err("wrong number of arguments: it takes host port".into()),
+    };
+    Ok(())
+}
+
+fn primary_lines(settings: &Settings) -> Vec<String> {
+    Options::of(settings).primary.iter().map(|Address { host, port }| format!("{host} {port}")).collect()
+}
+
+fn show_primary(settings: &Settings) -> String {
+    primary_lines(settings).concat()
+}

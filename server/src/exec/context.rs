@@ -1,0 +1,139 @@
+//! What a command's handler works with.
+
+use herdless_protocol::Output;
+use herdless_store::Keyspace;
+
+use super::batch::MAX_UNSENT_BYTES;
+use super::session::Session;
+use super::stats::Stat;
+use super::{Args, Core, Error, Outcome, Spec, WorkerState};
+use crate::config::Settings;
+
+/// Who is running a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    Transaction,
+    Script,
+    /// Another client's write, on behalf of a blocked one.
+    Unblocking,
+}
+
+pub struct Context<'a> {
+    pub server: &'a Core,
+    /// The shards of the command's keys are locked from their first use until the command ends.
+    pub keyspace: &'a mut Keyspace<'static>,
+    pub worker: &'a mut WorkerState,
+    pub session: &'a mut Session,
+    pub out: &'a mut Output,
+    pub origin: Origin,
+    /// Whether the client has sent more after this command.
+    pub more_input: bool,
+    /// Serves this worker's other connections once, while a script runs long.
+    pub serve_others: &'a mut dyn FnMut(),
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn may_run(&self) -> bool {
+        self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
+    }
+
+    /// A key is tracked under the lock under which it was read, or a write in between would go untold.
+    #[inline(always)]
+    pub fn may_read_hot_keys(&self) -> bool {
+        self.keyspace.has_hot_keys() && !self.session.tracks_reads()
+    }
+
+    /// Whether `CLIENT PAUSE` is in force.
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.server.suspension.is_on(self.keyspace.now().monotonic_us)
+    }
+
+    /// Evicts if memory is full. No shard may be held.
+    #[inline]
+    pub fn make_room(&mut self) -> Outcome {
+        if self.is_suspended() || self.server.store.is_replica() {
+            return Ok(());
+        }
+        self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
+    }
+
+    #[cold]
+    pub fn reply_error(&mut self, error: &Error) {
+        self.out.error(error.text());
+        self.worker.count(Stat::ErrorReplies, 1);
+        self.server.stats.count_error(error.text());
+    }
+
+    #[inline]
+    pub fn is_logged_in(&self) -> bool {
+        self.session.login.authenticated || self.worker.settings.security.is_open()
+    }
+
+    /// Checks that this connection's user may run this command on these keys and channels.
+    #[inline]
+    pub fn authorize(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
+        if self.session.login.unrestricted_in == Some(self.worker.settings_version) {
+            Ok(())
+        } else {
+            (self.server.hooks.check_permissions)(self, spec, args)
+        }
+    }
+
+    /// Changes the settings for all threads. The command must hold the whole keyspace.
+    pub fn replace_settings(&mut self, settings: Settings) {
+        self.server.replace_settings(settings, self.keyspace);
+        self.worker.refresh_settings();
+    }
+
+    /// Bounds a reply that is made up on the spot. For stored values there is [`Repeats`](super::reply::Repeats).
+    #[inline]
+    pub fn check_reply_size(&self) -> Outcome {
+        let limit = MAX_UNSENT_BYTES as u64 + 2 * self.worker.settings.max_bulk_bytes;
+        if self.out.len() as u64 > limit { Err(Error::REPLY_TOO_LARGE) } else { Ok(()) }
+    }
+
+    /// Refuses to watch or block on keys for which their share of memory has no room.
+    pub fn check_room_to_observe(&self, keys: Args<'_>) -> Outcome {
+        let refusal = Error::new("OOM too many keys are watched or blocked on for 'maxmemory'");
+        if self.keyspace.has_room_to_observe(keys) { Ok(()) } else { Err(refusal) }
+    }
+
+    /// Has replicas run this command to make the same edits. A handler that edits by chance, or by how its value
+    /// is laid out, calls [`Context::journal_instead`] first.
+    #[inline(always)]
+    pub fn journal_edits(&mut self, spec: &Spec, args: Args<'_>) {
+        if self.keyspace.owes_recipe() {
+            self.keyspace.journal_recipe(spec.name, &args[1..], spec.keys_of(args));
+        }
+    }
+
+    /// Has replicas run another command, on the one key that is its first argument.
+    pub fn journal_instead(&mut self, name: &str, arguments: Args<'_>) {
+        self.keyspace.journal_recipe(name, arguments, arguments[..1].iter().copied());
+    }
+
+    /// Chooses the connection's database.
+    pub fn select(&mut self, db: usize) {
+        self.session.db = db;
+        self.keyspace.select(db);
+    }
+
+    /// Undoes all that the connection's commands have set up, as `RESET` and closing do.
+    pub fn clear_session(&mut self) {
+        self.session.transaction = None;
+        self.unwatch_all();
+        self.server.capabilities().for_each(|capability| capability.clear_session(self.server, self.session));
+    }
+
+    /// Ends all watches, one shard at a time.
+    pub fn unwatch_all(&mut self) {
+        self.session.watch_refused = false;
+        for ((db, key), watch) in std::mem::take(&mut self.session.watches) {
+            self.keyspace.unwatch(db, &key, watch);
+            self.keyspace.unlock();
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! A connection that waits for another's load, in `LEASE ... WAIT` or a protected `GET`.
+
+use std::sync::Arc;
+
+use herdless_protocol::Output;
+use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict};
+
+use super::{Pause, Wait, plain_reads};
+use crate::exec::reply::write_string;
+use crate::exec::{Context, Origin, Outcome, routing};
+use crate::shared::client::Mail;
+use crate::shared::replication_flags as standing;
+use crate::shared::trackers::Trackers;
+
+/// `[value, hint, state, token, ms]` and the tags if they are asked for, or only the value for a plain `GET`.
+#[inline]
+fn write_verdict<'t>(
+    out: &mut Output,
+    plain: bool,
+    verdict: Verdict,
+    tags: Option<impl ExactSizeIterator<Item = &'t [u8]>>,
+    write_value: impl FnOnce(&mut Output),
+) {
+    if plain {
+        return write_value(out);
+    }
+    out.array(5 + usize::from(tags.is_some()));
+    write_value(out);
+    out.bulk(hint_name(verdict.hint));
+    out.bulk(state_name(verdict.state));
+    match verdict.hint {
+        Hint::Refresh(token) => out.bulk_number(token),
+        _ => out.nil(),
+    }
+    out.int(verdict.ms);
+    if let Some(tags) = tags {
+        out.array(tags.len());
+        tags.for_each(|tag| out.bulk(tag));
+    }
+}
+
+fn hint_name(hint: Hint) -> &'static str {
+    match hint {
+        Hint::Use => "use",
+        Hint::Refresh(_) => "refresh",
+        Hint::Wait => "wait",
+        Hint::Failed => "failed",
+        Hint::Bypass => "bypass",
+    }
+}
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Fresh => "fresh",
+        State::Stale => "stale",
+        State::Miss => "miss",
+    }
+}
+
+#[inline(always)]
+pub fn write_fresh(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
+    out.array(5);
+    write_string(out, Some(entry));
+    if out.is_resp3() {
+        out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n_\r\n");
+    } else {
+        out.raw(b"$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n");
+    }
+    out.int(verdict.ms);
+}
+
+/// Replies to `XGET` or `LEASE` if the value is fresh and far from its refresh, and says whether it has.
+#[inline(always)]
+pub fn read_fresh(cx: &mut Context<'_>, key: &[u8], early: Option<EarlyRefresh>) -> bool {
+    if cx.may_read_hot_keys()
+        && let Some(found) = cx.keyspace.acquire_hot(key, early)
+    {
+        write_fresh(cx.out, found);
+        return true;
+    }
+    cx.keyspace.key(key).acquire_fresh(early).map(|found| write_fresh(cx.out, found)).is_some()
+}
+
+/// Reads a key under protection and replies, or waits for up to `wait_ms` if it is told to and may.
+#[inline]
+pub fn read_protected(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    reader: Reader,
+    wait_ms: u64,
+    with_tags: bool,
+) -> Outcome {
+    let plain = matches!(reader, Reader::Protected { .. });
+    let may_wait = wait_ms > 0 && cx.origin == Origin::Client && !cx.more_input;
+    let now_us = cx.keyspace.now().monotonic_us;
+    let mut locked = cx.keyspace.key(key);
+    let verdict = locked.acquire(reader)?;
+    if verdict.hint == Hint::Wait
+        && may_wait
+        && let Some(ticket) = locked.wait(cx.session.client.id, reader)
+    {
+        let tracked = plain && cx.session.tracks_reads();
+        cx.session.pause = Some(Pause::Wait(Wait {
+            key: key.into(),
+            ticket: Some(ticket),
+            plain,
+            with_tags,
+            tracked,
+            reread: None,
+        }));
+        cx.session.deadline_us = Some(now_us + wait_ms * 1000);
+    } else {
+        if plain && verdict.hint == Hint::Wait {
+            locked.count_unprotected_nil();
+        }
+        let value: Option<&Entry> = locked.value(verdict);
+        let tags = with_tags.then(|| locked.tags(verdict).iter().map(Tag::name));
+        write_verdict(cx.out, plain, verdict, tags, |out| write_string(out, value));
+    }
+    Ok(())
+}
+
+pub fn write_shared(out: &mut Output, value: &Option<Arc<Vec<u8>>>) {
+    match value {
+        Some(value) => out.bulk_shared(value),
+        None => out.nil(),
+    }
+}
+
+pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer, tags: &TagNames) {
+    if let Some(reread) = wait.reread {
+        return plain_reads::resume(cx, wait.key, reread, Some(answer));
+    }
+    let may_lease = |()| if wait.plain { Ok(()) } else { standing::check_is_primary(cx) };
+    if let Err(refusal) = routing::route_again(cx, &wait.key).and_then(may_lease) {
+        // While a script is busy the lease cannot be given back, and lapses.
+        if cx.worker.enter(cx.keyspace) {
+            decline(cx, &wait, &answer);
+        }
+        return cx.reply_error(&refusal);
+    }
+    let was_served = matches!(answer, Ok((_, Some(_))));
+    match answer {
+        Ok((verdict, value)) => {
+            let tags = if verdict.state == State::Miss { &[] } else { tags.names() };
+            let tags = wait.with_tags.then(|| tags.iter().map(|tag| &**tag));
+            write_verdict(cx.out, wait.plain, verdict, tags, |out| write_shared(out, &value));
+        }
+        Err(wrong_type) => cx.reply_error(&wrong_type.into()),
+    }
+    if wait.tracked {
+        // The write that ended the wait used up the tracking, so the client must not keep this value.
+        cx.server.part::<Trackers>().invalidate_read(&cx.worker.outbox, cx.session.client.id, &wait.key);
+    }
+    if wait.plain && was_served {
+        plain_reads::note_served(cx, wait.key);
+    }
+}
+
+/// Leaves the queue and replies, unless the answer is already in the mail.
+pub fn stop_waiting(cx: &mut Context<'_>) {
+    let Some(Pause::Wait(wait)) = &cx.session.pause else { return };
+    let Some(ticket) = wait.ticket else {
+        if let Some(Pause::Wait(Wait { key, reread: Some(reread), .. })) = cx.session.resume() {
+            plain_reads::resume(cx, key, reread, None);
+        }
+        return;
+    };
+    let timed_out =
+        cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
+    let mut locked = cx.keyspace.key_in(cx.session.db, &wait.key);
+    let answer = locked.stop_waiting(ticket);
+    let tags =
+        answer.iter().flatten().next().map_or(TagNames::NONE, |(verdict, _)| locked.tags(*verdict).into());
+    if matches!(answer, Some(Ok((Verdict { hint: Hint::Wait, .. }, _)))) {
+        // A `GET` that is to be read again has only paused for a write that it hoped for.
+        if timed_out && wait.reread.as_ref().is_none_or(|reread| reread.is_batch) {
+            locked.count_wait_timeout();
+        }
+        if wait.plain && wait.reread.is_none() {
+            locked.count_unprotected_nil();
+        }
+    }
+    cx.keyspace.finish();
+    if let Some(answer) = answer
+        && let Some(Pause::Wait(wait)) = cx.session.resume()
+    {
+        write_answer(cx, wait, answer, &tags);
+    }
+}
+
+/// Leaves the queue for good. A lease that was granted just too late goes to the next waiter.
+pub fn abandon_wait(cx: &mut Context<'_>) {
+    let Some(Pause::Wait(wait)) = cx.session.resume() else { return };
+    if let Some(ticket) = wait.ticket {
+        cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(ticket);
+        cx.keyspace.finish();
+    }
+    for mail in cx.session.client.take_mail() {
+        if let Mail::Answer(answer, _) = mail {
+            decline(cx, &wait, &answer);
+        }
+    }
+}
+
+/// Gives back the lease in an answer that its waiter will not get.
+fn decline(cx: &mut Context<'_>, wait: &Wait, answer: &Answer) {
+    if let Ok((Verdict { hint: Hint::Refresh(token), .. }, _)) = answer {
+        cx.keyspace.key_in(cx.session.db, &wait.key).decline(*token);
+        cx.keyspace.finish();
+    }
+}

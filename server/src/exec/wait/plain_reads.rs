@@ -1,0 +1,200 @@
+//! `GET` and `MGET` under a rule's `PROTECT`, and what a connection's last command means for them.
+
+use std::collections::BTreeSet;
+
+use herdless_store::{Answer, Hint, Reader, Verdict, WaitTicket};
+use rand::Rng;
+
+use super::{Pause, Prelude, Reread, Wait, lease as waiting};
+use crate::exec::reply::{Repeats, write_string};
+use crate::exec::{Args, Context, Origin, Outcome, routing};
+use crate::shared::trackers::Trackers;
+
+/// A load may write several keys, as Django's writes a page just after its list of headers. A reader who was
+/// woken by one gives the loader this long to write the next.
+const NEXT_WRITE_US: u64 = 50_000;
+
+/// Notes something about the running command for the one that comes next.
+fn leave_prelude(cx: &mut Context<'_>, prelude: Prelude) {
+    cx.session.prelude = Some((cx.session.command_number + 1, Box::new(prelude)));
+}
+
+fn prelude<'c>(cx: &'c Context<'_>) -> Option<&'c Prelude> {
+    let (for_command, prelude) = cx.session.prelude.as_ref()?;
+    (*for_command == cx.session.command_number).then_some(prelude)
+}
+
+/// For a `SET NX` that was dropped. Its caller reads the key back, and must not be told to load it.
+#[cold]
+pub fn note_fenced_add(cx: &mut Context<'_>, key: &[u8]) {
+    leave_prelude(cx, Prelude::FencedAdd(key.into()));
+}
+
+fn reads_back_fenced_add(cx: &Context<'_>, key: &[u8]) -> bool {
+    matches!(prelude(cx), Some(Prelude::FencedAdd(added)) if **added == *key)
+}
+
+/// For a `GET` whose wait has ended with a value.
+pub fn note_served(cx: &mut Context<'_>, key: Box<[u8]>) {
+    let at_us = cx.server.clock.monotonic_us();
+    leave_prelude(cx, Prelude::Served { key, at_us });
+}
+
+/// A client's `GET` of a key that has no fresh value, and that `reader` is to read.
+pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -> Outcome {
+    if reads_back_fenced_add(cx, key) {
+        write_string(cx.out, cx.keyspace.key(key).read());
+        return Ok(());
+    }
+    let now_us = cx.keyspace.now().monotonic_us;
+    if let Some(Prelude::Served { key: served, at_us }) = prelude(cx)
+        && let until_us = (at_us + NEXT_WRITE_US).min(now_us + wait_ms * 1000)
+        && **served != *key
+        && now_us < until_us
+        && !cx.more_input
+        && cx.keyspace.config().rule_for(key).is_some_and(|rule| rule.options.wait.is_some())
+        && let Some(ticket) = cx.keyspace.key(key).wait_for_write(cx.session.client.id, reader)
+    {
+        let reread = Reread::new(&[key], false, now_us, cx.session.tracks_reads());
+        pause(cx, reread, (key, ticket, until_us));
+        return Ok(());
+    }
+    waiting::read_protected(cx, key, reader, wait_ms, false)
+}
+
+/// Whether an `MGET` of these keys is one for [`mget`].
+#[inline]
+pub fn protects_batch(cx: &mut Context<'_>, keys: Args<'_>) -> bool {
+    cx.origin == Origin::Client
+        && cx.keyspace.config().rules.iter().any(|rule| rule.options.mget)
+        && keys.iter().any(|key| protection_in_batch(cx, key).is_some())
+}
+
+/// How to read a key of an `MGET` and how long to wait for it, if it is missing and protected.
+fn protection_in_batch(cx: &mut Context<'_>, key: &[u8]) -> Option<(Reader, u64)> {
+    let locked = cx.keyspace.key(key);
+    let protection =
+        (!locked.exists()).then(|| locked.rule().filter(|rule| rule.options.mget)?.protection())?;
+    protection.filter(|_| !reads_back_fenced_add(cx, key) && !cx.server.store.is_replica())
+}
+
+pub fn mget(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
+    let mut reread = Reread::new(&[], true, cx.keyspace.now().monotonic_us, cx.session.tracks_reads());
+    let Some(queued) = queue_for_one(cx, keys, &reread) else { return answer_batch(cx, keys, &reread) };
+    reread.keys = keys.iter().map(|key| Box::from(*key)).collect();
+    pause(cx, reread, queued);
+    Ok(())
+}
+
+/// A key, the place in its queue, and when to leave that.
+type Queued<'k> = (&'k [u8], WaitTicket, u64);
+
+fn pause(cx: &mut Context<'_>, reread: Reread, (key, ticket, until_us): Queued<'_>) {
+    let wait = Wait {
+        with_tags: false,
+        key: key.into(),
+        ticket: Some(ticket),
+        plain: true,
+        tracked: false,
+        reread: Some(Box::new(reread)),
+    };
+    (cx.session.pause, cx.session.deadline_us) = (Some(Pause::Wait(wait)), Some(until_us));
+}
+
+/// Queues for one of the keys that others are loading. Picking it at random keeps the expected number of rounds
+/// logarithmic, in whatever order the keys are written.
+fn queue_for_one<'k>(cx: &mut Context<'_>, keys: Args<'k>, reread: &Reread) -> Option<Queued<'k>> {
+    if cx.more_input {
+        return None;
+    }
+    let (start, now_us) = (cx.keyspace.rng().random_range(0..keys.len()), cx.keyspace.now().monotonic_us);
+    keys[start..].iter().chain(&keys[..start]).filter(|key| !reread.handed_over.contains_key(**key)).find_map(
+        |key| {
+            let (reader, wait_ms) = protection_in_batch(cx, key)?;
+            let until_us = Some(reread.since_us + wait_ms * 1000).filter(|until_us| now_us < *until_us)?;
+            Some((*key, cx.keyspace.key(key).wait_in_batch(cx.session.client.id, reader)?, until_us))
+        },
+    )
+}
+
+/// Replies, taking the leases that are to be had.
+fn answer_batch(cx: &mut Context<'_>, keys: Args<'_>, reread: &Reread) -> Outcome {
+    let mut leased = BTreeSet::new();
+    if reread.is_batch {
+        cx.out.array(keys.len());
+    }
+    let mut repeats = Repeats::new(&cx.worker.settings, keys);
+    for (index, key) in keys.iter().enumerate() {
+        let protection = protection_in_batch(cx, key).filter(|_| !leased.contains(key));
+        let mut locked = cx.keyspace.key(key);
+        match (reread.handed_over.get(*key).filter(|_| !locked.exists()), protection) {
+            (Some(value), _) => waiting::write_shared(cx.out, value),
+            (None, None) => write_string(cx.out, locked.read()),
+            (None, Some((reader, _))) => {
+                let verdict = locked.acquire(reader)?;
+                match verdict.hint {
+                    Hint::Refresh(_) => _ = leased.insert(key),
+                    Hint::Wait => locked.count_unprotected_nil(),
+                    _ => {}
+                }
+                write_string(cx.out, locked.value(verdict));
+            }
+        }
+        repeats.check(cx.out, index)?;
+    }
+    Ok(())
+}
+
+/// Reads again after a wait for `key`, and replies or waits anew.
+pub fn resume(cx: &mut Context<'_>, key: Box<[u8]>, mut reread: Box<Reread>, answer: Option<Answer>) {
+    if let Some(Ok((Verdict::HANDED_OVER, value))) = answer {
+        reread.handed_over.insert(key.clone(), value);
+    }
+    if !cx.worker.enter(cx.keyspace) {
+        // A script is busy. A deadline that has passed has this tried again.
+        let wait =
+            Wait { key, ticket: None, plain: true, with_tags: false, tracked: false, reread: Some(reread) };
+        (cx.session.pause, cx.session.deadline_us) = (Some(Pause::Wait(wait)), Some(0));
+        return;
+    }
+    let (mark, author) = (cx.out.mark(), cx.worker.outbox.author.replace(cx.session.client.id));
+    cx.keyspace.select(cx.session.db);
+    cx.keyspace.set_touches(!cx.session.no_touch);
+    if let Err(error) = routing::route_again(cx, &key).and_then(|()| read_again(cx, *reread)) {
+        cx.out.truncate(mark);
+        cx.reply_error(&error);
+    }
+    cx.keyspace.finish();
+    cx.worker.outbox.author.set(author);
+}
+
+fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
+    let owned = std::mem::take(&mut reread.keys);
+    let keys: Vec<&[u8]> = owned.iter().map(|key| &**key).collect();
+    cx.keyspace.lock(keys.iter().copied());
+    let is_missing = !reread.is_batch && reread.handed_over.is_empty() && !cx.keyspace.key(keys[0]).exists();
+    if is_missing
+        && !cx.server.store.is_replica()
+        && let Some((reader, wait_ms)) =
+            cx.keyspace.config().rule_for(keys[0]).and_then(|rule| rule.protection())
+    {
+        let waited_ms = cx.keyspace.now().monotonic_us.saturating_sub(reread.since_us) / 1000;
+        waiting::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms), false)?;
+        if let Some(Pause::Wait(wait)) = &mut cx.session.pause {
+            wait.tracked = reread.tracked;
+        }
+    } else if let Some((key, ticket, until_us)) = queue_for_one(cx, &keys, &reread) {
+        let key = key.to_vec();
+        pause(cx, Reread { keys: owned, ..reread }, (&key, ticket, until_us));
+        return Ok(());
+    } else {
+        answer_batch(cx, &keys, &reread)?;
+    }
+    if reread.tracked {
+        // The writes that were waited for used up the tracking, and what was handed over must not be kept.
+        let (id, trackers) = (cx.session.client.id, cx.server.part::<Trackers>());
+        keys.iter().for_each(|key| cx.keyspace.key(key).track(id));
+        reread.handed_over.keys().for_each(|key| trackers.invalidate_read(&cx.worker.outbox, id, key));
+    }
+    Ok(())
+}

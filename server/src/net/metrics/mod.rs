@@ -1,0 +1,65 @@
+//! The metrics port: `/metrics` for Prometheus, and `/health`. Neither waits for a worker.
+
+mod catalogue;
+mod http;
+mod page;
+mod probe;
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use self::http::Answer;
+use self::probe::Probe;
+use crate::config::value::integer;
+use crate::config::{Setting, Settings};
+use crate::exec::Core;
+use crate::platform::control_plane::ControlLink;
+use crate::platform::threads::Threads;
+use hyper::StatusCode;
+
+pub const SETTINGS: &[Setting] = &[setting!(
+    "metrics-port",
+    "port",
+    metrics.port,
+    integer(0..=u16::MAX),
+    "Serve /metrics and /health over HTTP on this port of the `bind` addresses, with no log-in; 0 for none."
+)];
+
+/// The file descriptors that the metrics port may need at once.
+pub fn descriptors(settings: &Settings) -> usize {
+    if settings.metrics.port == 0 { 0 } else { settings.bind.len() * (http::MAX_CALLERS + 2) }
+}
+
+/// Called once the workers run.
+pub fn start(
+    server: &Arc<Core>,
+    listeners: Vec<TcpListener>,
+    control: &ControlLink,
+    threads: &mut Threads,
+) -> io::Result<()> {
+    if listeners.is_empty() {
+        return Ok(());
+    }
+    let (probe, _runtime) = (Probe::start(server, threads)?, control.0.enter());
+    for listener in listeners {
+        let (listener, probe) = (tokio::net::TcpListener::from_std(listener)?, probe.clone());
+        let task = tokio::spawn(http::serve(listener, move |path| respond(&probe.server, &probe, path)));
+        server.stopped.when_set(move || task.abort());
+    }
+    Ok(())
+}
+
+fn respond(server: &Core, probe: &Probe, path: &str) -> Answer {
+    match path {
+        "/metrics" => Answer {
+            content_type: page::CONTENT_TYPE,
+            ..Answer::text(StatusCode::OK, catalogue::render(server, probe))
+        },
+        "/health" => match probe.trouble() {
+            None => Answer::text(StatusCode::OK, "ok\n"),
+            Some(trouble) => Answer::text(StatusCode::SERVICE_UNAVAILABLE, format!("{trouble}\n")),
+        },
+        _ => Answer::text(StatusCode::NOT_FOUND, "try /metrics or /health\n"),
+    }
+}

@@ -1,0 +1,162 @@
+//! A full sync. The dump is loaded as it comes, so it needs neither a file nor room for a second copy of the keys.
+
+use std::io::{self, Read};
+
+use herdless_rdb::Error;
+use herdless_store::{Authority, Token};
+use memchr::memmem;
+
+use super::Fault;
+use super::applier::{Applier, check_generation};
+use crate::config::Settings;
+use crate::persistence;
+use crate::persistence::Imported;
+use crate::replication::journal::ForeignPosition;
+use crate::replication::link::Link;
+use crate::replication::primary::history::Source;
+use crate::replication::role::LinkState;
+use crate::replication::{Replication, role};
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::replication_flags::Standing;
+
+const MARK_BYTES: usize = 40;
+
+/// How the end of a dump is known.
+enum Extent {
+    /// So many bytes are left.
+    Length(u64),
+    Mark(String),
+}
+
+/// The part of a link that is a dump.
+struct Dump<'a> {
+    link: &'a mut Link,
+    extent: Extent,
+}
+
+impl<'a> Dump<'a> {
+    fn begin(link: &'a mut Link) -> Result<Dump<'a>, Fault> {
+        let line = link.line()?;
+        let extent = match line.strip_prefix("$EOF:") {
+            Some(mark) => (mark.len() == MARK_BYTES).then(|| Extent::Mark(mark.into())),
+            None => line.strip_prefix('$').and_then(|length| length.parse().ok()).map(Extent::Length),
+        };
+        Ok(Dump {
+            link,
+            extent: extent.ok_or_else(|| Fault::Broken(format!("it sends '{line}' in place of a dump")))?,
+        })
+    }
+}
+
+impl Read for Dump<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let buffered = self.link.buffered();
+            let count = match &mut self.extent {
+                Extent::Length(0) => return Ok(0),
+                Extent::Length(left) => {
+                    let count = (*left).min(buffered.len().min(into.len()) as u64);
+                    *left -= count;
+                    count as usize
+                }
+                Extent::Mark(mark) => {
+                    let window = &buffered[..buffered.len().min(into.len() + MARK_BYTES - 1)];
+                    match memmem::find(window, mark.as_bytes()) {
+                        Some(0) => {
+                            self.link.consume(MARK_BYTES);
+                            self.extent = Extent::Length(0);
+                            continue;
+                        }
+                        Some(before) => before,
+                        // The last bytes may be the start of the mark.
+                        None => window.len().saturating_sub(MARK_BYTES - 1),
+                    }
+                }
+            };
+            if count > 0 {
+                into[..count].copy_from_slice(&buffered[..count]);
+                self.link.consume(count);
+                return Ok(count);
+            }
+            self.link.fill().map_err(io::Error::other)?;
+        }
+    }
+}
+
+impl Applier {
+    /// Replaces all keys with those of the dump that comes next. Only a herdless has a `last_token`.
+    pub fn load(
+        &mut self,
+        link: &mut Link,
+        (id, offset): (String, u64),
+        last_token: Option<Token>,
+    ) -> Result<(), Fault> {
+        let (server, generation) = (self.server.clone(), self.generation);
+        let replication = Replication::of(&server);
+        replication
+            .role
+            .update(&server, generation, |role| (role.link, role.skipped) = (LinkState::Syncing, 0));
+        last_token.into_iter().for_each(|last_token| self.hear_of_tokens(last_token));
+        // The old keys are served for as long as the primary is preparing.
+        let dump = Dump::begin(link)?;
+        self.enter(true)?;
+        server.standing.set(Standing::LOADING, true);
+        role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox);
+        self.leave();
+        let started_us = server.clock.monotonic_us();
+        let imported = self.import(dump, last_token.is_some() && !self.is_successor);
+        self.enter(true)?;
+        server.standing.set(Standing::LOADING, false);
+        let imported =
+            imported.inspect_err(|_| role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox))?;
+        tracing::info!(
+            keys = imported.keys,
+            ms = (server.clock.monotonic_us() - started_us) / 1000,
+            "loaded the primary's keys"
+        );
+        let mut role = replication.role.lock();
+        role.is_known_to_fit = imported.is_known_to_fit;
+        role.skipped += u64::from(imported.omissions.is_some());
+        role.foreign = last_token.is_none().then(|| ForeignPosition { id: id.clone(), offset, db: 0 });
+        drop(role);
+        if last_token.is_some() {
+            self.replace_rules(imported.rules);
+            replication.history.lock().restart((id, offset), Source::Relayed, &self.worker.outbox);
+        }
+        self.leave();
+        Ok(())
+    }
+
+    fn import(&mut self, dump: Dump<'_>, replaces_rules: bool) -> Result<Imported, Fault> {
+        let (server, generation) = (&self.server, self.generation);
+        let mut settings = Settings::clone(&server.settings());
+        let skips = persistence::skips_unloadable(&settings);
+        if replaces_rules {
+            settings.store.rules.clear();
+        }
+        let enter = || {
+            let permit = server.keyspace_lock.outwait(|lock: &KeyspaceLock| lock.enter(server.spare_share()));
+            let permit = permit
+                .ok_or(Fault::Cancelled)
+                .and_then(|permit| check_generation(server, generation).map(|()| permit));
+            permit.map_err(io::Error::other)
+        };
+        self.keyspace.set_authority(Authority::Journal);
+        let imported =
+            persistence::import(server, &mut self.keyspace, settings, dump, enter).map_err(|error| {
+                match error {
+                    Error::Io(error) => Fault::from(error),
+                    Error::Version(_) | Error::UnknownType(_) | Error::TooLarge => {
+                        Fault::Unreadable(error.to_string())
+                    }
+                    _ => Fault::Broken(format!("cannot load its dump: {error}")),
+                }
+            })?;
+        match &imported.omissions {
+            Some(omissions) if !skips => return Err(Fault::Unholdable(omissions.clone())),
+            Some(omissions) => tracing::warn!(skipped = omissions, "the primary's dump is not wholly loaded"),
+            None => {}
+        }
+        Ok(imported)
+    }
+}

@@ -1,0 +1,190 @@
+//! The thread that keeps a replica linked to its primary.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use herdless_protocol::Output;
+
+use super::Fault;
+use super::applier::Applier;
+use super::foreign::Scanner;
+use super::greeting::{Offer, greet};
+use crate::config::replication::{Address, Options};
+use crate::exec::Core;
+use crate::replication::link::{Link, STEP};
+use crate::replication::primary::history::Source;
+use crate::replication::role::{Credentials, LinkState};
+use crate::replication::{Replication, failover, link, role};
+use crate::shared::client::Endpoints;
+use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::replication_flags::Standing;
+
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const LAST_RETRY: Duration = Duration::from_secs(1);
+const ACK_INTERVAL: Duration = Duration::from_secs(1);
+const FAILOVER_STEP: Duration = Duration::from_millis(2);
+
+pub fn run(server: &Arc<Core>) {
+    let ((mut keyspace, outbox), shared) = (server.keyspace(None), &Replication::of(server).role);
+    let (mut pause, mut stopped_under) = (FIRST_RETRY, None);
+    while !server.keyspace_lock.is_closed() {
+        let role = shared.lock();
+        let (generation, primary, link) = (shared.generation(), role.primary.clone(), role.link);
+        let credentials = role.credentials.clone();
+        let is_asking = role.failover.as_ref().map(|failover| failover.is_asking);
+        drop(role);
+        let version = server.settings_version();
+        let Some(primary) = primary.filter(|_| !server.standing.has(Standing::HANDING_OVER)) else {
+            if is_asking == Some(false) {
+                failover::step(server, &mut keyspace, &outbox);
+                outbox.flush();
+            }
+            shared.wait(generation, if is_asking.is_some() { FAILOVER_STEP } else { 2 * STEP });
+            continue;
+        };
+        if link == LinkState::Stopped && stopped_under == Some(version) {
+            shared.wait(generation, STEP);
+            continue;
+        }
+        let Err(fault) = follow(server, generation, &primary, credentials.as_ref(), is_asking == Some(true));
+        let was_up = shared.lock().link == LinkState::Connected;
+        if matches!(fault, Fault::Cancelled) {
+            pause = FIRST_RETRY;
+            continue;
+        }
+        let (reason, is_final) =
+            (fault.to_string(), matches!(fault, Fault::Unholdable(_) | Fault::Unreadable(_)));
+        let is_astray = !matches!(fault, Fault::Broken(_));
+        if is_astray || is_asking.is_some() {
+            let _permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
+            if shared.generation() == generation && shared.lock().failover.is_some() {
+                failover::abort(server, &mut keyspace, &outbox, &reason);
+            } else if shared.generation() == generation && is_astray {
+                role::forget_history(server, &outbox);
+            }
+            keyspace.finish();
+            outbox.flush();
+        }
+        shared.update(server, generation, |role| {
+            match role.trouble.replace(reason.clone()) {
+                _ if is_astray => {
+                    tracing::error!(%primary, reason, is_final, "the link to the primary has ended")
+                }
+                Some(earlier) if earlier == reason => {}
+                _ => tracing::warn!(%primary, reason, "there is no link to the primary"),
+            }
+            role.link = if is_final { LinkState::Stopped } else { LinkState::Down };
+        });
+        stopped_under = Some(version);
+        pause = if was_up && !is_astray { FIRST_RETRY } else { (2 * pause).min(LAST_RETRY) };
+        shared.wait(generation, pause);
+    }
+}
+
+/// One connection's life.
+fn follow(
+    server: &Arc<Core>,
+    generation: u64,
+    primary: &Address,
+    credentials: Option<&Credentials>,
+    hands_over: bool,
+) -> Result<std::convert::Infallible, Fault> {
+    let (settings, replication) = (server.settings(), Replication::of(server));
+    let tls = credentials.map_or_else(|| Options::of(&settings).tls(&settings), |own| (own.tls)(&settings));
+    let (transport, [local, peer]) = link::connect(primary, tls.map_err(Fault::Broken)?)
+        .map_err(|error| Fault::Broken(format!("cannot connect: {error}")))?;
+    let (mut link, mut applier) = (
+        Link::new(server, generation, transport),
+        Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() }),
+    );
+    // The command that began this link may still be changing the role.
+    applier.enter(false)?;
+    applier.leave();
+    let foreign = replication.role.lock().foreign.clone().map(|foreign| (foreign.id, foreign.offset));
+    let history = replication.history.lock();
+    let position = foreign
+        .or_else(|| (history.source == Source::Relayed).then(|| (history.id.clone(), history.backlog.end())));
+    drop(history);
+    let offer = greet(
+        &mut link,
+        &settings,
+        credentials,
+        position.as_ref().map(|(id, offset)| (&**id, *offset)),
+        hands_over,
+    )?;
+    if hands_over {
+        applier.enter(true)?;
+        failover::end(server, &applier.worker.outbox);
+        applier.leave();
+    }
+    match offer {
+        Offer::Full { id, offset, last_token } => applier.load(&mut link, (id, offset), last_token)?,
+        Offer::Partial { .. } if position.is_none() => {
+            return Err(Fault::Broken("it offers to go on from nowhere".into()));
+        }
+        Offer::Partial { id, is_herdless } => applier.go_on(id, is_herdless)?,
+    }
+    replication
+        .role
+        .update(server, generation, |role| (role.link, role.trouble) = (LinkState::Connected, None));
+    tracing::info!(%primary, "in sync with the primary");
+    stream(&mut applier, &mut link)
+}
+
+fn stream(applier: &mut Applier, link: &mut Link) -> Result<std::convert::Infallible, Fault> {
+    let (server, client) = (applier.server.clone(), applier.session.client.clone());
+    let replication = Replication::of(&server);
+    let foreign = replication.role.lock().foreign.clone();
+    applier.session.db = foreign.as_ref().map_or(0, |foreign| foreign.db);
+    applier.session.publish(0, &Output::default());
+    server.clients.add(client.clone());
+    let (mut scanner, mut acked_at, mut acked) = (foreign.map(|_| Scanner::default()), None::<Instant>, 0);
+    let started = Instant::now();
+    loop {
+        let progress = match &mut scanner {
+            Some(scanner) => applier.apply_commands(scanner, link.buffered())?,
+            None => applier.apply_journal(link.buffered())?,
+        };
+        link.consume(progress.used);
+        let foreign_offset = replication.role.lock().foreign.as_ref().map(|foreign| foreign.offset);
+        let offset = foreign_offset.unwrap_or_else(|| replication.history.lock().backlog.end());
+        // Redis starts the stream after a diskless dump only once it has noticed the dump's end and then gets an
+        // acknowledgement, so at first they are frequent.
+        let interval =
+            if offset != acked || started.elapsed() < ACK_INTERVAL { 2 * STEP } else { ACK_INTERVAL };
+        if progress.is_asked || acked_at.is_none_or(|at| at.elapsed() >= interval) {
+            // Once the link is cancelled, that offset may be another history's.
+            super::applier::check_generation(&server, applier.generation)?;
+            link.send(&["REPLCONF", "ACK", &offset.to_string()])?;
+            (acked_at, acked) = (Some(Instant::now()), offset);
+            applier.session.last_active_us = replication.role.heard_us.load(Relaxed);
+            applier.session.publish(link.buffered().len(), &Output::default());
+            drop(client.take_mail());
+        }
+        if client.killed.load(Relaxed) {
+            return Err(Fault::Broken("CLIENT KILL has closed the connection".into()));
+        }
+        link.fill()?;
+    }
+}
+
+impl Applier {
+    /// Takes up a partial sync.
+    fn go_on(&mut self, id: Option<String>, is_herdless: bool) -> Result<(), Fault> {
+        self.enter(false)?;
+        let replication = Replication::of(&self.server);
+        let (mut role, mut history) = (replication.role.lock(), replication.history.lock());
+        match (&mut role.foreign, id) {
+            (foreign, _) if foreign.is_some() == is_herdless => {
+                return Err(Fault::Astray("it offers to go on with another kind of stream".into()));
+            }
+            (Some(foreign), Some(id)) => foreign.id = id,
+            (None, Some(id)) if id != history.id => history.rename(id, &self.worker.outbox),
+            _ => {}
+        }
+        drop((role, history));
+        self.leave();
+        Ok(())
+    }
+}

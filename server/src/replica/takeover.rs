@@ -1,0 +1,78 @@
+//! Following the process that this one is to replace, and then taking up its role.
+
+use std::sync::Arc;
+
+use super::Fault;
+use super::applier::Applier;
+use super::greeting::Offer;
+use crate::exec::Core;
+use crate::replication::journal::Farewell;
+use crate::replication::link::{Link, Transport};
+use crate::replication::primary::history::{Source, random_id};
+use crate::replication::{Replication, role};
+use crate::shared::client::Endpoints;
+
+pub struct Succession {
+    applier: Applier,
+    link: Link,
+}
+
+impl Succession {
+    /// Returns once the other process's snapshot is loaded.
+    pub fn copy(server: &Arc<Core>, transport: Box<dyn Transport>) -> Result<Succession, Fault> {
+        let generation = Replication::of(server).role.generation();
+        let (mut link, mut applier) = (
+            Link::new(server, generation, transport),
+            Applier::new(server, generation, Endpoints::default()),
+        );
+        applier.is_successor = true;
+        applier.enter(true)?;
+        role::become_replica(server, &mut applier.keyspace, &applier.worker.outbox);
+        applier.leave();
+        let Offer::Full { id, offset, last_token: last_token @ Some(_) } = Offer::parse(&link.line()?)?
+        else {
+            return Err(Fault::Broken("it offers no snapshot".into()));
+        };
+        applier.load(&mut link, (id, offset), last_token)?;
+        Ok(Succession { applier, link })
+    }
+
+    /// Returns once the other process has stopped writing, and this one has its keys and its role.
+    pub fn inherit(&mut self) -> Result<(), Fault> {
+        loop {
+            let progress = self.applier.apply_journal(self.link.buffered())?;
+            self.link.consume(progress.used);
+            match progress.farewell {
+                Some(farewell) => return self.take_role(*farewell),
+                None => self.link.fill()?,
+            }
+        }
+    }
+
+    fn take_role(&mut self, farewell: Farewell) -> Result<(), Fault> {
+        self.applier.enter(true)?;
+        let Applier { server, keyspace, worker, .. } = &mut self.applier;
+        let replication = Replication::of(server);
+        server.store.count_tokens_from(farewell.last_token);
+        match farewell.primary {
+            None => {
+                // Its last token is known exactly.
+                replication.role.lock().tokens_heard_us = None;
+                role::promote(server, keyspace, &worker.outbox);
+            }
+            Some(primary) => {
+                if farewell.foreign.is_some() {
+                    role::write_own_journal(server, &worker.outbox);
+                }
+                replication.role.lock().foreign = farewell.foreign;
+                role::follow(server, keyspace, &worker.outbox, primary);
+            }
+        }
+        if !farewell.keeps_journal {
+            server.store.keep_journal(false);
+            replication.history.lock().restart((random_id(), 0), Source::Nothing, &worker.outbox);
+        }
+        self.applier.leave();
+        Ok(())
+    }
+}

@@ -1,8 +1,0 @@
-//! Start-up: the only place that knows every other folder.
-
-pub mod logging;
-pub mod offline;
-pub mod server;
-pub mod settings;
-mod signals;
-pub mod tables;
