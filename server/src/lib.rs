@@ -21,7 +21,7 @@ mod shared;
 
 #[doc(hidden)]
 pub use app::offline;
-pub use app::running::{Server, run, start};
+pub use app::running::{RunningServer as Server, run, start};
 pub use app::{logging, settings};
 pub use commands::tables::command_reference;
 pub use platform::clock::Clock;

@@ -14,7 +14,7 @@ use crate::exec::session::Session;
 use crate::exec::table::syntax;
 pub use crate::exec::table::syntax::{Argument, Kind};
 use crate::exec::wait::replicas as confirmation;
-use crate::exec::{Context, Core, Ending, Origin, WorkerState, batch, delivery};
+use crate::exec::{Context, Ending, Origin, Server, WorkerState, batch, delivery};
 use crate::platform::clock::Clock;
 use crate::replica::applier::Applier;
 use crate::replica::foreign::Scanner;
@@ -65,7 +65,7 @@ impl Connection {
 
 /// A server with one worker. To [reset](Offline::reset) it is quicker than to make another.
 pub struct Offline {
-    server: Arc<Core>,
+    server: Arc<Server>,
     worker: WorkerState,
     keyspace: Keyspace<'static>,
     first_settings: Settings,
@@ -77,7 +77,7 @@ impl Offline {
     pub fn new(settings: Settings) -> io::Result<Offline> {
         let poll = mio::Poll::new()?;
         let inboxes = Arc::new([Inbox::new(&poll)?]);
-        let server = Core::new(
+        let server = Server::new(
             tables::parts(),
             settings.clone(),
             Clock::simulated(START_MS),

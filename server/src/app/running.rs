@@ -5,12 +5,12 @@ use std::io;
 use std::sync::Arc;
 
 use super::signals::Signals;
-use super::takeover as succession;
+use super::takeover;
 use super::takeover::Successor;
 use crate::cluster::Cluster;
 use crate::commands::tables;
 use crate::config::Settings;
-use crate::exec::{Core, Ending};
+use crate::exec::{Ending, Server};
 use crate::net::{Workers, listen, metrics};
 use crate::persistence::Persistence;
 use crate::platform::clock::Clock;
@@ -18,7 +18,7 @@ use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
 use crate::platform::{StartError, VERSION, panics};
 use crate::services::compression;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 use crate::{cluster, net, persistence, replication};
 
 /// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
@@ -29,17 +29,17 @@ use crate::{cluster, net, persistence, replication};
 /// server.shutdown()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct Server {
+pub struct RunningServer {
     // Dropped in this order, so that the core is freed last, and here.
     threads: Threads,
     control: ControlPlane,
-    core: Arc<Core>,
+    core: Arc<Server>,
 }
 
-impl Server {
+impl RunningServer {
     /// Binds the sockets, loads the dump and starts the threads. `SHUTDOWN` stops this server, and not the process.
-    pub fn start(settings: Settings, clock: Clock) -> Result<Server, StartError> {
-        Server::start_on(ControlPlane::start()?, settings, clock, Ending::Server)
+    pub fn start(settings: Settings, clock: Clock) -> Result<RunningServer, StartError> {
+        RunningServer::start_on(ControlPlane::start()?, settings, clock, Ending::Server)
     }
 
     fn start_on(
@@ -47,7 +47,7 @@ impl Server {
         mut settings: Settings,
         clock: Clock,
         ending: Ending,
-    ) -> Result<Server, StartError> {
+    ) -> Result<RunningServer, StartError> {
         if cluster::descriptors(&settings) > 0
             && (replication::is_configured(&settings) || settings.take_over)
         {
@@ -59,7 +59,7 @@ impl Server {
         let mut inherited = inherited.unwrap_or_default();
         let listeners = listen::bind(&settings, &mut inherited)?;
         let metrics_listeners = listen::bind_metrics(&settings, &mut inherited)?;
-        let take_over_doors = succession::open_doors(&settings, &mut inherited);
+        let take_over_doors = takeover::open_doors(&settings, &mut inherited);
         drop(inherited);
         let sockets = listeners.iter().map(|listener| listener.socket.try_clone());
         let sockets =
@@ -68,15 +68,15 @@ impl Server {
         let descriptors = listeners.len()
             + metrics::descriptors(&settings)
             + cluster::descriptors(&settings)
-            + succession::descriptors(&settings, sockets.len());
+            + takeover::descriptors(&settings, sockets.len());
         let client_ceiling = net::fit_max_clients(&mut settings, descriptors)?;
         let workers = Workers::new(settings.threads)?;
-        let core = Core::new(tables::parts(), settings, clock, workers.inboxes.clone(), ending)?;
+        let core = Server::new(tables::parts(), settings, clock, workers.inboxes.clone(), ending)?;
         core.client_ceiling.get_or_init(|| client_ceiling);
-        core.standing.set(Standing::HANDING_OVER, successor.is_some());
+        core.flags.set(ReplicationFlags::HANDING_OVER, successor.is_some());
         // From here on, a failure drops the server, which stops what has been started.
-        let mut server = Server { threads: Threads::default(), control, core };
-        let Server { threads, control, core } = &mut server;
+        let mut server = RunningServer { threads: Threads::default(), control, core };
+        let RunningServer { threads, control, core } = &mut server;
         persistence::warm_start(core, threads)?;
         compression::start(core, threads)?;
         let doors = workers.start(core, threads)?;
@@ -84,7 +84,7 @@ impl Server {
         core.part::<Cluster>().join(core, control.link(), threads)?;
         replication::start(core, threads)?;
         doors.open(core, listeners, threads)?;
-        succession::offer(core, take_over_doors, sockets, control.link())?;
+        takeover::offer(core, take_over_doors, sockets, control.link())?;
         // Last, since nothing may fail once the other process has let go.
         successor.map(|successor| successor.take_over(core)).transpose()?;
         Ok(server)
@@ -113,13 +113,13 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for RunningServer {
     fn drop(&mut self) {
         self.core.stop();
     }
 }
 
-fn shut_down_unless_data_is_lost(core: &Arc<Core>) {
+fn shut_down_unless_data_is_lost(core: &Arc<Server>) {
     if core.router.get().is_none() {
         replication::let_replicas_catch_up(core);
     }
@@ -130,9 +130,9 @@ fn shut_down_unless_data_is_lost(core: &Arc<Core>) {
     }
 }
 
-/// Like [`Server::start`], for a server that lives as long as the process, and whose `SHUTDOWN` ends that.
-pub fn start(settings: Settings, clock: Clock) -> Result<&'static Server, StartError> {
-    let server = Server::start_on(ControlPlane::start()?, settings, clock, Ending::Process)?;
+/// Like [`RunningServer::start`], for a server that lives as long as the process, and whose `SHUTDOWN` ends that.
+pub fn start(settings: Settings, clock: Clock) -> Result<&'static RunningServer, StartError> {
+    let server = RunningServer::start_on(ControlPlane::start()?, settings, clock, Ending::Process)?;
     Ok(Box::leak(Box::new(server)))
 }
 
@@ -142,7 +142,7 @@ pub fn run(settings: Settings) -> Result<Infallible, StartError> {
     let control = ControlPlane::start()?;
     // Until a take-over is complete, a signal is to end this process at once, which leaves the other one serving.
     let signals = (!settings.take_over).then(|| Signals::catch(control.link())).transpose()?;
-    let server = Server::start_on(control, settings, Clock::system(), Ending::Process)?;
+    let server = RunningServer::start_on(control, settings, Clock::system(), Ending::Process)?;
     let signals = signals.map_or_else(|| Signals::catch(server.control.link()), Ok)?;
     let (settings, core) = (server.settings(), server.core.clone());
     tracing::info!(

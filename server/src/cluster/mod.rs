@@ -25,7 +25,7 @@ use crate::config::cluster::Options;
 pub use crate::config::cluster::SETTINGS;
 use crate::config::{Settings, cluster as options};
 use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Core, Report};
+use crate::exec::{Capability, Context, Report, Server};
 use crate::platform::StartError;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
@@ -51,7 +51,7 @@ impl Cluster {
     /// Called once the workers run, before connections are accepted.
     pub fn join(
         &self,
-        server: &Arc<Core>,
+        server: &Arc<Server>,
         control: &ControlLink,
         threads: &mut Threads,
     ) -> Result<(), StartError> {
@@ -66,19 +66,19 @@ impl Cluster {
     }
 
     /// Moves an elastic node's keys to the nodes that stay, while it goes on serving. The caller holds no permit.
-    pub fn hand_keys_over(&self, server: &Core) {
+    pub fn hand_keys_over(&self, server: &Server) {
         self.member.get().into_iter().for_each(|member| leaving::drain(server, member));
     }
 
     /// Has commands routed from now on.
-    fn enrol(&self, server: &Core, layout: Layout, myself: Node, control: &ControlLink) -> &Arc<Member> {
+    fn enrol(&self, server: &Server, layout: Layout, myself: Node, control: &ControlLink) -> &Arc<Member> {
         let member =
             self.member.get_or_init(|| Arc::new(Member::new(&server.settings(), layout, myself, control)));
         server.router.get_or_init(|| member.clone());
         member
     }
 
-    fn join_fixed(&self, server: &Arc<Core>, control: &ControlLink) -> Result<(), StartError> {
+    fn join_fixed(&self, server: &Arc<Server>, control: &ControlLink) -> Result<(), StartError> {
         let settings = server.settings();
         let myself = Node::fixed(identity::find_in_list(&settings)?);
         let mut layout = Layout::from(SlotMap::fixed(&Options::of(&settings).nodes));
@@ -104,7 +104,7 @@ impl Cluster {
 
     fn join_elastic(
         &self,
-        server: &Arc<Core>,
+        server: &Arc<Server>,
         control: &ControlLink,
         threads: &mut Threads,
     ) -> Result<(), StartError> {
@@ -124,7 +124,7 @@ impl Cluster {
 }
 
 /// Drops what a snapshot brought besides `slots` of database 0, and counts it.
-fn keep_only(server: &Arc<Core>, slots: &SlotSet) -> usize {
+fn keep_only(server: &Arc<Server>, slots: &SlotSet) -> usize {
     let (mut keyspace, _) = server.keyspace(None);
     let entries = |keyspace: &mut Keyspace<'_>| -> usize {
         server.store.databases().map(|db| keyspace.size(db)).map(|size| size.keys + size.hidden).sum()
@@ -147,12 +147,12 @@ impl Capability for Cluster {
         self.member.get().into_iter().for_each(|member| member.peers.take_settings(settings));
     }
 
-    fn clear_session(&self, _: &Core, session: &mut Session) {
+    fn clear_session(&self, _: &Server, session: &mut Session) {
         session.reads_replicas = false;
     }
 
     /// It takes no permit, so a command may call it.
-    fn prepare_to_stop(&self, server: &Core) {
+    fn prepare_to_stop(&self, server: &Server) {
         self.member.get().into_iter().for_each(|member| leaving::depart(server, member));
     }
 }

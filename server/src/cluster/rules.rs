@@ -18,7 +18,7 @@ use crate::config::Settings;
 use crate::config::rule_words::{parse_rule, spell};
 use crate::exec::args::integer;
 use crate::exec::routing::{RuleChange, Spread};
-use crate::exec::{Args, Context, Core, Error, Outcome};
+use crate::exec::{Args, Context, Error, Outcome, Server};
 use crate::platform::text::quoted_if_need_be;
 
 const ETCD_PATIENCE: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ impl Rules {
     }
 
     /// Makes this node's rules those of the book. The caller holds the whole keyspace.
-    pub fn adopt(&self, server: &Core, keyspace: &mut Keyspace<'_>, book: RuleBook) {
+    pub fn adopt(&self, server: &Server, keyspace: &mut Keyspace<'_>, book: RuleBook) {
         *self.book.lock() = book;
         let mut settings = Settings::clone(&server.settings());
         let present = std::mem::replace(&mut settings.store.rules, self.configured.clone());

@@ -2,11 +2,11 @@
 
 use crate::exec::args::keyword;
 use crate::exec::{
-    Args, Capability, Category, Command, Context, Core, Error, Family, Origin, Outcome, Report,
+    Args, Capability, Category, Command, Context, Error, Family, Origin, Outcome, Report, Server,
 };
 use crate::persistence::Options;
 use crate::persistence::saver::{AlreadySaving, Persistence, changes_so_far};
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
@@ -95,7 +95,7 @@ impl Capability for Persistence {
         let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
         let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
         report
-            .field("loading", u8::from(cx.server.standing.has(Standing::LOADING)))
+            .field("loading", u8::from(cx.server.flags.has(ReplicationFlags::LOADING)))
             .field("async_loading", 0)
             .field("rdb_changes_since_last_save", changes_so_far(cx.server) - state.saved_changes)
             .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
@@ -116,7 +116,7 @@ impl Capability for Persistence {
             .field("aof_last_write_status", "ok");
     }
 
-    fn prepare_to_stop(&self, server: &Core) {
+    fn prepare_to_stop(&self, server: &Server) {
         self.abandon(server);
     }
 }

@@ -10,7 +10,7 @@ use crate::net::metrics;
 use crate::replication::listener;
 use crate::services::{monitors as monitor, scripts as scripting, slowlog};
 use crate::shared::registry::Clients;
-use crate::shared::replication_flags::SharedStanding;
+use crate::shared::replication_flags::SharedFlags;
 use crate::shared::{topics as pubsub, trackers as tracking};
 use crate::{cluster, commands, persistence, replication};
 
@@ -76,14 +76,14 @@ impl security::AllCommands for Wired {
 
 /// The parts of one more server.
 pub fn parts() -> Parts {
-    let (clients, standing) = (Arc::new(Clients::default()), Arc::new(SharedStanding::default()));
+    let (clients, flags) = (Arc::new(Clients::default()), Arc::new(SharedFlags::default()));
     Parts {
         commands: &COMMANDS,
         settings_table: SETTINGS,
         hooks: HOOKS,
         capabilities: vec![
             // The first is the quickest to find, and every journalled write looks for this one.
-            Arc::new(replication::Replication::new(standing.clone())),
+            Arc::new(replication::Replication::new(flags.clone())),
             Arc::new(pubsub::Subscribers::default()),
             Arc::new(tracking::Trackers::new(clients.clone())),
             Arc::new(blocking::BlockingTurns::default()),
@@ -97,7 +97,7 @@ pub fn parts() -> Parts {
             Arc::new(persistence::Persistence::default()),
         ],
         clients,
-        standing,
+        flags,
     }
 }
 

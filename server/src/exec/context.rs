@@ -6,7 +6,7 @@ use herdless_store::Keyspace;
 use super::batch::MAX_UNSENT_BYTES;
 use super::session::Session;
 use super::stats::Stat;
-use super::{Args, Core, Error, Outcome, Spec, WorkerState};
+use super::{Args, Error, Outcome, Server, Spec, WorkerState};
 use crate::config::Settings;
 
 /// Who is running a command.
@@ -20,7 +20,7 @@ pub enum Origin {
 }
 
 pub struct Context<'a> {
-    pub server: &'a Core,
+    pub server: &'a Server,
     /// The shards of the command's keys are locked from their first use until the command ends.
     pub keyspace: &'a mut Keyspace<'static>,
     pub worker: &'a mut WorkerState,

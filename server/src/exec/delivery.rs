@@ -3,7 +3,7 @@
 use super::wait::{Pause, blocking, lease as waiting, replicas as confirmation, spreading};
 use super::{Context, Flags, Outcome, routing};
 use crate::shared::client::Mail;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 use crate::shared::topics::{Subscribers, Topic};
 use crate::shared::{replication_flags as standing, topics as pubsub};
 
@@ -64,7 +64,8 @@ fn write_unblocked(cx: &mut Context<'_>, reply: &[u8]) {
     let start = cx.out.len();
     cx.session.resume();
     cx.out.raw(reply);
-    if cx.server.standing.has(Standing::AWAITS_REPLICAS) && is_in_a_write(cx) && !reply.starts_with(b"-") {
+    if cx.server.flags.has(ReplicationFlags::AWAITS_REPLICAS) && is_in_a_write(cx) && !reply.starts_with(b"-")
+    {
         confirmation::hold_reply(cx, start);
     }
 }

@@ -25,7 +25,7 @@ pub use self::capability::{Capability, Hooks};
 pub use self::context::{Context, Origin};
 pub use self::error::{Error, Outcome};
 pub use self::report::Report;
-pub use self::server::{Core, Ending, Parts};
+pub use self::server::{Ending, Parts, Server};
 pub use self::table::{Args, Category, Command, Family, Flags, KeyFlags, KeySpec, Span, Spec, Table};
 pub use self::worker_state::WorkerState;
 

@@ -4,7 +4,7 @@ use herdless_store::Mutation;
 
 use super::session::Session;
 use super::wait::Pause;
-use super::{Args, Context, Core, Error, Outcome, Spec};
+use super::{Args, Context, Error, Outcome, Server, Spec};
 
 /// A slot is about to be served again, here or elsewhere. A client's command waits for that.
 pub const HELD: Error = Error::new("TRYAGAIN The hash slot is changing hands");
@@ -46,7 +46,7 @@ pub trait Router: Send + Sync {
     fn note_change(&self, mutation: Mutation<'_>);
 }
 
-pub fn mode(server: &Core) -> &'static str {
+pub fn mode(server: &Server) -> &'static str {
     if server.router.get().is_some() { "cluster" } else { "standalone" }
 }
 

@@ -17,12 +17,12 @@ use crate::platform::clock::Clock;
 use crate::platform::janitor::Janitor;
 use crate::platform::latch::Latch;
 use crate::platform::logging;
-use crate::shared::gate::Suspension;
+use crate::shared::gate::Gate;
 use crate::shared::inbox::Inbox;
 use crate::shared::keyspace_lock::KeyspaceLock;
 use crate::shared::outbox::Outbox;
 use crate::shared::registry::Clients;
-use crate::shared::replication_flags::SharedStanding;
+use crate::shared::replication_flags::SharedFlags;
 
 /// What ends when a server stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +37,11 @@ pub struct Parts {
     pub settings_table: SettingsTable,
     pub hooks: Hooks,
     pub clients: Arc<Clients>,
-    pub standing: Arc<SharedStanding>,
+    pub flags: Arc<SharedFlags>,
     pub capabilities: Vec<Arc<dyn Capability>>,
 }
 
-pub struct Core {
+pub struct Server {
     /// Under the names that `rename-command` has given them.
     pub commands: Table,
     pub settings_table: SettingsTable,
@@ -51,8 +51,8 @@ pub struct Core {
     pub router: OnceLock<Arc<dyn Router>>,
     /// Whether a client is in `MONITOR`.
     pub is_monitored: AtomicBool,
-    pub suspension: Suspension,
-    pub standing: Arc<SharedStanding>,
+    pub suspension: Gate,
+    pub flags: Arc<SharedFlags>,
     pub clock: Clock,
     pub store: Arc<Store>,
     pub keyspace_lock: KeyspaceLock,
@@ -71,26 +71,26 @@ pub struct Core {
     pub stopped: Latch,
 }
 
-impl Core {
+impl Server {
     pub fn new(
         parts: Parts,
         settings: Settings,
         clock: Clock,
         inboxes: Arc<[Inbox]>,
         ending: Ending,
-    ) -> io::Result<Arc<Core>> {
-        let Parts { commands, settings_table, hooks, clients, standing, capabilities } = parts;
+    ) -> io::Result<Arc<Server>> {
+        let Parts { commands, settings_table, hooks, clients, flags, capabilities } = parts;
         capabilities.iter().for_each(|capability| capability.take_settings(&settings));
         let with_type = |capability: Arc<dyn Capability>| ((&*capability as &dyn Any).type_id(), capability);
-        Ok(Arc::new(Core {
+        Ok(Arc::new(Server {
             commands: commands.renamed(&settings.renamed_commands).map_err(io::Error::other)?,
             settings_table,
             hooks,
             capabilities: capabilities.into_iter().map(with_type).collect(),
             router: OnceLock::new(),
             is_monitored: AtomicBool::new(false),
-            suspension: Suspension::default(),
-            standing,
+            suspension: Gate::default(),
+            flags,
             clock,
             store: Arc::new(
                 Store::new(settings.store_config(), rand::random(), settings.random_seed)
@@ -147,7 +147,7 @@ impl Core {
     }
 
     /// A handle on the store for one thread, with the outbox that its consequences go through.
-    pub fn keyspace(self: &Arc<Core>, worker: Option<usize>) -> (Keyspace<'static>, Rc<Outbox>) {
+    pub fn keyspace(self: &Arc<Server>, worker: Option<usize>) -> (Keyspace<'static>, Rc<Outbox>) {
         let outbox = Rc::new(Outbox::new(self.inboxes.clone(), worker));
         let listener = (self.hooks.listener)(self.clone(), outbox.clone());
         let mut keyspace = Keyspace::owning(&self.store, listener, rand::random());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use herdless_protocol::Output;
 use herdless_store::Watch;
 
-use super::wait::{Pause, Prelude};
+use super::wait::{Pause, PreviousCommand};
 use crate::shared::client::{Activity, Client};
 use crate::shared::confirmation::Unconfirmed;
 use crate::shared::feed::{Feed, Introduction};
@@ -76,7 +76,7 @@ pub struct Session {
     /// Counts the connection's commands.
     pub command_number: u64,
     /// With the number of the command that it is meant for.
-    pub prelude: Option<(u64, Box<Prelude>)>,
+    pub previous_command: Option<(u64, Box<PreviousCommand>)>,
     pub last_active_us: u64,
     /// The running command has made a write that replicas must confirm. Its reply begins at `reply_start`.
     pub has_written: bool,
@@ -113,7 +113,7 @@ impl Session {
             killed: false,
             last_command: None,
             command_number: 0,
-            prelude: None,
+            previous_command: None,
             last_active_us: client.connected_us,
             has_written: false,
             reply_start: 0,

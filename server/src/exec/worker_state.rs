@@ -6,7 +6,7 @@ use std::sync::Arc;
 use herdless_advice::Probe;
 use herdless_store::{Keyspace, Tally};
 
-use super::Core;
+use super::Server;
 use super::stats::Stat;
 use crate::config::Settings;
 use crate::shared::keyspace_lock::Permit;
@@ -14,7 +14,7 @@ use crate::shared::outbox::Outbox;
 
 /// What a worker keeps for running commands, besides its [`Keyspace`].
 pub struct WorkerState {
-    pub server: Arc<Core>,
+    pub server: Arc<Server>,
     pub index: usize,
     pub settings: Arc<Settings>,
     pub settings_version: u64,
@@ -26,7 +26,7 @@ pub struct WorkerState {
 }
 
 impl WorkerState {
-    pub fn new(server: &Arc<Core>, worker: usize) -> (WorkerState, Keyspace<'static>) {
+    pub fn new(server: &Arc<Server>, worker: usize) -> (WorkerState, Keyspace<'static>) {
         let (keyspace, outbox) = server.keyspace(Some(worker));
         let (settings_version, settings) = (server.settings_version(), server.settings());
         let tally = server.stats.counters.tally();

@@ -17,10 +17,10 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 use super::Doors;
 use super::listen::Listener;
 use super::stream::Stream;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::exec::stats::Stat;
 use crate::shared::client::{Client, Endpoints};
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ fn describe(address: &SockAddr) -> String {
 }
 
 pub struct Acceptor {
-    server: Arc<Core>,
+    server: Arc<Server>,
     doors: Doors,
     poll: Poll,
     /// Rung when the server stops.
@@ -48,7 +48,7 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(server: Arc<Core>, listeners: Vec<Listener>, doors: Doors) -> io::Result<Acceptor> {
+    pub fn new(server: Arc<Server>, listeners: Vec<Listener>, doors: Doors) -> io::Result<Acceptor> {
         let poll = Poll::new()?;
         for listener in &listeners {
             poll.registry().register(
@@ -67,7 +67,7 @@ impl Acceptor {
     pub fn run(mut self) {
         let mut events = Events::with_capacity(8);
         while !self.server.stopped.is_set() {
-            if self.server.standing.has(Standing::HANDING_OVER) {
+            if self.server.flags.has(ReplicationFlags::HANDING_OVER) {
                 // Callers wait in the kernel's queue for whichever process goes on.
                 std::thread::sleep(HANDOVER_PAUSE);
                 continue;

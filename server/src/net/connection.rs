@@ -15,7 +15,7 @@ use crate::exec::batch::MAX_UNSENT_BYTES;
 use crate::exec::session::Session;
 use crate::exec::stats::Stat;
 use crate::exec::wait::replicas as confirmation;
-use crate::exec::{Context, Core, Origin, WorkerState, batch, delivery};
+use crate::exec::{Context, Origin, Server, WorkerState, batch, delivery};
 use crate::shared::client::Client;
 use crate::shared::feed::Flow;
 
@@ -31,7 +31,7 @@ const MAX_STRANGER_BYTES: usize = 192 * 1024;
 
 /// What a worker lends to each connection in turn.
 pub struct WorkerResources {
-    server: Arc<Core>,
+    server: Arc<Server>,
     pub worker: WorkerState,
     pub keyspace: Keyspace<'static>,
     input: Vec<u8>,
@@ -39,7 +39,7 @@ pub struct WorkerResources {
 }
 
 impl WorkerResources {
-    pub fn new(server: &Arc<Core>, worker: usize) -> WorkerResources {
+    pub fn new(server: &Arc<Server>, worker: usize) -> WorkerResources {
         let (worker, keyspace) = WorkerState::new(server, worker);
         WorkerResources {
             server: server.clone(),
@@ -347,7 +347,7 @@ fn room_after(parser: &Parser, rest: &[u8]) -> usize {
 
 #[inline]
 fn context<'a>(
-    server: &'a Core,
+    server: &'a Server,
     worker: &'a mut WorkerState,
     keyspace: &'a mut Keyspace<'static>,
     session: &'a mut Session,

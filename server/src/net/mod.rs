@@ -14,7 +14,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 
 pub use self::descriptors::fit_max_clients;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::threads::Threads;
 use crate::shared::client::Client;
 use crate::shared::inbox::Inbox;
@@ -38,7 +38,7 @@ impl Workers {
         Ok(Workers { inboxes: polls.iter().map(Inbox::new).collect::<io::Result<_>>()?, polls })
     }
 
-    pub fn start(self, server: &Arc<Core>, threads: &mut Threads) -> io::Result<Doors> {
+    pub fn start(self, server: &Arc<Server>, threads: &mut Threads) -> io::Result<Doors> {
         let start = |(index, poll)| {
             let ((door, accepted), server) = (mpsc::channel(), server.clone());
             threads.spawn(&format!("worker-{index}"), move || worker::run(&server, index, poll, accepted))?;
@@ -52,7 +52,7 @@ impl Doors {
     /// Starts accepting connections.
     pub fn open(
         self,
-        server: &Arc<Core>,
+        server: &Arc<Server>,
         listeners: Vec<listen::Listener>,
         threads: &mut Threads,
     ) -> io::Result<()> {

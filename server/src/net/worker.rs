@@ -11,7 +11,7 @@ use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
 use crate::exec::session::Session;
 use crate::exec::stats::Stat;
-use crate::exec::{Core, TICKS_PER_SECOND};
+use crate::exec::{Server, TICKS_PER_SECOND};
 use crate::platform::panics;
 use crate::services::headroom;
 
@@ -32,7 +32,7 @@ struct Cause {
 }
 
 struct Worker {
-    server: Arc<Core>,
+    server: Arc<Server>,
     index: usize,
     poll: Poll,
     accepted: mpsc::Receiver<Accepted>,
@@ -53,7 +53,7 @@ struct Worker {
     compacts: bool,
 }
 
-pub fn run(server: &Arc<Core>, index: usize, poll: Poll, accepted: mpsc::Receiver<Accepted>) {
+pub fn run(server: &Arc<Server>, index: usize, poll: Poll, accepted: mpsc::Receiver<Accepted>) {
     let mut worker = Worker {
         server: server.clone(),
         index,

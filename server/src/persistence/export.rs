@@ -7,7 +7,7 @@ use herdless_store::Keyspace;
 
 use super::encode::write_dump;
 use super::saver::{Cut, Persistence};
-use crate::exec::Core;
+use crate::exec::Server;
 
 /// How a dump differs from the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Persistence {
     /// Makes the cut, unless a save is under way. The caller holds the whole keyspace.
     pub fn begin_export(
         &self,
-        server: &Core,
+        server: &Server,
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
     ) -> Option<Export> {

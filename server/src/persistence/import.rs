@@ -9,7 +9,7 @@ use herdless_store::{Keyspace, Rule};
 use super::Options;
 use super::loader::Loader;
 use crate::config::Settings;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::keyspace_lock::Permit;
 
 pub struct Imported {
@@ -28,7 +28,7 @@ pub fn skips_unloadable(settings: &Settings) -> bool {
 
 /// `enter` is asked for each item, since no permit may be held while `source` is waited for.
 pub fn import(
-    server: &Core,
+    server: &Server,
     keyspace: &mut Keyspace<'static>,
     settings: Settings,
     source: impl Read,

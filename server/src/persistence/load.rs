@@ -12,14 +12,14 @@ use super::Options;
 use super::loader::Loader;
 use super::saver::{Persistence, changes_so_far};
 use crate::config::Settings;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::StartError;
 use crate::platform::threads::Threads;
 
 const PROGRESS_INTERVAL_US: u64 = 1_000_000;
 
 /// Loads the dump, and starts the saver. Called after the sockets are bound, before the workers start.
-pub fn warm_start(server: &Arc<Core>, threads: &mut Threads) -> Result<(), StartError> {
+pub fn warm_start(server: &Arc<Server>, threads: &mut Threads) -> Result<(), StartError> {
     let settings = server.settings();
     let dir = &Options::of(&settings).dir;
     if !dir.is_dir() {
@@ -35,7 +35,7 @@ pub fn warm_start(server: &Arc<Core>, threads: &mut Threads) -> Result<(), Start
     Ok(threads.spawn("saver", move || server.part::<Persistence>().run_saver(&server))?)
 }
 
-fn load(server: &Arc<Core>, settings: &Settings) -> Result<(), String> {
+fn load(server: &Arc<Server>, settings: &Settings) -> Result<(), String> {
     let (options, file) = (Options::of(settings), Options::of(settings).path());
     let (mut keyspace, _) = server.keyspace(None);
     let (mut loader, started_us) =
@@ -81,7 +81,7 @@ fn load(server: &Arc<Core>, settings: &Settings) -> Result<(), String> {
     Ok(())
 }
 
-fn read(loader: &mut Loader<'_>, server: &Core, path: &Path) -> Result<(), Error> {
+fn read(loader: &mut Loader<'_>, server: &Server, path: &Path) -> Result<(), Error> {
     let file = File::open(path)?;
     let bytes = file.metadata()?.len();
     tracing::info!(file = ?path, bytes, "loading");

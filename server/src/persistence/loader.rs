@@ -12,7 +12,7 @@ use super::omissions::{Cause, Omissions};
 use crate::commands::restore::with_stored;
 use crate::config::Settings;
 use crate::config::rule_words::parse_rule;
-use crate::exec::Core;
+use crate::exec::Server;
 
 /// The clock is read once per this many bytes.
 const TICK_BYTES: u64 = 256 * 1024;
@@ -66,7 +66,7 @@ impl<'a> Loader<'a> {
     }
 
     /// Reads the clock now and then, given how many bytes have been read.
-    pub fn keep_time(&mut self, server: &Core, position: u64) -> Option<Now> {
+    pub fn keep_time(&mut self, server: &Server, position: u64) -> Option<Now> {
         let now = (position >= self.next_tick).then(|| server.clock.now())?;
         self.next_tick = position + TICK_BYTES;
         self.keyspace.set_time(now);

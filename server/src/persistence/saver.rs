@@ -13,9 +13,9 @@ use super::encode::{Preface, write_dump};
 use super::export::Contents;
 use super::file::{Draft, draft_path, keep_skipped};
 use crate::config::persistence::SavePoint;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// After a failure, save points wait this long.
@@ -76,23 +76,23 @@ pub struct Cut {
 pub struct AlreadySaving;
 
 /// Otherwise a save would replace the dump with a part of the keys, or with older ones.
-fn holds_all_keys(server: &Core) -> bool {
-    !server.standing.get().intersects(Standing::LOADING | Standing::HANDING_OVER)
+fn holds_all_keys(server: &Server) -> bool {
+    !server.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER)
 }
 
-pub fn changes_so_far(server: &Core) -> u64 {
+pub fn changes_so_far(server: &Server) -> u64 {
     server.store.counters.lifetime(Counter::Changes as usize)
 }
 
 impl Persistence {
     /// Starts a save, which [`Persistence::save`] must finish. The caller holds the whole keyspace.
-    pub fn cut(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
+    pub fn cut(&self, server: &Server, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
         self.cut_for(server, keyspace, Contents::default()).inspect(|_| self.state.lock().scheduled = false)
     }
 
     pub fn cut_for(
         &self,
-        server: &Core,
+        server: &Server,
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
     ) -> Result<Cut, AlreadySaving> {
@@ -127,7 +127,7 @@ impl Persistence {
     }
 
     /// Writes the dump, and records and logs how that went.
-    pub fn save(&self, server: &Core, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub fn save(&self, server: &Server, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         let changes = cut.changes;
         let outcome = self.replace_dump(server, cut, keyspace);
         let (mut state, now) = (self.state.lock(), server.clock.now());
@@ -149,7 +149,7 @@ impl Persistence {
         outcome.map(drop)
     }
 
-    fn replace_dump(&self, server: &Core, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
+    fn replace_dump(&self, server: &Server, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
         let (settings, cancelled) = (server.settings(), &self.cancelled);
         let options = Options::of(&settings);
         let written = Draft::create(options, &server.run_id).and_then(|draft| {
@@ -166,7 +166,7 @@ impl Persistence {
     }
 
     /// The saver's thread. It keeps the workers' priority, since it takes their locks.
-    pub fn run_saver(&self, server: &Arc<Core>) {
+    pub fn run_saver(&self, server: &Arc<Server>) {
         let (mut keyspace, _) = server.keyspace(None);
         while !server.stopped.is_set() {
             let mut state = self.state.lock();
@@ -190,7 +190,7 @@ impl Persistence {
     }
 
     /// Saves in place of any background save. The caller holds the whole keyspace.
-    pub fn save_last(&self, server: &Core, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub fn save_last(&self, server: &Server, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         if !holds_all_keys(server) {
             tracing::warn!("not saving in the middle of a sync or a take-over");
             return Ok(());
@@ -203,7 +203,7 @@ impl Persistence {
     }
 
     /// Makes the last save if `save` is set, and gives the permit that keeps later writes out.
-    pub fn save_before_stop(&self, server: &Arc<Core>) -> io::Result<Option<Permit>> {
+    pub fn save_before_stop(&self, server: &Arc<Server>) -> io::Result<Option<Permit>> {
         if Options::of(&server.settings()).save_points.is_empty() {
             return Ok(None);
         }
@@ -215,7 +215,7 @@ impl Persistence {
     }
 
     /// Cuts a background save short.
-    pub fn abandon(&self, server: &Core) {
+    pub fn abandon(&self, server: &Server) {
         self.cancelled.store(true, Relaxed);
         // The process may end before the saver's thread has noticed.
         let _ = std::fs::remove_file(draft_path(Options::of(&server.settings()), &server.run_id));

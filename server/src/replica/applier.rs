@@ -10,7 +10,7 @@ use herdless_store::{Keyspace, Rule, Token};
 use super::Fault;
 use crate::config::Settings;
 use crate::exec::session::Session;
-use crate::exec::{Args, Context, Core, Origin, Spec, WorkerState, dispatch};
+use crate::exec::{Args, Context, Origin, Server, Spec, WorkerState, dispatch};
 use crate::persistence;
 use crate::replication::Replication;
 use crate::shared::client::{Client, Endpoints};
@@ -28,7 +28,7 @@ pub struct Progress {
 }
 
 pub struct Applier {
-    pub server: Arc<Core>,
+    pub server: Arc<Server>,
     pub worker: WorkerState,
     pub keyspace: Keyspace<'static>,
     pub session: Session,
@@ -43,12 +43,12 @@ pub struct Applier {
 }
 
 #[inline]
-pub fn check_generation(server: &Core, generation: u64) -> Result<(), Fault> {
+pub fn check_generation(server: &Server, generation: u64) -> Result<(), Fault> {
     if Replication::of(server).role.generation() == generation { Ok(()) } else { Err(Fault::Cancelled) }
 }
 
 impl Applier {
-    pub fn new(server: &Arc<Core>, generation: u64, endpoints: Endpoints) -> Applier {
+    pub fn new(server: &Arc<Server>, generation: u64, endpoints: Endpoints) -> Applier {
         let (worker, keyspace) = WorkerState::new(server, server.spare_share());
         let client = Client::new(server.clients.next_id(), 0, endpoints, server.clock.monotonic_us());
         let mut session = Session::new(Arc::new(client));

@@ -17,7 +17,7 @@ use crate::replication::primary::history::Source;
 use crate::replication::role::LinkState;
 use crate::replication::{Replication, role};
 use crate::shared::keyspace_lock::KeyspaceLock;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 const MARK_BYTES: usize = 40;
 
@@ -100,13 +100,13 @@ impl Applier {
         // The old keys are served for as long as the primary is preparing.
         let dump = Dump::begin(link)?;
         self.enter(true)?;
-        server.standing.set(Standing::LOADING, true);
+        server.flags.set(ReplicationFlags::LOADING, true);
         role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox);
         self.leave();
         let started_us = server.clock.monotonic_us();
         let imported = self.import(dump, last_token.is_some() && !self.is_successor);
         self.enter(true)?;
-        server.standing.set(Standing::LOADING, false);
+        server.flags.set(ReplicationFlags::LOADING, false);
         let imported =
             imported.inspect_err(|_| role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox))?;
         tracing::info!(

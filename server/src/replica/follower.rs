@@ -11,21 +11,21 @@ use super::applier::Applier;
 use super::foreign::Scanner;
 use super::greeting::{Offer, greet};
 use crate::config::replication::{Address, Options};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::link::{Link, STEP};
 use crate::replication::primary::history::Source;
 use crate::replication::role::{Credentials, LinkState};
 use crate::replication::{Replication, failover, link, role};
 use crate::shared::client::Endpoints;
 use crate::shared::keyspace_lock::KeyspaceLock;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 const ACK_INTERVAL: Duration = Duration::from_secs(1);
 const FAILOVER_STEP: Duration = Duration::from_millis(2);
 
-pub fn run(server: &Arc<Core>) {
+pub fn run(server: &Arc<Server>) {
     let ((mut keyspace, outbox), shared) = (server.keyspace(None), &Replication::of(server).role);
     let (mut pause, mut stopped_under) = (FIRST_RETRY, None);
     while !server.keyspace_lock.is_closed() {
@@ -35,7 +35,7 @@ pub fn run(server: &Arc<Core>) {
         let is_asking = role.failover.as_ref().map(|failover| failover.is_asking);
         drop(role);
         let version = server.settings_version();
-        let Some(primary) = primary.filter(|_| !server.standing.has(Standing::HANDING_OVER)) else {
+        let Some(primary) = primary.filter(|_| !server.flags.has(ReplicationFlags::HANDING_OVER)) else {
             if is_asking == Some(false) {
                 failover::step(server, &mut keyspace, &outbox);
                 outbox.flush();
@@ -84,7 +84,7 @@ pub fn run(server: &Arc<Core>) {
 
 /// One connection's life.
 fn follow(
-    server: &Arc<Core>,
+    server: &Arc<Server>,
     generation: u64,
     primary: &Address,
     credentials: Option<&Credentials>,

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use super::Fault;
 use super::applier::Applier;
 use super::greeting::Offer;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::journal::Farewell;
 use crate::replication::link::{Link, Transport};
 use crate::replication::primary::history::{Source, random_id};
 use crate::replication::{Replication, role};
 use crate::shared::client::Endpoints;
 
-pub struct Succession {
+pub struct Takeover {
     applier: Applier,
     link: Link,
 }
 
-impl Succession {
+impl Takeover {
     /// Returns once the other process's snapshot is loaded.
-    pub fn copy(server: &Arc<Core>, transport: Box<dyn Transport>) -> Result<Succession, Fault> {
+    pub fn copy(server: &Arc<Server>, transport: Box<dyn Transport>) -> Result<Takeover, Fault> {
         let generation = Replication::of(server).role.generation();
         let (mut link, mut applier) = (
             Link::new(server, generation, transport),
@@ -34,7 +34,7 @@ impl Succession {
             return Err(Fault::Broken("it offers no snapshot".into()));
         };
         applier.load(&mut link, (id, offset), last_token)?;
-        Ok(Succession { applier, link })
+        Ok(Takeover { applier, link })
     }
 
     /// Returns once the other process has stopped writing, and this one has its keys and its role.

@@ -11,7 +11,7 @@ use super::role::Address;
 use super::{Replication, role};
 use crate::commands::replication::refuse_in_cluster;
 use crate::exec::args::{integer, keyword};
-use crate::exec::{Args, Context, Core, Error, Outcome};
+use crate::exec::{Args, Context, Error, Outcome, Server};
 use crate::shared::client::Mail;
 use crate::shared::outbox::Outbox;
 
@@ -89,7 +89,7 @@ fn check(history: &History, plan: &Failover) -> Outcome {
 }
 
 /// Follows the target once it has the whole journal, or gives up if its time has passed.
-pub fn step(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+pub fn step(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     let replication = Replication::of(server);
     let Some(_permit) = server.keyspace_lock.enter_alone() else { return };
     let Some(plan) = replication.role.lock().failover.clone().filter(|plan| !plan.is_asking) else { return };
@@ -118,14 +118,14 @@ pub fn step(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
 }
 
 /// Stays or becomes the primary again. The caller holds the whole keyspace.
-pub fn abort(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, reason: &str) {
+pub fn abort(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, reason: &str) {
     tracing::warn!(reason, "the failover is given up");
     role::promote(server, keyspace, outbox);
     end(server, outbox);
 }
 
 /// Lets the writes that were held back go on. The caller holds the whole keyspace.
-pub fn end(server: &Core, outbox: &Outbox) {
+pub fn end(server: &Server, outbox: &Outbox) {
     if Replication::of(server).role.lock().failover.take().is_some() {
         server.suspension.end();
         server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Resume));

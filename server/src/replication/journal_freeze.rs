@@ -7,26 +7,26 @@ use super::journal::{Farewell, encode};
 use super::primary::feed::Subscription;
 use super::primary::history::{Purpose, Source};
 use crate::config::replication::Address;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
-pub fn subscribe(server: &Arc<Core>) -> Subscription {
+pub fn subscribe(server: &Arc<Server>) -> Subscription {
     let address = Address { host: "localhost".into(), port: server.settings().port };
     Subscription::new(server, Purpose::Successor, (None, address), None)
 }
 
 /// While this is held, the journal stands still and no connection is accepted. Dropping it undoes that.
-pub struct Bequest<'a> {
-    server: &'a Core,
+pub struct JournalFreeze<'a> {
+    server: &'a Server,
     /// What to go back to.
     source: Option<Source>,
     farewell: Vec<u8>,
 }
 
-impl<'a> Bequest<'a> {
+impl<'a> JournalFreeze<'a> {
     /// The caller holds the whole keyspace until it is done with this.
-    pub fn draw_up(server: &'a Core) -> Result<Bequest<'a>, &'static str> {
+    pub fn begin(server: &'a Server) -> Result<JournalFreeze<'a>, &'static str> {
         let (replication, last_token) = (Replication::of(server), server.store.last_token());
         let outbox = Outbox::new(server.inboxes.clone(), None);
         let (role, mut history) = (replication.role.lock(), replication.history.lock());
@@ -38,9 +38,9 @@ impl<'a> Bequest<'a> {
         let keeps_journal = history.replicas().next().is_some() || history.source == Source::Relayed;
         let (primary, foreign, mut body) = (role.primary.clone(), role.foreign.clone(), Vec::new());
         encode::farewell(&mut body, &Farewell { last_token, keeps_journal, primary, foreign });
-        server.standing.set(Standing::HANDING_OVER, true);
+        server.flags.set(ReplicationFlags::HANDING_OVER, true);
         let source = Some(std::mem::replace(&mut history.source, Source::Frozen));
-        Ok(Bequest { server, source, farewell: [&encode::frame_head(&body), &*body].concat() })
+        Ok(JournalFreeze { server, source, farewell: [&encode::frame_head(&body), &*body].concat() })
     }
 
     /// The frame that is to follow the journal.
@@ -54,17 +54,17 @@ impl<'a> Bequest<'a> {
     }
 }
 
-impl Drop for Bequest<'_> {
+impl Drop for JournalFreeze<'_> {
     fn drop(&mut self) {
         if let Some(source) = self.source {
             Replication::of(self.server).history.lock().source = source;
-            self.server.standing.set(Standing::HANDING_OVER, false);
+            self.server.flags.set(ReplicationFlags::HANDING_OVER, false);
         }
     }
 }
 
 /// Sends the replicas on to the new process, once no reply here can be waiting for them.
-pub fn release_replicas(server: &Core, outbox: &Outbox) {
+pub fn release_replicas(server: &Server, outbox: &Outbox) {
     let mut history = Replication::of(server).history.lock();
     if history.is_acknowledged() && history.waiters.is_empty() {
         history.drop_readers(outbox, |_| Some("another process has taken over"));

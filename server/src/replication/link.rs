@@ -12,7 +12,7 @@ use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use super::Replication;
 use crate::config::replication::{Address, Options};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replica::Fault;
 
 /// How long one read or write may block, so that the link notices that it is cancelled.
@@ -27,7 +27,7 @@ pub trait Transport: Read + Write {}
 impl<T: Read + Write> Transport for T {}
 
 pub struct Link {
-    server: Arc<Core>,
+    server: Arc<Server>,
     generation: u64,
     transport: Box<dyn Transport>,
     /// What has been read and not consumed lies between the two.
@@ -64,7 +64,7 @@ pub fn connect(
 }
 
 impl Link {
-    pub fn new(server: &Arc<Core>, generation: u64, transport: Box<dyn Transport>) -> Link {
+    pub fn new(server: &Arc<Server>, generation: u64, transport: Box<dyn Transport>) -> Link {
         let (buffer, moved_us) = (vec![0; BUFFER_BYTES], server.clock.monotonic_us());
         Link { server: server.clone(), generation, transport, buffer, start: 0, end: 0, moved_us }
     }

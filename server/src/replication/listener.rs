@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use herdless_store::{Answer, ClientId, Event, Listener, Mutation, TagNames};
 
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::client::Mail;
 use crate::shared::outbox::Outbox;
 use crate::shared::topics::Subscribers;
 use crate::shared::trackers::Trackers;
 
 struct Mailer {
-    server: Arc<Core>,
+    server: Arc<Server>,
     outbox: Rc<Outbox>,
 }
 
-pub fn listener(server: Arc<Core>, outbox: Rc<Outbox>) -> Rc<dyn Listener> {
+pub fn listener(server: Arc<Server>, outbox: Rc<Outbox>) -> Rc<dyn Listener> {
     Rc::new(Mailer { server, outbox })
 }
 

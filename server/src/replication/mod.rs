@@ -32,13 +32,13 @@ use crate::config::Settings;
 use crate::config::replication::Options;
 pub use crate::config::replication::SETTINGS;
 use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Core, Report};
+use crate::exec::{Capability, Context, Report, Server};
 use crate::platform::rates::Rates;
 use crate::platform::threads::Threads;
 use crate::replica;
 pub use crate::replica::entry_of;
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::SharedStanding;
+use crate::shared::replication_flags::SharedFlags;
 use herdless_store::Token;
 use parking_lot::Mutex;
 
@@ -51,16 +51,16 @@ pub struct Replication {
 }
 
 impl Replication {
-    pub fn new(standing: Arc<SharedStanding>) -> Replication {
+    pub fn new(flags: Arc<SharedFlags>) -> Replication {
         Replication {
-            history: Arc::new(Mutex::new(History::new(standing))),
+            history: Arc::new(Mutex::new(History::new(flags))),
             role: Default::default(),
             rates: Rates::default(),
         }
     }
 
     #[inline]
-    pub fn of(server: &Core) -> &Replication {
+    pub fn of(server: &Server) -> &Replication {
         server.part()
     }
 }
@@ -81,13 +81,13 @@ pub fn write_acks(settings: &Settings) -> usize {
 }
 
 /// Has all later tokens be larger than `last`, and tells the replicas at the next tick.
-pub fn count_tokens_from(server: &Core, last: Token) {
+pub fn count_tokens_from(server: &Server, last: Token) {
     server.store.count_tokens_from(last);
     Replication::of(server).history.lock().pulsed_us = 0;
 }
 
 /// Called once the dump is loaded, before connections are accepted.
-pub fn start(server: &Arc<Core>, threads: &mut Threads) -> Result<(), crate::platform::StartError> {
+pub fn start(server: &Arc<Server>, threads: &mut Threads) -> Result<(), crate::platform::StartError> {
     let settings = server.settings();
     let options = Options::of(&settings);
     options.tls(&settings)?;
@@ -114,14 +114,14 @@ impl Capability for Replication {
         self.history.lock().take_settings(settings);
     }
 
-    fn tick(&self, server: &Core, outbox: &Outbox) {
+    fn tick(&self, server: &Server, outbox: &Outbox) {
         self.role.publish_standing(server);
         primary::upkeep::tick(server, outbox);
         let bytes = [self.role.bytes_received.load(Relaxed), self.history.lock().counts.bytes_sent];
         self.rates.sample(server.clock.monotonic_us(), bytes);
     }
 
-    fn clear_session(&self, server: &Core, session: &mut Session) {
+    fn clear_session(&self, server: &Server, session: &mut Session) {
         if session.feed.take().is_some() {
             session.closing = true;
         }
@@ -129,7 +129,7 @@ impl Capability for Replication {
         Replication::of(server).history.lock().forget_waiter(session.client.id);
     }
 
-    fn prepare_to_stop(&self, _: &Core) {
+    fn prepare_to_stop(&self, _: &Server) {
         self.role.cancel_link();
     }
 }

@@ -6,17 +6,17 @@ use herdless_store::Mutation;
 use super::Replication;
 use super::journal::encode;
 use super::primary::history::{Source, random_id};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::outbox::Outbox;
 
 /// A larger buffer is not kept for the next command.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
-pub fn journal(_: &Core, outbox: &Outbox, mutation: Mutation<'_>) {
+pub fn journal(_: &Server, outbox: &Outbox, mutation: Mutation<'_>) {
     encode::mutation(&mut outbox.journal.borrow_mut(), mutation);
 }
 
-pub fn seal_journal(server: &Core, outbox: &Outbox, is_whole: bool) {
+pub fn seal_journal(server: &Server, outbox: &Outbox, is_whole: bool) {
     let (mut body, mut history) = (outbox.journal.borrow_mut(), Replication::of(server).history.lock());
     if is_whole {
         history.write_frame(&body);

@@ -15,10 +15,10 @@ use super::primary::history::{Source, random_id};
 use crate::config::Settings;
 pub use crate::config::replication::Address;
 use crate::config::replication::Options;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::client::Mail;
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 /// A promoted replica skips this many tokens, and one for each microsecond since it last heard of its primary's.
 /// The primary counts its own one by one, so it cannot have got that far.
@@ -104,7 +104,7 @@ impl SharedRole {
     }
 
     /// Changes the role's details, unless the link of `generation` has been cancelled.
-    pub fn update(&self, server: &Core, generation: u64, change: impl FnOnce(&mut Role)) {
+    pub fn update(&self, server: &Server, generation: u64, change: impl FnOnce(&mut Role)) {
         let mut role = self.lock();
         if self.generation() == generation {
             if role.link == LinkState::Connected {
@@ -116,21 +116,21 @@ impl SharedRole {
         self.publish_standing(server);
     }
 
-    pub fn publish_standing(&self, server: &Core) {
+    pub fn publish_standing(&self, server: &Server) {
         let role = self.lock();
         let is_cut_off = role.primary.is_some() && role.link != LinkState::Connected;
-        server.standing.set(Standing::CUT_OFF, is_cut_off && self.refuses_stale.load(Relaxed));
+        server.flags.set(ReplicationFlags::CUT_OFF, is_cut_off && self.refuses_stale.load(Relaxed));
     }
 }
 
 /// Makes this server a replica. The caller holds the whole keyspace.
-pub fn follow(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, primary: Address) {
+pub fn follow(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, primary: Address) {
     follow_as(server, keyspace, outbox, primary, None);
 }
 
 /// Like [`follow`], for a cluster's node.
 pub fn follow_as(
-    server: &Core,
+    server: &Server,
     keyspace: &mut Keyspace<'_>,
     outbox: &Outbox,
     primary: Address,
@@ -148,8 +148,8 @@ pub fn follow_as(
     }
 }
 
-pub fn become_replica(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
-    server.standing.set(Standing::REPLICA, true);
+pub fn become_replica(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+    server.flags.set(ReplicationFlags::REPLICA, true);
     keyspace.set_replica(true);
     server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
     let mut history = Replication::of(server).history.lock();
@@ -158,7 +158,7 @@ pub fn become_replica(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbo
 }
 
 /// Makes this server a primary, unless it is one. The caller holds the whole keyspace.
-pub fn promote(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+pub fn promote(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     if !server.store.is_replica() {
         return;
     }
@@ -174,12 +174,12 @@ pub fn promote(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
         server.store.count_tokens_from(server.store.last_token() + leap);
     }
     keyspace.set_replica(false);
-    server.standing.set(Standing::REPLICA, false);
+    server.flags.set(ReplicationFlags::REPLICA, false);
     write_own_journal(server, outbox);
 }
 
 /// Goes on with a primary's history as this server's own, so that its other replicas need no full sync.
-pub fn write_own_journal(server: &Core, outbox: &Outbox) {
+pub fn write_own_journal(server: &Server, outbox: &Outbox) {
     let mut history = Replication::of(server).history.lock();
     if history.source == Source::Relayed {
         history.rename(random_id(), outbox);
@@ -191,7 +191,7 @@ pub fn write_own_journal(server: &Core, outbox: &Outbox) {
 
 /// Ends the present link, and notes whom to follow next.
 fn leave_link(
-    server: &Core,
+    server: &Server,
     keyspace: &mut Keyspace<'_>,
     outbox: &Outbox,
     next: Option<Address>,
@@ -199,9 +199,9 @@ fn leave_link(
 ) {
     let role = &Replication::of(server).role;
     keyspace.seal_journal();
-    if server.standing.has(Standing::LOADING) {
+    if server.flags.has(ReplicationFlags::LOADING) {
         forget_keys(server, keyspace, outbox);
-        server.standing.set(Standing::LOADING, false);
+        server.flags.set(ReplicationFlags::LOADING, false);
     }
     // A cluster's roles are no settings: a node does not start with `replicaof` in its file.
     if server.router.get().is_none() {
@@ -219,14 +219,14 @@ fn leave_link(
 }
 
 /// Empties the store, and forgets the history that led to it. The caller holds the whole keyspace.
-pub fn forget_keys(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
+pub fn forget_keys(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
     forget_history(server, outbox);
     server.store.databases().for_each(|db| keyspace.flush(db));
     server.part::<crate::shared::trackers::Trackers>().invalidate_all(outbox);
 }
 
 /// Has the next sync be a full one.
-pub fn forget_history(server: &Core, outbox: &Outbox) {
+pub fn forget_history(server: &Server, outbox: &Outbox) {
     let replication = Replication::of(server);
     server.store.keep_journal(false);
     replication.role.lock().foreign = None;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use herdless_store::{Compressor, Progress};
 
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::allocator;
 use crate::platform::threads::Threads;
 
@@ -18,7 +18,7 @@ const MIN_REST: Duration = Duration::from_millis(5);
 const MAX_REST: Duration = Duration::from_millis(200);
 
 /// It keeps the workers' priority, since it takes their shards' locks. It changes no value, so it needs no other lock.
-pub fn start(server: &Arc<Core>, threads: &mut Threads) -> io::Result<()> {
+pub fn start(server: &Arc<Server>, threads: &mut Threads) -> io::Result<()> {
     let server = server.clone();
     threads.spawn("compressor", move || {
         let (mut keyspace, mut compressor) = (server.keyspace(None).0, Compressor::default());

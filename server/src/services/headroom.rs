@@ -1,6 +1,6 @@
 //! Evicting on real memory: while the process takes far more than `maxmemory`, a part of that limit is held back.
 
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::{allocator, host};
 
 /// Under this limit the program's own memory is much of the process, and no eviction would help.
@@ -12,7 +12,7 @@ const MAX_HELD_PERCENT: u64 = 25;
 const TICKS_TO_TAKE: u64 = 10;
 const TICKS_TO_RETURN: u64 = 100;
 
-pub fn tick(server: &Core, limit: u64) {
+pub fn tick(server: &Server, limit: u64) {
     // In another program, the process's memory says nothing about the store's.
     let applies =
         allocator::slabs().is_some() && limit >= MIN_LIMIT_BYTES && server.store.used_memory() > limit / 2;

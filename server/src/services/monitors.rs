@@ -8,7 +8,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::exec::session::Session;
-use crate::exec::{Args, Capability, Context, Core, Flags, Origin, Spec};
+use crate::exec::{Args, Capability, Context, Flags, Origin, Server, Spec};
 use crate::platform::text::quoted;
 use crate::shared::client::{Client, Mail};
 
@@ -18,7 +18,7 @@ pub struct Monitors(Mutex<Vec<Arc<Client>>>);
 
 impl Monitors {
     /// Starts or stops a connection's feed.
-    pub fn set(&self, server: &Core, session: &mut Session, on: bool) {
+    pub fn set(&self, server: &Server, session: &mut Session, on: bool) {
         if std::mem::replace(&mut session.monitor, on) != on {
             let mut clients = self.0.lock();
             clients.retain(|client| client.id != session.client.id);
@@ -29,7 +29,7 @@ impl Monitors {
 }
 
 impl Capability for Monitors {
-    fn clear_session(&self, server: &Core, session: &mut Session) {
+    fn clear_session(&self, server: &Server, session: &mut Session) {
         self.set(server, session, false);
     }
 }

@@ -7,13 +7,13 @@ use crate::exec::{Context, Flags, Spec};
 
 /// It changes only under the whole keyspace, so that no write is under way once it has begun.
 #[derive(Default)]
-pub struct Suspension {
+pub struct Gate {
     /// On the monotonic clock.
     until_us: AtomicU64,
     covers_reads: AtomicBool,
 }
 
-impl Suspension {
+impl Gate {
     /// Of two that overlap, the later end and the wider scope hold.
     pub fn extend(&self, now_us: u64, length_ms: u64, covers_reads: bool) {
         self.covers_reads.store(covers_reads || self.is_on(now_us) && self.covers_reads(), Relaxed);

@@ -7,7 +7,7 @@ use crate::exec::{Context, Error, Flags, Origin, Outcome, Spec};
 bitflags::bitflags! {
     /// Empty on a server that stands alone, so that one load spares its commands all the checks.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Standing: u8 {
+    pub struct ReplicationFlags: u8 {
         const REPLICA = 1;
         const LOADING = 1 << 1;
         /// A replica without a link, which is not to serve what it has.
@@ -20,20 +20,20 @@ bitflags::bitflags! {
 }
 
 #[derive(Default)]
-pub struct SharedStanding(AtomicU8);
+pub struct SharedFlags(AtomicU8);
 
-impl SharedStanding {
+impl SharedFlags {
     #[inline(always)]
-    pub fn get(&self) -> Standing {
-        Standing::from_bits_retain(self.0.load(Relaxed))
+    pub fn get(&self) -> ReplicationFlags {
+        ReplicationFlags::from_bits_retain(self.0.load(Relaxed))
     }
 
     #[inline]
-    pub fn has(&self, flag: Standing) -> bool {
+    pub fn has(&self, flag: ReplicationFlags) -> bool {
         self.get().contains(flag)
     }
 
-    pub fn set(&self, flag: Standing, holds: bool) {
+    pub fn set(&self, flag: ReplicationFlags, holds: bool) {
         if self.has(flag) != holds {
             if holds {
                 self.0.fetch_or(flag.bits(), Relaxed)
@@ -47,12 +47,12 @@ impl SharedStanding {
 /// Checks a command that is about to run or to be queued. The thread holds its permit.
 #[inline(always)]
 pub fn check(cx: &mut Context<'_>, spec: &Spec) -> Outcome {
-    let standing = cx.server.standing.get();
+    let standing = cx.server.flags.get();
     if standing.is_empty() { Ok(()) } else { check_against(cx, standing, spec) }
 }
 
 #[inline(never)]
-fn check_against(cx: &mut Context<'_>, standing: Standing, spec: &Spec) -> Outcome {
+fn check_against(cx: &mut Context<'_>, standing: ReplicationFlags, spec: &Spec) -> Outcome {
     if cx.origin == Origin::Client {
         cx.session.reply_start = cx.out.len();
     }
@@ -61,7 +61,7 @@ fn check_against(cx: &mut Context<'_>, standing: Standing, spec: &Spec) -> Outco
     }
     // A cluster's replica passes an `XTAG` on to the primaries.
     if spec.flags.contains(Flags::WRITES_ANY_KEY)
-        && standing.contains(Standing::REPLICA)
+        && standing.contains(ReplicationFlags::REPLICA)
         && cx.server.router.get().is_some()
     {
         return Ok(());
@@ -69,27 +69,29 @@ fn check_against(cx: &mut Context<'_>, standing: Standing, spec: &Spec) -> Outco
     if spec.flags.contains(Flags::WRITE) {
         check_is_primary(cx)?;
     }
-    if standing.contains(Standing::LOADING) && !spec.flags.intersects(Flags::LOADING | Flags::WHILE_SYNCING) {
+    if standing.contains(ReplicationFlags::LOADING)
+        && !spec.flags.intersects(Flags::LOADING | Flags::WHILE_SYNCING)
+    {
         return Err(Error::LOADING);
     }
-    if standing.contains(Standing::CUT_OFF) && !spec.flags.contains(Flags::STALE) {
+    if standing.contains(ReplicationFlags::CUT_OFF) && !spec.flags.contains(Flags::STALE) {
         return Err("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.".into());
     }
     if spec.flags & (Flags::WRITE | Flags::LEASE_TRAFFIC) == Flags::WRITE { note_write(cx) } else { Ok(()) }
 }
 
 pub fn check_is_primary(cx: &Context<'_>) -> Outcome {
-    if cx.server.standing.has(Standing::REPLICA) { Err(Error::READ_ONLY) } else { Ok(()) }
+    if cx.server.flags.has(ReplicationFlags::REPLICA) { Err(Error::READ_ONLY) } else { Ok(()) }
 }
 
 /// For a write whose loss would cost more than a load.
 #[inline]
 pub fn note_write(cx: &mut Context<'_>) -> Outcome {
-    let standing = cx.server.standing.get();
-    if standing.contains(Standing::TOO_FEW_REPLICAS) {
+    let standing = cx.server.flags.get();
+    if standing.contains(ReplicationFlags::TOO_FEW_REPLICAS) {
         return Err("NOREPLICAS Not enough good replicas to write.".into());
     }
     cx.session.has_written |=
-        standing.contains(Standing::AWAITS_REPLICAS) && cx.session.transaction.is_none();
+        standing.contains(ReplicationFlags::AWAITS_REPLICAS) && cx.session.transaction.is_none();
     Ok(())
 }

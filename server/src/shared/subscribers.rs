@@ -15,7 +15,7 @@ use super::outbox::Outbox;
 use super::topics::Topic;
 use crate::config::Settings;
 use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Core, Report};
+use crate::exec::{Capability, Context, Report, Server};
 
 type Audience = BTreeMap<ClientId, Arc<Client>>;
 type Patterns = BTreeMap<Box<[u8]>, (Glob, Audience)>;
@@ -158,7 +158,7 @@ impl Capability for Subscribers {
         self.keyevent_events.store(keyevent, Relaxed);
     }
 
-    fn clear_session(&self, _: &Core, session: &mut Session) {
+    fn clear_session(&self, _: &Server, session: &mut Session) {
         for topic in Topic::ALL {
             for name in std::mem::take(&mut session.subscriptions[topic as usize]) {
                 self.remove(session.client.id, topic, &name);

@@ -16,7 +16,7 @@ use crate::config::Setting;
 use crate::config::general::MAX;
 use crate::config::value::integer;
 use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Core, Report};
+use crate::exec::{Capability, Context, Report, Server};
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[
@@ -122,7 +122,7 @@ fn is_loop(outbox: &Outbox, tracker: ClientId, tracking: &Tracking) -> bool {
 }
 
 /// Sends what [`Trackers::gather_broadcast`] has gathered.
-pub fn send_broadcasts(server: &Core, outbox: &Outbox) {
+pub fn send_broadcasts(server: &Server, outbox: &Outbox) {
     for ((tracker, _), keys) in outbox.broadcasts.take() {
         let trackers = server.part::<Trackers>();
         if let Some(client) = trackers.clients.get(&tracker) {
@@ -144,7 +144,7 @@ impl Capability for Trackers {
         }
     }
 
-    fn clear_session(&self, server: &Core, session: &mut Session) {
+    fn clear_session(&self, server: &Server, session: &mut Session) {
         self.set(&server.store, session, None);
     }
 }

@@ -14,15 +14,15 @@ use sd_notify::NotifyState;
 use socket2::Socket;
 
 use super::{CALL, LOADED, TAKEN, WELCOME, door};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::control_plane::ControlLink;
-use crate::replication::journal_freeze as bequest;
-use crate::replication::journal_freeze::Bequest;
+use crate::replication::journal_freeze;
+use crate::replication::journal_freeze::JournalFreeze;
 use crate::replication::primary::feed::Subscription;
 use crate::shared::client::Mail;
 use crate::shared::feed::{Feed, Flow};
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 /// How long the new process may be silent while it copies, and while all clients wait for it.
 const COPY_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,7 +33,7 @@ const STEP: Duration = Duration::from_micros(250);
 
 /// Answers calls at the `doors`, one at a time. `sockets` are copies of all that the server listens on.
 pub fn offer(
-    server: &Arc<Core>,
+    server: &Arc<Server>,
     doors: Vec<Socket>,
     mut sockets: Vec<Socket>,
     control: &ControlLink,
@@ -64,7 +64,7 @@ pub fn offer(
     Ok(())
 }
 
-fn answer(server: &Arc<Core>, stream: &UnixStream, process: u32, sockets: &[Socket]) {
+fn answer(server: &Arc<Server>, stream: &UnixStream, process: u32, sockets: &[Socket]) {
     tracing::info!(process, "a process asks to take over");
     match welcome(server, stream, sockets)
         .and_then(|()| copy(server, stream))
@@ -75,7 +75,7 @@ fn answer(server: &Arc<Core>, stream: &UnixStream, process: u32, sockets: &[Sock
     }
 }
 
-fn welcome(server: &Core, mut stream: &UnixStream, sockets: &[Socket]) -> io::Result<()> {
+fn welcome(server: &Server, mut stream: &UnixStream, sockets: &[Socket]) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(SWITCH_PATIENCE))?;
     stream.set_write_timeout(Some(COPY_PATIENCE))?;
@@ -85,7 +85,7 @@ fn welcome(server: &Core, mut stream: &UnixStream, sockets: &[Socket]) -> io::Re
         "it does not know this version's way of taking over"
     } else if server.router.get().is_some() {
         "it is a node of a cluster"
-    } else if server.standing.get().intersects(Standing::LOADING | Standing::HANDING_OVER) {
+    } else if server.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER) {
         "it is loading keys, or in another take-over"
     } else {
         return door::send_with_sockets(stream, WELCOME, sockets);
@@ -95,7 +95,7 @@ fn welcome(server: &Core, mut stream: &UnixStream, sockets: &[Socket]) -> io::Re
 }
 
 /// Sends all that the feed has now.
-fn pass_on(server: &Core, mut stream: &UnixStream, feed: &mut Subscription) -> io::Result<()> {
+fn pass_on(server: &Server, mut stream: &UnixStream, feed: &mut Subscription) -> io::Result<()> {
     let mut out = Output::default();
     loop {
         let flow = feed.pull(&mut out);
@@ -111,8 +111,8 @@ fn pass_on(server: &Core, mut stream: &UnixStream, feed: &mut Subscription) -> i
 }
 
 /// Returns once the new process has loaded the snapshot, and lacks no more than is in the socket.
-fn copy(server: &Arc<Core>, stream: &UnixStream) -> io::Result<Subscription> {
-    let (mut feed, mut sent_at) = (bequest::subscribe(server), None);
+fn copy(server: &Arc<Server>, stream: &UnixStream) -> io::Result<Subscription> {
+    let (mut feed, mut sent_at) = (journal_freeze::subscribe(server), None);
     loop {
         let mut byte = [0];
         let received = rustix::net::recv(stream, &mut byte, RecvFlags::DONTWAIT);
@@ -129,13 +129,13 @@ fn copy(server: &Arc<Core>, stream: &UnixStream) -> io::Result<Subscription> {
 }
 
 /// Holds everything still until the new process has it all. After success, no command runs here any more.
-fn switch(server: &Arc<Core>, mut stream: &UnixStream, mut feed: Subscription) -> io::Result<()> {
+fn switch(server: &Arc<Server>, mut stream: &UnixStream, mut feed: Subscription) -> io::Result<()> {
     let started = Instant::now();
     stream.set_write_timeout(Some(SWITCH_PATIENCE))?;
     let _permit = server.keyspace_lock.enter_alone().ok_or_else(|| Error::other("a script is busy"))?;
-    let bequest = Bequest::draw_up(server).map_err(Error::other)?;
+    let freeze = JournalFreeze::begin(server).map_err(Error::other)?;
     pass_on(server, stream, &mut feed)?;
-    stream.write_all(bequest.farewell())?;
+    stream.write_all(freeze.farewell())?;
     let mut byte = [0];
     if stream.read_exact(&mut byte).is_err() {
         stream.shutdown(Shutdown::Read)?;
@@ -147,18 +147,18 @@ fn switch(server: &Arc<Core>, mut stream: &UnixStream, mut feed: Subscription) -
         return Err(Error::other("the new process says something else than expected"));
     }
     server.suspension.extend(server.clock.monotonic_us(), u64::MAX, true);
-    bequest.make_final();
+    freeze.make_final();
     tracing::info!(pause_us = started.elapsed().as_micros() as u64, "handed over");
     Ok(())
 }
 
-fn retire(server: &Core, successor: u32) {
+fn retire(server: &Server, successor: u32) {
     if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(successor)]) {
         tracing::warn!(%error, "cannot tell systemd of the new process");
     }
     let (outbox, started) = (Outbox::new(server.inboxes.clone(), None), Instant::now());
     while started.elapsed() < DRAIN_TIME && server.clients.count() > 0 {
-        bequest::release_replicas(server, &outbox);
+        journal_freeze::release_replicas(server, &outbox);
         let clients = server.clients.all();
         clients
             .iter()

@@ -9,12 +9,12 @@ use socket2::{Domain, Socket, Type};
 
 use super::{CALL, LOADED, TAKEN, WELCOME, door};
 use crate::config::Settings;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::net::listen::Inherited;
 use crate::replica::Fault;
-use crate::replica::takeover::Succession;
+use crate::replica::takeover::Takeover;
 use crate::replication::link::STEP;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REASON_BYTES: u64 = 1024;
@@ -46,18 +46,18 @@ impl Successor {
     }
 
     /// Copies the other process's keys, and then takes its place. `server` runs, but does not accept yet.
-    pub fn take_over(self, server: &Arc<Core>) -> Result<(), String> {
+    pub fn take_over(self, server: &Arc<Server>) -> Result<(), String> {
         self.follow(server).map_err(|fault| failure(format_args!("{fault}. The running server goes on")))?;
-        server.standing.set(Standing::HANDING_OVER, false);
+        server.flags.set(ReplicationFlags::HANDING_OVER, false);
         tracing::info!("took over");
         Ok(())
     }
 
-    fn follow(mut self, server: &Arc<Core>) -> Result<(), Fault> {
+    fn follow(mut self, server: &Arc<Server>) -> Result<(), Fault> {
         self.0.set_read_timeout(Some(STEP))?;
-        let mut succession = Succession::copy(server, Box::new(self.0.try_clone()?))?;
+        let mut takeover = Takeover::copy(server, Box::new(self.0.try_clone()?))?;
         self.0.write_all(&[LOADED])?;
-        succession.inherit()?;
+        takeover.inherit()?;
         Ok(self.0.write_all(&[TAKEN])?)
     }
 }

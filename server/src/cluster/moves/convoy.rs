@@ -11,7 +11,7 @@ use super::line::Line;
 use super::rest_after;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::journal::{Cause, encode};
 use crate::replication::tap::Sweeping;
 use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
@@ -57,7 +57,7 @@ impl Leg<'_> {
 }
 
 pub struct Convoy<'a> {
-    server: &'a Core,
+    server: &'a Server,
     member: &'a Member,
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
@@ -69,7 +69,7 @@ pub struct Convoy<'a> {
 
 impl<'a> Convoy<'a> {
     pub fn new(
-        server: &'a Core,
+        server: &'a Server,
         member: &'a Member,
         keyspace: &'a mut Keyspace<'static>,
         outbox: &'a Outbox,

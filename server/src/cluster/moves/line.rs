@@ -7,7 +7,7 @@ use herdless_cluster::{Move, Seat, tls};
 
 use crate::cluster::peers::encode;
 use crate::config::cluster::{Options, peer_login, peer_tls};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::link::{Transport, connect};
 use crate::replication::role::Address;
 
@@ -20,7 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LAST_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Line<'a> {
-    server: &'a Core,
+    server: &'a Server,
     transport: Box<dyn Transport>,
     /// The words that name the attempt.
     ticket: [String; 3],
@@ -31,7 +31,12 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn open(server: &'a Core, receiver: &Seat, planned: &Move, attempt: u64) -> Result<Line<'a>, String> {
+    pub fn open(
+        server: &'a Server,
+        receiver: &Seat,
+        planned: &Move,
+        attempt: u64,
+    ) -> Result<Line<'a>, String> {
         let settings = server.settings();
         let herdless_cluster::Address { host, port } = receiver.address(Options::of(&settings).uses_tls);
         let (transport, _) = connect(&Address { host, port }, peer_tls(&settings)?)

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 pub use self::sender::run;
 pub use crate::commands::cluster::import::{Import, import};
 use crate::config::cluster::Options;
-use crate::exec::Core;
+use crate::exec::Server;
 pub use crate::replication::tap::{Tap, await_forwarding};
 
 /// A step that was held up by something else is no reason for a long rest.
@@ -35,7 +35,7 @@ pub struct Counts {
 }
 
 /// Sleeps for so long that the work since `started` has had its `cluster-move-share`.
-pub fn rest_after(server: &Core, started: Instant) {
+pub fn rest_after(server: &Server, started: Instant) {
     let percent = Options::of(&server.settings()).move_percent;
     std::thread::sleep((started.elapsed() * (100 - percent) / percent).min(LONGEST_REST));
 }

@@ -8,7 +8,7 @@ use herdless_cluster::{Move, Seat, SlotSet};
 
 use super::convoy::Convoy;
 use crate::cluster::member::Member;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::Replication;
 use crate::shared::keyspace_lock::KeyspaceLock;
 use crate::shared::outbox::Outbox;
@@ -20,7 +20,7 @@ const FIRST_PAUSE_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_DOUBLINGS: u32 = 5;
 const ACK_CHECK: Duration = Duration::from_micros(200);
 
-pub fn run(server: &Arc<Core>, member: &Member) {
+pub fn run(server: &Arc<Server>, member: &Member) {
     let (mut keyspace, outbox) = server.keyspace(None);
     let (mut attempt, mut logged) = (0, Vec::new());
     // The version of the map, how often moves have failed under it, and when to try again.
@@ -62,7 +62,7 @@ pub fn run(server: &Arc<Core>, member: &Member) {
 }
 
 /// Pauses all slots until `heir`, which is a replica in sync, has the last write.
-fn hand_over(server: &Core, member: &Member, outbox: &Outbox, heir: &Seat) -> Result<(), &'static str> {
+fn hand_over(server: &Server, member: &Member, outbox: &Outbox, heir: &Seat) -> Result<(), &'static str> {
     let (history, name) = (&Replication::of(server).history, &heir.node.id);
     let await_heir = || {
         let (offset, started) = (history.lock().changed_through, Instant::now());

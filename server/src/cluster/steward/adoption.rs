@@ -11,7 +11,7 @@ use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
 use crate::config::cluster::{Options, peer_login, peer_tls};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication;
 use crate::replication::role::{Address, Credentials};
 use crate::replication::{Replication, role};
@@ -35,7 +35,7 @@ fn role_in(view: &View) -> Role<'_> {
 }
 
 struct Adoption<'a> {
-    server: &'a Core,
+    server: &'a Server,
     member: &'a Member,
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
@@ -44,7 +44,7 @@ struct Adoption<'a> {
     view: &'a View,
 }
 
-pub fn adopt(server: &Arc<Core>, member: &Member, layout: &Layout, myself: &Node) {
+pub fn adopt(server: &Arc<Server>, member: &Member, layout: &Layout, myself: &Node) {
     // Once the server has stopped, nothing is served anyway.
     let Some(_permit) = server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return };
     let ((mut keyspace, outbox), mut holdings) = (server.keyspace(None), member.holdings.lock());

@@ -9,9 +9,9 @@ use herdless_store::Keyspace;
 use super::patrol::ROUND;
 use crate::cluster::member::Member;
 use crate::cluster::moves::rest_after;
-use crate::exec::Core;
+use crate::exec::Server;
 
-pub fn run(server: &Arc<Core>, member: &Member) {
+pub fn run(server: &Arc<Server>, member: &Member) {
     let (mut keyspace, outbox) = server.keyspace(None);
     while !server.stopped.wait_for(ROUND) {
         let holdings = member.holdings.lock();
@@ -38,7 +38,7 @@ pub fn run(server: &Arc<Core>, member: &Member) {
 /// Drops slots that are not served, in small steps. `may_rest` is asked under each step's permit, and ends the work
 /// with `None`.
 pub fn drop_slots(
-    server: &Core,
+    server: &Server,
     keyspace: &mut Keyspace<'_>,
     slots: &SlotSet,
     may_rest: impl Fn() -> Option<bool>,

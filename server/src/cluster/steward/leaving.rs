@@ -9,7 +9,7 @@ use super::patrol::ROUND;
 use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::config::cluster::Options;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::shared::client::Client;
 
 /// How long a node that leaves waits for etcd.
@@ -20,7 +20,7 @@ const REDIRECTING_TIME: Duration = Duration::from_millis(500);
 const PARTING_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Returns once the map has no more use for this node, or never will.
-pub fn drain(server: &Core, member: &Member) {
+pub fn drain(server: &Server, member: &Member) {
     if member.membership.get().is_none() {
         return;
     }
@@ -43,7 +43,7 @@ pub fn drain(server: &Core, member: &Member) {
 }
 
 /// `None` while there is reason to wait.
-fn progress(server: &Core, member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
+fn progress(server: &Server, member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
     let view = member.ownership.view();
     let (layout, myself) = (&view.layout, &view.myself);
     if view.own_shard().is_none() && layout.followed_by(myself).is_none() {
@@ -61,7 +61,7 @@ fn progress(server: &Core, member: &Member, elapsed: Duration) -> Option<Result<
 }
 
 /// Gives up the lease, and what slots are left with it. It takes no permit.
-pub fn depart(server: &Core, member: &Member) {
+pub fn depart(server: &Server, member: &Member) {
     let Some(membership) = member.membership.get().cloned() else { return };
     member.has_left.store(true, Relaxed);
     let left = member

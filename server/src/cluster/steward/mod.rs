@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use self::holdings::Holdings;
 use super::member::Member;
 use super::moves;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::threads::Threads;
 use crate::shared::client::Mail;
 use crate::shared::keyspace_lock::KeyspaceLock;
@@ -23,19 +23,19 @@ use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
 
 /// This server as membership sees it.
 pub struct Steward {
-    server: Arc<Core>,
+    server: Arc<Server>,
     member: Arc<Member>,
     profile: Profile,
 }
 
 impl Steward {
     pub fn start(
-        server: &Arc<Core>,
+        server: &Arc<Server>,
         member: &Arc<Member>,
         profile: Profile,
         threads: &mut Threads,
     ) -> std::io::Result<Steward> {
-        let mut spawn = |name, work: fn(&Arc<Core>, &Member)| {
+        let mut spawn = |name, work: fn(&Arc<Server>, &Member)| {
             let (server, member) = (server.clone(), member.clone());
             threads.spawn(name, move || work(&server, &member))
         };
@@ -84,7 +84,7 @@ impl Host for Steward {
 }
 
 /// Empties client-side caches, and has each connection check what it waits for and listens to.
-fn reroute_clients(server: &Core) {
+fn reroute_clients(server: &Server) {
     let outbox = Outbox::new(server.inboxes.clone(), None);
     server.part::<Trackers>().invalidate_all(&outbox);
     server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));

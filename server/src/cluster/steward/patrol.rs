@@ -11,7 +11,7 @@ use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::config::Settings;
 use crate::config::cluster::Options;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication;
 use crate::replication::Replication;
 use crate::replication::primary::history::History;
@@ -25,7 +25,7 @@ pub const ROUND: Duration = Duration::from_millis(20);
 const LEASES_WITHOUT_WRITES: u32 = 2;
 const TIME_WITHOUT_REPLICA: Duration = Duration::from_secs(60);
 
-pub fn run(server: &Arc<Core>, member: &Member) {
+pub fn run(server: &Arc<Server>, member: &Member) {
     let outbox = Outbox::new(server.inboxes.clone(), None);
     let (mut was_fenced, mut short_since, mut reported) = (None, None, Report::default());
     while !server.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
@@ -51,7 +51,7 @@ pub fn run(server: &Arc<Core>, member: &Member) {
 
 /// Commands notice the fencing deadline by themselves. Clients that wait, listen or cache must be told.
 /// The keys stay: if the lease can be renewed after all, nobody else has had them.
-fn guard_deadline(server: &Core, member: &Member, was_fenced: &mut Option<bool>) {
+fn guard_deadline(server: &Server, member: &Member, was_fenced: &mut Option<bool>) {
     let fenced = member.ownership.is_fenced(server.clock.monotonic_us());
     match (*was_fenced, fenced) {
         // A node that leaves will know where to send them.

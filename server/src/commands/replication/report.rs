@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::config::replication::Options;
-use crate::exec::{Args, Context, Core, Outcome, Report};
+use crate::exec::{Args, Context, Outcome, Report, Server};
 use crate::replication::Replication;
 use crate::replication::primary::history::{History, Source, Stage};
 use crate::replication::role::{Address, LinkState, Role};
@@ -158,7 +158,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(server: &Core) -> Summary {
+    pub fn of(server: &Server) -> Summary {
         let replication = Replication::of(server);
         let seconds_since = |then_us: u64| server.clock.monotonic_us().saturating_sub(then_us) as f64 / 1e6;
         let (role, history) = (replication.role.lock(), replication.history.lock());

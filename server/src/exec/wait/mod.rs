@@ -65,7 +65,7 @@ impl Reread {
 }
 
 /// What one command tells a protected read that comes right after it.
-pub enum Prelude {
+pub enum PreviousCommand {
     /// Its `SET NX` of this key was dropped.
     FencedAdd(Box<[u8]>),
     /// It waited for this key, and got a value.

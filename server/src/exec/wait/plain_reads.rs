@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use herdless_store::{Answer, Hint, Reader, Verdict, WaitTicket};
 use rand::Rng;
 
-use super::{Pause, Prelude, Reread, Wait, lease as waiting};
+use super::{Pause, PreviousCommand, Reread, Wait, lease as waiting};
 use crate::exec::reply::{Repeats, write_string};
 use crate::exec::{Args, Context, Origin, Outcome, routing};
 use crate::shared::trackers::Trackers;
@@ -15,29 +15,29 @@ use crate::shared::trackers::Trackers;
 const NEXT_WRITE_US: u64 = 50_000;
 
 /// Notes something about the running command for the one that comes next.
-fn leave_prelude(cx: &mut Context<'_>, prelude: Prelude) {
-    cx.session.prelude = Some((cx.session.command_number + 1, Box::new(prelude)));
+fn note_for_next_command(cx: &mut Context<'_>, previous_command: PreviousCommand) {
+    cx.session.previous_command = Some((cx.session.command_number + 1, Box::new(previous_command)));
 }
 
-fn prelude<'c>(cx: &'c Context<'_>) -> Option<&'c Prelude> {
-    let (for_command, prelude) = cx.session.prelude.as_ref()?;
-    (*for_command == cx.session.command_number).then_some(prelude)
+fn previous_command<'c>(cx: &'c Context<'_>) -> Option<&'c PreviousCommand> {
+    let (for_command, previous_command) = cx.session.previous_command.as_ref()?;
+    (*for_command == cx.session.command_number).then_some(previous_command)
 }
 
 /// For a `SET NX` that was dropped. Its caller reads the key back, and must not be told to load it.
 #[cold]
 pub fn note_fenced_add(cx: &mut Context<'_>, key: &[u8]) {
-    leave_prelude(cx, Prelude::FencedAdd(key.into()));
+    note_for_next_command(cx, PreviousCommand::FencedAdd(key.into()));
 }
 
 fn reads_back_fenced_add(cx: &Context<'_>, key: &[u8]) -> bool {
-    matches!(prelude(cx), Some(Prelude::FencedAdd(added)) if **added == *key)
+    matches!(previous_command(cx), Some(PreviousCommand::FencedAdd(added)) if **added == *key)
 }
 
 /// For a `GET` whose wait has ended with a value.
 pub fn note_served(cx: &mut Context<'_>, key: Box<[u8]>) {
     let at_us = cx.server.clock.monotonic_us();
-    leave_prelude(cx, Prelude::Served { key, at_us });
+    note_for_next_command(cx, PreviousCommand::Served { key, at_us });
 }
 
 /// A client's `GET` of a key that has no fresh value, and that `reader` is to read.
@@ -47,7 +47,7 @@ pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -
         return Ok(());
     }
     let now_us = cx.keyspace.now().monotonic_us;
-    if let Some(Prelude::Served { key: served, at_us }) = prelude(cx)
+    if let Some(PreviousCommand::Served { key: served, at_us }) = previous_command(cx)
         && let until_us = (at_us + NEXT_WRITE_US).min(now_us + wait_ms * 1000)
         && **served != *key
         && now_us < until_us

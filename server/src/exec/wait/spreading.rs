@@ -6,7 +6,7 @@ use crate::exec::session::Replies;
 use crate::exec::{Context, Origin};
 use crate::shared::client::Mail;
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::Standing;
+use crate::shared::replication_flags::ReplicationFlags;
 
 /// Has the reply wait until the result is called. In a transaction or script it cannot wait, and is given at once.
 pub fn await_nodes(cx: &mut Context<'_>, what: Spreading) -> Spread {
@@ -47,7 +47,7 @@ pub fn write_outcome(cx: &mut Context<'_>, outcome: Result<(), String>) {
         return cx.reply_error(&refusal.into());
     }
     write_success(cx, what);
-    if matches!(what, Spreading::Invalidation) && cx.server.standing.has(Standing::AWAITS_REPLICAS) {
+    if matches!(what, Spreading::Invalidation) && cx.server.flags.has(ReplicationFlags::AWAITS_REPLICAS) {
         confirmation::hold_reply(cx, start);
     }
 }

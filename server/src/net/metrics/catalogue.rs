@@ -7,7 +7,7 @@ use herdless_store::{Bookkeeping, Counter, DURATION_BOUNDS_MS, RuleCounts};
 
 use super::page::Page;
 use super::probe::Probe;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::exec::stats::Stat;
 use crate::platform::host;
 use crate::replication::Summary;
@@ -29,7 +29,7 @@ const RULE_COUNTS: [(&str, &str, RuleCount); 11] = [
     ("herdless_rule_fills_total", "Loads that ended in a write.", |counts| &counts.fills),
 ];
 
-pub fn render(server: &Core, probe: &Probe) -> String {
+pub fn render(server: &Server, probe: &Probe) -> String {
     let mut page = Page::default();
     process(server, probe, &mut page);
     traffic(server, &mut page);
@@ -42,7 +42,7 @@ pub fn render(server: &Core, probe: &Probe) -> String {
 }
 
 #[rustfmt::skip]
-fn process(server: &Core, probe: &Probe, page: &mut Page) {
+fn process(server: &Server, probe: &Probe, page: &mut Page) {
     page.metric("herdless_build_info", "Always 1.").by("version", [(crate::platform::VERSION, 1)]);
     page.metric("herdless_healthy", "1 while /health passes.").set(probe.trouble().is_none().into());
     page.metric("herdless_uptime_seconds", "Time since the start.").set(server.clock.monotonic_us() / 1_000_000);
@@ -51,7 +51,7 @@ fn process(server: &Core, probe: &Probe, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn traffic(server: &Core, page: &mut Page) {
+fn traffic(server: &Server, page: &mut Page) {
     use Stat::*;
     let total = |stat: Stat| server.stats.counters.lifetime(stat as usize);
     page.metric("herdless_clients", "Open connections.").set(server.clients.count() as u64);
@@ -70,7 +70,7 @@ fn traffic(server: &Core, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn keyspace(server: &Core, probe: &Probe, page: &mut Page) {
+fn keyspace(server: &Server, probe: &Probe, page: &mut Page) {
     use Counter::*;
     let (store, sizes) = (&server.store, probe.sizes());
     let total = |counter: Counter| store.counters.lifetime(counter as usize);
@@ -87,7 +87,7 @@ fn keyspace(server: &Core, probe: &Probe, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn stampede(server: &Core, page: &mut Page) {
+fn stampede(server: &Server, page: &mut Page) {
     use Counter::*;
     let (store, config) = (&server.store, server.store.config());
     let total = |counter: Counter| store.counters.lifetime(counter as usize);
@@ -106,7 +106,7 @@ fn stampede(server: &Core, page: &mut Page) {
     page.metric("herdless_max_waiters", "The setting max-waiters.").set(config.max_waiters);
 }
 
-fn durations(server: &Core, page: &mut Page) {
+fn durations(server: &Server, page: &mut Page) {
     use Counter::*;
     let (counters, bounds) = (&server.store.counters, DURATION_BOUNDS_MS.map(|ms| ms as f64 / 1e3));
     for (name, help, first_bucket, micros) in [
@@ -120,7 +120,7 @@ fn durations(server: &Core, page: &mut Page) {
 }
 
 #[rustfmt::skip]
-fn rules(server: &Core, page: &mut Page) {
+fn rules(server: &Server, page: &mut Page) {
     let config = server.store.config();
     // A label must be UTF-8, and two patterns must never share one.
     let rules = || config.rules.iter().map(|rule| (rule.pattern.as_bytes().escape_ascii(), rule));
@@ -141,7 +141,7 @@ fn rules(server: &Core, page: &mut Page) {
         .fractions_by("pattern", rules().filter_map(|(label, rule)| Some((label, rule.lease_ms()? as f64 / 1e3))));
 }
 
-fn replication(server: &Core, page: &mut Page) {
+fn replication(server: &Server, page: &mut Page) {
     let Summary { link, lags, offset, backlog_bytes } = Summary::of(server);
     page.metric("herdless_replica", "1 on a replica, 0 on a primary.").set(link.is_some().into());
     page.metric("herdless_replication_offset_bytes", "How far the keys are in their primary's history.")

@@ -13,7 +13,7 @@ use self::http::Answer;
 use self::probe::Probe;
 use crate::config::value::integer;
 use crate::config::{Setting, Settings};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
 use hyper::StatusCode;
@@ -33,7 +33,7 @@ pub fn descriptors(settings: &Settings) -> usize {
 
 /// Called once the workers run.
 pub fn start(
-    server: &Arc<Core>,
+    server: &Arc<Server>,
     listeners: Vec<TcpListener>,
     control: &ControlLink,
     threads: &mut Threads,
@@ -50,7 +50,7 @@ pub fn start(
     Ok(())
 }
 
-fn respond(server: &Core, probe: &Probe, path: &str) -> Answer {
+fn respond(server: &Server, probe: &Probe, path: &str) -> Answer {
     match path {
         "/metrics" => Answer {
             content_type: page::CONTENT_TYPE,

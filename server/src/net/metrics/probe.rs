@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use herdless_store::DatabaseSize;
 use parking_lot::Mutex;
 
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::platform::threads::Threads;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -15,14 +15,14 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const STALL: Duration = Duration::from_secs(2);
 
 pub struct Probe {
-    pub server: Arc<Core>,
+    pub server: Arc<Server>,
     /// When the round that is under way began.
     round_started: Mutex<Option<Instant>>,
     sizes: Mutex<Vec<(usize, DatabaseSize)>>,
 }
 
 impl Probe {
-    pub fn start(server: &Arc<Core>, threads: &mut Threads) -> io::Result<Arc<Probe>> {
+    pub fn start(server: &Arc<Server>, threads: &mut Threads) -> io::Result<Arc<Probe>> {
         let probe = Arc::new(Probe {
             server: server.clone(),
             round_started: Mutex::default(),

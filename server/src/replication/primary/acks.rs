@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::history::{History, Waiter};
 use crate::config::replication::Options;
 use crate::exec::wait::{Awaited, blocking};
-use crate::exec::{Args, Context, Core, Outcome, args};
+use crate::exec::{Args, Context, Outcome, Server, args};
 use crate::replication::Replication;
 use crate::replication::journal::encode;
 use crate::shared::client::Mail;
@@ -128,7 +128,7 @@ pub fn acknowledge(cx: &Context<'_>, offset: u64) {
 }
 
 /// Holds back writes, and gives the replicas a moment to get those that were made.
-pub fn let_replicas_catch_up(server: &Core) {
+pub fn let_replicas_catch_up(server: &Server) {
     let (history, started) = (&Replication::of(server).history, Instant::now());
     if history.lock().replicas().next().is_none() || server.store.is_replica() {
         return;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::history::{History, Purpose, Reader, Stage};
 use crate::config::replication::Address;
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
 use crate::shared::client::Client;
@@ -19,7 +19,7 @@ const MAX_UNSENT_BYTES: usize = 128 * 1024;
 
 /// Dropping it takes the reader off the list.
 pub struct Subscription {
-    server: Arc<Core>,
+    server: Arc<Server>,
     history: Arc<Mutex<History>>,
     number: u64,
 }
@@ -27,7 +27,7 @@ pub struct Subscription {
 impl Subscription {
     /// A reader that has had `position` goes on from there if it can. Any other waits for a snapshot.
     pub fn new(
-        server: &Arc<Core>,
+        server: &Arc<Server>,
         purpose: Purpose,
         (client, address): (Option<Arc<Client>>, Address),
         position: Option<(&[u8], u64)>,

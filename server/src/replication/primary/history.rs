@@ -10,11 +10,11 @@ use parking_lot::Condvar;
 use super::roster::Roster;
 use crate::config::replication::{Address, Options};
 use crate::config::{OutputLimit, Settings};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::journal::{Backlog, encode};
 use crate::shared::client::{Client, Mail};
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::{SharedStanding, Standing};
+use crate::shared::replication_flags::{ReplicationFlags, SharedFlags};
 
 /// Where the journal's bytes come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +128,7 @@ pub struct History {
     pub limit: OutputLimit,
     /// The record of the present rules.
     rules: Vec<u8>,
-    pub standing: Arc<SharedStanding>,
+    pub flags: Arc<SharedFlags>,
 }
 
 /// 40 hexadecimal digits.
@@ -137,7 +137,7 @@ pub fn random_id() -> String {
 }
 
 impl History {
-    pub fn new(standing: Arc<SharedStanding>) -> History {
+    pub fn new(flags: Arc<SharedFlags>) -> History {
         History {
             id: random_id(),
             earlier: None,
@@ -158,13 +158,13 @@ impl History {
             options: Options::default(),
             limit: OutputLimit::default(),
             rules: Vec::new(),
-            standing,
+            flags,
         }
     }
 
     pub fn take_settings(&mut self, settings: &Settings) {
         (self.options, self.limit) = (Options::of(settings).clone(), settings.output_limits.of_replicas());
-        self.standing.set(Standing::AWAITS_REPLICAS, self.options.write_acks > 0);
+        self.flags.set(ReplicationFlags::AWAITS_REPLICAS, self.options.write_acks > 0);
         self.judge_replicas(self.pulsed_us);
         let mut rules = Vec::new();
         encode::rules(&mut rules, &settings.store.rules);
@@ -246,7 +246,7 @@ impl History {
     pub fn judge_replicas(&self, now_us: u64) {
         let is_short =
             self.options.max_lag_seconds > 0 && self.good_replicas(now_us) < self.options.min_replicas;
-        self.standing.set(Standing::TOO_FEW_REPLICAS, is_short);
+        self.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short);
     }
 
     pub fn forget_waiter(&mut self, client: ClientId) {
@@ -277,7 +277,7 @@ impl History {
     }
 
     /// Ends this server's own part of the history, which a new primary may go on with.
-    pub fn stop_writing(&mut self, server: &Core) {
+    pub fn stop_writing(&mut self, server: &Server) {
         if self.source == Source::Own {
             server.store.keep_journal(false);
             self.source = Source::Relayed;

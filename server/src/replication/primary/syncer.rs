@@ -8,7 +8,7 @@ use bytes::Bytes;
 use herdless_store::Keyspace;
 
 use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::persistence::{Contents, Persistence};
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
@@ -19,7 +19,7 @@ const PIECE_BYTES: usize = 128 * 1024;
 const MAX_PENDING_PIECES: usize = 8;
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn run(server: &Arc<Core>) {
+pub fn run(server: &Arc<Server>) {
     let ((mut keyspace, outbox), shared) = (server.keyspace(None), Replication::of(server).history.clone());
     let (bell, ringer) = (shared.lock().bell.clone(), shared.clone());
     server.stopped.when_set(move || _ = ringer.lock().bell.notify_all());
@@ -40,7 +40,7 @@ pub fn run(server: &Arc<Core>) {
 }
 
 /// `None` if a save or a script is in the way.
-fn sync(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: Purpose) -> Option<()> {
+fn sync(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: Purpose) -> Option<()> {
     let (persistence, shared) = (server.part::<Persistence>(), &Replication::of(server).history);
     let permit = (!persistence.is_saving()).then(|| server.keyspace_lock.enter_alone())??;
     let contents =
@@ -73,7 +73,7 @@ fn sync(server: &Core, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: Pu
 }
 
 /// Ties the cut to its place in the journal. The caller holds the whole keyspace.
-fn begin(server: &Core, history: &mut History, purpose: Purpose, mark: &str) {
+fn begin(server: &Server, history: &mut History, purpose: Purpose, mark: &str) {
     let now = server.clock.now();
     if purpose != Purpose::Dump && history.source == Source::Nothing {
         (history.source, history.read_us) = (Source::Own, now.monotonic_us);
@@ -95,7 +95,7 @@ fn begin(server: &Core, history: &mut History, purpose: Purpose, mark: &str) {
 
 /// Writes to all readers that are syncing, and fails once there is none.
 struct Fanout<'a> {
-    server: &'a Core,
+    server: &'a Server,
     outbox: &'a Outbox,
 }
 

@@ -3,14 +3,14 @@
 use bytes::Bytes;
 
 use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::exec::Core;
+use crate::exec::Server;
 use crate::replication::Replication;
 use crate::replication::journal::encode;
 use crate::shared::outbox::Outbox;
 
 const PULSE_INTERVAL_US: u64 = 1_000_000;
 
-pub fn tick(server: &Core, outbox: &Outbox) {
+pub fn tick(server: &Server, outbox: &Outbox) {
     let (now_us, last_token) = (server.clock.monotonic_us(), server.store.last_token());
     let (max_memory, mut history) =
         (server.settings().store.max_memory, Replication::of(server).history.lock());

@@ -1,7 +1,7 @@
 //! A script that has run past `busy-reply-threshold`, and its killing.
 
 use super::Scripts;
-use crate::exec::{Core, Outcome};
+use crate::exec::{Outcome, Server};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BusyScript {
@@ -12,10 +12,10 @@ pub enum BusyScript {
 }
 
 /// Others get `BUSY` for as long as this lives.
-pub struct Busy<'a>(&'a Core);
+pub struct Busy<'a>(&'a Server);
 
 impl<'a> Busy<'a> {
-    pub fn declare(server: &'a Core, has_written: bool) -> Busy<'a> {
+    pub fn declare(server: &'a Server, has_written: bool) -> Busy<'a> {
         *server.part::<Scripts>().busy.lock() =
             Some(if has_written { BusyScript::HasWritten } else { BusyScript::Killable });
         server.keyspace_lock.set_busy(true);
@@ -44,7 +44,7 @@ impl Drop for Busy<'_> {
     }
 }
 
-pub fn kill(server: &Core) -> Outcome {
+pub fn kill(server: &Server) -> Outcome {
     match &mut *server.part::<Scripts>().busy.lock() {
         None => Err("NOTBUSY No scripts in execution right now.".into()),
         Some(BusyScript::HasWritten) => Err("UNKILLABLE Sorry the script already executed write commands against \
