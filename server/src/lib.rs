@@ -1,6 +1,6 @@
 //! The herdless server. The binary is a thin shell around [`run`]; to embed it, see [`Server`].
 //!
-//! A request goes socket -> `net` -> `engine` -> a handler -> the store -> the reply buffer -> socket.
+//! A request goes socket -> `net` -> `exec` -> a handler -> the store -> the reply buffer -> socket.
 //! `docs/internals/architecture.md` says which folder may import which.
 
 #[macro_use]
@@ -21,7 +21,7 @@ mod shared;
 
 #[doc(hidden)]
 pub use app::offline;
-pub use app::running::{RunningServer as Server, run, start};
+pub use app::running::{RunningServer as Server, run};
 pub use app::{logging, settings};
 pub use commands::tables::command_reference;
 pub use platform::clock::Clock;

@@ -1,4 +1,4 @@
-//! Start-up: the only place that knows every other folder.
+//! Starting, stopping and taking over.
 
 pub mod logging;
 pub mod offline;

@@ -1,27 +1,25 @@
-//! A server without sockets, for fuzzing: the real parser and dispatch, on the caller's thread and a simulated
-//! clock. Unlike a worker, it does not catch panics.
+//! A server on the caller's thread and a simulated clock, for fuzzing. It is a real worker, reached through pairs of sockets.
 
-use std::io;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::Duration;
 
-use herdless_protocol::{Output, Parser};
-use herdless_store::Keyspace;
-
-use crate::commands::tables;
 use crate::commands::tables::{COMMANDS, SETTINGS};
 use crate::config::Settings;
-use crate::exec::session::Session;
+use crate::config::replication::Address;
 use crate::exec::table::syntax;
 pub use crate::exec::table::syntax::{Argument, Kind};
-use crate::exec::wait::replicas as confirmation;
-use crate::exec::{Context, Ending, Origin, Server, WorkerState, batch, delivery};
+use crate::exec::{Ending, Server};
+use crate::net::worker::EventLoop;
+use crate::net::{Doors, Workers};
 use crate::platform::clock::Clock;
 use crate::replica::applier::Applier;
 use crate::replica::foreign::Scanner;
-use crate::replication::role::Address;
-use crate::replication::{Replication, role};
-use crate::shared::client::{Client, Endpoints};
-use crate::shared::inbox::Inbox;
+use crate::replication::role;
+use crate::shared::Shared;
+use crate::shared::client::Endpoints;
+use crate::shared::gate::Reason;
 
 /// The wall clock at the start: 2030-01-01.
 const START_MS: i64 = 1_893_456_000_000;
@@ -48,92 +46,55 @@ pub fn live_settings() -> Vec<&'static str> {
     SETTINGS.all().filter(|setting| setting.live).map(|setting| setting.name).collect()
 }
 
-/// What stands in for a socket's connection.
+/// A client's end of a connection.
 pub struct Connection {
-    session: Session,
-    parser: Parser,
-    input: Vec<u8>,
-    out: Output,
-}
-
-impl Connection {
-    /// Whether a real server would have hung up.
-    pub fn is_closed(&self) -> bool {
-        self.session.closing
-    }
+    socket: UnixStream,
+    pub is_closed: bool,
 }
 
 /// A server with one worker. To [reset](Offline::reset) it is quicker than to make another.
 pub struct Offline {
     server: Arc<Server>,
-    worker: WorkerState,
-    keyspace: Keyspace<'static>,
+    doors: Doors,
+    event_loop: EventLoop,
     first_settings: Settings,
-    /// The inbox's waker is registered here.
-    _poll: mio::Poll,
 }
 
 impl Offline {
     pub fn new(settings: Settings) -> io::Result<Offline> {
-        let poll = mio::Poll::new()?;
-        let inboxes = Arc::new([Inbox::new(&poll)?]);
-        let server = Server::new(
-            tables::parts(),
-            settings.clone(),
-            Clock::simulated(START_MS),
-            inboxes,
-            Ending::Server,
-        )?;
-        let (worker, keyspace) = WorkerState::new(&server, 0);
-        Ok(Offline { server, worker, keyspace, first_settings: settings, _poll: poll })
+        let workers = Workers::new(1)?;
+        let shared = Shared::new(settings.clone(), Clock::simulated(START_MS), workers.inboxes.clone())?;
+        let server = Server::new(shared, &COMMANDS, u64::MAX, Ending::Server)?;
+        let (doors, mut loops) = workers.prepare(&server);
+        Ok(Offline { server, doors, event_loop: loops.remove(0)(), first_settings: settings })
     }
 
     pub fn connect(&mut self) -> Connection {
-        let server = &self.server;
-        let (id, now_us) = (server.clients.next_id(), server.clock.monotonic_us());
-        let client = Arc::new(Client::new(id, 0, Endpoints::default(), now_us));
-        server.clients.add(client.clone());
-        let mut session = Session::new(client);
-        session.login.authenticated = server.settings().security.is_open();
-        Connection { session, parser: Parser::default(), input: Vec::new(), out: Output::default() }
+        let (socket, served) = UnixStream::pair().expect("two descriptors");
+        [&socket, &served].iter().try_for_each(|end| end.set_nonblocking(true)).expect("open sockets");
+        self.doors.let_in(&self.server, served.into(), None, Endpoints::default());
+        Connection { socket, is_closed: false }
     }
 
-    /// Gives a connection a turn in which `bytes` arrive, and returns what it is sent.
-    pub fn exchange(&mut self, connection: &mut Connection, bytes: &[u8]) -> Vec<u8> {
-        let Connection { session, parser, input, out } = connection;
-        input.extend_from_slice(bytes);
-        let now_us = self.server.clock.monotonic_us();
-        confirmation::settle(&mut self.worker, session, out);
-        let used = self.with_context(session, out, |cx| {
-            delivery::deliver_mail(cx);
-            cx.worker.leave(cx.keyspace);
-            if cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= now_us) {
-                delivery::end_pause(cx);
+    /// Sends `bytes`, and returns all that the connection gets until the server is idle.
+    pub fn exchange(&mut self, connection: &mut Connection, mut bytes: &[u8]) -> Vec<u8> {
+        let mut received = Vec::new();
+        loop {
+            let (written, before) = (connection.socket.write(bytes).unwrap_or(0), received.len());
+            bytes = &bytes[written..];
+            let is_busy = self.event_loop.round(Duration::ZERO);
+            let read = connection.socket.read_to_end(&mut received);
+            connection.is_closed = !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+            if !is_busy && written == 0 && received.len() == before {
+                return received;
             }
-            batch::run_input(cx, parser, input, None)
-        });
-        input.drain(..used);
-        session.publish(input.len(), out);
-        let sent = if session.unconfirmed.is_none() { out.to_vec() } else { Vec::new() };
-        out.consume(sent.len());
-        sent
+        }
     }
 
-    pub fn disconnect(&mut self, mut connection: Connection) {
-        self.with_context(&mut connection.session, &mut connection.out, delivery::disconnect);
-    }
-
-    /// Lets time pass, and takes one step of a worker's upkeep.
+    /// Lets time pass, and the worker do all that is due.
     pub fn advance(&mut self, ms: u64) {
-        let Offline { worker, keyspace, .. } = self;
-        worker.server.clock.advance(ms, ms as i64);
-        worker.enter(keyspace);
-        keyspace.fire_timers();
-        // Only a write minds that there is no room.
-        let _ = keyspace.make_room();
-        keyspace.start_sweep();
-        keyspace.sweep_step(0, 1);
-        worker.leave(keyspace);
+        self.server.clock.advance(ms, ms as i64);
+        while self.event_loop.round(Duration::ZERO) {}
     }
 
     /// Becomes a replica, takes `pieces` one by one as a primary's journal or else as Redis's stream, and becomes a
@@ -141,7 +102,7 @@ impl Offline {
     pub fn follow(&mut self, pieces: &[&[u8]], is_journal: bool) -> Result<usize, String> {
         self.change_role(Some(Address { host: "primary".into(), port: 1 }));
         let mut applier =
-            Applier::new(&self.server, Replication::of(&self.server).role.generation(), Endpoints::default());
+            Applier::new(&self.server, self.server.replication.role.generation(), Endpoints::default());
         let (mut scanner, mut input) = (Scanner::default(), Vec::new());
         let used = pieces.iter().try_fold(0, |used, piece| {
             input.extend_from_slice(piece);
@@ -159,48 +120,29 @@ impl Offline {
     }
 
     fn change_role(&mut self, primary: Option<Address>) {
-        let Offline { server, worker, keyspace, .. } = self;
-        worker.enter_alone(keyspace);
+        let permit = self.server.keyspace_lock.enter_alone().expect("no script is running");
+        let (replication, keyspace) = (&self.server.replication, &mut self.event_loop.resources.keyspace);
         match primary {
-            Some(primary) => role::follow(server, keyspace, &worker.outbox, primary),
-            None => role::promote(server, keyspace, &worker.outbox),
+            Some(primary) => role::follow(replication, keyspace, &permit, primary, None),
+            None => role::promote(replication, keyspace, &permit),
         }
-        worker.leave(keyspace);
+        keyspace.finish();
     }
 
-    /// Empties the keyspace and restores the first settings. Disconnect everyone first.
+    /// Empties the keyspace and restores the first settings. Drop all connections first.
     ///
     /// # Panics
     ///
     /// If a client, a waiter or a lease is left behind.
     pub fn reset(&mut self) {
-        let Offline { server, worker, keyspace, first_settings, .. } = self;
-        let store = &server.store;
-        assert_eq!((server.clients.count(), store.waiters()), (0, 0), "clients and waiters left");
-        worker.enter_alone(keyspace);
-        store.databases().for_each(|db| keyspace.flush(db));
-        server.replace_settings(first_settings.clone(), keyspace);
-        worker.leave(keyspace);
-        server.inboxes[0].take();
-        assert_eq!(store.open_leases(), 0, "leases left");
-    }
-
-    fn with_context<T>(
-        &mut self,
-        session: &mut Session,
-        out: &mut Output,
-        work: impl FnOnce(&mut Context<'_>) -> T,
-    ) -> T {
-        self.worker.refresh_settings();
-        work(&mut Context {
-            server: &self.server,
-            keyspace: &mut self.keyspace,
-            worker: &mut self.worker,
-            session,
-            out,
-            origin: Origin::Client,
-            more_input: false,
-            serve_others: &mut || {},
-        })
+        self.server.open_gate(Reason::ClientPause);
+        self.advance(0);
+        let (server, keyspace) = (&self.server, &mut self.event_loop.resources.keyspace);
+        assert_eq!((server.clients.count(), server.store.waiters()), (0, 0), "clients and waiters left");
+        let permit = server.keyspace_lock.enter_alone().expect("no script is running");
+        server.store.databases().for_each(|db| keyspace.flush(db));
+        server.replication.replace_settings(self.first_settings.clone(), keyspace, &permit);
+        keyspace.finish();
+        assert_eq!(server.store.open_leases(), 0, "leases left");
     }
 }

@@ -4,7 +4,6 @@ use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 
 use herdless_cluster::{Address, Profile};
 
-use super::Options;
 use crate::config::Settings;
 
 fn first_given(ports: [u16; 2]) -> Option<u16> {
@@ -12,12 +11,12 @@ fn first_given(ports: [u16; 2]) -> Option<u16> {
 }
 
 fn announced_tls_port(settings: &Settings) -> Option<u16> {
-    first_given([Options::of(settings).announce_tls_port, settings.security.tls.port])
+    first_given([settings.cluster.announce_tls_port, settings.security.tls.port])
 }
 
 /// The TLS port stands in where there is no other, and in a fixed list whose nodes speak TLS.
 fn announced_port(settings: &Settings) -> u16 {
-    let options = Options::of(settings);
+    let options = &settings.cluster;
     let plain = first_given([options.announce_port, settings.port]);
     let plain = plain.filter(|_| options.nodes.is_empty() || !options.uses_tls);
     plain.or(announced_tls_port(settings)).unwrap_or(0)
@@ -31,8 +30,8 @@ fn listens_on(settings: &Settings, ip: IpAddr) -> bool {
 
 /// This node's entry in `cluster-nodes`: the one with its port or, among several, with its address.
 pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
-    let (host, port) = (&Options::of(settings).announce_host, announced_port(settings));
-    let mut entries: Vec<&Address> = Options::of(settings).nodes.iter().collect();
+    let (host, port) = (&settings.cluster.announce_host, announced_port(settings));
+    let mut entries: Vec<&Address> = settings.cluster.nodes.iter().collect();
     entries.retain(|entry| entry.port == port && (host.is_empty() || entry.host == *host));
     if entries.len() > 1 {
         entries.retain(|entry| {
@@ -52,14 +51,14 @@ pub fn find_in_list(settings: &Settings) -> Result<Address, String> {
 /// The address to register in etcd.
 pub fn announced(settings: &Settings) -> Result<Address, String> {
     let bound = settings.bind.first().map(|bind| bind.address).filter(|ip| !ip.is_unspecified());
-    let chosen = Some(Options::of(settings).announce_host.clone()).filter(|host| !host.is_empty());
+    let chosen = Some(settings.cluster.announce_host.clone()).filter(|host| !host.is_empty());
     let host = chosen.or(bound.map(|ip| ip.to_string()));
     let host = host.ok_or("a node that listens on all addresses needs cluster-announce-ip")?;
     Ok(Address { host, port: announced_port(settings) })
 }
 
 pub fn profile(settings: &Settings, address: &Address) -> Profile {
-    let options = Options::of(settings);
+    let options = &settings.cluster;
     let host = if options.host.is_empty() { &address.host } else { &options.host }.clone();
     Profile { host, tls_port: announced_tls_port(settings), replicas: options.replicas, leaving: false }
 }

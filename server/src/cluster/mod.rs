@@ -16,143 +16,109 @@ pub mod peers;
 pub mod rules;
 pub mod steward;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+
+use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
+use herdless_store::Keyspace;
 
 use self::member::Member;
-use self::steward::{Steward, cleaning, leaving};
-pub use crate::commands::cluster::FAMILIES;
-use crate::config::cluster::Options;
-pub use crate::config::cluster::SETTINGS;
-use crate::config::{Settings, cluster as options};
-use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Report, Server};
+use self::steward::{Steward, cleaning};
+use crate::config;
+use crate::config::Settings;
 use crate::platform::StartError;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
-use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
-use herdless_store::Keyspace;
+use crate::replication::Replication;
 
 /// An elastic cluster's size is not known at the start. This many descriptors are kept for its peers and etcd.
 const ELASTIC_DESCRIPTORS: usize = 128;
 
-/// What all threads share. It is empty on a single server.
-#[derive(Default)]
-pub struct Cluster {
-    pub member: OnceLock<Arc<Member>>,
-}
-
 /// The file descriptors that cluster mode may need at once.
 pub fn descriptors(settings: &Settings) -> usize {
-    let options = Options::of(settings);
+    let options = &settings.cluster;
     if options.etcd_endpoints.is_empty() { options.nodes.len() } else { ELASTIC_DESCRIPTORS }
 }
 
-impl Cluster {
-    /// Called once the workers run, before connections are accepted.
-    pub fn join(
-        &self,
-        server: &Arc<Server>,
-        control: &ControlLink,
-        threads: &mut Threads,
-    ) -> Result<(), StartError> {
-        let settings = server.settings();
-        options::check(&settings)?;
-        match (&Options::of(&settings).nodes[..], &Options::of(&settings).etcd_endpoints[..]) {
-            ([], []) => Ok(()),
-            (_, []) => self.join_fixed(server, control),
-            ([], _) => self.join_elastic(server, control, threads),
-            _ => Err("cluster-nodes and cluster-etcd exclude each other".to_owned().into()),
-        }
+/// Called once the workers run, before connections are accepted. `None` on a single server.
+pub fn join(
+    replication: &Arc<Replication>,
+    control: &ControlLink,
+    threads: &mut Threads,
+) -> Result<Option<Arc<Member>>, StartError> {
+    let settings = replication.shared.settings();
+    config::cluster::check(&settings)?;
+    match (&settings.cluster.nodes[..], &settings.cluster.etcd_endpoints[..]) {
+        ([], []) => Ok(None),
+        (_, []) => join_fixed(replication, control).map(Some),
+        ([], _) => join_elastic(replication, control, threads).map(Some),
+        _ => Err("cluster-nodes and cluster-etcd exclude each other".to_owned().into()),
     }
+}
 
-    /// Moves an elastic node's keys to the nodes that stay, while it goes on serving. The caller holds no permit.
-    pub fn hand_keys_over(&self, server: &Server) {
-        self.member.get().into_iter().for_each(|member| leaving::drain(server, member));
+fn join_fixed(replication: &Arc<Replication>, control: &ControlLink) -> Result<Arc<Member>, StartError> {
+    let settings = replication.shared.settings();
+    let myself = Node::fixed(identity::find_in_list(&settings)?);
+    let mut layout = Layout::from(SlotMap::fixed(&settings.cluster.nodes));
+    for shard in layout.shards.iter_mut().filter(|_| settings.cluster.uses_tls) {
+        shard.primary.profile.tls_port = Some(shard.primary.node.address.port);
     }
+    let slots = layout.servable_by(&myself);
+    tracing::info!(address = %myself.address, nodes = layout.shards.len(), slots = slots.len(), "joined a fixed cluster");
+    let dropped = keep_only(replication, &slots);
+    if dropped > 0 {
+        tracing::warn!(
+            dropped,
+            "dropped the snapshot's keys that are not in this node's slots of database 0"
+        );
+    }
+    let member = Arc::new(Member::new(replication, layout, myself, control));
+    member.peers.follow(&member.ownership.view());
+    member.ownership.set_service(&ownership::Service { served: slots, ..Default::default() });
+    member.ownership.serve_until(u64::MAX);
+    member.rules.announce(&member.peers);
+    Ok(member)
+}
 
-    /// Has commands routed from now on.
-    fn enrol(&self, server: &Server, layout: Layout, myself: Node, control: &ControlLink) -> &Arc<Member> {
-        let member =
-            self.member.get_or_init(|| Arc::new(Member::new(&server.settings(), layout, myself, control)));
-        server.router.get_or_init(|| member.clone());
-        member
+fn join_elastic(
+    replication: &Arc<Replication>,
+    control: &ControlLink,
+    threads: &mut Threads,
+) -> Result<Arc<Member>, StartError> {
+    let settings = replication.shared.settings();
+    let (access, terms) = settings.cluster.for_etcd(identity::announced(&settings)?)?;
+    let dropped = keep_only(replication, &SlotSet::default());
+    if dropped > 0 {
+        tracing::warn!(dropped, "starting empty: other nodes may have served the snapshot's keys since");
     }
-
-    fn join_fixed(&self, server: &Arc<Server>, control: &ControlLink) -> Result<(), StartError> {
-        let settings = server.settings();
-        let myself = Node::fixed(identity::find_in_list(&settings)?);
-        let mut layout = Layout::from(SlotMap::fixed(&Options::of(&settings).nodes));
-        for shard in layout.shards.iter_mut().filter(|_| Options::of(&settings).uses_tls) {
-            shard.primary.profile.tls_port = Some(shard.primary.node.address.port);
-        }
-        let slots = layout.servable_by(&myself);
-        tracing::info!(address = %myself.address, nodes = layout.shards.len(), slots = slots.len(), "joined a fixed cluster");
-        let dropped = keep_only(server, &slots);
-        if dropped > 0 {
-            tracing::warn!(
-                dropped,
-                "dropped the snapshot's keys that are not in this node's slots of database 0"
-            );
-        }
-        let member = self.enrol(server, layout, myself, control);
-        member.peers.follow(&member.ownership.view());
-        member.ownership.set_service(&ownership::Service { served: slots, ..Default::default() });
-        member.ownership.serve_until(u64::MAX);
-        member.rules.announce(&member.peers);
-        Ok(())
-    }
-
-    fn join_elastic(
-        &self,
-        server: &Arc<Server>,
-        control: &ControlLink,
-        threads: &mut Threads,
-    ) -> Result<(), StartError> {
-        let settings = server.settings();
-        let (access, terms) = Options::of(&settings).for_etcd(identity::announced(&settings)?)?;
-        let dropped = keep_only(server, &SlotSet::default());
-        if dropped > 0 {
-            tracing::warn!(dropped, "starting empty: other nodes may have served the snapshot's keys since");
-        }
-        let member = self.enrol(server, Layout::default(), Node::fixed(terms.address.clone()), control);
-        let steward = Steward::start(server, member, identity::profile(&settings, &terms.address), threads)?;
-        let membership = Membership::join_on(control.0.clone(), steward, access, terms)
-            .map_err(|error| format!("cannot join the cluster: {error}"))?;
-        member.membership.get_or_init(|| membership).nudge();
-        Ok(())
-    }
+    let member =
+        Arc::new(Member::new(replication, Layout::default(), Node::fixed(terms.address.clone()), control));
+    let steward = Steward::start(&member, identity::profile(&settings, &terms.address), threads)?;
+    let membership = Membership::join_on(control.0.clone(), steward, access, terms)
+        .map_err(|error| format!("cannot join the cluster: {error}"))?;
+    member.membership.get_or_init(|| membership).nudge();
+    Ok(member)
 }
 
 /// Drops what a snapshot brought besides `slots` of database 0, and counts it.
-fn keep_only(server: &Arc<Server>, slots: &SlotSet) -> usize {
-    let (mut keyspace, _) = server.keyspace(None);
+fn keep_only(replication: &Arc<Replication>, slots: &SlotSet) -> usize {
+    let (mut keyspace, _) = replication.keyspace(None);
     let entries = |keyspace: &mut Keyspace<'_>| -> usize {
-        server.store.databases().map(|db| keyspace.size(db)).map(|size| size.keys + size.hidden).sum()
+        replication
+            .shared
+            .store
+            .databases()
+            .map(|db| keyspace.size(db))
+            .map(|size| size.keys + size.hidden)
+            .sum()
     };
-    let (permit, before) = (server.keyspace_lock.enter_alone(), entries(&mut keyspace));
-    server.store.databases().filter(|db| *db != 0 || slots.is_empty()).for_each(|db| keyspace.flush(db));
+    let (permit, before) = (replication.shared.keyspace_lock.enter_alone(), entries(&mut keyspace));
+    replication
+        .shared
+        .store
+        .databases()
+        .filter(|db| *db != 0 || slots.is_empty())
+        .for_each(|db| keyspace.flush(db));
     drop(permit);
-    cleaning::drop_slots(server, &mut keyspace, &(SlotSet::all() - slots), || Some(false));
+    cleaning::drop_slots(&replication.shared, &mut keyspace, &(SlotSet::all() - slots), || Some(false));
     before.saturating_sub(entries(&mut keyspace))
-}
-
-impl Capability for Cluster {
-    fn report(&self, section: &str, _: &mut Context<'_>, report: &mut Report) {
-        if section == "Cluster" {
-            report.field("cluster_enabled", u8::from(self.member.get().is_some()));
-        }
-    }
-
-    fn take_settings(&self, settings: &Settings) {
-        self.member.get().into_iter().for_each(|member| member.peers.take_settings(settings));
-    }
-
-    fn clear_session(&self, _: &Server, session: &mut Session) {
-        session.reads_replicas = false;
-    }
-
-    /// It takes no permit, so a command may call it.
-    fn prepare_to_stop(&self, server: &Server) {
-        self.member.get().into_iter().for_each(|member| leaving::depart(server, member));
-    }
 }

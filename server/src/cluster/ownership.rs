@@ -1,18 +1,11 @@
 //! What this node serves right now.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
+use std::sync::atomic::Ordering::*;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-use herdless_cluster::{Layout, Node, SLOTS, Shard, Slot, SlotSet};
-use parking_lot::RwLock;
-
-use crate::exec::routing::{HELD, Request};
-use crate::exec::{Error, Flags, Outcome};
-use crate::shared::gate as suspension;
-
-pub const DOWN: Error = Error::new("CLUSTERDOWN The cluster is down");
-const NOT_SERVED: Error = Error::new("CLUSTERDOWN Hash slot not served");
-const IN_TRANSIT: Error = Error::new("TRYAGAIN The hash slot is being handed over");
+use arc_swap::ArcSwap;
+use herdless_cluster::{Layout, Node, SLOTS, Seat, Shard, Slot, SlotSet, key_slot};
 
 /// How long commands wait for a slot that is changing hands. Clients commonly give up after 5 seconds.
 const LONGEST_HOLD_US: u64 = 3_000_000;
@@ -21,6 +14,29 @@ const SERVED: u8 = 1;
 const READABLE: u8 = 1 << 1;
 const PAUSED: u8 = 1 << 2;
 const EXPECTED: u8 = 1 << 3;
+
+/// What a command wants of its keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// What only a slot's primary serves, though it is no write that replicas must confirm.
+    Primary,
+    Write,
+    /// What a replica in sync serves too.
+    Replica,
+    /// A reply or a message that comes later than its command, which saw the keys as they were before any pause.
+    Resumed,
+}
+
+/// Why a command is not served here.
+pub enum Redirect {
+    CrossSlot,
+    Moved(Slot, Box<Seat>),
+    /// Its slot is about to be served again, here or elsewhere, and the command is to wait for that.
+    Held,
+    InTransit,
+    NotServed,
+    Down,
+}
 
 /// The cluster as this node last saw it.
 pub struct View {
@@ -55,7 +71,7 @@ pub struct Ownership {
     held_until_us: AtomicU64,
     /// The fencing deadline. From then on the slots may be someone else's.
     serve_until_us: AtomicU64,
-    view: RwLock<Arc<View>>,
+    view: ArcSwap<View>,
 }
 
 impl Ownership {
@@ -66,7 +82,7 @@ impl Ownership {
             is_any_paused: false.into(),
             held_until_us: AtomicU64::new(0),
             serve_until_us: AtomicU64::new(0),
-            view: RwLock::new(Arc::new(View { layout, myself })),
+            view: ArcSwap::from_pointee(View { layout, myself }),
         }
     }
 
@@ -92,12 +108,12 @@ impl Ownership {
 
     pub fn set_view(&self, layout: Layout, myself: Node) -> Arc<View> {
         let view = Arc::new(View { layout, myself });
-        *self.view.write() = view.clone();
+        self.view.store(view.clone());
         view
     }
 
     pub fn view(&self) -> Arc<View> {
-        self.view.read().clone()
+        self.view.load_full()
     }
 
     pub fn served_count(&self) -> usize {
@@ -113,51 +129,53 @@ impl Ownership {
         now_us < self.held_until_us.load(Acquire) && !self.is_fenced(now_us)
     }
 
-    /// Refuses a slot that is not served here, with the error that tells a client what to do.
+    /// Checks that all these keys share a slot that is served here. `access` is asked only if that is in doubt.
     #[inline]
-    pub fn check(&self, slot: Slot, request: &Request<'_>) -> Outcome {
+    pub fn check<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k [u8]>,
+        access: impl FnOnce() -> Access,
+        now_us: u64,
+    ) -> Result<(), Redirect> {
+        let mut slots = keys.map(key_slot);
+        let Some(slot) = slots.next() else {
+            // A write that names no key, such as a flush, would miss the copies of paused slots.
+            if !self.is_any_paused.load(Acquire) || access() != Access::Write {
+                return Ok(());
+            }
+            return Err(if self.holds(now_us) { Redirect::Held } else { Redirect::InTransit });
+        };
+        if !slots.all(|other| other == slot) {
+            return Err(Redirect::CrossSlot);
+        }
         let state = self.states[usize::from(slot)].load(Acquire);
-        if state & SERVED != 0 && !self.is_fenced(request.now_us) {
+        if state & SERVED != 0 && !self.is_fenced(now_us) {
             return Ok(());
         }
-        self.check_unserved(slot, state, request)
-    }
-
-    /// A write that names no key, such as a flush, would miss the copies of paused slots.
-    #[inline]
-    pub fn check_keyless(&self, request: &Request<'_>) -> Outcome {
-        let writes = request
-            .spec
-            .is_some_and(|spec| spec.flags & (Flags::WRITE | Flags::LEASE_TRAFFIC) == Flags::WRITE);
-        if !writes || !self.is_any_paused.load(Acquire) {
-            return Ok(());
-        }
-        Err(if self.holds(request.now_us) { HELD } else { IN_TRANSIT })
+        self.check_unserved(slot, state, access(), now_us)
     }
 
     #[inline(never)]
-    fn check_unserved(&self, slot: Slot, state: u8, request: &Request<'_>) -> Outcome {
-        let Request { session, spec, now_us } = *request;
-        let is_allowed = match spec {
-            // Its command began before the pause, and saw the keys as they were then.
-            None => state & (READABLE | PAUSED) != 0,
-            Some(spec) if spec.name == "ssubscribe" => state & READABLE != 0,
-            Some(spec) => state & READABLE != 0 && session.reads_replicas && !suspension::may_write(spec),
+    fn check_unserved(&self, slot: Slot, state: u8, access: Access, now_us: u64) -> Result<(), Redirect> {
+        let sufficient = match access {
+            Access::Resumed => READABLE | PAUSED,
+            Access::Replica => READABLE,
+            Access::Primary | Access::Write => 0,
         };
-        if is_allowed && !self.is_fenced(now_us) {
+        if state & sufficient != 0 && !self.is_fenced(now_us) {
             return Ok(());
         }
-        if state & (PAUSED | EXPECTED) != 0 && spec.is_some() && self.holds(now_us) {
-            return Err(HELD);
+        if state & (PAUSED | EXPECTED) != 0 && access != Access::Resumed && self.holds(now_us) {
+            return Err(Redirect::Held);
         }
         let view = self.view();
         Err(match view.layout.owner(slot) {
             Some(owner) if owner.node.address != view.myself.address => {
-                format!("MOVED {slot} {}", owner.address(session.client.endpoints.is_tls)).into()
+                Redirect::Moved(slot, Box::new(owner.clone()))
             }
-            _ if self.is_fenced(now_us) => DOWN,
-            Some(owner) if owner.node == view.myself => IN_TRANSIT,
-            _ => NOT_SERVED,
+            _ if self.is_fenced(now_us) => Redirect::Down,
+            Some(owner) if owner.node == view.myself => Redirect::InTransit,
+            _ => Redirect::NotServed,
         })
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! With etcd the book is there. The nodes of a fixed list send it to each other, and keep the greater one.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,20 +12,18 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::peers::{CATCH_UP_PAUSE, CONFIRMATION_TIMEOUT, Peers};
-use crate::commands::cluster::{authorize_as, member};
 use crate::config::Settings;
 use crate::config::rule_words::{parse_rule, spell};
-use crate::exec::args::integer;
-use crate::exec::routing::{RuleChange, Spread};
-use crate::exec::{Args, Context, Error, Outcome, Server};
 use crate::platform::text::quoted_if_need_be;
+use crate::replication::Replication;
+use crate::shared::keyspace_lock::Permit;
 
 const ETCD_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Rules {
     /// Those with which this node started.
     configured: Vec<Arc<Rule>>,
-    book: Mutex<RuleBook>,
+    pub book: Mutex<RuleBook>,
     /// Has this node's edits reach etcd in their order.
     turn: tokio::sync::Mutex<()>,
 }
@@ -36,10 +33,16 @@ impl Rules {
         Rules { configured: settings.store.rules.clone(), book: Mutex::default(), turn: Default::default() }
     }
 
-    /// Makes this node's rules those of the book. The caller holds the whole keyspace.
-    pub fn adopt(&self, server: &Server, keyspace: &mut Keyspace<'_>, book: RuleBook) {
+    /// Makes this node's rules those of the book.
+    pub fn adopt(
+        &self,
+        replication: &Replication,
+        keyspace: &mut Keyspace<'_>,
+        permit: &Permit,
+        book: RuleBook,
+    ) {
         *self.book.lock() = book;
-        let mut settings = Settings::clone(&server.settings());
+        let mut settings = Settings::clone(&replication.shared.settings());
         let present = std::mem::replace(&mut settings.store.rules, self.configured.clone());
         for edit in &self.book.lock().edits {
             if let Err(reason) = make(edit, &mut settings) {
@@ -58,19 +61,20 @@ impl Rules {
                 Arc::new(Rule { pattern: rule.pattern.clone(), counts: old.counts.clone(), ..**rule })
             };
         }
-        server.replace_settings(settings, keyspace);
+        replication.replace_settings(settings, keyspace, permit);
     }
 
-    /// Brings a change that this node has made to the others.
+    /// Brings a command's change to the others: the rule's new `words`, or `None` for its removal.
     pub fn spread(
         self: &Arc<Rules>,
-        change: RuleChange<'_>,
+        pattern: &[u8],
+        words: Option<Vec<String>>,
         peers: &Arc<Peers>,
         membership: Option<&Arc<Membership>>,
-        then: Spread,
+        then: impl FnOnce(Result<(), String>) + Send + 'static,
     ) {
-        let is_configured = self.configured.iter().any(|rule| rule.pattern.as_bytes() == change.pattern);
-        let edit = RuleEdit { pattern: quoted_if_need_be(change.pattern), words: change.words };
+        let is_configured = self.configured.iter().any(|rule| rule.pattern.as_bytes() == pattern);
+        let edit = RuleEdit { pattern: quoted_if_need_be(pattern), words };
         let edited = move |book: &RuleBook| book.with(edit.clone(), is_configured);
         let Some(membership) = membership.cloned() else {
             let mut book = self.book.lock();
@@ -129,36 +133,4 @@ fn make(edit: &RuleEdit, settings: &mut Settings) -> Result<(), String> {
         .set_rule(parse_rule(&words)?)
         .and_then(|()| settings.check())
         .inspect_err(|_| settings.store.rules = before)
-}
-
-/// `CLUSTER RULES`.
-pub fn command(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (member, version) = (member(cx)?, integer(args[2])?);
-    let own = member.rules.book.lock().clone();
-    match (&args[3..], member.membership.get()) {
-        ([], Some(_)) if i128::from(own.version) < i128::from(version) => {
-            return Err("TRYAGAIN This node has yet to read those rules".into());
-        }
-        ([], Some(_)) => {}
-        ([json], None) => {
-            ["xrule|set", "xrule|del"]
-                .into_iter()
-                .try_for_each(|name| authorize_as(cx, name, &[b"xrule", b"", b""]))?;
-            let book = RuleBook::from_json(json).map_err(|_| "ERR that is no book of rules")?;
-            match book.cmp(&own) {
-                Ordering::Equal => {}
-                Ordering::Greater => {
-                    member.rules.adopt(cx.server, cx.keyspace, book);
-                    cx.worker.refresh_settings();
-                }
-                Ordering::Less => {
-                    member.rules.announce(&member.peers);
-                    return Err("TRYAGAIN Another node has changed the rules meanwhile".into());
-                }
-            }
-        }
-        _ => return Err(Error::SYNTAX),
-    }
-    cx.out.ok();
-    Ok(())
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::killing;
+use super::tables::command_ids;
 use crate::config::user::{User, name_of};
-use crate::config::users::Users;
+use crate::config::users::{DEFAULT_USER, Users};
 use crate::config::{Settings, acl_file};
+use crate::exec::args::integer;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
-use crate::services::denials;
-use crate::shared::client::DEFAULT_USER;
-use crate::shared::topics::{Subscribers, Topic};
+use crate::services::denials::{Entry, NAMES};
+use crate::shared::subscribers::Topic;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
 const SHOWS: Flags = OWN.union(Flags::ADMIN);
@@ -33,7 +34,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
         Command::new("acl|users", 2, users, SHOWS, &[]).doc("", "Lists the users' names."),
         Command::new("acl|whoami", 2, whoami, OWN, &[]).doc("", "Gives this connection's user."),
         Command::new("acl|cat", -2, cat, OWN, &[]).doc("[category]", "Lists the categories, or the commands in one."),
-        Command::new("acl|log", -2, denials::acl_log, SHOWS, &[]).doc("[count | RESET]", "Lists what was denied lately, or forgets it."),
+        Command::new("acl|log", -2, log, SHOWS, &[]).doc("[count | RESET]", "Lists what was denied lately, or forgets it."),
         Command::new("acl|load", 2, load, CHANGES, &[]).doc("", "Replaces the users with those of aclfile."),
         Command::new("acl|save", 2, save, CHANGES, &[]).doc("", "Writes the users to aclfile.").tips(EVERYWHERE),
         Command::help("acl|help"),
@@ -43,8 +44,9 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
     let mut settings = Settings::clone(&cx.worker.settings);
-    let mut user = Users::of(&settings).0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
-    user.apply(&cx.server.commands, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
+    let mut user =
+        settings.security.users.0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
+    user.apply(command_ids, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
     disconnect_overreaching(cx, &user);
     Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
     cx.replace_settings(settings);
@@ -55,7 +57,7 @@ fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 /// Closes a user's connections that listen to a channel which it may no longer use.
 fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
     let is_denied = |topic, channel: &[u8]| !user.may_use_channel(channel, topic == Topic::Pattern);
-    let listeners = cx.server.part::<Subscribers>().listeners(is_denied);
+    let listeners = cx.server.subscribers.listeners(is_denied);
     killing::kill_clients(cx, |client| {
         listeners.contains(&client.id) && client.identity.lock().user == user.name
     });
@@ -64,9 +66,9 @@ fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
 fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let mut settings = Settings::clone(&cx.worker.settings);
     settings.security.acl_file.as_ref().ok_or(NO_FILE)?;
-    acl_file::load(&mut settings, &cx.server.commands)
+    acl_file::load(&mut settings, command_ids)
         .map_err(|reason| format!("ERR {reason}; no user has changed"))?;
-    let Users(users) = Users::of(&settings);
+    let Users(users) = &settings.security.users;
     killing::kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
     users.values().for_each(|user| disconnect_overreaching(cx, user));
     cx.replace_settings(settings);
@@ -89,14 +91,14 @@ fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let mut settings = Settings::clone(&cx.worker.settings);
     Users::change(&mut settings, |users| users.retain(|name, _| !names.contains(&name.as_bytes())));
-    cx.out.count(Users::of(&cx.worker.settings).0.len() - Users::of(&settings).0.len());
+    cx.out.count(cx.worker.settings.security.users.0.len() - settings.security.users.0.len());
     killing::kill_clients(cx, |client| names.contains(&client.identity.lock().user.as_bytes()));
     cx.replace_settings(settings);
     Ok(())
 }
 
 fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let Some(user) = Users::of(&cx.worker.settings).get(args[2]) else {
+    let Some(user) = cx.worker.settings.security.users.get(args[2]) else {
         cx.out.nil();
         return Ok(());
     };
@@ -120,12 +122,12 @@ fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(Users::of(&cx.worker.settings).0.values().map(|user| user.describe()));
+    cx.out.bulks(cx.worker.settings.security.users.0.values().map(|user| user.describe()));
     Ok(())
 }
 
 fn users(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulks(Users::of(&cx.worker.settings).0.keys());
+    cx.out.bulks(cx.worker.settings.security.users.0.keys());
     Ok(())
 }
 
@@ -150,6 +152,39 @@ fn cat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             );
         }
         _ => return Err(Error::subcommand_syntax(args)),
+    }
+    Ok(())
+}
+
+fn log(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let entries = &mut cx.server.denials.0.lock().entries;
+    let count = match &args[2..] {
+        [] => 10,
+        [word] if word.eq_ignore_ascii_case(b"RESET") => {
+            entries.clear();
+            cx.out.ok();
+            return Ok(());
+        }
+        [count] => integer(count)?.max(0) as usize,
+        _ => return Err(Error::subcommand_syntax(args)),
+    };
+    cx.out.array(entries.len().min(count));
+    for Entry { denied, id, count, first_ms, last_ms, client } in entries.iter().take(count) {
+        cx.out.map(10);
+        cx.out.named_ints([("count", *count)]);
+        ["reason", NAMES[denied.reason as usize][0], "context", denied.context]
+            .iter()
+            .for_each(|word| cx.out.bulk(word));
+        [&b"object"[..], &denied.object, b"username", &denied.user, b"age-seconds"]
+            .iter()
+            .for_each(|word| cx.out.bulk(word));
+        cx.out.double((cx.keyspace.unix_ms() - last_ms) as f64 / 1000.0);
+        ["client-info", client.trim_end()].iter().for_each(|word| cx.out.bulk(word));
+        cx.out.named_ints([
+            ("entry-id", *id),
+            ("timestamp-created", *first_ms),
+            ("timestamp-last-updated", *last_ms),
+        ]);
     }
     Ok(())
 }

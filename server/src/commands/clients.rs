@@ -2,13 +2,13 @@
 
 use herdless_protocol::parse_integer;
 
-use super::{killing, tracking as caching};
+use super::{killing, tracking};
 use crate::exec::args::{integer, keyword};
 use crate::exec::session::Replies;
 use crate::exec::wait::blocking;
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, Table, args};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args};
 use crate::shared::client::{Activity, Client, Mail};
-use crate::shared::tracking::TrackingMode;
+use crate::shared::gate::{Reason, Scope};
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
 const OTHERS: Flags = OWN.union(Flags::ADMIN);
@@ -35,12 +35,12 @@ pub const FAMILY: Family = Family { group: "connection", category: Category::CON
         Command::new("client|reply", 3, reply, OWN.union(Flags::ALWAYS_REPLIES), &[]).doc("<ON | OFF | SKIP>", "Turns replies on or off."),
         Command::new("client|no-touch", 3, no_touch, OWN, &[]).doc("<ON | OFF>", "Keeps this connection's reads from counting as use."),
         Command::new("client|no-evict", 3, no_evict, OTHERS, &[]).doc("<ON | OFF>", "Only sets a flag: no connection is ever evicted."),
-        Command::new("client|tracking", -3, caching::tracking, OWN, &[])
+        Command::new("client|tracking", -3, tracking::tracking, OWN, &[])
             .doc("<ON | OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
                  "Has this connection told when keys that it caches change."),
-        Command::new("client|caching", 3, caching::caching, OWN, &[]).doc("<YES | NO>", "Tracks the next command's keys, or leaves them out."),
-        Command::new("client|getredir", 2, caching::getredir, OWN, &[]).doc("", "Gives the connection that gets this one's invalidations."),
-        Command::new("client|trackinginfo", 2, caching::trackinginfo, OWN, &[]).doc("", "Gives this connection's tracking options."),
+        Command::new("client|caching", 3, tracking::caching, OWN, &[]).doc("<YES | NO>", "Tracks the next command's keys, or leaves them out."),
+        Command::new("client|getredir", 2, tracking::getredir, OWN, &[]).doc("", "Gives the connection that gets this one's invalidations."),
+        Command::new("client|trackinginfo", 2, tracking::trackinginfo, OWN, &[]).doc("", "Gives this connection's tracking options."),
         Command::help("client|help"),
     ]),
 ]};
@@ -88,55 +88,10 @@ fn setinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-/// One line of `CLIENT LIST`.
-pub fn describe(commands: &Table, client: &Client, now_us: u64) -> String {
-    let (activity, identity, tracking) =
-        (*client.activity.lock(), client.identity.lock().clone(), client.tracking.lock().clone());
-    let flags = [
-        ('O', activity.monitor),
-        ('S', activity.is_replica),
-        ('M', activity.is_primary),
-        ('P', activity.is_subscriber()),
-        ('x', activity.queued.is_some()),
-        ('b', activity.paused),
-        ('t', tracking.is_some()),
-        ('R', tracking.as_ref().is_some_and(|tracking| tracking.redirect_broken)),
-        ('B', tracking.as_ref().is_some_and(|tracking| tracking.mode == TrackingMode::Broadcast)),
-        ('e', activity.no_evict),
-        ('T', activity.no_touch),
-    ];
-    let flags: String = flags.iter().filter(|(_, set)| *set).map(|(letter, _)| letter).collect();
-    let Activity { db, subscriptions: [sub, psub, ssub], watches, input_bytes, output_bytes, .. } = activity;
-    let [age, idle] =
-        [client.connected_us, activity.last_us].map(|since_us| now_us.saturating_sub(since_us) / 1_000_000);
-    format!(
-        "id={} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={} db={db} sub={sub} psub={psub} ssub={ssub} \
-         multi={} watch={watches} qbuf={input_bytes} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
-         omem={output_bytes} tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={}\n",
-        client.id,
-        client.endpoints.peer,
-        client.endpoints.local,
-        client.endpoints.descriptor,
-        identity.name,
-        if flags.is_empty() { "N" } else { &flags },
-        activity.queued.map_or(-1, |queued| queued as i64),
-        size_of::<Client>() + input_bytes + output_bytes,
-        activity.command.map_or("NULL", |id| commands.get(id).name),
-        identity.user,
-        caching::redirect_number(tracking.as_ref()),
-        activity.protocol as u8,
-        identity.library,
-        identity.library_version,
-    )
-}
-
 fn reply_with_lines(cx: &mut Context<'_>, clients: &[std::sync::Arc<Client>]) -> Outcome {
     cx.session.publish(0, cx.out);
     let now_us = cx.keyspace.now().monotonic_us;
-    cx.out.verbatim(
-        b"txt",
-        clients.iter().map(|client| describe(&cx.server.commands, client, now_us)).collect::<String>(),
-    );
+    cx.out.verbatim(b"txt", clients.iter().map(|client| client.describe(now_us)).collect::<String>());
     Ok(())
 }
 
@@ -205,7 +160,7 @@ fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>
             b"TYPE" => filters.push(type_filter(value)?),
             b"ADDR" => filters.push(Box::new(move |client| client.endpoints.peer.as_bytes() == value)),
             b"LADDR" => filters.push(Box::new(move |client| client.endpoints.local.as_bytes() == value)),
-            b"USER" if !(cx.server.hooks.has_user)(cx, value) => {
+            b"USER" if cx.worker.settings.security.users.get(value).is_none() => {
                 return Err(Error::quoting("ERR No such user '", value, "'"));
             }
             b"USER" => filters.push(Box::new(move |client| client.identity.lock().user.as_bytes() == value)),
@@ -238,9 +193,15 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             .map_err(|_| "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")?,
         _ => return Err(Error::subcommand_syntax(args)),
     };
-    let error = error.then_some(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
+    let error = error.then_some("UNBLOCKED client unblocked via CLIENT UNBLOCK");
     let client = cx.server.clients.get(integer(args[2])? as u64);
-    let unblocked = client.is_some_and(|client| blocking::interrupt_blocked(cx, &client, error.as_ref()));
+    let unblocked = client.is_some_and(|client| {
+        let is_in_wait = client.activity.lock().awaits_replicas;
+        if is_in_wait {
+            cx.worker.outbox.post(&client, Mail::EndWait(error));
+        }
+        is_in_wait || blocking::interrupt(cx, &client, error.map(Error::new).as_ref())
+    });
     cx.out.flag(unblocked);
     Ok(())
 }
@@ -254,14 +215,20 @@ fn pause(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err(Error::subcommand_syntax(args)),
     };
     let length_ms = args::timeout_ms(args[2], cx.keyspace.unix_ms())?;
-    cx.server.suspension.extend(cx.keyspace.now().monotonic_us, length_ms, covers_reads);
+    let scope = if covers_reads { Scope::All } else { Scope::Writes };
+    cx.server.gate.close(
+        Reason::ClientPause,
+        scope,
+        cx.keyspace.now().monotonic_us,
+        length_ms,
+        cx.worker.permit(),
+    );
     cx.out.ok();
     Ok(())
 }
 
 fn unpause(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.server.suspension.end();
-    cx.server.clients.all().iter().for_each(|client| cx.worker.outbox.post(client, Mail::Resume));
+    cx.server.open_gate(Reason::ClientPause);
     cx.out.ok();
     Ok(())
 }

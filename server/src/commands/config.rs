@@ -2,6 +2,7 @@
 
 use herdless_store::Glob;
 
+use super::tables::SETTINGS;
 use crate::config;
 use crate::config::Settings;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
@@ -29,8 +30,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .collect::<Result<Vec<_>, _>>()?;
     let (settings, is_wanted) =
         (&cx.worker.settings, |name: &str| patterns.iter().any(|glob| glob.matches(name.as_bytes())));
-    let own =
-        cx.server.settings_table.all().flat_map(|setting| setting.names().map(move |name| (name, setting)));
+    let own = SETTINGS.all().flat_map(|setting| setting.names().map(move |name| (name, setting)));
     let ignored = settings.ignored_values.iter().filter(|(name, _)| is_wanted(name));
     let found: Vec<(&str, String)> = own
         .filter(|(name, _)| is_wanted(name))
@@ -56,7 +56,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
-        let (table, lower) = (cx.server.settings_table, String::from_utf8_lossy(name).to_ascii_lowercase());
+        let (table, lower) = (SETTINGS, String::from_utf8_lossy(name).to_ascii_lowercase());
         let setting = table.find(&lower);
         if setting.is_none() && !config::is_foreign(table, &lower) {
             return Err(Error::quoting(
@@ -75,7 +75,8 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         applied.map_err(|reason| failure(name, &reason))?;
         changed.push(lower);
     }
-    if let Some(ceiling) = cx.server.client_ceiling.get().filter(|ceiling| new.max_clients > **ceiling) {
+    let ceiling = cx.server.client_ceiling;
+    if new.max_clients > ceiling {
         let reason = "The operating system is not able to handle the specified number of clients, try with";
         return Err(failure(b"maxclients", &format!("{reason} {ceiling}")));
     }
@@ -91,7 +92,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let settings = &cx.worker.settings;
     let path = settings.file.as_ref().ok_or("ERR The server is running without a config file")?;
-    config::rewrite(cx.server.settings_table, settings, path)
+    config::rewrite(SETTINGS, settings, path)
         .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
     tracing::info!(?path, "rewrote the configuration file");
     cx.out.ok();

@@ -3,10 +3,10 @@
 use herdless_protocol::{Protocol, parse_integer};
 
 use super::clients::client_name;
+use crate::config::users::DEFAULT_USER;
 use crate::exec::args::keyword;
 use crate::exec::session::{Login, Replies};
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args, routing};
-use crate::shared::client::DEFAULT_USER;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, access, args, routing};
 
 const ALWAYS: Flags = flags!(NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY);
 const ENDS: Flags = ALWAYS.union(flags!(UNQUEUED | WHILE_SUBSCRIBED));
@@ -52,8 +52,8 @@ fn select(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args {
-        [_, password] => (cx.server.hooks.log_in)(cx, None, password)?,
-        [_, user, password] => (cx.server.hooks.log_in)(cx, Some(user), password)?,
+        [_, password] => access::log_in(cx, None, password)?,
+        [_, user, password] => access::log_in(cx, Some(user), password)?,
         _ => return Err(Error::SYNTAX),
     }
     cx.out.ok();
@@ -76,7 +76,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'")),
         }
     }
-    credentials.map(|(user, password)| (cx.server.hooks.log_in)(cx, Some(user), password)).transpose()?;
+    credentials.map(|(user, password)| access::log_in(cx, Some(user), password)).transpose()?;
     if !cx.is_logged_in() {
         return Err(Error::new(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \

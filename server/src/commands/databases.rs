@@ -4,7 +4,6 @@ use herdless_store::Glob;
 
 use crate::exec::args::{integer, keyword};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
-use crate::shared::trackers::Trackers;
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
 
@@ -89,7 +88,7 @@ fn swapdb(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let databases = cx.worker.settings.databases;
     cx.keyspace.swap([args::database(args[1], databases)?, args::database(args[2], databases)?]);
-    cx.server.part::<Trackers>().invalidate_all(&cx.worker.outbox);
+    cx.server.trackers.invalidate_all(&cx.worker.outbox);
     cx.out.ok();
     Ok(())
 }
@@ -104,7 +103,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item
         return Err(Error::SYNTAX);
     }
     databases.into_iter().for_each(|db| cx.keyspace.flush(db));
-    cx.server.part::<Trackers>().invalidate_all(&cx.worker.outbox);
+    cx.server.trackers.invalidate_all(&cx.worker.outbox);
     cx.out.ok();
     Ok(())
 }

@@ -4,8 +4,6 @@ use herdless_protocol::parse_integer;
 
 use super::objects;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome};
-use crate::services::monitors::Monitors;
-use crate::services::slowlog::SlowLog;
 
 const SLOWLOG: Flags = flags!(ADMIN | LOADING | STALE);
 const LATENCY: Flags = SLOWLOG.union(Flags::NO_SCRIPT);
@@ -48,7 +46,8 @@ fn monitor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     if !cx.session.monitor {
         cx.out.ok();
     }
-    cx.server.part::<Monitors>().set(cx.server, cx.session, true);
+    cx.session.monitor = true;
+    cx.server.monitors.set(&cx.session.client, true);
     Ok(())
 }
 
@@ -60,7 +59,7 @@ fn slowlog_get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             .ok_or("ERR count should be greater than or equal to -1")? as usize,
         _ => return Err(Error::subcommand_syntax(args)),
     };
-    let commands = &cx.server.part::<SlowLog>().commands.lock().1;
+    let commands = &cx.server.slow_log.commands.lock().1;
     cx.out.array(commands.len().min(count));
     for command in commands.iter().take(count) {
         cx.out.array(6);
@@ -75,18 +74,18 @@ fn slowlog_get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn slowlog_len(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.count(cx.server.part::<SlowLog>().commands.lock().1.len());
+    cx.out.count(cx.server.slow_log.commands.lock().1.len());
     Ok(())
 }
 
 fn slowlog_reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.server.part::<SlowLog>().commands.lock().1.clear();
+    cx.server.slow_log.commands.lock().1.clear();
     cx.out.ok();
     Ok(())
 }
 
 fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let all = cx.server.part::<SlowLog>().spikes.lock();
+    let all = cx.server.slow_log.spikes.lock();
     cx.out.array(all.len());
     for (kind, spikes) in &*all {
         let (second, ms) = spikes.recent.back().copied().unwrap_or_default();
@@ -98,7 +97,7 @@ fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let all = cx.server.part::<SlowLog>().spikes.lock();
+    let all = cx.server.slow_log.spikes.lock();
     let recent: Vec<_> = all
         .iter()
         .filter(|(kind, _)| kind.as_bytes() == args[2])
@@ -114,7 +113,7 @@ fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn latency_reset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut all = cx.server.part::<SlowLog>().spikes.lock();
+    let mut all = cx.server.slow_log.spikes.lock();
     let before = all.len();
     all.retain(|kind, _| args.len() > 2 && !args[2..].contains(&kind.as_bytes()));
     cx.out.count(before - all.len());

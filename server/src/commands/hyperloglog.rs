@@ -9,7 +9,7 @@ use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 pub const FAMILY: Family = Family { group: "hyperloglog", category: Category::HYPERLOGLOG, commands: &[
     Command::new("pfadd", -2, pfadd, flags!(WRITE | DENY_OOM | FAST), &[key!(1: RW | INSERT)])
         .doc("key [element ...]", "Shows elements to a HyperLogLog, and says whether that changed it."),
-    Command::new("pfcount", -2, pfcount, flags!(READONLY), &[key!(1 to -1 by 1: RW | ACCESS)])
+    Command::new("pfcount", -2, pfcount, flags!(READONLY | MAY_REPLICATE), &[key!(1 to -1 by 1: RW | ACCESS)])
         .doc("key [key ...]", "Estimates how many distinct elements some HyperLogLogs were shown."),
     Command::new("pfmerge", -2, pfmerge, flags!(WRITE | DENY_OOM), &[key!(1: RW | ACCESS | INSERT), key!(2 to -1 by 1: RO | ACCESS)])
         .doc("destkey [source ...]", "Adds other HyperLogLogs to one."),

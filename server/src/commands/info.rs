@@ -6,11 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::{Bookkeeping, Counter};
 
+use super::report::Report;
+use super::{replication, saving};
 use crate::exec::stats::{CommandStat, Stat};
-use crate::exec::wait::Awaited;
-use crate::exec::{Args, Category, Command, Context, Family, Outcome, Report, TICKS_PER_SECOND, routing};
+use crate::exec::{Args, Category, Command, Context, Family, Outcome, TICKS_PER_SECOND, routing};
 use crate::platform::host;
+use crate::services::denials;
 use crate::shared::client::Activity;
+use crate::shared::gate::Scope;
+use crate::shared::request::Wanted;
+use crate::shared::subscribers::Topic;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::DANGEROUS, commands: &[
@@ -21,20 +26,22 @@ pub const FAMILY: Family = Family { group: "server", category: Category::DANGERO
 
 type Section = fn(&mut Context<'_>, &mut Report);
 
-/// Each section, and whether a bare `INFO` has it. Capabilities add their own fields.
+/// Each section, and whether a bare `INFO` has it.
 const SECTIONS: &[(&str, bool, Section)] = &[
     ("Server", true, server),
     ("Clients", true, clients),
     ("Memory", true, memory),
-    ("Persistence", true, |_, _| {}),
+    ("Persistence", true, saving::report),
     ("Stats", true, stats),
     ("Stampede", true, stampede),
-    ("Replication", true, |_, _| {}),
+    ("Replication", true, replication::report::section),
     ("CPU", true, cpu),
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, commandstats),
     ("Errorstats", true, errorstats),
-    ("Cluster", true, |_, _| {}),
+    ("Cluster", true, |cx, report| {
+        _ = report.field("cluster_enabled", u8::from(cx.server.cluster.get().is_some()))
+    }),
     ("Keyspace", true, keyspace),
 ];
 
@@ -48,7 +55,6 @@ fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let gap = if report.0.is_empty() { "" } else { "\r\n" };
         report.0 += &format!("{gap}# {title}\r\n");
         write(cx, &mut report);
-        cx.server.capabilities().for_each(|capability| capability.report(title, cx, &mut report));
     }
     cx.out.verbatim(b"txt", report.0);
     Ok(())
@@ -96,23 +102,26 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .iter()
         .map(|client| (*client.activity.lock(), client.blocked.lock().clone()))
         .collect();
-    let blocked = all.iter().filter(|(activity, blocked)| blocked.is_some() || activity.postponed).count();
+    let blocked = all
+        .iter()
+        .filter(|(activity, blocked)| blocked.is_some() || activity.is_held || activity.awaits_replicas)
+        .count();
     let most =
         |bytes: fn(&Activity) -> usize| all.iter().map(|(activity, _)| bytes(activity)).max().unwrap_or(0);
-    let blocking_keys = |counts: fn(&Awaited) -> bool| {
+    let blocking_keys = |counts: fn(&Wanted) -> bool| {
         let waits =
-            all.iter().filter_map(|(_, blocked)| blocked.as_ref()).filter(|wait| counts(&wait.awaited));
+            all.iter().filter_map(|(_, blocked)| blocked.as_ref()).filter(|wait| counts(&wait.wanted));
         let keys = waits.flat_map(|wait| {
             wait.request.args().drain(wait.keys.clone()).map(|key| (wait.db, key)).collect::<Vec<_>>()
         });
         keys.collect::<HashSet<_>>().len()
     };
-    let (suspension, now_us) = (&cx.server.suspension, cx.keyspace.now().monotonic_us);
-    let paused = [("all", suspension.covers_reads()), ("write", true)];
-    let paused = paused
+    let now_us = cx.keyspace.now().monotonic_us;
+    let pause = |(name, scope)| Some((name, cx.server.gate.closed_until(scope, now_us)?));
+    let (paused, until_us) = [("all", Scope::All), ("write", Scope::Writes)]
         .into_iter()
-        .find(|(_, fits)| *fits && suspension.is_on(now_us))
-        .map_or("none", |(name, _)| name);
+        .find_map(pause)
+        .unwrap_or(("none", now_us));
     report
         .field("connected_clients", all.iter().filter(|(activity, _)| !activity.is_replica).count())
         .field("maxclients", cx.worker.settings.max_clients)
@@ -121,12 +130,13 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
         .field("clients_in_timeout_table", all.iter().filter(|(activity, _)| activity.has_deadline).count())
         .field("total_blocking_keys", blocking_keys(|_| true))
-        .field("total_blocking_keys_on_nokey", blocking_keys(|awaited| matches!(awaited, Awaited::Group(_))))
+        .field("total_blocking_keys_on_nokey", blocking_keys(|wanted| matches!(wanted, Wanted::Group(_))))
         .field("paused_actions", paused)
-        .field("paused_timeout_milliseconds", suspension.until_us().saturating_sub(now_us) / 1000)
+        .field("paused_timeout_milliseconds", (until_us - now_us) / 1000)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
         .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
-        .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count());
+        .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count())
+        .field("tracking_clients", cx.server.trackers.client_count());
 }
 
 fn memory(cx: &mut Context<'_>, report: &mut Report) {
@@ -164,6 +174,20 @@ fn memory(cx: &mut Context<'_>, report: &mut Report) {
     for kind in Bookkeeping::ALL {
         report.field(format_args!("mem_{}", kind.name()), cx.server.store.bookkeeping_bytes(kind));
     }
+    let (backlog, cache) =
+        (cx.server.replication.history.lock().backlog.memory(), cx.server.scripts.cache.lock());
+    let sandboxes = cx.server.scripts.sandbox_bytes.lock().values().sum::<usize>() as u64;
+    report
+        .field("mem_replication_backlog", backlog)
+        .field("mem_total_replication_buffers", backlog)
+        .field("mem_tags", cx.server.store.tag_totals().bytes)
+        .field("number_of_cached_scripts", cache.len())
+        .bytes("used_memory_scripts", cache.bytes as u64)
+        .field("used_memory_scripts_eval", cache.bytes)
+        .bytes("used_memory_lua", sandboxes)
+        .field("used_memory_vm_eval", sandboxes)
+        .bytes("used_memory_vm_total", sandboxes)
+        .zeros("mem_clients_slaves number_of_functions number_of_libraries used_memory_functions used_memory_vm_functions");
 }
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {
@@ -192,6 +216,19 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("client_output_buffer_limit_disconnections", own[Stat::OutputBufferDisconnections as usize])
         .field("unconfirmed_writes", own[Stat::UnconfirmedWrites as usize])
         .field("client_idle_disconnections", own[Stat::IdleDisconnections as usize]);
+    replication::report::stats(&cx.server.replication, report);
+    let (subscribers, (keys, items)) = (&cx.server.subscribers, cx.keyspace.tracking_totals());
+    report
+        .field("pubsub_channels", subscribers.name_count(Topic::Channel))
+        .field("pubsub_patterns", subscribers.name_count(Topic::Pattern))
+        .field("pubsubshard_channels", subscribers.name_count(Topic::ShardChannel))
+        .field("tracking_total_keys", keys)
+        .field("tracking_total_items", items)
+        .field("tracking_total_prefixes", cx.server.trackers.prefix_count())
+        .field("evicted_scripts", cx.server.scripts.cache.lock().evicted);
+    for ([_, name], total) in denials::NAMES.iter().zip(cx.server.denials.0.lock().totals) {
+        report.field(format_args!("acl_access_denied_{name}"), total);
+    }
 }
 
 fn stampede(cx: &mut Context<'_>, report: &mut Report) {
@@ -221,7 +258,8 @@ fn stampede(cx: &mut Context<'_>, report: &mut Report) {
         .field("waits", Waits.histogram(&totals).iter().sum::<u64>())
         .field("wait_time_ms", totals[WaitMicros as usize] / 1000)
         .field("load_time_ms", totals[LoadMicros as usize] / 1000)
-        .field("rules", cx.keyspace.config().rules.len());
+        .field("rules", cx.keyspace.config().rules.len())
+        .field("tags", store.tag_totals().tags);
 }
 
 fn cpu(_: &mut Context<'_>, report: &mut Report) {

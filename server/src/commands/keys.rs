@@ -1,7 +1,6 @@
 //! Keys of any type.
 
-use herdless_store::Keyspace;
-use herdless_store::{Entry, Event};
+use herdless_store::{Entry, Event, Keyspace};
 
 use crate::exec::advice::{Act, watch};
 use crate::exec::args::keyword;

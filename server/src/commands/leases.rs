@@ -6,10 +6,9 @@ use herdless_protocol::{parse_double, parse_integer};
 use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, TagList, Token};
 
 use crate::exec::args::keyword;
-use crate::exec::wait::lease as waiting;
+use crate::exec::wait::lease;
 use crate::exec::wait::lease::state_name;
-use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
-use crate::shared::replication_flags as standing;
+use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome, admission};
 
 /// About 285,000 years, so that no sum of durations overflows and JavaScript can hold each.
 const MAX_DURATION_MS: i64 = 1 << 53;
@@ -19,10 +18,10 @@ const ANSWERED: &[KeySpec] = &[key!(1: RW | UPDATE)];
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE.union(Category::STRING), commands: &[
     Command::new("xget", -2, xget, flags!(WRITE | FAST | LEASE_TRAFFIC), READ)
-        .shortcut(|cx, key, hash| cx.keyspace.acquire_plain_hit(key, hash, EarlyRefresh::default(), |found| waiting::write_fresh(cx.out, found)))
+        .shortcut(|cx, key, hash| cx.keyspace.acquire_plain_hit(key, hash, EarlyRefresh::default(), |found| lease::write_fresh(cx.out, found)))
         .doc("key [POLICY <XFETCH | LINEAR | RATE | NONE>] [BETA beta] [AFTER fraction] [FOR ms] [BOUND] [WITHTAGS]",
              "Gets a value, stale if need be, with a hint that picks one caller to refresh it."),
-    Command::new("lease", -2, lease, flags!(WRITE | BLOCKING | QUICK | LEASE_TRAFFIC), READ)
+    Command::new("lease", -2, take_lease, flags!(WRITE | BLOCKING | QUICK | LEASE_TRAFFIC | AWAITS_LOAD), READ)
         .doc("key [WAIT ms] [STALE] [FOR ms] [BOUND] [WITHTAGS]", "Gets a current value, or the lease to load it, or waits for its holder."),
     Command::new("xset", -3, |cx, args| fill(cx, args[1], Some(args[2]), &args[3..]), flags!(WRITE | DENY_OOM | FAST | LEASE_TRAFFIC), ANSWERED)
         .doc("key value [TOKEN token] [EX seconds | PX ms] [GRACE ms] [IFERROR ms] [JITTER fraction] [TAGS numtags tag [tag ...]]",
@@ -152,7 +151,7 @@ fn lease_terms<'a>(
 }
 
 fn xget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if args.len() == 2 && waiting::read_fresh(cx, args[1], Some(EarlyRefresh::default())) {
+    if args.len() == 2 && lease::read_fresh(cx, args[1], Some(EarlyRefresh::default())) {
         return Ok(());
     }
     xget_in_full(cx, args)
@@ -171,13 +170,13 @@ fn xget_in_full(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    if !with_tags && waiting::read_fresh(cx, args[1], Some(early)) {
+    if !with_tags && lease::read_fresh(cx, args[1], Some(early)) {
         return Ok(());
     }
-    waiting::read_protected(cx, args[1], Reader::Eager(terms, early), 0, with_tags)
+    lease::read_protected(cx, args[1], Reader::Eager(terms, early), 0, with_tags)
 }
 
-fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+fn take_lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (mut wait_ms, mut stale) = (0, false);
     let (terms, with_tags) = lease_terms(cx, &args[2..], |cx, name, value| {
         match name {
@@ -187,10 +186,10 @@ fn lease(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         Ok(true)
     })?;
-    if !with_tags && waiting::read_fresh(cx, args[1], None) {
+    if !with_tags && lease::read_fresh(cx, args[1], None) {
         return Ok(());
     }
-    waiting::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms, with_tags)
+    lease::read_protected(cx, args[1], Reader::Strict { terms, stale }, wait_ms, with_tags)
 }
 
 fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_>) -> Outcome {
@@ -210,7 +209,9 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
         Ok(true)
     })?;
     if fill.token.is_none() {
-        standing::note_write(cx)?;
+        // Without a token it is an ordinary write.
+        admission::check_replica_count(cx)?;
+        cx.session.has_written = true;
     }
     cx.out.flag(cx.keyspace.key(key).fill_tagged(fill, &tags));
     Ok(())

@@ -2,14 +2,16 @@
 
 use herdless_store::Glob;
 
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Origin, Outcome};
-use crate::shared::topics as pubsub;
-use crate::shared::topics::Topic::*;
-use crate::shared::topics::{Subscribers, Topic};
+use crate::exec::{
+    Args, Category, Command, Context, Error, Family, Flags, KeySpec, Origin, Outcome, delivery,
+};
+use crate::shared::subscribers::Topic;
+use crate::shared::subscribers::Topic::*;
 
 const LEAVES: Flags = flags!(PUBSUB | NO_SCRIPT | LOADING | STALE | WHILE_SUBSCRIBED | ALWAYS_REPLIES);
 const JOINS: Flags = LEAVES.union(Flags::DENY_OOM);
 const ASKS: Flags = flags!(PUBSUB | LOADING | STALE);
+const SENDS: Flags = ASKS.union(flags!(FAST | MAY_REPLICATE));
 const SHARD_CHANNELS: &[KeySpec] = &[key!(1 to -1 by 1: NOT_KEY)];
 
 #[rustfmt::skip]
@@ -26,9 +28,9 @@ pub const FAMILY: Family = Family { group: "pubsub", category: Category::empty()
         .doc("[pattern ...]", "Stops listening to some patterns, or to all."),
     Command::new("sunsubscribe", -1, |cx, args| unsubscribe(cx, args, ShardChannel), LEAVES, SHARD_CHANNELS)
         .doc("[shardchannel ...]", "Stops listening to some shard channels, or to all."),
-    Command::new("publish", 3, |cx, args| publish(cx, args, false), ASKS.union(Flags::FAST), &[])
+    Command::new("publish", 3, |cx, args| publish(cx, args, false), SENDS, &[])
         .doc("channel message", "Sends a message, and counts its receivers on this server."),
-    Command::new("spublish", 3, |cx, args| publish(cx, args, true), ASKS.union(Flags::FAST), &[key!(1: NOT_KEY)])
+    Command::new("spublish", 3, |cx, args| publish(cx, args, true), SENDS, &[key!(1: NOT_KEY)])
         .doc("shardchannel message", "Sends a message to a shard channel."),
     Command::container("pubsub", "Shows who is listening.", &[
         Command::new("pubsub|channels", -2, |cx, args| channels(cx, args, Channel), ASKS, &[])
@@ -51,8 +53,9 @@ fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     let compile = |name: &&[u8]| (topic == Pattern).then(|| Glob::new(name)).transpose();
     let patterns = args[1..].iter().map(compile).collect::<Result<Vec<_>, _>>()?;
     for (name, pattern) in args[1..].iter().zip(patterns) {
-        cx.server.part::<Subscribers>().subscribe(cx.session, topic, name, pattern);
-        pubsub::confirm_subscription(cx, topic, "subscribe", Some(name));
+        cx.session.subscriptions[topic as usize].insert(Box::from(*name));
+        cx.server.subscribers.subscribe(&cx.session.client, topic, name, pattern);
+        delivery::confirm_subscription(cx, topic, "subscribe", Some(name));
     }
     Ok(())
 }
@@ -62,25 +65,25 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
         [] => cx.session.subscriptions[topic as usize].iter().cloned().collect(),
         names => names.iter().map(|name| Box::from(*name)).collect(),
     };
-    names.iter().for_each(|name| cx.server.part::<Subscribers>().remove(cx.session.client.id, topic, name));
+    names.iter().for_each(|name| cx.server.subscribers.remove(cx.session.client.id, topic, name));
     if cx.origin == Origin::Client {
         // Messages that were counted as received come before the confirmation.
-        (cx.server.hooks.deliver_mail)(cx);
+        delivery::deliver_mail(cx);
     }
     if names.is_empty() {
-        pubsub::confirm_subscription(cx, topic, "unsubscribe", None);
+        delivery::confirm_subscription(cx, topic, "unsubscribe", None);
     }
     for name in names {
         cx.session.subscriptions[topic as usize].remove(&name);
-        pubsub::confirm_subscription(cx, topic, "unsubscribe", Some(&name));
+        delivery::confirm_subscription(cx, topic, "unsubscribe", Some(&name));
     }
     Ok(())
 }
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
-    cx.out.count(cx.server.part::<Subscribers>().publish(&cx.worker.outbox, sharded, args[1], args[2]));
-    match cx.server.router.get() {
-        Some(router) if !sharded => router.relay(args[1], args[2]),
+    cx.out.count(cx.server.subscribers.publish(&cx.worker.outbox, sharded, args[1], args[2]));
+    match cx.server.cluster.get() {
+        Some(member) if !sharded => member.peers.publish(args[1], args[2]),
         _ => cx.keyspace.journal_recipe(
             if sharded { "spublish" } else { "publish" },
             &args[1..],
@@ -95,7 +98,7 @@ fn channels(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
         return Err(Error::subcommand_syntax(args));
     }
     let pattern = Glob::new(args.get(2).copied().unwrap_or(b"*"))?;
-    let mut names = cx.server.part::<Subscribers>().names(topic);
+    let mut names = cx.server.subscribers.names(topic);
     names.retain(|name| pattern.matches(name));
     cx.out.bulks(names);
     Ok(())
@@ -105,12 +108,12 @@ fn numsub(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     cx.out.array(2 * (args.len() - 2));
     for name in &args[2..] {
         cx.out.bulk(name);
-        cx.out.count(cx.server.part::<Subscribers>().subscriber_count(topic, name));
+        cx.out.count(cx.server.subscribers.subscriber_count(topic, name));
     }
     Ok(())
 }
 
 fn numpat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.count(cx.server.part::<Subscribers>().name_count(Pattern));
+    cx.out.count(cx.server.subscribers.name_count(Pattern));
     Ok(())
 }

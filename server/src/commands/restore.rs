@@ -1,14 +1,12 @@
 //! One key's value, in and out.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
+use herdless_rdb as rdb;
 use herdless_rdb::write::Source;
-use herdless_rdb::{self as rdb, Foreign};
-use herdless_store::{Event, Ttl, Value};
+use herdless_store::{Event, Ttl};
 
 use crate::exec::args::{TimeUnit, integer, keyword};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args};
+use crate::persistence::with_stored;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[
@@ -18,20 +16,6 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
         .doc("key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
             "Creates a key from what DUMP gave, here or in Redis or Valkey."),
 ]};
-
-/// Makes a decoded value one to store, and hands it to `then`.
-pub fn with_stored<T>(decoded: rdb::Value<'_>, then: impl FnOnce(Value<'_>) -> T) -> Result<T, Foreign> {
-    /// A string of this size is not worth copying.
-    const MIN_MOVED_BYTES: usize = 64 * 1024;
-    Ok(match decoded {
-        rdb::Value::String(Cow::Owned(bytes)) if bytes.len() >= MIN_MOVED_BYTES => {
-            then(Value::Shared(Arc::new(bytes)))
-        }
-        rdb::Value::String(bytes) => then(Value::Bytes(&bytes)),
-        rdb::Value::Collection(collection) => then(Value::Collection(collection)),
-        rdb::Value::Foreign(foreign) => return Err(foreign),
-    })
-}
 
 fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let entry = cx.keyspace.key(args[1]).into_read();

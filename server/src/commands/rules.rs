@@ -7,12 +7,10 @@ use herdless_protocol::Output;
 use crate::config::Settings;
 use crate::config::rule_words::{Word, parse_rule, spell, words};
 use crate::exec::args::integer;
-use crate::exec::routing::RuleChange;
-use crate::exec::wait::Spreading;
-use crate::exec::wait::spreading::await_nodes;
+use crate::exec::wait::spreading::{Spreading, await_nodes};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
-const CHANGES: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE);
+const CHANGES: Flags = flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE | AWAITS_NODES);
 const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 
 #[rustfmt::skip]
@@ -34,11 +32,10 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let words = spell(&rule);
         settings.set_rule(rule).and_then(|()| settings.check()).map(|()| words)
     });
-    let change =
-        RuleChange { pattern: args[2], words: Some(added.map_err(|reason| format!("ERR {reason}"))?) };
+    let words = added.map_err(|reason| format!("ERR {reason}"))?;
     cx.replace_settings(settings);
-    match cx.server.router.get() {
-        Some(router) => router.spread_rule(change, await_nodes(cx, Spreading::Rule)),
+    match cx.server.cluster.get() {
+        Some(member) => member.spread_rule(args[2], Some(words), await_nodes(cx, Spreading::Rule)),
         None => cx.out.ok(),
     }
     Ok(())
@@ -49,9 +46,10 @@ fn delete(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     settings.store.rules.retain(|rule| rule.pattern.as_bytes() != args[2]);
     let was_there = settings.store.rules.len() < cx.worker.settings.store.rules.len();
     cx.replace_settings(settings);
-    let change = RuleChange { pattern: args[2], words: None };
-    match cx.server.router.get() {
-        Some(router) => router.spread_rule(change, await_nodes(cx, Spreading::RuleRemoval { was_there })),
+    match cx.server.cluster.get() {
+        Some(member) => {
+            member.spread_rule(args[2], None, await_nodes(cx, Spreading::RuleRemoval { was_there }))
+        }
         None => cx.out.flag(was_there),
     }
     Ok(())

@@ -1,11 +1,9 @@
 //! Saving and shutting down.
 
+use super::report::Report;
 use crate::exec::args::keyword;
-use crate::exec::{
-    Args, Capability, Category, Command, Context, Error, Family, Origin, Outcome, Report, Server,
-};
-use crate::persistence::Options;
-use crate::persistence::saver::{AlreadySaving, Persistence, changes_so_far};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
+use crate::persistence::AlreadySaving;
 use crate::shared::replication_flags::ReplicationFlags;
 
 #[rustfmt::skip]
@@ -27,9 +25,9 @@ impl From<AlreadySaving> for Error {
 }
 
 fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let persistence = cx.server.part::<Persistence>();
-    let cut = persistence.cut(cx.server, cx.keyspace)?;
-    persistence.save(cx.server, cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
+    let persistence = &cx.server.persistence;
+    let cut = persistence.cut(cx.keyspace, cx.worker.permit())?;
+    persistence.save(cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
     cx.out.ok();
     Ok(())
 }
@@ -38,9 +36,9 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() > 2 || args.get(1).is_some_and(|option| &*keyword(option) != b"SCHEDULE") {
         return Err(Error::SYNTAX);
     }
-    let persistence = cx.server.part::<Persistence>();
+    let persistence = &cx.server.persistence;
     if cx.origin == Origin::Client {
-        persistence.save_in_background(persistence.cut(cx.server, cx.keyspace)?);
+        persistence.save_in_background(persistence.cut(cx.keyspace, cx.worker.permit())?);
         cx.out.status("Background saving started");
         return Ok(());
     }
@@ -55,7 +53,7 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.int(cx.server.part::<Persistence>().state.lock().saved_at.unix_us / 1_000_000);
+    cx.out.int(cx.server.persistence.state.lock().saved_at.unix_us / 1_000_000);
     Ok(())
 }
 
@@ -74,11 +72,11 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if abort {
         return Err("ERR No shutdown in progress.".into());
     }
-    if !no_save && (cx.worker.permit.is_none() || cx.server.keyspace_lock.is_busy()) {
+    if !no_save && !cx.worker.is_alone() {
         return Err(Error::BUSY);
     }
-    let saves = save || !no_save && !Options::of(&cx.worker.settings).save_points.is_empty();
-    if saves && cx.server.part::<Persistence>().save_last(cx.server, cx.keyspace).is_err() && !force {
+    let saves = save || !no_save && !cx.worker.settings.persistence.save_points.is_empty();
+    if saves && cx.server.persistence.save_last(cx.keyspace, cx.worker.permit()).is_err() && !force {
         return Err("ERR Errors trying to SHUTDOWN. Check logs.".into());
     }
     cx.server.shut_down();
@@ -86,37 +84,29 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-impl Capability for Persistence {
-    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
-        if section != "Persistence" {
-            return;
-        }
-        let state = self.state.lock();
-        let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
-        let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
-        report
-            .field("loading", u8::from(cx.server.flags.has(ReplicationFlags::LOADING)))
-            .field("async_loading", 0)
-            .field("rdb_changes_since_last_save", changes_so_far(cx.server) - state.saved_changes)
-            .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
-            .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
-            .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })
-            .field("rdb_last_bgsave_time_sec", seconds(state.last_duration_us))
-            .field("rdb_current_bgsave_time_sec", seconds(running_us))
-            .field("rdb_saves", state.saves)
-            .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
-            .field("rdb_last_load_keys_expired", state.expired_keys)
-            .field("rdb_last_load_keys_loaded", state.loaded_keys)
-            .zeros("current_cow_peak current_cow_size current_cow_size_age rdb_last_cow_size")
-            .zeros("module_fork_in_progress module_fork_last_cow_size")
-            .zeros("aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites aof_last_cow_size")
-            .field("aof_last_rewrite_time_sec", -1)
-            .field("aof_current_rewrite_time_sec", -1)
-            .field("aof_last_bgrewrite_status", "ok")
-            .field("aof_last_write_status", "ok");
-    }
-
-    fn prepare_to_stop(&self, server: &Server) {
-        self.abandon(server);
-    }
+/// The section of `INFO`.
+pub fn report(cx: &mut Context<'_>, report: &mut Report) {
+    let state = cx.server.persistence.state.lock();
+    let seconds = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1_000_000) as i64);
+    let running_us = state.started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us);
+    report
+        .field("loading", u8::from(cx.server.flags.has(ReplicationFlags::LOADING)))
+        .field("async_loading", 0)
+        .field("rdb_changes_since_last_save", cx.server.persistence.changes_so_far() - state.saved_changes)
+        .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
+        .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
+        .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })
+        .field("rdb_last_bgsave_time_sec", seconds(state.last_duration_us))
+        .field("rdb_current_bgsave_time_sec", seconds(running_us))
+        .field("rdb_saves", state.saves)
+        .field("rdb_saves_consecutive_failures", state.failures_in_a_row)
+        .field("rdb_last_load_keys_expired", state.expired_keys)
+        .field("rdb_last_load_keys_loaded", state.loaded_keys)
+        .zeros("current_cow_peak current_cow_size current_cow_size_age rdb_last_cow_size")
+        .zeros("module_fork_in_progress module_fork_last_cow_size")
+        .zeros("aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites aof_last_cow_size")
+        .field("aof_last_rewrite_time_sec", -1)
+        .field("aof_current_rewrite_time_sec", -1)
+        .field("aof_last_bgrewrite_status", "ok")
+        .field("aof_last_write_status", "ok");
 }

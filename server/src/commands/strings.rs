@@ -13,7 +13,7 @@ const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succee
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[
-    Command::new("get", 2, get, flags!(READONLY | FAST), &[key!(1: RO | ACCESS)])
+    Command::new("get", 2, get, flags!(READONLY | FAST | AWAITS_LOAD), &[key!(1: RO | ACCESS)])
         .shortcut(|cx, key, hash| cx.keyspace.read_plain_hit(key, hash, |entry| write_string(cx.out, Some(entry))))
         .doc("key", "Gets a string."),
     Command::new("set", -3, set, flags!(WRITE | DENY_OOM | QUICK), &[key!(1: RW | ACCESS | UPDATE | VARIABLE_FLAGS)])
@@ -33,7 +33,7 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
     Command::new("getex", -2, getex, flags!(WRITE | FAST), &[key!(1: RW | ACCESS | UPDATE)])
         .doc("key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
              "Gets a string and changes its expiry."),
-    Command::new("mget", -2, mget, flags!(READONLY | FAST), &[key!(1 to -1 by 1: RO | ACCESS)])
+    Command::new("mget", -2, mget, flags!(READONLY | FAST | AWAITS_LOAD), &[key!(1 to -1 by 1: RO | ACCESS)])
         .doc("key [key ...]", "Gets several strings at one instant.").tips("request_policy:multi_shard"),
     Command::new("mset", -3, mset, flags!(WRITE | DENY_OOM), &[key!(1 to -1 by 2: OW | UPDATE)])
         .doc("key value [key value ...]", "Stores several strings at one instant.").tips(MULTI_WRITE),

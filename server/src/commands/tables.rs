@@ -1,31 +1,21 @@
-//! Everything that a server is made of: its commands, settings, hooks and capabilities.
+//! The table of all commands, and that of all settings.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use super::{diagnostics, info, tags, transactions};
-use crate::config::{SettingsTable, general};
-use crate::exec::wait::blocking;
-use crate::exec::{Family, Hooks, Parts, Table, access as security, advice, delivery};
-use crate::net::metrics;
-use crate::replication::listener;
-use crate::services::{monitors as monitor, scripts as scripting, slowlog};
-use crate::shared::registry::Clients;
-use crate::shared::replication_flags::SharedFlags;
-use crate::shared::{topics as pubsub, trackers as tracking};
-use crate::{cluster, commands, persistence, replication};
+use super::*;
+use crate::config::{self, Setting, Settings, SettingsTable, general, security};
+use crate::exec::{Family, Table};
 
 /// In the order of the reference.
 const FAMILIES: &[&[Family]] = &[
-    &[commands::leases::FAMILY, tags::FAMILY, commands::rules::FAMILY, advice::FAMILY],
-    commands::KEYS,
-    commands::COLLECTIONS,
-    scripting::FAMILIES,
-    &[transactions::FAMILY, commands::pubsub::FAMILY],
-    commands::SERVER,
-    &[info::FAMILY, diagnostics::FAMILY, security::FAMILY],
-    persistence::FAMILIES,
-    &[replication::FAMILY],
-    cluster::FAMILIES,
+    &[leases::FAMILY, tags::FAMILY, rules::FAMILY, advice::FAMILY],
+    &[strings::FAMILY, substrings::FAMILY, counters::FAMILY, subsequence::FAMILY, hyperloglog::FAMILY],
+    &[keys::FAMILY, expiry::FAMILY, databases::FAMILY, objects::FAMILY],
+    collections::FAMILIES,
+    &[scripting::FAMILY, transactions::FAMILY, pubsub::FAMILY],
+    &[connection::FAMILY, clients::FAMILY, super::config::FAMILY, introspection::FAMILY],
+    &[info::FAMILY, diagnostics::FAMILY, acl::FAMILY, saving::FAMILY, restore::FAMILY],
+    &[replication::FAMILY, cluster::FAMILY],
 ];
 
 pub static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES));
@@ -33,72 +23,40 @@ pub static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES));
 pub const SETTINGS: SettingsTable = SettingsTable(&[
     ("Network", general::NETWORK),
     ("Memory", general::MEMORY),
-    ("Stampede protection", crate::config::stampede::SETTINGS),
-    ("Stampede protection", advice::SETTINGS),
-    ("Security", security::settings::<Wired>()),
+    ("Stampede protection", config::stampede::SETTINGS),
+    ("Security", security::SETTINGS),
+    ("Security", NAMING_COMMANDS),
     ("Limits", general::LIMITS),
-    ("Limits", tracking::SETTINGS),
-    ("Scripts", scripting::SETTINGS),
-    ("Snapshots", persistence::SETTINGS),
-    ("Replication", replication::SETTINGS),
-    ("Monitoring", crate::config::monitoring::SETTINGS),
-    ("Monitoring", crate::config::events::SETTINGS),
-    ("Metrics", metrics::SETTINGS),
-    ("Cluster", cluster::SETTINGS),
+    ("Scripts", config::scripting::SETTINGS),
+    ("Snapshots", config::persistence::SETTINGS),
+    ("Replication", config::replication::SETTINGS),
+    ("Monitoring", config::monitoring::SETTINGS),
+    ("Monitoring", config::events::SETTINGS),
+    ("Metrics", config::monitoring::METRICS),
+    ("Cluster", config::cluster::SETTINGS),
 ]);
 
-const HOOKS: Hooks = Hooks {
-    check_permissions: security::check_permissions,
-    may_read_all_keys: security::may_read_all_keys,
-    is_permitted: security::is_permitted,
-    log_in: security::log_in,
-    has_user: security::has_user,
-    listener: listener::listener,
-    journal: replication::journal,
-    seal_journal: replication::seal_journal,
-    ask_replicas: replication::ask_replicas,
-    deliver_mail: delivery::deliver_mail,
-    end_pause: delivery::end_pause,
-    serve_blocked_clients: blocking::serve_blocked_clients,
-    send_broadcasts: tracking::send_broadcasts,
-    feed_monitors: monitor::feed_monitors,
-    log_slow: slowlog::log_slow,
-    log_spike: slowlog::log_spike,
-};
+/// These name commands, which `config` cannot know.
+#[rustfmt::skip]
+const NAMING_COMMANDS: &[Setting] = &[
+    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user).words().lines(security::user_lines),
+    Setting::new("rename-command", "old new", "Gives a command another name, or takes it away if that is `\"\"`. May be repeated.",
+        |_| String::new(), rename_command).words(),
+];
 
-struct Wired;
-
-impl security::AllCommands for Wired {
-    fn table() -> &'static Table {
-        &COMMANDS
-    }
+pub fn command_ids(name: &[u8]) -> Option<Vec<usize>> {
+    COMMANDS.ids_named(name)
 }
 
-/// The parts of one more server.
-pub fn parts() -> Parts {
-    let (clients, flags) = (Arc::new(Clients::default()), Arc::new(SharedFlags::default()));
-    Parts {
-        commands: &COMMANDS,
-        settings_table: SETTINGS,
-        hooks: HOOKS,
-        capabilities: vec![
-            // The first is the quickest to find, and every journalled write looks for this one.
-            Arc::new(replication::Replication::new(flags.clone())),
-            Arc::new(pubsub::Subscribers::default()),
-            Arc::new(tracking::Trackers::new(clients.clone())),
-            Arc::new(blocking::BlockingTurns::default()),
-            Arc::new(advice::Adviser::default()),
-            Arc::new(tags::Tags),
-            Arc::new(scripting::Scripts::default()),
-            Arc::new(monitor::Monitors::default()),
-            Arc::new(security::DenialLog::default()),
-            Arc::new(slowlog::SlowLog::default()),
-            Arc::new(cluster::Cluster::default()),
-            Arc::new(persistence::Persistence::default()),
-        ],
-        clients,
-        flags,
-    }
+fn set_user(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    settings.security.has_user_lines = true;
+    security::define_user(settings, command_ids, words)
+}
+
+fn rename_command(settings: &mut Settings, words: &[String]) -> Result<(), String> {
+    let [old, new] = words else { return Err("wrong number of arguments: it takes old new".into()) };
+    settings.renamed_commands.push([old, new].map(|name| name.to_ascii_lowercase()));
+    COMMANDS.renamed(&settings.renamed_commands).map(drop)
 }
 
 /// The command reference, in Markdown.

@@ -2,17 +2,16 @@
 
 use herdless_store::{Invalidation, check_tag};
 
-use crate::exec::wait::{Spreading, spreading};
-use crate::exec::{
-    Args, Capability, Category, Command, Context, Error, Family, Flags, Origin, Outcome, Report,
-};
+use crate::exec::wait::spreading;
+use crate::exec::wait::spreading::Spreading;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome};
 
 const CANNOT_WAIT: Error = Error::new(
     "ERR in cluster mode, XTAG waits for the other nodes, so it cannot be in a transaction or script",
 );
 
 /// With all other threads kept out, no transaction sees half of an invalidation.
-pub const INVALIDATES: Flags = flags!(WRITE | FAST | WHOLE_KEYSPACE | WRITES_ANY_KEY);
+pub const INVALIDATES: Flags = flags!(WRITE | FAST | WHOLE_KEYSPACE | WRITES_ANY_KEY | AWAITS_NODES);
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE.union(Category::KEYSPACE), commands: &[
@@ -26,7 +25,7 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
 ]};
 
 fn xtag(cx: &mut Context<'_>, how: Invalidation, args: Args<'_>) -> Outcome {
-    let Some(router) = cx.server.router.get() else {
+    let Some(member) = cx.server.cluster.get() else {
         return invalidate_here(cx, how, &args[2..]).map(|()| cx.out.ok());
     };
     if cx.origin != Origin::Client {
@@ -34,28 +33,16 @@ fn xtag(cx: &mut Context<'_>, how: Invalidation, args: Args<'_>) -> Outcome {
     }
     invalidate_here(cx, how, &args[2..])?;
     let then = spreading::await_nodes(cx, Spreading::Invalidation);
-    router.spread_invalidation(&args[1..], cx.keyspace.now().monotonic_us, then);
+    let spread = member.spread_invalidation(&args[1..], cx.worker.permit());
+    member.peers.control.0.spawn(async move { then(spread.await) });
     Ok(())
 }
 
-/// The command must hold the whole keyspace. A replica leaves it to its primary's journal.
+/// A replica leaves it to its primary's journal.
 pub fn invalidate_here(cx: &mut Context<'_>, how: Invalidation, tags: Args<'_>) -> Outcome {
     tags.iter().try_for_each(|tag| check_tag(tag)).map_err(|error| format!("ERR {error}"))?;
     if !cx.server.store.is_replica() {
         cx.keyspace.invalidate_tags(how, tags);
     }
     Ok(())
-}
-
-/// Their part of `INFO`.
-pub struct Tags;
-
-impl Capability for Tags {
-    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
-        if section == "Memory" {
-            report.field("mem_tags", cx.server.store.tag_totals().bytes);
-        } else if section == "Stampede" {
-            report.field("tags", cx.server.store.tag_totals().tags);
-        }
-    }
 }

@@ -5,13 +5,7 @@ use std::ops::Bound;
 
 use crate::exec::args::{integer, keyword};
 use crate::exec::{Args, Context, Error, Outcome, args};
-use crate::shared::trackers::Trackers;
-use crate::shared::tracking::{Tracking, TrackingMode};
-
-/// -1 with tracking off, and 0 without a redirection.
-pub fn redirect_number(tracking: Option<&Tracking>) -> i64 {
-    tracking.map_or(-1, |tracking| tracking.redirect.unwrap_or(0) as i64)
-}
+use crate::shared::tracking::{Tracking, TrackingMode, redirect_number};
 
 pub fn tracking(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let [mut broadcast, mut opt_in, mut opt_out, mut no_loop] = [false; 4];
@@ -45,7 +39,7 @@ pub fn tracking(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     } else {
         None
     };
-    cx.server.part::<Trackers>().set(&cx.server.store, cx.session, tracking);
+    cx.set_tracking(tracking);
     cx.out.ok();
     Ok(())
 }

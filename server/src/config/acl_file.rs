@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
+use super::Settings;
 use super::security::{define_user, set_password};
+use super::user::CommandIds;
 use super::users::Users;
-use super::{Opaque, Settings};
 use crate::config;
-use crate::exec::Table;
 
 /// Replaces all users with those of the file, if one is set. Unless that names it, the default user keeps `requirepass`.
-pub fn load(settings: &mut Settings, commands: &Table) -> Result<(), String> {
+pub fn load(settings: &mut Settings, commands: CommandIds) -> Result<(), String> {
     let Some(path) = settings.security.acl_file.clone() else { return Ok(()) };
     if settings.security.has_user_lines {
         return Err("aclfile and user exclude each other: move the user lines into that file".into());
     }
     let text = std::fs::read(&path).map_err(|error| format!("cannot read aclfile {path:?}: {error}"))?;
-    settings.security.users = Opaque::default();
+    settings.security.users = Users::default();
     let password = settings.security.requirepass.clone();
     set_password(settings, &[password])?;
     let mut defined = std::collections::BTreeSet::new();
@@ -39,8 +39,14 @@ fn words_of(line: &[u8]) -> Result<Vec<String>, String> {
 }
 
 pub fn save(settings: &Settings, path: &Path) -> Result<(), String> {
-    let lines: Vec<u8> =
-        Users::of(settings).0.values().flat_map(|user| [user.describe(), b"\n".into()]).flatten().collect();
+    let lines: Vec<u8> = settings
+        .security
+        .users
+        .0
+        .values()
+        .flat_map(|user| [user.describe(), b"\n".into()])
+        .flatten()
+        .collect();
     let lines = String::from_utf8(lines).map_err(|_| "a user has a pattern that is not UTF-8")?;
     config::replace_file(path, lines.as_bytes()).map_err(|error| format!("cannot write {path:?}: {error}"))
 }

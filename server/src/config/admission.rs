@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Opaque, tls};
+use super::tls;
+use super::users::Users;
 
 #[derive(Clone, Debug)]
 pub struct Security {
@@ -12,7 +13,7 @@ pub struct Security {
     pub tls: tls::Options,
     /// As it was given.
     pub(crate) requirepass: String,
-    pub(crate) users: Opaque,
+    pub(crate) users: Users,
     pub(crate) has_user_lines: bool,
     pub(crate) acl_file: Option<PathBuf>,
     pub(crate) acl_log_length: usize,
@@ -28,7 +29,7 @@ impl Default for Security {
             unix_socket_mode: 0,
             tls: tls::Options::default(),
             requirepass: String::new(),
-            users: Opaque::default(),
+            users: Users::default(),
             has_user_lines: false,
             acl_file: None,
             acl_log_length: 128,

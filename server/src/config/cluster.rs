@@ -9,9 +9,8 @@ use herdless_cluster::{Address, SLOTS, Terms};
 use rustls::ClientConfig;
 
 use super::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
-use super::{Opaque, Setting, Settings};
+use super::{Setting, Settings};
 use crate::platform::text::quoted_if_need_be;
-use crate::replication;
 
 const WHEN_CUT_OFF: [(&str, bool); 2] = [("stop", false), ("serve", true)];
 /// Besides those that are named after etcd.
@@ -72,9 +71,9 @@ impl Default for Options {
 
 /// Refuses a setting that the chosen mode would ignore, and a cluster that nobody could reach.
 pub fn check(settings: &Settings) -> Result<(), String> {
-    let elastic = !Options::of(settings).etcd_endpoints.is_empty();
-    let clustered = elastic || !Options::of(settings).nodes.is_empty();
-    let defaults = Settings { cluster: Opaque::default(), ..settings.clone() };
+    let elastic = !settings.cluster.etcd_endpoints.is_empty();
+    let clustered = settings.cluster.is_enabled();
+    let defaults = Settings { cluster: Options::default(), ..settings.clone() };
     for setting in SETTINGS.iter().filter(|setting| (setting.get)(settings) != (setting.get)(&defaults)) {
         if (setting.name.starts_with("cluster-etcd-") || ONLY_WITH_ETCD.contains(&setting.name)) && !elastic {
             return Err(format!("{} needs cluster-etcd", setting.name));
@@ -86,7 +85,7 @@ pub fn check(settings: &Settings) -> Result<(), String> {
 }
 
 fn check_links(settings: &Settings, elastic: bool) -> Result<(), String> {
-    let (options, has_tls) = (Options::of(settings), settings.security.tls.port != 0);
+    let (options, has_tls) = (&settings.cluster, settings.security.tls.port != 0);
     if !has_tls && (options.uses_tls || options.announce_tls_port != 0) {
         return Err("tls-cluster and cluster-announce-tls-port need tls-port".into());
     }
@@ -94,17 +93,18 @@ fn check_links(settings: &Settings, elastic: bool) -> Result<(), String> {
         return Err("a cluster needs a port, or tls-port with tls-cluster yes".into());
     }
     peer_tls(settings)?;
+    let replication = &settings.replication;
     if has_tls && !options.uses_tls {
         let what =
             if elastic { "nodes reach each other" } else { "nodes and redirected clients reach a node" };
         tracing::warn!("without tls-cluster yes, {what} on the plain port");
     }
-    if replication::has_link_settings(settings) {
+    if !replication.password.is_empty() || !replication.user.is_empty() || replication.uses_tls {
         tracing::warn!(
             "a cluster ignores masterauth, masteruser and tls-replication: it has cluster-peer-password, cluster-peer-user and tls-cluster"
         );
     }
-    if elastic && replication::write_acks(settings) > options.replicas {
+    if elastic && replication.write_acks > options.replicas {
         return Err("write-acks is more than cluster-replicas, so every write would get NOREPLICAS".into());
     }
     Ok(())
@@ -112,20 +112,20 @@ fn check_links(settings: &Settings, elastic: bool) -> Result<(), String> {
 
 /// For connections to other nodes. The files are read anew each time, so a renewed certificate needs no restart.
 pub fn peer_tls(settings: &Settings) -> Result<Option<Arc<ClientConfig>>, String> {
-    Options::of(settings).uses_tls.then(|| settings.security.tls.client_config("tls-cluster")).transpose()
+    settings.cluster.uses_tls.then(|| settings.security.tls.client_config("tls-cluster")).transpose()
 }
 
 /// The user and password with which to log in to other nodes, if any.
 pub fn peer_login(settings: &Settings) -> Option<[String; 2]> {
-    let Options { peer_user: user, peer_password: Secret(password), .. } = Options::of(settings);
+    let Options { peer_user: user, peer_password: Secret(password), .. } = &settings.cluster;
     let password = if password.is_empty() { &settings.security.requirepass } else { password }.clone();
     let is_needed = !user.is_empty() || !password.is_empty();
     is_needed.then(|| [if user.is_empty() { "default" } else { user }.into(), password])
 }
 
 impl Options {
-    pub fn of(settings: &Settings) -> &Options {
-        settings.cluster.get()
+    pub fn is_enabled(&self) -> bool {
+        !self.nodes.is_empty() || !self.etcd_endpoints.is_empty()
     }
 
     /// How the node at `address` reaches etcd, and on what terms it joins.
@@ -185,49 +185,49 @@ impl std::fmt::Debug for Secret {
 pub const SETTINGS: &[Setting] = &[
     Setting::new(
         "cluster-nodes", "host:port,...", "Split the slots over this fixed list of nodes, which includes this one.",
-        |settings| joined(&Options::of(settings).nodes),
-        |settings, words| nodes(words).map(|nodes| settings.cluster.get_mut::<Options>().nodes = nodes),
+        |settings| joined(&settings.cluster.nodes),
+        |settings, words| nodes(words).map(|nodes| settings.cluster.nodes = nodes),
     )
     .words(),
     Setting::new(
         "cluster-etcd", "url,...", "Join the elastic cluster that the etcd at these endpoints keeps.",
-        |settings| joined(&Options::of(settings).etcd_endpoints),
-        |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.get_mut::<Options>().etcd_endpoints = urls),
+        |settings| joined(&settings.cluster.etcd_endpoints),
+        |settings, words| items(words).map(parse_endpoint).collect::<Result<_, _>>().map(|urls| settings.cluster.etcd_endpoints = urls),
     )
     .words(),
-    setting!("cluster-replicas", "count", cluster[Options].replicas, integer(0..=15), "How many replicas each primary is to have. The nodes are given their roles."),
-    setting!("cluster-host", "name", cluster[Options].host, text, "The machine or zone of this node. A replica is kept apart from its primary's.")
+    setting!("cluster-replicas", "count", cluster.replicas, integer(0..=15), "How many replicas each primary is to have. The nodes are given their roles."),
+    setting!("cluster-host", "name", cluster.host, text, "The machine or zone of this node. A replica is kept apart from its primary's.")
         .default("the host that it announces"),
     setting!(
-        "cluster-move-share", "percent", cluster[Options].move_percent, integer(1..=100),
+        "cluster-move-share", "percent", cluster.move_percent, integer(1..=100),
         "The share of one core's time for sending slots, and for dropping them afterwards. More is quicker, and slows clients more."
     )
     .live(),
     setting!(
-        "cluster-drain-timeout", "seconds", cluster[Options].drain_seconds, integer(0..=86_400),
+        "cluster-drain-timeout", "seconds", cluster.drain_seconds, integer(0..=86_400),
         "How long a node goes on after SIGTERM to hand its keys over. Those that are left then are lost."
     )
     .live(),
-    setting!("cluster-etcd-prefix", "path", cluster[Options].etcd_prefix, text, "Where in etcd this cluster's keys are."),
-    setting!("cluster-etcd-lease", "seconds", cluster[Options].etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
+    setting!("cluster-etcd-prefix", "path", cluster.etcd_prefix, text, "Where in etcd this cluster's keys are."),
+    setting!("cluster-etcd-lease", "seconds", cluster.etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
     setting!(
-        "cluster-etcd-unreachable", "choice", cluster[Options].keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
+        "cluster-etcd-unreachable", "choice", cluster.keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
         "What a node does when it cannot renew its lease: stop, or serve on at the risk of old values."
     ),
-    setting!("cluster-etcd-user", "name", cluster[Options].etcd_user, text, "The user as which to log in to etcd."),
-    setting!("cluster-etcd-password", "password", cluster[Options].etcd_password, secret, redacted, "The password of cluster-etcd-user.")
-        .lines(|settings| Options::of(settings).etcd_password.line()),
-    setting!("cluster-etcd-ca-cert-file", "file", cluster[Options].etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
-    setting!("cluster-etcd-cert-file", "file", cluster[Options].etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
-    setting!("cluster-etcd-key-file", "file", cluster[Options].etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
-    setting!("cluster-announce-ip", "host", cluster[Options].announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
+    setting!("cluster-etcd-user", "name", cluster.etcd_user, text, "The user as which to log in to etcd."),
+    setting!("cluster-etcd-password", "password", cluster.etcd_password, secret, redacted, "The password of cluster-etcd-user.")
+        .lines(|settings| settings.cluster.etcd_password.line()),
+    setting!("cluster-etcd-ca-cert-file", "file", cluster.etcd_ca_file, path, show_path, "The authorities, in PEM, that an https etcd is checked against."),
+    setting!("cluster-etcd-cert-file", "file", cluster.etcd_certificate_file, path, show_path, "The certificate, in PEM, to show to etcd."),
+    setting!("cluster-etcd-key-file", "file", cluster.etcd_key_file, path, show_path, "The private key of cluster-etcd-cert-file."),
+    setting!("cluster-announce-ip", "host", cluster.announce_host, host_or_none, "The IP address or host name at which clients and other nodes reach this node.")
         .default("its entry in cluster-nodes, or the first of bind"),
-    setting!("cluster-announce-port", "port", cluster[Options].announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
-    setting!("cluster-announce-tls-port", "port", cluster[Options].announce_tls_port, integer(0..=u16::MAX), "Likewise for TLS; 0 for the value of tls-port."),
-    setting!("tls-cluster", "yes|no", cluster[Options].uses_tls, yes_no, name_in(&YES_NO), "Speaks TLS to other nodes, whose certificates must name the hosts that they announce."),
-    setting!("cluster-peer-user", "name", cluster[Options].peer_user, text, "The user as which this node logs in to the others."),
-    setting!("cluster-peer-password", "password", cluster[Options].peer_password, secret, redacted, "The password of cluster-peer-user.")
-        .default("that of requirepass").lines(|settings| Options::of(settings).peer_password.line()),
+    setting!("cluster-announce-port", "port", cluster.announce_port, integer(0..=u16::MAX), "The port at which they reach it; 0 for the value of port."),
+    setting!("cluster-announce-tls-port", "port", cluster.announce_tls_port, integer(0..=u16::MAX), "Likewise for TLS; 0 for the value of tls-port."),
+    setting!("tls-cluster", "yes|no", cluster.uses_tls, yes_no, name_in(&YES_NO), "Speaks TLS to other nodes, whose certificates must name the hosts that they announce."),
+    setting!("cluster-peer-user", "name", cluster.peer_user, text, "The user as which this node logs in to the others."),
+    setting!("cluster-peer-password", "password", cluster.peer_password, secret, redacted, "The password of cluster-peer-user.")
+        .default("that of requirepass").lines(|settings| settings.cluster.peer_password.line()),
 ];
 
 fn host_or_none(text: &str) -> Result<String, String> {

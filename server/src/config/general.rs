@@ -78,6 +78,7 @@ pub const LIMITS: &[Setting] = &[
     .lines(limits::lines)
     .words()
     .live(),
+    setting!("tracking-table-max-keys", "count", store.max_tracked_keys, integer(0..=MAX), "The most keys that are tracked for client-side caches; 0 for no limit.").live(),
 ];
 
 fn set_policy(settings: &mut Settings, words: &[String]) -> Result<(), String> {

@@ -13,12 +13,12 @@ pub mod flags;
 pub mod general;
 pub mod limits;
 pub mod monitoring;
-pub mod opaque;
 pub mod persistence;
 pub mod reference;
 pub mod replication;
 pub mod rewrite;
 pub mod rule_words;
+pub mod scripting;
 pub mod security;
 pub mod stampede;
 pub mod tls;
@@ -28,16 +28,16 @@ pub mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use tracing::level_filters::LevelFilter;
+
 use self::admission::{Metrics, Security};
 pub use self::directive::{Directive, is_foreign};
 pub use self::file::{from_text, parse_with};
 pub use self::flags::from_flags;
 pub use self::limits::{OutputLimit, OutputLimits};
-pub use self::opaque::Opaque;
 pub use self::reference::reference;
 pub use self::rewrite::{replace_file, rewrite};
 pub(crate) use self::setting::{Setting, SettingsTable, Takes};
-use tracing::level_filters::LevelFilter;
 
 /// An address to listen on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,11 +87,11 @@ pub struct Settings {
     /// `--take-over`.
     pub take_over: bool,
     pub security: Security,
-    pub scripting: Opaque,
-    pub persistence: Opaque,
+    pub scripting: scripting::Options,
+    pub persistence: persistence::Options,
     pub metrics: Metrics,
-    pub cluster: Opaque,
-    pub replication: Opaque,
+    pub cluster: cluster::Options,
+    pub replication: replication::Options,
 }
 
 impl Default for Settings {

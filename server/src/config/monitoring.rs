@@ -1,4 +1,4 @@
-//! The settings of the log and the slow log.
+//! The settings of the log, the slow log and the metrics.
 
 use super::Setting;
 use super::general::MAX;
@@ -43,3 +43,11 @@ pub const SETTINGS: &[Setting] = &[
     )
     .live(),
 ];
+
+pub const METRICS: &[Setting] = &[setting!(
+    "metrics-port",
+    "port",
+    metrics.port,
+    integer(0..=u16::MAX),
+    "Serve /metrics and /health over HTTP on this port of the `bind` addresses, with no log-in; 0 for none."
+)];

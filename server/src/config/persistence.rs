@@ -7,15 +7,15 @@ use super::{Setting, Settings};
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[
-    setting!("dir", "path", persistence[Options].dir, parse_dir, |dir: &PathBuf| absolute(dir).display().to_string(),
+    setting!("dir", "path", persistence.dir, parse_dir, |dir: &PathBuf| absolute(dir).display().to_string(),
         "The directory of the dump.").default("the working directory"),
-    setting!("dbfilename", "name", persistence[Options].file_name, parse_file_name,
+    setting!("dbfilename", "name", persistence.file_name, parse_file_name,
         "The name of the dump, which is loaded at the start if it exists."),
     Setting::new("save", "seconds changes",
         "Saves after so many seconds if there were so many changes, and when shutting down.", get_save, set_save).words().live(),
-    setting!("skip-unloadable-keys", "yes|no", persistence[Options].skip_unloadable, yes_no, name_in(&YES_NO),
+    setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, yes_no, name_in(&YES_NO),
         "Goes on without what herdless cannot hold of a dump or of a primary's stream, such as functions. Those keys are lost.").live(),
-    setting!("skip-bad-dump", "yes|no", persistence[Options].skip_bad_dump, yes_no, name_in(&YES_NO),
+    setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, yes_no, name_in(&YES_NO),
         "Starts empty if the dump is truncated, corrupt or unreadable."),
 ];
 
@@ -49,10 +49,6 @@ impl Default for Options {
 }
 
 impl Options {
-    pub fn of(settings: &Settings) -> &Options {
-        settings.persistence.get()
-    }
-
     pub fn path(&self) -> PathBuf {
         absolute(&self.dir).join(&self.file_name)
     }
@@ -72,7 +68,7 @@ fn parse_file_name(text: &str) -> Result<String, String> {
 }
 
 fn get_save(settings: &Settings) -> String {
-    let points = Options::of(settings).save_points.iter();
+    let points = settings.persistence.save_points.iter();
     points.map(|point| format!("{} {}", point.seconds, point.changes)).collect::<Vec<_>>().join(" ")
 }
 
@@ -82,6 +78,6 @@ fn set_save(settings: &mut Settings, words: &[String]) -> Result<(), String> {
         Some(SavePoint { seconds, changes: pair.get(1)?.parse().ok()? })
     };
     let points = words.chunks(2).map(point).collect::<Option<_>>();
-    settings.persistence.get_mut::<Options>().save_points = points.ok_or("Invalid save parameters")?;
+    settings.persistence.save_points = points.ok_or("Invalid save parameters")?;
     Ok(())
 }

@@ -15,36 +15,36 @@ const MAX_SECONDS: u64 = i32::MAX as u64;
 pub const SETTINGS: &[Setting] = &[
     Setting::new("replicaof", "host port", "Follows this Redis, Valkey or herdless, whose keys replace all that are here.",
         show_primary, set_primary).words().lines(primary_lines).aliases(&["slaveof"]),
-    setting!("masterauth", "password", replication[Options].password, text, "The password with which to log in to a primary.")
+    setting!("masterauth", "password", replication.password, text, "The password with which to log in to a primary.")
         .live().aliases(&["primaryauth"]),
-    setting!("masteruser", "name", replication[Options].user, text, "The user for that. It needs `+psync +replconf +ping`.")
+    setting!("masteruser", "name", replication.user, text, "The user for that. It needs `+psync +replconf +ping`.")
         .live().aliases(&["primaryuser"]),
-    setting!("tls-replication", "yes|no", replication[Options].uses_tls, yes_no, name_in(&YES_NO),
+    setting!("tls-replication", "yes|no", replication.uses_tls, yes_no, name_in(&YES_NO),
         "Speaks TLS to a primary, whose certificate must name the host that is followed."),
-    setting!("write-acks", "count", replication[Options].write_acks, integer(0..=u16::MAX as usize),
+    setting!("write-acks", "count", replication.write_acks, integer(0..=u16::MAX as usize),
         "Answers a write only once so many replicas have it. With fewer replicas, every write gets NOREPLICAS.").live(),
-    setting!("write-acks-timeout", "ms", replication[Options].ack_timeout_ms, integer(1..=3_600_000),
+    setting!("write-acks-timeout", "ms", replication.ack_timeout_ms, integer(1..=3_600_000),
         "How long such a write waits before it gets NOREPLICAS.").live(),
-    setting!("min-replicas-to-write", "count", replication[Options].min_replicas, integer(0..=i32::MAX as usize),
+    setting!("min-replicas-to-write", "count", replication.min_replicas, integer(0..=i32::MAX as usize),
         "Refuses writes while fewer replicas have answered within `min-replicas-max-lag`.").live().aliases(&["min-slaves-to-write"]),
-    setting!("min-replicas-max-lag", "seconds", replication[Options].max_lag_seconds, integer(0..=MAX_SECONDS),
+    setting!("min-replicas-max-lag", "seconds", replication.max_lag_seconds, integer(0..=MAX_SECONDS),
         "See above; 0 turns both off.").live().aliases(&["min-slaves-max-lag"]),
-    setting!("repl-backlog-size", "bytes", replication[Options].backlog_bytes, memory(1..=i64::MAX as u64),
+    setting!("repl-backlog-size", "bytes", replication.backlog_bytes, memory(1..=i64::MAX as u64),
         "How much of the journal is kept for replicas that come back. It does not count towards `maxmemory`.").live(),
-    setting!("repl-backlog-ttl", "seconds", replication[Options].backlog_seconds, integer(0..=MAX_SECONDS),
+    setting!("repl-backlog-ttl", "seconds", replication.backlog_seconds, integer(0..=MAX_SECONDS),
         "Stops the journal once there has been no replica for so long; 0 for never.").live(),
-    setting!("repl-timeout", "seconds", replication[Options].timeout_seconds, integer(1..=MAX_SECONDS),
+    setting!("repl-timeout", "seconds", replication.timeout_seconds, integer(1..=MAX_SECONDS),
         "Drops a link on which nothing has moved for so long.").live(),
-    setting!("replica-serve-stale-data", "yes|no", replication[Options].serves_stale, yes_no, name_in(&YES_NO),
+    setting!("replica-serve-stale-data", "yes|no", replication.serves_stale, yes_no, name_in(&YES_NO),
         "Whether a replica serves reads while its link is down. They may then give values that have been deleted.")
         .live().aliases(&["slave-serve-stale-data"]),
-    setting!("replica-priority", "number", replication[Options].priority, integer(0..=i32::MAX as u32),
+    setting!("replica-priority", "number", replication.priority, integer(0..=i32::MAX as u32),
         "Sentinel promotes the replica with the lowest, and none with 0.").live().aliases(&["slave-priority"]),
-    setting!("replica-announced", "yes|no", replication[Options].is_announced, yes_no, name_in(&YES_NO),
+    setting!("replica-announced", "yes|no", replication.is_announced, yes_no, name_in(&YES_NO),
         "Whether Sentinel tells clients of this replica.").live(),
-    setting!("replica-announce-ip", "host", replication[Options].announced_host, announced_host,
+    setting!("replica-announce-ip", "host", replication.announced_host, announced_host,
         "The address under which the primary lists this replica.").live().aliases(&["slave-announce-ip"]),
-    setting!("replica-announce-port", "port", replication[Options].announced_port, integer(0..=u16::MAX),
+    setting!("replica-announce-port", "port", replication.announced_port, integer(0..=u16::MAX),
         "Its port there; 0 for the one that it listens on.").live().aliases(&["slave-announce-port"]),
 ];
 
@@ -121,10 +121,6 @@ impl Default for Options {
 }
 
 impl Options {
-    pub fn of(settings: &Settings) -> &Options {
-        settings.replication.get()
-    }
-
     /// The files are read anew each time, so a renewed certificate needs no restart.
     pub fn tls(&self, settings: &Settings) -> Result<Option<Arc<ClientConfig>>, String> {
         self.uses_tls.then(|| settings.security.tls.client_config("tls-replication")).transpose()
@@ -151,7 +147,7 @@ pub fn parse_primary(host: &[u8], port: &[u8]) -> Result<Option<Address>, String
 }
 
 fn set_primary(settings: &mut Settings, words: &[String]) -> Result<(), String> {
-    settings.replication.get_mut::<Options>().primary = match words {
+    settings.replication.primary = match words {
         [] => None,
         [host, port] => parse_primary(host.as_bytes(), port.as_bytes())?,
         _ => return Err("wrong number of arguments: it takes host port".into()),
@@ -160,7 +156,7 @@ fn set_primary(settings: &mut Settings, words: &[String]) -> Result<(), String> 
 }
 
 fn primary_lines(settings: &Settings) -> Vec<String> {
-    Options::of(settings).primary.iter().map(|Address { host, port }| format!("{host} {port}")).collect()
+    settings.replication.primary.iter().map(|Address { host, port }| format!("{host} {port}")).collect()
 }
 
 fn show_primary(settings: &Settings) -> String {

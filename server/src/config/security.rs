@@ -3,28 +3,18 @@
 use std::sync::Arc;
 
 use super::tls::CLIENT_CERTIFICATES;
-use super::user::{User, name_of};
-use super::users::Users;
+use super::user::{CommandIds, User, name_of};
+use super::users::{DEFAULT_USER, Users};
 use super::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
 use super::{Setting, Settings};
-use crate::exec::Table;
 use crate::platform::text::quoted_if_need_be;
-use crate::shared::client::DEFAULT_USER;
-
-/// The command table, which ACL rules name and which only the wiring can make.
-pub trait AllCommands {
-    fn table() -> &'static Table;
-}
 
 #[rustfmt::skip]
-pub const fn settings<C: AllCommands>() -> &'static [Setting] { const { &[
+pub const SETTINGS: &[Setting] = &[
     Setting::new("requirepass", "password", "The default user's password; empty for none.",
         |settings| settings.security.requirepass.clone(), set_password).live(),
-    Setting::new("user", "name rule", "A user with its ACL rules. May be repeated.", |_| String::new(), set_user::<C>).words().lines(user_lines),
     setting!("aclfile", "path", security.acl_file, path, show_path, "A file of `user` lines, in place of those here. `ACL LOAD` and `ACL SAVE` use it."),
     setting!("acllog-max-len", "count", security.acl_log_length, integer(0..=i64::MAX as usize), "How many denials ACL LOG keeps.").live(),
-    Setting::new("rename-command", "old new", "Gives a command another name, or takes it away if that is `\"\"`. May be repeated.",
-        |_| String::new(), rename_command::<C>).words(),
     setting!("protected-mode", "yes|no", security.protected_mode, yes_no, name_in(&YES_NO),
         "Refuse other machines while the default user has no password.").live(),
     setting!("unixsocket", "path", security.unix_socket, path, show_path, "A Unix socket to listen on."),
@@ -40,7 +30,7 @@ pub const fn settings<C: AllCommands>() -> &'static [Setting] { const { &[
     setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
         "Whether clients must show a certificate."),
     Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", crate::config::tls::show_versions, crate::config::tls::set_versions).words(),
-]}}
+];
 
 fn octal_mode(text: &str) -> Result<u32, String> {
     u32::from_str_radix(text, 8)
@@ -58,7 +48,7 @@ pub fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), Str
 }
 
 /// A line describes its user whole, starting from one that may do nothing.
-pub fn define_user(settings: &mut Settings, commands: &Table, words: &[String]) -> Result<(), String> {
+pub fn define_user(settings: &mut Settings, commands: CommandIds, words: &[String]) -> Result<(), String> {
     let (name, rules) = words.split_first().ok_or("a user starts with its name")?;
     let mut user = User::new(name_of(name.as_bytes())?);
     user.apply(commands, rules)?;
@@ -69,13 +59,8 @@ pub fn define_user(settings: &mut Settings, commands: &Table, words: &[String]) 
     Ok(())
 }
 
-fn set_user<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
-    settings.security.has_user_lines = true;
-    define_user(settings, C::table(), words)
-}
-
-fn user_lines(settings: &Settings) -> Vec<String> {
-    let Users(users) = Users::of(settings);
+pub fn user_lines(settings: &Settings) -> Vec<String> {
+    let Users(users) = &settings.security.users;
     let line = |user: &Arc<User>| {
         user.describe()
             .split(|byte| *byte == b' ')
@@ -85,10 +70,4 @@ fn user_lines(settings: &Settings) -> Vec<String> {
             .join(" ")
     };
     users.values().filter(|_| settings.security.acl_file.is_none()).map(line).collect()
-}
-
-fn rename_command<C: AllCommands>(settings: &mut Settings, words: &[String]) -> Result<(), String> {
-    let [old, new] = words else { return Err("wrong number of arguments: it takes old new".into()) };
-    settings.renamed_commands.push([old, new].map(|name| name.to_ascii_lowercase()));
-    C::table().renamed(&settings.renamed_commands).map(drop)
 }

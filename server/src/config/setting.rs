@@ -112,22 +112,8 @@ pub fn split_line(line: &[u8]) -> Result<Vec<String>, String> {
 }
 
 /// A setting that is one field, read by `parse` and shown by `show` or else with `to_string`.
-/// The field is a path such as `store.max_memory` or, inside an [`Opaque`](super::Opaque), `scripting[Options].max_bytes`.
+/// The field is a path such as `store.max_memory`.
 macro_rules! setting {
-    ($name:literal, $placeholder:literal, $($place:ident).+ [$type:ty].$field:ident, $parse:expr, $help:literal) => {
-        setting!($name, $placeholder, $($place).+[$type].$field, $parse, ToString::to_string, $help)
-    };
-    ($name:literal, $placeholder:literal, $($place:ident).+ [$type:ty].$field:ident, $parse:expr, $show:expr, $help:literal) => {
-        $crate::config::Setting::new(
-            $name,
-            $placeholder,
-            $help,
-            |settings| $crate::config::value::show_with(&settings.$($place).+.get::<$type>().$field, $show),
-            |settings, words| {
-                $crate::config::value::parse_into(&mut settings.$($place).+.get_mut::<$type>().$field, &words[0], $parse)
-            },
-        )
-    };
     ($name:literal, $placeholder:literal, $($field:ident).+, $parse:expr, $help:literal) => {
         setting!($name, $placeholder, $($field).+, $parse, ToString::to_string, $help)
     };

@@ -1,7 +1,7 @@
 //! The settings of stampede protection.
 
 use super::general::{MAX, MAX_DURATION};
-use super::value::integer;
+use super::value::{YES_NO, integer, name_in, yes_no};
 use super::{Setting, rule_words};
 
 pub const SETTINGS: &[Setting] = &[
@@ -56,4 +56,5 @@ pub const SETTINGS: &[Setting] = &[
         |seed| seed.map_or_else(String::new, |seed| seed.to_string()),
         "Makes early-refresh and jitter draws repeatable, for tests. It serialises them."
     ),
+    setting!("advice", "yes|no", advice, yes_no, name_in(&YES_NO), "Watch misses and writes for XADVISE, in at most 8 MB. Turning it off forgets what was seen.").live(),
 ];

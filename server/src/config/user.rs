@@ -6,19 +6,13 @@ use herdless_store::Glob;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use crate::exec::{Args, Category, Flags, KeyFlags, Spec, Table};
+/// The ids of the commands that a name or an `@category` stands for, unless there is no such name.
+pub type CommandIds = fn(&[u8]) -> Option<Vec<usize>>;
 
 pub type PasswordHash = [u8; 32];
 
 pub fn hash(password: &[u8]) -> PasswordHash {
     Sha256::digest(password).into()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Denial<'a> {
-    Command,
-    Key(&'a [u8]),
-    Channel(&'a [u8]),
 }
 
 #[derive(Clone, Debug)]
@@ -74,46 +68,23 @@ impl User {
         self.enabled && (self.no_password || known.into())
     }
 
-    pub fn check<'a>(&self, spec: &Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
-        if self.from_all == self.exceptions.contains(&spec.id) {
-            return Err(Denial::Command);
-        }
-        if !self.all_keys
-            && let Some((key, _)) =
-                spec.keys_with_flags(args).find(|(key, flags)| !self.may_use_key(key, *flags))
-        {
-            return Err(Denial::Key(key));
-        }
-        if spec.flags.contains(Flags::WRITES_ANY_KEY) && !self.may_write_all_keys() {
-            return Err(Denial::Key(b"*"));
-        }
-        let channels = match spec.name {
-            "publish" | "spublish" => &args[1..2],
-            "subscribe" | "ssubscribe" | "psubscribe" => &args[1..],
-            _ => &[],
-        };
-        let denied =
-            channels.iter().find(|channel| !self.may_use_channel(channel, spec.name == "psubscribe"));
-        denied.map_or(Ok(()), |channel| Err(Denial::Channel(channel)))
+    pub fn may_run(&self, command: usize) -> bool {
+        self.from_all != self.exceptions.contains(&command)
     }
 
     pub fn may_read_all_keys(&self) -> bool {
-        let is_all = |glob: &Glob| Glob::new(b"*").is_ok_and(|all| all == *glob);
-        self.all_keys || self.keys.iter().any(|pattern| pattern.read && is_all(&pattern.glob))
+        self.all_keys || self.keys.iter().any(|pattern| pattern.read && pattern.glob.as_bytes() == b"*")
     }
 
-    fn may_write_all_keys(&self) -> bool {
+    pub fn may_write_all_keys(&self) -> bool {
         self.all_keys || self.keys.iter().any(|pattern| pattern.write && pattern.glob.as_bytes() == b"*")
     }
 
-    fn may_use_key(&self, key: &[u8], flags: KeyFlags) -> bool {
-        let (reads, writes) = (
-            flags.contains(KeyFlags::ACCESS),
-            flags.intersects(KeyFlags::INSERT | KeyFlags::UPDATE | KeyFlags::DELETE),
-        );
-        self.keys.iter().any(|pattern| {
-            (pattern.read || !reads) && (pattern.write || !writes) && pattern.glob.matches(key)
-        })
+    pub fn may_use_key(&self, key: &[u8], reads: bool, writes: bool) -> bool {
+        self.all_keys
+            || self.keys.iter().any(|pattern| {
+                (pattern.read || !reads) && (pattern.write || !writes) && pattern.glob.matches(key)
+            })
     }
 
     /// A pattern must be one of the user's own, since another could match more.
@@ -129,7 +100,7 @@ impl User {
 /// Changing.
 impl User {
     /// Applies rules in order. The error names the rule, unless that is a password.
-    pub fn apply(&mut self, commands: &Table, rules: &[impl AsRef<[u8]>]) -> Result<(), String> {
+    pub fn apply(&mut self, commands: CommandIds, rules: &[impl AsRef<[u8]>]) -> Result<(), String> {
         rules.iter().map(AsRef::as_ref).try_for_each(|rule| {
             self.apply_one(commands, rule).map_err(|reason| {
                 let shown = if matches!(rule, [b'>' | b'<' | b'#' | b'!', ..]) {
@@ -142,7 +113,7 @@ impl User {
         })
     }
 
-    fn apply_one(&mut self, commands: &Table, rule: &[u8]) -> Result<(), String> {
+    fn apply_one(&mut self, commands: CommandIds, rule: &[u8]) -> Result<(), String> {
         match (&*rule.to_ascii_lowercase(), rule) {
             (b"" | b"sanitize-payload" | b"skip-sanitize-payload" | b"clearselectors", _) => {}
             (word @ (b"on" | b"off"), _) => self.enabled = word == b"on",
@@ -221,20 +192,17 @@ impl User {
         Ok(())
     }
 
-    fn add_command_rule(&mut self, commands: &Table, allow: bool, name: &[u8]) -> Result<(), &'static str> {
-        let specs: Option<Vec<&Spec>> = match name.strip_prefix(b"@") {
-            Some(category) => Category::named(category)
-                .map(|category| commands.all().filter(|spec| spec.categories.contains(category)).collect()),
-            None => commands
-                .find_original(name)
-                .map(|spec| [spec].into_iter().chain(&spec.children).collect())
-                .or_else(|| Table::is_absent(name).then(Vec::new)),
-        };
-        for spec in specs.ok_or("Unknown command or category name in ACL")? {
+    fn add_command_rule(
+        &mut self,
+        commands: CommandIds,
+        allow: bool,
+        name: &[u8],
+    ) -> Result<(), &'static str> {
+        for id in commands(name).ok_or("Unknown command or category name in ACL")? {
             if allow == self.from_all {
-                self.exceptions.remove(&spec.id)
+                self.exceptions.remove(&id)
             } else {
-                self.exceptions.insert(spec.id)
+                self.exceptions.insert(id)
             };
         }
         let name = String::from_utf8_lossy(name).into_owned();

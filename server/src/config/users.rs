@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Settings;
 use super::user::User;
-use crate::shared::client::DEFAULT_USER;
 
-#[derive(Clone)]
+pub const DEFAULT_USER: &str = "default";
+
+#[derive(Clone, Debug)]
 pub struct Users(pub BTreeMap<String, Arc<User>>);
 
 impl Default for Users {
@@ -17,10 +18,6 @@ impl Default for Users {
 }
 
 impl Users {
-    pub fn of(settings: &Settings) -> &Users {
-        settings.security.users.get()
-    }
-
     pub fn get(&self, name: &[u8]) -> Option<&Arc<User>> {
         self.0.get(str::from_utf8(name).ok()?)
     }
@@ -30,7 +27,7 @@ impl Users {
         settings: &mut Settings,
         change: impl FnOnce(&mut BTreeMap<String, Arc<User>>) -> T,
     ) -> T {
-        let Users(users) = settings.security.users.get_mut();
+        let Users(users) = &mut settings.security.users;
         let result = change(users);
         settings.security.is_open =
             users.get(DEFAULT_USER).is_some_and(|user| user.enabled && user.no_password);

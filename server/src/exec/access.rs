@@ -1,32 +1,36 @@
-//! Who may connect, and what each user may do.
+//! Who a connection is, and what its user may do.
 
+use super::admission::Refusal;
 use super::session::Login;
-use super::{Args, Context, Error, Flags, Outcome, Spec};
-pub use crate::commands::acl::FAMILY;
-pub use crate::config::security::{AllCommands, settings};
-use crate::config::user;
-use crate::config::user::{Denial, User};
-use crate::config::users::Users;
-pub use crate::services::denials::DenialLog;
-use crate::services::denials::Reason;
-use crate::shared::client::DEFAULT_USER;
+use super::{Args, Context, Error, Flags, KeyFlags, Origin, Outcome, Spec};
+use crate::config::user::{self, User};
+use crate::config::users::DEFAULT_USER;
+use crate::services::denials::{Denied, NAME_BYTES, Reason};
+
+/// What is denied, by name.
+type Denial<'a> = (Reason, &'a [u8]);
 
 /// Checks that this connection's user may run this command on these keys and channels, and logs a denial.
-pub fn check_permissions(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
-    let Err(denial) = judge(cx, spec, args).ok_or("NOAUTH Authentication required.")? else { return Ok(()) };
-    let user = cx.session.client.identity.lock().user.clone();
-    let (reason, object, what) = match denial {
-        Denial::Command => {
-            let what = format!("User {user} has no permissions to run the '{}' command", spec.name);
-            (Reason::Command, spec.name.as_bytes(), what)
-        }
-        Denial::Key(key) => (Reason::Key, key, "No permissions to access a key".into()),
-        Denial::Channel(channel) => (Reason::Channel, channel, "No permissions to access a channel".into()),
-    };
-    cx.server.part::<DenialLog>().record(cx, reason, object, user.as_bytes());
-    Err(format!("NOPERM {what}").into())
+#[inline(always)]
+pub fn authorize(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Result<(), Refusal> {
+    if cx.is_unrestricted() { Ok(()) } else { authorize_in_full(cx, spec, args) }
 }
 
+#[inline(never)]
+fn authorize_in_full(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Result<(), Refusal> {
+    let Err((reason, object)) = judge(cx, spec, args).ok_or("NOAUTH Authentication required.")? else {
+        return Ok(());
+    };
+    let user = cx.session.client.identity.lock().user.clone();
+    log_denial(cx, reason, object, user.as_bytes());
+    Err(Refusal::Denied(match reason {
+        Reason::Key => "No permissions to access a key".into(),
+        Reason::Channel => "No permissions to access a channel".into(),
+        _ => format!("User {user} has no permissions to run the '{}' command", spec.name),
+    }))
+}
+
+/// What [`authorize`] asks, with no record of a denial.
 pub fn is_permitted(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> bool {
     judge(cx, spec, args) == Some(Ok(()))
 }
@@ -39,22 +43,63 @@ fn judge<'a>(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'a>) -> Optio
     let logged_in = cx.is_logged_in();
     let (login, version) = (&mut cx.session.login, cx.worker.settings_version);
     if login.user.as_ref().is_none_or(|(known_in, _)| *known_in != version) {
-        let user = Users::of(&cx.worker.settings).get(cx.session.client.identity.lock().user.as_bytes());
-        login.user = user.map(|user| (version, user.clone() as _));
+        let user = cx.worker.settings.security.users.get(cx.session.client.identity.lock().user.as_bytes());
+        login.user = user.map(|user| (version, user.clone()));
     }
-    let user = login.user.as_ref().filter(|_| logged_in)?.1.downcast_ref::<User>()?;
+    let (_, user) = login.user.as_ref().filter(|_| logged_in)?;
     login.unrestricted_in = user.is_unrestricted().then_some(version);
-    Some(user.check(spec, args))
+    Some(check(user, spec, args))
 }
 
+fn check<'a>(user: &User, spec: &'static Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
+    if !user.may_run(spec.id) {
+        return Err((Reason::Command, spec.name.as_bytes()));
+    }
+    for (key, flags) in spec.keys_with_flags(args) {
+        let writes = flags.intersects(KeyFlags::INSERT | KeyFlags::UPDATE | KeyFlags::DELETE);
+        if !user.may_use_key(key, flags.contains(KeyFlags::ACCESS), writes) {
+            return Err((Reason::Key, key));
+        }
+    }
+    if spec.flags.contains(Flags::WRITES_ANY_KEY) && !user.may_write_all_keys() {
+        return Err((Reason::Key, b"*"));
+    }
+    let channels = match spec.name {
+        "publish" | "spublish" => &args[1..2],
+        "subscribe" | "ssubscribe" | "psubscribe" => &args[1..],
+        _ => &[],
+    };
+    let denied = channels.iter().find(|channel| !user.may_use_channel(channel, spec.name == "psubscribe"));
+    denied.map_or(Ok(()), |channel| Err((Reason::Channel, channel)))
+}
+
+#[cold]
+fn log_denial(cx: &Context<'_>, reason: Reason, object: &[u8], user: &[u8]) {
+    let context = match cx.origin {
+        Origin::Script => "lua",
+        _ if cx.origin == Origin::Transaction || cx.session.transaction.is_some() => "multi",
+        _ => "toplevel",
+    };
+    let [object, user] = [object, user].map(|name| name[..name.len().min(NAME_BYTES)].to_vec());
+    cx.session.publish(0, cx.out);
+    let client = cx.session.client.describe(cx.keyspace.now().monotonic_us);
+    let most_kept = cx.worker.settings.security.acl_log_length;
+    cx.server.denials.record(
+        Denied { reason, context, object, user },
+        client,
+        cx.keyspace.unix_ms(),
+        most_kept,
+    );
+}
+
+/// Asked by a command that has been admitted.
 pub fn may_read_all_keys(cx: &Context<'_>) -> bool {
-    let user = cx.session.login.user.as_ref().and_then(|(_, user)| user.downcast_ref::<User>());
-    cx.session.is_primary || user.is_some_and(User::may_read_all_keys)
+    cx.session.is_primary || cx.session.login.user.as_ref().is_some_and(|(_, user)| user.may_read_all_keys())
 }
 
 /// No user means the default one, as old clients log in.
 pub fn log_in(cx: &mut Context<'_>, user: Option<&[u8]>, password: &[u8]) -> Outcome {
-    let found = Users::of(&cx.worker.settings).get(user.unwrap_or(DEFAULT_USER.as_bytes()));
+    let found = cx.worker.settings.security.users.get(user.unwrap_or(DEFAULT_USER.as_bytes()));
     if user.is_none() && found.is_some_and(|user| user.no_password) {
         return Err(Error::new(
             "ERR AUTH <password> called without any password configured for the default user. \
@@ -64,12 +109,11 @@ pub fn log_in(cx: &mut Context<'_>, user: Option<&[u8]>, password: &[u8]) -> Out
     // Hashing first keeps the time from telling which users exist.
     let hash = user::hash(password);
     let Some(user) = found.filter(|user| user.accepts(&hash)) else {
-        let command = cx.session.last_command.map_or("", |id| cx.server.commands.get(id).name);
-        let object: &[u8] = if command == "hello" { b"HELLO" } else { b"AUTH" };
-        cx.server.part::<DenialLog>().record(
+        let is_hello = cx.session.last_command.is_some_and(|spec| spec.name == "hello");
+        log_denial(
             cx,
             Reason::Auth,
-            object,
+            if is_hello { b"HELLO" } else { b"AUTH" },
             user.unwrap_or(DEFAULT_USER.as_bytes()),
         );
         return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
@@ -77,8 +121,4 @@ pub fn log_in(cx: &mut Context<'_>, user: Option<&[u8]>, password: &[u8]) -> Out
     cx.session.client.identity.lock().user.clone_from(&user.name);
     cx.session.login = Login { authenticated: true, ..Login::default() };
     Ok(())
-}
-
-pub fn has_user(cx: &Context<'_>, name: &[u8]) -> bool {
-    Users::of(&cx.worker.settings).get(name).is_some()
 }

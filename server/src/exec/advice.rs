@@ -1,35 +1,9 @@
-//! Watching plain commands for stampedes, and `XADVISE`.
-
-use std::sync::Arc;
+//! Watching plain commands for stampedes.
 
 pub use herdless_advice::{Act, Read};
-use herdless_advice::{Event, Probe, SharedWatcher};
+use herdless_advice::{Event, Probe};
 
-use super::{Capability, Context, Origin};
-pub use crate::commands::advice::FAMILY;
-use crate::config::value::{YES_NO, name_in, yes_no};
-use crate::config::{Setting, Settings};
-
-pub const SETTINGS: &[Setting] = &[setting!(
-    "advice",
-    "yes|no",
-    advice,
-    yes_no,
-    name_in(&YES_NO),
-    "Watch misses and writes for XADVISE, in at most 8 MB. Turning it off forgets what was seen."
-)
-.live()];
-
-#[derive(Default)]
-pub struct Adviser(pub Arc<SharedWatcher>);
-
-impl Capability for Adviser {
-    fn take_settings(&self, settings: &Settings) {
-        if !settings.advice {
-            self.0.reset();
-        }
-    }
-}
+use super::{Context, Origin};
 
 /// Tells what a command did to a key, whose shard it must still hold. `hash` is the locked key's.
 #[inline(always)]
@@ -50,6 +24,6 @@ fn tell(cx: &mut Context<'_>, act: Act, key: &[u8], hash: u64) {
         act => act,
     };
     let (db, client, now_us) = (cx.keyspace.db(), cx.session.client.id, cx.keyspace.now().monotonic_us);
-    let new_probe = || Probe::new(cx.server.part::<Adviser>().0.clone(), cx.server.inboxes.len());
+    let new_probe = || Probe::new(cx.server.advice.clone(), cx.server.inboxes.len());
     cx.worker.probe.get_or_insert_with(new_probe).tell(Event { act, db, key, hash, client, now_us });
 }

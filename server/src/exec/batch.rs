@@ -7,9 +7,10 @@ use herdless_protocol::{Limits, Parsed, Parser, ProtocolError};
 use herdless_store::KeyHash;
 use smallvec::SmallVec;
 
+use super::admission::admit;
 use super::stats::{CommandStat, Stat};
-use super::wait::{Pause, replicas as confirmation};
-use super::{Args, Context, Error, Flags, Spec, dispatch};
+use super::wait::{Awaited, replicas};
+use super::{Args, Context, Error, Flags, Spec, dispatch, routing};
 
 /// Enough cache misses to overlap, and few enough that what is prefetched stays in the cache.
 const BATCH_REQUESTS: usize = 64;
@@ -84,15 +85,8 @@ pub fn run_input(
     input: &[u8],
     large: Option<(usize, &Arc<Vec<u8>>)>,
 ) -> usize {
-    if confirmation::is_waiting(cx.session) {
-        return 0;
-    }
     let (mut used, mut args) = (0, Vec::new());
     let mut requests = Requests::new();
-    if !input.is_empty() && matches!(cx.session.pause, Some(Pause::Wait(_))) {
-        cx.more_input = true;
-        (cx.server.hooks.end_pause)(cx);
-    }
     while used < input.len() && cx.may_run() {
         args.clear();
         args.reserve((input.len() / MIN_ARGUMENT_BYTES).min(4 * BATCH_REQUESTS));
@@ -133,7 +127,9 @@ pub fn run_input(
             }
         }
     }
-    confirmation::await_replicas(cx);
+    if !cx.session.unconfirmed.is_empty() {
+        replicas::await_confirmation(cx);
+    }
     used
 }
 
@@ -187,7 +183,7 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
             }
         }
         if !goes_on {
-            ran -= usize::from(matches!(cx.session.pause, Some(Pause::Postponed)));
+            ran -= usize::from(matches!(cx.session.awaited(), Some(Awaited::Admission)));
             break;
         }
     }
@@ -201,19 +197,28 @@ fn take_shortcuts(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>
     let Some((spec, shortcut)) = requests[0].spec.and_then(|spec| Some((spec, spec.shortcut?))) else {
         return 0;
     };
-    if !is_quick(cx, spec) || !dispatch::is_unencumbered(cx, spec) {
+    // For a user who may use every key, only a cluster makes admission depend on the key. A hit never waits.
+    let (first, in_cluster) = (&all_args[requests[0].args.clone()], cx.server.cluster.get().is_some());
+    cx.more_input = true;
+    if !(first.len() == 2
+        && is_quick(cx, spec)
+        && dispatch::is_bare(cx)
+        && cx.is_unrestricted()
+        && admit(cx, spec, first).is_ok())
+    {
         return 0;
     }
     let is_answered = |request: &&Request| match (&all_args[request.args.clone()], request.hash) {
-        ([_, key], Some(hash)) => {
+        (args @ [_, key], Some(hash)) => {
             request.spec.is_some_and(|own| own.id == spec.id)
                 && cx.out.len() < MAX_UNSENT_BYTES
+                && (!in_cluster || routing::route(cx, spec, args).is_ok())
                 && shortcut(cx, key, hash)
         }
         _ => false,
     };
     let hits = requests.iter().take_while(is_answered).count();
-    cx.session.last_command = Some(spec.id);
+    cx.session.last_command = Some(spec);
     cx.session.command_number += hits as u64;
     cx.worker.tally.add(CommandStat::Calls.of(spec), hits as u64);
     cx.worker.count(Stat::Commands, hits);
@@ -232,14 +237,18 @@ pub fn is_quick(cx: &Context<'_>, spec: &Spec) -> bool {
 pub fn note_duration(cx: &Context<'_>, spec: &Spec, args: Args<'_>, micros: u64) {
     let settings = &cx.worker.settings;
     if micros >= settings.slowlog_threshold_us as u64 && !spec.flags.contains(Flags::SKIP_SLOWLOG) {
-        (cx.server.hooks.log_slow)(cx, spec, args, micros);
+        let most_kept = settings.slowlog_length as usize;
+        cx.server.slow_log.add(
+            &cx.session.client,
+            &spec.redacted(args),
+            cx.keyspace.unix_ms(),
+            micros,
+            most_kept,
+        );
     }
     if settings.latency_threshold_ms > 0 && micros / 1000 >= settings.latency_threshold_ms {
-        (cx.server.hooks.log_spike)(
-            cx,
-            if spec.flags.contains(Flags::FAST) { "fast-command" } else { "command" },
-            micros,
-        );
+        let kind = if spec.flags.contains(Flags::FAST) { "fast-command" } else { "command" };
+        cx.server.slow_log.add_spike(kind, cx.keyspace.unix_ms(), micros);
     }
 }
 
@@ -251,7 +260,7 @@ fn time_run(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>, calls: u64) {
     cx.keyspace.set_time(now);
     let micros = now.monotonic_us - started.monotonic_us;
     cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
-    if cx.session.pause.is_none() {
+    if cx.session.wait.is_none() {
         note_duration(cx, spec, args, micros / calls);
     }
 }

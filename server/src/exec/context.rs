@@ -8,6 +8,8 @@ use super::session::Session;
 use super::stats::Stat;
 use super::{Args, Error, Outcome, Server, Spec, WorkerState};
 use crate::config::Settings;
+use crate::shared::subscribers::Topic;
+use crate::shared::tracking::{Tracking, TrackingMode};
 
 /// Who is running a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     #[inline]
     pub fn may_run(&self) -> bool {
-        self.session.pause.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
+        self.session.wait.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
     }
 
     /// A key is tracked under the lock under which it was read, or a write in between would go untold.
@@ -45,16 +47,10 @@ impl Context<'_> {
         self.keyspace.has_hot_keys() && !self.session.tracks_reads()
     }
 
-    /// Whether `CLIENT PAUSE` is in force.
-    #[inline]
-    pub fn is_suspended(&self) -> bool {
-        self.server.suspension.is_on(self.keyspace.now().monotonic_us)
-    }
-
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
-        if self.is_suspended() || self.server.store.is_replica() {
+        if self.server.gate.is_closed(self.keyspace.now().monotonic_us) || self.server.store.is_replica() {
             return Ok(());
         }
         self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
@@ -72,19 +68,26 @@ impl Context<'_> {
         self.session.login.authenticated || self.worker.settings.security.is_open()
     }
 
-    /// Checks that this connection's user may run this command on these keys and channels.
+    /// Whether the connection's user is known to need no checks.
     #[inline]
-    pub fn authorize(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        if self.session.login.unrestricted_in == Some(self.worker.settings_version) {
-            Ok(())
-        } else {
-            (self.server.hooks.check_permissions)(self, spec, args)
-        }
+    pub fn is_unrestricted(&self) -> bool {
+        self.session.login.unrestricted_in == Some(self.worker.settings_version)
     }
 
-    /// Changes the settings for all threads. The command must hold the whole keyspace.
+    /// The commands that `EXEC` would run.
+    pub fn queued(&self) -> impl Iterator<Item = (&'static Spec, Vec<&[u8]>)> {
+        let transaction = self.session.transaction.iter().filter(|transaction| !transaction.doomed);
+        let queued = transaction.flat_map(|transaction| &transaction.queued);
+        queued.map(|request| (self.server.commands.get(request.command), request.args()))
+    }
+
+    /// Changes the settings for all threads.
     pub fn replace_settings(&mut self, settings: Settings) {
-        self.server.replace_settings(settings, self.keyspace);
+        if !settings.advice {
+            self.server.advice.reset();
+        }
+        self.server.cluster.get().into_iter().for_each(|member| member.peers.take_settings(&settings));
+        self.server.replication.replace_settings(settings, self.keyspace, self.worker.permit());
         self.worker.refresh_settings();
     }
 
@@ -125,7 +128,27 @@ impl Context<'_> {
     pub fn clear_session(&mut self) {
         self.session.transaction = None;
         self.unwatch_all();
-        self.server.capabilities().for_each(|capability| capability.clear_session(self.server, self.session));
+        self.set_tracking(None);
+        let (server, session) = (self.server, &mut *self.session);
+        for topic in Topic::ALL {
+            for name in std::mem::take(&mut session.subscriptions[topic as usize]) {
+                server.subscribers.remove(session.client.id, topic, &name);
+            }
+        }
+        if std::mem::take(&mut session.monitor) {
+            server.monitors.set(&session.client, false);
+        }
+        session.closing |= session.feed.take().is_some();
+        (session.introduction, session.reads_replicas) = (None, false);
+    }
+
+    /// Turns the connection's tracking on with these options, or off.
+    pub fn set_tracking(&mut self, tracking: Option<Tracking>) {
+        if self.session.tracking != TrackingMode::Off || tracking.is_some() {
+            self.session.tracking = tracking.as_ref().map_or(TrackingMode::Off, |tracking| tracking.mode);
+            self.session.caching_exception = false;
+            self.server.trackers.set(&self.server.store, &self.session.client, tracking);
+        }
     }
 
     /// Ends all watches, one shard at a time.

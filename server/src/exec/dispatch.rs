@@ -1,45 +1,40 @@
-//! One command, from its checks to its consequences.
+//! One command, from its admission to its consequences.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use herdless_protocol::Protocol;
-
+use super::admission::{Refusal, admit};
+use super::delivery::deliver_mail;
 use super::session::Replies;
 use super::stats::{CommandStat, Stat};
-use super::wait::replicas as confirmation;
-use super::{Args, Context, Error, Flags, Origin, Outcome, Spec, batch, routing};
+use super::wait::{Awaited, blocking, replicas};
+use super::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, batch, routing};
 use crate::shared::request::OwnedRequest;
 use crate::shared::tracking::TrackingMode;
-use crate::shared::{gate as suspension, replication_flags as standing};
 
-/// Runs, queues, postpones or refuses a client's command, and returns it if it ran.
+/// Runs, queues, holds or refuses a client's command, and returns it if it ran.
 #[inline]
 pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'_>) -> Option<&'static Spec> {
-    if cx.keyspace.is_full() && cx.worker.permit.is_some() {
+    if cx.keyspace.is_full() && cx.worker.has_entered() {
         // Whether that was enough matters only to a write, which asks again.
         let _ = cx.make_room();
         if cx.session.client.has_mail() {
             // As in Redis, a client hears of what was evicted for its command before the reply.
-            (cx.server.hooks.deliver_mail)(cx);
+            deliver_mail(cx);
         }
     }
-    let (mark, replies) = (cx.out.mark(), cx.session.replies);
+    let (mark, start, replies) = (cx.out.mark(), cx.out.len(), cx.session.replies);
     let plain = found.filter(|spec| spec.children.is_empty() && spec.takes(args.len()));
     let spec = plain.or_else(|| found.map(|spec| spec.subcommand(args).unwrap_or(spec)));
-    cx.session.last_command = spec.map(|spec| spec.id);
-    cx.session.command_number += 1;
-    let called = match plain
-        .map_or_else(|| Spec::check(spec, args), Ok)
-        .and_then(|spec| admit(cx, spec, args).map(|()| spec))
-    {
-        Err(error) if routing::postpone(cx, &error) => return None,
-        Err(error) => {
-            reject_http(cx, args[0]);
-            refuse(cx, spec, error);
+    cx.session.last_command = spec;
+    let checked = plain.map_or_else(|| Spec::check(spec, args), Ok).map_err(Refusal::Error);
+    let called = match checked.and_then(|spec| admit(cx, spec, args).map(|()| spec)) {
+        Err(Refusal::Held { until_us }) => {
+            cx.session.begin_wait(Awaited::Admission, Some(until_us));
+            return None;
+        }
+        Err(refusal) => {
+            refuse(cx, spec, args, refusal);
             None
         }
-        Ok(spec) if cx.is_suspended() && suspension::postpone(cx, spec) => return None,
-        Ok(spec) if cx.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED) => {
+        Ok(spec) if cx.session.queues(spec) => {
             queue(cx, spec, args);
             None
         }
@@ -47,7 +42,9 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
             if spec.locks_up_front {
                 cx.keyspace.lock(spec.keys_of(args));
             }
-            call(cx, spec, args);
+            cx.session.command_number += 1;
+            // An error is in the reply.
+            let _ = call(cx, spec, args);
             Some(spec)
         }
     };
@@ -58,8 +55,8 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
             cx.session.replies = Replies::On;
         }
     }
-    if cx.session.has_written {
-        confirmation::hold_reply(cx, cx.session.reply_start);
+    if std::mem::take(&mut cx.session.has_written) {
+        replicas::hold_reply(cx, start);
     }
     if cx.session.tracking != TrackingMode::Off {
         let keeps_exception =
@@ -67,70 +64,52 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
         cx.session.caching_exception &= keeps_exception;
     }
     if cx.session.client.has_mail() {
-        (cx.server.hooks.deliver_mail)(cx);
+        deliver_mail(cx);
     }
     called
 }
 
-/// Decides whether a command may run now, and gets what it needs for that.
+/// Whether [`dispatch`] would do nothing around a read but to admit it.
 #[inline]
-fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
-    let queues = cx.session.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED);
-    if queues && spec.flags.contains(Flags::NO_MULTI) {
-        return Err("ERR Command not allowed inside a transaction".into());
-    }
-    cx.authorize(spec, args)?;
-    if cx.out.protocol == Protocol::Resp2
-        && cx.session.is_subscriber()
-        && !spec.flags.contains(Flags::WHILE_SUBSCRIBED)
-    {
-        let allowed =
-            "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
-        return Err(format!("ERR Can't execute '{}': {allowed}", spec.name).into());
-    }
-    let alone = spec.runs_alone(args) && !queues && !is_parallel_script(cx, spec);
-    if !(if alone { cx.worker.enter_alone(cx.keyspace) } else { cx.worker.enter(cx.keyspace) }) {
-        if cx.server.keyspace_lock.is_closed() {
-            cx.session.closing = true;
-            // A cluster's node that has left still knows where its keys are.
-            routing::route(cx, spec, args)?;
-            return Err("ERR the server is shutting down".into());
-        }
-        return if spec.flags.contains(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Error::BUSY) };
-    }
-    routing::route(cx, spec, args)?;
-    standing::check(cx, spec)?;
-    if spec.flags.contains(Flags::DENY_OOM) || queues {
-        cx.make_room()?;
-    }
-    Ok(())
-}
-
-/// Whether [`dispatch`] would do nothing but call this command, whatever its key. That then holds for a run of them.
-#[inline]
-pub fn is_unencumbered(cx: &mut Context<'_>, spec: &Spec) -> bool {
-    let session = &*cx.session;
-    session.login.unrestricted_in == Some(cx.worker.settings_version)
-        && session.transaction.is_none()
-        && session.replies == Replies::On
-        && session.tracking == TrackingMode::Off
-        && !session.is_subscriber()
-        && cx.worker.permit.is_some()
+pub fn is_bare(cx: &Context<'_>) -> bool {
+    cx.session.transaction.is_none()
+        && cx.session.replies == Replies::On
+        && cx.session.tracking == TrackingMode::Off
         && !cx.keyspace.is_full()
-        && !cx.is_suspended()
-        && !cx.server.is_monitored.load(Relaxed)
-        && cx.server.router.get().is_none()
-        && standing::check(cx, spec).is_ok()
+        && !cx.server.monitors.are_listening()
 }
 
-/// As with transactions, those who listen to every change are to hear a script in one piece.
-fn is_parallel_script(cx: &Context<'_>, spec: &Spec) -> bool {
-    let settings = &cx.worker.settings;
-    spec.flags.contains(Flags::RUNS_SCRIPT)
-        && settings.parallel_scripts
-        && settings.threads > 1
-        && settings.store.events.is_empty()
-        && !cx.server.is_monitored.load(Relaxed)
+#[cold]
+fn refuse(cx: &mut Context<'_>, spec: Option<&'static Spec>, args: Args<'_>, mut refusal: Refusal) {
+    reject_http(cx, args[0]);
+    if let (Refusal::Stopped, Some(spec)) = (&refusal, spec) {
+        cx.session.closing = true;
+        // A cluster's node that has left still knows where its keys are. Otherwise the closing says it all.
+        let Err(redirect @ Refusal::Redirect(_)) = routing::route(cx, spec, args) else { return };
+        refusal = redirect;
+    }
+    let is_redirect = matches!(refusal, Refusal::Redirect(_));
+    let mut error = refusal.into_error(cx);
+    if spec.is_some_and(|spec| spec.flags.contains(Flags::RUNS_QUEUE)) {
+        cx.session.transaction = None;
+        cx.unwatch_all();
+        // A redirection goes back as it is, for the client to follow.
+        if !is_redirect {
+            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            error = [b"EXECABORT Transaction discarded because of: ", cause].concat().into();
+        }
+    }
+    cx.session.transaction.iter_mut().for_each(|transaction| transaction.doomed = true);
+    match spec {
+        Some(spec) => reject(cx, spec, &error),
+        None => cx.reply_error(&error),
+    }
+}
+
+/// Answers a command that was not admitted.
+pub fn reject(cx: &mut Context<'_>, spec: &Spec, error: &Error) {
+    cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
+    cx.reply_error(error);
 }
 
 /// Closes the connection if a request is a line of HTTP, which a web page can make a browser send here.
@@ -142,31 +121,6 @@ fn reject_http(cx: &mut Context<'_>, name: &[u8]) {
     }
 }
 
-#[cold]
-fn refuse(cx: &mut Context<'_>, spec: Option<&'static Spec>, error: Error) {
-    cx.session.has_written = false;
-    if let Some(spec) = spec {
-        cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
-    }
-    if spec.is_some_and(|spec| spec.name == "exec") {
-        let error = abort_transaction(cx, &error);
-        return cx.reply_error(&error);
-    }
-    if let Some(transaction) = &mut cx.session.transaction {
-        transaction.doomed = true;
-    }
-    cx.reply_error(&error);
-}
-
-/// Discards the transaction, and returns the error with which `EXEC` says why.
-pub fn abort_transaction(cx: &mut Context<'_>, cause: &Error) -> Error {
-    (cx.session.transaction, cx.session.has_written) = (None, false);
-    cx.keyspace.unlock();
-    cx.unwatch_all();
-    let cause = cause.text().strip_prefix(b"ERR ").unwrap_or(cause.text());
-    [b"EXECABORT Transaction discarded because of: ", cause].concat().into()
-}
-
 fn queue(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
     if let Some(transaction) = cx.session.transaction.as_mut().filter(|transaction| !transaction.doomed) {
         let request = OwnedRequest::new(spec.id, args);
@@ -176,18 +130,27 @@ fn queue(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
     cx.out.status("QUEUED");
 }
 
-/// Runs a command that has passed its checks, and whose keys are locked or safe to lock.
+/// Runs an admitted command whose keys are locked or safe to lock. An error is both its reply and the result.
 #[inline(always)]
-pub fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
+pub fn run_handler(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
     let mark = cx.out.mark();
-    if let Err(error) = (spec.handler)(cx, args) {
-        cx.out.truncate(mark);
-        cx.reply_error(&error);
-        cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
-        // A write that fails has changed nothing, but a script may have.
-        cx.session.has_written &= cx.origin != Origin::Client || !spec.flags.contains(Flags::WRITE);
+    let outcome = (spec.handler)(cx, args);
+    match &outcome {
+        Ok(()) => cx.session.has_written |= spec.flags.effect() == Effect::Write,
+        Err(error) => {
+            cx.out.truncate(mark);
+            cx.reply_error(error);
+            cx.worker.tally.add(CommandStat::Failed.of(spec), 1);
+        }
     }
     cx.journal_edits(spec, args);
+    outcome
+}
+
+/// Like [`run_handler`], and counts, tracks and shows the command.
+#[inline(always)]
+fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
+    let outcome = run_handler(cx, spec, args);
     cx.worker.tally.add(CommandStat::Calls.of(spec), 1);
     cx.worker.count(Stat::Commands, 1);
     if cx.session.tracks_reads()
@@ -196,9 +159,10 @@ pub fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) {
     {
         track_reads(cx, spec, args);
     }
-    if cx.server.is_monitored.load(Relaxed) && !spec.flags.contains(Flags::SKIP_MONITOR) {
-        (cx.server.hooks.feed_monitors)(cx, spec, args);
+    if cx.server.monitors.are_listening() && !spec.flags.intersects(Flags::SKIP_MONITOR | Flags::ADMIN) {
+        show_to_monitors(cx, spec, args);
     }
+    outcome
 }
 
 #[inline(never)]
@@ -206,16 +170,35 @@ fn track_reads(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>) {
     spec.keys_of(args).for_each(|key| cx.keyspace.key(key).track(cx.session.client.id));
 }
 
+#[cold]
+pub fn show_to_monitors(cx: &Context<'_>, spec: &Spec, args: Args<'_>) {
+    let source = if cx.origin == Origin::Script { "lua" } else { &cx.session.client.endpoints.peer };
+    cx.server.monitors.show(
+        &cx.worker.outbox,
+        cx.server.clock.now().unix_us,
+        cx.session.db,
+        source,
+        &spec.redacted(args),
+    );
+}
+
 /// Like [`call`], inside a transaction or script, whose time stands still.
-pub fn call_nested(cx: &mut Context<'_>, origin: Origin, spec: &'static Spec, args: Args<'_>) {
-    let outer = std::mem::replace(&mut cx.origin, origin);
+pub fn call_nested(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
     let started_us = (!batch::is_quick(cx, spec)).then(|| cx.server.clock.monotonic_us());
-    call(cx, spec, args);
+    let outcome = call(cx, spec, args);
     if let Some(micros) = started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us) {
         cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
         batch::note_duration(cx, spec, args, micros);
     }
-    cx.origin = outer;
+    outcome
+}
+
+/// Admits and calls a command of a transaction, or of a primary's stream.
+pub fn run_nested(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
+    admit(cx, spec, args)
+        .map_err(|refusal| refusal.into_error(cx))
+        .inspect_err(|error| reject(cx, spec, error))?;
+    call_nested(cx, spec, args)
 }
 
 /// Unlocks, and serves whoever was waiting for what the command wrote.
@@ -223,8 +206,8 @@ pub fn call_nested(cx: &mut Context<'_>, origin: Origin, spec: &'static Spec, ar
 pub fn finish_command(cx: &mut Context<'_>) {
     cx.keyspace.finish();
     if cx.worker.outbox.has_follow_up.get() {
-        (cx.server.hooks.serve_blocked_clients)(cx);
-        (cx.server.hooks.send_broadcasts)(cx.server, &cx.worker.outbox);
+        blocking::serve_blocked_clients(cx);
+        cx.server.trackers.send_broadcasts(&cx.worker.outbox);
         cx.worker.outbox.has_follow_up.set(false);
     }
 }

@@ -25,6 +25,7 @@ impl Error {
     pub const REPLY_TOO_LARGE: Error = Error::new("ERR the reply would be over twice proto-max-bulk-len");
     pub const READ_ONLY: Error = Error::new("READONLY You can't write against a read only replica.");
     pub const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
+    pub const CLUSTER_DOWN: Error = Error::new("CLUSTERDOWN The cluster is down");
     pub const BUSY: Error =
         Error::new("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 

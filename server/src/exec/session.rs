@@ -1,17 +1,19 @@
 //! What a connection's commands have set up. Only its own worker touches this.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use herdless_protocol::Output;
 use herdless_store::Watch;
 
-use super::wait::{Pause, PreviousCommand};
+use super::wait::plain_reads::PreviousCommand;
+use super::wait::{Awaited, Wait};
+use super::{Flags, Spec};
+use crate::config::user::User;
+use crate::replication::primary::feed::Subscription;
 use crate::shared::client::{Activity, Client};
-use crate::shared::confirmation::Unconfirmed;
-use crate::shared::feed::{Feed, Introduction};
-use crate::shared::request::{CommandId, OwnedRequest};
+use crate::shared::request::OwnedRequest;
 use crate::shared::tracking::TrackingMode;
 
 /// The commands between `MULTI` and `EXEC`.
@@ -32,24 +34,36 @@ pub enum Replies {
     SkipNext,
 }
 
-/// A connection's standing.
+/// Who a connection is.
 #[derive(Default)]
 pub struct Login {
     /// Once true, it stays so even if passwords change, as in Redis.
     pub authenticated: bool,
     /// The user as of a version of the settings, unless it has been deleted.
-    pub user: Option<(u64, Arc<dyn Any + Send + Sync>)>,
+    pub user: Option<(u64, Arc<User>)>,
     /// The version of the settings under which nothing needs checking.
     pub unrestricted_in: Option<u64>,
+}
+
+/// What a replica says of itself before it asks for data.
+#[derive(Default)]
+pub struct Introduction {
+    pub host: Option<String>,
+    pub port: u16,
+    /// In a cluster: its own id, and that of the node which it means to follow.
+    pub node_id: Option<Vec<u8>>,
+    pub primary_id: Option<Vec<u8>>,
+    pub reads_journal: bool,
+    /// It can tell a dump's end by a mark, so the length need not be known ahead.
+    pub reads_marked_dump: bool,
+    pub wants_only_dump: bool,
 }
 
 pub struct Session {
     pub client: Arc<Client>,
     pub login: Login,
     pub db: usize,
-    pub pause: Option<Pause>,
-    /// When the pause ends by itself, on the monotonic clock.
-    pub deadline_us: Option<u64>,
+    pub wait: Option<Wait>,
     pub transaction: Option<Transaction>,
     pub watches: BTreeMap<(usize, Box<[u8]>), Watch>,
     /// A `WATCH` was refused, so the transaction that relies on it must fail.
@@ -72,19 +86,19 @@ pub struct Session {
     pub closing: bool,
     /// Close at once.
     pub killed: bool,
-    pub last_command: Option<CommandId>,
+    pub last_command: Option<&'static Spec>,
     /// Counts the connection's commands.
     pub command_number: u64,
     /// With the number of the command that it is meant for.
     pub previous_command: Option<(u64, Box<PreviousCommand>)>,
     pub last_active_us: u64,
-    /// The running command has made a write that replicas must confirm. Its reply begins at `reply_start`.
+    /// The running command has made a write that replicas must confirm.
     pub has_written: bool,
-    pub reply_start: usize,
-    pub unconfirmed: Option<Box<Unconfirmed>>,
+    /// Where the replies to such writes lie in the output, none of which is sent while there are any.
+    pub unconfirmed: Vec<Range<usize>>,
     pub introduction: Option<Box<Introduction>>,
     /// Set for a replica's connection.
-    pub feed: Option<Box<dyn Feed>>,
+    pub feed: Option<Subscription>,
     /// Its commands are the primary's.
     pub is_primary: bool,
 }
@@ -94,8 +108,7 @@ impl Session {
         Session {
             login: Login::default(),
             db: 0,
-            pause: None,
-            deadline_us: None,
+            wait: None,
             transaction: None,
             watches: BTreeMap::new(),
             watch_refused: false,
@@ -116,8 +129,7 @@ impl Session {
             previous_command: None,
             last_active_us: client.connected_us,
             has_written: false,
-            reply_start: 0,
-            unconfirmed: None,
+            unconfirmed: Vec::new(),
             introduction: None,
             feed: None,
             is_primary: false,
@@ -141,24 +153,38 @@ impl Session {
         }
     }
 
-    pub fn resume(&mut self) -> Option<Pause> {
-        self.deadline_us = None;
-        self.pause.take()
+    /// Whether a command is to be queued instead of run.
+    #[inline]
+    pub fn queues(&self, spec: &Spec) -> bool {
+        self.transaction.is_some() && !spec.flags.contains(Flags::UNQUEUED)
+    }
+
+    pub fn begin_wait(&mut self, awaited: Awaited, deadline_us: Option<u64>) {
+        self.wait = Some(Wait { awaited, deadline_us, is_put_off: false });
+    }
+
+    #[inline]
+    pub fn awaited(&self) -> Option<&Awaited> {
+        self.wait.as_ref().map(|wait| &wait.awaited)
+    }
+
+    pub fn end_wait(&mut self) -> Option<Awaited> {
+        self.wait.take().map(|wait| wait.awaited)
     }
 
     /// When the connection needs a turn even if nothing happens.
     #[inline]
     pub fn wake_us(&self) -> Option<u64> {
-        let Some(unconfirmed) = &self.unconfirmed else { return self.deadline_us };
-        unconfirmed.wait.iter().map(|(_, deadline_us)| *deadline_us).chain(self.deadline_us).min()
+        self.wait.as_ref().and_then(|wait| if wait.is_put_off { Some(0) } else { wait.deadline_us })
     }
 
     /// Shows the current state to other threads.
     #[inline(always)]
     pub fn publish(&self, input_bytes: usize, out: &Output) {
+        let awaited = self.awaited();
         *self.client.activity.lock() = Activity {
             last_us: self.last_active_us,
-            command: self.last_command,
+            command: self.last_command.map(|spec| spec.name),
             db: self.db,
             protocol: out.protocol,
             subscriptions: self.subscriptions.each_ref().map(BTreeSet::len),
@@ -166,9 +192,10 @@ impl Session {
             watches: self.watches.len(),
             input_bytes,
             output_bytes: out.len(),
-            paused: self.pause.is_some(),
-            postponed: matches!(self.pause, Some(Pause::Postponed)),
-            has_deadline: self.deadline_us.is_some(),
+            is_waiting: !matches!(awaited, None | Some(Awaited::Confirmation(_))),
+            is_held: matches!(awaited, Some(Awaited::Admission)),
+            awaits_replicas: matches!(awaited, Some(Awaited::Replicas(_))),
+            has_deadline: self.wake_us().is_some(),
             monitor: self.monitor,
             no_touch: self.no_touch,
             no_evict: self.no_evict,

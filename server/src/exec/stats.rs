@@ -1,7 +1,8 @@
 //! The server's own counters. The store has its own.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::Tallies;
 use parking_lot::Mutex;

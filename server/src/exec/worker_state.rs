@@ -9,7 +9,7 @@ use herdless_store::{Keyspace, Tally};
 use super::Server;
 use super::stats::Stat;
 use crate::config::Settings;
-use crate::shared::keyspace_lock::Permit;
+use crate::shared::keyspace_lock::{Permit, Share};
 use crate::shared::outbox::Outbox;
 
 /// What a worker keeps for running commands, besides its [`Keyspace`].
@@ -20,14 +20,16 @@ pub struct WorkerState {
     pub settings_version: u64,
     pub outbox: Rc<Outbox>,
     pub tally: Tally,
-    pub permit: Option<Permit>,
+    /// At most one of these two is held.
+    share: Option<Share>,
+    permit: Option<Permit>,
     /// Made for the first miss or write.
     pub probe: Option<Probe>,
 }
 
 impl WorkerState {
     pub fn new(server: &Arc<Server>, worker: usize) -> (WorkerState, Keyspace<'static>) {
-        let (keyspace, outbox) = server.keyspace(Some(worker));
+        let (keyspace, outbox) = server.replication.keyspace(Some(worker));
         let (settings_version, settings) = (server.settings_version(), server.settings());
         let tally = server.stats.counters.tally();
         (
@@ -38,6 +40,7 @@ impl WorkerState {
                 settings_version,
                 outbox,
                 tally,
+                share: None,
                 permit: None,
                 probe: None,
             },
@@ -58,23 +61,23 @@ impl WorkerState {
         }
     }
 
-    /// Gets a permit beside other workers, and reads the time. False while a script is busy.
+    /// Gets a share beside other workers, and reads the time. False while a script is busy.
     #[inline(always)]
     pub fn enter(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        self.permit.is_some() || self.enter_anew(keyspace)
+        self.has_entered() || self.enter_anew(keyspace)
     }
 
     #[inline(never)]
     fn enter_anew(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        self.permit = self.server.keyspace_lock.enter(self.index);
+        self.share = self.server.keyspace_lock.enter(self.index);
         self.catch_up(keyspace);
-        self.permit.is_some()
+        self.share.is_some()
     }
 
-    /// Trades the permit for the only one. No shard may be held. False while a script is busy.
+    /// Trades the share for the whole keyspace. No shard may be held. False while a script is busy.
     pub fn enter_alone(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
         if !self.is_alone() {
-            self.permit = None;
+            self.share = None;
             self.permit = self.server.keyspace_lock.enter_alone();
             keyspace.set_alone(self.permit.is_some());
             self.catch_up(keyspace);
@@ -84,7 +87,17 @@ impl WorkerState {
 
     #[inline]
     pub fn is_alone(&self) -> bool {
-        matches!(self.permit, Some(Permit::Exclusive { .. }))
+        self.permit.is_some()
+    }
+
+    #[inline]
+    pub fn has_entered(&self) -> bool {
+        self.share.is_some() || self.is_alone()
+    }
+
+    /// For a command that runs alone, as its line of the table says.
+    pub fn permit(&self) -> &Permit {
+        self.permit.as_ref().expect("the command has been given the whole keyspace")
     }
 
     /// Lets the other workers go on, between two commands.
@@ -100,17 +113,17 @@ impl WorkerState {
         keyspace.set_time(self.server.clock.now());
     }
 
-    /// Gives up the permit, and does what was put off while it was held.
+    /// Gives up the keyspace, and does what was put off while it was held.
     #[inline]
     pub fn leave(&mut self, keyspace: &mut Keyspace<'_>) {
         keyspace.finish();
         keyspace.report_memory();
         keyspace.set_touches(true);
         keyspace.set_alone(false);
-        self.permit = None;
+        (self.share, self.permit) = (None, None);
         self.outbox.author.set(0);
         if self.outbox.has_follow_up.get() {
-            (self.server.hooks.send_broadcasts)(&self.server, &self.outbox);
+            self.server.trackers.send_broadcasts(&self.outbox);
         }
         self.outbox.flush();
     }

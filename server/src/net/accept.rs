@@ -16,10 +16,9 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use super::Doors;
 use super::listen::Listener;
-use super::stream::Stream;
 use crate::exec::Server;
 use crate::exec::stats::Stat;
-use crate::shared::client::{Client, Endpoints};
+use crate::shared::client::Endpoints;
 use crate::shared::replication_flags::ReplicationFlags;
 
 /// How long to rest after an error that would otherwise repeat at once.
@@ -145,19 +144,8 @@ impl Acceptor {
             .map(ServerConnection::new)
             .transpose()
             .map_err(io::Error::other)?;
-        let id = server.clients.next_id();
-        let client = Arc::new(Client::new(
-            id,
-            id as usize % server.inboxes.len(),
-            endpoints,
-            server.clock.monotonic_us(),
-        ));
-        server.clients.add(client.clone());
         self.tally.add(Stat::Connections as usize, 1);
-        let worker = client.worker;
-        // Only a worker of a server that has stopped takes no more.
-        let _ = self.doors.0[worker].send((Stream::new(socket, tls), client));
-        server.inboxes[worker].announce_connection();
+        self.doors.let_in(&server, socket, tls, endpoints);
         Ok(())
     }
 }

@@ -14,10 +14,10 @@ use super::stream::{Received, Stream};
 use crate::exec::batch::MAX_UNSENT_BYTES;
 use crate::exec::session::Session;
 use crate::exec::stats::Stat;
-use crate::exec::wait::replicas as confirmation;
+use crate::exec::wait::Awaited;
 use crate::exec::{Context, Origin, Server, WorkerState, batch, delivery};
+use crate::replication::primary::feed::Flow;
 use crate::shared::client::Client;
-use crate::shared::feed::Flow;
 
 /// The most that a turn reads, so that an endless pipeline takes turns with everyone else.
 const READ_BYTES: usize = 256 * 1024;
@@ -103,32 +103,27 @@ impl Connection {
         }
     }
 
-    /// Takes a turn. `timed_out` says that the session's deadline has come.
+    /// Takes a turn.
     pub fn serve(
         &mut self,
         resources: &mut WorkerResources,
-        timed_out: bool,
         serve_others: &mut dyn FnMut(),
     ) -> io::Result<Next> {
         resources.worker.refresh_settings();
         self.out.swap_buffer(&mut resources.output);
-        if confirmation::settle(&mut resources.worker, &mut self.session, &mut self.out) {
-            // They go now, since the next write would hold them back again.
-            self.write(&mut resources.worker)?;
-        }
         let received = self.readable && !self.ended && self.receive(resources)?;
+        let more_input = self.unrun_bytes() + resources.input.len() > 0;
         let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
+        if self.session.client.has_mail() || self.session.wait.is_some() {
+            let was_held = !self.session.unconfirmed.is_empty();
+            let cx = context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
+            delivery::attend(&mut Context { more_input, ..cx });
+            if was_held {
+                // Replies that are confirmed go now, since the next write would hold them back again.
+                self.write(worker)?;
+            }
+        }
         let cx = &mut context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
-        if cx.session.client.has_mail() {
-            delivery::deliver_mail(cx);
-            cx.worker.leave(cx.keyspace);
-        }
-        // Mail may have ended the pause that the deadline was for, and begun another.
-        if timed_out
-            && cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.server.clock.monotonic_us())
-        {
-            delivery::end_pause(cx);
-        }
         // TLS decrypts whole records, and so cannot stop at an argument's end.
         let largest =
             if cx.session.client.endpoints.is_tls { 0 } else { cx.worker.settings.max_bulk_bytes as usize };
@@ -160,7 +155,9 @@ impl Connection {
         let may_go_on =
             held_back && self.out.len() < MAX_UNSENT_BYTES || flow == Some(Flow::More) && self.out.is_empty();
         let done = self.session.closing || self.ended && !held_back;
-        let abandoned = self.session.killed || self.ended && (self.session.pause.is_some() || flow.is_some());
+        // A client that has only stopped sending still gets the replies to its writes.
+        let waits = !matches!(self.session.awaited(), None | Some(Awaited::Confirmation(_)));
+        let abandoned = self.session.killed || self.ended && (waits || flow.is_some());
         Ok(
             if abandoned
                 || done && self.out.is_empty() && self.stream.is_flushed()
@@ -230,7 +227,7 @@ impl Connection {
     #[inline(always)]
     fn write(&mut self, worker: &mut WorkerState) -> io::Result<bool> {
         let before = self.out.len();
-        if !self.session.killed && self.session.unconfirmed.is_none() {
+        if !self.session.killed && self.session.unconfirmed.is_empty() {
             self.stream.send(&mut self.out)?;
         }
         worker.count(Stat::OutputBytes, before - self.out.len());
@@ -301,11 +298,8 @@ impl Connection {
 
     pub fn is_idle(&self, worker: &WorkerState, now_us: u64) -> bool {
         let (session, timeout) = (&self.session, worker.settings.idle_timeout_seconds);
-        let listens = session.is_subscriber()
-            || session.monitor
-            || session.pause.is_some()
-            || session.feed.is_some()
-            || session.unconfirmed.is_some();
+        let listens =
+            session.is_subscriber() || session.monitor || session.wait.is_some() || session.feed.is_some();
         timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout
     }
 

@@ -1,6 +1,6 @@
 //! Sockets and threads: one thread accepts, and deals connections out to the workers' event loops.
 
-mod accept;
+pub mod accept;
 mod connection;
 mod descriptors;
 mod large_argument;
@@ -8,20 +8,24 @@ pub mod listen;
 pub mod metrics;
 mod stream;
 mod tls;
-mod worker;
+pub mod worker;
 
 use std::io;
 use std::sync::{Arc, mpsc};
 
-pub use self::descriptors::fit_max_clients;
-use crate::exec::Server;
-use crate::platform::threads::Threads;
-use crate::shared::client::Client;
-use crate::shared::inbox::Inbox;
 use mio::Poll;
+use rustls::ServerConnection;
+use socket2::Socket;
+
+pub use self::descriptors::fit_max_clients;
+use self::stream::Stream;
+use self::worker::EventLoop;
+use crate::exec::Server;
+use crate::shared::client::{Client, Endpoints};
+use crate::shared::inbox::Inbox;
 
 /// A connection on its way to its worker.
-type Accepted = (stream::Stream, Arc<Client>);
+type Accepted = (Stream, Arc<Client>);
 
 /// Workers that do not run yet.
 pub struct Workers {
@@ -29,7 +33,7 @@ pub struct Workers {
     pub inboxes: Arc<[Inbox]>,
 }
 
-/// The way to each running worker for new connections.
+/// The way to each worker for new connections.
 pub struct Doors(Vec<mpsc::Sender<Accepted>>);
 
 impl Workers {
@@ -38,25 +42,32 @@ impl Workers {
         Ok(Workers { inboxes: polls.iter().map(Inbox::new).collect::<io::Result<_>>()?, polls })
     }
 
-    pub fn start(self, server: &Arc<Server>, threads: &mut Threads) -> io::Result<Doors> {
-        let start = |(index, poll)| {
+    /// Gives for each worker what makes its loop, to be called on the thread that is to run it.
+    pub fn prepare(self, server: &Arc<Server>) -> (Doors, Vec<impl FnOnce() -> EventLoop + Send + use<>>) {
+        let prepare = |(index, poll)| {
             let ((door, accepted), server) = (mpsc::channel(), server.clone());
-            threads.spawn(&format!("worker-{index}"), move || worker::run(&server, index, poll, accepted))?;
-            Ok(door)
+            (door, move || EventLoop::new(&server, index, poll, accepted))
         };
-        self.polls.into_iter().enumerate().map(start).collect::<io::Result<_>>().map(Doors)
+        let (doors, loops) = self.polls.into_iter().enumerate().map(prepare).unzip();
+        (Doors(doors), loops)
     }
 }
 
 impl Doors {
-    /// Starts accepting connections.
-    pub fn open(
-        self,
-        server: &Arc<Server>,
-        listeners: Vec<listen::Listener>,
-        threads: &mut Threads,
-    ) -> io::Result<()> {
-        let acceptor = accept::Acceptor::new(server.clone(), listeners, self)?;
-        threads.spawn("accept", move || acceptor.run())
+    /// Makes a client of a socket, and hands it to a worker.
+    pub fn let_in(
+        &self,
+        server: &Server,
+        socket: Socket,
+        tls: Option<ServerConnection>,
+        endpoints: Endpoints,
+    ) {
+        let id = server.clients.next_id();
+        let worker = id as usize % self.0.len();
+        let client = Arc::new(Client::new(id, worker, endpoints, server.clock.monotonic_us()));
+        server.clients.add(client.clone());
+        // Only a worker of a server that has stopped takes no more.
+        let _ = self.0[worker].send((Stream::new(socket, tls), client));
+        server.inboxes[worker].announce_connection();
     }
 }

@@ -26,7 +26,6 @@ const UPKEEP_SHARE: u32 = 4;
 struct Cause {
     readable: bool,
     hung_up: bool,
-    timed_out: bool,
     /// This is the further turn that it asked for.
     was_due: bool,
 }
@@ -53,31 +52,57 @@ struct Worker {
     compacts: bool,
 }
 
-pub fn run(server: &Arc<Server>, index: usize, poll: Poll, accepted: mpsc::Receiver<Accepted>) {
-    let mut worker = Worker {
-        server: server.clone(),
-        index,
-        poll,
-        accepted,
-        connections: HashMap::default(),
-        deadlines: BTreeSet::new(),
-        ready: VecDeque::new(),
-        due: Vec::new(),
-        closed: Vec::new(),
-        next_tick_us: 0,
-        ticks: 0,
-        has_upkeep: false,
-        sweeps: false,
-        compacts: false,
-    };
-    let (mut resources, mut events) =
-        (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
-    let mut now_us = 0;
-    while !server.keyspace_lock.is_closed() {
-        let started = worker.wait(&mut events, worker.patience(&resources, now_us));
-        worker.serve_events(&mut resources, &events);
-        now_us = server.clock.monotonic_us();
-        worker.keep_time(&mut resources, now_us, started);
+/// A worker with all that it owns. It belongs to one thread.
+pub struct EventLoop {
+    worker: Worker,
+    pub resources: WorkerResources,
+    events: Events,
+    now_us: u64,
+}
+
+impl EventLoop {
+    pub fn new(
+        server: &Arc<Server>,
+        index: usize,
+        poll: Poll,
+        accepted: mpsc::Receiver<Accepted>,
+    ) -> EventLoop {
+        let worker = Worker {
+            server: server.clone(),
+            index,
+            poll,
+            accepted,
+            connections: HashMap::default(),
+            deadlines: BTreeSet::new(),
+            ready: VecDeque::new(),
+            due: Vec::new(),
+            closed: Vec::new(),
+            next_tick_us: 0,
+            ticks: 0,
+            has_upkeep: false,
+            sweeps: false,
+            compacts: false,
+        };
+        let (resources, events) =
+            (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
+        EventLoop { worker, resources, events, now_us: 0 }
+    }
+
+    pub fn run(mut self) {
+        while !self.worker.server.keyspace_lock.is_closed() {
+            self.round(Duration::MAX);
+        }
+    }
+
+    /// Sleeps for no more than `longest`, and does what is due. Says whether any connection had or needs a turn.
+    #[inline]
+    pub fn round(&mut self, longest: Duration) -> bool {
+        let EventLoop { worker, resources, events, now_us } = self;
+        let started = worker.wait(events, worker.patience(resources, *now_us).min(longest));
+        worker.serve_events(resources, events);
+        *now_us = worker.server.clock.monotonic_us();
+        worker.keep_time(resources, *now_us, started);
+        !events.is_empty() || worker.has_turns_due()
     }
 }
 
@@ -86,9 +111,13 @@ impl Worker {
         self.deadlines.first().map_or(u64::MAX, |(deadline_us, _)| *deadline_us)
     }
 
+    fn has_turns_due(&self) -> bool {
+        !self.due.is_empty() || self.server.inboxes[self.index].is_filled()
+    }
+
     /// How long the next poll may sleep.
     fn patience(&self, resources: &WorkerResources, now_us: u64) -> Duration {
-        if !self.due.is_empty() || self.server.inboxes[self.index].is_filled() {
+        if self.has_turns_due() {
             return Duration::ZERO;
         }
         if self.server.keyspace_lock.is_busy() {
@@ -156,9 +185,7 @@ impl Worker {
         connection.readable |= cause.readable;
         connection.hung_up |= cause.hung_up;
         let mut nested = None;
-        let turn = panics::contain(|| {
-            connection.serve(resources, cause.timed_out, &mut || self.serve_others(&mut nested))
-        });
+        let turn = panics::contain(|| connection.serve(resources, &mut || self.serve_others(&mut nested)));
         let next = match turn {
             Some(Ok(next)) => next,
             Some(Err(error)) => {
@@ -167,7 +194,7 @@ impl Worker {
             }
             None => Next::Close,
         };
-        if connection.timer_us != connection.session.wake_us() || cause.timed_out {
+        if connection.timer_us != connection.session.wake_us() {
             connection.timer_us.map(|old| self.deadlines.remove(&(old, id)));
             connection.timer_us = connection.session.wake_us();
             self.deadlines.extend(connection.timer_us.map(|new| (new, id)));
@@ -222,7 +249,7 @@ impl Worker {
             self.keep_up(resources, turn_started.map_or(Duration::ZERO, |started| started.elapsed()));
         }
         let passed = self.deadlines.range(..=(now_us, ClientId::MAX));
-        self.ready.extend(passed.map(|(_, id)| (*id, Cause { timed_out: true, ..Cause::default() })));
+        self.ready.extend(passed.map(|(_, id)| (*id, Cause::default())));
         self.serve_ready(resources);
     }
 
@@ -236,7 +263,7 @@ impl Worker {
         if self.index == 0 {
             self.server.stats.sample(now_us, self.server.store.used_memory());
             headroom::tick(&self.server, resources.worker.settings.store.max_memory);
-            self.server.capabilities().for_each(|part| part.tick(&self.server, &resources.worker.outbox));
+            self.server.replication.tick(&resources.worker.outbox);
             resources.worker.outbox.flush();
         }
         if ticks_before / TICKS_PER_PATROL != self.ticks / TICKS_PER_PATROL {
@@ -268,7 +295,7 @@ impl Worker {
         let (index, threads) = (self.index, self.server.inboxes.len());
         while worker.enter(keyspace) {
             keyspace.fire_timers();
-            if self.server.suspension.is_on(keyspace.now().monotonic_us) {
+            if self.server.gate.is_closed(keyspace.now().monotonic_us) {
                 // As in Redis, nothing is evicted or swept while clients are paused.
                 worker.leave(keyspace);
                 self.has_upkeep = false;

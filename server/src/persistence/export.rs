@@ -7,7 +7,7 @@ use herdless_store::Keyspace;
 
 use super::encode::write_dump;
 use super::saver::{Cut, Persistence};
-use crate::exec::Server;
+use crate::shared::keyspace_lock::Permit;
 
 /// How a dump differs from the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,14 +30,15 @@ impl Persistence {
         self.cancelled.load(Relaxed)
     }
 
-    /// Makes the cut, unless a save is under way. The caller holds the whole keyspace.
+    /// Makes the cut, unless a save is under way.
     pub fn begin_export(
         &self,
-        server: &Server,
+
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
+        permit: &Permit,
     ) -> Option<Export> {
-        self.cut_for(server, keyspace, contents).ok().map(Export)
+        self.cut_for(keyspace, contents, permit).ok().map(Export)
     }
 
     /// Writes the dump, and counts its keys.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Options;
+use crate::config::persistence::Options;
 
 const DRAFT_SUFFIX: &str = ".saving";
 

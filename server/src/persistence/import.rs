@@ -6,11 +6,10 @@ use std::sync::Arc;
 use herdless_rdb::{Error, Reader};
 use herdless_store::{Keyspace, Rule};
 
-use super::Options;
 use super::loader::Loader;
 use crate::config::Settings;
-use crate::exec::Server;
-use crate::shared::keyspace_lock::Permit;
+use crate::platform::clock::Clock;
+use crate::shared::keyspace_lock::Share;
 
 pub struct Imported {
     pub keys: u64,
@@ -22,27 +21,23 @@ pub struct Imported {
     pub omissions: Option<String>,
 }
 
-pub fn skips_unloadable(settings: &Settings) -> bool {
-    Options::of(settings).skip_unloadable
-}
-
-/// `enter` is asked for each item, since no permit may be held while `source` is waited for.
+/// `enter` is asked for each item, since no share may be held while `source` is waited for.
 pub fn import(
-    server: &Server,
+    clock: &Clock,
     keyspace: &mut Keyspace<'static>,
     settings: Settings,
     source: impl Read,
-    mut enter: impl FnMut() -> io::Result<Permit>,
+    mut enter: impl FnMut() -> io::Result<Share>,
 ) -> Result<Imported, Error> {
-    let (skips, mut reader) = (skips_unloadable(&settings), Reader::new(source)?);
+    let (skips, mut reader) = (settings.persistence.skip_unloadable, Reader::new(source)?);
     let mut loader = Loader::new(keyspace, settings, true);
     while (skips || loader.omissions.is_empty())
         && let Some(item) = reader.next_item()?
     {
-        let permit = enter()?;
+        let share = enter()?;
         loader.take(item)?;
-        drop(permit);
-        loader.keep_time(server, reader.position());
+        drop(share);
+        loader.keep_time(clock, reader.position());
     }
     Ok(Imported {
         keys: loader.loaded,

@@ -1,18 +1,19 @@
 //! From a dump's items to entries and rules.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use herdless_collections::Collection;
-use herdless_rdb::{Error, Input, Item, Key};
+use herdless_rdb::{Error, Foreign, Input, Item, Key};
 use herdless_store::{Entry, Keyspace, Now, Refresh, Value};
 
 use super::extras;
 use super::extras::{Fields, Format, SavedTags};
 use super::omissions::{Cause, Omissions};
-use crate::commands::restore::with_stored;
 use crate::config::Settings;
 use crate::config::rule_words::parse_rule;
-use crate::exec::Server;
+use crate::platform::clock::Clock;
 
 /// The clock is read once per this many bytes.
 const TICK_BYTES: u64 = 256 * 1024;
@@ -66,8 +67,8 @@ impl<'a> Loader<'a> {
     }
 
     /// Reads the clock now and then, given how many bytes have been read.
-    pub fn keep_time(&mut self, server: &Server, position: u64) -> Option<Now> {
-        let now = (position >= self.next_tick).then(|| server.clock.now())?;
+    pub fn keep_time(&mut self, clock: &Clock, position: u64) -> Option<Now> {
+        let now = (position >= self.next_tick).then(|| clock.now())?;
         self.next_tick = position + TICK_BYTES;
         self.keyspace.set_time(now);
         Some(now)
@@ -199,4 +200,21 @@ impl<'a> Loader<'a> {
             self.omissions.add(Cause::Rule(reason), words.first().map(Vec::as_slice));
         }
     }
+}
+
+/// Makes a decoded value one to store, and hands it to `then`.
+pub fn with_stored<T>(
+    decoded: herdless_rdb::Value<'_>,
+    then: impl FnOnce(Value<'_>) -> T,
+) -> Result<T, Foreign> {
+    /// A string of this size is not worth copying.
+    const MIN_MOVED_BYTES: usize = 64 * 1024;
+    Ok(match decoded {
+        herdless_rdb::Value::String(Cow::Owned(bytes)) if bytes.len() >= MIN_MOVED_BYTES => {
+            then(Value::Shared(Arc::new(bytes)))
+        }
+        herdless_rdb::Value::String(bytes) => then(Value::Bytes(&bytes)),
+        herdless_rdb::Value::Collection(collection) => then(Value::Collection(collection)),
+        herdless_rdb::Value::Foreign(foreign) => return Err(foreign),
+    })
 }

@@ -2,19 +2,19 @@
 
 use std::io::{self, BufWriter};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use herdless_store::{Counter, Keyspace, Now, Rule, Snapshot};
 use parking_lot::{Condvar, Mutex};
 
-use super::Options;
 use super::encode::{Preface, write_dump};
 use super::export::Contents;
 use super::file::{Draft, draft_path, keep_skipped};
 use crate::config::persistence::SavePoint;
-use crate::exec::Server;
-use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
+use crate::shared::Shared;
+use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,8 +23,8 @@ const RETRY_US: u64 = 5_000_000;
 const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 
 /// What all threads share.
-#[derive(Default)]
 pub struct Persistence {
+    pub shared: Arc<Shared>,
     /// Whoever needs both takes the keyspace lock first.
     pub state: Mutex<State>,
     pub state_changed: Condvar,
@@ -61,7 +61,7 @@ impl State {
         let seconds = (now_us - self.saved_at.monotonic_us) / 1_000_000;
         let may_retry = self.failures_in_a_row == 0 || now_us - self.ended_us >= RETRY_US;
         let point_reached = points.iter().any(|point| seconds >= point.seconds && changes >= point.changes);
-        self.started_us.is_none() && (self.scheduled || may_retry && point_reached)
+        self.scheduled || may_retry && point_reached
     }
 }
 
@@ -75,32 +75,42 @@ pub struct Cut {
 /// Another save is under way.
 pub struct AlreadySaving;
 
-/// Otherwise a save would replace the dump with a part of the keys, or with older ones.
-fn holds_all_keys(server: &Server) -> bool {
-    !server.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER)
-}
-
-pub fn changes_so_far(server: &Server) -> u64 {
-    server.store.counters.lifetime(Counter::Changes as usize)
-}
-
 impl Persistence {
-    /// Starts a save, which [`Persistence::save`] must finish. The caller holds the whole keyspace.
-    pub fn cut(&self, server: &Server, keyspace: &mut Keyspace<'_>) -> Result<Cut, AlreadySaving> {
-        self.cut_for(server, keyspace, Contents::default()).inspect(|_| self.state.lock().scheduled = false)
+    pub fn new(shared: Arc<Shared>) -> Persistence {
+        Persistence {
+            shared,
+            state: Mutex::default(),
+            state_changed: Condvar::new(),
+            cancelled: false.into(),
+        }
+    }
+
+    /// Otherwise a save would replace the dump with a part of the keys, or with older ones.
+    fn holds_all_keys(&self) -> bool {
+        !self.shared.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER)
+    }
+
+    pub fn changes_so_far(&self) -> u64 {
+        self.shared.store.counters.lifetime(Counter::Changes as usize)
+    }
+
+    /// Starts a save, which [`Persistence::save`] must finish.
+    pub fn cut(&self, keyspace: &mut Keyspace<'_>, permit: &Permit) -> Result<Cut, AlreadySaving> {
+        self.cut_for(keyspace, Contents::default(), permit).inspect(|_| self.state.lock().scheduled = false)
     }
 
     pub fn cut_for(
         &self,
-        server: &Server,
+
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
+        _: &Permit,
     ) -> Result<Cut, AlreadySaving> {
         let mut state = self.state.lock();
         if state.started_us.is_some() {
             return Err(AlreadySaving);
         }
-        keyspace.set_time(server.clock.now());
+        keyspace.set_time(self.shared.clock.now());
         state.started_us = Some(keyspace.now().monotonic_us);
         let config = keyspace.config();
         let mut rules = config.rules.clone();
@@ -117,7 +127,7 @@ impl Persistence {
             max_memory: config.max_memory,
             rules,
         };
-        Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: changes_so_far(server) })
+        Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: self.changes_so_far() })
     }
 
     /// Leaves the rest of a save to the saver's thread.
@@ -127,13 +137,13 @@ impl Persistence {
     }
 
     /// Writes the dump, and records and logs how that went.
-    pub fn save(&self, server: &Server, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
+    pub fn save(&self, cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
         let changes = cut.changes;
-        let outcome = self.replace_dump(server, cut, keyspace);
-        let (mut state, now) = (self.state.lock(), server.clock.now());
+        let outcome = self.replace_dump(cut, keyspace);
+        let (mut state, now) = (self.state.lock(), self.shared.clock.now());
         let duration_us = now.monotonic_us - state.started_us.take().expect("a cut was made");
         (state.ended_us, state.last_duration_us) = (now.monotonic_us, Some(duration_us));
-        let file = Options::of(&server.settings()).path();
+        let file = self.shared.settings().persistence.path();
         match &outcome {
             Ok(keys) => {
                 (state.saved_at, state.saved_changes, state.failures_in_a_row) = (now, changes, 0);
@@ -149,10 +159,10 @@ impl Persistence {
         outcome.map(drop)
     }
 
-    fn replace_dump(&self, server: &Server, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
-        let (settings, cancelled) = (server.settings(), &self.cancelled);
-        let options = Options::of(&settings);
-        let written = Draft::create(options, &server.run_id).and_then(|draft| {
+    fn replace_dump(&self, mut cut: Cut, keyspace: &mut Keyspace<'_>) -> io::Result<u64> {
+        let (settings, cancelled) = (self.shared.settings(), &self.cancelled);
+        let options = &settings.persistence;
+        let written = Draft::create(options, &self.shared.run_id).and_then(|draft| {
             let out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &draft.file);
             Ok((write_dump(out, keyspace, &mut cut.snapshot, &cut.preface, cancelled)?, draft))
         });
@@ -165,60 +175,55 @@ impl Persistence {
         draft.commit(options).map(|()| keys)
     }
 
+    /// Whether a save would start now, were no other snapshot in the way.
+    pub fn is_save_due(&self) -> bool {
+        let (settings, state) = (self.shared.settings(), self.state.lock());
+        state.is_save_due(
+            &settings.persistence.save_points,
+            self.shared.clock.monotonic_us(),
+            self.changes_so_far(),
+        )
+    }
+
     /// The saver's thread. It keeps the workers' priority, since it takes their locks.
-    pub fn run_saver(&self, server: &Arc<Server>) {
-        let (mut keyspace, _) = server.keyspace(None);
-        while !server.stopped.is_set() {
+    pub fn run_saver(&self, keyspace: &mut Keyspace<'_>) {
+        while !self.shared.stopped.is_set() {
             let mut state = self.state.lock();
             if state.handed_over.is_none() {
                 self.state_changed.wait_for(&mut state, CHECK_INTERVAL);
             }
-            let (settings, now_us) = (server.settings(), server.clock.monotonic_us());
-            let points = &Options::of(&settings).save_points;
-            let (handed_over, due) =
-                (state.handed_over.take(), state.is_save_due(points, now_us, changes_so_far(server)));
+            let handed_over = state.handed_over.take();
             drop(state);
+            let due = self.is_save_due() && !self.is_saving();
             let cut = handed_over.or_else(|| {
-                let _permit = due.then(|| server.keyspace_lock.enter_alone())??;
-                holds_all_keys(server).then(|| self.cut(server, &mut keyspace).ok())?
+                let permit = due.then(|| self.shared.keyspace_lock.enter_alone())??;
+                self.holds_all_keys().then(|| self.cut(keyspace, &permit).ok())?
             });
             if let Some(cut) = cut {
                 // The outcome is logged, and shows in `INFO`.
-                let _ = self.save(server, cut, &mut keyspace);
+                let _ = self.save(cut, keyspace);
             }
         }
     }
 
-    /// Saves in place of any background save. The caller holds the whole keyspace.
-    pub fn save_last(&self, server: &Server, keyspace: &mut Keyspace<'_>) -> io::Result<()> {
-        if !holds_all_keys(server) {
+    /// Saves in place of any background save.
+    pub fn save_last(&self, keyspace: &mut Keyspace<'_>, permit: &Permit) -> io::Result<()> {
+        if !self.holds_all_keys() {
             tracing::warn!("not saving in the middle of a sync or a take-over");
             return Ok(());
         }
         self.cancelled.store(true, Relaxed);
         self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
         self.cancelled.store(false, Relaxed);
-        let Ok(cut) = self.cut(server, keyspace) else { unreachable!("a cut needs the whole keyspace") };
-        self.save(server, cut, keyspace)
-    }
-
-    /// Makes the last save if `save` is set, and gives the permit that keeps later writes out.
-    pub fn save_before_stop(&self, server: &Arc<Server>) -> io::Result<Option<Permit>> {
-        if Options::of(&server.settings()).save_points.is_empty() {
-            return Ok(None);
-        }
-        if server.keyspace_lock.is_busy() {
-            tracing::warn!("waiting for a script to end before saving; SHUTDOWN NOSAVE does not wait");
-        }
-        let permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
-        permit.map(|permit| self.save_last(server, &mut server.keyspace(None).0).map(|()| permit)).transpose()
+        let Ok(cut) = self.cut(keyspace, permit) else { unreachable!("a cut needs the whole keyspace") };
+        self.save(cut, keyspace)
     }
 
     /// Cuts a background save short.
-    pub fn abandon(&self, server: &Server) {
+    pub fn abandon(&self) {
         self.cancelled.store(true, Relaxed);
         // The process may end before the saver's thread has noticed.
-        let _ = std::fs::remove_file(draft_path(Options::of(&server.settings()), &server.run_id));
+        let _ = std::fs::remove_file(draft_path(&self.shared.settings().persistence, &self.shared.run_id));
     }
 }
 

@@ -1,7 +1,8 @@
 //! jemalloc: its options, and what compaction asks of it.
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::{Allocation, Slabs};
 pub use tikv_jemallocator::Jemalloc;

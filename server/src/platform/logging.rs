@@ -1,6 +1,7 @@
 //! The log, on standard output.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::dynamic_filter_fn;

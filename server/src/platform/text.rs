@@ -1,4 +1,4 @@
-//! Users' bytes as text.
+//! Bytes as text.
 
 /// `bytes` in double quotes, with the escapes that an inline request understands.
 pub fn quoted(bytes: &[u8]) -> String {
@@ -22,4 +22,9 @@ pub fn quoted_if_need_be(bytes: &[u8]) -> String {
     } else {
         quoted(bytes)
     }
+}
+
+/// 40 hexadecimal digits.
+pub fn random_id() -> String {
+    rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat()
 }

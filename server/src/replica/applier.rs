@@ -1,4 +1,4 @@
-//! What a thread needs to make a primary's changes here. It runs commands as a worker does, but for their checks.
+//! What a thread needs to make a primary's changes here. It runs commands as a worker does.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -7,12 +7,10 @@ use foldhash::fast::FixedState;
 use herdless_protocol::Output;
 use herdless_store::{Keyspace, Rule, Token};
 
-use super::Fault;
 use crate::config::Settings;
 use crate::exec::session::Session;
 use crate::exec::{Args, Context, Origin, Server, Spec, WorkerState, dispatch};
-use crate::persistence;
-use crate::replication::Replication;
+use crate::replication::link::Fault;
 use crate::shared::client::{Client, Endpoints};
 
 /// Each reason for skipping is logged once, up to this many.
@@ -44,12 +42,12 @@ pub struct Applier {
 
 #[inline]
 pub fn check_generation(server: &Server, generation: u64) -> Result<(), Fault> {
-    if Replication::of(server).role.generation() == generation { Ok(()) } else { Err(Fault::Cancelled) }
+    if server.replication.role.generation() == generation { Ok(()) } else { Err(Fault::Cancelled) }
 }
 
 impl Applier {
     pub fn new(server: &Arc<Server>, generation: u64, endpoints: Endpoints) -> Applier {
-        let (worker, keyspace) = WorkerState::new(server, server.spare_share());
+        let (worker, keyspace) = WorkerState::new(server, server.keyspace_lock.spare_share());
         let client = Client::new(server.clients.next_id(), 0, endpoints, server.clock.monotonic_us());
         let mut session = Session::new(Arc::new(client));
         (session.is_primary, session.login.authenticated) = (true, true);
@@ -66,15 +64,14 @@ impl Applier {
         }
     }
 
-    /// Gets a permit, or the only one. No shard may be held.
+    /// Gets a share of the keyspace, or all of it. No shard may be held.
     #[inline]
     pub fn enter(&mut self, alone: bool) -> Result<(), Fault> {
         let Applier { worker, keyspace, server, .. } = self;
         while !(if alone { worker.enter_alone(keyspace) } else { worker.enter(keyspace) }) {
             // A script is busy, or the server has stopped.
-            server.keyspace_lock.outwait(|lock| lock.enter(server.spare_share())).ok_or(Fault::Cancelled)?;
+            server.keyspace_lock.outwait_shared().ok_or(Fault::Cancelled)?;
         }
-        self.session.login.unrestricted_in = Some(worker.settings_version);
         check_generation(server, self.generation)
     }
 
@@ -121,20 +118,18 @@ impl Applier {
     /// Runs a command whose keys are locked or safe to lock. The error is its reply.
     #[inline]
     pub fn run(&mut self, spec: &'static Spec, words: Args<'_>) -> Result<(), String> {
-        self.session.last_command = Some(spec.id);
-        self.with_context(|cx| dispatch::call(cx, spec, words));
-        let failed = self.out.slices().next().is_some_and(|reply| reply.starts_with(b"-"));
-        let error = failed.then(|| self.out.to_vec()[1..].trim_ascii().escape_ascii().to_string());
+        self.session.last_command = Some(spec);
+        let outcome = self.with_context(|cx| dispatch::run_nested(cx, spec, words));
         self.out.consume(self.out.len());
-        error.map_or(Ok(()), Err)
+        outcome.map_err(|error| error.text().escape_ascii().to_string())
     }
 
     /// Lets what cannot be held pass, if `skip-unloadable-keys` says so.
     pub fn skip(&mut self, what: String) -> Result<(), Fault> {
-        if !persistence::skips_unloadable(&self.worker.settings) {
+        if !self.worker.settings.persistence.skip_unloadable {
             return Err(Fault::Unholdable(what));
         }
-        Replication::of(&self.server).role.lock().skipped += 1;
+        self.server.replication.role.lock().skipped += 1;
         if self.logged_skips.len() < MAX_LOGGED_SKIPS && self.logged_skips.insert(what.clone()) {
             tracing::warn!(skipped = what, "going on without a part of what the primary sends");
         }
@@ -156,28 +151,26 @@ impl Applier {
     /// Skips a write for which there is no room, and says whether there is.
     #[inline]
     pub fn has_room(&mut self) -> Result<bool, Fault> {
-        let is_short = self.keyspace.is_full() && !Replication::of(&self.server).role.lock().is_known_to_fit;
+        let is_short = self.keyspace.is_full() && !self.server.replication.role.lock().is_known_to_fit;
         if is_short {
             self.skip("more than fits in maxmemory".into())?;
         }
         Ok(!is_short)
     }
 
-    /// The caller holds the whole keyspace.
     pub fn replace_rules(&mut self, rules: Vec<Arc<Rule>>) {
         // A cluster's node has them from the cluster, and may be ahead of its primary.
-        if self.server.router.get().is_some() {
+        if self.server.cluster.get().is_some() {
             return;
         }
         let mut settings = Settings::clone(&self.server.settings());
         settings.store.rules = rules;
-        self.server.replace_settings(settings, &mut self.keyspace);
-        self.worker.refresh_settings();
+        self.with_context(|cx| cx.replace_settings(settings));
     }
 
     pub fn hear_of_tokens(&self, last_token: Token) {
         self.server.store.count_tokens_from(last_token);
-        Replication::of(&self.server).role.lock().tokens_heard_us = Some(self.server.clock.monotonic_us());
+        self.server.replication.role.lock().tokens_heard_us = Some(self.server.clock.monotonic_us());
     }
 }
 

@@ -6,17 +6,15 @@ use herdless_rdb::Error;
 use herdless_store::{Authority, Token};
 use memchr::memmem;
 
-use super::Fault;
 use super::applier::{Applier, check_generation};
 use crate::config::Settings;
 use crate::persistence;
 use crate::persistence::Imported;
 use crate::replication::journal::ForeignPosition;
-use crate::replication::link::Link;
+use crate::replication::link::{Fault, Link};
 use crate::replication::primary::history::Source;
+use crate::replication::role;
 use crate::replication::role::LinkState;
-use crate::replication::{Replication, role};
-use crate::shared::keyspace_lock::KeyspaceLock;
 use crate::shared::replication_flags::ReplicationFlags;
 
 const MARK_BYTES: usize = 40;
@@ -92,7 +90,7 @@ impl Applier {
         last_token: Option<Token>,
     ) -> Result<(), Fault> {
         let (server, generation) = (self.server.clone(), self.generation);
-        let replication = Replication::of(&server);
+        let replication = &server.replication;
         replication
             .role
             .update(&server, generation, |role| (role.link, role.skipped) = (LinkState::Syncing, 0));
@@ -101,14 +99,14 @@ impl Applier {
         let dump = Dump::begin(link)?;
         self.enter(true)?;
         server.flags.set(ReplicationFlags::LOADING, true);
-        role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox);
+        role::forget_keys(replication, &mut self.keyspace, self.worker.permit());
         self.leave();
         let started_us = server.clock.monotonic_us();
         let imported = self.import(dump, last_token.is_some() && !self.is_successor);
         self.enter(true)?;
         server.flags.set(ReplicationFlags::LOADING, false);
-        let imported =
-            imported.inspect_err(|_| role::forget_keys(&server, &mut self.keyspace, &self.worker.outbox))?;
+        let imported = imported
+            .inspect_err(|_| role::forget_keys(replication, &mut self.keyspace, self.worker.permit()))?;
         tracing::info!(
             keys = imported.keys,
             ms = (server.clock.monotonic_us() - started_us) / 1000,
@@ -121,7 +119,7 @@ impl Applier {
         drop(role);
         if last_token.is_some() {
             self.replace_rules(imported.rules);
-            replication.history.lock().restart((id, offset), Source::Relayed, &self.worker.outbox);
+            replication.history.lock().restart((id, offset), Source::Relayed);
         }
         self.leave();
         Ok(())
@@ -130,27 +128,25 @@ impl Applier {
     fn import(&mut self, dump: Dump<'_>, replaces_rules: bool) -> Result<Imported, Fault> {
         let (server, generation) = (&self.server, self.generation);
         let mut settings = Settings::clone(&server.settings());
-        let skips = persistence::skips_unloadable(&settings);
+        let skips = settings.persistence.skip_unloadable;
         if replaces_rules {
             settings.store.rules.clear();
         }
         let enter = || {
-            let permit = server.keyspace_lock.outwait(|lock: &KeyspaceLock| lock.enter(server.spare_share()));
-            let permit = permit
+            let share = server.keyspace_lock.outwait_shared();
+            let share = share
                 .ok_or(Fault::Cancelled)
-                .and_then(|permit| check_generation(server, generation).map(|()| permit));
-            permit.map_err(io::Error::other)
+                .and_then(|share| check_generation(server, generation).map(|()| share));
+            share.map_err(io::Error::other)
         };
         self.keyspace.set_authority(Authority::Journal);
-        let imported =
-            persistence::import(server, &mut self.keyspace, settings, dump, enter).map_err(|error| {
-                match error {
-                    Error::Io(error) => Fault::from(error),
-                    Error::Version(_) | Error::UnknownType(_) | Error::TooLarge => {
-                        Fault::Unreadable(error.to_string())
-                    }
-                    _ => Fault::Broken(format!("cannot load its dump: {error}")),
+        let imported = persistence::import(&server.clock, &mut self.keyspace, settings, dump, enter)
+            .map_err(|error| match error {
+                Error::Io(error) => Fault::from(error),
+                Error::Version(_) | Error::UnknownType(_) | Error::TooLarge => {
+                    Fault::Unreadable(error.to_string())
                 }
+                _ => Fault::Broken(format!("cannot load its dump: {error}")),
             })?;
         match &imported.omissions {
             Some(omissions) if !skips => return Err(Fault::Unholdable(omissions.clone())),

@@ -6,18 +6,16 @@ use std::time::{Duration, Instant};
 
 use herdless_protocol::Output;
 
-use super::Fault;
 use super::applier::Applier;
 use super::foreign::Scanner;
 use super::greeting::{Offer, greet};
-use crate::config::replication::{Address, Options};
+use crate::config::replication::Address;
 use crate::exec::Server;
-use crate::replication::link::{Link, STEP};
+use crate::replication::link::{Fault, Link, STEP};
 use crate::replication::primary::history::Source;
 use crate::replication::role::{Credentials, LinkState};
-use crate::replication::{Replication, failover, link, role};
+use crate::replication::{failover, link, role};
 use crate::shared::client::Endpoints;
-use crate::shared::keyspace_lock::KeyspaceLock;
 use crate::shared::replication_flags::ReplicationFlags;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
@@ -26,7 +24,7 @@ const ACK_INTERVAL: Duration = Duration::from_secs(1);
 const FAILOVER_STEP: Duration = Duration::from_millis(2);
 
 pub fn run(server: &Arc<Server>) {
-    let ((mut keyspace, outbox), shared) = (server.keyspace(None), &Replication::of(server).role);
+    let ((mut keyspace, outbox), shared) = (server.replication.keyspace(None), &server.replication.role);
     let (mut pause, mut stopped_under) = (FIRST_RETRY, None);
     while !server.keyspace_lock.is_closed() {
         let role = shared.lock();
@@ -37,7 +35,7 @@ pub fn run(server: &Arc<Server>) {
         let version = server.settings_version();
         let Some(primary) = primary.filter(|_| !server.flags.has(ReplicationFlags::HANDING_OVER)) else {
             if is_asking == Some(false) {
-                failover::step(server, &mut keyspace, &outbox);
+                failover::step(&server.replication, &mut keyspace, &outbox);
                 outbox.flush();
             }
             shared.wait(generation, if is_asking.is_some() { FAILOVER_STEP } else { 2 * STEP });
@@ -56,12 +54,13 @@ pub fn run(server: &Arc<Server>) {
         let (reason, is_final) =
             (fault.to_string(), matches!(fault, Fault::Unholdable(_) | Fault::Unreadable(_)));
         let is_astray = !matches!(fault, Fault::Broken(_));
-        if is_astray || is_asking.is_some() {
-            let _permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
+        if (is_astray || is_asking.is_some())
+            && let Some(permit) = server.keyspace_lock.outwait_alone()
+        {
             if shared.generation() == generation && shared.lock().failover.is_some() {
-                failover::abort(server, &mut keyspace, &outbox, &reason);
+                failover::abort(&server.replication, &mut keyspace, &permit, &reason);
             } else if shared.generation() == generation && is_astray {
-                role::forget_history(server, &outbox);
+                role::forget_history(&server.replication, &permit);
             }
             keyspace.finish();
             outbox.flush();
@@ -90,12 +89,12 @@ fn follow(
     credentials: Option<&Credentials>,
     hands_over: bool,
 ) -> Result<std::convert::Infallible, Fault> {
-    let (settings, replication) = (server.settings(), Replication::of(server));
-    let tls = credentials.map_or_else(|| Options::of(&settings).tls(&settings), |own| (own.tls)(&settings));
+    let (settings, replication) = (server.settings(), &server.replication);
+    let tls = credentials.map_or_else(|| settings.replication.tls(&settings), |own| (own.tls)(&settings));
     let (transport, [local, peer]) = link::connect(primary, tls.map_err(Fault::Broken)?)
         .map_err(|error| Fault::Broken(format!("cannot connect: {error}")))?;
     let (mut link, mut applier) = (
-        Link::new(server, generation, transport),
+        Link::new(&server.replication, generation, transport),
         Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() }),
     );
     // The command that began this link may still be changing the role.
@@ -115,7 +114,7 @@ fn follow(
     )?;
     if hands_over {
         applier.enter(true)?;
-        failover::end(server, &applier.worker.outbox);
+        failover::end(replication, applier.worker.permit());
         applier.leave();
     }
     match offer {
@@ -134,7 +133,7 @@ fn follow(
 
 fn stream(applier: &mut Applier, link: &mut Link) -> Result<std::convert::Infallible, Fault> {
     let (server, client) = (applier.server.clone(), applier.session.client.clone());
-    let replication = Replication::of(&server);
+    let replication = &server.replication;
     let foreign = replication.role.lock().foreign.clone();
     applier.session.db = foreign.as_ref().map_or(0, |foreign| foreign.db);
     applier.session.publish(0, &Output::default());
@@ -173,14 +172,14 @@ impl Applier {
     /// Takes up a partial sync.
     fn go_on(&mut self, id: Option<String>, is_herdless: bool) -> Result<(), Fault> {
         self.enter(false)?;
-        let replication = Replication::of(&self.server);
+        let replication = &self.server.replication;
         let (mut role, mut history) = (replication.role.lock(), replication.history.lock());
         match (&mut role.foreign, id) {
             (foreign, _) if foreign.is_some() == is_herdless => {
                 return Err(Fault::Astray("it offers to go on with another kind of stream".into()));
             }
             (Some(foreign), Some(id)) => foreign.id = id,
-            (None, Some(id)) if id != history.id => history.rename(id, &self.worker.outbox),
+            (None, Some(id)) if id != history.id => history.rename(id),
             _ => {}
         }
         drop((role, history));

@@ -3,11 +3,10 @@
 use herdless_protocol::{Limits, Parsed, Parser, parse_integer};
 use herdless_store::Authority;
 
-use super::Fault;
 use super::applier::{Applier, Progress};
 use crate::exec::args::keyword;
-use crate::exec::{Args, Flags, KeyFlags, Spec};
-use crate::replication::Replication;
+use crate::exec::{Args, Effect, Flags, KeyFlags, Spec};
+use crate::replication::link::Fault;
 
 /// Commands between two chances for other threads to take the whole keyspace.
 const BATCH_COMMANDS: usize = 64;
@@ -88,9 +87,7 @@ impl Applier {
 
     /// Moves the offset under the permit that its commands ran with, and gives that up.
     fn note_position(&mut self, bytes: usize) {
-        if let Some(position) =
-            Replication::of(&self.server).role.lock().foreign.as_mut().filter(|_| bytes > 0)
-        {
+        if let Some(position) = self.server.replication.role.lock().foreign.as_mut().filter(|_| bytes > 0) {
             (position.offset, position.db) = (position.offset + bytes as u64, self.session.db);
         }
         self.leave();
@@ -119,11 +116,8 @@ impl Applier {
             _ => {}
         }
         let is_replicated = |spec: &&Spec| {
-            spec.flags & (Flags::WRITE | Flags::LEASE_TRAFFIC) == Flags::WRITE
-                || matches!(
-                    spec.name,
-                    "pfcount" | "publish" | "spublish" | "eval" | "evalsha" | "script|load" | "script|flush"
-                )
+            matches!(spec.flags.effect(), Effect::Write | Effect::Possible)
+                || matches!(spec.name, "script|load" | "script|flush")
         };
         let spec = spec.filter(is_replicated);
         // These mean the same in any database.
@@ -145,7 +139,7 @@ impl Applier {
         let is_done = (!spec.flags.contains(Flags::DENY_OOM) || self.has_room()?)
             && match self.run(spec, words) {
                 // A script that Redis 6 passes on as it is may have failed there too.
-                Err(error) if spec.flags.contains(Flags::WRITE) => self
+                Err(error) if spec.flags.effect() == Effect::Write => self
                     .skip(format!("the command {}, which fails here with '{error}'", quoted(name)))
                     .map(|()| false)?,
                 _ => true,

@@ -2,11 +2,9 @@
 
 use herdless_store::Token;
 
-use super::Fault;
 use crate::config::Settings;
-use crate::config::replication::Options;
 use crate::replication::journal::FORMAT;
-use crate::replication::link::Link;
+use crate::replication::link::{Fault, Link};
 use crate::replication::role::Credentials;
 
 /// Valkey sends a dump with field expiries only to a replica that claims this version.
@@ -66,7 +64,7 @@ pub fn greet(
     position: Option<(&str, u64)>,
     hands_over: bool,
 ) -> Result<Offer, Fault> {
-    let options = Options::of(settings);
+    let options = &settings.replication;
     let [user, password] = credentials.map_or_else(
         || [options.user.clone(), options.password.clone()],
         |own| (own.login)(settings).unwrap_or_default(),

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use herdless_store::{Authority, Entry, Event, Invalidation, Now, Rule, TagList, Value, check_tag};
+use herdless_store::{Authority, Event, Invalidation, Now, Rule, TagList, check_tag};
 use smallvec::SmallVec;
 
-use super::Fault;
 use super::applier::{Applier, Progress};
 use crate::config::Settings;
 use crate::config::rule_words::parse_rule;
-use crate::exec::{Args, Flags, Spec};
-use crate::persistence::with_stored;
-use crate::replication::Replication;
-use crate::replication::journal::{Life, Malformed, Payload, Record, first_frame, read_frame};
-use crate::shared::trackers::Trackers;
+use crate::exec::{Args, Effect, Flags, Spec};
+use crate::replication::journal::{Malformed, Record, entry_of, first_frame, read_frame};
+use crate::replication::link::Fault;
 
 /// As many as a worker's batch has requests, for the same reason.
 const BATCH_FRAMES: usize = 64;
@@ -52,7 +49,7 @@ impl Applier {
                 }
                 progress.is_asked |= self.apply_frame(&records[range])?;
                 // Under the permit, so that a snapshot here finds the keys and the offset in step.
-                Replication::of(&self.server).history.lock().relay(frame, &self.worker.outbox);
+                self.server.replication.history.lock().relay(frame, &self.worker.outbox);
             }
             self.leave();
         }
@@ -69,9 +66,9 @@ impl Applier {
     /// The command of a recipe, which edits keys or sends a message.
     fn command_of(&self, words: Args<'_>) -> Result<&'static Spec, Malformed> {
         let is_recipe = |spec: &&Spec| {
-            spec.flags & (Flags::WRITE | Flags::LEASE_TRAFFIC | Flags::OWN_LOCKS) == Flags::WRITE
+            matches!(spec.flags.effect(), Effect::Write | Effect::Possible)
+                && !spec.flags.contains(Flags::OWN_LOCKS)
                 && !spec.runs_alone(words)
-                || matches!(spec.name, "pfcount" | "publish" | "spublish")
         };
         self.find(words).filter(is_recipe).ok_or(Malformed("a recipe has a command that is unknown here"))
     }
@@ -168,7 +165,7 @@ impl Applier {
             }
             Record::Flush(db) if db < databases => {
                 self.keyspace.flush(db);
-                self.server.part::<Trackers>().invalidate_all(&self.worker.outbox);
+                self.server.trackers.invalidate_all(&self.worker.outbox);
             }
             Record::Swap(both) => {
                 if self.has_database(both[0].max(both[1]))? {
@@ -176,7 +173,7 @@ impl Applier {
                 } else {
                     both.into_iter().filter(|db| *db < databases).for_each(|db| self.keyspace.flush(db));
                 }
-                self.server.part::<Trackers>().invalidate_all(&self.worker.outbox);
+                self.server.trackers.invalidate_all(&self.worker.outbox);
             }
             Record::Tags { db, how, unix_ms, ref tags } if db < databases => {
                 self.invalidate(db, how, unix_ms, tags)?
@@ -185,7 +182,7 @@ impl Applier {
             Record::Pulse { last_token, max_memory } => {
                 self.hear_of_tokens(last_token);
                 let is_within = (1..=self.worker.settings.store.max_memory).contains(&max_memory);
-                Replication::of(&self.server).role.lock().is_known_to_fit = is_within;
+                self.server.replication.role.lock().is_known_to_fit = is_within;
             }
             Record::Farewell(_) => return Err(Malformed("a farewell is out of place").into()),
             Record::AskAck | Record::Recipe { .. } | Record::Flush(_) | Record::Tags { .. } => {}
@@ -234,7 +231,7 @@ impl Applier {
     /// A change has not found what it was made on. That is to be expected only of a key that was skipped.
     fn differs<'k>(&mut self, keys: impl IntoIterator<Item = &'k [u8]>, change: &str) -> Result<(), Fault> {
         self.drop_keys(keys)?;
-        if Replication::of(&self.server).role.lock().skipped > 0 {
+        if self.server.replication.role.lock().skipped > 0 {
             return Ok(());
         }
         Err(Fault::Astray(format!("a key here differed from the primary's, as {change} showed")))
@@ -262,20 +259,4 @@ impl Applier {
         self.replace_rules(rules);
         Ok(())
     }
-}
-
-/// With the event of an ordinary write of it.
-#[inline]
-pub fn entry_of(key: &[u8], value: Payload<'_>, life: Life) -> Result<(Entry, Event), Malformed> {
-    const UNREADABLE: Malformed = Malformed("a collection cannot be read");
-    let entry = |value: Value<'_>| Entry::new(key, value, life.expiry, life.refresh);
-    Ok(match value {
-        Payload::String(bytes) => (entry(Value::Bytes(bytes)), Event::SET),
-        Payload::NotFound => (entry(Value::NotFound), Event::DEL),
-        Payload::Collection(payload) => {
-            // herdless compresses nothing in it.
-            let decoded = herdless_rdb::restore(payload, 0).map_err(|_| UNREADABLE)?;
-            (with_stored(decoded, entry).map_err(|_| UNREADABLE)?, Event::generic("restore"))
-        }
-    })
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Fault;
 use super::applier::Applier;
 use super::greeting::Offer;
 use crate::exec::Server;
+use crate::platform::text::random_id;
 use crate::replication::journal::Farewell;
-use crate::replication::link::{Link, Transport};
-use crate::replication::primary::history::{Source, random_id};
-use crate::replication::{Replication, role};
+use crate::replication::link::{Fault, Link, Transport};
+use crate::replication::primary::history::Source;
+use crate::replication::role;
 use crate::shared::client::Endpoints;
 
 pub struct Takeover {
@@ -20,14 +20,14 @@ pub struct Takeover {
 impl Takeover {
     /// Returns once the other process's snapshot is loaded.
     pub fn copy(server: &Arc<Server>, transport: Box<dyn Transport>) -> Result<Takeover, Fault> {
-        let generation = Replication::of(server).role.generation();
+        let generation = server.replication.role.generation();
         let (mut link, mut applier) = (
-            Link::new(server, generation, transport),
+            Link::new(&server.replication, generation, transport),
             Applier::new(server, generation, Endpoints::default()),
         );
         applier.is_successor = true;
         applier.enter(true)?;
-        role::become_replica(server, &mut applier.keyspace, &applier.worker.outbox);
+        role::become_replica(&server.replication, &mut applier.keyspace, applier.worker.permit());
         applier.leave();
         let Offer::Full { id, offset, last_token: last_token @ Some(_) } = Offer::parse(&link.line()?)?
         else {
@@ -52,25 +52,25 @@ impl Takeover {
     fn take_role(&mut self, farewell: Farewell) -> Result<(), Fault> {
         self.applier.enter(true)?;
         let Applier { server, keyspace, worker, .. } = &mut self.applier;
-        let replication = Replication::of(server);
+        let replication = &server.replication;
         server.store.count_tokens_from(farewell.last_token);
         match farewell.primary {
             None => {
                 // Its last token is known exactly.
                 replication.role.lock().tokens_heard_us = None;
-                role::promote(server, keyspace, &worker.outbox);
+                role::promote(replication, keyspace, worker.permit());
             }
             Some(primary) => {
                 if farewell.foreign.is_some() {
-                    role::write_own_journal(server, &worker.outbox);
+                    role::write_own_journal(replication, worker.permit());
                 }
                 replication.role.lock().foreign = farewell.foreign;
-                role::follow(server, keyspace, &worker.outbox, primary);
+                role::follow(replication, keyspace, worker.permit(), primary, None);
             }
         }
         if !farewell.keeps_journal {
             server.store.keep_journal(false);
-            replication.history.lock().restart((random_id(), 0), Source::Nothing, &worker.outbox);
+            replication.history.lock().restart((random_id(), 0), Source::Nothing);
         }
         self.applier.leave();
         Ok(())

@@ -4,31 +4,31 @@ use std::sync::Arc;
 
 use super::Replication;
 use super::journal::{Farewell, encode};
+use super::primary::acks::Need;
 use super::primary::feed::Subscription;
 use super::primary::history::{Purpose, Source};
 use crate::config::replication::Address;
-use crate::exec::Server;
+use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
 use crate::shared::replication_flags::ReplicationFlags;
 
-pub fn subscribe(server: &Arc<Server>) -> Subscription {
-    let address = Address { host: "localhost".into(), port: server.settings().port };
-    Subscription::new(server, Purpose::Successor, (None, address), None)
+pub fn subscribe(replication: &Arc<Replication>) -> Subscription {
+    let address = Address { host: "localhost".into(), port: replication.shared.settings().port };
+    Subscription::new(replication, Purpose::Successor, (None, address), None)
 }
 
 /// While this is held, the journal stands still and no connection is accepted. Dropping it undoes that.
 pub struct JournalFreeze<'a> {
-    server: &'a Server,
+    replication: &'a Replication,
     /// What to go back to.
     source: Option<Source>,
     farewell: Vec<u8>,
 }
 
 impl<'a> JournalFreeze<'a> {
-    /// The caller holds the whole keyspace until it is done with this.
-    pub fn begin(server: &'a Server) -> Result<JournalFreeze<'a>, &'static str> {
-        let (replication, last_token) = (Replication::of(server), server.store.last_token());
-        let outbox = Outbox::new(server.inboxes.clone(), None);
+    pub fn begin(replication: &'a Replication, _: &'a Permit) -> Result<JournalFreeze<'a>, &'static str> {
+        let last_token = replication.shared.store.last_token();
+        let outbox = replication.shared.outbox();
         let (role, mut history) = (replication.role.lock(), replication.history.lock());
         if role.failover.is_some() {
             return Err("a FAILOVER is under way");
@@ -38,9 +38,9 @@ impl<'a> JournalFreeze<'a> {
         let keeps_journal = history.replicas().next().is_some() || history.source == Source::Relayed;
         let (primary, foreign, mut body) = (role.primary.clone(), role.foreign.clone(), Vec::new());
         encode::farewell(&mut body, &Farewell { last_token, keeps_journal, primary, foreign });
-        server.flags.set(ReplicationFlags::HANDING_OVER, true);
+        replication.shared.flags.set(ReplicationFlags::HANDING_OVER, true);
         let source = Some(std::mem::replace(&mut history.source, Source::Frozen));
-        Ok(JournalFreeze { server, source, farewell: [&encode::frame_head(&body), &*body].concat() })
+        Ok(JournalFreeze { replication, source, farewell: [&encode::frame_head(&body), &*body].concat() })
     }
 
     /// The frame that is to follow the journal.
@@ -50,23 +50,24 @@ impl<'a> JournalFreeze<'a> {
 
     pub fn make_final(mut self) {
         self.source = None;
-        Replication::of(self.server).role.cancel_link();
+        self.replication.role.cancel_link();
     }
 }
 
 impl Drop for JournalFreeze<'_> {
     fn drop(&mut self) {
         if let Some(source) = self.source {
-            Replication::of(self.server).history.lock().source = source;
-            self.server.flags.set(ReplicationFlags::HANDING_OVER, false);
+            self.replication.history.lock().source = source;
+            self.replication.shared.flags.set(ReplicationFlags::HANDING_OVER, false);
         }
     }
 }
 
 /// Sends the replicas on to the new process, once no reply here can be waiting for them.
-pub fn release_replicas(server: &Server, outbox: &Outbox) {
-    let mut history = Replication::of(server).history.lock();
-    if history.is_acknowledged() && history.waiters.is_empty() {
-        history.drop_readers(outbox, |_| Some("another process has taken over"));
+pub fn release_replicas(replication: &Replication, outbox: &Outbox) {
+    let mut history = replication.history.lock();
+    let quorum = history.await_writes(Need::All, outbox);
+    if history.is_met(&quorum) && history.waiters.is_empty() {
+        history.drop_readers(|_| Some("another process has taken over"));
     }
 }

@@ -11,9 +11,8 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use super::Replication;
-use crate::config::replication::{Address, Options};
-use crate::exec::Server;
-use crate::replica::Fault;
+use super::journal::Malformed;
+use crate::config::replication::Address;
 
 /// How long one read or write may block, so that the link notices that it is cancelled.
 pub const STEP: Duration = Duration::from_millis(50);
@@ -27,7 +26,7 @@ pub trait Transport: Read + Write {}
 impl<T: Read + Write> Transport for T {}
 
 pub struct Link {
-    server: Arc<Server>,
+    replication: Arc<Replication>,
     generation: u64,
     transport: Box<dyn Transport>,
     /// What has been read and not consumed lies between the two.
@@ -64,21 +63,21 @@ pub fn connect(
 }
 
 impl Link {
-    pub fn new(server: &Arc<Server>, generation: u64, transport: Box<dyn Transport>) -> Link {
-        let (buffer, moved_us) = (vec![0; BUFFER_BYTES], server.clock.monotonic_us());
-        Link { server: server.clone(), generation, transport, buffer, start: 0, end: 0, moved_us }
+    pub fn new(replication: &Arc<Replication>, generation: u64, transport: Box<dyn Transport>) -> Link {
+        let (buffer, moved_us) = (vec![0; BUFFER_BYTES], replication.shared.clock.monotonic_us());
+        Link { replication: replication.clone(), generation, transport, buffer, start: 0, end: 0, moved_us }
     }
 
     /// Fails if the link is cancelled, or nothing has come for `repl-timeout`.
     fn check(&self) -> Result<(), Fault> {
         // A link can begin after a stopping server has cancelled the last one.
-        if Replication::of(&self.server).role.generation() != self.generation
-            || self.server.keyspace_lock.is_closed()
+        if self.replication.role.generation() != self.generation
+            || self.replication.shared.keyspace_lock.is_closed()
         {
             return Err(Fault::Cancelled);
         }
-        let silent_seconds = (self.server.clock.monotonic_us() - self.moved_us) / 1_000_000;
-        if silent_seconds > Options::of(&self.server.settings()).timeout_seconds {
+        let silent_seconds = (self.replication.shared.clock.monotonic_us() - self.moved_us) / 1_000_000;
+        if silent_seconds > self.replication.shared.settings().replication.timeout_seconds {
             return Err(Fault::Broken("the primary has been silent for repl-timeout".into()));
         }
         Ok(())
@@ -129,8 +128,8 @@ impl Link {
         match self.transport.read(&mut self.buffer[self.end..]) {
             Ok(0) => return Err(Fault::Broken("the connection was closed".into())),
             Ok(count) => {
-                (self.end, self.moved_us) = (self.end + count, self.server.clock.monotonic_us());
-                let role = &Replication::of(&self.server).role;
+                (self.end, self.moved_us) = (self.end + count, self.replication.shared.clock.monotonic_us());
+                let role = &self.replication.role;
                 role.heard_us.store(self.moved_us, Relaxed);
                 role.bytes_received.fetch_add(count as u64, Relaxed);
             }
@@ -165,5 +164,38 @@ impl Link {
     pub fn ask(&mut self, words: &[&str]) -> Result<String, Fault> {
         self.send(words)?;
         self.line()
+    }
+}
+
+/// Why a link ends.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// By `REPLICAOF`, or because the server stops.
+    #[error("the link was cancelled")]
+    Cancelled,
+    /// It may work the next time.
+    #[error("{0}")]
+    Broken(String),
+    /// The keys here may differ from the primary's, so the next sync is a full one.
+    #[error("{0}")]
+    Astray(String),
+    /// Trying again would fail again.
+    #[error(
+        "the primary has what herdless cannot hold: {0}. With skip-unloadable-keys yes, the link goes on without it"
+    )]
+    Unholdable(String),
+    #[error("herdless cannot read the primary's dump: {0}")]
+    Unreadable(String),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        error.downcast().unwrap_or_else(|error| Fault::Broken(error.to_string()))
+    }
+}
+
+impl From<Malformed> for Fault {
+    fn from(error: Malformed) -> Fault {
+        Fault::Astray(error.to_string())
     }
 }

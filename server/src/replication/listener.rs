@@ -1,24 +1,46 @@
-//! Turns what happens in the store into mail.
+//! Where the store's changes go: into the journal, a move's tap, and other connections' mail.
+//!
+//! A thread gathers a command's records by itself, and adds them as one frame before it lets go of their keys, so the
+//! journal has the order in which the changes were seen.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use herdless_store::{Answer, ClientId, Event, Listener, Mutation, TagNames};
+use herdless_store::{Answer, ClientId, Event, Keyspace, Listener, Mutation, TagNames};
 
-use crate::exec::Server;
+use super::Replication;
+use super::journal::encode;
+use super::primary::history::Source;
+use crate::platform::text::random_id;
+use crate::shared::Shared;
 use crate::shared::client::Mail;
 use crate::shared::outbox::Outbox;
-use crate::shared::topics::Subscribers;
-use crate::shared::trackers::Trackers;
+
+/// A larger buffer is not kept for the next command.
+const MAX_SPARE_BYTES: usize = 1 << 20;
 
 struct Mailer {
-    server: Arc<Server>,
+    shared: Arc<Shared>,
+    replication: Arc<Replication>,
     outbox: Rc<Outbox>,
+    /// The running command's records.
+    frame: RefCell<Vec<u8>>,
 }
 
-pub fn listener(server: Arc<Server>, outbox: Rc<Outbox>) -> Rc<dyn Listener> {
-    Rc::new(Mailer { server, outbox })
+impl Replication {
+    /// A handle on the store for one thread, with the outbox that its consequences go through.
+    pub fn keyspace(self: &Arc<Replication>, worker: Option<usize>) -> (Keyspace<'static>, Rc<Outbox>) {
+        let shared = self.shared.clone();
+        let outbox = Rc::new(Outbox::new(shared.inboxes.clone(), worker));
+        let listener =
+            Mailer { shared, replication: self.clone(), outbox: outbox.clone(), frame: RefCell::default() };
+        let mut keyspace = Keyspace::owning(&self.shared.store, Rc::new(listener), rand::random());
+        keyspace.set_thread(worker.unwrap_or(0));
+        keyspace.set_time(self.shared.clock.now());
+        (keyspace, outbox)
+    }
 }
 
 impl Listener for Mailer {
@@ -31,39 +53,56 @@ impl Listener for Mailer {
     }
 
     fn journal(&self, mutation: Mutation<'_>) {
-        (self.server.hooks.journal)(&self.server, &self.outbox, mutation);
+        encode::mutation(&mut self.frame.borrow_mut(), mutation);
     }
 
     fn seal_journal(&self, is_whole: bool) {
-        (self.server.hooks.seal_journal)(&self.server, &self.outbox, is_whole);
+        let (mut frame, mut history) = (self.frame.borrow_mut(), self.replication.history.lock());
+        if is_whole {
+            history.write_frame(&frame);
+            history.changed_through = history.backlog.end();
+            history.wake_readers(&self.outbox);
+        } else if history.source == Source::Own {
+            tracing::error!("a command ended before it was journalled, so all replicas must sync anew");
+            let end = history.backlog.end();
+            history.restart((random_id(), end), Source::Own);
+        }
+        drop(history);
+        frame.clear();
+        frame.shrink_to(MAX_SPARE_BYTES);
     }
 
     fn tap(&self, mutation: Mutation<'_>) {
-        self.server.router.get().into_iter().for_each(|router| router.note_change(mutation));
+        self.replication.tap.note(mutation);
     }
 
     fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
         // A client leaves its queue before it leaves the registry.
-        if let Some(client) = self.server.clients.get(waiter) {
+        if let Some(client) = self.shared.clients.get(waiter) {
             self.outbox.post(&client, Mail::Answer(answer, tags.clone()));
         }
     }
 
     fn event(&self, db: usize, key: &[u8], event: Event) {
-        self.server.part::<Subscribers>().publish_event(&self.outbox, db, key, event.1);
+        self.shared.subscribers.publish_event(
+            &self.outbox,
+            db,
+            key,
+            event.1,
+            self.shared.settings().event_channels,
+        );
     }
 
     fn invalidate(&self, tracker: ClientId, key: &[u8]) {
-        self.server.part::<Trackers>().invalidate_read(&self.outbox, tracker, key);
+        self.shared.trackers.invalidate_read(&self.outbox, tracker, key);
     }
 
     fn untrack(&self, tracker: ClientId, key: &[u8]) {
-        self.outbox
-            .anonymously(|| self.server.part::<Trackers>().invalidate_read(&self.outbox, tracker, key));
+        self.outbox.anonymously(|| self.shared.trackers.invalidate_read(&self.outbox, tracker, key));
     }
 
     fn changed(&self, key: &[u8]) {
-        self.server.part::<Trackers>().gather_broadcast(&self.outbox, key);
+        self.shared.trackers.gather_broadcast(&self.outbox, key);
     }
 
     fn ready(&self, db: usize, key: &[u8]) {
@@ -75,16 +114,16 @@ impl Listener for Mailer {
     }
 
     fn awaited_key_expired(&self, blocked: ClientId) {
-        if let Some(client) = self.server.clients.get(blocked) {
-            self.outbox.post(&client, Mail::KeyExpired);
+        if let Some(client) = self.shared.clients.get(blocked) {
+            self.outbox.post(&client, Mail::Wake);
         }
     }
 
     fn is_connected(&self, client: ClientId) -> bool {
-        self.server.clients.get(client).is_some()
+        self.shared.clients.get(client).is_some()
     }
 
     fn discard(&self, garbage: Box<dyn Any + Send>) {
-        self.server.janitor.discard(garbage);
+        self.shared.janitor.discard(garbage);
     }
 }

@@ -1,10 +1,9 @@
-//! Replicas of herdless, and herdless as a replica.
+//! The journal, the replicas that read it, and this server's role.
 //!
 //! ```text
-//!  primary/                            journal/                      replica/
-//!  the store's changes -> recording -> records in a backlog
-//!  syncer: a snapshot  -> feed      <-+
-//!                          +---------- a connection -------------->  link -> follower -> applier -> the store
+//! the store's changes -> listener -> journal/: records in a backlog
+//! primary/syncer: a snapshot -> primary/feed <-+
+//!                                  +-> a connection -> link -> the folder `replica` on the other server
 //! ```
 //!
 //! Locks are taken in this order: the keyspace, shards, [`role::Role`], the [`History`].
@@ -13,123 +12,67 @@ pub mod failover;
 pub mod journal;
 pub mod journal_freeze;
 pub mod link;
-pub mod listener;
+mod listener;
 pub mod primary;
-pub mod recording;
 pub mod role;
+pub mod summary;
 pub mod tap;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::primary::acks::{ask_replicas, let_replicas_catch_up};
-use self::primary::history::History;
-pub use self::recording::{journal, seal_journal};
-pub use crate::commands::replication::FAMILY;
-use crate::commands::replication::report;
-pub use crate::commands::replication::report::Summary;
-use crate::config::Settings;
-use crate::config::replication::Options;
-pub use crate::config::replication::SETTINGS;
-use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Report, Server};
-use crate::platform::rates::Rates;
-use crate::platform::threads::Threads;
-use crate::replica;
-pub use crate::replica::entry_of;
-use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::SharedFlags;
-use herdless_store::Token;
+use herdless_store::{Keyspace, Token};
 use parking_lot::Mutex;
 
-/// What all threads share.
+use self::primary::history::History;
+use self::tap::Tap;
+use crate::config::Settings;
+use crate::persistence::Persistence;
+use crate::platform::rates::Rates;
+use crate::shared::Shared;
+use crate::shared::keyspace_lock::Permit;
+use crate::shared::outbox::Outbox;
+
 pub struct Replication {
-    pub history: Arc<Mutex<History>>,
+    pub shared: Arc<Shared>,
+    persistence: Arc<Persistence>,
+    pub history: Mutex<History>,
     pub role: role::SharedRole,
+    pub tap: Tap,
     /// Of the bytes received and sent.
     pub rates: Rates<2>,
 }
 
 impl Replication {
-    pub fn new(flags: Arc<SharedFlags>) -> Replication {
+    pub fn new(shared: Arc<Shared>, persistence: Arc<Persistence>) -> Replication {
+        let history = Mutex::new(History::new(shared.clone()));
         Replication {
-            history: Arc::new(Mutex::new(History::new(flags))),
+            shared,
+            persistence,
+            history,
             role: Default::default(),
+            tap: Tap::default(),
             rates: Rates::default(),
         }
     }
 
-    #[inline]
-    pub fn of(server: &Server) -> &Replication {
-        server.part()
-    }
-}
-
-/// Whether the settings name a primary.
-pub fn is_configured(settings: &Settings) -> bool {
-    Options::of(settings).primary.is_some()
-}
-
-/// Whether the settings say how to reach a primary.
-pub fn has_link_settings(settings: &Settings) -> bool {
-    let options = Options::of(settings);
-    !options.password.is_empty() || !options.user.is_empty() || options.uses_tls
-}
-
-pub fn write_acks(settings: &Settings) -> usize {
-    Options::of(settings).write_acks
-}
-
-/// Has all later tokens be larger than `last`, and tells the replicas at the next tick.
-pub fn count_tokens_from(server: &Server, last: Token) {
-    server.store.count_tokens_from(last);
-    Replication::of(server).history.lock().pulsed_us = 0;
-}
-
-/// Called once the dump is loaded, before connections are accepted.
-pub fn start(server: &Arc<Server>, threads: &mut Threads) -> Result<(), crate::platform::StartError> {
-    let settings = server.settings();
-    let options = Options::of(&settings);
-    options.tls(&settings)?;
-    if let Some(primary) = options.primary.clone().filter(|_| !settings.take_over) {
-        let ((mut keyspace, outbox), _permit) = (server.keyspace(None), server.keyspace_lock.enter_alone());
-        role::follow(server, &mut keyspace, &outbox, primary);
-    }
-    let (syncer, follower) = (server.clone(), server.clone());
-    threads.spawn("syncer", move || primary::syncer::run(&syncer))?;
-    Ok(threads.spawn("follower", move || replica::follower::run(&follower))?)
-}
-
-impl Capability for Replication {
-    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
-        report::report(self, section, cx, report);
+    /// Changes the settings for all threads, and the rules for the replicas too.
+    pub fn replace_settings(&self, settings: Settings, keyspace: &mut Keyspace<'_>, permit: &Permit) {
+        self.history.lock().take_settings(&settings);
+        self.shared.publish_settings(settings, keyspace, permit);
     }
 
-    fn reset_stats(&self) {
-        self.history.lock().counts = Default::default();
+    /// Has all later tokens be larger than `last`, and tells the replicas at the next tick.
+    pub fn count_tokens_from(&self, last: Token) {
+        self.shared.store.count_tokens_from(last);
+        self.history.lock().pulsed_us = 0;
     }
 
-    fn take_settings(&self, settings: &Settings) {
-        self.role.take_settings(settings);
-        self.history.lock().take_settings(settings);
-    }
-
-    fn tick(&self, server: &Server, outbox: &Outbox) {
-        self.role.publish_standing(server);
-        primary::upkeep::tick(server, outbox);
-        let bytes = [self.role.bytes_received.load(Relaxed), self.history.lock().counts.bytes_sent];
-        self.rates.sample(server.clock.monotonic_us(), bytes);
-    }
-
-    fn clear_session(&self, server: &Server, session: &mut Session) {
-        if session.feed.take().is_some() {
-            session.closing = true;
-        }
-        session.introduction = None;
-        Replication::of(server).history.lock().forget_waiter(session.client.id);
-    }
-
-    fn prepare_to_stop(&self, _: &Server) {
-        self.role.cancel_link();
+    /// One worker calls it about ten times a second.
+    pub fn tick(&self, outbox: &Outbox) {
+        let mut history = self.history.lock();
+        primary::upkeep::tick(&mut history, &self.shared, outbox);
+        let bytes = [self.role.bytes_received.load(Relaxed), history.counts.bytes_sent];
+        self.rates.sample(self.shared.clock.monotonic_us(), bytes);
     }
 }

@@ -1,7 +1,8 @@
 //! Whether this server is a primary or a replica, and changing that.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::*;
 use std::time::Duration;
 
 use herdless_store::{Keyspace, Token};
@@ -11,13 +12,13 @@ use rustls::ClientConfig;
 use super::Replication;
 use super::failover::Failover;
 use super::journal::ForeignPosition;
-use super::primary::history::{Source, random_id};
+use super::primary::history::{History, Source};
 use crate::config::Settings;
 pub use crate::config::replication::Address;
-use crate::config::replication::Options;
-use crate::exec::Server;
+use crate::platform::text::random_id;
+use crate::shared::Shared;
 use crate::shared::client::Mail;
-use crate::shared::outbox::Outbox;
+use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
 
 /// A promoted replica skips this many tokens, and one for each microsecond since it last heard of its primary's.
@@ -65,6 +66,15 @@ pub struct Role {
     pub failover: Option<Failover>,
 }
 
+impl Role {
+    /// The history that this server's keys belong to, and how far in it they are.
+    pub fn position<'a>(&'a self, history: &'a History) -> (&'a str, u64) {
+        self.foreign
+            .as_ref()
+            .map_or((&history.id, history.backlog.end()), |foreign| (&foreign.id, foreign.offset))
+    }
+}
+
 #[derive(Default)]
 pub struct SharedRole {
     role: Mutex<Role>,
@@ -72,7 +82,6 @@ pub struct SharedRole {
     /// Rises whenever the present link is to end. It does so under the whole keyspace, so a thread that finds it
     /// unchanged while it holds a permit may go on writing.
     generation: AtomicU64,
-    refuses_stale: AtomicBool,
     /// When bytes last came from the primary, and how many have.
     pub heard_us: AtomicU64,
     pub bytes_received: AtomicU64,
@@ -99,117 +108,101 @@ impl SharedRole {
         self.changed.wait_while_for(&mut self.lock(), |_| self.generation() == seen, patience);
     }
 
-    pub fn take_settings(&self, settings: &Settings) {
-        self.refuses_stale.store(!Options::of(settings).serves_stale, Relaxed);
-    }
-
     /// Changes the role's details, unless the link of `generation` has been cancelled.
-    pub fn update(&self, server: &Server, generation: u64, change: impl FnOnce(&mut Role)) {
+    pub fn update(&self, shared: &Shared, generation: u64, change: impl FnOnce(&mut Role)) {
         let mut role = self.lock();
         if self.generation() == generation {
             if role.link == LinkState::Connected {
-                role.connected_us = Some(server.clock.monotonic_us());
+                role.connected_us = Some(shared.clock.monotonic_us());
             }
             change(&mut role);
         }
-        drop(role);
-        self.publish_standing(server);
-    }
-
-    pub fn publish_standing(&self, server: &Server) {
-        let role = self.lock();
-        let is_cut_off = role.primary.is_some() && role.link != LinkState::Connected;
-        server.flags.set(ReplicationFlags::CUT_OFF, is_cut_off && self.refuses_stale.load(Relaxed));
+        shared
+            .flags
+            .set(ReplicationFlags::CUT_OFF, role.primary.is_some() && role.link != LinkState::Connected);
     }
 }
 
-/// Makes this server a replica. The caller holds the whole keyspace.
-pub fn follow(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, primary: Address) {
-    follow_as(server, keyspace, outbox, primary, None);
-}
-
-/// Like [`follow`], for a cluster's node.
-pub fn follow_as(
-    server: &Server,
+/// Makes this server a replica. Only a cluster's node has `credentials`.
+pub fn follow(
+    replication: &Replication,
     keyspace: &mut Keyspace<'_>,
-    outbox: &Outbox,
+    permit: &Permit,
     primary: Address,
     credentials: Option<Credentials>,
 ) {
     tracing::info!(%primary, "following a primary");
-    let replication = Replication::of(server);
-    leave_link(server, keyspace, outbox, Some(primary), credentials);
-    if !server.store.is_replica() {
-        become_replica(server, keyspace, outbox);
+    leave_link(replication, keyspace, permit, Some(primary), credentials);
+    if !replication.shared.store.is_replica() {
+        become_replica(replication, keyspace, permit);
     }
+    replication.shared.post_to_all(|| Mail::Demoted);
     let is_foreign = replication.role.lock().foreign.is_some();
     if !is_foreign {
-        replication.history.lock().stop_writing(server);
+        replication.history.lock().stop_writing();
     }
 }
 
-pub fn become_replica(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
-    server.flags.set(ReplicationFlags::REPLICA, true);
+pub fn become_replica(replication: &Replication, keyspace: &mut Keyspace<'_>, _: &Permit) {
+    replication.shared.flags.set(ReplicationFlags::REPLICA, true);
     keyspace.set_replica(true);
-    server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
-    let mut history = Replication::of(server).history.lock();
-    history.drop_readers(outbox, |_| Some("this server has become a replica"));
+    let mut history = replication.history.lock();
+    history.drop_readers(|_| Some("this server has become a replica"));
     history.era += 1;
 }
 
-/// Makes this server a primary, unless it is one. The caller holds the whole keyspace.
-pub fn promote(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
-    if !server.store.is_replica() {
+/// Makes this server a primary, unless it is one.
+pub fn promote(replication: &Replication, keyspace: &mut Keyspace<'_>, permit: &Permit) {
+    if !replication.shared.store.is_replica() {
         return;
     }
     tracing::info!("becoming a primary");
-    let replication = Replication::of(server);
-    leave_link(server, keyspace, outbox, None, None);
+    leave_link(replication, keyspace, permit, None, None);
     let mut role = replication.role.lock();
-    let (heard_us, now) = (role.tokens_heard_us.take(), server.clock.now());
+    let (heard_us, now) = (role.tokens_heard_us.take(), replication.shared.clock.now());
     (role.foreign, role.connected_us) = (None, None);
     drop(role);
     if let Some(heard_us) = heard_us {
         let leap = TOKEN_LEAP + now.monotonic_us.saturating_sub(heard_us);
-        server.store.count_tokens_from(server.store.last_token() + leap);
+        replication.shared.store.count_tokens_from(replication.shared.store.last_token() + leap);
     }
     keyspace.set_replica(false);
-    server.flags.set(ReplicationFlags::REPLICA, false);
-    write_own_journal(server, outbox);
+    replication.shared.flags.set(ReplicationFlags::REPLICA, false);
+    write_own_journal(replication, permit);
 }
 
 /// Goes on with a primary's history as this server's own, so that its other replicas need no full sync.
-pub fn write_own_journal(server: &Server, outbox: &Outbox) {
-    let mut history = Replication::of(server).history.lock();
+pub fn write_own_journal(replication: &Replication, _: &Permit) {
+    let mut history = replication.history.lock();
     if history.source == Source::Relayed {
-        history.rename(random_id(), outbox);
+        history.rename(random_id());
         (history.source, history.changed_through) = (Source::Own, history.backlog.end());
-        history.read_us = server.clock.monotonic_us();
-        server.store.keep_journal(true);
+        history.read_us = replication.shared.clock.monotonic_us();
+        replication.shared.store.keep_journal(true);
     }
 }
 
 /// Ends the present link, and notes whom to follow next.
 fn leave_link(
-    server: &Server,
+    replication: &Replication,
     keyspace: &mut Keyspace<'_>,
-    outbox: &Outbox,
+    permit: &Permit,
     next: Option<Address>,
     credentials: Option<Credentials>,
 ) {
-    let role = &Replication::of(server).role;
+    let role = &replication.role;
     keyspace.seal_journal();
-    if server.flags.has(ReplicationFlags::LOADING) {
-        forget_keys(server, keyspace, outbox);
-        server.flags.set(ReplicationFlags::LOADING, false);
+    if replication.shared.flags.has(ReplicationFlags::LOADING) {
+        forget_keys(replication, keyspace, permit);
+        replication.shared.flags.set(ReplicationFlags::LOADING, false);
     }
     // A cluster's roles are no settings: a node does not start with `replicaof` in its file.
-    if server.router.get().is_none() {
-        let mut settings = Settings::clone(&server.settings());
-        settings.replication.get_mut::<Options>().primary.clone_from(&next);
-        server.replace_settings(settings, keyspace);
+    let mut settings = Settings::clone(&replication.shared.settings());
+    if !settings.cluster.is_enabled() {
+        settings.replication.primary.clone_from(&next);
+        replication.replace_settings(settings, keyspace, permit);
     }
-    role.update(server, role.generation(), |state| {
+    role.update(&replication.shared, role.generation(), |state| {
         (state.primary, state.link, state.trouble) = (next, LinkState::Down, None);
         state.credentials = credentials;
         // Under the same lock, so that no link starts with the new address and the old generation.
@@ -218,17 +211,16 @@ fn leave_link(
     });
 }
 
-/// Empties the store, and forgets the history that led to it. The caller holds the whole keyspace.
-pub fn forget_keys(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox) {
-    forget_history(server, outbox);
-    server.store.databases().for_each(|db| keyspace.flush(db));
-    server.part::<crate::shared::trackers::Trackers>().invalidate_all(outbox);
+/// Empties the store, and forgets the history that led to it.
+pub fn forget_keys(replication: &Replication, keyspace: &mut Keyspace<'_>, permit: &Permit) {
+    forget_history(replication, permit);
+    replication.shared.store.databases().for_each(|db| keyspace.flush(db));
+    replication.shared.trackers.invalidate_all(&replication.shared.outbox());
 }
 
 /// Has the next sync be a full one.
-pub fn forget_history(server: &Server, outbox: &Outbox) {
-    let replication = Replication::of(server);
-    server.store.keep_journal(false);
+pub fn forget_history(replication: &Replication, _: &Permit) {
+    replication.shared.store.keep_journal(false);
     replication.role.lock().foreign = None;
-    replication.history.lock().restart((random_id(), 0), Source::Nothing, outbox);
+    replication.history.lock().restart((random_id(), 0), Source::Nothing);
 }

@@ -1,15 +1,15 @@
 //! What has changed in the slots that are being sent.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{SLOTS, SlotSet, key_slot};
 use herdless_store::{Invalidation, Mutation, Store};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 
-use crate::cluster::peers::CONFIRMATION_TIMEOUT;
+use crate::shared::keyspace_lock::Permit;
 
 /// What has happened to more than one key. It must reach the receivers before any key that is read after it.
 #[derive(Default)]
@@ -39,8 +39,7 @@ impl Default for Tap {
 }
 
 impl Tap {
-    /// The caller holds the whole keyspace.
-    pub fn open(&self, store: &Store, slots: &SlotSet) {
+    pub fn open(&self, store: &Store, slots: &SlotSet, _: &Permit) {
         (0..)
             .zip(&self.is_tapped)
             .for_each(|(slot, is_tapped)| is_tapped.store(slots.contains(slot), Relaxed));
@@ -86,16 +85,10 @@ impl Tap {
         self.with(|noted| noted.sweeping.take()).flatten()
     }
 
-    /// For the command that has just invalidated tags, and still holds the whole keyspace. Were it answered before
+    /// For the command that has just invalidated tags. Were it answered before
     /// the receivers have had this too, that could hit values which are written after its answer.
-    pub fn forwarded(&self) -> Option<oneshot::Receiver<()>> {
+    pub fn forwarded(&self, _: &Permit) -> Option<oneshot::Receiver<()>> {
         let (sender, receiver) = oneshot::channel();
         self.with(|noted| noted.sweeping.get_or_insert_default().waiting.push(sender)).map(|()| receiver)
     }
-}
-
-pub async fn await_forwarding(forwarded: Option<oneshot::Receiver<()>>) -> Result<(), String> {
-    let Some(forwarded) = forwarded else { return Ok(()) };
-    let waited = timeout(CONFIRMATION_TIMEOUT, forwarded).await;
-    waited.map(drop).map_err(|_| "a node to which slots are moving has not answered in time".into())
 }

@@ -1,7 +1,7 @@
 //! Evicting on real memory: while the process takes far more than `maxmemory`, a part of that limit is held back.
 
-use crate::exec::Server;
 use crate::platform::{allocator, host};
+use crate::shared::Shared;
 
 /// Under this limit the program's own memory is much of the process, and no eviction would help.
 const MIN_LIMIT_BYTES: u64 = 256 << 20;
@@ -12,12 +12,12 @@ const MAX_HELD_PERCENT: u64 = 25;
 const TICKS_TO_TAKE: u64 = 10;
 const TICKS_TO_RETURN: u64 = 100;
 
-pub fn tick(server: &Server, limit: u64) {
+pub fn tick(shared: &Shared, limit: u64) {
     // In another program, the process's memory says nothing about the store's.
     let applies =
-        allocator::slabs().is_some() && limit >= MIN_LIMIT_BYTES && server.store.used_memory() > limit / 2;
-    let next = || next_held(server.store.held_back_memory(), host::resident_memory(), limit);
-    server.store.hold_back_memory(if applies { next() } else { 0 });
+        allocator::slabs().is_some() && limit >= MIN_LIMIT_BYTES && shared.store.used_memory() > limit / 2;
+    let next = || next_held(shared.store.held_back_memory(), host::resident_memory(), limit);
+    shared.store.hold_back_memory(if applies { next() } else { 0 });
 }
 
 fn next_held(held: u64, resident: u64, limit: u64) -> u64 {

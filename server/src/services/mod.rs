@@ -1,4 +1,4 @@
-//! What ties connections to each other.
+//! State and threads that serve commands without running any.
 
 pub mod compression;
 pub mod denials;

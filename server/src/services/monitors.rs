@@ -1,53 +1,44 @@
 //! The feed of `MONITOR`.
 
-use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::exec::session::Session;
-use crate::exec::{Args, Capability, Context, Flags, Origin, Server, Spec};
 use crate::platform::text::quoted;
 use crate::shared::client::{Client, Mail};
+use crate::shared::outbox::Outbox;
 
-/// The lock is held while a line is posted, so that all monitors see one order.
 #[derive(Default)]
-pub struct Monitors(Mutex<Vec<Arc<Client>>>);
+pub struct Monitors {
+    /// Locked while a line is posted, so that all monitors see one order.
+    clients: Mutex<Vec<Arc<Client>>>,
+    are_listening: AtomicBool,
+}
 
 impl Monitors {
     /// Starts or stops a connection's feed.
-    pub fn set(&self, server: &Server, session: &mut Session, on: bool) {
-        if std::mem::replace(&mut session.monitor, on) != on {
-            let mut clients = self.0.lock();
-            clients.retain(|client| client.id != session.client.id);
-            clients.extend(on.then(|| session.client.clone()));
-            server.is_monitored.store(!clients.is_empty(), Relaxed);
-        }
+    pub fn set(&self, monitor: &Arc<Client>, on: bool) {
+        let mut clients = self.clients.lock();
+        clients.retain(|client| client.id != monitor.id);
+        clients.extend(on.then(|| monitor.clone()));
+        self.are_listening.store(!clients.is_empty(), Relaxed);
     }
-}
 
-impl Capability for Monitors {
-    fn clear_session(&self, server: &Server, session: &mut Session) {
-        self.set(server, session, false);
+    #[inline]
+    pub fn are_listening(&self) -> bool {
+        self.are_listening.load(Relaxed)
     }
-}
 
-/// Shows a command to every monitor.
-#[cold]
-pub fn feed_monitors(cx: &Context<'_>, spec: &Spec, args: Args<'_>) {
-    if spec.flags.contains(Flags::ADMIN) {
-        return;
-    }
-    let micros = cx.server.clock.now().unix_us;
-    let source = if cx.origin == Origin::Script { "lua" } else { &cx.session.client.endpoints.peer };
-    let mut line = format!("{}.{:06} [{} {source}]", micros / 1_000_000, micros % 1_000_000, cx.session.db);
-    for arg in spec.redacted(args) {
-        write!(line, " {}", quoted(arg)).expect("writing to a string");
-    }
-    let line = Bytes::from(line);
-    for client in cx.server.part::<Monitors>().0.lock().iter() {
-        cx.worker.outbox.post(client, Mail::Monitor(line.clone()));
+    pub fn show(&self, outbox: &Outbox, unix_us: i64, db: usize, source: &str, args: &[&[u8]]) {
+        let words = args.iter().map(|arg| quoted(arg)).collect::<Vec<_>>().join(" ");
+        let line = Bytes::from(format!(
+            "{}.{:06} [{db} {source}] {words}",
+            unix_us / 1_000_000,
+            unix_us % 1_000_000
+        ));
+        self.clients.lock().iter().for_each(|client| outbox.post(client, Mail::Monitor(line.clone())));
     }
 }

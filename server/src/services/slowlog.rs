@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
 
-use crate::exec::{Args, Capability, Context, Spec};
+use crate::shared::client::Client;
 
 const ARGUMENTS_KEPT: usize = 32;
 const ARGUMENT_BYTES_KEPT: usize = 128;
@@ -35,8 +35,6 @@ pub struct SlowLog {
     pub spikes: Mutex<BTreeMap<&'static str, Spikes>>,
 }
 
-impl Capability for SlowLog {}
-
 fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
     let kept = if args.len() > ARGUMENTS_KEPT { ARGUMENTS_KEPT - 1 } else { args.len() };
     let cut = |arg: &&[u8]| match arg.split_at_checked(ARGUMENT_BYTES_KEPT) {
@@ -50,33 +48,34 @@ fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
     args[..kept].iter().map(cut).chain(rest).collect()
 }
 
-#[cold]
-pub fn log_slow(cx: &Context<'_>, spec: &Spec, args: Args<'_>, micros: u64) {
-    let client = &cx.session.client;
-    let (next_id, commands) = &mut *cx.server.part::<SlowLog>().commands.lock();
-    commands.push_front(SlowCommand {
-        id: *next_id,
-        unix_seconds: cx.keyspace.unix_ms() / 1000,
-        micros,
-        args: abridged(&spec.redacted(args)),
-        peer: client.endpoints.peer.clone(),
-        client_name: client.identity.lock().name.clone(),
-    });
-    *next_id += 1;
-    commands.truncate(cx.worker.settings.slowlog_length as usize);
-}
-
-#[cold]
-pub fn log_spike(cx: &Context<'_>, kind: &'static str, micros: u64) {
-    let (second, ms) = (cx.keyspace.unix_ms() / 1000, (micros / 1000) as i64);
-    let mut spikes = cx.server.part::<SlowLog>().spikes.lock();
-    let spikes = spikes.entry(kind).or_default();
-    spikes.worst_ms = spikes.worst_ms.max(ms);
-    match spikes.recent.back_mut() {
-        Some((last, worst)) if *last == second => *worst = ms.max(*worst),
-        _ => spikes.recent.push_back((second, ms)),
+impl SlowLog {
+    #[cold]
+    pub fn add(&self, client: &Client, args: &[&[u8]], unix_ms: i64, micros: u64, most_kept: usize) {
+        let (next_id, commands) = &mut *self.commands.lock();
+        commands.push_front(SlowCommand {
+            id: *next_id,
+            unix_seconds: unix_ms / 1000,
+            micros,
+            args: abridged(args),
+            peer: client.endpoints.peer.clone(),
+            client_name: client.identity.lock().name.clone(),
+        });
+        *next_id += 1;
+        commands.truncate(most_kept);
     }
-    if spikes.recent.len() > SPIKES_KEPT {
-        spikes.recent.pop_front();
+
+    #[cold]
+    pub fn add_spike(&self, kind: &'static str, unix_ms: i64, micros: u64) {
+        let (second, ms) = (unix_ms / 1000, (micros / 1000) as i64);
+        let mut spikes = self.spikes.lock();
+        let spikes = spikes.entry(kind).or_default();
+        spikes.worst_ms = spikes.worst_ms.max(ms);
+        match spikes.recent.back_mut() {
+            Some((last, worst)) if *last == second => *worst = ms.max(*worst),
+            _ => spikes.recent.push_back((second, ms)),
+        }
+        if spikes.recent.len() > SPIKES_KEPT {
+            spikes.recent.pop_front();
+        }
     }
 }

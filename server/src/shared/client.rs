@@ -1,18 +1,17 @@
 //! What other threads can see of a connection, and how they reach it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::*;
 
 use bytes::Bytes;
 use herdless_protocol::Protocol;
 use herdless_store::{Answer, ClientId, TagNames};
 use parking_lot::Mutex;
 
-use super::request::CommandId;
-use super::tracking::Tracking;
-use crate::exec::wait::Blocked;
-
-pub const DEFAULT_USER: &str = "default";
+use super::request::Blocked;
+use super::tracking::{Tracking, TrackingMode, redirect_number};
+use crate::config::users::DEFAULT_USER;
 
 /// Something for a connection to send or do, from any thread.
 pub enum Mail {
@@ -28,30 +27,35 @@ pub enum Mail {
     Answer(Answer, TagNames),
     /// The end of a wait for the other nodes, or why one may have been missed.
     Spread(Result<(), String>),
-    /// The encoded reply to a blocking command. It is locked while the command runs, and empty if that blocks on.
-    Unblocked(Arc<Mutex<Vec<u8>>>),
+    /// The result of a blocking command that another thread runs. It is locked meanwhile.
+    Unblocked(Arc<Mutex<Rerun>>),
     /// The encoded reply to a blocking command that has not run again.
     Interrupted(Vec<u8>),
-    /// Replicas have come as far as this connection waits for.
-    Acknowledged,
-    /// There is more for this connection's feed.
-    Fed,
-    /// A key on which the connection is blocked has expired.
-    KeyExpired,
+    /// `CLIENT UNBLOCK` of a `WAIT`, with the error that it is to give.
+    EndWait(Option<&'static str>),
+    /// Only a turn: what the connection waits for may have come, or its feed has more.
+    Wake,
     /// This node has stopped serving slots, perhaps one that the connection waits for or listens to.
     Reroute,
-    /// `CLIENT UNPAUSE`.
-    Resume,
+    /// This server now follows another primary.
+    Demoted,
     /// Close once the replies so far are sent.
     Dismiss,
     Kill,
+}
+
+#[derive(Default)]
+pub struct Rerun {
+    /// Empty if the command blocks on.
+    pub reply: Vec<u8>,
+    pub has_written: bool,
 }
 
 /// A connection's state as of its last batch, for `CLIENT LIST`.
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
     pub last_us: u64,
-    pub command: Option<CommandId>,
+    pub command: Option<&'static str>,
     pub db: usize,
     pub protocol: Protocol,
     /// Channels, patterns and shard channels.
@@ -60,9 +64,11 @@ pub struct Activity {
     pub watches: usize,
     pub input_bytes: usize,
     pub output_bytes: usize,
-    pub paused: bool,
-    /// By `CLIENT PAUSE`.
-    pub postponed: bool,
+    pub is_waiting: bool,
+    /// Its command has yet to be admitted.
+    pub is_held: bool,
+    /// It is in `WAIT`.
+    pub awaits_replicas: bool,
     pub has_deadline: bool,
     pub monitor: bool,
     pub no_touch: bool,
@@ -126,6 +132,49 @@ impl Client {
             has_mail: AtomicBool::new(false),
             mailbox: Mutex::default(),
         }
+    }
+
+    /// One line of `CLIENT LIST`.
+    pub fn describe(&self, now_us: u64) -> String {
+        let (activity, identity, tracking) =
+            (*self.activity.lock(), self.identity.lock().clone(), self.tracking.lock().clone());
+        let flags = [
+            ('O', activity.monitor),
+            ('S', activity.is_replica),
+            ('M', activity.is_primary),
+            ('P', activity.is_subscriber()),
+            ('x', activity.queued.is_some()),
+            ('b', activity.is_waiting),
+            ('t', tracking.is_some()),
+            ('R', tracking.as_ref().is_some_and(|tracking| tracking.redirect_broken)),
+            ('B', tracking.as_ref().is_some_and(|tracking| tracking.mode == TrackingMode::Broadcast)),
+            ('e', activity.no_evict),
+            ('T', activity.no_touch),
+        ];
+        let flags: String = flags.iter().filter(|(_, set)| *set).map(|(letter, _)| letter).collect();
+        let Activity { db, subscriptions: [sub, psub, ssub], watches, input_bytes, output_bytes, .. } =
+            activity;
+        let [age, idle] =
+            [self.connected_us, activity.last_us].map(|since_us| now_us.saturating_sub(since_us) / 1_000_000);
+        format!(
+            "id={} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={} db={db} sub={sub} psub={psub} ssub={ssub} \
+         multi={} watch={watches} qbuf={input_bytes} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
+         omem={output_bytes} tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={}\n",
+            self.id,
+            self.endpoints.peer,
+            self.endpoints.local,
+            self.endpoints.descriptor,
+            identity.name,
+            if flags.is_empty() { "N" } else { &flags },
+            activity.queued.map_or(-1, |queued| queued as i64),
+            size_of::<Client>() + input_bytes + output_bytes,
+            activity.command.unwrap_or("NULL"),
+            identity.user,
+            redirect_number(tracking.as_ref()),
+            activity.protocol as u8,
+            identity.library,
+            identity.library_version,
+        )
     }
 
     /// Adds mail, and says whether the worker must be told of it.

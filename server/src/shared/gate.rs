@@ -1,62 +1,73 @@
-//! `CLIENT PAUSE`: for a while, writes or all commands stay in their connections' input.
+//! Pauses: for a while, writes or all commands stay in their connections' input.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::exec::wait::Pause;
-use crate::exec::{Context, Flags, Spec};
+use parking_lot::Mutex;
 
-/// It changes only under the whole keyspace, so that no write is under way once it has begun.
+use super::keyspace_lock::Permit;
+
+/// Each has a slot of its own, so that one pause can neither end nor widen another.
+#[derive(Clone, Copy)]
+pub enum Reason {
+    ClientPause,
+    Failover,
+    Stop,
+    TakeOver,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    #[default]
+    Writes,
+    All,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    scope: Scope,
+    /// On the monotonic clock.
+    until_us: u64,
+}
+
 #[derive(Default)]
 pub struct Gate {
-    /// On the monotonic clock.
+    slots: Mutex<[Slot; Reason::TakeOver as usize + 1]>,
+    /// The latest of the slots' ends, so that an open gate costs a command one load.
     until_us: AtomicU64,
-    covers_reads: AtomicBool,
 }
 
 impl Gate {
-    /// Of two that overlap, the later end and the wider scope hold.
-    pub fn extend(&self, now_us: u64, length_ms: u64, covers_reads: bool) {
-        self.covers_reads.store(covers_reads || self.is_on(now_us) && self.covers_reads(), Relaxed);
-        self.until_us.fetch_max(now_us.saturating_add(length_ms.saturating_mul(1000)), Relaxed);
+    /// The permit shows that no write is under way. Of two pauses for one reason, the later end and the wider scope hold.
+    pub fn close(&self, reason: Reason, scope: Scope, now_us: u64, length_ms: u64, _: &Permit) {
+        self.change(reason, |slot| Slot {
+            scope: if now_us < slot.until_us { slot.scope.max(scope) } else { scope },
+            until_us: slot.until_us.max(now_us.saturating_add(length_ms.saturating_mul(1000))),
+        });
     }
 
-    pub fn end(&self) {
-        self.until_us.store(0, Relaxed);
+    pub(super) fn open(&self, reason: Reason) {
+        self.change(reason, |_| Slot::default());
+    }
+
+    fn change(&self, reason: Reason, change: impl FnOnce(Slot) -> Slot) {
+        let mut slots = self.slots.lock();
+        slots[reason as usize] = change(slots[reason as usize]);
+        self.until_us.store(slots.iter().fold(0, |latest, slot| slot.until_us.max(latest)), Relaxed);
     }
 
     #[inline]
-    pub fn is_on(&self, now_us: u64) -> bool {
-        now_us < self.until_us()
+    pub fn is_closed(&self, now_us: u64) -> bool {
+        now_us < self.until_us.load(Relaxed)
     }
 
-    #[inline]
-    pub fn until_us(&self) -> u64 {
-        self.until_us.load(Relaxed)
+    /// The end of the pauses that cover at least `scope`, if any is on.
+    pub fn closed_until(&self, scope: Scope, now_us: u64) -> Option<u64> {
+        let slots = *self.slots.lock();
+        slots
+            .iter()
+            .filter(|slot| slot.scope >= scope && now_us < slot.until_us)
+            .map(|slot| slot.until_us)
+            .max()
     }
-
-    pub fn covers_reads(&self) -> bool {
-        self.covers_reads.load(Relaxed)
-    }
-}
-
-/// Whether a command can change keys or send messages.
-pub fn may_write(spec: &Spec) -> bool {
-    spec.flags.contains(Flags::WRITE)
-        || matches!(spec.name, "eval" | "evalsha" | "publish" | "spublish" | "pfcount")
-}
-
-/// Pauses the connection and says so, if a suspension that is on covers this command.
-#[cold]
-pub fn postpone(cx: &mut Context<'_>, spec: &Spec) -> bool {
-    let mut queued = cx.session.transaction.iter().flat_map(|transaction| &transaction.queued);
-    let is_covered = cx.server.suspension.covers_reads()
-        || may_write(spec)
-        || spec.name == "exec" && queued.any(|request| may_write(cx.server.commands.get(request.command)));
-    let is_covered = is_covered && cx.session.feed.is_none();
-    if is_covered {
-        cx.session.has_written = false;
-        (cx.session.pause, cx.session.deadline_us) =
-            (Some(Pause::Postponed), Some(cx.server.suspension.until_us()));
-    }
-    is_covered
 }

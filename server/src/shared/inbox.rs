@@ -1,7 +1,8 @@
 //! How other threads get a worker's attention.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::*;
 
 use herdless_store::ClientId;
 use mio::{Poll, Token, Waker};

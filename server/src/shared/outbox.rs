@@ -25,8 +25,6 @@ pub struct Outbox {
     /// Written keys on which clients are blocked.
     pub ready: RefCell<VecDeque<(usize, Box<[u8]>)>>,
     pub broadcasts: RefCell<Broadcasts>,
-    /// The running command's part of the journal.
-    pub journal: RefCell<Vec<u8>>,
 }
 
 impl Outbox {
@@ -39,7 +37,6 @@ impl Outbox {
             has_follow_up: Cell::new(false),
             ready: RefCell::default(),
             broadcasts: RefCell::default(),
-            journal: RefCell::default(),
         }
     }
 

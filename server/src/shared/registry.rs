@@ -1,7 +1,8 @@
 //! All open connections.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
 use foldhash::fast::FixedState;

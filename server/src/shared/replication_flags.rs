@@ -1,8 +1,7 @@
 //! What replication means for a command: whether it may run here, and whether its reply must wait.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-
-use crate::exec::{Context, Error, Flags, Origin, Outcome, Spec};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 bitflags::bitflags! {
     /// Empty on a server that stands alone, so that one load spares its commands all the checks.
@@ -10,7 +9,7 @@ bitflags::bitflags! {
     pub struct ReplicationFlags: u8 {
         const REPLICA = 1;
         const LOADING = 1 << 1;
-        /// A replica without a link, which is not to serve what it has.
+        /// A replica without a link.
         const CUT_OFF = 1 << 2;
         const TOO_FEW_REPLICAS = 1 << 3;
         const AWAITS_REPLICAS = 1 << 4;
@@ -42,56 +41,4 @@ impl SharedFlags {
             };
         }
     }
-}
-
-/// Checks a command that is about to run or to be queued. The thread holds its permit.
-#[inline(always)]
-pub fn check(cx: &mut Context<'_>, spec: &Spec) -> Outcome {
-    let standing = cx.server.flags.get();
-    if standing.is_empty() { Ok(()) } else { check_against(cx, standing, spec) }
-}
-
-#[inline(never)]
-fn check_against(cx: &mut Context<'_>, standing: ReplicationFlags, spec: &Spec) -> Outcome {
-    if cx.origin == Origin::Client {
-        cx.session.reply_start = cx.out.len();
-    }
-    if cx.session.is_primary {
-        return Ok(());
-    }
-    // A cluster's replica passes an `XTAG` on to the primaries.
-    if spec.flags.contains(Flags::WRITES_ANY_KEY)
-        && standing.contains(ReplicationFlags::REPLICA)
-        && cx.server.router.get().is_some()
-    {
-        return Ok(());
-    }
-    if spec.flags.contains(Flags::WRITE) {
-        check_is_primary(cx)?;
-    }
-    if standing.contains(ReplicationFlags::LOADING)
-        && !spec.flags.intersects(Flags::LOADING | Flags::WHILE_SYNCING)
-    {
-        return Err(Error::LOADING);
-    }
-    if standing.contains(ReplicationFlags::CUT_OFF) && !spec.flags.contains(Flags::STALE) {
-        return Err("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.".into());
-    }
-    if spec.flags & (Flags::WRITE | Flags::LEASE_TRAFFIC) == Flags::WRITE { note_write(cx) } else { Ok(()) }
-}
-
-pub fn check_is_primary(cx: &Context<'_>) -> Outcome {
-    if cx.server.flags.has(ReplicationFlags::REPLICA) { Err(Error::READ_ONLY) } else { Ok(()) }
-}
-
-/// For a write whose loss would cost more than a load.
-#[inline]
-pub fn note_write(cx: &mut Context<'_>) -> Outcome {
-    let standing = cx.server.flags.get();
-    if standing.contains(ReplicationFlags::TOO_FEW_REPLICAS) {
-        return Err("NOREPLICAS Not enough good replicas to write.".into());
-    }
-    cx.session.has_written |=
-        standing.contains(ReplicationFlags::AWAITS_REPLICAS) && cx.session.transaction.is_none();
-    Ok(())
 }

@@ -1,5 +1,9 @@
 //! Requests that are kept for later.
 
+use std::ops::Range;
+
+use herdless_protocol::Protocol;
+
 /// A command's number in the command table.
 pub type CommandId = usize;
 
@@ -21,4 +25,23 @@ impl OwnedRequest {
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.args.iter().map(|arg| size_of_val(arg) + arg.len()).sum::<usize>()
     }
+}
+
+/// What one of a blocked command's keys must come to for the command to go on.
+pub enum Wanted {
+    /// A value of the type with this name.
+    Type(&'static str),
+    /// An entry for the consumer group with this name, or else the end of that group or its stream.
+    Group(Box<[u8]>),
+}
+
+/// `BLPOP` or its like, which any thread may run again.
+pub struct Blocked {
+    pub request: OwnedRequest,
+    /// The arguments that are waited on.
+    pub keys: Range<usize>,
+    pub wanted: Wanted,
+    pub db: usize,
+    pub protocol: Protocol,
+    pub turn: u64,
 }

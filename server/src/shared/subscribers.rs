@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use dashmap::DashMap;
@@ -12,10 +11,18 @@ use parking_lot::{Mutex, RwLock};
 
 use super::client::{Client, Mail};
 use super::outbox::Outbox;
-use super::topics::Topic;
-use crate::config::Settings;
-use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Report, Server};
+
+/// The three things that a client can subscribe to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Channel,
+    Pattern,
+    ShardChannel,
+}
+
+impl Topic {
+    pub const ALL: [Topic; 3] = [Topic::Channel, Topic::Pattern, Topic::ShardChannel];
+}
 
 type Audience = BTreeMap<ClientId, Arc<Client>>;
 type Patterns = BTreeMap<Box<[u8]>, (Glob, Audience)>;
@@ -29,10 +36,6 @@ pub struct Subscribers {
     patterns: RwLock<Patterns>,
     /// Held while a message is posted, so that all subscribers see one order.
     posting: Mutex<()>,
-    /// The `K` of `notify-keyspace-events`.
-    keyspace_events: AtomicBool,
-    /// Its `E`.
-    keyevent_events: AtomicBool,
 }
 
 impl Subscribers {
@@ -45,9 +48,8 @@ impl Subscribers {
     }
 
     /// `pattern` is the compiled `name` of a [`Topic::Pattern`].
-    pub fn subscribe(&self, session: &mut Session, topic: Topic, name: &[u8], pattern: Option<Glob>) {
-        session.subscriptions[topic as usize].insert(name.into());
-        let join = |audience: &mut Audience| drop(audience.insert(session.client.id, session.client.clone()));
+    pub fn subscribe(&self, client: &Arc<Client>, topic: Topic, name: &[u8], pattern: Option<Glob>) {
+        let join = |audience: &mut Audience| drop(audience.insert(client.id, client.clone()));
         if let Some(channels) = self.channels(topic) {
             join(&mut channels.entry(name.into()).or_default());
         } else if let Some(pattern) = pattern {
@@ -131,38 +133,20 @@ impl Subscribers {
     }
 
     /// Publishes a keyspace notification.
-    pub fn publish_event(&self, outbox: &Outbox, db: usize, key: &[u8], event: &str) {
-        if self.keyspace_events.load(Relaxed) {
+    pub fn publish_event(
+        &self,
+        outbox: &Outbox,
+        db: usize,
+        key: &[u8],
+        event: &str,
+        [to_keyspace, to_keyevent]: [bool; 2],
+    ) {
+        if to_keyspace {
             let channel = [format!("__keyspace@{db}__:").as_bytes(), key].concat();
             self.publish(outbox, false, &channel, event.as_bytes());
         }
-        if self.keyevent_events.load(Relaxed) {
+        if to_keyevent {
             self.publish(outbox, false, format!("__keyevent@{db}__:{event}").as_bytes(), key);
-        }
-    }
-}
-
-impl Capability for Subscribers {
-    fn report(&self, section: &str, _: &mut Context<'_>, report: &mut Report) {
-        if section == "Stats" {
-            report
-                .field("pubsub_channels", self.name_count(Topic::Channel))
-                .field("pubsub_patterns", self.name_count(Topic::Pattern))
-                .field("pubsubshard_channels", self.name_count(Topic::ShardChannel));
-        }
-    }
-
-    fn take_settings(&self, settings: &Settings) {
-        let [keyspace, keyevent] = settings.event_channels;
-        self.keyspace_events.store(keyspace, Relaxed);
-        self.keyevent_events.store(keyevent, Relaxed);
-    }
-
-    fn clear_session(&self, _: &Server, session: &mut Session) {
-        for topic in Topic::ALL {
-            for name in std::mem::take(&mut session.subscriptions[topic as usize]) {
-                self.remove(session.client.id, topic, &name);
-            }
         }
     }
 }

@@ -12,16 +12,6 @@ use super::client::{Client, Mail};
 use super::outbox::Outbox;
 use super::registry::Clients;
 use super::tracking::{Tracking, TrackingMode};
-use crate::config::Setting;
-use crate::config::general::MAX;
-use crate::config::value::integer;
-use crate::exec::session::Session;
-use crate::exec::{Capability, Context, Report, Server};
-
-#[rustfmt::skip]
-pub const SETTINGS: &[Setting] = &[
-    setting!("tracking-table-max-keys", "count", store.max_tracked_keys, integer(0..=MAX), "The most keys that are tracked for client-side caches; 0 for no limit.").live(),
-];
 
 type ByPrefix = BTreeMap<Box<[u8]>, BTreeMap<ClientId, Arc<Client>>>;
 
@@ -39,13 +29,8 @@ impl Trackers {
     }
 
     /// Turns a connection's tracking on with these options, or off.
-    pub fn set(&self, store: &Store, session: &mut Session, tracking: Option<Tracking>) {
-        if session.tracking == TrackingMode::Off && tracking.is_none() {
-            return;
-        }
-        session.tracking = tracking.as_ref().map_or(TrackingMode::Off, |tracking| tracking.mode);
-        session.caching_exception = false;
-        let (client, mut prefixes) = (&session.client, self.prefixes.write());
+    pub fn set(&self, store: &Store, client: &Arc<Client>, tracking: Option<Tracking>) {
+        let mut prefixes = self.prefixes.write();
         let old = std::mem::replace(&mut *client.tracking.lock(), tracking.clone());
         for prefix in old.iter().flat_map(|old| &old.prefixes) {
             if prefixes.get_mut(prefix).is_some_and(|all| all.remove(&client.id).is_some() && all.is_empty())
@@ -115,36 +100,25 @@ impl Trackers {
             }
         }
     }
+
+    /// Sends what [`Trackers::gather_broadcast`] has gathered.
+    pub fn send_broadcasts(&self, outbox: &Outbox) {
+        for ((tracker, _), keys) in outbox.broadcasts.take() {
+            if let Some(client) = self.clients.get(&tracker) {
+                self.send(outbox, &client, Some(keys.into_iter().collect()), |_| true);
+            }
+        }
+    }
+
+    pub fn client_count(&self) -> usize {
+        self.clients.len()
+    }
+
+    pub fn prefix_count(&self) -> usize {
+        self.prefixes.read().len()
+    }
 }
 
 fn is_loop(outbox: &Outbox, tracker: ClientId, tracking: &Tracking) -> bool {
     tracking.no_loop && outbox.author.get() == tracker
-}
-
-/// Sends what [`Trackers::gather_broadcast`] has gathered.
-pub fn send_broadcasts(server: &Server, outbox: &Outbox) {
-    for ((tracker, _), keys) in outbox.broadcasts.take() {
-        let trackers = server.part::<Trackers>();
-        if let Some(client) = trackers.clients.get(&tracker) {
-            trackers.send(outbox, &client, Some(keys.into_iter().collect()), |_| true);
-        }
-    }
-}
-
-impl Capability for Trackers {
-    fn report(&self, section: &str, cx: &mut Context<'_>, report: &mut Report) {
-        if section == "Clients" {
-            report.field("tracking_clients", self.clients.len());
-        } else if section == "Stats" {
-            let (keys, items) = cx.keyspace.tracking_totals();
-            report
-                .field("tracking_total_keys", keys)
-                .field("tracking_total_items", items)
-                .field("tracking_total_prefixes", self.prefixes.read().len());
-        }
-    }
-
-    fn clear_session(&self, server: &Server, session: &mut Session) {
-        self.set(&server.store, session, None);
-    }
 }

@@ -27,3 +27,8 @@ pub struct Tracking {
     pub no_loop: bool,
     pub prefixes: BTreeSet<Box<[u8]>>,
 }
+
+/// -1 with tracking off, and 0 without a redirection.
+pub fn redirect_number(tracking: Option<&Tracking>) -> i64 {
+    tracking.map_or(-1, |tracking| tracking.redirect.unwrap_or(0) as i64)
+}

@@ -18,10 +18,9 @@ use crate::exec::Server;
 use crate::platform::control_plane::ControlLink;
 use crate::replication::journal_freeze;
 use crate::replication::journal_freeze::JournalFreeze;
-use crate::replication::primary::feed::Subscription;
+use crate::replication::primary::feed::{Flow, Subscription};
 use crate::shared::client::Mail;
-use crate::shared::feed::{Feed, Flow};
-use crate::shared::outbox::Outbox;
+use crate::shared::gate::{Reason, Scope};
 use crate::shared::replication_flags::ReplicationFlags;
 
 /// How long the new process may be silent while it copies, and while all clients wait for it.
@@ -41,7 +40,7 @@ pub fn offer(
     sockets.extend(doors.iter().map(Socket::try_clone).collect::<io::Result<Vec<_>>>()?);
     let (sockets, _runtime) = (Arc::new(tokio::sync::Mutex::new(sockets)), control.0.enter());
     for door in doors {
-        let (door, core, sockets) =
+        let (door, shared, sockets) =
             (tokio::net::UnixListener::from_std(door.into())?, server.clone(), sockets.clone());
         let task = tokio::spawn(async move {
             loop {
@@ -54,9 +53,10 @@ pub fn offer(
                     tracing::warn!("refusing a take-over by another user");
                     continue;
                 };
-                let (core, sockets) = (core.clone(), sockets.clone().lock_owned().await);
+                let (server, sockets) = (shared.clone(), sockets.clone().lock_owned().await);
                 // It fails only when the runtime ends.
-                let _ = tokio::task::spawn_blocking(move || answer(&core, &stream, process, &sockets)).await;
+                let _ =
+                    tokio::task::spawn_blocking(move || answer(&server, &stream, process, &sockets)).await;
             }
         });
         server.stopped.when_set(move || task.abort());
@@ -83,7 +83,7 @@ fn welcome(server: &Server, mut stream: &UnixStream, sockets: &[Socket]) -> io::
     stream.read_exact(&mut call)?;
     let refusal = if call != CALL {
         "it does not know this version's way of taking over"
-    } else if server.router.get().is_some() {
+    } else if server.cluster.get().is_some() {
         "it is a node of a cluster"
     } else if server.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER) {
         "it is loading keys, or in another take-over"
@@ -112,7 +112,7 @@ fn pass_on(server: &Server, mut stream: &UnixStream, feed: &mut Subscription) ->
 
 /// Returns once the new process has loaded the snapshot, and lacks no more than is in the socket.
 fn copy(server: &Arc<Server>, stream: &UnixStream) -> io::Result<Subscription> {
-    let (mut feed, mut sent_at) = (journal_freeze::subscribe(server), None);
+    let (mut feed, mut sent_at) = (journal_freeze::subscribe(&server.replication), None);
     loop {
         let mut byte = [0];
         let received = rustix::net::recv(stream, &mut byte, RecvFlags::DONTWAIT);
@@ -132,8 +132,8 @@ fn copy(server: &Arc<Server>, stream: &UnixStream) -> io::Result<Subscription> {
 fn switch(server: &Arc<Server>, mut stream: &UnixStream, mut feed: Subscription) -> io::Result<()> {
     let started = Instant::now();
     stream.set_write_timeout(Some(SWITCH_PATIENCE))?;
-    let _permit = server.keyspace_lock.enter_alone().ok_or_else(|| Error::other("a script is busy"))?;
-    let freeze = JournalFreeze::begin(server).map_err(Error::other)?;
+    let permit = server.keyspace_lock.enter_alone().ok_or_else(|| Error::other("a script is busy"))?;
+    let freeze = JournalFreeze::begin(&server.replication, &permit).map_err(Error::other)?;
     pass_on(server, stream, &mut feed)?;
     stream.write_all(freeze.farewell())?;
     let mut byte = [0];
@@ -146,7 +146,7 @@ fn switch(server: &Arc<Server>, mut stream: &UnixStream, mut feed: Subscription)
     if byte != [TAKEN] {
         return Err(Error::other("the new process says something else than expected"));
     }
-    server.suspension.extend(server.clock.monotonic_us(), u64::MAX, true);
+    server.gate.close(Reason::TakeOver, Scope::All, server.clock.monotonic_us(), u64::MAX, &permit);
     freeze.make_final();
     tracing::info!(pause_us = started.elapsed().as_micros() as u64, "handed over");
     Ok(())
@@ -156,9 +156,9 @@ fn retire(server: &Server, successor: u32) {
     if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(successor)]) {
         tracing::warn!(%error, "cannot tell systemd of the new process");
     }
-    let (outbox, started) = (Outbox::new(server.inboxes.clone(), None), Instant::now());
+    let (outbox, started) = (server.outbox(), Instant::now());
     while started.elapsed() < DRAIN_TIME && server.clients.count() > 0 {
-        journal_freeze::release_replicas(server, &outbox);
+        journal_freeze::release_replicas(&server.replication, &outbox);
         let clients = server.clients.all();
         clients
             .iter()

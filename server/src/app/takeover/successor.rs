@@ -11,9 +11,8 @@ use super::{CALL, LOADED, TAKEN, WELCOME, door};
 use crate::config::Settings;
 use crate::exec::Server;
 use crate::net::listen::Inherited;
-use crate::replica::Fault;
 use crate::replica::takeover::Takeover;
-use crate::replication::link::STEP;
+use crate::replication::link::{Fault, STEP};
 use crate::shared::replication_flags::ReplicationFlags;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);

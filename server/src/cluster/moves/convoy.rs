@@ -11,10 +11,9 @@ use super::line::Line;
 use super::rest_after;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::exec::Server;
 use crate::replication::journal::{Cause, encode};
 use crate::replication::tap::Sweeping;
-use crate::shared::keyspace_lock::{KeyspaceLock, Permit};
+use crate::shared::keyspace_lock::{Permit, Share};
 use crate::shared::outbox::Outbox;
 
 /// A step looks at about so many entries, or sends so many keys or bytes. A client may have to wait for one step,
@@ -57,7 +56,6 @@ impl Leg<'_> {
 }
 
 pub struct Convoy<'a> {
-    server: &'a Server,
     member: &'a Member,
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
@@ -69,13 +67,12 @@ pub struct Convoy<'a> {
 
 impl<'a> Convoy<'a> {
     pub fn new(
-        server: &'a Server,
         member: &'a Member,
         keyspace: &'a mut Keyspace<'static>,
         outbox: &'a Outbox,
         view: Arc<View>,
     ) -> Convoy<'a> {
-        Convoy { server, member, keyspace, outbox, view, legs: Vec::new(), failures: Vec::new() }
+        Convoy { member, keyspace, outbox, view, legs: Vec::new(), failures: Vec::new() }
     }
 
     /// Returns the receivers that did not get their slots, each with the cause. While clients are held up, a
@@ -84,7 +81,7 @@ impl<'a> Convoy<'a> {
         for planned in moves {
             let Some(seat) = self.view.layout.seat(&planned.to) else { continue };
             let receiver = seat.node.address.clone();
-            match Line::open(self.server, seat, &planned, attempt) {
+            match Line::open(&self.member.shared, seat, &planned, attempt) {
                 Ok(line) => self.legs.push(Leg {
                     planned,
                     receiver,
@@ -98,7 +95,7 @@ impl<'a> Convoy<'a> {
         }
         self.on_each(|leg| leg.line.insist(&[b"BEGIN"]));
         let sent = self.copy().and_then(|()| self.catch_up()).and_then(|()| self.finish(pause_patience));
-        self.member.tap.close(&self.server.store);
+        self.member.replication.tap.close(&self.member.shared.store);
         self.legs.retain(|_| sent.is_some());
         self.report();
         self.failures
@@ -130,17 +127,17 @@ impl<'a> Convoy<'a> {
 
     fn enter_alone(&mut self) -> Option<Permit> {
         self.follow_map()?;
-        let permit = self.server.keyspace_lock.outwait(KeyspaceLock::enter_alone)?;
+        let permit = self.member.shared.keyspace_lock.outwait_alone()?;
         self.follow_map().map(|()| permit)
     }
 
     /// A permit under which nothing that is read can be older than an invalidation that the receivers lack.
-    fn enter(&mut self) -> Option<Permit> {
+    fn enter(&mut self) -> Option<Share> {
         loop {
-            let permit = self.server.keyspace_lock.outwait(|lock| lock.enter(self.server.spare_share()))?;
+            let permit = self.member.shared.keyspace_lock.outwait_shared()?;
             self.follow_map()?;
-            let Some(sweeping) = self.member.tap.take_sweeping() else {
-                self.keyspace.set_time(self.server.clock.now());
+            let Some(sweeping) = self.member.replication.tap.take_sweeping() else {
+                self.keyspace.set_time(self.member.shared.clock.now());
                 return Some(permit);
             };
             drop(permit);
@@ -189,7 +186,7 @@ impl<'a> Convoy<'a> {
                 if leg.records >= STEP_KEYS || leg.body.len() >= STEP_BYTES { leg.flush() } else { Ok(()) }
             })?;
             if rests {
-                rest_after(self.server, started);
+                rest_after(&self.member.shared, started);
             }
             if keys.peek().is_none() {
                 return Some(());
@@ -200,7 +197,7 @@ impl<'a> Convoy<'a> {
     /// Sends every key once.
     fn copy(&mut self) -> Option<()> {
         let (permit, slots) = (self.enter_alone()?, self.slots());
-        self.member.tap.open(&self.server.store, &slots);
+        self.member.replication.tap.open(&self.member.shared.store, &slots, &permit);
         drop(permit);
         let mut cursor = Some(0);
         while cursor.is_some() {
@@ -214,10 +211,10 @@ impl<'a> Convoy<'a> {
                 });
             }
             drop(permit);
-            rest_after(self.server, started);
+            rest_after(&self.member.shared, started);
             self.send(keys, true)?;
-            if self.member.tap.changed_count() > MAX_CHANGED_KEYS {
-                self.send(self.member.tap.take_changed(), false)?;
+            if self.member.replication.tap.changed_count() > MAX_CHANGED_KEYS {
+                self.send(self.member.replication.tap.take_changed(), false)?;
             }
         }
         Some(())
@@ -227,11 +224,11 @@ impl<'a> Convoy<'a> {
     fn catch_up(&mut self) -> Option<()> {
         let (mut last_count, mut rests) = (usize::MAX, true);
         for _ in 0..MAX_ROUNDS {
-            let keys = self.member.tap.take_changed();
+            let keys = self.member.replication.tap.take_changed();
             rests &= keys.len() <= std::mem::replace(&mut last_count, keys.len()) / 4 * 3;
             self.send(keys, rests)?;
             self.on_each(|leg| leg.flush().and_then(|()| leg.line.insist(&[b"SYNC"])))?;
-            if self.member.tap.changed_count() <= FEW_KEYS {
+            if self.member.replication.tap.changed_count() <= FEW_KEYS {
                 break;
             }
         }
@@ -241,12 +238,12 @@ impl<'a> Convoy<'a> {
     fn finish(&mut self, patience: Duration) -> Option<()> {
         let (permit, mut holdings) = (self.enter_alone()?, self.member.holdings.lock());
         holdings.pausing = self.slots();
-        holdings.publish(&self.member.ownership, self.server.clock.monotonic_us());
+        holdings.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
         drop((holdings, permit));
         self.legs.iter_mut().for_each(|leg| leg.line.patience = patience);
-        self.send(self.member.tap.take_changed(), false)?;
+        self.send(self.member.replication.tap.take_changed(), false)?;
         self.on_each(Leg::flush)?;
-        let last_token = self.server.store.last_token().to_string();
+        let last_token = self.member.shared.store.last_token().to_string();
         self.on_each(|leg| leg.line.insist(&[b"END", last_token.as_bytes()]))
     }
 
@@ -256,7 +253,7 @@ impl<'a> Convoy<'a> {
         self.follow_map();
         holdings.sent.extend(self.legs.iter().map(|leg| leg.planned.clone()));
         holdings.pausing = SlotSet::default();
-        holdings.publish(&self.member.ownership, self.server.clock.monotonic_us());
+        holdings.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
         drop(holdings);
         self.member.nudge();
         for leg in &self.legs {

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use herdless_cluster::{Move, Seat, tls};
 
 use crate::cluster::peers::encode;
-use crate::config::cluster::{Options, peer_login, peer_tls};
-use crate::exec::Server;
+use crate::config::cluster::{peer_login, peer_tls};
 use crate::replication::link::{Transport, connect};
 use crate::replication::role::Address;
+use crate::shared::Shared;
 
 /// So many requests may be on their way, so that a long round trip does not set the pace.
 const MAX_UNANSWERED: usize = 32;
@@ -20,7 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LAST_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Line<'a> {
-    server: &'a Server,
+    shared: &'a Shared,
     transport: Box<dyn Transport>,
     /// The words that name the attempt.
     ticket: [String; 3],
@@ -32,18 +32,18 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn open(
-        server: &'a Server,
+        shared: &'a Shared,
         receiver: &Seat,
         planned: &Move,
         attempt: u64,
     ) -> Result<Line<'a>, String> {
-        let settings = server.settings();
-        let herdless_cluster::Address { host, port } = receiver.address(Options::of(&settings).uses_tls);
+        let settings = shared.settings();
+        let herdless_cluster::Address { host, port } = receiver.address(settings.cluster.uses_tls);
         let (transport, _) = connect(&Address { host, port }, peer_tls(&settings)?)
             .map_err(|error| format!("cannot connect: {error}"))?;
         let ticket = [planned.since.to_string(), planned.from.clone(), attempt.to_string()];
         let mut line =
-            Line { server, transport, ticket, input: Vec::new(), unanswered: 0, patience: PATIENCE };
+            Line { shared, transport, ticket, input: Vec::new(), unanswered: 0, patience: PATIENCE };
         if let Some([user, password]) = peer_login(&settings) {
             line.write(&encode(&[b"AUTH", user.as_bytes(), password.as_bytes()]))?;
         }
@@ -63,7 +63,7 @@ impl<'a> Line<'a> {
                 {
                     return Err(tls::explain(&error));
                 }
-                Err(_) if started.elapsed() >= self.patience || self.server.stopped.is_set() => {
+                Err(_) if started.elapsed() >= self.patience || self.shared.stopped.is_set() => {
                     return Err("it has not answered in time".into());
                 }
                 Err(_) => {}
@@ -122,7 +122,7 @@ impl<'a> Line<'a> {
             let reply = self.reply()?;
             if !reply.starts_with("-TRYAGAIN")
                 || started.elapsed() >= self.patience
-                || self.server.stopped.wait_for(pause)
+                || self.shared.stopped.wait_for(pause)
             {
                 return check(reply);
             }

@@ -19,11 +19,12 @@ pub mod sender;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
 pub use self::sender::run;
-pub use crate::commands::cluster::import::{Import, import};
-use crate::config::cluster::Options;
-use crate::exec::Server;
-pub use crate::replication::tap::{Tap, await_forwarding};
+use super::peers::CONFIRMATION_TIMEOUT;
+use crate::shared::Shared;
 
 /// A step that was held up by something else is no reason for a long rest.
 const LONGEST_REST: Duration = Duration::from_millis(200);
@@ -35,7 +36,13 @@ pub struct Counts {
 }
 
 /// Sleeps for so long that the work since `started` has had its `cluster-move-share`.
-pub fn rest_after(server: &Server, started: Instant) {
-    let percent = Options::of(&server.settings()).move_percent;
+pub fn rest_after(shared: &Shared, started: Instant) {
+    let percent = shared.settings().cluster.move_percent;
     std::thread::sleep((started.elapsed() * (100 - percent) / percent).min(LONGEST_REST));
+}
+
+pub async fn await_forwarding(forwarded: Option<oneshot::Receiver<()>>) -> Result<(), String> {
+    let Some(forwarded) = forwarded else { return Ok(()) };
+    let waited = timeout(CONFIRMATION_TIMEOUT, forwarded).await;
+    waited.map(drop).map_err(|_| "a node to which slots are moving has not answered in time".into())
 }

@@ -1,6 +1,5 @@
 //! The thread that gives slots away: some to other primaries, or all to a replica.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -8,24 +7,20 @@ use herdless_cluster::{Move, Seat, SlotSet};
 
 use super::convoy::Convoy;
 use crate::cluster::member::Member;
-use crate::exec::Server;
-use crate::replication::Replication;
-use crate::shared::keyspace_lock::KeyspaceLock;
-use crate::shared::outbox::Outbox;
+use crate::replication::primary::acks::Need;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 /// These two double with each failure under one version of the map, so that even a huge key gets through.
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const FIRST_PAUSE_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_DOUBLINGS: u32 = 5;
-const ACK_CHECK: Duration = Duration::from_micros(200);
 
-pub fn run(server: &Arc<Server>, member: &Member) {
-    let (mut keyspace, outbox) = server.keyspace(None);
+pub fn run(member: &Member) {
+    let (mut keyspace, outbox) = member.replication.keyspace(None);
     let (mut attempt, mut logged) = (0, Vec::new());
     // The version of the map, how often moves have failed under it, and when to try again.
     let (mut version, mut doublings, mut due) = (0, 0, Instant::now());
-    while !server.stopped.wait_for(IDLE_PAUSE) {
+    while !member.shared.stopped.wait_for(IDLE_PAUSE) {
         let (holdings, view) = (member.holdings.lock(), member.ownership.view());
         if std::mem::replace(&mut version, view.layout.version) != version {
             (doublings, due) = (0, Instant::now());
@@ -38,15 +33,12 @@ pub fn run(server: &Arc<Server>, member: &Member) {
         let failures = match view.own_shard().and_then(|shard| shard.successor()) {
             _ if is_idle => continue,
             Some(heir) => Vec::from_iter(
-                hand_over(server, member, &outbox, heir)
-                    .err()
-                    .map(|cause| (heir.node.address.clone(), cause.into())),
+                hand_over(member, heir).err().map(|cause| (heir.node.address.clone(), cause.into())),
             ),
             None if moves.is_empty() => continue,
             None => {
                 attempt += 1;
-                Convoy::new(server, member, &mut keyspace, &outbox, view.clone())
-                    .run(moves, attempt, patience)
+                Convoy::new(member, &mut keyspace, &outbox, view.clone()).run(moves, attempt, patience)
             }
         };
         for (to, cause) in failures.iter().filter(|failure| !logged.contains(*failure)) {
@@ -62,25 +54,18 @@ pub fn run(server: &Arc<Server>, member: &Member) {
 }
 
 /// Pauses all slots until `heir`, which is a replica in sync, has the last write.
-fn hand_over(server: &Server, member: &Member, outbox: &Outbox, heir: &Seat) -> Result<(), &'static str> {
-    let (history, name) = (&Replication::of(server).history, &heir.node.id);
+fn hand_over(member: &Member, heir: &Seat) -> Result<(), &'static str> {
+    let name = &heir.node.id;
     let await_heir = || {
-        let (offset, started) = (history.lock().changed_through, Instant::now());
-        history.lock().ask_for_acks(outbox);
-        outbox.flush();
-        while history.lock().acked_by(name) < Some(offset) {
-            if started.elapsed() >= FIRST_PAUSE_PATIENCE || server.stopped.wait_for(ACK_CHECK) {
-                return Err("the replica has not caught up");
-            }
-        }
-        Ok(())
+        let has_caught_up = member.replication.outwait(Need::Named(name.clone()), FIRST_PAUSE_PATIENCE);
+        has_caught_up.then_some(()).ok_or("the replica has not caught up")
     };
     // Clients are not held up for one that is far behind.
     await_heir()?;
-    let Some(permit) = server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return Ok(()) };
+    let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return Ok(()) };
     let mut holdings = member.holdings.lock();
     holdings.pausing = SlotSet::all();
-    holdings.publish(&member.ownership, server.clock.monotonic_us());
+    holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
     drop((holdings, permit));
     let outcome = await_heir();
     let (mut holdings, view) = (member.holdings.lock(), member.ownership.view());
@@ -88,7 +73,7 @@ fn hand_over(server: &Server, member: &Member, outbox: &Outbox, heir: &Seat) -> 
         view.own_shard().and_then(|shard| shard.successor()).is_some_and(|due| due.node == heir.node);
     (holdings.handed_to, holdings.pausing) =
         ((outcome.is_ok() && is_still_due).then(|| name.clone()), SlotSet::default());
-    holdings.publish(&member.ownership, server.clock.monotonic_us());
+    holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
     drop(holdings);
     member.nudge();
     outcome

@@ -4,20 +4,21 @@ pub mod courier;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use self::courier::{Link, Miss, Request};
-use super::ownership::View;
-use crate::config::Settings;
-use crate::config::cluster::Options;
-use crate::platform::control_plane::ControlLink;
 use bytes::Bytes;
 use herdless_cluster::Address;
 use herdless_protocol::Output;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
+
+use self::courier::{Link, Miss, Request};
+use super::ownership::View;
+use crate::config::Settings;
+use crate::platform::control_plane::ControlLink;
 
 /// For all nodes to confirm a command. Clients commonly give up after 5 seconds.
 pub const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
@@ -101,7 +102,7 @@ impl Peers {
 
     /// Keeps one link to each node. A link connects when it is first used.
     pub fn follow(&self, view: &View) {
-        let uses_tls = Options::of(&self.settings.lock()).uses_tls;
+        let uses_tls = self.settings.lock().cluster.uses_tls;
         let Roll { version, by_address } = &mut *self.roll.write();
         let mut earlier = std::mem::take(by_address);
         *version = view.layout.version;

@@ -1,6 +1,5 @@
 //! Going by a new version of the map. A node may skip versions, but none that waited for its word.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{Layout, Node, Seat, SlotSet, key_slot};
@@ -10,12 +9,10 @@ use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::config::cluster::{Options, peer_login, peer_tls};
-use crate::exec::Server;
-use crate::replication;
+use crate::config::cluster::{peer_login, peer_tls};
+use crate::replication::role;
 use crate::replication::role::{Address, Credentials};
-use crate::replication::{Replication, role};
-use crate::shared::keyspace_lock::KeyspaceLock;
+use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
 
 #[derive(PartialEq)]
@@ -35,29 +32,30 @@ fn role_in(view: &View) -> Role<'_> {
 }
 
 struct Adoption<'a> {
-    server: &'a Server,
     member: &'a Member,
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
+    permit: &'a Permit,
     holdings: &'a mut Holdings,
     before: &'a View,
     view: &'a View,
 }
 
-pub fn adopt(server: &Arc<Server>, member: &Member, layout: &Layout, myself: &Node) {
+pub fn adopt(member: &Member, layout: &Layout, myself: &Node) {
     // Once the server has stopped, nothing is served anyway.
-    let Some(_permit) = server.keyspace_lock.outwait(KeyspaceLock::enter_alone) else { return };
-    let ((mut keyspace, outbox), mut holdings) = (server.keyspace(None), member.holdings.lock());
+    let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return };
+    let ((mut keyspace, outbox), mut holdings) = (member.replication.keyspace(None), member.holdings.lock());
     let (before, view) = (member.ownership.view(), member.ownership.set_view(layout.clone(), myself.clone()));
     member.peers.follow(&view);
     let (keyspace, holdings) = (&mut keyspace, &mut *holdings);
-    Adoption { server, member, keyspace, outbox: &outbox, holdings, before: &before, view: &view }.run();
+    Adoption { member, keyspace, outbox: &outbox, permit: &permit, holdings, before: &before, view: &view }
+        .run();
     keyspace.finish();
 }
 
 impl Adoption<'_> {
     fn run(mut self) {
-        let (View { layout, myself }, now) = (self.view, self.server.clock.now());
+        let (View { layout, myself }, now) = (self.view, self.member.shared.clock.now());
         let (kept, readable, allowed) =
             (self.holdings.kept(), self.holdings.readable.clone(), layout.servable_by(myself));
         let (lost, gained) = (kept - &allowed, allowed.clone() - &self.holdings.allowed);
@@ -73,19 +71,15 @@ impl Adoption<'_> {
             self.end_moves(&gained);
         }
         if self.view.own_shard().is_some_and(|shard| !(gained.clone() & &shard.emptying).is_empty()) {
-            replication::count_tokens_from(self.server, now.unix_us.max(0) as u64);
+            self.member.replication.count_tokens_from(now.unix_us.max(0) as u64);
         }
         self.take_slots(allowed);
         self.holdings.publish(&self.member.ownership, now.monotonic_us);
-        self.holdings.vouching.adopt(
-            self.view,
-            &mut Replication::of(self.server).history.lock(),
-            self.outbox,
-        );
+        self.holdings.vouching.adopt(self.view, &mut self.member.replication.history.lock(), self.outbox);
         let withdrawn = (readable - &self.holdings.readable) | &lost;
         if !withdrawn.is_empty() {
             self.keyspace.disown_observers(|key| withdrawn.contains(key_slot(key)));
-            reroute_clients(self.server);
+            reroute_clients(&self.member.shared);
         }
         self.log(lost.len(), gained.len());
     }
@@ -101,20 +95,20 @@ impl Adoption<'_> {
         if let Some((shard, replica)) = layout.followed_by(myself) {
             return self.follow(&shard.primary, &replica.seat);
         }
-        let was_replica = self.server.store.is_replica();
-        role::promote(self.server, self.keyspace, self.outbox);
+        let was_replica = self.member.shared.store.is_replica();
+        role::promote(&self.member.replication, self.keyspace, self.permit);
         match self.view.own_shard() {
             Some(shard) if was_replica && is_same_node && self.is_unbroken() => {
                 self.holdings.unclean = SlotSet::all() - &(shard.slots.clone() - &shard.emptying);
             }
             // Its last writes, which are safe with the others, have yet to be answered.
             None if is_same_node && self.member.is_leaving.load(Relaxed) => {}
-            _ => role::forget_keys(self.server, self.keyspace, self.outbox),
+            _ => role::forget_keys(&self.member.replication, self.keyspace, self.permit),
         }
     }
 
     fn follow(&mut self, primary: &Seat, own: &Seat) {
-        let uses_tls = Options::of(&self.server.settings()).uses_tls;
+        let uses_tls = self.member.shared.settings().cluster.uses_tls;
         let credentials = Credentials {
             own_name: own.node.id.clone(),
             primary_name: primary.node.id.clone(),
@@ -123,7 +117,13 @@ impl Adoption<'_> {
             tls: peer_tls,
         };
         let herdless_cluster::Address { host, port } = primary.address(uses_tls);
-        role::follow_as(self.server, self.keyspace, self.outbox, Address { host, port }, Some(credentials));
+        role::follow(
+            &self.member.replication,
+            self.keyspace,
+            self.permit,
+            Address { host, port },
+            Some(credentials),
+        );
     }
 
     /// Settles the moves and the hand-over that the map no longer has.

@@ -1,6 +1,5 @@
 //! The thread that drops the keys and leases of slots that have gone, or whose move here has failed.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use herdless_cluster::{SlotSet, key_slot};
@@ -9,18 +8,18 @@ use herdless_store::Keyspace;
 use super::patrol::ROUND;
 use crate::cluster::member::Member;
 use crate::cluster::moves::rest_after;
-use crate::exec::Server;
+use crate::shared::Shared;
 
-pub fn run(server: &Arc<Server>, member: &Member) {
-    let (mut keyspace, outbox) = server.keyspace(None);
-    while !server.stopped.wait_for(ROUND) {
+pub fn run(member: &Member) {
+    let (mut keyspace, outbox) = member.replication.keyspace(None);
+    while !member.shared.stopped.wait_for(ROUND) {
         let holdings = member.holdings.lock();
         let (term, unclean) = (holdings.term, holdings.unclean.clone());
         drop(holdings);
         if unclean.is_empty() {
             continue;
         }
-        drop_slots(server, &mut keyspace, &unclean, || {
+        drop_slots(&member.shared, &mut keyspace, &unclean, || {
             outbox.flush();
             let holdings = member.holdings.lock();
             // While clients wait for one of the slots, there is no rest.
@@ -30,7 +29,7 @@ pub fn run(server: &Arc<Server>, member: &Member) {
         let mut holdings = member.holdings.lock();
         if holdings.term == term {
             holdings.unclean = holdings.unclean.clone() - &unclean;
-            holdings.publish(&member.ownership, server.clock.monotonic_us());
+            holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
         }
     }
 }
@@ -38,18 +37,18 @@ pub fn run(server: &Arc<Server>, member: &Member) {
 /// Drops slots that are not served, in small steps. `may_rest` is asked under each step's permit, and ends the work
 /// with `None`.
 pub fn drop_slots(
-    server: &Server,
+    shared: &Shared,
     keyspace: &mut Keyspace<'_>,
     slots: &SlotSet,
     may_rest: impl Fn() -> Option<bool>,
 ) {
     let mut cursor = 0;
-    while let Some(permit) = server.keyspace_lock.outwait(|lock| lock.enter(server.spare_share())) {
+    while let Some(share) = shared.keyspace_lock.outwait_shared() {
         let (Some(rests), started) = (may_rest(), Instant::now()) else { break };
-        keyspace.set_time(server.clock.now());
+        keyspace.set_time(shared.clock.now());
         let Some(next) = keyspace.disown_step(cursor, |key| slots.contains(key_slot(key))) else { break };
         cursor = next;
-        drop(permit);
-        if rests { rest_after(server, started) } else { std::thread::yield_now() }
+        drop(share);
+        if rests { rest_after(shared, started) } else { std::thread::yield_now() }
     }
 }

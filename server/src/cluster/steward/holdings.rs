@@ -8,16 +8,36 @@
 use herdless_cluster::{Move, Report, SlotSet};
 
 use super::vouching::Vouching;
-use crate::cluster::moves::Import;
 use crate::cluster::ownership::{Ownership, Service, View};
+use crate::replication::primary::acks::Quorum;
+
+/// The latest attempt at one move.
+pub struct Import {
+    pub planned: Move,
+    pub attempt: i64,
+    pub received_bytes: usize,
+    /// The start of a frame.
+    pub unread: Vec<u8>,
+    /// What this node's replicas must meet to have all that has come.
+    pub quorum: Option<Quorum>,
+    /// The giver has stopped, and everything is here.
+    pub is_complete: bool,
+}
+
+impl Import {
+    /// The slots in which it may have left keys.
+    pub fn spoiled(&self) -> SlotSet {
+        if self.received_bytes > 0 { self.planned.slots.clone() } else { SlotSet::default() }
+    }
+}
 
 /// How far the old keys of the slots that came empty are gone.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 pub enum Emptying {
     #[default]
     Here,
-    /// They have yet to read the journal up to this offset.
-    OnReplicas(u64),
+    /// They have yet to hear of it.
+    OnReplicas(Quorum),
     Done,
 }
 

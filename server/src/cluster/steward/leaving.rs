@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 use super::patrol::ROUND;
 use super::reroute_clients;
 use crate::cluster::member::Member;
-use crate::config::cluster::Options;
-use crate::exec::Server;
 use crate::shared::client::Client;
 
 /// How long a node that leaves waits for etcd.
@@ -20,7 +18,7 @@ const REDIRECTING_TIME: Duration = Duration::from_millis(500);
 const PARTING_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Returns once the map has no more use for this node, or never will.
-pub fn drain(server: &Server, member: &Member) {
+pub fn drain(member: &Member) {
     if member.membership.get().is_none() {
         return;
     }
@@ -29,21 +27,21 @@ pub fn drain(server: &Server, member: &Member) {
     member.nudge();
     tracing::info!("leaving the cluster");
     let outcome = loop {
-        match progress(server, member, started.elapsed()) {
+        match progress(member, started.elapsed()) {
             Some(outcome) => break outcome,
-            None if server.stopped.wait_for(ROUND) => return,
+            None if member.shared.stopped.wait_for(ROUND) => return,
             None => {}
         }
     };
     match outcome {
-        Ok(()) if had_slots => drop(server.stopped.wait_for(REDIRECTING_TIME)),
+        Ok(()) if had_slots => drop(member.shared.stopped.wait_for(REDIRECTING_TIME)),
         Ok(()) => {}
         Err(reason) => tracing::warn!(reason, "leaving without having handed all keys over"),
     }
 }
 
 /// `None` while there is reason to wait.
-fn progress(server: &Server, member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
+fn progress(member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
     let view = member.ownership.view();
     let (layout, myself) = (&view.layout, &view.myself);
     if view.own_shard().is_none() && layout.followed_by(myself).is_none() {
@@ -53,15 +51,18 @@ fn progress(server: &Server, member: &Member, elapsed: Duration) -> Option<Resul
     let obstacles = [
         (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), "no other node stays"),
         (layout.since == 0, "a node of an earlier release is in the cluster"),
-        (member.ownership.is_fenced(server.clock.monotonic_us()), "its etcd lease was not renewed"),
+        (member.ownership.is_fenced(member.shared.clock.monotonic_us()), "its etcd lease was not renewed"),
         (!is_heard && elapsed >= 2 * ETCD_PATIENCE, "etcd does not answer"),
-        (elapsed.as_secs() >= Options::of(&server.settings()).drain_seconds, "cluster-drain-timeout is over"),
+        (
+            elapsed.as_secs() >= member.shared.settings().cluster.drain_seconds,
+            "cluster-drain-timeout is over",
+        ),
     ];
     obstacles.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| Err(reason))
 }
 
 /// Gives up the lease, and what slots are left with it. It takes no permit.
-pub fn depart(server: &Server, member: &Member) {
+pub fn depart(member: &Member) {
     let Some(membership) = member.membership.get().cloned() else { return };
     member.has_left.store(true, Relaxed);
     let left = member
@@ -78,14 +79,14 @@ pub fn depart(server: &Server, member: &Member) {
             tracing::warn!(error, "the cluster will go on without this node once its etcd lease has ended")
         }
     }
-    reroute_clients(server);
+    reroute_clients(&member.shared);
     let started = Instant::now();
     let is_unanswered = |client: &Arc<Client>| {
         let activity = *client.activity.lock();
-        !activity.is_primary && (client.has_mail() || activity.paused)
+        !activity.is_primary && (client.has_mail() || activity.is_waiting)
     };
     loop {
-        let answered = !server.clients.all().iter().any(is_unanswered);
+        let answered = !member.shared.clients.all().iter().any(is_unanswered);
         // A worker sends its replies a moment after it has shown that it has them.
         sleep(ROUND);
         if answered || started.elapsed() >= PARTING_PATIENCE {

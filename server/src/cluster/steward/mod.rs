@@ -10,45 +10,37 @@ pub mod vouching;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use self::holdings::Holdings;
+use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
+
+pub use self::holdings::{Holdings, Import};
 use super::member::Member;
 use super::moves;
-use crate::exec::Server;
 use crate::platform::threads::Threads;
+use crate::shared::Shared;
 use crate::shared::client::Mail;
-use crate::shared::keyspace_lock::KeyspaceLock;
-use crate::shared::outbox::Outbox;
-use crate::shared::trackers::Trackers;
-use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
 
 /// This server as membership sees it.
 pub struct Steward {
-    server: Arc<Server>,
     member: Arc<Member>,
     profile: Profile,
 }
 
 impl Steward {
-    pub fn start(
-        server: &Arc<Server>,
-        member: &Arc<Member>,
-        profile: Profile,
-        threads: &mut Threads,
-    ) -> std::io::Result<Steward> {
-        let mut spawn = |name, work: fn(&Arc<Server>, &Member)| {
-            let (server, member) = (server.clone(), member.clone());
-            threads.spawn(name, move || work(&server, &member))
+    pub fn start(member: &Arc<Member>, profile: Profile, threads: &mut Threads) -> std::io::Result<Steward> {
+        let mut spawn = |name, work: fn(&Member)| {
+            let member = member.clone();
+            threads.spawn(name, move || work(&member))
         };
         spawn("slot-cleaner", cleaning::run)?;
         spawn("slot-sender", moves::run)?;
         spawn("slot-patrol", patrol::run)?;
-        Ok(Steward { server: server.clone(), member: member.clone(), profile })
+        Ok(Steward { member: member.clone(), profile })
     }
 }
 
 impl Host for Steward {
     fn now_us(&self) -> u64 {
-        self.server.clock.monotonic_us()
+        self.member.shared.clock.monotonic_us()
     }
 
     fn serve_until(&self, deadline_us: u64) {
@@ -64,7 +56,7 @@ impl Host for Steward {
     }
 
     fn adopt_layout(&self, layout: &Layout, myself: &Node) {
-        adoption::adopt(&self.server, &self.member, layout, myself);
+        adoption::adopt(&self.member, layout, myself);
     }
 
     fn report(&self) -> Report {
@@ -75,17 +67,16 @@ impl Host for Steward {
     }
 
     fn adopt_rules(&self, rules: &RuleBook) {
-        if let Some(_permit) = self.server.keyspace_lock.outwait(KeyspaceLock::enter_alone) {
-            let (mut keyspace, _) = self.server.keyspace(None);
-            self.member.rules.adopt(&self.server, &mut keyspace, rules.clone());
+        if let Some(permit) = self.member.shared.keyspace_lock.outwait_alone() {
+            let (mut keyspace, _) = self.member.replication.keyspace(None);
+            self.member.rules.adopt(&self.member.replication, &mut keyspace, &permit, rules.clone());
             keyspace.finish();
         }
     }
 }
 
 /// Empties client-side caches, and has each connection check what it waits for and listens to.
-fn reroute_clients(server: &Server) {
-    let outbox = Outbox::new(server.inboxes.clone(), None);
-    server.part::<Trackers>().invalidate_all(&outbox);
-    server.clients.all().iter().for_each(|client| outbox.post(client, Mail::Reroute));
+fn reroute_clients(shared: &Shared) {
+    shared.trackers.invalidate_all(&shared.outbox());
+    shared.post_to_all(|| Mail::Reroute);
 }

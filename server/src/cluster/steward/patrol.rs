@@ -1,6 +1,5 @@
 //! The thread that notices what time and replicas have brought about.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -10,12 +9,8 @@ use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::config::Settings;
-use crate::config::cluster::Options;
-use crate::exec::Server;
-use crate::replication;
-use crate::replication::Replication;
+use crate::replication::primary::acks::Need;
 use crate::replication::primary::history::History;
-use crate::shared::keyspace_lock::KeyspaceLock;
 use crate::shared::outbox::Outbox;
 
 /// Well within the part of an etcd lease that follows the fencing deadline.
@@ -25,16 +20,16 @@ pub const ROUND: Duration = Duration::from_millis(20);
 const LEASES_WITHOUT_WRITES: u32 = 2;
 const TIME_WITHOUT_REPLICA: Duration = Duration::from_secs(60);
 
-pub fn run(server: &Arc<Server>, member: &Member) {
-    let outbox = Outbox::new(server.inboxes.clone(), None);
+pub fn run(member: &Member) {
+    let outbox = member.shared.outbox();
     let (mut was_fenced, mut short_since, mut reported) = (None, None, Report::default());
-    while !server.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
-        guard_deadline(server, member, &mut was_fenced);
-        let (settings, mut holdings) = (server.settings(), member.holdings.lock());
+    while !member.shared.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
+        guard_deadline(member, &mut was_fenced);
+        let (settings, mut holdings) = (member.shared.settings(), member.holdings.lock());
         let view = member.ownership.view();
         holdings.needs_replicas = missed_replicas(&settings, view.own_shard(), &mut short_since);
         if let Some(shard) = view.own_shard() {
-            let mut history = Replication::of(server).history.lock();
+            let mut history = member.replication.history.lock();
             holdings.vouching.patrol(shard, &mut history, &outbox);
             follow_emptying(&mut holdings, shard, &mut history, &outbox);
         }
@@ -51,16 +46,16 @@ pub fn run(server: &Arc<Server>, member: &Member) {
 
 /// Commands notice the fencing deadline by themselves. Clients that wait, listen or cache must be told.
 /// The keys stay: if the lease can be renewed after all, nobody else has had them.
-fn guard_deadline(server: &Server, member: &Member, was_fenced: &mut Option<bool>) {
-    let fenced = member.ownership.is_fenced(server.clock.monotonic_us());
+fn guard_deadline(member: &Member, was_fenced: &mut Option<bool>) {
+    let fenced = member.ownership.is_fenced(member.shared.clock.monotonic_us());
     match (*was_fenced, fenced) {
         // A node that leaves will know where to send them.
         _ if member.has_left.load(Relaxed) => return,
         (None, true) => return,
         (Some(false), true) => {
             tracing::warn!("not serving: the etcd lease was not renewed in time");
-            let _permit = server.keyspace_lock.outwait(KeyspaceLock::enter_alone);
-            reroute_clients(server);
+            let _permit = member.shared.keyspace_lock.outwait_alone();
+            reroute_clients(&member.shared);
         }
         (Some(true), false) => tracing::info!("serving again"),
         _ => {}
@@ -71,10 +66,9 @@ fn guard_deadline(server: &Server, member: &Member, was_fenced: &mut Option<bool
 fn follow_emptying(holdings: &mut Holdings, shard: &Shard, history: &mut History, outbox: &Outbox) {
     let is_clean = || !shard.emptying.is_empty() && (shard.emptying.clone() & &holdings.unclean).is_empty();
     if holdings.emptying == Emptying::Here && is_clean() {
-        holdings.emptying = Emptying::OnReplicas(history.changed_through);
-        history.ask_for_acks(outbox);
+        holdings.emptying = Emptying::OnReplicas(history.await_writes(Need::Heirs, outbox));
     }
-    if matches!(holdings.emptying, Emptying::OnReplicas(offset) if history.is_on_all_awaited(offset)) {
+    if matches!(&holdings.emptying, Emptying::OnReplicas(quorum) if history.is_met(quorum)) {
         holdings.emptying = Emptying::Done;
     }
 }
@@ -85,7 +79,7 @@ fn missed_replicas(
     shard: Option<&Shard>,
     short_since: &mut Option<Instant>,
 ) -> Option<usize> {
-    let (options, acks) = (Options::of(settings), replication::write_acks(settings));
+    let (options, acks) = (&settings.cluster, settings.replication.write_acks);
     let needed = acks.max(1).min(options.replicas);
     let is_short = shard.is_some_and(|shard| shard.staying_replicas().count() < needed);
     *short_since = is_short.then(|| short_since.unwrap_or_else(Instant::now));

@@ -6,7 +6,6 @@ use herdless_advice::{Advice, Objection, Suggestion};
 use herdless_protocol::parse_integer;
 use herdless_store::Config;
 
-use crate::exec::advice::Adviser;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 const DEFAULT_COUNT: usize = 20;
@@ -20,7 +19,7 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
 
 fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
-    let watcher = &cx.server.part::<Adviser>().0;
+    let watcher = &cx.server.advice;
     let (count, with_reasons) = match &args[1..] {
         [word] if is(word, "RESET") => {
             watcher.reset();

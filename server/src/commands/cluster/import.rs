@@ -5,37 +5,16 @@ use herdless_store::{Event, Invalidation, TagList};
 
 use super::member;
 use crate::cluster::member::Member;
-use crate::cluster::steward::Holdings;
+use crate::cluster::steward::{Holdings, Import};
 use crate::commands::tags;
 use crate::exec::args::{choice, integer, keyword};
 use crate::exec::{Args, Context, Error, Outcome};
-use crate::replication;
-use crate::replication::journal::{Malformed, Record, first_frame, read_frame};
-use crate::replication::{Replication, entry_of};
+use crate::replication::journal::{Malformed, Record, entry_of, first_frame, read_frame};
+use crate::replication::primary::acks::Need;
 
 const UNKNOWN: Error = Error::new("ERR this node expects no such step of a move");
 /// No token is larger, so that counting on from one cannot overflow.
 const MAX_TOKEN: u64 = 1 << 62;
-
-/// The latest attempt at one move.
-pub struct Import {
-    pub planned: Move,
-    attempt: i64,
-    received_bytes: usize,
-    /// The start of a frame.
-    unread: Vec<u8>,
-    /// How far replicas must have read this node's journal to have all that has come.
-    offset: Option<u64>,
-    /// The giver has stopped, and everything is here.
-    pub is_complete: bool,
-}
-
-impl Import {
-    /// The slots in which it may have left keys.
-    pub fn spoiled(&self) -> SlotSet {
-        if self.received_bytes > 0 { self.planned.slots.clone() } else { SlotSet::default() }
-    }
-}
 
 /// Names one attempt at one move.
 struct Ticket<'a> {
@@ -70,7 +49,7 @@ pub fn import(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (b"TAGS", [how, tags @ ..]) => {
             let how = if choice(how, b"DEL", b"STALE")? { Invalidation::Delete } else { Invalidation::Stale };
             enter_alone(cx)?;
-            ticket.find(&mut member.holdings.lock())?.offset = None;
+            ticket.find(&mut member.holdings.lock())?.quorum = None;
             tags::invalidate_here(cx, how, tags)?;
         }
         (b"SYNC", []) => await_replicas(cx, ticket.find(&mut member.holdings.lock())?)?,
@@ -102,7 +81,7 @@ fn begin(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>) -> Outcome 
             attempt,
             received_bytes: 0,
             unread: Vec::new(),
-            offset: None,
+            quorum: None,
             is_complete: false,
         });
         holdings.publish(&member.ownership, cx.keyspace.now().monotonic_us);
@@ -123,7 +102,7 @@ fn take_data(
     if usize::try_from(offset) != Ok(import.received_bytes) || import.is_complete {
         return Err(UNKNOWN);
     }
-    (import.received_bytes, import.offset) = (import.received_bytes + bytes.len(), None);
+    (import.received_bytes, import.quorum) = (import.received_bytes + bytes.len(), None);
     import.unread.extend_from_slice(bytes);
     let mut whole_bytes = 0;
     while let Some(frame) = first_frame(&import.unread[whole_bytes..]) {
@@ -164,13 +143,12 @@ fn store(cx: &mut Context<'_>, mut frames: &[u8], slots: &SlotSet) -> Result<(),
 
 /// A replica that may take over must have the keys before the giver drops them, whatever `write-acks` says.
 fn await_replicas(cx: &Context<'_>, import: &mut Import) -> Outcome {
-    let mut history = Replication::of(cx.server).history.lock();
-    let offset = *import.offset.get_or_insert(history.changed_through);
-    if history.is_on_all_awaited(offset) {
-        return Ok(());
-    }
-    history.ask_for_acks(&cx.worker.outbox);
-    Err("TRYAGAIN This node's replicas do not have the keys yet".into())
+    let mut history = cx.server.replication.history.lock();
+    let quorum = import.quorum.get_or_insert_with(|| history.await_writes(Need::Heirs, &cx.worker.outbox));
+    history
+        .is_met(quorum)
+        .then_some(())
+        .ok_or("TRYAGAIN This node's replicas do not have the keys yet".into())
 }
 
 fn end(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>, last_token: i64) -> Outcome {
@@ -181,7 +159,7 @@ fn end(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>, last_token: i
     await_replicas(cx, import)?;
     import.is_complete = true;
     let now = cx.keyspace.now();
-    replication::count_tokens_from(cx.server, last_token.max(now.unix_us.max(0) as u64));
+    cx.server.replication.count_tokens_from(last_token.max(now.unix_us.max(0) as u64));
     holdings.publish(&member.ownership, now.monotonic_us);
     Ok(())
 }

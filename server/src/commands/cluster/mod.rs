@@ -3,20 +3,21 @@
 pub mod import;
 pub mod topology;
 
+use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_cluster::{SLOTS, Slot, key_slot};
+use herdless_cluster::{RuleBook, SLOTS, Slot, key_slot};
 use herdless_store::Invalidation;
 
 use self::topology::{info, myid, nodes, shards, slots};
 use super::tags;
 use crate::cluster::member::Member;
-use crate::cluster::ownership::{DOWN, Ownership};
-use crate::cluster::{Cluster, moves, rules};
+use crate::cluster::moves;
+use crate::cluster::ownership::Ownership;
 use crate::exec::args::integer;
-use crate::exec::wait::{Spreading, spreading};
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args};
-use crate::shared::topics::Subscribers;
+use crate::exec::wait::spreading;
+use crate::exec::wait::spreading::Spreading;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, access, args};
 
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);
@@ -37,7 +38,7 @@ const VARIES: &str = "nondeterministic_output";
 const HELP: Command = Command::help("cluster|help");
 
 #[rustfmt::skip]
-pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category::empty(), commands: &[
+pub const FAMILY: Family = Family { group: "cluster", category: Category::empty(), commands: &[
     Command::container("cluster", "Describes the cluster.", &[
         Command::new("cluster|info", 2, info, ASKS, &[]).doc("", "Gives the cluster's state as this node sees it.").tips(VARIES),
         Command::new("cluster|myid", 2, myid, ASKS, &[]).doc("", "Gives this node's id."),
@@ -53,9 +54,9 @@ pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category:
             .doc("channel message", "Publishes on this node alone. Nodes pass PUBLISH on with it."),
         Command::new("cluster|xtag", -5, xtag, tags::INVALIDATES.union(Flags::NO_SCRIPT), &[])
             .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
-        Command::new("cluster|rules", -3, rules::command, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
+        Command::new("cluster|rules", -3, rules, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
             .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
-        Command::new("cluster|import", -6, moves::import, IMPORTS, &[])
+        Command::new("cluster|import", -6, import::import, IMPORTS, &[])
             .doc("map-version node-id attempt step [argument ...]", "Takes in slots that the map has on their way here. Nodes move keys with it."),
         Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
     ]),
@@ -65,10 +66,10 @@ pub const FAMILIES: &[Family] = &[Family { group: "cluster", category: Category:
         .doc("", "Undoes READONLY."),
     Command::new("asking", 1, accept_in_cluster, Flags::FAST, &[]).category(Category::CONNECTION)
         .doc("", "Does nothing, since a slot changes hands at one instant."),
-]}];
+]};
 
 pub fn member<'a>(cx: &Context<'a>) -> Outcome<&'a Member> {
-    cx.server.part::<Cluster>().member.get().map(|member| &**member).ok_or(DISABLED)
+    cx.server.cluster.get().map(|member| &**member).ok_or(DISABLED)
 }
 
 fn ownership<'a>(cx: &Context<'a>) -> Outcome<&'a Ownership> {
@@ -77,7 +78,12 @@ fn ownership<'a>(cx: &Context<'a>) -> Outcome<&'a Ownership> {
 
 /// A command that does the work of the one with this name must be no way around a user's permissions.
 pub fn authorize_as(cx: &mut Context<'_>, name: &str, args: Args<'_>) -> Outcome {
-    cx.authorize(cx.server.commands.find_original(name.as_bytes()).expect("a command of the table"), args)
+    access::authorize(
+        cx,
+        cx.server.commands.find_original(name.as_bytes()).expect("a command of the table"),
+        args,
+    )
+    .map_err(|refusal| refusal.into_error(cx))
 }
 
 fn accept(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -131,7 +137,7 @@ fn getkeysinslot(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     ownership(cx)?;
     authorize_as(cx, "publish", &[b"publish", args[2], args[3]])?;
-    cx.server.part::<Subscribers>().publish(&cx.worker.outbox, false, args[2], args[3]);
+    cx.server.subscribers.publish(&cx.worker.outbox, false, args[2], args[3]);
     member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
     accept(cx, args)
 }
@@ -147,7 +153,7 @@ fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     authorize_as(cx, name, &[b"xtag", args[3], args[4]])?;
     tags::invalidate_here(cx, how, &args[4..])?;
     if member.ownership.is_fenced(cx.keyspace.now().monotonic_us) {
-        return Err(DOWN);
+        return Err(Error::CLUSTER_DOWN);
     }
     // A replica that is asked has yet to hear of its promotion.
     if i128::from(member.ownership.view().layout.version) > i128::from(senders_version)
@@ -155,8 +161,41 @@ fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     {
         return Err("TRYAGAIN The cluster has changed".into());
     }
-    let forwarded @ Some(_) = member.tap.forwarded() else { return accept(cx, args) };
+    let forwarded @ Some(_) = cx.server.replication.tap.forwarded(cx.worker.permit()) else {
+        return accept(cx, args);
+    };
     let then = spreading::await_nodes(cx, Spreading::Invalidation);
     member.peers.control.0.spawn(async move { then(moves::await_forwarding(forwarded).await) });
+    Ok(())
+}
+
+fn rules(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (member, version) = (member(cx)?, integer(args[2])?);
+    let own = member.rules.book.lock().clone();
+    match (&args[3..], member.membership.get()) {
+        ([], Some(_)) if i128::from(own.version) < i128::from(version) => {
+            return Err("TRYAGAIN This node has yet to read those rules".into());
+        }
+        ([], Some(_)) => {}
+        ([json], None) => {
+            ["xrule|set", "xrule|del"]
+                .into_iter()
+                .try_for_each(|name| authorize_as(cx, name, &[b"xrule", b"", b""]))?;
+            let book = RuleBook::from_json(json).map_err(|_| "ERR that is no book of rules")?;
+            match book.cmp(&own) {
+                Ordering::Equal => {}
+                Ordering::Greater => {
+                    member.rules.adopt(&cx.server.replication, cx.keyspace, cx.worker.permit(), book);
+                    cx.worker.refresh_settings();
+                }
+                Ordering::Less => {
+                    member.rules.announce(&member.peers);
+                    return Err("TRYAGAIN Another node has changed the rules meanwhile".into());
+                }
+            }
+        }
+        _ => return Err(Error::SYNTAX),
+    }
+    cx.out.ok();
     Ok(())
 }

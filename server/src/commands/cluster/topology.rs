@@ -7,8 +7,8 @@ use herdless_cluster::{Profile, SLOTS, Seat, Slot, SlotSet};
 use herdless_protocol::Output;
 
 use super::member;
-use crate::cluster::ownership::{DOWN, View};
-use crate::exec::{Args, Context, Outcome};
+use crate::cluster::ownership::View;
+use crate::exec::{Args, Context, Error, Outcome};
 
 /// The view, and whether this node is fenced.
 fn view(cx: &Context<'_>) -> Outcome<(Arc<View>, bool)> {
@@ -18,7 +18,7 @@ fn view(cx: &Context<'_>) -> Outcome<(Arc<View>, bool)> {
 
 /// The view for a client to route by. A fenced node refuses, so that the client asks one that is up to date.
 fn current_view(cx: &Context<'_>) -> Outcome<Arc<View>> {
-    view(cx).and_then(|(view, fenced)| if fenced { Err(DOWN) } else { Ok(view) })
+    view(cx).and_then(|(view, fenced)| if fenced { Err(Error::CLUSTER_DOWN) } else { Ok(view) })
 }
 
 pub fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {

@@ -9,8 +9,9 @@ use herdless_store::Edit;
 
 use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
 use crate::commands::long_double::LongDouble;
-use crate::exec::wait::{Awaited, blocking};
+use crate::exec::wait::blocking;
 use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::shared::request::Wanted;
 
 const POPS_ANY: &[KeySpec] = &[key!(1 to -2 by 1: RW | ACCESS | DELETE)];
 const POPS_COUNTED: &[KeySpec] = &[key!(count at 1 by 1: RW | ACCESS | DELETE)];
@@ -154,7 +155,7 @@ fn pop_first<Q: Queue>(
         }
     }
     match timeout_ms.filter(|_| blocking::may_block(cx)) {
-        Some(timeout_ms) => blocking::block(cx, args, keys, Awaited::Type(Q::TYPE_NAME), timeout_ms),
+        Some(timeout_ms) => blocking::block(cx, args, keys, Wanted::Type(Q::TYPE_NAME), timeout_ms),
         None => cx.out.nil_array(),
     }
     Ok(())
@@ -239,7 +240,7 @@ fn move_element(
     let Some(element) = source.and_then(|list| starting_at(from, list.iter()).next().map(<[u8]>::to_vec))
     else {
         match timeout_ms.filter(|_| blocking::may_block(cx)) {
-            Some(timeout_ms) => blocking::block(cx, args, 1..2, Awaited::Type(List::TYPE_NAME), timeout_ms),
+            Some(timeout_ms) => blocking::block(cx, args, 1..2, Wanted::Type(List::TYPE_NAME), timeout_ms),
             None => cx.out.nil(),
         }
         return Ok(());

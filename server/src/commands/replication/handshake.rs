@@ -8,11 +8,10 @@ use crate::exec::args::{integer, keyword};
 use crate::exec::session::Replies;
 use crate::exec::{Args, Context, Error, Outcome};
 use crate::replication::journal::FORMAT;
-use crate::replication::primary::acks;
 use crate::replication::primary::feed::Subscription;
 use crate::replication::primary::history::Purpose;
+use crate::replication::role;
 use crate::replication::role::LinkState;
-use crate::replication::{Replication, role};
 
 const NOT_HERDLESS: Error = Error::new(
     "ERR only herdless can be a replica of herdless; to move to Redis or Valkey, take a dump with redis-cli --rdb",
@@ -25,10 +24,10 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         if matches!(&*option, b"ACK" | b"GETACK") {
             // Neither has a reply.
             let offset = parse_integer(value).and_then(|offset| u64::try_from(offset).ok());
-            offset
-                .into_iter()
-                .filter(|_| &*option == b"ACK")
-                .for_each(|offset| acks::acknowledge(cx, offset));
+            if let Some(offset) = offset.filter(|_| &*option == b"ACK") {
+                let (from, now_us) = (cx.session.client.id, cx.server.clock.monotonic_us());
+                cx.server.replication.history.lock().acknowledge(from, offset, now_us, &cx.worker.outbox);
+            }
             return Ok(());
         }
         let said = cx.session.introduction.get_or_insert_default();
@@ -76,7 +75,7 @@ pub fn psync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [word] if &*keyword(word) == b"FAILOVER" => accept_failover(cx, args[1])?,
         _ => return Err(Error::SYNTAX),
     }
-    let link = Replication::of(cx.server).role.lock().link;
+    let link = cx.server.replication.role.lock().link;
     if cx.server.store.is_replica() && link != LinkState::Connected {
         return Err("NOMASTERLINK Can't SYNC while not connected with my master".into());
     }
@@ -89,10 +88,10 @@ fn accept_failover(cx: &mut Context<'_>, id: &[u8]) -> Outcome {
     if !cx.server.store.is_replica() {
         return Err("ERR PSYNC FAILOVER can't be sent to a master.".into());
     }
-    if Replication::of(cx.server).history.lock().id.as_bytes() != id {
+    if cx.server.replication.history.lock().id.as_bytes() != id {
         return Err("ERR PSYNC FAILOVER replid must match my replid.".into());
     }
-    role::promote(cx.server, cx.keyspace, &cx.worker.outbox);
+    role::promote(&cx.server.replication, cx.keyspace, cx.worker.permit());
     Ok(())
 }
 
@@ -101,12 +100,12 @@ fn subscribe(cx: &mut Context<'_>, purpose: Purpose, position: Option<(&[u8], u6
         return Ok(());
     }
     let session = &*cx.session;
-    if session.is_subscriber() || session.monitor || session.unconfirmed.is_some() {
+    if session.is_subscriber() || session.monitor || !session.unconfirmed.is_empty() {
         return Err("ERR SYNC and PSYNC are invalid with pending output".into());
     }
     let (said, client) = (*cx.session.introduction.take().unwrap_or_default(), cx.session.client.clone());
     let name = said.node_id.map(|id| {
-        let history = Replication::of(cx.server).history.lock();
+        let history = cx.server.replication.history.lock();
         let name = history.roster.as_ref().and_then(|roster| roster.admit(&id, said.primary_id.as_deref()?));
         name.ok_or("NOMASTERLINK By the map that this node has, it is not your primary")
     });
@@ -114,9 +113,9 @@ fn subscribe(cx: &mut Context<'_>, purpose: Purpose, position: Option<(&[u8], u6
     let peer = client.endpoints.peer.parse::<std::net::SocketAddr>();
     let host = said.host.unwrap_or_else(|| peer.map_or("localhost".into(), |peer| peer.ip().to_string()));
     let who = (Some(client), Address { host, port: said.port });
-    let subscription = Subscription::new(&cx.worker.server, purpose, who, position);
+    let subscription = Subscription::new(&cx.server.replication, purpose, who, position);
     name.into_iter().for_each(|name| subscription.take_name(name));
-    cx.session.feed = Some(Box::new(subscription));
+    cx.session.feed = Some(subscription);
     cx.session.replies = Replies::Off;
     Ok(())
 }

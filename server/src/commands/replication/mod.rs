@@ -1,13 +1,15 @@
 //! The commands of replication.
 
-pub mod handshake;
+mod failover;
+mod handshake;
 pub mod report;
 
 use crate::config::replication::parse_primary;
-use crate::exec::{Args, Category, Command, Context, Family, Flags, Outcome};
-use crate::replication::primary::acks;
+use crate::exec::wait::{Awaited, blocking};
+use crate::exec::{Args, Category, Command, Context, Family, Flags, Outcome, args};
+use crate::replication::primary::acks::Need;
+use crate::replication::role;
 use crate::replication::role::LinkState;
-use crate::replication::{Replication, failover, role};
 
 const CHANGES_ROLE: Flags = flags!(ADMIN | NO_SCRIPT | WHILE_SYNCING | STALE | WHOLE_KEYSPACE);
 const SYNCS: Flags = flags!(ADMIN | NO_SCRIPT | NO_MULTI | WHOLE_KEYSPACE);
@@ -19,7 +21,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
     Command::new("slaveof", 3, replicaof, CHANGES_ROLE, &[]).doc("<host port | NO ONE>", "The older name of REPLICAOF."),
     Command::new("role", 1, report::role, flags!(NO_SCRIPT | LOADING | STALE | FAST), &[])
         .category(Category::ADMIN.union(Category::DANGEROUS)).doc("", "Says whether this is a primary or a replica, and how far each has come."),
-    Command::new("wait", 3, acks::wait, flags!(BLOCKING), &[]).category(Category::CONNECTION)
+    Command::new("wait", 3, wait, flags!(BLOCKING), &[]).category(Category::CONNECTION)
         .doc("numreplicas timeout", "Waits until so many replicas have the writes so far, and counts those that do.")
         .tips("request_policy:all_shards response_policy:agg_min"),
     Command::new("failover", -1, failover::failover, CHANGES_ROLE, &[])
@@ -31,7 +33,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 ]};
 
 pub fn refuse_in_cluster(cx: &Context<'_>, command: &str) -> Outcome {
-    match cx.server.router.get() {
+    match cx.server.cluster.get() {
         Some(_) => Err(format!("ERR {command} not allowed in cluster mode.").into()),
         None => Ok(()),
     }
@@ -40,21 +42,38 @@ pub fn refuse_in_cluster(cx: &Context<'_>, command: &str) -> Outcome {
 fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     refuse_in_cluster(cx, "REPLICAOF")?;
     let wanted = parse_primary(args[1], args[2]).map_err(|reason| format!("ERR {reason}"))?;
-    let role = Replication::of(cx.server).role.lock();
+    let role = cx.server.replication.role.lock();
     if role.failover.is_some() {
         return Err("ERR REPLICAOF not allowed while failing over.".into());
     }
     let is_following = role.primary == wanted && role.link != LinkState::Stopped;
     drop(role);
     match wanted {
-        None => role::promote(cx.server, cx.keyspace, &cx.worker.outbox),
+        None => role::promote(&cx.server.replication, cx.keyspace, cx.worker.permit()),
         Some(_) if is_following => {
             cx.out.status("OK Already connected to specified master");
             return Ok(());
         }
-        Some(primary) => role::follow(cx.server, cx.keyspace, &cx.worker.outbox, primary),
+        Some(primary) => role::follow(&cx.server.replication, cx.keyspace, cx.worker.permit(), primary, None),
     }
     cx.worker.refresh_settings();
     cx.out.ok();
+    Ok(())
+}
+
+fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.server.store.is_replica() {
+        return Err("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is \
+            configured to be writable (which is not the default) writes to replicas are just local and are not propagated."
+            .into());
+    }
+    let (replicas, timeout_ms) = (args::integer(args[1])?, args::timeout_ms(args[2], cx.keyspace.unix_ms())?);
+    let mut history = cx.server.replication.history.lock();
+    let quorum = history.await_writes(Need::Any(replicas.max(0) as usize), &cx.worker.outbox);
+    if blocking::may_block(cx) && history.add_waiter(&cx.session.client, &quorum) {
+        cx.session.begin_wait(Awaited::Replicas(quorum), blocking::deadline_us(cx, timeout_ms));
+    } else {
+        cx.out.count(history.count(&quorum));
+    }
     Ok(())
 }

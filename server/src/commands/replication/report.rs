@@ -1,24 +1,17 @@
-//! Replication as `ROLE`, `INFO` and the metrics show it.
+//! Replication as `ROLE` and `INFO` show it.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::config::replication::Options;
-use crate::exec::{Args, Context, Outcome, Report, Server};
+use crate::commands::report::Report;
+use crate::exec::{Args, Context, Outcome};
 use crate::replication::Replication;
 use crate::replication::primary::history::{History, Source, Stage};
 use crate::replication::role::{Address, LinkState, Role};
 
-/// The history that this server's keys belong to, and how far in it they are.
-fn position<'a>(role: &'a Role, history: &'a History) -> (&'a str, u64) {
-    role.foreign
-        .as_ref()
-        .map_or((&history.id, history.backlog.end()), |foreign| (&foreign.id, foreign.offset))
-}
-
 pub fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let replication = Replication::of(cx.server);
+    let replication = &cx.server.replication;
     let (role, history) = (replication.role.lock(), replication.history.lock());
-    let (_, offset) = position(&role, &history);
+    let (_, offset) = role.position(&history);
     if let Some(primary) = &role.primary {
         cx.out.array(5);
         cx.out.bulk("slave");
@@ -44,46 +37,35 @@ pub fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Ok(())
 }
 
-pub fn report(replication: &Replication, section: &str, cx: &Context<'_>, report: &mut Report) {
-    match section {
-        "Replication" => {
-            let (role, history) = (replication.role.lock(), replication.history.lock());
-            report.field("role", if role.primary.is_some() { "slave" } else { "master" });
-            role.primary.iter().for_each(|primary| link(cx, primary, &role, &history, report));
-            replicas(cx.server.clock.monotonic_us(), &history, report);
-            journal(&role, &history, report);
-        }
-        "Memory" => {
-            let bytes = replication.history.lock().backlog.memory();
-            report
-                .field("mem_replication_backlog", bytes)
-                .field("mem_total_replication_buffers", bytes)
-                .zeros("mem_clients_slaves");
-        }
-        "Stats" => {
-            let kbps = |way: usize| format!("{:.2}", replication.rates.per_second()[way] / 1024.0);
-            let counts = replication.history.lock().counts;
-            report
-                .field("total_net_repl_input_bytes", replication.role.bytes_received.load(Relaxed))
-                .field("total_net_repl_output_bytes", counts.bytes_sent)
-                .field("instantaneous_input_repl_kbps", kbps(0))
-                .field("instantaneous_output_repl_kbps", kbps(1))
-                .field("sync_full", counts.full_syncs)
-                .field("sync_partial_ok", counts.partial_syncs)
-                .field("sync_partial_err", counts.refused_partial_syncs);
-        }
-        _ => {}
-    }
+pub fn section(cx: &mut Context<'_>, report: &mut Report) {
+    let (role, history) = (cx.server.replication.role.lock(), cx.server.replication.history.lock());
+    report.field("role", if role.primary.is_some() { "slave" } else { "master" });
+    role.primary.iter().for_each(|primary| link(cx, primary, &role, &history, report));
+    replicas(cx.server.clock.monotonic_us(), &history, report);
+    journal(&role, &history, report);
+}
+
+/// Its fields in the section `Stats`.
+pub fn stats(replication: &Replication, report: &mut Report) {
+    let kbps = |way: usize| format!("{:.2}", replication.rates.per_second()[way] / 1024.0);
+    let counts = replication.history.lock().counts;
+    report
+        .field("total_net_repl_input_bytes", replication.role.bytes_received.load(Relaxed))
+        .field("total_net_repl_output_bytes", counts.bytes_sent)
+        .field("instantaneous_input_repl_kbps", kbps(0))
+        .field("instantaneous_output_repl_kbps", kbps(1))
+        .field("sync_full", counts.full_syncs)
+        .field("sync_partial_ok", counts.partial_syncs)
+        .field("sync_partial_err", counts.refused_partial_syncs);
 }
 
 fn link(cx: &Context<'_>, primary: &Address, role: &Role, history: &History, report: &mut Report) {
-    let (options, is_up) = (Options::of(&cx.worker.settings), role.link == LinkState::Connected);
+    let (options, is_up) = (&cx.worker.settings.replication, role.link == LinkState::Connected);
     let seconds_since = |then_us: Option<u64>| {
         then_us
             .map_or(-1, |then_us| (cx.server.clock.monotonic_us().saturating_sub(then_us) / 1_000_000) as i64)
     };
-    let (heard_us, (_, offset)) =
-        (Replication::of(cx.server).role.heard_us.load(Relaxed), position(role, history));
+    let (heard_us, (_, offset)) = (cx.server.replication.role.heard_us.load(Relaxed), role.position(history));
     report
         .field("master_host", &primary.host)
         .field("master_port", primary.port)
@@ -133,7 +115,7 @@ fn journal(role: &Role, history: &History, report: &mut Report) {
         Some(_) => "waiting-for-sync",
     };
     let ((id, offset), backlog, is_active) =
-        (position(role, history), &history.backlog, history.source != Source::Nothing);
+        (role.position(history), &history.backlog, history.source != Source::Nothing);
     let earlier = history.earlier.as_ref();
     report
         .field("master_failover_state", failover)
@@ -145,38 +127,4 @@ fn journal(role: &Role, history: &History, report: &mut Report) {
         .field("repl_backlog_size", history.options.backlog_bytes)
         .field("repl_backlog_first_byte_offset", if is_active { backlog.start() + 1 } else { 0 })
         .field("repl_backlog_histlen", backlog.end() - backlog.start());
-}
-
-/// What the metrics show.
-pub struct Summary {
-    /// On a replica: whether its link is up, and the seconds since its primary was last heard.
-    pub link: Option<(bool, f64)>,
-    /// For each replica in sync: its address, and its lag in bytes and in seconds.
-    pub lags: Vec<(String, u64, f64)>,
-    pub offset: u64,
-    pub backlog_bytes: u64,
-}
-
-impl Summary {
-    pub fn of(server: &Server) -> Summary {
-        let replication = Replication::of(server);
-        let seconds_since = |then_us: u64| server.clock.monotonic_us().saturating_sub(then_us) as f64 / 1e6;
-        let (role, history) = (replication.role.lock(), replication.history.lock());
-        let silence = seconds_since(replication.role.heard_us.load(Relaxed));
-        let lags = history.replicas().filter_map(|replica| {
-            Some((
-                replica.address.to_string(),
-                history.backlog.end() - replica.acked?,
-                seconds_since(replica.heard_us),
-            ))
-        });
-        // A replica that has come back can be listed twice until its old connection times out.
-        let lags = std::collections::BTreeMap::from_iter(lags.map(|lag| (lag.0.clone(), lag)));
-        Summary {
-            link: role.primary.as_ref().map(|_| (role.link == LinkState::Connected, silence)),
-            lags: lags.into_values().collect(),
-            offset: position(&role, &history).1,
-            backlog_bytes: history.backlog.memory() as u64,
-        }
-    }
 }

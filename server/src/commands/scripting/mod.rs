@@ -4,22 +4,22 @@ pub mod parallel;
 pub mod run;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_lua::{Digest, Script};
 
 use self::parallel::Confinement;
-use self::run::{Access, run};
+use self::run::{Access, keep_sandbox, run};
 use crate::exec::args::{integer, keyword};
 use crate::exec::stats::CommandStat;
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome};
-use crate::services::scripts::{Scripts, busy, keep_sandbox};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome, dispatch};
+use crate::services::scripts::busy;
 
 const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
 
-const EVAL: Flags =
+const RUNS: Flags =
     flags!(NO_SCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | WHOLE_KEYSPACE | RUNS_SCRIPT);
-const EVAL_RO: Flags = EVAL.union(Flags::READONLY);
+const EVAL: Flags = RUNS.union(Flags::MAY_REPLICATE);
+const EVAL_RO: Flags = RUNS.union(Flags::READONLY);
 const WRITTEN: &[KeySpec] = &[key!(count at 2 by 1: RW | ACCESS | UPDATE)];
 const READ: &[KeySpec] = &[key!(count at 2 by 1: RO | ACCESS)];
 const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
@@ -59,8 +59,8 @@ enum By {
 
 fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome {
     // Monitors see the script before its commands.
-    if cx.server.is_monitored.load(Relaxed) {
-        (cx.server.hooks.feed_monitors)(cx, cx.server.commands.resolve(args)?, args);
+    if cx.server.monitors.are_listening() {
+        dispatch::show_to_monitors(cx, cx.server.commands.resolve(args)?, args);
     }
     if matches!(by, By::Digest) && Digest::parse(args[1]).is_none() {
         return Err(NO_SCRIPT);
@@ -69,8 +69,8 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
     let (keys, arguments) =
         args[3..].split_at_checked(count).ok_or("ERR Number of keys can't be greater than number of args")?;
     let script = match by {
-        By::Source => by_source(cx, args[1])?,
-        By::Digest => by_digest(cx, args[1])?,
+        By::Source => cx.server.scripts.by_source(args[1])?,
+        By::Digest => cx.server.scripts.by_digest(args[1]).ok_or(NO_SCRIPT)?,
     };
     let ended = loop {
         if (cx.worker.is_alone() || Confinement::suits(keys))
@@ -94,32 +94,16 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
     }
 }
 
-fn by_digest(cx: &Context<'_>, digest: &[u8]) -> Outcome<Arc<Script>> {
-    Digest::parse(digest)
-        .and_then(|digest| cx.server.part::<Scripts>().cache.lock().get(&digest))
-        .ok_or(NO_SCRIPT)
-}
-
-fn by_source(cx: &Context<'_>, source: &[u8]) -> Outcome<Arc<Script>> {
-    let (digest, mut cache) = (Digest::of(source), cx.server.part::<Scripts>().cache.lock());
-    if let Some(script) = cache.get(&digest) {
-        return Ok(script);
-    }
-    let script = Arc::new(Script::compile(source)?);
-    cache.add_evaluated(script.clone());
-    Ok(script)
-}
-
 fn load(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let cached = cx.server.part::<Scripts>().cache.lock().get(&Digest::of(args[2]));
+    let cached = cx.server.scripts.cache.lock().get(&Digest::of(args[2]));
     let script = cached.map_or_else(|| Script::compile(args[2]).map(Arc::new), Ok)?;
     cx.out.bulk(script.digest.0);
-    cx.server.part::<Scripts>().cache.lock().add_loaded(script);
+    cx.server.scripts.cache.lock().add_loaded(script);
     Ok(())
 }
 
 fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let cache = cx.server.part::<Scripts>().cache.lock();
+    let cache = cx.server.scripts.cache.lock();
     cx.out.array(args.len() - 2);
     for digest in &args[2..] {
         cx.out.flag(Digest::parse(digest).is_some_and(|digest| cache.contains(&digest)));
@@ -133,14 +117,14 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
         _ => return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into()),
     }
-    cx.server.part::<Scripts>().cache.lock().clear();
+    cx.server.scripts.cache.lock().clear();
     keep_sandbox(cx, None);
     cx.out.ok();
     Ok(())
 }
 
 fn kill(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    busy::kill(cx.server)?;
+    busy::kill(&cx.server.scripts)?;
     cx.out.ok();
     Ok(())
 }

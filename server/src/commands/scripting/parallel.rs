@@ -2,8 +2,9 @@
 //!
 //! Until it has had an effect, it can be stopped and run again with the whole keyspace, and nobody can tell.
 
-use crate::exec::{Args, Context, Error, Flags, Outcome, Spec, routing};
-use crate::shared::{gate as suspension, replication_flags as standing};
+use crate::exec::admission::{Refusal, admit};
+use crate::exec::wait::Awaited;
+use crate::exec::{Args, Context, Effect, Error, Flags, Outcome, Spec};
 
 /// A command's keys are looked up among the declared ones one by one.
 const MAX_KEYS: usize = 64;
@@ -32,7 +33,7 @@ impl<'k> Confinement<'k> {
         Confinement { keys, until_us, has_effects: false, must_run_alone: false }
     }
 
-    pub fn admit(&mut self, spec: &Spec, args: Args<'_>) -> Outcome {
+    pub fn check(&mut self, spec: &Spec, args: Args<'_>) -> Outcome {
         let is_inside = !spec.runs_alone(args)
             && !spec.flags.contains(Flags::OWN_LOCKS)
             && spec.keys_of(args).all(|key| self.keys.contains(&key));
@@ -40,7 +41,7 @@ impl<'k> Confinement<'k> {
         if !is_inside || self.must_run_alone {
             return Err(UNDECLARED);
         }
-        self.has_effects |= suspension::may_write(spec);
+        self.has_effects |= spec.flags.effect() > Effect::None;
         Ok(())
     }
 
@@ -54,15 +55,20 @@ impl<'k> Confinement<'k> {
     }
 }
 
-/// Trades the shared permit for the whole keyspace, and checks again what may have changed in between.
-/// False if the request has been put off instead.
+/// Trades the share for the whole keyspace, and has the request admitted again.
+/// False if the request has been held instead.
 pub fn widen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome<bool> {
     let spec = cx.server.commands.resolve(args)?;
     cx.keyspace.finish();
     if !cx.worker.enter_alone(cx.keyspace) {
         return Err(Error::BUSY);
     }
-    routing::route(cx, spec, args)?;
-    standing::check(cx, spec)?;
-    Ok(!(cx.is_suspended() && suspension::postpone(cx, spec)))
+    match admit(cx, spec, args) {
+        Ok(()) => Ok(true),
+        Err(Refusal::Held { until_us }) => {
+            cx.session.begin_wait(Awaited::Admission, Some(until_us));
+            Ok(false)
+        }
+        Err(refusal) => Err(refusal.into_error(cx)),
+    }
 }

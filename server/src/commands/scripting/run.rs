@@ -1,17 +1,18 @@
 //! One run of a script: what it may do, and its commands.
 
+use std::cell::Cell;
 use std::mem::swap;
 
+use herdless_cluster::{Slot, key_slot};
 use herdless_lua::{Call, Failure, Host, LogLevel, Sandbox, Script};
 use herdless_protocol::Output;
 use rand::Rng;
 
 use super::parallel::Confinement;
-use crate::exec::stats::CommandStat;
-use crate::exec::{Args, Context, Error, Flags, Origin, Outcome, Spec, Table, dispatch, routing};
+use crate::cluster::ownership::Redirect;
+use crate::exec::admission::{Refusal, admit};
+use crate::exec::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, Table, access, dispatch};
 use crate::services::scripts::busy::Busy;
-use crate::services::scripts::{Options, SANDBOX, keep_sandbox};
-use crate::shared::replication_flags as standing;
 
 /// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
 const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
@@ -19,6 +20,17 @@ const MAX_IDLE_SANDBOX_BYTES: usize = 16 << 20;
 const SERVE_EVERY_US: u64 = 1000;
 /// It does so after this many checks too, since a simulated clock stands still.
 const CHECKS_PER_SERVING: u32 = 256;
+
+thread_local! {
+    /// A worker's own. It is made for the first script, and taken out while one runs, so that a panic drops it.
+    static SANDBOX: Cell<Option<Box<Sandbox>>> = const { Cell::new(None) };
+}
+
+pub fn keep_sandbox(cx: &Context<'_>, sandbox: Option<Box<Sandbox>>) {
+    let bytes = sandbox.as_ref().map_or(0, |sandbox| sandbox.memory());
+    cx.server.scripts.sandbox_bytes.lock().insert(cx.worker.index, bytes);
+    SANDBOX.set(sandbox);
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -35,7 +47,7 @@ pub fn run(
     arguments: Args<'_>,
     access: Access,
 ) -> Outcome<Option<Result<(), Failure>>> {
-    let max_bytes = cx.worker.settings.scripting.get::<Options>().max_bytes as usize;
+    let max_bytes = cx.worker.settings.scripting.max_bytes as usize;
     let (call, db) = (Call { script, keys, arguments, protocol: cx.out.protocol, max_bytes }, cx.session.db);
     let mut running = Running::start(cx, &call, access)?;
     let sandbox = SANDBOX.take();
@@ -59,9 +71,9 @@ struct Running<'r, 'c> {
     /// Whether memory was full at the start, and the script is not exempt.
     lacks_memory: bool,
     has_written: bool,
-    /// Whether all keys must be in one hash slot, and then a key of that slot.
+    /// Whether all keys must be in one hash slot, and then that slot.
     keeps_to_slot: bool,
-    slot_key: Option<Box<[u8]>>,
+    slot: Option<Slot>,
     /// When the script becomes busy or, once it is, when others are served next.
     due_us: u64,
     checks_since_serving: u32,
@@ -76,14 +88,14 @@ impl<'r, 'c> Running<'r, 'c> {
         // A transaction made room as it was queued, and nothing may be evicted in the middle of it.
         let is_full = cx.origin != Origin::Transaction && cx.make_room().is_err();
         let (flags, in_cluster) =
-            (call.script.shebang.unwrap_or_default(), routing::mode(cx.server) == "cluster");
+            (call.script.shebang.unwrap_or_default(), cx.server.cluster.get().is_some());
         let lacks_memory = is_full && !flags.allow_oom;
         if flags.no_cluster && in_cluster {
             return Err("ERR Can not run script on cluster, 'no-cluster' flag is set.".into());
         }
         // A script with a first line has said whether it writes, and so is refused before it starts.
         if call.script.shebang.is_some() && !flags.no_writes {
-            if !cx.session.is_primary && standing::check_is_primary(cx).is_err() {
+            if !cx.session.is_primary && cx.server.store.is_replica() {
                 return Err("READONLY Can not run script with write flag on readonly replica".into());
             }
             if lacks_memory {
@@ -94,7 +106,7 @@ impl<'r, 'c> Running<'r, 'c> {
             }
         }
         let keeps_to_slot = in_cluster && call.script.shebang.is_some() && !flags.allow_cross_slot_keys;
-        let due_us = match cx.worker.settings.scripting.get::<Options>().busy_threshold_ms {
+        let due_us = match cx.worker.settings.scripting.busy_threshold_ms {
             0 => u64::MAX,
             threshold_ms => cx.keyspace.now().monotonic_us.saturating_add(threshold_ms.saturating_mul(1000)),
         };
@@ -105,7 +117,7 @@ impl<'r, 'c> Running<'r, 'c> {
             lacks_memory,
             has_written: false,
             keeps_to_slot,
-            slot_key: call.keys.first().filter(|_| keeps_to_slot).map(|key| Box::from(*key)),
+            slot: call.keys.first().filter(|_| keeps_to_slot).map(|key| key_slot(key)),
             due_us,
             checks_since_serving: 0,
             busy: None,
@@ -116,29 +128,29 @@ impl<'r, 'c> Running<'r, 'c> {
         self.confinement.as_ref().is_some_and(Confinement::must_run_alone)
     }
 
-    fn admit(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
+    /// What a script asks of a command, besides its admission.
+    fn check(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
         if !spec.takes(args.len()) {
             return Err("ERR Wrong number of args calling Redis command from script".into());
         }
         if spec.flags.contains(Flags::NO_SCRIPT) {
             return Err("ERR This Redis command is not allowed from script".into());
         }
-        self.cx.authorize(spec, args).map_err(|error| {
-            [b"ERR ACL failure in script: ", error.text().strip_prefix(b"NOPERM ").unwrap_or(error.text())]
-                .concat()
-        })?;
-        let writes = spec.flags.contains(Flags::WRITE);
-        if self.read_only && (writes || matches!(spec.name, "publish" | "spublish" | "pfcount")) {
+        if self.read_only && spec.flags.effect() > Effect::None {
             return Err("ERR Write commands are not allowed from read-only scripts.".into());
         }
+        admit(self.cx, spec, args).map_err(|refusal| self.explain(spec, refusal))?;
         // Once a script has written, stopping it would do more harm than the memory.
         if self.lacks_memory && !self.has_written && spec.flags.contains(Flags::DENY_OOM) {
             return Err(Error::OUT_OF_MEMORY);
         }
-        self.route(spec, args)?;
-        standing::check(self.cx, spec)?;
-        self.confinement.as_mut().map_or(Ok(()), |confinement| confinement.admit(spec, args))?;
-        if writes && !self.has_written {
+        if self.keeps_to_slot
+            && spec.keys_of(args).map(key_slot).any(|slot| slot != *self.slot.get_or_insert(slot))
+        {
+            return Err("ERR Script attempted to access keys that do not hash to the same slot".into());
+        }
+        self.confinement.as_mut().map_or(Ok(()), |confinement| confinement.check(spec, args))?;
+        if spec.flags.effect() >= Effect::Lease && !self.has_written {
             if self.busy.as_ref().is_some_and(|busy| !busy.may_write()) {
                 return Err("ERR Script killed by user with SCRIPT KILL...".into());
             }
@@ -148,25 +160,22 @@ impl<'r, 'c> Running<'r, 'c> {
     }
 
     /// A client must not follow a redirection that comes from the middle of a script.
-    fn route(&mut self, spec: &'static Spec, args: Args<'_>) -> Outcome {
-        routing::route(self.cx, spec, args).map_err(|error| match error.text() {
-            text if text.starts_with(b"CROSSSLOT") => Error::from(format!(
+    fn explain(&self, spec: &Spec, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Denied(what) => format!("ERR ACL failure in script: {what}").into(),
+            Refusal::Redirect(Redirect::CrossSlot) => format!(
                 "ERR Command '{}' in script attempted to access keys that don't hash to the same slot",
                 spec.name
-            )),
-            text if text.starts_with(b"CLUSTERDOWN") => {
+            )
+            .into(),
+            Refusal::Redirect(Redirect::Down | Redirect::NotServed) => {
                 "ERR Script attempted to access a key while the cluster is down".into()
             }
-            _ => "ERR Script attempted to access a non local key in a cluster node".into(),
-        })?;
-        if self.keeps_to_slot
-            && let Some(key) = spec.keys_of(args).next()
-        {
-            let first = &**self.slot_key.get_or_insert_with(|| key.into());
-            let together = routing::route_together(self.cx, spec, [first, key].into_iter());
-            together.map_err(|_| "ERR Script attempted to access keys that do not hash to the same slot")?;
+            Refusal::Redirect(_) | Refusal::Held { .. } => {
+                "ERR Script attempted to access a non local key in a cluster node".into()
+            }
+            other => other.into_error(self.cx),
         }
-        Ok(())
     }
 }
 
@@ -186,13 +195,10 @@ fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
-        match find(&self.cx.server.commands, args).map(|spec| (spec, self.admit(spec, args))) {
-            Some((spec, Ok(()))) => dispatch::call_nested(self.cx, Origin::Script, spec, args),
+        match find(&self.cx.server.commands, args).map(|spec| (spec, self.check(spec, args))) {
+            Some((spec, Ok(()))) => _ = dispatch::call_nested(self.cx, spec, args),
             Some((_, Err(error))) if self.is_void() => self.cx.out.error(error.text()),
-            Some((spec, Err(error))) => {
-                self.cx.worker.tally.add(CommandStat::Rejected.of(spec), 1);
-                self.cx.reply_error(&error);
-            }
+            Some((spec, Err(error))) => dispatch::reject(self.cx, spec, &error),
             None => self.cx.reply_error(&unknown_command(self.cx, args)),
         }
         if self.confinement.is_some() {
@@ -209,7 +215,7 @@ impl Host for Running<'_, '_> {
         if !spec.takes(args.len()) {
             return Err("ERR Wrong number of args for redis.acl_check_cmd()");
         }
-        Ok((self.cx.server.hooks.is_permitted)(self.cx, spec, args))
+        Ok(access::is_permitted(self.cx, spec, args))
     }
 
     fn log(&mut self, level: LogLevel, message: &[u8]) {
@@ -236,7 +242,11 @@ impl Host for Running<'_, '_> {
         if now_us >= self.due_us {
             if self.busy.is_none() {
                 tracing::warn!(client = self.cx.session.client.id, "a script is past busy-reply-threshold");
-                self.busy = Some(Busy::declare(self.cx.server, self.has_written));
+                self.busy = Some(Busy::declare(
+                    &self.cx.server.scripts,
+                    &self.cx.server.keyspace_lock,
+                    self.has_written,
+                ));
             }
             self.due_us = now_us + SERVE_EVERY_US;
             self.checks_since_serving = CHECKS_PER_SERVING;

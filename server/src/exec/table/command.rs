@@ -35,6 +35,12 @@ bitflags::bitflags! {
         const MOVABLE_KEYS = 1 << 15;
         const ALLOW_BUSY = 1 << 16;
 
+        /// No write by itself, but it may send a message or change a key.
+        const MAY_REPLICATE = 1 << 17;
+        /// May wait for another's load, if no command follows it.
+        const AWAITS_LOAD = 1 << 18;
+        /// May wait for the other nodes of a cluster.
+        const AWAITS_NODES = 1 << 19;
         /// Runs with all other threads kept out.
         const WHOLE_KEYSPACE = 1 << 20;
         /// Locks shards itself, or changes the database. A transaction with it takes the whole keyspace.
@@ -57,10 +63,33 @@ bitflags::bitflags! {
         const WRITES_ANY_KEY = 1 << 29;
         /// An argument with `*` in it may lead to any key, so such a request runs with all other threads kept out.
         const FOLLOWS_PATTERNS = 1 << 30;
+        /// `EXEC`, which is admitted as all of its transaction's commands would be.
+        const RUNS_QUEUE = 1 << 31;
     }
 }
 
+/// How far a command writes, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    None,
+    /// A replica may run it, but a pause of writes holds it: a message, `PFCOUNT`, a script.
+    Possible,
+    /// Only a primary may run it, but its loss would cost no more than a load.
+    Lease,
+    Write,
+}
+
 impl Flags {
+    #[inline]
+    pub fn effect(self) -> Effect {
+        match self.contains(Flags::WRITE) {
+            true if self.contains(Flags::LEASE_TRAFFIC) => Effect::Lease,
+            true => Effect::Write,
+            false if self.contains(Flags::MAY_REPLICATE) => Effect::Possible,
+            false => Effect::None,
+        }
+    }
+
     const NAMES: [&str; 17] = [
         "write",
         "readonly",
@@ -242,6 +271,12 @@ impl Command {
     pub fn keys_of<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let specs = self.keys.iter().filter(|spec| !spec.flags.contains(KeyFlags::NOT_KEY));
         specs.flat_map(move |spec| spec.positions(args)).map(|position| args[position])
+    }
+
+    /// What decides its hash slot: its keys and its shard channels.
+    #[inline]
+    pub fn routed_names<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.keys.iter().flat_map(move |spec| spec.positions(args)).map(|position| args[position])
     }
 
     /// Like [`Command::keys_of`], with what this request does to each.

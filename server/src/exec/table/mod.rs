@@ -10,7 +10,7 @@ pub mod syntax;
 use std::collections::HashMap;
 use std::ops::Deref;
 
-pub use self::command::{Args, Category, Command, Family, Flags};
+pub use self::command::{Args, Category, Command, Effect, Family, Flags};
 pub use self::keys::{KeyFlags, KeySpec, Span};
 pub use self::reference::command_reference;
 use super::{Error, Outcome};
@@ -181,8 +181,22 @@ impl Table {
         (name.len() <= MAX_NAME_BYTES).then(|| self.by_name.get(&*name.to_ascii_lowercase()).copied())?
     }
 
+    /// The ids of the commands that a name or an `@category` stands for in an ACL rule.
+    pub fn ids_named(&self, name: &[u8]) -> Option<Vec<CommandId>> {
+        let Some(category) = name.strip_prefix(b"@") else {
+            let with_children =
+                |spec: &Spec| spec.children.iter().chain([spec]).map(|spec| spec.id).collect();
+            return self
+                .find_original(name)
+                .map(with_children)
+                .or_else(|| Table::is_absent(name).then(Vec::new));
+        };
+        let category = Category::named(category)?;
+        Some(self.all().filter(|spec| spec.categories.contains(category)).map(|spec| spec.id).collect())
+    }
+
     /// Whether `name`, in lower case, is a command or subcommand of Redis or Valkey that herdless lacks.
-    pub fn is_absent(name: &[u8]) -> bool {
+    fn is_absent(name: &[u8]) -> bool {
         ABSENT.split_whitespace().any(|absent| absent.as_bytes() == name)
     }
 

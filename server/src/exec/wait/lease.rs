@@ -3,14 +3,25 @@
 use std::sync::Arc;
 
 use herdless_protocol::Output;
-use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict};
+use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict, WaitTicket};
 
-use super::{Pause, Wait, plain_reads};
+use super::plain_reads::Reread;
+use super::{Awaited, plain_reads};
 use crate::exec::reply::write_string;
-use crate::exec::{Context, Origin, Outcome, routing};
+use crate::exec::{Context, Error, Origin, Outcome, routing};
 use crate::shared::client::Mail;
-use crate::shared::replication_flags as standing;
-use crate::shared::trackers::Trackers;
+
+pub struct LoadWait {
+    pub key: Box<[u8]>,
+    /// `None` once the connection has left the queue, and only waits for a busy script to end.
+    pub ticket: Option<WaitTicket>,
+    /// The reply is `GET`'s.
+    pub plain: bool,
+    pub with_tags: bool,
+    pub tracked: bool,
+    /// What to read when the wait is over, if its answer is not the reply.
+    pub reread: Option<Box<Reread>>,
+}
 
 /// `[value, hint, state, token, ms]` and the tags if they are asked for, or only the value for a plain `GET`.
 #[inline]
@@ -100,15 +111,9 @@ pub fn read_protected(
         && let Some(ticket) = locked.wait(cx.session.client.id, reader)
     {
         let tracked = plain && cx.session.tracks_reads();
-        cx.session.pause = Some(Pause::Wait(Wait {
-            key: key.into(),
-            ticket: Some(ticket),
-            plain,
-            with_tags,
-            tracked,
-            reread: None,
-        }));
-        cx.session.deadline_us = Some(now_us + wait_ms * 1000);
+        let wait =
+            LoadWait { key: key.into(), ticket: Some(ticket), plain, with_tags, tracked, reread: None };
+        cx.session.begin_wait(Awaited::Load(wait), Some(now_us + wait_ms * 1000));
     } else {
         if plain && verdict.hint == Hint::Wait {
             locked.count_unprotected_nil();
@@ -127,11 +132,12 @@ pub fn write_shared(out: &mut Output, value: &Option<Arc<Vec<u8>>>) {
     }
 }
 
-pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer, tags: &TagNames) {
+pub fn write_answer(cx: &mut Context<'_>, wait: LoadWait, answer: Answer, tags: &TagNames) {
     if let Some(reread) = wait.reread {
         return plain_reads::resume(cx, wait.key, reread, Some(answer));
     }
-    let may_lease = |()| if wait.plain { Ok(()) } else { standing::check_is_primary(cx) };
+    let may_lease =
+        |()| if wait.plain || !cx.server.store.is_replica() { Ok(()) } else { Err(Error::READ_ONLY) };
     if let Err(refusal) = routing::route_again(cx, &wait.key).and_then(may_lease) {
         // While a script is busy the lease cannot be given back, and lapses.
         if cx.worker.enter(cx.keyspace) {
@@ -150,24 +156,29 @@ pub fn write_answer(cx: &mut Context<'_>, wait: Wait, answer: Answer, tags: &Tag
     }
     if wait.tracked {
         // The write that ended the wait used up the tracking, so the client must not keep this value.
-        cx.server.part::<Trackers>().invalidate_read(&cx.worker.outbox, cx.session.client.id, &wait.key);
+        cx.server.trackers.invalidate_read(&cx.worker.outbox, cx.session.client.id, &wait.key);
     }
     if wait.plain && was_served {
         plain_reads::note_served(cx, wait.key);
     }
 }
 
+/// Whether this node has lost the key's slot, or its role, so that no load will come.
+pub fn is_futile(cx: &Context<'_>, wait: &LoadWait) -> bool {
+    routing::route_again(cx, &wait.key).is_err() || cx.server.store.is_replica()
+}
+
 /// Leaves the queue and replies, unless the answer is already in the mail.
 pub fn stop_waiting(cx: &mut Context<'_>) {
-    let Some(Pause::Wait(wait)) = &cx.session.pause else { return };
+    let Some(Awaited::Load(wait)) = cx.session.awaited() else { return };
     let Some(ticket) = wait.ticket else {
-        if let Some(Pause::Wait(Wait { key, reread: Some(reread), .. })) = cx.session.resume() {
+        if let Some(Awaited::Load(LoadWait { key, reread: Some(reread), .. })) = cx.session.end_wait() {
             plain_reads::resume(cx, key, reread, None);
         }
         return;
     };
     let timed_out =
-        cx.session.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
+        cx.session.wake_us().is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
     let mut locked = cx.keyspace.key_in(cx.session.db, &wait.key);
     let answer = locked.stop_waiting(ticket);
     let tags =
@@ -183,7 +194,7 @@ pub fn stop_waiting(cx: &mut Context<'_>) {
     }
     cx.keyspace.finish();
     if let Some(answer) = answer
-        && let Some(Pause::Wait(wait)) = cx.session.resume()
+        && let Some(Awaited::Load(wait)) = cx.session.end_wait()
     {
         write_answer(cx, wait, answer, &tags);
     }
@@ -191,7 +202,7 @@ pub fn stop_waiting(cx: &mut Context<'_>) {
 
 /// Leaves the queue for good. A lease that was granted just too late goes to the next waiter.
 pub fn abandon_wait(cx: &mut Context<'_>) {
-    let Some(Pause::Wait(wait)) = cx.session.resume() else { return };
+    let Some(Awaited::Load(wait)) = cx.session.end_wait() else { return };
     if let Some(ticket) = wait.ticket {
         cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(ticket);
         cx.keyspace.finish();
@@ -204,7 +215,7 @@ pub fn abandon_wait(cx: &mut Context<'_>) {
 }
 
 /// Gives back the lease in an answer that its waiter will not get.
-fn decline(cx: &mut Context<'_>, wait: &Wait, answer: &Answer) {
+fn decline(cx: &mut Context<'_>, wait: &LoadWait, answer: &Answer) {
     if let Ok((Verdict { hint: Hint::Refresh(token), .. }, _)) = answer {
         cx.keyspace.key_in(cx.session.db, &wait.key).decline(*token);
         cx.keyspace.finish();

@@ -1,4 +1,4 @@
-//! Why a connection runs no commands for now.
+//! Why a connection runs no commands for now. It waits for one thing at a time, and each turn looks at that again.
 
 pub mod blocking;
 pub mod lease;
@@ -6,94 +6,80 @@ pub mod plain_reads;
 pub mod replicas;
 pub mod spreading;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::Arc;
-
-use herdless_protocol::Protocol;
-use herdless_store::WaitTicket;
-
-use crate::shared::confirmation::Demand;
-use crate::shared::request::OwnedRequest;
-
-pub enum Pause {
-    /// For a lease. The next command ends it.
-    Wait(Wait),
-    /// In `BLPOP` or its like.
-    Blocked,
-    /// For the other nodes to confirm something.
-    Spreading(Spreading),
-    /// By `CLIENT PAUSE`, or while its slot changes hands. The command is still in the input.
-    Postponed,
-}
-
-#[derive(Clone, Copy)]
-pub enum Spreading {
-    Invalidation,
-    Rule,
-    RuleRemoval { was_there: bool },
-}
+use self::lease::LoadWait;
+use self::spreading::Spreading;
+use super::{Context, Error};
+use crate::replication::primary::acks::Quorum;
 
 pub struct Wait {
-    pub key: Box<[u8]>,
-    /// `None` once the connection has left the queue, and only waits for a busy script to end.
-    pub ticket: Option<WaitTicket>,
-    /// The reply is `GET`'s.
-    pub plain: bool,
-    pub with_tags: bool,
-    pub tracked: bool,
-    /// What to read when the wait is over, if its answer is not the reply.
-    pub reread: Option<Box<Reread>>,
-}
-
-/// A plain read that waits without asking for a lease.
-pub struct Reread {
-    pub keys: Vec<Box<[u8]>>,
-    /// The reply is `MGET`'s.
-    pub is_batch: bool,
-    pub since_us: u64,
-    pub tracked: bool,
-    /// The values of loads that a delete overtook while this waited for them.
-    pub handed_over: BTreeMap<Box<[u8]>, Option<Arc<Vec<u8>>>>,
-}
-
-impl Reread {
-    pub fn new(keys: &[&[u8]], is_batch: bool, since_us: u64, tracked: bool) -> Reread {
-        let keys = keys.iter().map(|key| Box::from(*key)).collect();
-        Reread { keys, is_batch, since_us, tracked, handed_over: BTreeMap::new() }
-    }
-}
-
-/// What one command tells a protected read that comes right after it.
-pub enum PreviousCommand {
-    /// Its `SET NX` of this key was dropped.
-    FencedAdd(Box<[u8]>),
-    /// It waited for this key, and got a value.
-    Served { key: Box<[u8]>, at_us: u64 },
-}
-
-/// What one of a blocked command's keys must come to for the command to go on.
-pub enum Awaited {
-    /// A value of the type with this name.
-    Type(&'static str),
-    /// An entry for the consumer group with this name, or else the end of that group or its stream.
-    Group(Box<[u8]>),
-    /// `WAIT` has no keys.
-    Replicas(Box<dyn Demand>),
-}
-
-pub struct Blocked {
-    pub request: OwnedRequest,
-    /// The arguments that are waited on.
-    pub keys: Range<usize>,
     pub awaited: Awaited,
-    pub db: usize,
-    pub protocol: Protocol,
-    pub turn: u64,
+    /// When it ends by itself, on the monotonic clock.
+    pub deadline_us: Option<u64>,
+    /// A busy script was in the way of its review, which is due as soon as that script is over.
+    pub is_put_off: bool,
 }
 
-impl Blocked {
-    pub fn first_key(&self) -> Option<&[u8]> {
-        self.request.args()[self.keys.clone()].first().copied()
+pub enum Awaited {
+    /// The gate to open, or a slot to change hands. The command is still in the input.
+    Admission,
+    /// Another's load. The next command ends this wait.
+    Load(LoadWait),
+    /// A write to the keys of `BLPOP` or its like.
+    Keys,
+    /// The replicas of `WAIT`.
+    Replicas(Quorum),
+    /// Those of `write-acks`, for the replies that are held back.
+    Confirmation(Quorum),
+    /// The other nodes' word on an `XTAG` or `XRULE`.
+    Nodes(Spreading),
+}
+
+/// Ends the connection's wait if it is over, or has its answer mailed.
+pub fn review(cx: &mut Context<'_>) {
+    let Some(wait) = &cx.session.wait else { return };
+    let is_late = wait.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.server.clock.monotonic_us());
+    match &wait.awaited {
+        Awaited::Admission => cx.session.wait = None,
+        Awaited::Load(load) if is_late || cx.more_input || lease::is_futile(cx, load) => {
+            with_share(cx, lease::stop_waiting)
+        }
+        Awaited::Keys => with_share(cx, |cx| blocking::review(cx, is_late)),
+        Awaited::Replicas(_) | Awaited::Confirmation(_) => replicas::review(cx, is_late),
+        Awaited::Load(_) | Awaited::Nodes(_) => {}
     }
+}
+
+/// Whatever touches keys needs a share of the keyspace, and so cannot run in the middle of a script.
+fn with_share(cx: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>)) {
+    let has_entered = cx.worker.enter(cx.keyspace);
+    cx.session.wait.iter_mut().for_each(|wait| wait.is_put_off = !has_entered);
+    if has_entered {
+        work(cx);
+    }
+}
+
+/// Ends the wait of a connection that has closed. The worker has entered the keyspace.
+pub fn abandon(cx: &mut Context<'_>) {
+    match cx.session.awaited() {
+        Some(Awaited::Load(_)) => lease::abandon_wait(cx),
+        Some(Awaited::Keys) => blocking::interrupt_own(cx, None),
+        Some(Awaited::Replicas(_) | Awaited::Confirmation(_)) => replicas::review(cx, true),
+        Some(Awaited::Admission | Awaited::Nodes(_)) | None => {}
+    }
+}
+
+/// As in Redis, whoever blocks on a server that turns to another primary is told so, and closed.
+/// A cluster's client is redirected instead, by the review that follows.
+pub fn end_for_new_primary(cx: &mut Context<'_>) {
+    let error = Error::new(
+        "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+    );
+    match cx.session.awaited() {
+        Some(Awaited::Keys) if cx.server.cluster.get().is_none() => {
+            with_share(cx, |cx| blocking::interrupt_own(cx, Some(&error)))
+        }
+        Some(Awaited::Replicas(_)) => replicas::end_wait(cx, Some(&error)),
+        _ => return,
+    }
+    cx.session.closing = true;
 }

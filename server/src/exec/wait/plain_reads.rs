@@ -1,18 +1,45 @@
 //! `GET` and `MGET` under a rule's `PROTECT`, and what a connection's last command means for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use herdless_store::{Answer, Hint, Reader, Verdict, WaitTicket};
 use rand::Rng;
 
-use super::{Pause, PreviousCommand, Reread, Wait, lease as waiting};
+use super::lease::LoadWait;
+use super::{Awaited, Wait, lease};
 use crate::exec::reply::{Repeats, write_string};
 use crate::exec::{Args, Context, Origin, Outcome, routing};
-use crate::shared::trackers::Trackers;
 
 /// A load may write several keys, as Django's writes a page just after its list of headers. A reader who was
 /// woken by one gives the loader this long to write the next.
 const NEXT_WRITE_US: u64 = 50_000;
+
+/// A plain read that waits without asking for a lease.
+pub struct Reread {
+    pub keys: Vec<Box<[u8]>>,
+    /// The reply is `MGET`'s.
+    pub is_batch: bool,
+    pub since_us: u64,
+    pub tracked: bool,
+    /// The values of loads that a delete overtook while this waited for them.
+    pub handed_over: BTreeMap<Box<[u8]>, Option<Arc<Vec<u8>>>>,
+}
+
+impl Reread {
+    pub fn new(keys: &[&[u8]], is_batch: bool, since_us: u64, tracked: bool) -> Reread {
+        let keys = keys.iter().map(|key| Box::from(*key)).collect();
+        Reread { keys, is_batch, since_us, tracked, handed_over: BTreeMap::new() }
+    }
+}
+
+/// What one command tells a protected read that comes right after it.
+pub enum PreviousCommand {
+    /// Its `SET NX` of this key was dropped.
+    FencedAdd(Box<[u8]>),
+    /// It waited for this key, and got a value.
+    Served { key: Box<[u8]>, at_us: u64 },
+}
 
 /// Notes something about the running command for the one that comes next.
 fn note_for_next_command(cx: &mut Context<'_>, previous_command: PreviousCommand) {
@@ -59,7 +86,7 @@ pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -
         pause(cx, reread, (key, ticket, until_us));
         return Ok(());
     }
-    waiting::read_protected(cx, key, reader, wait_ms, false)
+    lease::read_protected(cx, key, reader, wait_ms, false)
 }
 
 /// Whether an `MGET` of these keys is one for [`mget`].
@@ -90,7 +117,7 @@ pub fn mget(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
 type Queued<'k> = (&'k [u8], WaitTicket, u64);
 
 fn pause(cx: &mut Context<'_>, reread: Reread, (key, ticket, until_us): Queued<'_>) {
-    let wait = Wait {
+    let wait = LoadWait {
         with_tags: false,
         key: key.into(),
         ticket: Some(ticket),
@@ -98,7 +125,7 @@ fn pause(cx: &mut Context<'_>, reread: Reread, (key, ticket, until_us): Queued<'
         tracked: false,
         reread: Some(Box::new(reread)),
     };
-    (cx.session.pause, cx.session.deadline_us) = (Some(Pause::Wait(wait)), Some(until_us));
+    cx.session.begin_wait(Awaited::Load(wait), Some(until_us));
 }
 
 /// Queues for one of the keys that others are loading. Picking it at random keeps the expected number of rounds
@@ -128,7 +155,7 @@ fn answer_batch(cx: &mut Context<'_>, keys: Args<'_>, reread: &Reread) -> Outcom
         let protection = protection_in_batch(cx, key).filter(|_| !leased.contains(key));
         let mut locked = cx.keyspace.key(key);
         match (reread.handed_over.get(*key).filter(|_| !locked.exists()), protection) {
-            (Some(value), _) => waiting::write_shared(cx.out, value),
+            (Some(value), _) => lease::write_shared(cx.out, value),
             (None, None) => write_string(cx.out, locked.read()),
             (None, Some((reader, _))) => {
                 let verdict = locked.acquire(reader)?;
@@ -152,9 +179,15 @@ pub fn resume(cx: &mut Context<'_>, key: Box<[u8]>, mut reread: Box<Reread>, ans
     }
     if !cx.worker.enter(cx.keyspace) {
         // A script is busy. A deadline that has passed has this tried again.
-        let wait =
-            Wait { key, ticket: None, plain: true, with_tags: false, tracked: false, reread: Some(reread) };
-        (cx.session.pause, cx.session.deadline_us) = (Some(Pause::Wait(wait)), Some(0));
+        let wait = LoadWait {
+            key,
+            ticket: None,
+            plain: true,
+            with_tags: false,
+            tracked: false,
+            reread: Some(reread),
+        };
+        cx.session.begin_wait(Awaited::Load(wait), Some(0));
         return;
     }
     let (mark, author) = (cx.out.mark(), cx.worker.outbox.author.replace(cx.session.client.id));
@@ -179,8 +212,8 @@ fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
             cx.keyspace.config().rule_for(keys[0]).and_then(|rule| rule.protection())
     {
         let waited_ms = cx.keyspace.now().monotonic_us.saturating_sub(reread.since_us) / 1000;
-        waiting::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms), false)?;
-        if let Some(Pause::Wait(wait)) = &mut cx.session.pause {
+        lease::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms), false)?;
+        if let Some(Wait { awaited: Awaited::Load(wait), .. }) = &mut cx.session.wait {
             wait.tracked = reread.tracked;
         }
     } else if let Some((key, ticket, until_us)) = queue_for_one(cx, &keys, &reread) {
@@ -192,7 +225,7 @@ fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
     }
     if reread.tracked {
         // The writes that were waited for used up the tracking, and what was handed over must not be kept.
-        let (id, trackers) = (cx.session.client.id, cx.server.part::<Trackers>());
+        let (id, trackers) = (cx.session.client.id, &cx.server.trackers);
         keys.iter().for_each(|key| cx.keyspace.key(key).track(id));
         reread.handed_over.keys().for_each(|key| trackers.invalidate_read(&cx.worker.outbox, id, key));
     }

@@ -1,59 +1,83 @@
-//! `write-acks`, as a connection goes through it.
+//! `WAIT` and `write-acks`, as a connection goes through them.
 //!
 //! ```text
 //! its pipeline runs, and each write's reply is noted -> one wait for them all -> the replies go, or errors for them
 //! ```
 
-use herdless_protocol::Output;
-
-use crate::exec::session::Session;
+use super::Awaited;
 use crate::exec::stats::Stat;
-use crate::exec::{Context, WorkerState};
-use crate::shared::confirmation::UNCONFIRMED;
+use crate::exec::{Context, Error};
+use crate::replication::primary::acks::Need;
+use crate::shared::replication_flags::ReplicationFlags;
+
+const UNCONFIRMED: &str =
+    "NOREPLICAS Too few replicas confirmed this write in time. It was made here, but a failover may undo it.";
 
 /// Notes that the output from `start` on is the reply to a write.
-#[inline(never)]
+#[inline]
 pub fn hold_reply(cx: &mut Context<'_>, start: usize) {
-    cx.session.has_written = false;
-    if start < cx.out.len() {
-        let unconfirmed = cx.session.unconfirmed.get_or_insert_default();
-        unconfirmed.replies.push(start..cx.out.len());
-        unconfirmed.wait = None;
+    if cx.server.flags.has(ReplicationFlags::AWAITS_REPLICAS) && start < cx.out.len() {
+        cx.session.unconfirmed.push(start..cx.out.len());
     }
 }
 
-#[inline]
-pub fn is_waiting(session: &Session) -> bool {
-    session.unconfirmed.as_ref().is_some_and(|unconfirmed| unconfirmed.wait.is_some())
+/// Starts the wait, at the end of a turn that has held replies. A command that is not admitted yet comes after it.
+#[inline(never)]
+pub fn await_confirmation(cx: &mut Context<'_>) {
+    if !matches!(cx.session.awaited(), None | Some(Awaited::Admission)) {
+        return;
+    }
+    let (options, mut history) = (&cx.worker.settings.replication, cx.server.replication.history.lock());
+    let quorum = history.await_writes(Need::Confirmation(options.write_acks), &cx.worker.outbox);
+    if history.add_waiter(&cx.session.client, &quorum) {
+        let deadline_us = cx.server.clock.monotonic_us() + options.ack_timeout_ms * 1000;
+        cx.session.begin_wait(Awaited::Confirmation(quorum), Some(deadline_us));
+    } else {
+        cx.session.unconfirmed.clear();
+    }
+    drop(history);
+    cx.worker.outbox.flush();
 }
 
-/// Starts the wait, at the end of a turn that has held a reply.
-#[inline]
-pub fn await_replicas(cx: &mut Context<'_>) {
-    if let Some(mut unconfirmed) = cx.session.unconfirmed.take_if(|unconfirmed| unconfirmed.wait.is_none()) {
-        let (demand, deadline_us) = (cx.server.hooks.ask_replicas)(cx);
-        cx.worker.outbox.flush();
-        if !demand.is_met() {
-            unconfirmed.wait = Some((demand, deadline_us));
-            cx.session.unconfirmed = Some(unconfirmed);
+/// Ends the wait if the replicas have answered or its time is up.
+pub fn review(cx: &mut Context<'_>, is_late: bool) {
+    let Some(Awaited::Replicas(quorum) | Awaited::Confirmation(quorum)) = cx.session.awaited() else {
+        return;
+    };
+    let mut history = cx.server.replication.history.lock();
+    let (is_met, count) = (history.is_met(quorum), history.count(quorum));
+    if !is_met && !is_late {
+        return;
+    }
+    history.waiters.remove(&cx.session.client.id);
+    drop(history);
+    match cx.session.end_wait() {
+        Some(Awaited::Replicas(_)) => cx.out.count(count),
+        _ if is_met => cx.session.unconfirmed.clear(),
+        _ => refuse_held_replies(cx),
+    }
+}
+
+/// Ends a `WAIT` with `error`, or else as a time-out.
+pub fn end_wait(cx: &mut Context<'_>, error: Option<&Error>) {
+    if matches!(cx.session.awaited(), Some(Awaited::Replicas(_))) {
+        let mark = cx.out.mark();
+        review(cx, true);
+        if let Some(error) = error {
+            cx.out.truncate(mark);
+            cx.reply_error(error);
         }
     }
 }
 
-/// Ends the wait if the replicas have answered or its time is up, and says whether it did.
-#[inline]
-pub fn settle(worker: &mut WorkerState, session: &mut Session, out: &mut Output) -> bool {
-    let Some(unconfirmed) = &session.unconfirmed else { return false };
-    let Some((demand, deadline_us)) = &unconfirmed.wait else { return false };
-    if !demand.is_met() {
-        if worker.server.clock.monotonic_us() < *deadline_us {
-            return false;
-        }
-        let refused = unconfirmed.refuse(out);
-        worker.count(Stat::ErrorReplies, refused);
-        worker.count(Stat::UnconfirmedWrites, refused);
-        (0..refused).for_each(|_| worker.server.stats.count_error(UNCONFIRMED.as_bytes()));
+/// Puts an error in the place of each write's reply.
+fn refuse_held_replies(cx: &mut Context<'_>) {
+    let (held, mut from) = (cx.out.to_vec(), 0);
+    cx.out.consume(held.len());
+    for reply in std::mem::take(&mut cx.session.unconfirmed) {
+        cx.out.raw(&held[std::mem::replace(&mut from, reply.end)..reply.start]);
+        cx.reply_error(&UNCONFIRMED.into());
+        cx.worker.count(Stat::UnconfirmedWrites, 1);
     }
-    session.unconfirmed = None;
-    true
+    cx.out.raw(&held[from..]);
 }

@@ -1,7 +1,8 @@
 //! Every metric. Counters run from the start of the process, whatever `CONFIG RESETSTAT` does to `INFO`;
 //! only those of rules start again.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_store::{Bookkeeping, Counter, DURATION_BOUNDS_MS, RuleCounts};
 
@@ -10,7 +11,7 @@ use super::probe::Probe;
 use crate::exec::Server;
 use crate::exec::stats::Stat;
 use crate::platform::host;
-use crate::replication::Summary;
+use crate::replication::summary::Summary;
 
 type RuleCount = fn(&RuleCounts) -> &AtomicU64;
 
@@ -142,7 +143,7 @@ fn rules(server: &Server, page: &mut Page) {
 }
 
 fn replication(server: &Server, page: &mut Page) {
-    let Summary { link, lags, offset, backlog_bytes } = Summary::of(server);
+    let Summary { link, lags, offset, backlog_bytes } = Summary::of(&server.replication);
     page.metric("herdless_replica", "1 on a replica, 0 on a primary.").set(link.is_some().into());
     page.metric("herdless_replication_offset_bytes", "How far the keys are in their primary's history.")
         .set(offset);

@@ -9,22 +9,14 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use hyper::StatusCode;
+
 use self::http::Answer;
 use self::probe::Probe;
-use crate::config::value::integer;
-use crate::config::{Setting, Settings};
+use crate::config::Settings;
 use crate::exec::Server;
 use crate::platform::control_plane::ControlLink;
 use crate::platform::threads::Threads;
-use hyper::StatusCode;
-
-pub const SETTINGS: &[Setting] = &[setting!(
-    "metrics-port",
-    "port",
-    metrics.port,
-    integer(0..=u16::MAX),
-    "Serve /metrics and /health over HTTP on this port of the `bind` addresses, with no log-in; 0 for none."
-)];
 
 /// The file descriptors that the metrics port may need at once.
 pub fn descriptors(settings: &Settings) -> usize {

@@ -34,7 +34,7 @@ impl Probe {
     }
 
     fn run(&self) {
-        let (server, (mut keyspace, _)) = (&self.server, self.server.keyspace(None));
+        let (server, (mut keyspace, _)) = (&self.server, self.server.replication.keyspace(None));
         loop {
             *self.round_started.lock() = Some(Instant::now());
             if (0..server.inboxes.len()).all(|worker| server.keyspace_lock.enter(worker).is_some()) {

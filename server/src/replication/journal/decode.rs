@@ -1,11 +1,12 @@
 //! From frames to records, which point into the input. Nothing is allocated by a length that the input claims.
 
 use bytes::{Buf, TryGetError};
-use herdless_store::{Invalidation, Refresh, Token};
+use herdless_store::{Entry, Event, Invalidation, Refresh, Token, Value};
 
 use super::FRAME_HEAD_BYTES;
 use super::record::{Cause, Farewell, ForeignPosition, Life, Payload, Record, Traits, Words, code};
 use crate::config::replication::{Address, parse_host};
+use crate::persistence::with_stored;
 
 /// No sum of two such times overflows.
 const MAX_MS: i64 = 1 << 61;
@@ -193,4 +194,20 @@ impl<'a> Cursor<'a> {
             _ => return Err(Malformed("a record is of an unknown kind")),
         })
     }
+}
+
+/// With the event of an ordinary write of it.
+#[inline]
+pub fn entry_of(key: &[u8], value: Payload<'_>, life: Life) -> Result<(Entry, Event)> {
+    const UNREADABLE: Malformed = Malformed("a collection cannot be read");
+    let entry = |value: Value<'_>| Entry::new(key, value, life.expiry, life.refresh);
+    Ok(match value {
+        Payload::String(bytes) => (entry(Value::Bytes(bytes)), Event::SET),
+        Payload::NotFound => (entry(Value::NotFound), Event::DEL),
+        Payload::Collection(payload) => {
+            // herdless compresses nothing in it.
+            let decoded = herdless_rdb::restore(payload, 0).map_err(|_| UNREADABLE)?;
+            (with_stored(decoded, entry).map_err(|_| UNREADABLE)?, Event::generic("restore"))
+        }
+    })
 }

@@ -6,7 +6,7 @@ pub mod encode;
 pub mod record;
 
 pub use self::backlog::Backlog;
-pub use self::decode::{Malformed, first_frame, read_frame};
+pub use self::decode::{Malformed, entry_of, first_frame, read_frame};
 pub use self::record::{Cause, Farewell, ForeignPosition, Life, Payload, Record};
 
 /// Names this format in the handshake. A later one gets another name, and this one is still offered and read.

@@ -1,57 +1,80 @@
-//! Waiting for replicas: `WAIT`, `write-acks`, and a last moment before the server stops.
+//! Waiting for replicas. `WAIT`, `write-acks`, a stop, a take-over and a move all await a [`Quorum`].
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use herdless_store::ClientId;
 
-use super::history::{History, Waiter};
-use crate::config::replication::Options;
-use crate::exec::wait::{Awaited, blocking};
-use crate::exec::{Args, Context, Outcome, Server, args};
+use super::history::History;
 use crate::replication::Replication;
 use crate::replication::journal::encode;
-use crate::shared::client::Mail;
-use crate::shared::confirmation::Demand;
+use crate::shared::client::{Client, Mail};
 use crate::shared::outbox::Outbox;
 
-const CATCH_UP_TIME: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_micros(200);
 
-/// All writes so far, on so many replicas.
-struct Quorum {
-    history: Arc<Mutex<History>>,
-    era: u64,
-    offset: u64,
-    replicas: usize,
-    is_in_wait: bool,
+/// Which replicas are awaited.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Need {
+    /// So many, whichever they are.
+    Any(usize),
+    /// What `write-acks` asks, which in a cluster goes by the roster.
+    Confirmation(usize),
+    /// Every one that has finished its sync.
+    All,
+    /// Every one that the roster may promote.
+    Heirs,
+    Named(String),
 }
 
-impl Demand for Quorum {
-    fn count(&self) -> usize {
-        let history = self.history.lock();
-        if history.era == self.era { history.count_at(self.offset) } else { 0 }
-    }
-
-    fn is_met(&self) -> bool {
-        let history = self.history.lock();
-        self.replicas == 0
-            || history.era == self.era && history.has_come(self.offset, self.replicas, self.is_in_wait)
-    }
+/// A point in the journal, and the replicas that are to reach it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Quorum {
+    era: u64,
+    offset: u64,
+    need: Need,
 }
 
 impl History {
-    /// `WAIT` counts any replica, and `write-acks` goes by the roster.
-    fn has_come(&self, offset: u64, replicas: usize, is_in_wait: bool) -> bool {
-        if is_in_wait { self.count_at(offset) >= replicas } else { self.is_confirmed(offset, replicas) }
+    /// All writes so far. Unless the replicas have them, they are asked to say when they do.
+    pub fn await_writes(&mut self, need: Need, outbox: &Outbox) -> Quorum {
+        let quorum = Quorum { era: self.era, offset: self.changed_through, need };
+        if !self.is_met(&quorum) {
+            self.ask_for_acks(outbox);
+        }
+        quorum
     }
 
-    pub fn release_waiters(&mut self, outbox: &Outbox) {
+    /// Has mail sent once the quorum is met. False if it is already.
+    pub fn add_waiter(&mut self, client: &Arc<Client>, quorum: &Quorum) -> bool {
+        let waits = !self.is_met(quorum);
+        self.waiters.extend(waits.then(|| (client.id, (client.clone(), quorum.clone()))));
+        waits
+    }
+
+    pub fn is_met(&self, quorum: &Quorum) -> bool {
+        let Quorum { era, offset, ref need } = *quorum;
+        match need {
+            Need::Any(replicas) => self.count(quorum) >= *replicas,
+            Need::Confirmation(replicas) => {
+                *replicas == 0 || era == self.era && self.is_confirmed(offset, *replicas)
+            }
+            Need::All => self.replicas().filter_map(|replica| replica.acked).all(|acked| acked >= offset),
+            Need::Heirs => self.is_on_all_awaited(offset),
+            Need::Named(name) => self.acked_by(name) >= Some(offset),
+        }
+    }
+
+    /// How many replicas have come that far.
+    pub fn count(&self, quorum: &Quorum) -> usize {
+        if quorum.era == self.era { self.count_at(quorum.offset) } else { 0 }
+    }
+
+    pub(super) fn release_waiters(&mut self, outbox: &Outbox) {
         self.note_confirmations();
         let mut waiters = std::mem::take(&mut self.waiters);
-        for (_, waiter) in waiters
-            .extract_if(|(_, is_in_wait), waiter| self.has_come(waiter.offset, waiter.replicas, *is_in_wait))
-        {
-            outbox.post(&waiter.client, Mail::Acknowledged);
+        for (_, (client, _)) in waiters.extract_if(|_, (_, quorum)| self.is_met(quorum)) {
+            outbox.post(&client, Mail::Wake);
         }
         self.waiters = waiters;
     }
@@ -72,72 +95,33 @@ impl History {
         }
     }
 
-    /// Whether every replica that has finished its sync has all writes.
-    pub fn is_acknowledged(&self) -> bool {
-        self.replicas().filter_map(|replica| replica.acked).all(|acked| acked >= self.changed_through)
+    /// `REPLCONF ACK`.
+    pub fn acknowledge(&mut self, from: ClientId, offset: u64, now_us: u64, outbox: &Outbox) {
+        let reader = self
+            .readers
+            .iter_mut()
+            .find(|reader| reader.client.as_ref().is_some_and(|client| client.id == from));
+        // It cannot have what it has not been sent.
+        let Some(reader) = reader.filter(|reader| reader.has_had(offset)) else { return };
+        if reader.acked.is_none() {
+            tracing::info!(replica = %reader.address, "a replica is in sync");
+        }
+        (reader.acked, reader.heard_us) = (reader.acked.max(Some(offset)), now_us);
+        self.judge_replicas(now_us);
+        self.release_waiters(outbox);
     }
 }
 
-/// Unless it is met already, or the caller will not wait, mail says when it is.
-fn demand(cx: &Context<'_>, replicas: usize, is_in_wait: bool, waits: bool) -> Quorum {
-    let shared = &Replication::of(cx.server).history;
-    let mut history = shared.lock();
-    let (offset, client) = (history.changed_through, &cx.session.client);
-    if waits && !history.has_come(offset, replicas, is_in_wait) {
-        history.waiters.insert((client.id, is_in_wait), Waiter { client: client.clone(), offset, replicas });
-        history.ask_for_acks(&cx.worker.outbox);
-    }
-    Quorum { history: shared.clone(), era: history.era, offset, replicas, is_in_wait }
-}
-
-pub fn ask_replicas(cx: &Context<'_>) -> (Box<dyn Demand>, u64) {
-    let options = Options::of(&cx.worker.settings);
-    let deadline_us = cx.server.clock.monotonic_us() + options.ack_timeout_ms * 1000;
-    (Box::new(demand(cx, options.write_acks, false, true)), deadline_us)
-}
-
-pub fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if cx.server.store.is_replica() {
-        return Err("ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is \
-            configured to be writable (which is not the default) writes to replicas are just local and are not propagated."
-            .into());
-    }
-    let (replicas, timeout_ms) = (args::integer(args[1])?, args::timeout_ms(args[2], cx.keyspace.unix_ms())?);
-    let may_block = blocking::may_block(cx);
-    let quorum = demand(cx, replicas.max(0) as usize, true, may_block);
-    match quorum.count() {
-        count if count >= quorum.replicas || !may_block => cx.out.count(count),
-        _ => blocking::block(cx, args, 0..0, Awaited::Replicas(Box::new(quorum)), timeout_ms),
-    }
-    Ok(())
-}
-
-/// `REPLCONF ACK`.
-pub fn acknowledge(cx: &Context<'_>, offset: u64) {
-    let (now_us, mut history) = (cx.server.clock.monotonic_us(), Replication::of(cx.server).history.lock());
-    let is_mine = |client: &Arc<_>| Arc::ptr_eq(client, &cx.session.client);
-    let reader = history.readers.iter_mut().find(|reader| reader.client.as_ref().is_some_and(is_mine));
-    // It cannot have what it has not been sent.
-    let Some(reader) = reader.filter(|reader| reader.has_had(offset)) else { return };
-    if reader.acked.is_none() {
-        tracing::info!(replica = %reader.address, "a replica is in sync");
-    }
-    (reader.acked, reader.heard_us) = (reader.acked.max(Some(offset)), now_us);
-    history.judge_replicas(now_us);
-    history.release_waiters(&cx.worker.outbox);
-}
-
-/// Holds back writes, and gives the replicas a moment to get those that were made.
-pub fn let_replicas_catch_up(server: &Server) {
-    let (history, started) = (&Replication::of(server).history, Instant::now());
-    if history.lock().replicas().next().is_none() || server.store.is_replica() {
-        return;
-    }
-    let Some(permit) = server.keyspace_lock.enter_alone() else { return };
-    server.suspension.extend(server.clock.monotonic_us(), 2 * CATCH_UP_TIME.as_millis() as u64, false);
-    history.lock().ask_for_acks(&Outbox::new(server.inboxes.clone(), None));
-    drop(permit);
-    while !history.lock().is_acknowledged() && started.elapsed() < CATCH_UP_TIME {
-        std::thread::sleep(Duration::from_millis(1));
+impl Replication {
+    /// Sleeps until these replicas have all writes so far, and says whether that came in time.
+    pub fn outwait(&self, need: Need, patience: Duration) -> bool {
+        let (quorum, started) =
+            (self.history.lock().await_writes(need, &self.shared.outbox()), Instant::now());
+        while !self.history.lock().is_met(&quorum) {
+            if started.elapsed() >= patience || self.shared.stopped.wait_for(CHECK_INTERVAL) {
+                return false;
+            }
+        }
+        true
     }
 }

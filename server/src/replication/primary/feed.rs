@@ -4,36 +4,40 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use herdless_protocol::Output;
-use parking_lot::Mutex;
 
 use super::history::{History, Purpose, Reader, Stage};
 use crate::config::replication::Address;
-use crate::exec::Server;
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
 use crate::shared::client::Client;
-use crate::shared::feed::{Feed, Flow};
 
 /// How much may wait in a connection's output. The rest stays in the backlog, which all readers share.
 const MAX_UNSENT_BYTES: usize = 128 * 1024;
 
+/// What is left after a pull.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    More,
+    /// Mail will say when there is more.
+    Idle,
+    Ended,
+}
+
 /// Dropping it takes the reader off the list.
 pub struct Subscription {
-    server: Arc<Server>,
-    history: Arc<Mutex<History>>,
+    replication: Arc<Replication>,
     number: u64,
 }
 
 impl Subscription {
     /// A reader that has had `position` goes on from there if it can. Any other waits for a snapshot.
     pub fn new(
-        server: &Arc<Server>,
+        replication: &Arc<Replication>,
         purpose: Purpose,
         (client, address): (Option<Arc<Client>>, Address),
         position: Option<(&[u8], u64)>,
     ) -> Subscription {
-        let shared = &Replication::of(server).history;
-        let mut history = shared.lock();
+        let mut history = replication.history.lock();
         let resumed =
             position.filter(|(id, offset)| history.can_continue(id, *offset)).map(|(_, offset)| offset);
         tracing::info!(replica = %address, ?purpose, partial = resumed.is_some(), "a sync is asked for");
@@ -52,18 +56,18 @@ impl Subscription {
             pending: VecDeque::from_iter(greeting),
             sent: resumed.unwrap_or(0),
             acked: None,
-            heard_us: server.clock.monotonic_us(),
+            heard_us: replication.shared.clock.monotonic_us(),
             is_asleep: false,
             over_soft_limit_since_us: None,
         };
         history.readers.push(reader);
         history.bell.notify_all();
-        Subscription { server: server.clone(), history: shared.clone(), number: history.last_reader }
+        Subscription { replication: replication.clone(), number: history.last_reader }
     }
 
     /// What an earlier connection of that name has acknowledged no longer counts.
     pub fn take_name(&self, name: String) {
-        for reader in &mut self.history.lock().readers {
+        for reader in &mut self.replication.history.lock().readers {
             reader.name.take_if(|other| *other == name);
             if reader.number == self.number {
                 reader.name = Some(name.clone());
@@ -72,13 +76,17 @@ impl Subscription {
     }
 
     pub fn has_had_its_dump(&self) -> bool {
-        self.history.lock().readers.iter().any(|reader| reader.number == self.number && reader.has_had(0))
+        self.replication
+            .history
+            .lock()
+            .readers
+            .iter()
+            .any(|reader| reader.number == self.number && reader.has_had(0))
     }
-}
 
-impl Feed for Subscription {
-    fn pull(&mut self, out: &mut Output) -> Flow {
-        let History { readers, backlog, counts, bell, .. } = &mut *self.history.lock();
+    /// Adds the next bytes to `out`, unless that holds enough already.
+    pub fn pull(&mut self, out: &mut Output) -> Flow {
+        let History { readers, backlog, counts, bell, .. } = &mut *self.replication.history.lock();
         let Some(reader) = readers.iter_mut().find(|reader| reader.number == self.number) else {
             return Flow::Ended;
         };
@@ -86,7 +94,7 @@ impl Feed for Subscription {
             if let Some(piece) = reader.pending.pop_front() {
                 out.raw(&piece);
                 counts.bytes_sent += piece.len() as u64;
-                reader.heard_us = self.server.clock.monotonic_us();
+                reader.heard_us = self.replication.shared.clock.monotonic_us();
                 bell.notify_all();
                 continue;
             }
@@ -115,9 +123,9 @@ impl Feed for Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut history = self.history.lock();
+        let mut history = self.replication.history.lock();
         history.readers.retain(|reader| reader.number != self.number);
-        history.judge_replicas(self.server.clock.monotonic_us());
+        history.judge_replicas(self.replication.shared.clock.monotonic_us());
         history.bell.notify_all();
     }
 }

@@ -7,14 +7,16 @@ use bytes::Bytes;
 use herdless_store::ClientId;
 use parking_lot::Condvar;
 
+use super::acks::Quorum;
 use super::roster::Roster;
 use crate::config::replication::{Address, Options};
 use crate::config::{OutputLimit, Settings};
-use crate::exec::Server;
+use crate::platform::text::random_id;
 use crate::replication::journal::{Backlog, encode};
+use crate::shared::Shared;
 use crate::shared::client::{Client, Mail};
 use crate::shared::outbox::Outbox;
-use crate::shared::replication_flags::{ReplicationFlags, SharedFlags};
+use crate::shared::replication_flags::ReplicationFlags;
 
 /// Where the journal's bytes come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,16 +81,9 @@ impl Reader {
         if std::mem::take(&mut self.is_asleep)
             && let Some(client) = &self.client
         {
-            outbox.post(client, Mail::Fed);
+            outbox.post(client, Mail::Wake);
         }
     }
-}
-
-/// A connection that waits for acknowledgements.
-pub struct Waiter {
-    pub client: Arc<Client>,
-    pub offset: u64,
-    pub replicas: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -112,8 +107,8 @@ pub struct History {
     pub asked_through: u64,
     pub readers: Vec<Reader>,
     pub last_reader: u64,
-    /// By their connection, and whether they are in `WAIT`.
-    pub waiters: HashMap<(ClientId, bool), Waiter>,
+    /// The connections that get mail once their quorum is met.
+    pub waiters: HashMap<ClientId, (Arc<Client>, Quorum)>,
     /// Set in an elastic cluster.
     pub roster: Option<Roster>,
     /// How far writes have been confirmed by the rosters so far.
@@ -128,17 +123,13 @@ pub struct History {
     pub limit: OutputLimit,
     /// The record of the present rules.
     rules: Vec<u8>,
-    pub flags: Arc<SharedFlags>,
-}
-
-/// 40 hexadecimal digits.
-pub fn random_id() -> String {
-    rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat()
+    shared: Arc<Shared>,
 }
 
 impl History {
-    pub fn new(flags: Arc<SharedFlags>) -> History {
-        History {
+    pub fn new(shared: Arc<Shared>) -> History {
+        let settings = shared.settings();
+        let mut history = History {
             id: random_id(),
             earlier: None,
             era: 0,
@@ -158,13 +149,15 @@ impl History {
             options: Options::default(),
             limit: OutputLimit::default(),
             rules: Vec::new(),
-            flags,
-        }
+            shared,
+        };
+        history.take_settings(&settings);
+        history
     }
 
     pub fn take_settings(&mut self, settings: &Settings) {
-        (self.options, self.limit) = (Options::of(settings).clone(), settings.output_limits.of_replicas());
-        self.flags.set(ReplicationFlags::AWAITS_REPLICAS, self.options.write_acks > 0);
+        (self.options, self.limit) = (settings.replication.clone(), settings.output_limits.of_replicas());
+        self.shared.flags.set(ReplicationFlags::AWAITS_REPLICAS, self.options.write_acks > 0);
         self.judge_replicas(self.pulsed_us);
         let mut rules = Vec::new();
         encode::rules(&mut rules, &settings.store.rules);
@@ -246,21 +239,12 @@ impl History {
     pub fn judge_replicas(&self, now_us: u64) {
         let is_short =
             self.options.max_lag_seconds > 0 && self.good_replicas(now_us) < self.options.min_replicas;
-        self.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short);
-    }
-
-    pub fn forget_waiter(&mut self, client: ClientId) {
-        if !self.waiters.is_empty() {
-            [false, true].into_iter().for_each(|is_in_wait| drop(self.waiters.remove(&(client, is_in_wait))));
-        }
+        self.shared.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short);
     }
 
     /// Closes the connections of the readers for which `reason` gives one.
-    pub fn drop_readers(
-        &mut self,
-        outbox: &Outbox,
-        mut reason: impl FnMut(&mut Reader) -> Option<&'static str>,
-    ) {
+    pub fn drop_readers(&mut self, mut reason: impl FnMut(&mut Reader) -> Option<&'static str>) {
+        let outbox = self.shared.outbox();
         self.readers.retain_mut(|reader| {
             let Some(reason) = reason(reader) else { return true };
             tracing::warn!(replica = %reader.address, reason, "dropping a replica");
@@ -271,22 +255,22 @@ impl History {
     }
 
     /// Goes on from the same offset under another id. Readers come back to learn it.
-    pub fn rename(&mut self, id: String, outbox: &Outbox) {
+    pub fn rename(&mut self, id: String) {
         self.earlier = Some((std::mem::replace(&mut self.id, id), self.backlog.end()));
-        self.drop_readers(outbox, |_| Some("the history goes on under another id"));
+        self.drop_readers(|_| Some("the history goes on under another id"));
     }
 
     /// Ends this server's own part of the history, which a new primary may go on with.
-    pub fn stop_writing(&mut self, server: &Server) {
+    pub fn stop_writing(&mut self) {
         if self.source == Source::Own {
-            server.store.keep_journal(false);
+            self.shared.store.keep_journal(false);
             self.source = Source::Relayed;
         }
     }
 
     /// Forgets the history, and begins another.
-    pub fn restart(&mut self, (id, offset): (String, u64), source: Source, outbox: &Outbox) {
-        self.drop_readers(outbox, |_| Some("the history has ended"));
+    pub fn restart(&mut self, (id, offset): (String, u64), source: Source) {
+        self.drop_readers(|_| Some("the history has ended"));
         (self.id, self.earlier, self.source, self.backlog) = (id, None, source, Backlog::starting_at(offset));
         (self.changed_through, self.asked_through, self.confirmed_through) = (offset, offset, None);
         self.era += 1;

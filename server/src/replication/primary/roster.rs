@@ -29,7 +29,7 @@ impl History {
     pub fn set_roster(&mut self, roster: Roster, outbox: &Outbox) {
         if self.roster.as_ref() != Some(&roster) {
             let has_left = |name: &String| !roster.members.contains(name);
-            self.drop_readers(outbox, |reader| {
+            self.drop_readers(|reader| {
                 reader.name.as_ref().is_some_and(has_left).then_some("the map has another role for it")
             });
             self.roster = Some(roster);
@@ -43,7 +43,7 @@ impl History {
     }
 
     /// Whether every replica that may take over has the journal up to `offset`.
-    pub fn is_on_all_awaited(&self, offset: u64) -> bool {
+    pub(super) fn is_on_all_awaited(&self, offset: u64) -> bool {
         self.roster.iter().flat_map(|roster| &roster.awaited).all(|name| self.acked_by(name) >= Some(offset))
     }
 

@@ -7,11 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use herdless_store::Keyspace;
 
-use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::exec::Server;
-use crate::persistence::{Contents, Persistence};
+use super::history::{History, Purpose, Source, Stage};
+use crate::persistence::Contents;
+use crate::platform::text::random_id;
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
+use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
 
 const PIECE_BYTES: usize = 128 * 1024;
@@ -19,52 +20,59 @@ const PIECE_BYTES: usize = 128 * 1024;
 const MAX_PENDING_PIECES: usize = 8;
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn run(server: &Arc<Server>) {
-    let ((mut keyspace, outbox), shared) = (server.keyspace(None), Replication::of(server).history.clone());
-    let (bell, ringer) = (shared.lock().bell.clone(), shared.clone());
-    server.stopped.when_set(move || _ = ringer.lock().bell.notify_all());
+pub fn run(replication: &Arc<Replication>) {
+    let (mut keyspace, outbox) = replication.keyspace(None);
+    let (bell, ringer) = (replication.history.lock().bell.clone(), replication.clone());
+    replication.shared.stopped.when_set(move || _ = ringer.history.lock().bell.notify_all());
     let first_queued = |history: &History| {
         history.readers.iter().find(|reader| reader.stage == Stage::Queued).map(|reader| reader.purpose)
     };
-    while !server.stopped.is_set() {
-        let mut history = shared.lock();
+    while !replication.shared.stopped.is_set() {
+        let mut history = replication.history.lock();
         bell.wait_while(&mut history, |history| {
-            first_queued(history).is_none() && !server.keyspace_lock.is_closed()
+            first_queued(history).is_none() && !replication.shared.keyspace_lock.is_closed()
         });
         let purpose = first_queued(&history);
         drop(history);
-        if purpose.and_then(|purpose| sync(server, &mut keyspace, &outbox, purpose)).is_none() {
-            server.stopped.wait_for(CHECK_INTERVAL);
+        if purpose.and_then(|purpose| sync(replication, &mut keyspace, &outbox, purpose)).is_none() {
+            replication.shared.stopped.wait_for(CHECK_INTERVAL);
         }
     }
 }
 
 /// `None` if a save or a script is in the way.
-fn sync(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: Purpose) -> Option<()> {
-    let (persistence, shared) = (server.part::<Persistence>(), &Replication::of(server).history);
-    let permit = (!persistence.is_saving()).then(|| server.keyspace_lock.enter_alone())??;
+fn sync(
+    replication: &Replication,
+    keyspace: &mut Keyspace<'_>,
+    outbox: &Outbox,
+    purpose: Purpose,
+) -> Option<()> {
+    let persistence = &replication.persistence;
+    let permit = (!persistence.is_saving()).then(|| replication.shared.keyspace_lock.enter_alone())??;
     let contents =
         Contents { has_overdue: purpose != Purpose::Dump, has_all_rules: purpose == Purpose::Replica };
-    let (export, mark) = (persistence.begin_export(server, keyspace, contents)?, random_id());
-    begin(server, &mut shared.lock(), purpose, &mark);
+    let (export, mark) = (persistence.begin_export(keyspace, contents, &permit)?, random_id());
+    begin(replication, &mut replication.history.lock(), purpose, &mark, &permit);
     drop(permit);
-    let (started_us, mut sink) = (server.clock.monotonic_us(), Fanout { server, outbox });
+    let (started_us, mut sink) = (replication.shared.clock.monotonic_us(), Fanout { replication, outbox });
     let written =
         persistence.finish_export(export, keyspace, BufWriter::with_capacity(PIECE_BYTES, &mut sink));
     let written = written.and_then(|keys| sink.write_all(mark.as_bytes()).map(|()| keys));
-    let mut history = shared.lock();
+    let mut history = replication.history.lock();
     match written {
         Ok(keys) => {
-            tracing::info!(keys, ms = (server.clock.monotonic_us() - started_us) / 1000, "sent a snapshot");
+            tracing::info!(
+                keys,
+                ms = (replication.shared.clock.monotonic_us() - started_us) / 1000,
+                "sent a snapshot"
+            );
             let synced = history.readers.iter_mut().filter(|reader| reader.stage == Stage::Syncing);
             synced.for_each(|reader| reader.stage = Stage::Streaming);
             history.wake_readers(outbox);
         }
         Err(error) => {
             tracing::warn!(%error, "cannot send a snapshot");
-            history.drop_readers(outbox, |reader| {
-                (reader.stage == Stage::Syncing).then_some("its snapshot failed")
-            });
+            history.drop_readers(|reader| (reader.stage == Stage::Syncing).then_some("its snapshot failed"));
         }
     }
     drop(history);
@@ -72,17 +80,17 @@ fn sync(server: &Server, keyspace: &mut Keyspace<'_>, outbox: &Outbox, purpose: 
     Some(())
 }
 
-/// Ties the cut to its place in the journal. The caller holds the whole keyspace.
-fn begin(server: &Server, history: &mut History, purpose: Purpose, mark: &str) {
-    let now = server.clock.now();
+/// Ties the cut to its place in the journal.
+fn begin(replication: &Replication, history: &mut History, purpose: Purpose, mark: &str, _: &Permit) {
+    let now = replication.shared.clock.now();
     if purpose != Purpose::Dump && history.source == Source::Nothing {
         (history.source, history.read_us) = (Source::Own, now.monotonic_us);
-        server.store.keep_journal(true);
-        server.store.count_tokens_from(now.unix_us.max(0) as u64);
+        replication.shared.store.keep_journal(true);
+        replication.shared.store.count_tokens_from(now.unix_us.max(0) as u64);
     }
     let (offset, mut greeting) = (history.backlog.end(), format!("$EOF:{mark}\r\n"));
     if purpose != Purpose::Dump {
-        let last_token = server.store.last_token();
+        let last_token = replication.shared.store.last_token();
         greeting.insert_str(0, &format!("+FULLRESYNC {} {offset} {FORMAT} {last_token}\r\n", history.id));
     }
     for reader in
@@ -95,19 +103,19 @@ fn begin(server: &Server, history: &mut History, purpose: Purpose, mark: &str) {
 
 /// Writes to all readers that are syncing, and fails once there is none.
 struct Fanout<'a> {
-    server: &'a Server,
+    replication: &'a Replication,
     outbox: &'a Outbox,
 }
 
 impl Write for Fanout<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let piece = Bytes::copy_from_slice(&bytes[..bytes.len().min(PIECE_BYTES)]);
-        let mut history = Replication::of(self.server).history.lock();
+        let mut history = self.replication.history.lock();
         let bell = history.bell.clone();
         loop {
             let syncing = history.readers.iter().filter(|reader| reader.stage == Stage::Syncing);
             match syncing.map(|reader| reader.pending.len()).max() {
-                _ if self.server.part::<Persistence>().is_cancelled() => {
+                _ if self.replication.persistence.is_cancelled() => {
                     return Err(io::Error::other("the server is stopping"));
                 }
                 None => return Err(io::Error::other("its readers have gone")),

@@ -2,23 +2,21 @@
 
 use bytes::Bytes;
 
-use super::history::{History, Purpose, Source, Stage, random_id};
-use crate::exec::Server;
-use crate::replication::Replication;
+use super::history::{History, Purpose, Source, Stage};
+use crate::platform::text::random_id;
 use crate::replication::journal::encode;
+use crate::shared::Shared;
 use crate::shared::outbox::Outbox;
 
 const PULSE_INTERVAL_US: u64 = 1_000_000;
 
-pub fn tick(server: &Server, outbox: &Outbox) {
-    let (now_us, last_token) = (server.clock.monotonic_us(), server.store.last_token());
-    let (max_memory, mut history) =
-        (server.settings().store.max_memory, Replication::of(server).history.lock());
+pub fn tick(history: &mut History, shared: &Shared, outbox: &Outbox) {
+    let (now_us, last_token) = (shared.clock.monotonic_us(), shared.store.last_token());
     if now_us.saturating_sub(history.pulsed_us) >= PULSE_INTERVAL_US {
         history.pulsed_us = now_us;
         if !history.readers.is_empty() {
             let mut pulse = Vec::new();
-            encode::pulse(&mut pulse, last_token, max_memory);
+            encode::pulse(&mut pulse, last_token, shared.settings().store.max_memory);
             history.write_frame(&pulse);
         }
         for reader in history.readers.iter_mut().filter(|reader| reader.stage == Stage::Queued) {
@@ -26,7 +24,7 @@ pub fn tick(server: &Server, outbox: &Outbox) {
             reader.wake(outbox);
         }
     }
-    drop_laggards(&mut history, outbox, now_us);
+    drop_laggards(history, now_us);
     history.trim();
     history.judge_replicas(now_us);
     let end = history.backlog.end();
@@ -39,16 +37,16 @@ pub fn tick(server: &Server, outbox: &Outbox) {
         .contains(&history.options.backlog_seconds)
     {
         tracing::info!("stopping the journal, which no replica has read for repl-backlog-ttl");
-        server.store.keep_journal(false);
-        history.restart((random_id(), end), Source::Nothing, outbox);
+        shared.store.keep_journal(false);
+        history.restart((random_id(), end), Source::Nothing);
     }
 }
 
-fn drop_laggards(history: &mut History, outbox: &Outbox, now_us: u64) {
+fn drop_laggards(history: &mut History, now_us: u64) {
     let (end, hard, limit) = (history.backlog.end(), history.hard_limit(), history.limit);
     let (timeout_seconds, backlog_bytes) = (history.options.timeout_seconds, history.options.backlog_bytes);
     let seconds_since = |then_us: u64| now_us.saturating_sub(then_us) / 1_000_000;
-    history.drop_readers(outbox, |reader| {
+    history.drop_readers(|reader| {
         if reader.stage == Stage::Queued {
             return None;
         }

@@ -69,15 +69,14 @@ impl Run<'_> {
             trace(format_args!("{index} < {reply}"));
             self.heard.note(&reply);
         }
-        if self.connections[index].is_closed() {
+        if self.connections[index].is_closed {
             self.reconnect(index);
         }
     }
 
     fn reconnect(&mut self, index: usize) {
         trace(format_args!("{index} reconnects"));
-        let old = std::mem::replace(&mut self.connections[index], self.server.connect());
-        self.server.disconnect(old);
+        self.connections[index] = self.server.connect();
     }
 }
 
@@ -100,6 +99,6 @@ fuzz_target!(|input: &[u8]| SERVER.with_borrow_mut(|server| {
             break;
         }
     }
-    run.connections.into_iter().for_each(|connection| server.disconnect(connection));
+    drop(run);
     server.reset();
 }));

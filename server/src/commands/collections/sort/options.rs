@@ -7,7 +7,7 @@ use herdless_collections::Hash;
 use herdless_store::Keyspace;
 
 use crate::exec::args::{integer, keyword};
-use crate::exec::{Args, Context, Error, Outcome};
+use crate::exec::{Args, Context, Error, Outcome, access};
 
 /// Where to find a value for each element.
 pub enum Pattern<'a> {
@@ -124,9 +124,9 @@ pub fn destination(args: Args<'_>) -> Range<usize> {
 /// The keys of a pattern are not known beforehand, so it must be safe whatever they turn out to be.
 fn permitted<'a>(cx: &Context<'_>, option: &str, pattern: &'a [u8], key: &[u8]) -> Outcome<Pattern<'a>> {
     let denied = |reason: &str| Err(format!("ERR {option} option of SORT denied {reason}.").into());
-    if cx.server.router.get().is_some() && pattern != b"#" && !keeps_to_slot_of(key, pattern) {
+    if cx.server.cluster.get().is_some() && pattern != b"#" && !keeps_to_slot_of(key, pattern) {
         denied("in Cluster mode when keys formed by the pattern may be in different slots")
-    } else if !(cx.server.hooks.may_read_all_keys)(cx) {
+    } else if !access::may_read_all_keys(cx) {
         denied("due to insufficient ACL permissions")
     } else {
         Ok(Pattern::parse(pattern))

@@ -12,8 +12,9 @@ use super::{ids, no_key_or_group, unsupported, write_all, write_entry};
 use crate::commands::collections::{is, or_unlimited};
 use crate::exec::args::{integer, keyword};
 use crate::exec::reply::Repeats;
-use crate::exec::wait::{Awaited, blocking};
+use crate::exec::wait::blocking;
 use crate::exec::{Args, Context, Error, Outcome};
+use crate::shared::request::Wanted;
 
 pub fn range(cx: &mut Context<'_>, args: Args<'_>, reversed: bool) -> Outcome {
     let [start, end] = if reversed { [args[3], args[2]] } else { [args[2], args[3]] };
@@ -166,7 +167,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 .zip(&texts)
                 .map(|((_, id), text)| if id == b"$" { text.as_ref() } else { id });
             let pinned: SmallVec<[&[u8]; 12]> = args[..read.keys.end].iter().copied().chain(ids).collect();
-            blocking::block(cx, &pinned, read.keys, Awaited::Type("stream"), timeout_ms);
+            blocking::block(cx, &pinned, read.keys, Wanted::Type("stream"), timeout_ms);
         }
     }
     Ok(())
@@ -206,7 +207,7 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match read.timeout_ms.filter(|_| blocking::may_block(cx)) {
         _ if served => {}
         None => cx.out.nil_array(),
-        Some(timeout_ms) => blocking::block(cx, args, read.keys, Awaited::Group(name.into()), timeout_ms),
+        Some(timeout_ms) => blocking::block(cx, args, read.keys, Wanted::Group(name.into()), timeout_ms),
     }
     Ok(())
 }
