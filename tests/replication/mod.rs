@@ -1,6 +1,7 @@
 //! Replicas, failover and `--take-over`. Random traffic of all types is in `tests/differential/replicas.rs`.
 
 mod acks;
+mod admission;
 mod foreign;
 mod journal;
 mod links;
@@ -62,6 +63,8 @@ impl Node {
 }
 
 const READ_ONLY: &str = "-READONLY You can't write against a read only replica.";
+const UNBLOCKED: &str =
+    "-UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
 
 fn token(client: &mut Client, key: &str) -> u64 {
     client.call(&["XGET", key]).items()[3].text().parse().unwrap()

@@ -2,7 +2,7 @@
 
 use herdless_testkit::{Cable, Process, await_field, await_replica, eventually};
 
-use super::{Node, READ_ONLY, token};
+use super::{Node, READ_ONLY, UNBLOCKED, token};
 
 #[test]
 fn a_replica_serves_reads_and_refuses_all_that_writes_until_it_is_promoted() {
@@ -66,7 +66,7 @@ fn a_demotion_sends_away_waiters_and_writers_even_inside_a_transaction() {
          EXEC => [+OK {READ_ONLY}]",
         other.port()
     ));
-    assert_eq!(waiting.map(|mut client| client.read().to_string()), [READ_ONLY, READ_ONLY, "nil"]);
+    assert_eq!(waiting.map(|mut client| client.read().to_string()), [READ_ONLY, UNBLOCKED, "nil"]);
     other.says("RPUSH q job => 1");
     other.feed(&mut node);
     node.says("LLEN q => 1");

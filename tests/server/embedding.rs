@@ -63,13 +63,12 @@ fn a_start_that_fails_leaves_nothing_behind() {
 }
 
 #[test]
-fn the_released_way_to_start_still_works_even_from_async_code() {
+fn a_server_starts_from_async_code() {
     let port = free_port();
     let mut settings = Settings { port, threads: 1, ..Settings::default() };
     (settings.metrics.port, settings.security.protected_mode) = (free_port(), false);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let server: &'static Server =
-        runtime.block_on(async { herdless::start(settings, Clock::simulated(0)) }).unwrap();
+    let server = runtime.block_on(async { Server::start(settings, Clock::simulated(0)) }).unwrap();
     let mut client = Client::connect(port);
     client.check("SET k v PX 10", "+OK");
     server.move_clock(11, 11);

@@ -4,17 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder may import only those in later rows, so no cycle can join two.
-const LEVELS: [&[&str]; 12] = [
-    &["wiring"],
-    &["succession"],
-    &["net"],
-    &["cluster", "observe"],
-    &["replication"],
-    &["persistence", "scripting", "security"],
+const LEVELS: [&[&str]; 10] = [
+    &["app"],
+    &["net", "replica"],
     &["commands"],
-    &["features"],
-    &["engine"],
-    &["clients"],
+    &["exec"],
+    &["cluster"],
+    &["replication"],
+    &["persistence", "services"],
+    &["shared"],
     &["config"],
     &["platform"],
 ];
@@ -47,11 +45,14 @@ fn imports_point_one_way() {
             path.strip_prefix(&root).unwrap().iter().map(|part| part.to_str().unwrap()).collect();
         let own = level(parts[0]).unwrap_or_else(|| panic!("{} has no row in LEVELS", parts[0]));
         let text = fs::read_to_string(&path).unwrap();
-        for rest in text.split("crate::").skip(1) {
-            // What the root exports, and a list in braces, have no level and so count as faults.
-            let target =
-                rest.split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap();
-            if target != parts[0] && level(target).is_none_or(|level| level <= own) && parts[0] != "wiring" {
+        let is_no_name = |letter: char| !letter.is_alphanumeric() && letter != '_';
+        let names = text.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list[..list.find('}').unwrap()].split(',').collect(),
+            None => vec![rest],
+        });
+        // What the root exports has no level, and so counts as a fault.
+        for target in names.map(|path| path.trim_start().split(is_no_name).next().unwrap()) {
+            if target != parts[0] && level(target).is_none_or(|level| level <= own) {
                 faults.push(format!("{} imports crate::{target}", parts.join("/")));
             }
         }
@@ -59,7 +60,7 @@ fn imports_point_one_way() {
         if text.contains(&"super::".repeat(depth)) && !text.contains("mod tests") {
             faults.push(format!("{} leaves its folder through super", parts.join("/")));
         }
-        for (kind, home) in [("impl Context", "engine/context.rs"), ("impl Core", "engine/core.rs")] {
+        for (kind, home) in [("impl Context", "exec/context.rs"), ("impl Server ", "exec/server.rs")] {
             if text.contains(kind) && !path.ends_with(home) {
                 faults.push(format!("{} has an {kind}", parts.join("/")));
             }

@@ -48,3 +48,33 @@ fn wait_finds_no_replica() {
     server.advance(100);
     waiter.expect("0");
 }
+
+#[test]
+fn a_pause_of_writes_lets_a_script_without_writes_run_and_nothing_expire() {
+    let server = Simulated::start("");
+    let mut client = server.connect();
+    let script = "#!lua flags=no-writes\nreturn redis.call('exists', KEYS[1])";
+    let digest = client.call(&["SCRIPT", "LOAD", script]).text().to_owned();
+    transcript(&mut client, "SET brief v PX 5 => +OK \n CLIENT PAUSE 2000 WRITE => +OK");
+    server.advance(1000);
+    assert_eq!(client.call(&["EVAL", script, "1", "brief"]).to_string(), "0");
+    transcript(&mut client, &format!("MULTI => +OK \n EVALSHA {digest} 1 brief => +QUEUED \n EXEC => [0]"));
+    transcript(&mut client, "GET brief => nil \n DBSIZE => 1");
+    assert_eq!(client.info("expired_keys"), "0");
+    server.advance(1000);
+    transcript(&mut client, "GET brief => nil \n DBSIZE => 0");
+}
+
+#[test]
+fn a_wait_can_be_unblocked() {
+    let server = Simulated::start("");
+    let [mut admin, mut waiter] = [(); 2].map(|()| server.connect());
+    let id = waiter.run("CLIENT ID");
+    for (how, reply) in [("TIMEOUT", "0"), ("ERROR", "-UNBLOCKED client unblocked via CLIENT UNBLOCK")] {
+        server.await_info("blocked_clients", 0);
+        waiter.send("WAIT 1 0");
+        server.await_info("blocked_clients", 1);
+        admin.check(&format!("CLIENT UNBLOCK {id} {how}"), "1");
+        waiter.expect(reply);
+    }
+}

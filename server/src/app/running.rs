@@ -9,11 +9,12 @@ use super::signals::Signals;
 use super::takeover;
 use super::takeover::Successor;
 use crate::cluster::steward::leaving;
+use crate::cluster::{self};
 use crate::commands::tables;
 use crate::config::{Settings, acl_file};
 use crate::exec::{Ending, Server};
 use crate::net::accept::Acceptor;
-use crate::net::{Workers, listen, metrics};
+use crate::net::{self, Workers, listen, metrics};
 use crate::platform::clock::Clock;
 use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
@@ -27,7 +28,6 @@ use crate::shared::Shared;
 use crate::shared::gate::{Reason, Scope};
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
-use crate::{cluster, net};
 
 /// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
 ///

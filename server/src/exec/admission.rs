@@ -67,13 +67,12 @@ pub fn admit(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Resul
     if cx.server.cluster.get().is_some() {
         routing::route(cx, spec, args)?;
     }
+    if is_sent && (cx.heed_gate() || !cx.session.unconfirmed.is_empty()) {
+        check_holds(cx, spec, args)?;
+    }
+    // After the gate, since a write that a failover holds is to meet the role that comes of it.
     if !cx.server.flags.get().is_empty() {
         check_role(cx, spec)?;
-    }
-    if is_sent
-        && (cx.server.gate.is_closed(cx.keyspace.now().monotonic_us) || !cx.session.unconfirmed.is_empty())
-    {
-        check_holds(cx, spec, args)?;
     }
     if !is_nested && (queues || flags_of(cx, spec).contains(Flags::DENY_OOM)) {
         cx.make_room()?;
@@ -193,13 +192,14 @@ fn check_holds(cx: &Context<'_>, spec: &Spec, args: Args<'_>) -> Result<(), Refu
     let may_wait = if spec.flags.contains(Flags::AWAITS_LOAD) {
         !cx.more_input
     } else {
-        spec.flags.intersects(Flags::BLOCKING | Flags::AWAITS_NODES)
+        spec.flags.contains(Flags::BLOCKING)
+            || spec.flags.contains(Flags::AWAITS_NODES) && cx.server.cluster.get().is_some()
     };
     if may_wait && !cx.session.unconfirmed.is_empty() {
         return Err(Refusal::Held { until_us: now_us });
     }
     // A replica's acknowledgements are what a pause may be waiting for.
-    if !cx.server.gate.is_closed(now_us) || cx.session.feed.is_some() {
+    if !cx.server.gate.is_closed(now_us) || cx.session.feed.is_some() && spec.name == "replconf" {
         return Ok(());
     }
     let scope = if effect_of(cx, spec, args) == Effect::None { Scope::All } else { Scope::Writes };

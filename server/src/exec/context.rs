@@ -47,6 +47,14 @@ impl Context<'_> {
         self.keyspace.has_hot_keys() && !self.session.tracks_reads()
     }
 
+    /// Says whether the gate is closed. If so, this thread's reads remove nothing, until it next asks or leaves.
+    #[inline(always)]
+    pub fn heed_gate(&mut self) -> bool {
+        let is_closed = self.server.gate.is_closed(self.keyspace.now().monotonic_us);
+        self.keyspace.set_paused(is_closed);
+        is_closed
+    }
+
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {

@@ -119,6 +119,7 @@ impl WorkerState {
         keyspace.finish();
         keyspace.report_memory();
         keyspace.set_touches(true);
+        keyspace.set_paused(false);
         keyspace.set_alone(false);
         (self.share, self.permit) = (None, None);
         self.outbox.author.set(0);

@@ -54,6 +54,7 @@ fn with_share(cx: &mut Context<'_>, work: impl FnOnce(&mut Context<'_>)) {
     let has_entered = cx.worker.enter(cx.keyspace);
     cx.session.wait.iter_mut().for_each(|wait| wait.is_put_off = !has_entered);
     if has_entered {
+        cx.heed_gate();
         work(cx);
     }
 }

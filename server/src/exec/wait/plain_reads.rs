@@ -191,6 +191,7 @@ pub fn resume(cx: &mut Context<'_>, key: Box<[u8]>, mut reread: Box<Reread>, ans
         return;
     }
     let (mark, author) = (cx.out.mark(), cx.worker.outbox.author.replace(cx.session.client.id));
+    cx.heed_gate();
     cx.keyspace.select(cx.session.db);
     cx.keyspace.set_touches(!cx.session.no_touch);
     if let Err(error) = routing::route_again(cx, &key).and_then(|()| read_again(cx, *reread)) {

@@ -7,7 +7,7 @@ pub mod record;
 
 pub use self::backlog::Backlog;
 pub use self::decode::{Malformed, entry_of, first_frame, read_frame};
-pub use self::record::{Cause, Farewell, ForeignPosition, Life, Payload, Record};
+pub use self::record::{Cause, Farewell, ForeignPosition, Record};
 
 /// Names this format in the handshake. A later one gets another name, and this one is still offered and read.
 pub const FORMAT: &str = "herdless-1";

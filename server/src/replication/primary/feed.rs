@@ -1,11 +1,15 @@
 //! One reader's way through its dump and the journal.
 
 use std::collections::VecDeque;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use herdless_protocol::Output;
+use parking_lot::MutexGuard;
 
-use super::history::{History, Purpose, Reader, Stage};
+use super::history::{History, Piece, Purpose, Reader, Stage};
 use crate::config::replication::Address;
 use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
@@ -45,7 +49,7 @@ impl Subscription {
         history.counts.full_syncs += u64::from(resumed.is_none());
         history.counts.refused_partial_syncs += u64::from(resumed.is_none() && position.is_some());
         history.last_reader += 1;
-        let greeting = resumed.map(|_| format!("+CONTINUE {} {FORMAT}\r\n", history.id).into());
+        let greeting = resumed.map(|_| Piece::Bytes(format!("+CONTINUE {} {FORMAT}\r\n", history.id).into()));
         let reader = Reader {
             number: history.last_reader,
             purpose,
@@ -86,16 +90,21 @@ impl Subscription {
 
     /// Adds the next bytes to `out`, unless that holds enough already.
     pub fn pull(&mut self, out: &mut Output) -> Flow {
-        let History { readers, backlog, counts, bell, .. } = &mut *self.replication.history.lock();
-        let Some(reader) = readers.iter_mut().find(|reader| reader.number == self.number) else {
-            return Flow::Ended;
-        };
+        let mut history = self.replication.history.lock();
         while out.len() < MAX_UNSENT_BYTES {
+            let History { readers, backlog, counts, bell, .. } = &mut *history;
+            let Some(reader) = readers.iter_mut().find(|reader| reader.number == self.number) else {
+                return Flow::Ended;
+            };
             if let Some(piece) = reader.pending.pop_front() {
-                out.raw(&piece);
-                counts.bytes_sent += piece.len() as u64;
                 reader.heard_us = self.replication.shared.clock.monotonic_us();
                 bell.notify_all();
+                // Writes must not wait for the disk.
+                let Ok(bytes) = MutexGuard::unlocked(&mut history, || read(piece)) else {
+                    return Flow::Ended;
+                };
+                out.raw(&bytes);
+                history.counts.bytes_sent += bytes.len() as u64;
                 continue;
             }
             let bytes = match (reader.stage, reader.purpose) {
@@ -118,6 +127,16 @@ impl Subscription {
             reader.sent += bytes.len() as u64;
         }
         Flow::More
+    }
+}
+
+fn read(piece: Piece) -> io::Result<Bytes> {
+    match piece {
+        Piece::Bytes(bytes) => Ok(bytes),
+        Piece::Spilled(file, offset, length) => {
+            let mut bytes = vec![0; length];
+            file.read_exact_at(&mut bytes, offset).map(|()| bytes.into())
+        }
     }
 }
 

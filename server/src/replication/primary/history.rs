@@ -1,6 +1,7 @@
 //! The journal so far, and who reads it. One lock guards it all; a write takes it once.
 
 use std::collections::{HashMap, VecDeque};
+use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -50,6 +51,13 @@ pub enum Stage {
     Streaming,
 }
 
+#[derive(Clone)]
+pub enum Piece {
+    Bytes(Bytes),
+    /// A part of a snapshot that could not wait for its readers: its file, offset and length.
+    Spilled(Arc<File>, u64, usize),
+}
+
 pub struct Reader {
     pub number: u64,
     pub purpose: Purpose,
@@ -61,7 +69,7 @@ pub struct Reader {
     /// Its id in the [`Roster`].
     pub name: Option<String>,
     /// What goes ahead of the journal.
-    pub pending: VecDeque<Bytes>,
+    pub pending: VecDeque<Piece>,
     pub sent: u64,
     pub acked: Option<u64>,
     /// When it last took a part of its dump, or acknowledged.

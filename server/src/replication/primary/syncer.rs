@@ -1,13 +1,16 @@
 //! The thread that sends snapshots. Those who wait for the same kind share one, at the pace of the slowest.
+//! There is one snapshot at a time, so once a save or another reader is waiting, the rest of it goes through a file.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use herdless_store::Keyspace;
+use parking_lot::MutexGuard;
 
-use super::history::{History, Purpose, Source, Stage};
+use super::history::{History, Piece, Purpose, Source, Stage};
 use crate::persistence::Contents;
 use crate::platform::text::random_id;
 use crate::replication::Replication;
@@ -54,7 +57,8 @@ fn sync(
     let (export, mark) = (persistence.begin_export(keyspace, contents, &permit)?, random_id());
     begin(replication, &mut replication.history.lock(), purpose, &mark, &permit);
     drop(permit);
-    let (started_us, mut sink) = (replication.shared.clock.monotonic_us(), Fanout { replication, outbox });
+    let (started_us, mut sink) =
+        (replication.shared.clock.monotonic_us(), Fanout { replication, outbox, spill: None });
     let written =
         persistence.finish_export(export, keyspace, BufWriter::with_capacity(PIECE_BYTES, &mut sink));
     let written = written.and_then(|keys| sink.write_all(mark.as_bytes()).map(|()| keys));
@@ -97,7 +101,7 @@ fn begin(replication: &Replication, history: &mut History, purpose: Purpose, mar
         history.readers.iter_mut().filter(|reader| (reader.stage, reader.purpose) == (Stage::Queued, purpose))
     {
         (reader.stage, reader.sent, reader.heard_us) = (Stage::Syncing, offset, now.monotonic_us);
-        reader.pending.push_back(greeting.clone().into());
+        reader.pending.push_back(Piece::Bytes(greeting.clone().into()));
     }
 }
 
@@ -105,31 +109,59 @@ fn begin(replication: &Replication, history: &mut History, purpose: Purpose, mar
 struct Fanout<'a> {
     replication: &'a Replication,
     outbox: &'a Outbox,
+    /// A file without a name, and its length.
+    spill: Option<(Arc<File>, u64)>,
 }
 
-impl Write for Fanout<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let piece = Bytes::copy_from_slice(&bytes[..bytes.len().min(PIECE_BYTES)]);
-        let mut history = self.replication.history.lock();
+impl Fanout<'_> {
+    /// Waits until the readers have room for another piece, or begins to spill.
+    fn await_room(&mut self) -> io::Result<()> {
+        let Replication { shared, persistence, history, .. } = self.replication;
+        let mut history = history.lock();
         let bell = history.bell.clone();
         loop {
             let syncing = history.readers.iter().filter(|reader| reader.stage == Stage::Syncing);
             match syncing.map(|reader| reader.pending.len()).max() {
-                _ if self.replication.persistence.is_cancelled() => {
-                    return Err(io::Error::other("the server is stopping"));
-                }
+                _ if persistence.is_cancelled() => return Err(io::Error::other("the server is stopping")),
                 None => return Err(io::Error::other("its readers have gone")),
-                Some(..MAX_PENDING_PIECES) => break,
+                Some(pieces) if pieces < MAX_PENDING_PIECES || self.spill.is_some() => return Ok(()),
                 Some(_) => drop(bell.wait_for(&mut history, CHECK_INTERVAL)),
             }
+            if persistence.is_save_due() || history.readers.iter().any(|reader| reader.stage == Stage::Queued)
+            {
+                // A directory that takes no file takes no dump either.
+                let file = MutexGuard::unlocked(&mut history, || {
+                    tempfile::tempfile_in(&shared.settings().persistence.dir)
+                });
+                self.spill = file.ok().map(|file| (Arc::new(file), 0));
+            }
         }
+    }
+}
+
+impl Write for Fanout<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.await_room()?;
+        let bytes = &bytes[..bytes.len().min(PIECE_BYTES)];
+        let piece = match &mut self.spill {
+            None => Piece::Bytes(Bytes::copy_from_slice(bytes)),
+            Some((file, length)) => {
+                file.write_all(bytes)?;
+                Piece::Spilled(
+                    file.clone(),
+                    std::mem::replace(length, *length + bytes.len() as u64),
+                    bytes.len(),
+                )
+            }
+        };
+        let mut history = self.replication.history.lock();
         for reader in history.readers.iter_mut().filter(|reader| reader.stage == Stage::Syncing) {
             reader.pending.push_back(piece.clone());
             reader.wake(self.outbox);
         }
         drop(history);
         self.outbox.flush();
-        Ok(piece.len())
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::history::{History, Purpose, Source, Stage};
+use super::history::{History, Piece, Purpose, Source, Stage};
 use crate::platform::text::random_id;
 use crate::replication::journal::encode;
 use crate::shared::Shared;
@@ -20,7 +20,7 @@ pub fn tick(history: &mut History, shared: &Shared, outbox: &Outbox) {
             history.write_frame(&pulse);
         }
         for reader in history.readers.iter_mut().filter(|reader| reader.stage == Stage::Queued) {
-            reader.pending.push_back(Bytes::from_static(b"\n"));
+            reader.pending.push_back(Piece::Bytes(Bytes::from_static(b"\n")));
             reader.wake(outbox);
         }
     }
