@@ -7,7 +7,7 @@ use herdless_cluster::SLOTS;
 use herdless_testkit::{Process, free_port};
 
 use crate::replicas::until;
-use crate::servers::{Kind, Lab, Server};
+use crate::servers::{Kind, Lab, Program, Server};
 use crate::system;
 
 /// How long a dead node keeps its slots.
@@ -22,7 +22,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start(lab: &Lab, count: usize, flags: &[&str]) -> Result<Cluster> {
-        let program = which::which("etcd").context("etcd is not on PATH: install it, or pick other cases")?;
+        let program = Program::at("etcd").context("install etcd, or pick other cases")?.path;
         let port = free_port();
         let [url, peer_url] = [port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let settings = format!(
@@ -42,24 +42,24 @@ impl Cluster {
     pub fn add_node(&mut self, lab: &Lab) -> Result<()> {
         let node = lab.start(Kind::Herdless, &self.flags.iter().map(String::as_str).collect::<Vec<_>>())?;
         // It answers once it has joined.
-        node.call(&["PING"])?;
+        node.connect().prepare("PING");
         self.nodes.push(node);
         Ok(())
     }
 
     /// Kills the youngest primary, so that the first node stays for clients to ask.
     pub fn kill_a_primary(&mut self) -> Result<()> {
-        let served = self.counts("my_slots_served")?;
+        let served = self.counts("my_slots_served");
         self.nodes.remove(served.iter().rposition(|slots| *slots > 0).context("no node serves a slot")?);
         Ok(())
     }
 
     /// Whether the nodes know each other, serve all slots, and have no move or sync left to do.
-    pub fn is_at_rest(&self) -> Result<bool> {
-        Ok(self.counts("known_nodes")?.iter().all(|known| *known == self.nodes.len())
-            && self.counts("slots_moving")?.iter().all(|slots| *slots == 0)
-            && self.counts("my_slots_served")?.iter().sum::<usize>() == SLOTS
-            && self.counts("replicas")? == self.counts("replicas_in_sync")?)
+    pub fn is_at_rest(&self) -> bool {
+        self.counts("known_nodes").iter().all(|known| *known == self.nodes.len())
+            && self.counts("slots_moving").iter().all(|slots| *slots == 0)
+            && self.counts("my_slots_served").iter().sum::<usize>() == SLOTS
+            && self.counts("replicas") == self.counts("replicas_in_sync")
     }
 
     pub fn settle(&self) -> Result<()> {
@@ -67,13 +67,10 @@ impl Cluster {
     }
 
     /// One field of each node's `CLUSTER INFO`.
-    fn counts(&self, field: &str) -> Result<Vec<usize>> {
-        let start = format!("cluster_{field}:");
-        let count = |node: &Server| -> Result<usize> {
-            let info = node.call(&["CLUSTER", "INFO"])?.text();
-            let value = info.lines().find_map(|line| line.strip_prefix(&start));
-            Ok(value.with_context(|| format!("no {start} in CLUSTER INFO"))?.parse()?)
+    fn counts(&self, field: &str) -> Vec<usize> {
+        let count = |node: &Server| {
+            node.connect().run("CLUSTER INFO").info_field(&format!("cluster_{field}")).parse()
         };
-        self.nodes.iter().map(count).collect()
+        self.nodes.iter().map(|node| count(node).expect("a count")).collect()
     }
 }

@@ -10,15 +10,16 @@ mod servers;
 mod suites;
 mod system;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use clap::{Parser, ValueEnum};
+use anyhow::{Result, anyhow, ensure};
+use clap::Parser;
 
 use options::Options;
 use servers::Lab;
-use suites::Suite;
+use suites::SUITES;
 
 /// Runs the suites named on the command line.
 pub fn main() -> ExitCode {
@@ -32,29 +33,28 @@ pub fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let mut suites = match options.suite {
-        Suite::All => Suite::value_variants().iter().copied().filter(|suite| *suite != Suite::All).collect(),
-        one => vec![one],
-    };
-    if options.baseline.is_none() {
-        ensure!(options.suite != Suite::Baseline, "name the other herdless with --baseline");
-        suites.retain(|suite| *suite != Suite::Baseline);
-    }
-    options.check_only(&suites.iter().flat_map(|suite| suite.cases()).collect::<Vec<_>>())?;
-    suites.retain(|suite| suite.cases().iter().any(|case| options.picks(case)));
+    let mut suites: Vec<_> =
+        SUITES.iter().filter(|suite| [suite.name, "all"].contains(&&*options.suite)).collect();
+    suites.retain(|suite| suite.name != "baseline" || options.baseline.is_some());
+    ensure!(!suites.is_empty(), "name the other herdless with --baseline");
+    options.check_only(&suites.iter().flat_map(|suite| (suite.cases)()).collect::<Vec<_>>())?;
+    suites.retain(|suite| (suite.cases)().iter().any(|case| options.picks(case)));
     let lab = Lab::prepare(options, &suites)?;
 
     // One suite's failure does not cost the others their results.
     let mut failures = Vec::new();
     for suite in suites {
         let started = Instant::now();
-        let outcome = suite.run(&lab).and_then(|report| {
-            report.publish(&suite.name(), &lab.describe(suite), &lab.options.out)?;
+        // The test kit panics at a wrong reply.
+        let report =
+            catch_unwind(AssertUnwindSafe(|| (suite.run)(&lab))).unwrap_or(Err(anyhow!("it panicked")));
+        let outcome = report.and_then(|report| {
+            report.publish(suite.name, &lab.describe(suite), &lab.options.out)?;
             ensure!(report.missed_checks == 0, "{} checks missed", report.missed_checks);
             Ok(())
         });
-        eprintln!("{} took {:.0} s", suite.name(), started.elapsed().as_secs_f64());
-        failures.extend(outcome.err().map(|error| format!("{}: {error:#}", suite.name())));
+        eprintln!("{} took {:.0} s", suite.name, started.elapsed().as_secs_f64());
+        failures.extend(outcome.err().map(|error| format!("{}: {error:#}", suite.name)));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())

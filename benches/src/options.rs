@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use crate::servers::Kind;
-use crate::suites::Suite;
+use crate::suites::SUITES;
 
 /// Benchmarks herdless beside Redis, Valkey and memcached, on loopback.
 #[derive(Parser)]
 #[command(name = "herdless-bench")]
 pub struct Options {
-    pub suite: Suite,
+    #[arg(value_parser = suite_names())]
+    pub suite: String,
     /// Cases to run: `get/p16` is one case, and `get` every case under it. An unknown name lists them all
     #[arg(long, value_delimiter = ',', value_name = "CASES")]
     pub only: Vec<String>,
@@ -65,6 +67,14 @@ impl Options {
         }
         Ok(())
     }
+}
+
+fn suite_names() -> PossibleValuesParser {
+    let all = PossibleValue::new("all").help("Every suite below, but `baseline` only with --baseline");
+    [all]
+        .into_iter()
+        .chain(SUITES.iter().map(|suite| PossibleValue::new(suite.name).help(suite.about)))
+        .into()
 }
 
 fn covers(name: &str, case: &str) -> bool {

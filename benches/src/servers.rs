@@ -1,16 +1,19 @@
 //! Finding, starting and watching the servers under test.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::ops::Deref;
+use std::path::{Path, PathBuf, absolute};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use herdless_testkit::{Client, Process, Reply, free_port};
+use herdless_testkit::{Process, free_port};
 
+use crate::load::Request;
+use crate::load::closed::for_each_key;
 use crate::options::Options;
 use crate::suites::Suite;
-use crate::system::{self, Cores, Resident};
+use crate::system::{self, Cores};
 
 /// Room for the 10,000 idle connections and a few more.
 const MAX_CLIENTS: &str = "10100";
@@ -50,13 +53,9 @@ pub struct Program {
 }
 
 impl Program {
-    fn on_path(name: &str, otherwise: &str) -> Result<Program> {
-        let Ok(path) = which::which(name) else { bail!("{name} is not on PATH: install it, or {otherwise}") };
-        Program::at(&path)
-    }
-
-    fn at(path: &Path) -> Result<Program> {
-        let path = std::path::absolute(path)?;
+    /// A bare name is looked for on PATH.
+    pub fn at(path: impl Into<PathBuf>) -> Result<Program> {
+        let path = path.into();
         let output = Command::new(&path).arg("--version").output();
         let output = output.with_context(|| format!("cannot run {}", path.display()))?;
         let text = String::from_utf8_lossy(&output.stdout);
@@ -68,17 +67,13 @@ impl Program {
 
 fn build_herdless() -> Result<PathBuf> {
     eprintln!("building herdless");
-    let output = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--bin", "herdless", "--message-format=json-render-diagnostics"])
+    let status = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--bin", "herdless"])
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-        .stderr(Stdio::inherit())
-        .output()
+        .status()
         .context("cannot run cargo: name a server with --herdless")?;
-    ensure!(output.status.success(), "cannot build herdless");
-    serde_json::Deserializer::from_slice(&output.stdout)
-        .into_iter::<serde_json::Value>()
-        .find_map(|message| Some(PathBuf::from(message.ok()?["executable"].as_str()?)))
-        .context("cargo built no program")
+    ensure!(status.success(), "cannot build herdless");
+    Ok(std::env::current_exe()?.with_file_name("../release/herdless"))
 }
 
 /// What every suite works with: the options, the programs and the cores.
@@ -92,26 +87,30 @@ pub struct Lab {
 
 impl Lab {
     /// Finds or builds what `suites` need, then moves this thread to the load's core.
-    pub fn prepare(options: Options, suites: &[Suite]) -> Result<Lab> {
+    pub fn prepare(options: Options, suites: &[&Suite]) -> Result<Lab> {
         if cfg!(debug_assertions) {
             eprintln!("warning: this is a debug build, which cannot saturate a server; use --release");
         }
         let cores = Cores::pick()?;
-        let memtier = suites.contains(&Suite::Memtier);
-        let memtier =
-            memtier.then(|| Program::on_path("memtier_benchmark", "run another suite")).transpose()?;
+        let memtier = suites.iter().find(|suite| suite.name == "memtier");
+        let memtier = memtier.map(|_| Program::at("memtier_benchmark")).transpose()?;
         let mut programs = Vec::new();
         // Peers first, so that a missing one is reported before the long build.
         let chosen = Kind::ALL.iter().rev().filter(|kind| options.servers.contains(kind));
         for &kind in [&Kind::Baseline].into_iter().chain(chosen) {
-            if suites.iter().any(|suite| suite.servers().contains(&kind)) {
-                let peer = |name| Program::on_path(name, "leave it out of --servers");
+            if suites.iter().any(|suite| suite.servers.contains(&kind)) {
+                let peer =
+                    |name| Program::at(name).context("install each peer, or leave it out of --servers");
                 let program = match kind {
-                    Kind::Herdless => Program::at(&options.herdless.clone().map_or_else(build_herdless, Ok)?),
+                    Kind::Herdless => Program::at(
+                        options.herdless.as_ref().map_or_else(build_herdless, |path| Ok(absolute(path)?))?,
+                    ),
                     Kind::Redis => peer("redis-server"),
                     Kind::Valkey => peer("valkey-server"),
                     Kind::Memcached => peer("memcached"),
-                    Kind::Baseline => Program::at(options.baseline.as_deref().context("no --baseline")?),
+                    Kind::Baseline => {
+                        Program::at(absolute(options.baseline.as_ref().context("no --baseline")?)?)
+                    }
                 };
                 programs.insert(0, (kind, program?));
             }
@@ -130,9 +129,9 @@ impl Lab {
     }
 
     /// The versions that a suite runs, and the hardware: a line each.
-    pub fn describe(&self, suite: Suite) -> [String; 2] {
-        let used = self.programs.iter().filter(|(kind, _)| suite.servers().contains(kind));
-        let memtier = self.memtier.iter().filter(|_| suite == Suite::Memtier);
+    pub fn describe(&self, suite: &Suite) -> [String; 2] {
+        let used = self.programs.iter().filter(|(kind, _)| suite.servers.contains(kind));
+        let memtier = self.memtier.iter().filter(|_| suite.name == "memtier");
         let mut versions: Vec<String> = (used.map(|(kind, program)| (kind.name(), program)))
             .chain(memtier.map(|program| ("memtier_benchmark", program)))
             .map(|(name, program)| format!("{name} {}", program.version))
@@ -146,6 +145,14 @@ impl Lab {
     /// Starts an empty server on loopback, with one thread on the server's core and no persistence.
     pub fn start(&self, kind: Kind, flags: &[&str]) -> Result<Server> {
         self.start_on(self.cores.server, free_port(), kind, flags)
+    }
+
+    /// Starts a server, and lets it come to rest with so many keys.
+    pub fn filled(&self, kind: Kind, flags: &[&str], write: &Request, keys: u32) -> Result<Server> {
+        let server = self.start(kind, flags)?;
+        eprintln!("loading {keys} keys into {}, process {}", kind.name(), server.id());
+        for_each_key(server.port, write, 0..keys)?;
+        server.settle().map(|()| server)
     }
 
     pub fn program(&self, kind: Kind) -> Result<&Path> {
@@ -168,15 +175,22 @@ impl Lab {
             _ => command.args(["--bind", "127.0.0.1", "--maxclients", MAX_CLIENTS]),
         };
         let process = Process::spawn(system::confine(command.args(flags), core), port);
-        Ok(Server { kind, port, process })
+        Ok(Server { kind, process })
     }
 }
 
 /// A running server, which ends when dropped.
 pub struct Server {
     pub kind: Kind,
-    pub port: u16,
     pub process: Process,
+}
+
+impl Deref for Server {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
 }
 
 /// What a piece of work cost a server.
@@ -186,18 +200,14 @@ pub struct Cost {
 }
 
 impl Server {
-    pub fn pid(&self) -> u32 {
-        self.process.id()
-    }
-
     /// Freezes the server, so that its timers take nothing from another's turn on the core.
     pub fn pause(&self) {
-        self.process.signal("STOP");
+        self.signal("STOP");
     }
 
     /// Lets a paused server run for the length of `work`.
     pub fn awake<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.process.signal("CONT");
+        self.signal("CONT");
         let outcome = work().context(self.kind.name())?;
         self.pause();
         Ok(outcome)
@@ -208,7 +218,7 @@ impl Server {
         // A thread's clock is brought up to date when it goes to sleep.
         let cpu_when_idle = || {
             std::thread::sleep(Duration::from_millis(1));
-            system::cpu_time(self.pid())
+            system::cpu_time(self.id())
         };
         let (cpu_before, started) = (cpu_when_idle()?, Instant::now());
         let outcome = work()?;
@@ -228,17 +238,5 @@ impl Server {
             }
         }
         Ok(())
-    }
-
-    pub fn resident(&self) -> Result<Resident> {
-        Resident::of(self.pid())
-    }
-
-    /// Runs one command on a connection of its own. An error reply is an error.
-    pub fn call(&self, args: &[&str]) -> Result<Reply> {
-        match Client::try_connect(self.port)?.try_call(args)? {
-            Reply::Error(error) => bail!("{} answered {} with {error}", self.kind.name(), args[0]),
-            reply => Ok(reply),
-        }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
+use herdless_testkit::Process;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -106,8 +107,8 @@ pub struct Resident {
 }
 
 impl Resident {
-    pub fn of(pid: u32) -> Result<Resident> {
-        let status = format!("/proc/{pid}/status");
+    pub fn of(process: &Process) -> Result<Resident> {
+        let status = format!("/proc/{}/status", process.id());
         Ok(Resident {
             total: size_field(&status, "VmRSS")?,
             anonymous: size_field(&status, "RssAnon")?,

@@ -70,6 +70,11 @@ impl Request {
         Request { bytes, commands: commands.len(), expect }
     }
 
+    /// One command, and its exact reply.
+    pub fn one(command: &[&str], reply: &str) -> Request {
+        Request::new(&[command], Expect::exactly(reply))
+    }
+
     /// A read that must find the value.
     pub fn get(kind: Kind, size: usize) -> Request {
         let value = value(size);
@@ -90,10 +95,15 @@ impl Request {
         }
     }
 
+    /// An `XGET` that must find a fresh value.
+    pub fn xget(size: usize) -> Request {
+        let fresh = format!("*5\r\n{}{}{}$-1\r\n:", bulk(&value(size)), bulk("use"), bulk("fresh"));
+        Request::new(&[&["XGET", KEY]], Expect::ending_in_number(fresh))
+    }
+
     /// A write as a lease's holder makes it, which stores the data for early refresh too.
     pub fn xset(size: usize) -> Request {
-        let command = ["XSET", KEY, &value(size), "EX", TTL, "GRACE", "60000"];
-        Request::new(&[&command], Expect::exactly(":1\r\n"))
+        Request::one(&["XSET", KEY, &value(size), "EX", TTL, "GRACE", "60000"], ":1\r\n")
     }
 
     fn text(request: String, reply: String) -> Request {

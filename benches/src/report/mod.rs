@@ -10,15 +10,17 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use row::{Bound, Row, SUBJECT, Target};
-use stats::{Sorted, figure};
+pub use row::Bound::{self, *};
+pub use row::Target::{self, *};
+pub use row::{Row, SUBJECT};
+use stats::Sorted;
 use svg::Svg;
 
 /// Rows of measures, with a column for each contender.
 pub struct Table {
     title: String,
     chart: Option<&'static str>,
-    rows: Vec<Row>,
+    pub rows: Vec<Row>,
 }
 
 impl Table {
@@ -31,62 +33,40 @@ impl Table {
         Table { chart: Some(name), ..self }
     }
 
-    /// The row with this label, which is added if it is new.
-    pub fn row(&mut self, label: &str, target: Option<Target>) -> &mut Row {
-        let index = self.rows.iter().position(|row| row.label == label).unwrap_or(self.rows.len());
-        if index == self.rows.len() {
-            self.rows.push(Row { label: label.to_owned(), target, series: Vec::new() });
+    /// Adds a contender's figure for its next round to the row with this label, and shows it.
+    pub fn record(&mut self, label: &str, target: impl Into<Option<Target>>, contender: &str, figure: f64) {
+        eprintln!("{}: {label}: {contender}: {}", self.title, stats::figure(figure));
+        if self.rows.iter().all(|row| row.label != label) {
+            self.rows.push(Row { label: label.to_owned(), target: target.into(), series: Vec::new() });
         }
-        &mut self.rows[index]
-    }
-
-    fn contenders(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for (name, _) in self.rows.iter().flat_map(|row| &row.series) {
-            if !names.contains(&name.as_str()) {
-                names.push(name.as_str());
-            }
-        }
-        names
+        self.rows.iter_mut().filter(|row| row.label == label).for_each(|row| row.record(contender, figure));
     }
 
     fn markdown(&self) -> String {
-        let contenders = self.contenders();
+        let contenders =
+            distinct(self.rows.iter().flat_map(|row| &row.series).map(|(name, _)| name.as_str()));
         let judged = if self.rows.iter().any(|row| row.target.is_some()) { 3 } else { 0 };
-        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let header = [&[""], &contenders[..], &["ratio", "target", "verdict"][..judged]].concat();
-        let mut text = format!("## {}\n\n", self.title);
-        text += &line(header.iter().map(|name| name.to_string()).collect());
-        text += &line(vec!["---".into(); header.len()]);
-        for row in &self.rows {
+        let rows = self.rows.iter().map(|row| {
             let cell = |name: &&str| row.rounds(name).map(|rounds| Sorted::new(rounds.to_vec()).summary());
             let mut cells = vec![row.label.clone()];
             cells.extend(contenders.iter().map(|name| cell(name).unwrap_or_default()));
             cells.extend(row.judgement().into_iter().take(judged));
-            text += &line(cells);
-        }
-        text + "\n"
-    }
-
-    /// Medians only, as the manual shows them.
-    fn brief(&self) -> String {
-        let contenders = self.contenders();
-        let judged = if self.rows.iter().any(|row| row.target.is_some()) { 2 } else { 0 };
-        let header = [&[""], &contenders[..], &["ratio", "target"][..judged]].concat();
-        let rows = self.rows.iter().map(|row| {
-            let median = |name: &&str| Some(figure(Sorted::new(row.rounds(name)?.to_vec()).median()));
-            let [ratio, target, verdict] = row.judgement();
-            let target =
-                if matches!(&*verdict, "" | "met") { target } else { format!("{target}, {verdict}") };
-            let medians = contenders.iter().map(|name| median(name).unwrap_or_default());
-            [row.label.clone()]
-                .into_iter()
-                .chain(medians)
-                .chain([ratio, target].into_iter().take(judged))
-                .collect()
+            cells
         });
-        format!("{}:\n\n{}\n", self.title, grid(&header, rows))
+        format!("## {}\n\n{}\n", self.title, grid(&header, rows))
     }
+}
+
+/// Each item once, in the order of first appearance.
+pub fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    items.for_each(|item| {
+        if !seen.contains(&item) {
+            seen.push(item)
+        }
+    });
+    seen
 }
 
 /// A Markdown table.
@@ -106,8 +86,7 @@ pub struct Report {
     pub drawings: Vec<(String, Svg)>,
     /// Markdown after the tables.
     pub closing: String,
-    /// The manual's form of the tables, if it is not just their medians.
-    pub brief: Option<String>,
+
     /// Any of these fails the run.
     pub missed_checks: usize,
 }
@@ -135,8 +114,7 @@ impl Report {
         for (name, svg) in &self.drawings {
             text += &draw(name, svg)?;
         }
-        let brief = self.brief.clone().unwrap_or_else(|| tables.iter().map(|table| table.brief()).collect());
-        fs::write(out.join(format!("{suite}-brief.md")), brief)?;
+
         for table in tables {
             text += &table.markdown();
             if let Some(name) = table.chart {

@@ -69,7 +69,7 @@ impl Row {
     }
 
     /// herdless's ratio to the target's baseline, round by round. None if either did not run.
-    fn ratios(&self) -> Option<Sorted> {
+    pub fn ratios(&self) -> Option<Vec<f64>> {
         let (baselines, bound) = match &self.target? {
             Target::Peers(bound) => (PEERS.to_vec(), *bound),
             Target::Against(name, bound) => (vec![*name], *bound),
@@ -79,14 +79,13 @@ impl Row {
         let rivals =
             self.series.iter().filter(|(name, _)| baselines.iter().any(|start| name.starts_with(start)));
         let best = |round: usize| rivals.clone().map(|(_, rounds)| rounds[round]).reduce(better);
-        let ratios = self.rounds(SUBJECT)?.iter().enumerate().map(|(round, own)| Some(own / best(round)?));
-        Some(Sorted::new(ratios.collect::<Option<Vec<_>>>()?))
+        self.rounds(SUBJECT)?.iter().enumerate().map(|(round, own)| Some(own / best(round)?)).collect()
     }
 
     /// The ratio, the target and the verdict, as a table shows them.
     pub fn judgement(&self) -> [String; 3] {
         let Some(target) = self.target else { return Default::default() };
-        let ratios = self.ratios();
+        let ratios = self.ratios().map(Sorted::new);
         let (bound, judged, unit) = match target {
             Target::Absolute(bound) => {
                 (bound, self.rounds(SUBJECT).map(|own| Sorted::new(own.to_vec()).median()), "")

@@ -2,20 +2,19 @@
 
 use anyhow::{Context, Result};
 
+use super::interleave;
 use super::throughput::{CONNECTIONS, Data, measure};
-use super::{interleave, progress};
 use crate::load::{Expect, KEY, NUMBER, Request, SAME_KEY, TTL, value};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtLeast, Report, SUBJECT, Table, Target};
 use crate::servers::{Kind, Lab};
 
 const PIPELINE: usize = 16;
 const VALUE_BYTES: usize = 32;
 const OFF: &str = "with advice off";
-const TARGET: Target = Target::Against(OFF, Bound::AtLeast(0.97));
+const TARGET: Target = Against(OFF, AtLeast(0.97));
 
 fn cases() -> [(&'static str, &'static str, Request); 4] {
-    let miss = Request::new(&[&["GET", &format!("absent:{NUMBER}")]], Expect::exactly("$-1\r\n"));
+    let miss = Request::one(&["GET", &format!("absent:{NUMBER}")], "$-1\r\n");
     let fill = ["SET", SAME_KEY, &value(VALUE_BYTES), "EX", TTL];
     let load = Request::new(
         &[&["DEL", KEY], &["GET", SAME_KEY], &fill],
@@ -39,11 +38,11 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let server = data.serve(lab, Kind::Herdless)?;
     for (case, label, request) in cases().into_iter().filter(|(name, ..)| lab.options.picks(name)) {
         for (round, (name, setting)) in interleave(&[(SUBJECT, "yes"), (OFF, "no")], rounds) {
-            server.awake(|| server.call(&["CONFIG", "SET", "advice", setting]))?;
+            server.signal("CONT");
+            server.connect().prepare(&format!("CONFIG SET advice {setting}"));
             let measured = measure(lab, &server, &request, PIPELINE / request.commands, data.keys(), round);
-            let [by_cpu, _] = measured.context(case)?;
-            table.row(label, Some(TARGET)).record(name, by_cpu);
-            progress(case, round, name, format_args!("{}k per CPU-second", figure(by_cpu)));
+
+            table.record(label, TARGET, name, measured.context(case)?[0]);
         }
     }
     let method = format!(

@@ -1,6 +1,5 @@
 //! Single commands on collections of millions of items.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -8,14 +7,15 @@ use herdless_testkit::{Client, Reply, encode};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::load::MILLION;
-use crate::report::{Bound, Report, Table, Target};
+use crate::replicas::until;
+use crate::report::{AtMost, Peers, Report, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
 const ITEMS: u32 = 2 * MILLION;
 const ITEMS_PER_BATCH: u32 = 1000;
-const NEVER_BEHIND: Option<Target> = Some(Target::Peers(Bound::AtMost(1.0)));
+const NEVER_BEHIND: Target = Peers(AtMost(1.0));
 /// Name, label, and whether members are added in the order of their scores.
 const RANGES: [(&str, &str, bool); 2] =
     [("range/ordered", "Scores that rise, as times do", true), ("range/random", "Random scores", false)];
@@ -34,23 +34,21 @@ pub fn names() -> Vec<String> {
 pub fn run(lab: &Lab) -> Result<Report> {
     let (rounds, kinds) = (lab.options.rounds_or(3), lab.among(Kind::RESP));
     let mut ranges = Table::new("ZREMRANGEBYSCORE of half of 2M members, in ms of the server's CPU");
-    for (name, label, is_ordered) in RANGES.into_iter().filter(|case| lab.options.picks(case.0)) {
-        for (round, &kind) in interleave(&kinds, rounds) {
+    for (_, label, is_ordered) in RANGES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        for (_, &kind) in interleave(&kinds, rounds) {
             let ms =
                 remove_range(&lab.start(kind, &[])?, is_ordered).context(kind.name())?.as_secs_f64() * 1e3;
-            ranges.row(label, NEVER_BEHIND).record(kind.name(), ms);
-            progress(name, round, kind.name(), format_args!("{ms:.1} ms"));
+            ranges.record(label, NEVER_BEHIND, kind.name(), ms);
         }
     }
     let mut stalls =
         Table::new("BGSAVE and then a write to a collection of 2M items, in ms until both are answered");
-    for (name, command) in TYPES.into_iter().filter(|case| lab.options.picks(case.0)) {
-        for (round, &kind) in interleave(&kinds, rounds) {
+    for (_, command) in TYPES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        for (_, &kind) in interleave(&kinds, rounds) {
             let dir = tempfile::tempdir()?;
             let server = lab.start(kind, &["--dir", &dir.path().to_string_lossy()])?;
             let ms = write_while_saving(&server, command).context(kind.name())?.as_secs_f64() * 1e3;
-            stalls.row(command, NEVER_BEHIND).record(kind.name(), ms);
-            progress(name, round, kind.name(), format_args!("{ms:.2} ms"));
+            stalls.record(command, NEVER_BEHIND, kind.name(), ms);
         }
     }
     let method = "Each measurement has a new server. Items have 15 bytes. BGSAVE and the write are sent together, so the time \
@@ -69,20 +67,18 @@ fn add(command: &str, number: u32, score: u32) -> Vec<u8> {
     }
 }
 
-fn exchange(client: &mut Client, requests: &[Vec<u8>]) -> Result<()> {
-    client.socket().write_all(&requests.concat())?;
-    requests.iter().try_for_each(|_| {
-        let reply = client.try_read()?;
-        ensure!(!matches!(reply, Reply::Error(_)), "a command answered {reply}");
-        Ok(())
-    })
+fn exchange(client: &mut Client, requests: &[Vec<u8>]) {
+    client.send_bytes(&requests.concat());
+    for reply in requests.iter().map(|_| client.read()) {
+        assert!(!matches!(reply, Reply::Error(_)), "a command answered {reply}");
+    }
 }
 
 fn filled(server: &Server, command: &str, mut score: impl FnMut(u32) -> u32) -> Result<Client> {
-    let mut client = Client::try_connect(server.port)?;
+    let mut client = server.connect();
     for first in (0..ITEMS).step_by(ITEMS_PER_BATCH as usize) {
         let batch = (first..first + ITEMS_PER_BATCH).map(|number| add(command, number, score(number)));
-        exchange(&mut client, &batch.collect::<Vec<_>>())?;
+        exchange(&mut client, &batch.collect::<Vec<_>>());
     }
     server.settle().map(|()| client)
 }
@@ -91,19 +87,16 @@ fn remove_range(server: &Server, is_ordered: bool) -> Result<Duration> {
     let mut rng = SmallRng::seed_from_u64(1);
     let mut client =
         filled(server, "ZADD", |number| if is_ordered { number } else { rng.random_range(0..ITEMS) })?;
-    let (reply, cost) =
-        server.cost(|| Ok(client.try_call(&["ZREMRANGEBYSCORE", "large", "0", "(1000000"])?))?;
+    let (reply, cost) = server.cost(|| Ok(client.run("ZREMRANGEBYSCORE large 0 (1000000")))?;
     ensure!(matches!(reply, Reply::Int(990_000..1_010_000)), "ZREMRANGEBYSCORE answered {reply}");
     Ok(cost.cpu)
 }
 
 fn write_while_saving(server: &Server, command: &str) -> Result<Duration> {
     let (mut client, started) = (filled(server, command, |number| number)?, Instant::now());
-    exchange(&mut client, &[encode(&["BGSAVE"]), add(command, ITEMS, 0)])?;
+    exchange(&mut client, &[encode(&["BGSAVE"]), add(command, ITEMS, 0)]);
     let stall = started.elapsed();
     // A peer's child must not outlive its directory.
-    while client.info_in("persistence", "rdb_bgsave_in_progress") != "0" {
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    until("the save is over", || client.info_in("persistence", "rdb_bgsave_in_progress") == "0")?;
     Ok(stall)
 }

@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, Reply};
+use herdless_testkit::Reply;
 
+use super::interleave;
 use super::throughput::{CONNECTIONS, measure};
-use super::{interleave, progress};
 use crate::load::closed::for_each_key;
 use crate::load::{Expect, KEY, NUMBER, Request, SAME_KEY, TTL, key, value};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, Table, Target};
+use crate::report::{AtLeast, Peers, Report, Table};
 use crate::servers::{Kind, Lab, Server};
 
 const KEYS: u32 = 2_000;
@@ -145,14 +144,14 @@ fn encoded(reply: &Reply) -> Option<Vec<u8>> {
 impl Case {
     /// Fills a server, and returns its replies to this case's commands.
     fn prepare(&self, server: &Server) -> Result<Vec<u8>> {
-        let (mut client, first) = (Client::try_connect(server.port)?, key(0));
+        let (mut client, first) = (server.connect(), key(0));
         let mut run = |line: &str| {
-            let reply = client.try_call(&words(line, [&first, &first, "1"]))?;
+            let reply = client.call(&words(line, [&first, &first, "1"]));
             encoded(&reply).with_context(|| format!("{line:.40} was answered with {reply}"))
         };
         run("FLUSHALL")?;
         self.setup.iter().try_for_each(|line| run(line).map(drop))?;
-        let copy = Request::new(&[&["COPY", "sample", KEY]], Expect::exactly(":1\r\n"));
+        let copy = Request::one(&["COPY", "sample", KEY], ":1\r\n");
         for_each_key(server.port, &copy, 0..KEYS)?;
         Ok(self.commands.iter().map(|line| run(line)).collect::<Result<Vec<_>>>()?.concat())
     }
@@ -185,9 +184,13 @@ pub fn run(lab: &Lab) -> Result<Report> {
         ensure!(agree, "herdless and Redis answer {} differently", case.name);
         for (round, (server, request)) in interleave(&contenders, rounds) {
             let measured = measure(lab, server, request, PIPELINE / request.commands, KEYS, round);
-            let (name, [by_cpu, _]) = (server.kind.name(), measured.context(case.name)?);
-            table.row(case.label, Some(Target::Peers(Bound::AtLeast(1.0)))).record(name, by_cpu);
-            progress(case.name, round, name, format_args!("{}k per CPU-second", figure(by_cpu)));
+
+            table.record(
+                case.label,
+                Peers(AtLeast(1.0)),
+                server.kind.name(),
+                measured.context(case.name)?[0],
+            );
         }
     }
     let method = format!(

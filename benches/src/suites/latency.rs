@@ -5,12 +5,12 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::load::closed::for_each_key;
 use crate::load::open::{Disturbance, probe};
-use crate::load::{Expect, KEY, MILLION, Request, uniform, value};
+use crate::load::{KEY, MILLION, Request, uniform, value};
 use crate::report::stats::{Sorted, figure};
-use crate::report::{Bound, Report, Table, Target};
+use crate::report::{AtMost, Peers, Report, Table};
 use crate::servers::{Kind, Lab, Server};
 
 const READS_PER_SECOND: f64 = 20_000.0;
@@ -44,25 +44,21 @@ pub fn run(lab: &Lab) -> Result<Report> {
     for (name, label, scenario) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
         // One round of growth has as many reads as twenty of the others, and takes as long.
         let rounds = if name == "growth" { lab.options.rounds_or(1) } else { rounds };
-        for (round, &kind) in interleave(&lab.among(Kind::RESP), rounds) {
+        for (_, &kind) in interleave(&lab.among(Kind::RESP), rounds) {
             let (server, contender) = (lab.start(kind, &[])?, kind.name());
             let latencies = scenario(lab, &server).context(contender).context(name)?;
             // A server could look calm by putting its work off.
-            let keys = server.call(&["DBSIZE"])?.int() as f64;
-            work.row(&format!("{label}: thousands of keys at the end"), None).record(contender, keys / 1e3);
+            let keys = server.connect().run("DBSIZE").int() as f64;
+            work.record(&format!("{label}: thousands of keys at the end"), None, contender, keys / 1e3);
             let seconds = latencies.len() as f64 / READS_PER_SECOND;
-            work.row(&format!("{label}: seconds"), None).record(contender, seconds);
+            work.record(&format!("{label}: seconds"), None, contender, seconds);
 
             let latencies = Sorted::new(latencies);
             let tail = latencies.percentile(99.9);
-            tails.row(label, Some(Target::Peers(Bound::AtMost(1.0)))).record(contender, tail);
+            tails.record(label, Peers(AtMost(1.0)), contender, tail);
             for (measure, percent) in [("p50", 50.0), ("p99", 99.0), ("max", 100.0)] {
-                others
-                    .row(&format!("{label}: {measure}"), None)
-                    .record(contender, latencies.percentile(percent));
+                others.record(&format!("{label}: {measure}"), None, contender, latencies.percentile(percent));
             }
-            let result = format_args!("p99.9 {} µs, max {} µs", figure(tail), figure(latencies.max()));
-            progress(name, round, contender, result);
         }
     }
     let method = format!(
@@ -111,7 +107,7 @@ fn expiry(_: &Lab, server: &Server) -> Result<Vec<f64>> {
     loop {
         let moment = SystemTime::now() + allowance;
         let millis = moment.duration_since(UNIX_EPOCH)?.as_millis().to_string();
-        let set = Request::new(&[&["SET", KEY, &value(32), "PXAT", &millis]], Expect::exactly("+OK\r\n"));
+        let set = Request::one(&["SET", KEY, &value(32), "PXAT", &millis], "+OK\r\n");
         for_each_key(server.port, &set, SURVIVORS..SURVIVORS + MILLION)?;
         if let Ok(spare) = (moment - LEAD).duration_since(SystemTime::now()) {
             sleep(spare);
@@ -123,10 +119,10 @@ fn expiry(_: &Lab, server: &Server) -> Result<Vec<f64>> {
 
 fn flush(_: &Lab, server: &Server) -> Result<Vec<f64>> {
     fill(server, MILLION)?;
-    let request = Request::new(&[&["FLUSHALL"]], Expect::exactly("+OK\r\n"));
+    let request = Request::one(&["FLUSHALL"], "+OK\r\n");
     let flush = Disturbance { request, first_key: 0, count: 1, start: LEAD, per_second: 1.0 };
     // Keys that were never there, so that one reply is right both before and after.
-    let get = Request::new(&[&["GET", KEY]], Expect::exactly("$-1\r\n"));
+    let get = Request::one(&["GET", KEY], "$-1\r\n");
     let mut draw = uniform(MILLION, 1);
     probe(server.port, &get, &mut || MILLION + draw(), READS_PER_SECOND, LEAD + FLUSH_WINDOW, Some(&flush))
 }

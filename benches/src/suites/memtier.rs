@@ -5,11 +5,10 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::interleave;
 use super::throughput::{Data, Fleet};
-use super::{interleave, progress};
 use crate::load::{TTL, key};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, Table, Target};
+use crate::report::{AtLeast, Peers, Report, Table};
 use crate::servers::{Kind, Lab, Server};
 use crate::system::confine;
 
@@ -75,12 +74,12 @@ pub fn run(lab: &Lab) -> Result<Report> {
         let is_xget = case.data == Data::Refreshable;
         let kinds = lab.among(if is_xget { &[Kind::Herdless] } else { Kind::ALL });
         let servers = fleet.provide(lab, &kinds.iter().map(|&kind| (kind, case.data)).collect::<Vec<_>>())?;
-        for (round, server) in interleave(&servers, rounds) {
+        for (_, server) in interleave(&servers, rounds) {
             let measured = server.awake(|| {
                 let measured = server.cost(|| memtier(lab, server, case))?;
                 // memtier cannot tell an XGET's miss from its hit, so ask the server.
                 if is_xget {
-                    let info = server.call(&["INFO", "stampede"])?.text();
+                    let info = server.connect().run("INFO stampede").text();
                     let misses: Vec<_> = info.lines().filter(|line| line.contains("misses:")).collect();
                     let none = !misses.is_empty() && misses.iter().all(|line| line.ends_with(":0"));
                     ensure!(none, "INFO stampede should count no misses, and has {misses:?}");
@@ -89,13 +88,12 @@ pub fn run(lab: &Lab) -> Result<Report> {
             });
             let (totals, cost) = measured.context(case.name.clone())?;
             let (contender, by_cpu) = (server.kind.name(), totals.operations / cost.cpu.as_secs_f64() / 1e3);
-            let target = (!is_xget).then_some(Target::Peers(Bound::AtLeast(1.0)));
-            per_cpu.row(&case.label, target).record(contender, by_cpu);
-            per_wall.row(&case.label, None).record(contender, totals.per_second / 1e3);
+            let target = (!is_xget).then_some(Peers(AtLeast(1.0)));
+            per_cpu.record(&case.label, target, contender, by_cpu);
+            per_wall.record(&case.label, None, contender, totals.per_second / 1e3);
             for (table, latency) in latencies.iter_mut().zip(totals.latencies) {
-                table.row(&case.label, None).record(contender, latency);
+                table.record(&case.label, None, contender, latency);
             }
-            progress(&case.name, round, contender, format_args!("{}k per CPU-second", figure(by_cpu)));
         }
     }
     let method = format!(

@@ -16,112 +16,55 @@ mod store;
 mod tags;
 mod throughput;
 
-use anyhow::Result;
-use clap::ValueEnum;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::scope;
+
+use anyhow::{Result, anyhow};
 
 use crate::report::Report;
-use crate::servers::{Kind, Lab};
+use crate::servers::Kind::{self, Baseline, Herdless, Memcached, Redis};
+use crate::servers::Lab;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Suite {
-    /// Every suite below, but `baseline` only with --baseline
-    All,
-    /// Operations per server CPU-second, under the project's own generator
-    Throughput,
-    /// The same for HyperLogLog, geo, SORT, LCS, streams and hash-field expiry
-    Commands,
-    /// The same for GET and SET, beside the build that --baseline names
-    Baseline,
-    /// The same and latency, under memtier_benchmark
-    Memtier,
-    /// Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL
-    Latency,
-    /// Resident memory per key, at the memory limit and per idle connection
-    Memory,
-    /// Miss ratios of the eviction policies at equal memory
-    Misses,
-    /// A range removed from a huge sorted set, and a write to a huge collection during a save
-    Collections,
-    /// The store alone, in process: two threads against one
-    Store,
-    /// GET on two threads, with and without a stream of short scripts
-    Scripts,
-    /// Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis
-    Tags,
-    /// What watching for stampedes costs a hit, a miss and a write
-    Advice,
-    /// SET with a replica, a full sync, and the pause of an upgrade, beside Valkey
-    Replication,
-    /// Latency on a cluster's node while half its keys move
-    Moves,
-    /// Stampedes: origin load and readers' waits under each technique
-    Herd,
-}
-
-impl Suite {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    /// The servers that it can use.
-    pub fn servers(self) -> &'static [Kind] {
-        match self {
-            Suite::Throughput | Suite::Commands | Suite::Latency | Suite::Misses | Suite::Collections => {
-                Kind::RESP
-            }
-            Suite::Baseline => &[Kind::Herdless, Kind::Baseline],
-            Suite::Store => &[],
-            Suite::Advice | Suite::Scripts | Suite::Moves => &[Kind::Herdless],
-            Suite::Replication => replication::SERVERS,
-            Suite::Tags => &[Kind::Herdless, Kind::Redis],
-            Suite::Herd => &[Kind::Herdless, Kind::Redis, Kind::Memcached],
-            Suite::All | Suite::Memtier | Suite::Memory => Kind::ALL,
-        }
-    }
-
+pub struct Suite {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Those that it can use.
+    pub servers: &'static [Kind],
     /// The names that `--only` picks from.
-    pub fn cases(self) -> Vec<String> {
-        match self {
-            Suite::All => unreachable!("`all` is replaced by its suites"),
-            Suite::Throughput => throughput::names(),
-            Suite::Commands => commands::names(),
-            Suite::Baseline => baseline::names(),
-            Suite::Memtier => memtier::names(),
-            Suite::Latency => latency::names(),
-            Suite::Memory => memory::names(),
-            Suite::Misses => misses::names(),
-            Suite::Collections => collections::names(),
-            Suite::Store => store::names(),
-            Suite::Scripts => scripts::names(),
-            Suite::Tags => tags::names(),
-            Suite::Advice => advice::names(),
-            Suite::Replication => replication::names(),
-            Suite::Moves => moves::names(),
-            Suite::Herd => herd::names(),
-        }
-    }
-
-    pub fn run(self, lab: &Lab) -> Result<Report> {
-        match self {
-            Suite::All => unreachable!("`all` is replaced by its suites"),
-            Suite::Throughput => throughput::run(lab),
-            Suite::Commands => commands::run(lab),
-            Suite::Baseline => baseline::run(lab),
-            Suite::Memtier => memtier::run(lab),
-            Suite::Latency => latency::run(lab),
-            Suite::Memory => memory::run(lab),
-            Suite::Misses => misses::run(lab),
-            Suite::Collections => collections::run(lab),
-            Suite::Store => store::run(lab),
-            Suite::Scripts => scripts::run(lab),
-            Suite::Tags => tags::run(lab),
-            Suite::Advice => advice::run(lab),
-            Suite::Replication => replication::run(lab),
-            Suite::Moves => moves::run(lab),
-            Suite::Herd => herd::run(lab),
-        }
-    }
+    pub cases: fn() -> Vec<String>,
+    pub run: fn(&Lab) -> Result<Report>,
 }
+
+macro_rules! suite {
+    ($name:ident, $servers:expr, $about:literal) => {
+        Suite {
+            name: stringify!($name),
+            about: $about,
+            servers: $servers,
+            cases: $name::names,
+            run: $name::run,
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub const SUITES: &[Suite] = &[
+    suite!(throughput, Kind::RESP, "Operations per server CPU-second, under the project's own generator"),
+    suite!(commands, Kind::RESP, "The same for HyperLogLog, geo, SORT, LCS, streams and hash-field expiry"),
+    suite!(baseline, &[Herdless, Baseline], "The same for GET and SET, beside the build that --baseline names"),
+    suite!(memtier, Kind::ALL, "The same and latency, under memtier_benchmark"),
+    suite!(latency, Kind::RESP, "Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL"),
+    suite!(memory, Kind::ALL, "Resident memory per key, at the memory limit and per idle connection"),
+    suite!(misses, Kind::RESP, "Miss ratios of the eviction policies at equal memory"),
+    suite!(collections, Kind::RESP, "A range removed from a huge sorted set, and a write to a huge collection during a save"),
+    suite!(store, &[], "The store alone, in process: two threads against one"),
+    suite!(scripts, &[Herdless], "GET on two threads, with and without a stream of short scripts"),
+    suite!(tags, &[Herdless, Redis], "Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis"),
+    suite!(advice, &[Herdless], "What watching for stampedes costs a hit, a miss and a write"),
+    suite!(replication, replication::SERVERS, "SET with a replica, a full sync, and the pause of an upgrade, beside Valkey"),
+    suite!(moves, &[Herdless], "Latency on a cluster's node while half its keys move"),
+    suite!(herd, &[Herdless, Redis, Memcached], "Stampedes: origin load and readers' waits under each technique"),
+];
 
 /// Every contender once per round, each round starting one further on, so that drift favours nobody.
 fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize, &T)> {
@@ -130,9 +73,28 @@ fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize
     })
 }
 
-/// Shows one finished measurement.
-fn progress(case: &str, round: usize, contender: &str, result: std::fmt::Arguments) {
-    eprintln!("{case:<22} round {}  {contender:<22} {result}", round + 1);
+/// Repeats `step` on another thread for the length of `work`.
+fn meanwhile<T>(mut step: impl FnMut() -> Result<()> + Send, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let done = AtomicBool::new(false);
+    scope(|threads| {
+        let steps = threads.spawn(|| -> Result<()> {
+            while !done.load(Ordering::Relaxed) {
+                step()?;
+            }
+            Ok(())
+        });
+        let stop = Stop(&done);
+        let outcome = work();
+        drop(stop);
+        steps.join().map_err(|_| anyhow!("the second thread panicked"))??;
+        outcome
+    })
 }
 
 #[cfg(test)]

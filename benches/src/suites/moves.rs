@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use herdless_cluster::{SLOTS, key_slot};
 
-use super::progress;
 use crate::cluster::Cluster;
 use crate::load::closed::for_each_key;
 use crate::load::open::probe;
 use crate::load::{MILLION, Request, key_bytes, uniform};
 use crate::report::stats::{Sorted, figure};
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtMost, Report, SUBJECT, Table};
 use crate::servers::{Kind, Lab};
 use crate::system;
 
@@ -31,7 +30,7 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let staying: Vec<u32> =
         (0..keys).filter(|index| usize::from(key_slot(&key_bytes(*index))) < SLOTS / 2).collect();
     let (get, mut pick) = (Request::get(Kind::Herdless, 32), uniform(staying.len() as u32, 1));
-    for round in 0..rounds {
+    for _ in 0..rounds {
         let mut cluster = Cluster::start(lab, 1, &[])?;
         let port = cluster.nodes[0].port;
         for_each_key(port, &Request::set(Kind::Herdless, 32), 0..keys)?;
@@ -43,21 +42,20 @@ pub fn run(lab: &Lab) -> Result<Report> {
         let (calm, started) =
             ((0..CALM_STRETCHES).map(|_| read()).collect::<Result<Vec<_>>>()?, Instant::now());
         cluster.add_node(lab)?;
-        system::demote(cluster.nodes[1].pid())?;
+        system::demote(cluster.nodes[1].id())?;
         let mut moving = vec![read()?];
-        while !cluster.is_at_rest()? {
+        while !cluster.is_at_rest() {
             moving.push(read()?);
         }
-        work.row("seconds", None).record(SUBJECT, started.elapsed().as_secs_f64());
-        work.row("keys moved", None).record(SUBJECT, cluster.nodes[1].call(&["DBSIZE"])?.int() as f64);
+        work.record("seconds", None, SUBJECT, started.elapsed().as_secs_f64());
+        work.record("keys moved", None, SUBJECT, cluster.nodes[1].connect().run("DBSIZE").int() as f64);
         for (when, stretches) in [(SUBJECT, moving), (CALM, calm)] {
             let typical =
                 |percent| Sorted::new(stretches.iter().map(|stretch| stretch.percentile(percent))).median();
             for percent in [50.0, 99.0, 99.9] {
-                let target = (percent == 99.0).then_some(Target::Against(CALM, Bound::AtMost(2.0)));
-                tails.row(&format!("p{percent}"), target).record(when, typical(percent));
+                let target = (percent == 99.0).then_some(Against(CALM, AtMost(2.0)));
+                tails.record(&format!("p{percent}"), target, when, typical(percent));
             }
-            progress("join", round, when, format_args!("p99 {} µs", figure(typical(99.0))));
         }
     }
     let method = format!(

@@ -1,19 +1,18 @@
 //! What a replica costs its primary, and how long an upgrade holds clients up.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use herdless_testkit::{Client, Reply};
 
 use super::throughput::{CONNECTIONS, Data, WARM_UP};
-use super::{interleave, progress};
-use crate::load::closed::{Generator, for_each_key};
+use super::{interleave, meanwhile};
+use crate::load::closed::Generator;
 use crate::load::{MILLION, Request, TTL, key, uniform, value};
-use crate::replicas::{add_replica, catch_up, info, upgrade};
+use crate::replicas::{add_replica, upgrade};
 use crate::report::stats::figure;
-use crate::report::{Bound, Report, Table, Target};
+use crate::report::{Absolute, Against, AtLeast, Report, Table, Under};
 use crate::servers::{Kind, Lab, Server};
 use crate::system::{MB, family_memory};
 
@@ -31,9 +30,7 @@ pub fn names() -> Vec<String> {
     ["set", "sync", "upgrade"].map(String::from).into()
 }
 
-fn against_valkey(bound: Bound) -> Option<Target> {
-    Some(Target::Against(Kind::Valkey.name(), bound))
-}
+const VALKEY: &str = Kind::Valkey.name();
 
 pub fn run(lab: &Lab) -> Result<Report> {
     let (rounds, keys) = (lab.options.rounds_or(3), lab.options.keys.unwrap_or(KEYS));
@@ -42,20 +39,19 @@ pub fn run(lab: &Lab) -> Result<Report> {
         set(lab, rounds, &mut table).context("set")?;
     }
     let (kinds, size) = (lab.among(SERVERS), figure(keys.into()));
-    for (round, &kind) in interleave(&kinds, lab.options.rounds_or(1)) {
+    for (_, &kind) in interleave(&kinds, lab.options.rounds_or(1)) {
+        let filled = || lab.filled(kind, &[], &Request::set(kind, VALUE_BYTES), keys);
         if lab.options.picks("sync") {
-            let [seconds, megabytes] = sync(lab, &filled(lab, kind, keys)?, keys).context(kind.name())?;
+            let [seconds, megabytes] = sync(lab, &filled()?, keys).context(kind.name())?;
             for (unit, figure) in [("seconds", seconds), ("extra MB", megabytes)] {
                 let label = format!("Full sync of {size} keys, {unit}");
-                table.row(&label, against_valkey(Bound::Under(1.0))).record(kind.name(), figure);
+                table.record(&label, Against(VALKEY, Under(1.0)), kind.name(), figure);
             }
-            progress("sync", round, kind.name(), format_args!("{seconds:.1} s, {megabytes:.0} MB"));
         }
         if lab.options.picks("upgrade") {
-            let pause = pause(lab, filled(lab, kind, keys)?, keys).context(kind.name())?;
+            let pause = pause(lab, filled()?, keys).context(kind.name())?;
             let label = format!("Longest pause of an upgrade with {size} keys, ms");
-            table.row(&label, Some(Target::Absolute(Bound::Under(200.0)))).record(kind.name(), pause);
-            progress("upgrade", round, kind.name(), format_args!("{} ms", figure(pause)));
+            table.record(&label, Absolute(Under(200.0)), kind.name(), pause);
         }
     }
     let method = format!(
@@ -71,11 +67,12 @@ pub fn run(lab: &Lab) -> Result<Report> {
     Ok(Report::new(rounds, method, [table]))
 }
 
-fn filled(lab: &Lab, kind: Kind, keys: u32) -> Result<Server> {
-    let server = lab.start(kind, &[])?;
-    for_each_key(server.port, &Request::set(kind, VALUE_BYTES), 0..keys)?;
-    server.settle()?;
-    Ok(server)
+/// Waits until the replica has every write so far.
+fn catch_up(primary: &Server) {
+    let mut client = primary.connect();
+    // WAIT answers for its own connection's writes.
+    client.prepare("SET marker 1");
+    client.check("WAIT 1 25000", "1");
 }
 
 fn set(lab: &Lab, rounds: usize, table: &mut Table) -> Result<()> {
@@ -92,65 +89,34 @@ fn set(lab: &Lab, rounds: usize, table: &mut Table) -> Result<()> {
             let mut draw = uniform(data.keys(), round as u64);
             let mut generator = Generator::connect(primary.port, CONNECTIONS, &request, PIPELINE)?;
             generator.run_for(WARM_UP, &mut draw)?;
-            catch_up(primary)?;
-            let measured = primary.cost(|| {
-                let writes = generator.run_for(lab.options.seconds, &mut draw)?;
-                catch_up(primary).map(|()| writes)
-            })?;
-            ensure!(info(primary, "stats", "sync_full")? == "1", "the replica fell behind and synced again");
-            Ok(measured)
+            catch_up(primary);
+            primary.cost(|| generator.run_for(lab.options.seconds, &mut draw).inspect(|_| catch_up(primary)))
         };
         let (writes, cost) = replica.awake(|| primary.awake(turn))?;
+        let syncs = primary.awake(|| Ok(primary.connect().info_in("stats", "sync_full")))?;
+        ensure!(syncs == "1", "the replica fell behind and synced again");
         let rate = writes as f64 / cost.cpu.as_secs_f64() / 1e3;
         let label =
             format!("SET with a replica, pipeline {PIPELINE}, thousands per CPU-second of the primary");
-        table.row(&label, against_valkey(Bound::AtLeast(1.5))).record(name, rate);
-        progress("set", round, name, format_args!("{}k per CPU-second", figure(rate)));
+        table.record(&label, Against(VALKEY, AtLeast(1.5)), name, rate);
     }
     Ok(())
 }
 
-/// Repeats `step` on another thread for the length of `work`.
-fn meanwhile<T>(mut step: impl FnMut() -> Result<()> + Send, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let done = AtomicBool::new(false);
-    scope(|threads| {
-        let steps = threads.spawn(|| -> Result<()> {
-            while !done.load(Ordering::Relaxed) {
-                step()?;
-            }
-            Ok(())
-        });
-        let stop = Stop(&done);
-        let outcome = work();
-        drop(stop);
-        steps.join().map_err(|_| anyhow!("the second thread panicked"))??;
-        outcome
-    })
-}
-
 /// The seconds and the primary's extra megabytes.
 fn sync(lab: &Lab, primary: &Server, keys: u32) -> Result<[f64; 2]> {
-    let (pid, before) = (primary.pid(), family_memory(primary.pid())?);
+    let (pid, before) = (primary.id(), family_memory(primary.id())?);
     let mut peak = before;
     let sample = || {
         peak = peak.max(family_memory(pid)?);
         sleep(SAMPLE_EVERY);
         Ok(())
     };
-    let (mut client, mut draw, mut due) =
-        (Client::try_connect(primary.port)?, uniform(keys, 1), Instant::now());
+    let (mut client, mut draw, mut due) = (primary.connect(), uniform(keys, 1), Instant::now());
     let write = || {
         let set = |_| format!("SET {} {} EX {TTL}\r\n", key(draw()), value(VALUE_BYTES));
         client.send_bytes((0..WRITES_AT_ONCE).map(set).collect::<String>().as_bytes());
-        for _ in 0..WRITES_AT_ONCE {
-            ensure!(client.try_read()?.to_string() == "+OK", "a SET was refused");
-        }
+        (0..WRITES_AT_ONCE).for_each(|_| client.expect("+OK"));
         due += Duration::from_secs(1) * WRITES_AT_ONCE / WRITES_PER_SECOND;
         sleep(due.saturating_duration_since(Instant::now()));
         Ok(())
@@ -158,7 +124,7 @@ fn sync(lab: &Lab, primary: &Server, keys: u32) -> Result<[f64; 2]> {
     let started = Instant::now();
     let copy = || Ok((add_replica(lab, primary, &[])?, started.elapsed()));
     let (replica, time) = meanwhile(sample, || meanwhile(write, copy))?;
-    ensure!(replica.call(&["DBSIZE"])?.int() == i64::from(keys), "the replica lacks keys");
+    ensure!(replica.connect().run("DBSIZE").int() == i64::from(keys), "the replica lacks keys");
     Ok([time.as_secs_f64(), (peak - before) / MB])
 }
 
@@ -201,6 +167,6 @@ fn pause(lab: &Lab, mut old: Server, keys: u32) -> Result<f64> {
     (0..2).try_for_each(|_| prober.step())?;
     ensure!(prober.count > count, "the new process takes no writes");
     ensure!(new.kind != Kind::Herdless || prober.refusals == 0, "a connection was refused");
-    ensure!(new.call(&["DBSIZE"])?.int() == i64::from(keys) + 1, "keys were lost");
+    ensure!(new.connect().run("DBSIZE").int() == i64::from(keys) + 1, "keys were lost");
     Ok(prober.longest.as_secs_f64() * 1e3)
 }

@@ -1,18 +1,15 @@
 //! What a stream of short scripts on one thread costs the GETs on another.
 
-use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use herdless_testkit::{Client, encode};
+use anyhow::Result;
+use herdless_testkit::encode;
 
 use super::throughput::{SCRIPT, SCRIPT_SHA, WARM_UP};
-use super::{interleave, progress};
-use crate::load::closed::{Generator, for_each_key};
+use super::{interleave, meanwhile};
+use crate::load::closed::Generator;
 use crate::load::{Request, key, uniform};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtLeast, Report, SUBJECT, Table};
 use crate::servers::{Kind, Lab, Server};
 use crate::system;
 
@@ -31,18 +28,14 @@ pub fn names() -> Vec<String> {
 pub fn run(lab: &Lab) -> Result<Report> {
     let (rounds, mut table) =
         (lab.options.rounds_or(7), Table::new("Thousands of GETs per second, 2 threads"));
-    let server = lab.start(Kind::Herdless, &["--threads", "2"])?;
-    for_each_key(server.port, &Request::set(Kind::Herdless, 32), 0..KEYS)?;
-    server.call(&["SCRIPT", "LOAD", SCRIPT])?;
-    system::spread(server.pid(), lab.cores)?;
-    for (name, label, setting) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
-        server.call(&["CONFIG", "SET", "parallel-scripts", setting])?;
+    let server = lab.filled(Kind::Herdless, &["--threads", "2"], &Request::set(Kind::Herdless, 32), KEYS)?;
+    server.connect().call(&["SCRIPT", "LOAD", SCRIPT]);
+    system::spread(server.id(), lab.cores)?;
+    for (_, label, setting) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        server.connect().prepare(&format!("CONFIG SET parallel-scripts {setting}"));
         for (round, &contender) in interleave(&[SUBJECT, UNDISTURBED], rounds) {
             let thousands = measure(lab, &server, contender == SUBJECT, round)? / 1e3;
-            table
-                .row(label, Some(Target::Against(UNDISTURBED, Bound::AtLeast(0.8))))
-                .record(contender, thousands);
-            progress(name, round, contender, format_args!("{}k per second", figure(thousands)));
+            table.record(label, Against(UNDISTURBED, AtLeast(0.8)), contender, thousands);
         }
     }
     let method = format!(
@@ -56,29 +49,18 @@ fn measure(lab: &Lab, server: &Server, with_scripts: bool, round: usize) -> Resu
     let (get, mut draw) = (Request::get(Kind::Herdless, 32), uniform(KEYS, round as u64));
     let mut generator = Generator::connect(server.port, CONNECTIONS, &get, 64)?;
     generator.run_for(WARM_UP, &mut draw)?;
-    let is_over = AtomicBool::new(!with_scripts);
-    std::thread::scope(|scope| {
-        let scripts = scope.spawn(|| send_scripts(server.port, &is_over));
-        let started = Instant::now();
-        let rate = generator
-            .run_for(lab.options.seconds, &mut draw)
-            .map(|gets| gets as f64 / started.elapsed().as_secs_f64());
-        is_over.store(true, Relaxed);
-        scripts.join().map_err(|_| anyhow!("the scripts' thread panicked"))?.and(rate)
-    })
-}
-
-fn send_scripts(port: u16, is_over: &AtomicBool) -> Result<()> {
-    let (mut client, mut due) = (Client::try_connect(port)?, Instant::now());
+    let (mut client, mut due) = (server.connect(), Instant::now());
     let batch = encode(&["EVALSHA", SCRIPT_SHA, "1", &key(0)]).repeat(SCRIPTS_PER_BATCH);
-    while !is_over.load(Relaxed) {
-        client.socket().write_all(&batch)?;
-        for _ in 0..SCRIPTS_PER_BATCH {
-            let reply = client.try_read()?;
-            ensure!(reply.bytes().len() == 32, "a script answered {reply}");
-        }
+    let send_scripts = || {
+        client.send_bytes(&batch);
+        (0..SCRIPTS_PER_BATCH).for_each(|_| assert_eq!(client.read().bytes().len(), 32));
         due += BATCH_EVERY;
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-    }
-    Ok(())
+        Ok(())
+    };
+    let mut read = || {
+        let started = Instant::now();
+        Ok(generator.run_for(lab.options.seconds, &mut draw)? as f64 / started.elapsed().as_secs_f64())
+    };
+    if with_scripts { meanwhile(send_scripts, read) } else { read() }
 }

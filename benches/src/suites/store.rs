@@ -10,9 +10,9 @@ use herdless_store::{
     Config, EarlyRefresh, Entry, Event, Fill, Hint, Keyspace, LeaseTerms, Now, Reader, Store, Ttl, Value,
 };
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::load::{MILLION, ascending, key_bytes, uniform};
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtLeast, Report, SUBJECT, Table};
 use crate::servers::Lab;
 use crate::system::pin;
 
@@ -54,11 +54,10 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let cores = [lab.cores.server, lab.cores.load];
     let contenders = [(SUBJECT, &cores[..]), (ONE_THREAD, &cores[..1])];
     for (name, label, operation, keys, times) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
-        let target = times.map(|times| Target::Against(ONE_THREAD, Bound::AtLeast(times)));
-        for (round, &(contender, cores)) in interleave(&contenders, rounds) {
+        let target = times.map(|times| Against(ONE_THREAD, AtLeast(times)));
+        for (_, &(contender, cores)) in interleave(&contenders, rounds) {
             let millions = measure(&store, cores, operation, keys, lab.options.seconds).context(name)? / 1e6;
-            table.row(label, target).record(contender, millions);
-            progress(name, round, contender, format_args!("{millions:.2}M per second"));
+            table.record(label, target, contender, millions);
         }
     }
     let method = format!(

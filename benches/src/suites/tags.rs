@@ -3,14 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::Client;
 
+use super::interleave;
 use super::throughput::{CONNECTIONS, measure};
-use super::{interleave, progress};
 use crate::load::closed::for_each_key;
-use crate::load::{Expect, KEY, MILLION, Request, SAME_KEY, TTL, bulk, key, value};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, Table, Target};
+use crate::load::{Expect, KEY, MILLION, Request, SAME_KEY, TTL, key, value};
+use crate::replicas::until;
+use crate::report::{Absolute, Against, AtLeast, Report, Table, Under};
 use crate::servers::{Kind, Lab, Server};
 
 const PIPELINE: usize = 16;
@@ -35,7 +34,7 @@ fn tagged_write(kind: Kind) -> Request {
     let value = value(VALUE_BYTES);
     if kind == Kind::Herdless {
         let command = [&["XSET", KEY, &value, "EX", TTL, "GRACE", "60000", "TAGS", "3"], &TAGS[..]].concat();
-        return Request::new(&[&command], Expect::exactly(":1\r\n"));
+        return Request::one(&command, ":1\r\n");
     }
     let [first, second, third] = TAGS.map(|tag| ["SADD", tag, SAME_KEY]);
     let replies = Expect::but_for_digits("+OK\r\n:1\r\n:1\r\n:1\r\n");
@@ -44,50 +43,44 @@ fn tagged_write(kind: Kind) -> Request {
 
 impl Contender {
     fn start(lab: &Lab, name: &'static str, kind: Kind, write: Request) -> Result<Contender> {
-        let server = lab.start(kind, &[])?;
-        for_each_key(server.port, &write, 0..MILLION)?;
-        server.settle()?;
+        let server = lab.filled(kind, &[], &write, MILLION)?;
         server.pause();
         Ok(Contender { name, server, write })
     }
 
     fn request(&self, case: &str) -> Option<Request> {
-        let fresh = ["*5\r\n", &bulk(&value(VALUE_BYTES)), "$3\r\nuse\r\n$5\r\nfresh\r\n$-1\r\n:"].concat();
         match (case, self.server.kind) {
             ("write", _) => Some(self.write.clone()),
             ("get", kind) => Some(Request::get(kind, VALUE_BYTES)),
-            (_, Kind::Herdless) => Some(Request::new(&[&["XGET", KEY]], Expect::ending_in_number(fresh))),
+            (_, Kind::Herdless) => Some(Request::xget(VALUE_BYTES)),
             _ => None,
         }
     }
 
     /// The times until the reply, and until the values are freed.
     fn invalidate(&self) -> Result<[Duration; 2]> {
-        let mut client = Client::try_connect(self.server.port)?;
-        ensure!(client.try_call(&["DBSIZE"])?.int() >= MILLION.into(), "keys are missing");
+        let mut client = self.server.connect();
+        ensure!(client.run("DBSIZE").int() >= MILLION.into(), "keys are missing");
         let (command, other_keys): (&[&str], i64) = match self.server.kind {
             Kind::Herdless => (&["XTAG", "DEL", TAGS[0]], 0),
             _ => (&["EVAL", DELETE_MEMBERS, "1", TAGS[0]], 2),
         };
         let started = Instant::now();
-        let reply = client.try_call(command)?;
+        let reply = client.call(command);
         let answered = started.elapsed();
         ensure!(reply.to_string() == "+OK", "the invalidation was answered with {reply}");
         let sample = ["EXISTS".into()].into_iter().chain((0..MILLION).step_by(1000).map(key));
-        ensure!(client.try_call(&sample.collect::<Vec<_>>())?.int() == 0, "an invalidated value exists");
-        while client.try_call(&["DBSIZE"])?.int() > other_keys {
-            ensure!(started.elapsed() < Duration::from_secs(60), "the values are not freed");
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        ensure!(client.call(&sample.collect::<Vec<_>>()).int() == 0, "an invalidated value exists");
+        until("the values are freed", || client.run("DBSIZE").int() <= other_keys)?;
         Ok([answered, started.elapsed()])
     }
 }
 
 fn rates(lab: &Lab, contenders: &[Contender], rounds: usize) -> Result<Table> {
     let mut table = Table::new("Thousands of values per server CPU-second");
-    let near_untagged = Target::Against(UNTAGGED, Bound::AtLeast(0.8));
+    let near_untagged = Against(UNTAGGED, AtLeast(0.8));
     let cases = [
-        ("write", "write with three tags", Target::Against(Kind::Redis.name(), Bound::AtLeast(1.0))),
+        ("write", "write with three tags", Against(Kind::Redis.name(), AtLeast(1.0))),
         ("get", "GET of such a value", near_untagged),
         ("xget", "XGET of such a value", near_untagged),
     ];
@@ -97,8 +90,7 @@ fn rates(lab: &Lab, contenders: &[Contender], rounds: usize) -> Result<Table> {
             let [commands, _] =
                 measure(lab, &contender.server, &request, PIPELINE, MILLION, round).context(case)?;
             let values = commands / request.commands as f64;
-            table.row(label, Some(target)).record(contender.name, values);
-            progress(case, round, contender.name, format_args!("{}k per CPU-second", figure(values)));
+            table.record(label, target, contender.name, values);
         }
     }
     Ok(table)
@@ -116,11 +108,8 @@ fn invalidations(contenders: &[Contender], rounds: usize) -> Result<Table> {
             contender.invalidate()
         })?;
         let [answered, freed] = times.map(|time| time.as_secs_f64() * 1e3);
-        table
-            .row("until the reply", Some(Target::Absolute(Bound::Under(1.0))))
-            .record(contender.name, answered);
-        table.row("until the values are freed", None).record(contender.name, freed);
-        progress("invalidate", round, contender.name, format_args!("{} ms", figure(answered)));
+        table.record("until the reply", Absolute(Under(1.0)), contender.name, answered);
+        table.record("until the values are freed", None, contender.name, freed);
     }
     Ok(table)
 }

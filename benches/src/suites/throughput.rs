@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{interleave, progress};
-use crate::load::closed::{Generator, for_each_key};
+use super::interleave;
+use crate::load::closed::Generator;
 use crate::load::{Expect, KEY, MILLION, NUMBER, Request, SAME_KEY, TTL, bulk, uniform, value};
-use crate::report::stats::figure;
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtLeast, Peers, Report, SUBJECT, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
 pub(super) const CONNECTIONS: usize = 50;
@@ -43,20 +42,11 @@ impl Data {
         let sections = ["page", "user", "cart", "feed", "item", "list", "menu", "post", "view", "key"];
         let rules = sections.map(|section| format!("{section}:* grace 60000 budget 32 protect 1000"));
         let flags = rules.iter().filter(|_| self == Data::Ruled).flat_map(|rule| ["--rule", rule]);
-        let server = lab.start(kind, &flags.collect::<Vec<_>>())?;
-        eprintln!(
-            "loading {} keys into {}, process {}",
-            figure(self.keys().into()),
-            kind.name(),
-            server.pid()
-        );
-        server.awake(|| {
-            if self == Data::Scripted {
-                server.call(&["SCRIPT", "LOAD", SCRIPT])?;
-            }
-            for_each_key(server.port, &self.write(kind), 0..self.keys())?;
-            server.settle()
-        })?;
+        let server = lab.filled(kind, &flags.collect::<Vec<_>>(), &self.write(kind), self.keys())?;
+        if self == Data::Scripted {
+            server.connect().call(&["SCRIPT", "LOAD", SCRIPT]);
+        }
+        server.pause();
         Ok(server)
     }
 
@@ -80,30 +70,29 @@ impl Data {
     }
 }
 
-struct Case {
-    name: &'static str,
+pub(super) struct Case {
+    pub name: &'static str,
     label: String,
     data: Data,
-    request: Request,
-    pipeline: usize,
-    target: Option<Target>,
+    pub request: Request,
+    pub pipeline: usize,
+    target: Target,
 }
 
 /// In an order that lets neighbours share their servers.
-fn cases() -> Vec<Case> {
+pub(super) fn cases() -> Vec<Case> {
     let case = |name, what: &str, data, request: Request, pipeline: usize, target| {
         let label = format!("{what}, pipeline {pipeline}");
         Case { name, label, data, pipeline: pipeline / request.commands, request, target }
     };
-    let peers = |times| Some(Target::Peers(Bound::AtLeast(times)));
-    let own = |times| Some(Target::Against(OWN_GET, Bound::AtLeast(times)));
+    let peers = |times| Peers(AtLeast(times));
+    let own = |times| Against(OWN_GET, AtLeast(times));
     let (get, set) = (|size| Request::get(Kind::Redis, size), |size| Request::set(Kind::Redis, size));
-    let one = |command: &[&str], reply: &str| Request::new(&[command], Expect::exactly(reply));
+    let one = Request::one;
     let (small, medium, large) = (Data::Strings(32), Data::Strings(1024), Data::Strings(102_400));
     let hit = bulk(&value(32));
     let mget = one(&[&["MGET"][..], &[KEY; 100]].concat(), &format!("*100\r\n{}", hit.repeat(100)));
-    let fresh = format!("*5\r\n{hit}{}{}$-1\r\n:", bulk("use"), bulk("fresh"));
-    let xget = Request::new(&[&["XGET", KEY]], Expect::ending_in_number(fresh));
+
     let evalsha = one(&["EVALSHA", SCRIPT_SHA, "1", KEY], &hit);
     let (sadd, zadd) =
         (one(&["SADD", KEY, "south"], ":0\r\n"), one(&["ZADD", KEY, NUMBER, "south"], ":0\r\n"));
@@ -128,7 +117,7 @@ fn cases() -> Vec<Case> {
         case("sadd/new", "SADD and SREM of a new member", Data::Sets, churn, 16, peers(1.0)),
         case("zadd", "ZADD of a new score", Data::SortedSets, zadd, 16, peers(1.0)),
         case("evalsha", "EVALSHA of one GET", Data::Scripted, evalsha, 16, peers(1.0)),
-        case("xget", "XGET of a fresh value", Data::Refreshable, xget, 16, own(0.9)),
+        case("xget", "XGET of a fresh value", Data::Refreshable, Request::xget(32), 16, own(0.9)),
         case("rules", "GET under ten rules", Data::Ruled, get(32), 16, own(0.9)),
     ]
 }
@@ -185,7 +174,7 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let mut fleet = Fleet::default();
 
     for case in cases().iter().filter(|case| lab.options.picks(case.name)) {
-        let against_itself = matches!(case.target, Some(Target::Against(..)));
+        let against_itself = matches!(case.target, Against(..));
         let kinds = lab.among(if against_itself { &[Kind::Herdless] } else { Kind::RESP });
         let mut wanted: Vec<_> = kinds.iter().map(|&kind| (kind, case.data)).collect();
         let mut turns: Vec<_> = kinds.iter().map(|kind| (kind.name(), &case.request)).collect();
@@ -200,13 +189,11 @@ pub fn run(lab: &Lab) -> Result<Report> {
             let measured = measure(lab, server, request, case.pipeline, case.data.keys(), round);
             let [by_cpu, by_wall] = measured.context(case.name)?;
             let table = if against_itself { &mut own } else { &mut per_cpu };
-            table.row(&case.label, case.target).record(name, by_cpu);
+            table.record(&case.label, case.target, name, by_cpu);
             if name != OWN_GET {
-                per_wall.row(&case.label, None).record(name, by_wall);
-                busy.row(&case.label, None).record(name, 100.0 * by_wall / by_cpu);
+                per_wall.record(&case.label, None, name, by_wall);
+                busy.record(&case.label, None, name, 100.0 * by_wall / by_cpu);
             }
-            let result = format_args!("{}k per CPU-second, {}k per second", figure(by_cpu), figure(by_wall));
-            progress(case.name, round, name, result);
         }
     }
     let method = format!(

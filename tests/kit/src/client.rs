@@ -121,8 +121,6 @@ impl Client {
     /// One field of one section, which is quicker.
     #[track_caller]
     pub fn info_in(&mut self, section: &str, field: &str) -> String {
-        let info = self.call(&["INFO", section]).text();
-        let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        value.unwrap_or_else(|| panic!("no {field} in INFO")).to_owned()
+        self.call(&["INFO", section]).info_field(field)
     }
 }

@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
@@ -86,6 +87,23 @@ impl Process {
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         process
+    }
+
+    /// Runs `redis` as this server's Sentinel, and waits until that has heard from a replica.
+    #[track_caller]
+    pub fn start_sentinel(&self, redis: &mut Command, name: &str, down_after: Duration) -> Process {
+        let (port, file) = (free_port(), self.dir().join("sentinel.conf"));
+        let settings = format!(
+            "bind 127.0.0.1\nport {port}\nsentinel monitor {name} 127.0.0.1 {} 1\n\
+         sentinel down-after-milliseconds {name} {}",
+            self.port,
+            down_after.as_millis()
+        );
+        fs::write(&file, settings).expect("Sentinel's settings");
+        let sentinel = Process::spawn(redis.arg(file).arg("--sentinel"), port);
+        let replicas = || sentinel.connect().call(&["SENTINEL", "REPLICAS", name]).to_string();
+        eventually("Sentinel has heard from a replica", || replicas().contains("'ok'"));
+        sentinel
     }
 
     #[track_caller]

@@ -96,6 +96,14 @@ impl Reply {
         }
     }
 
+    /// One field of a text like `INFO`'s.
+    #[track_caller]
+    pub fn info_field(&self, name: &str) -> String {
+        let info = self.text();
+        let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap_or_else(|| panic!("no {name} in {info}")).to_owned()
+    }
+
     /// The value of `name` in a map, or in RESP2's flat form of one.
     #[track_caller]
     pub fn field(&self, name: &str) -> &Reply {

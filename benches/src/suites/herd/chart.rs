@@ -2,6 +2,7 @@
 
 use super::Run;
 use super::origin::History;
+use crate::report::distinct;
 use crate::report::stats::figure;
 use crate::report::svg::{INK, Svg, colour};
 
@@ -71,15 +72,6 @@ pub fn draw(runs: &[&Run]) -> Svg {
         }
     }
     svg
-}
-
-pub fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut seen, item| {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-        seen
-    })
 }
 
 /// The most loads at once within each of `steps` equal parts of the run, so that no spike falls between pixels.

@@ -1,18 +1,18 @@
 //! Cache stampedes: what reaches the origin, and what readers suffer, under each way of preventing them.
 
 mod app;
-mod brief;
 mod chart;
 mod checks;
 mod origin;
 mod recipes;
 mod scenario;
 mod stage;
+mod summary;
 mod wire;
 
 use anyhow::{Context, Result};
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::cluster::LEASE_SECONDS;
 use crate::replicas::DOWN_AFTER;
 use crate::report::stats::{Sorted, figure};
@@ -57,12 +57,9 @@ pub fn run(lab: &Lab) -> Result<Report> {
         for (round, &contender) in interleave(&contenders, rounds) {
             let tally = stage::run(lab, scenario, contender).context(case(scenario, contender))?;
             for (measure, figure) in measures(&tally) {
-                table.row(&contender.label(), None).record(measure, figure);
+                table.record(&contender.label(), None, measure, figure);
             }
-            let (calls, peak) = (tally.origin.calls, tally.origin.peak());
-            let result =
-                format_args!("{calls} origin calls, {peak} at once, {} reads delayed", tally.delayed);
-            progress(scenario.name, round, &contender.label(), result);
+
             runs.push(Run { scenario, contender, round, tally });
         }
         tables.push(table);
@@ -87,9 +84,10 @@ pub fn run(lab: &Lab) -> Result<Report> {
         runs.iter().filter(|run| run.round == 0).partition(|run| run.scenario.event.replaces_server());
     let drawings = vec![("herd".to_owned(), chart::draw(&stampedes))];
     let parts = [stampedes, replacements].into_iter().filter(|runs| !runs.is_empty());
-    let brief = Some(parts.map(|runs| brief::table(&runs) + "\n").collect());
-    let (closing, missed_checks) = judge(&runs);
-    Ok(Report { drawings, closing, brief, missed_checks, ..Report::new(rounds, method, tables) })
+    let summary: String = parts.map(|runs| summary::table(&runs) + "\n").collect();
+    let (checks, missed_checks) = judge(&runs);
+    let closing = format!("## Origin calls / loads at once / delayed reads\n\n{summary}{checks}");
+    Ok(Report { drawings, closing, missed_checks, ..Report::new(rounds, method, tables) })
 }
 
 fn measures(tally: &Tally) -> [(&'static str, f64); 10] {

@@ -155,20 +155,15 @@ pub const SCENARIOS: [Scenario; 12] = [
         name: "failover",
         heading: "The primary dies",
         description: "200 cached keys, whose server is killed and replaced by Sentinel",
-        keys: 200,
-        reads_per_second: 500,
-        length: ms(6000),
-        ..COLD
+        ..JOIN
     },
     Scenario {
         event: Event::Upgrade,
         name: "upgrade",
         heading: "Upgrade",
         description: "200 cached keys among many others, whose server gives way to a new process",
-        keys: 200,
-        reads_per_second: 500,
         length: ms(10_000),
-        ..COLD
+        ..JOIN
     },
     JOIN,
     Scenario {

@@ -11,7 +11,6 @@ use super::recipes::Contender;
 use super::scenario::{CALM, Event, Scenario};
 use super::wire::Address;
 use crate::cluster::Cluster;
-use crate::load::closed::for_each_key;
 use crate::load::{MILLION, Request};
 use crate::replicas::{add_replica, add_sentinel, upgrade};
 use crate::servers::Lab;
@@ -31,27 +30,26 @@ pub fn run(lab: &Lab, scenario: &'static Scenario, contender: Contender) -> Resu
             let _replica = add_replica(lab, &server, &flags)?;
             let sentinel = add_sentinel(lab, &server)?;
             disturb(scenario, contender, Address::Sentinel(sentinel.port), || {
-                server.process.signal("KILL");
+                server.signal("KILL");
                 Ok(())
             })
         }
         Event::Upgrade => {
-            let mut server = start()?;
-            for_each_key(server.port, &Request::set(server.kind, 32), 0..other_keys(lab))?;
-            server.settle()?;
+            let write = Request::set(contender.kind(), 32);
+            let mut server = lab.filled(contender.kind(), &flags, &write, other_keys(lab))?;
             let address = Address::Port(server.port);
             disturb(scenario, contender, address, || upgrade(lab, &mut server, lab.cores.server, &flags))
         }
         Event::NodeJoins => {
             let mut cluster = Cluster::start(lab, 2, &flags)?;
-            let address = Address::Cluster(cluster.nodes[0].port);
+            let address = Address::Port(cluster.nodes[0].port);
             disturb(scenario, contender, address, || cluster.add_node(lab).and_then(|()| cluster.settle()))
         }
         Event::NodeDies { has_replica } => {
             let (nodes, replicas) = if has_replica { (4, "1") } else { (2, "0") };
             let mut cluster =
                 Cluster::start(lab, nodes, &[&flags[..], &["--cluster-replicas", replicas]].concat())?;
-            let address = Address::Cluster(cluster.nodes[0].port);
+            let address = Address::Port(cluster.nodes[0].port);
             disturb(scenario, contender, address, || cluster.kill_a_primary().and_then(|()| cluster.settle()))
         }
         _ => {

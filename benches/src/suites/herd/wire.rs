@@ -1,17 +1,13 @@
-//! The application's connections: one that all share, and a pool for commands that block.
+//! The application's pool of connections. Each command has one to itself, since it may block.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
 use herdless_testkit::{Reply, encode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::spawn_local;
 
 use crate::replicas::SERVICE;
 use crate::servers::Kind;
@@ -20,203 +16,110 @@ use crate::servers::Kind;
 const POOL: usize = 512;
 const PASSING_ERRORS: [&str; 3] = ["LOADING", "TRYAGAIN", "CLUSTERDOWN"];
 
-/// Where new connections go.
+/// Where commands go first.
 #[derive(Clone, Copy)]
 pub enum Address {
     Port(u16),
     /// To the primary that the Sentinel on this port names.
     Sentinel(u16),
-    /// To the cluster's node on this port, and wherever that redirects.
-    Cluster(u16),
 }
 
 /// The error of a command that found no server to answer it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the server is unavailable")]
 pub struct Unavailable;
-
-impl fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the server is unavailable")
-    }
-}
-
-/// The error of a command whose key is on the node with this port.
-#[derive(Debug)]
-struct Moved(u16);
-
-impl fmt::Display for Moved {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the key is on port {}", self.0)
-    }
-}
 
 /// Everything that the readers send to one server or cluster.
 pub struct Wire {
     kind: Kind,
+    address: Address,
     port: Cell<u16>,
-    sentinel: Option<Connection>,
-    /// None if the server may go away. Then each command that loses its connection is sent once more.
-    shared: Option<Connection>,
-    idle: RefCell<Vec<Connection>>,
-    /// To a cluster's other nodes, by port.
-    idle_elsewhere: RefCell<HashMap<u16, Vec<Connection>>>,
+    /// Then a command that loses its connection is sent once more.
+    may_go_away: bool,
+    /// By port.
+    idle: RefCell<HashMap<u16, Vec<TcpStream>>>,
     pub requests: Cell<usize>,
 }
 
 impl Wire {
     pub async fn connect(kind: Kind, address: Address, may_go_away: bool) -> Result<Wire> {
-        let (port, sentinel) = match address {
-            Address::Port(port) | Address::Cluster(port) => (port, None),
-            Address::Sentinel(port) => (0, Some(Connection::open(Kind::Redis, port).await?)),
-        };
-        let (idle, idle_elsewhere, requests) = Default::default();
-        let mut wire =
-            Wire { kind, port: Cell::new(port), sentinel, shared: None, idle, idle_elsewhere, requests };
+        let (port, idle, requests) = Default::default();
+        let wire = Wire { kind, address, port, may_go_away, idle, requests };
+        wire.find_server().await?;
         for _ in 0..POOL {
-            let connection = wire.open().await?;
-            wire.idle.get_mut().push(connection);
-        }
-        if !may_go_away {
-            wire.shared = Some(wire.open().await?);
+            wire.keep(wire.port.get(), open(wire.port.get()).await?);
         }
         Ok(wire)
     }
 
-    /// Sends a command that never blocks.
     pub async fn call(&self, args: &[&str]) -> Result<Reply> {
-        match &self.shared {
-            Some(shared) => self.call_on(shared, args).await,
-            None => self.call_alone(args).await,
-        }
-    }
-
-    /// Sends a command on a connection that nobody else uses meanwhile.
-    pub async fn call_alone(&self, args: &[&str]) -> Result<Reply> {
-        let idle = self.idle.borrow_mut().pop();
-        match self.call_and_keep(idle, args).await {
-            Err(error) if self.shared.is_none() && error.is::<Unavailable>() => {
-                self.idle.borrow_mut().clear();
-                self.call_and_keep(None, args).await
+        match self.follow(args).await {
+            Err(error) if self.may_go_away && error.is::<Unavailable>() => {
+                self.idle.borrow_mut().remove(&self.port.get());
+                self.find_server().await?;
+                self.follow(args).await
             }
             reply => reply,
         }
     }
 
-    async fn call_and_keep(&self, idle: Option<Connection>, args: &[&str]) -> Result<Reply> {
-        let connection = match idle {
-            Some(connection) => connection,
-            None => self.open().await?,
-        };
-        let reply = self.call_on(&connection, args).await;
-        if is_answer(&reply) {
-            self.idle.borrow_mut().push(connection);
-        }
-        self.follow(reply, args).await
+    async fn find_server(&self) -> Result<()> {
+        self.port.set(match self.address {
+            Address::Port(port) => port,
+            Address::Sentinel(port) => {
+                let reply = self.exchange(port, &["SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE]).await?;
+                reply.items()[1].text().parse()?
+            }
+        });
+        Ok(())
     }
 
     /// Goes where a cluster's node sends it. Without a map of its own, the client never goes by an old one.
-    async fn follow(&self, mut reply: Result<Reply>, args: &[&str]) -> Result<Reply> {
-        while let Some(&Moved(port)) = reply.as_ref().err().and_then(|error| error.downcast_ref()) {
-            let idle = self.idle_elsewhere.borrow_mut().entry(port).or_default().pop();
-            let connection = match idle {
-                Some(connection) => connection,
-                None => Connection::open(self.kind, port).await.context(Unavailable)?,
+    async fn follow(&self, args: &[&str]) -> Result<Reply> {
+        let mut port = self.port.get();
+        loop {
+            self.requests.set(self.requests.get() + 1);
+            let error = match self.exchange(port, args).await.context(Unavailable)? {
+                Reply::Error(error) => error,
+                reply => return Ok(reply),
             };
-            reply = self.call_on(&connection, args).await;
-            if is_answer(&reply) {
-                self.idle_elsewhere.borrow_mut().entry(port).or_default().push(connection);
+            match error.split([' ', ':']).collect::<Vec<_>>()[..] {
+                ["MOVED", .., other] => port = other.parse()?,
+                [code, ..] if PASSING_ERRORS.contains(&code) => {
+                    return Err(anyhow!(error).context(Unavailable));
+                }
+                _ => bail!("{} answered {error}", args.join(" ")),
             }
         }
-        reply
     }
 
-    async fn open(&self) -> Result<Connection> {
-        if let Some(sentinel) = &self.sentinel {
-            let reply = sentinel.call(encode(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE])).await;
-            self.port.set(reply.context("Sentinel closed its connection")??.items()[1].text().parse()?);
-        }
-        Connection::open(self.kind, self.port.get()).await.context(Unavailable)
-    }
-
-    async fn call_on(&self, connection: &Connection, args: &[&str]) -> Result<Reply> {
-        self.requests.set(self.requests.get() + 1);
-        let bytes = match self.kind {
-            Kind::Memcached => (args.join(" ") + "\r\n").into_bytes(),
-            _ => encode(args),
+    async fn exchange(&self, port: u16, args: &[&str]) -> io::Result<Reply> {
+        let idle = self.idle.borrow_mut().get_mut(&port).and_then(Vec::pop);
+        let mut stream = match idle {
+            Some(stream) => stream,
+            None => open(port).await?,
         };
-        match connection.call(bytes).await.context(Unavailable)?? {
-            Reply::Error(error) if PASSING_ERRORS.iter().any(|code| error.starts_with(code)) => {
-                Err(anyhow!(error).context(Unavailable))
+        let is_meta = self.kind == Kind::Memcached;
+        stream.write_all(&if is_meta { (args.join(" ") + "\r\n").into() } else { encode(args) }).await?;
+        let mut input = Vec::with_capacity(256);
+        while stream.read_buf(&mut input).await? > 0 {
+            let reply = if is_meta { read_meta(&mut &input[..]) } else { Reply::read(&mut &input[..]) };
+            if !reply.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnexpectedEof) {
+                self.keep(port, stream);
+                return reply;
             }
-            Reply::Error(error) if error.starts_with("MOVED") => {
-                bail!(Moved(error.rsplit(':').next().unwrap_or_default().parse()?))
-            }
-            Reply::Error(error) => bail!("{} answered {error}", args.join(" ")),
-            reply => Ok(reply),
         }
+        Err(ErrorKind::UnexpectedEof.into())
+    }
+
+    fn keep(&self, port: u16, stream: TcpStream) {
+        self.idle.borrow_mut().entry(port).or_default().push(stream);
     }
 }
 
-fn is_answer(reply: &Result<Reply>) -> bool {
-    reply.as_ref().err().is_none_or(|error| error.is::<Moved>())
-}
-
-type Caller = oneshot::Sender<io::Result<Reply>>;
-
-/// Pipelines its callers' requests, and answers them in order.
-struct Connection {
-    requests: mpsc::UnboundedSender<Vec<u8>>,
-    callers: mpsc::UnboundedSender<Caller>,
-}
-
-impl Connection {
-    async fn open(kind: Kind, port: u16) -> Result<Connection> {
-        let stream = TcpStream::connect(("127.0.0.1", port)).await.context("connecting")?;
-        stream.set_nodelay(true)?;
-        let (reader, writer) = stream.into_split();
-        let ((requests, to_send), (callers, waiting)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        spawn_local(send(writer, to_send));
-        spawn_local(receive(reader, kind, waiting));
-        Ok(Connection { requests, callers })
-    }
-
-    async fn call(&self, request: Vec<u8>) -> Option<io::Result<Reply>> {
-        let (caller, reply) = oneshot::channel();
-        self.callers.send(caller).ok()?;
-        self.requests.send(request).ok()?;
-        reply.await.ok()
-    }
-}
-
-async fn send(mut writer: OwnedWriteHalf, mut requests: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
-    let mut batch = Vec::new();
-    while requests.recv_many(&mut batch, 256).await > 0 {
-        writer.write_all(&batch.concat()).await?;
-        batch.clear();
-    }
-    Ok(())
-}
-
-async fn receive(mut reader: OwnedReadHalf, kind: Kind, mut callers: mpsc::UnboundedReceiver<Caller>) {
-    let (mut buffer, mut start) = (Vec::new(), 0);
-    while let Some(caller) = callers.recv().await {
-        let reply = loop {
-            let mut rest = &buffer[start..];
-            let parsed = if kind == Kind::Memcached { read_meta(&mut rest) } else { Reply::read(&mut rest) };
-            if !parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnexpectedEof) {
-                start = buffer.len() - rest.len();
-                break parsed;
-            }
-            buffer.drain(..std::mem::take(&mut start));
-            buffer.reserve(1024);
-            if !matches!(reader.read_buf(&mut buffer).await, Ok(1..)) {
-                return;
-            }
-        };
-        // The run may be over.
-        let _ = caller.send(reply);
-    }
+async fn open(port: u16) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+    stream.set_nodelay(true).map(|()| stream)
 }
 
 /// One reply of memcached's meta protocol: its line, and the value too where it has one.

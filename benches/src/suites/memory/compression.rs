@@ -1,21 +1,20 @@
 //! `COMPRESS` on real records: their memory, and the speed of reading them.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, encode};
+use herdless_testkit::encode;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution, Zipf};
 
 use super::rss_once_serving;
 use crate::load::{TTL, bulk, key};
-use crate::report::{Bound, Table, Target};
+use crate::report::{AtLeast, AtMost, Peers, Table};
 use crate::servers::{Kind, Lab, Server};
-use crate::suites::{interleave, progress};
-use crate::system::MB;
+use crate::suites::interleave;
+use crate::system::{MB, Resident};
 
 const RECORDS: usize = 40_000;
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -34,24 +33,21 @@ pub fn run(lab: &Lab, path: &Path, rounds: usize) -> Result<Table> {
         let servers = lab.among(Kind::RESP).iter().map(fill).collect::<Result<Vec<_>>>()?;
         std::thread::sleep(PATIENCE);
         for (server, empty) in &servers {
-            let (name, grown) = (server.kind.name(), (server.resident()?.total - empty) / MB);
-            table
-                .row("MB of RSS, 20 s after writing", Some(Target::Peers(Bound::AtMost(0.45))))
-                .record(name, grown);
-            let used =
-                Client::try_connect(server.port)?.info_in("memory", "used_memory").parse::<f64>()? / MB;
-            table.row("MB of used_memory", None).record(name, used);
-            progress("compress", round, name, format_args!("{grown:.1} MB"));
+            let (name, grown) = (server.kind.name(), (Resident::of(server)?.total - empty) / MB);
+            table.record("MB of RSS, 20 s after writing", Peers(AtMost(0.45)), name, grown);
+            let used = server.connect().info_in("memory", "used_memory").parse::<f64>()? / MB;
+            table.record("MB of used_memory", None, name, used);
         }
         for (_, (server, empty)) in interleave(&servers, round + 1).skip(round * servers.len()) {
             let (reads, cost) = server.cost(|| read(server, &records))?;
             let (name, rate) = (server.kind.name(), reads as f64 / cost.cpu.as_secs_f64());
-            table
-                .row("Zipf reads per CPU-second, pipeline 16", Some(Target::Peers(Bound::AtLeast(1.0))))
-                .record(name, rate);
-            table
-                .row("MB of RSS after 3 s of those", None)
-                .record(name, (server.resident()?.total - empty) / MB);
+            table.record("Zipf reads per CPU-second, pipeline 16", Peers(AtLeast(1.0)), name, rate);
+            table.record(
+                "MB of RSS after 3 s of those",
+                None,
+                name,
+                (Resident::of(server)?.total - empty) / MB,
+            );
         }
     }
     Ok(table)
@@ -60,17 +56,17 @@ pub fn run(lab: &Lab, path: &Path, rounds: usize) -> Result<Table> {
 /// A server that holds the records, and its RSS before it did.
 fn filled(lab: &Lab, kind: Kind, records: &[&str]) -> Result<(Server, f64)> {
     let server = lab.start(kind, if kind == Kind::Herdless { &["--rule", "* compress"] } else { &[] })?;
-    let (empty, mut client) = (rss_once_serving(&server)?, Client::try_connect(server.port)?);
+    let (empty, mut client) = (rss_once_serving(&server)?, server.connect());
     for (index, record) in (0..).zip(records) {
-        let reply = client.try_call(&["SET", &key(index), record, "EX", TTL])?.to_string();
-        ensure!(reply == "+OK", "SET answered {reply}");
+        client.send_bytes(&encode(&["SET", &key(index), record, "EX", TTL]));
+        client.expect("+OK");
     }
     Ok((server, empty))
 }
 
 /// Reads for a while, checks every reply, and gives their number.
 fn read(server: &Server, records: &[&str]) -> Result<usize> {
-    let (client, started) = (Client::try_connect(server.port)?, Instant::now());
+    let (mut client, started) = (server.connect(), Instant::now());
     let exchanges: Vec<_> =
         (0..).zip(records).map(|(index, record)| (encode(&["GET", &key(index)]), bulk(record))).collect();
     let mut ranks = Zipf::new(records.len() as f64, 0.99)?.sample_iter(SmallRng::seed_from_u64(1));
@@ -82,7 +78,7 @@ fn read(server: &Server, records: &[&str]) -> Result<usize> {
             requests.extend_from_slice(request);
             due.extend_from_slice(reply.as_ref());
         }
-        client.socket().write_all(&requests)?;
+        client.send_bytes(&requests);
         replies.resize(due.len(), 0);
         std::io::Read::read_exact(&mut client.socket(), &mut replies)?;
         ensure!(replies == due, "a record came back changed");

@@ -1,17 +1,16 @@
 //! Resident memory under eviction.
 
-use std::io::Write;
 use std::thread::sleep;
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, encode};
+use herdless_testkit::encode;
 
 use super::{SETTLE, rss_once_serving};
 use crate::load::{KEY, TTL, key, value};
-use crate::report::{Bound, Table, Target};
+use crate::report::{Absolute, AtMost, Table};
 use crate::servers::{Kind, Lab, Server};
-use crate::suites::{interleave, progress};
-use crate::system::MB;
+use crate::suites::interleave;
+use crate::system::{MB, Resident};
 
 const LIMIT: usize = 256 << 20;
 const SMALL_LIMIT: usize = 16 << 20;
@@ -53,20 +52,19 @@ pub fn run(lab: &Lab, rounds: usize) -> Result<Table> {
         ("Hashes with survivors", LIMIT, hashes, true),
         ("", SMALL_LIMIT, vec![Values::Strings(273); 10], false),
     ];
-    let (kinds, at_most) = (lab.among(Kind::RESP), |bound| Some(Target::Absolute(Bound::AtMost(bound))));
+    let (kinds, at_most) = (lab.among(Kind::RESP), |bound| Some(Absolute(AtMost(bound))));
     for (name, (label, limit, phases, rereads)) in
         names().into_iter().zip(cases).filter(|case| lab.options.picks(case.0))
     {
-        for (round, &kind) in interleave(&kinds, rounds) {
+        for (_, &kind) in interleave(&kinds, rounds) {
             let flags = ["--maxmemory", &limit.to_string(), "--maxmemory-policy", "volatile-lru"];
             let server = lab.start(kind, &flags[..if kind == Kind::Herdless { 2 } else { 4 }])?;
             let empty = rss_once_serving(&server)?;
             let refused = write(&server, limit, &phases, rereads).context(kind.name()).context(name)?;
             sleep(SETTLE);
-            let resident = server.resident()?;
+            let resident = Resident::of(&server)?;
             let [last, peak] = [resident.total, resident.peak].map(|bytes| bytes / limit as f64);
-            let mut record =
-                |label: &str, target, figure| table.row(label, target).record(kind.name(), figure);
+            let mut record = |label: &str, target, figure| table.record(label, target, kind.name(), figure);
             if limit == SMALL_LIMIT {
                 record("Growth under a 16 MB limit, in MB", at_most(17.0), (resident.total - empty) / MB);
             } else {
@@ -74,12 +72,6 @@ pub fn run(lab: &Lab, rounds: usize) -> Result<Table> {
                 record(&format!("{label}: at the peak"), at_most(1.3), peak);
                 record(&format!("{label}: writes refused"), None, refused as f64);
             }
-            progress(
-                name,
-                round,
-                kind.name(),
-                format_args!("{last:.2} times the limit, {peak:.2} at the peak"),
-            );
         }
     }
     Ok(table)
@@ -102,7 +94,7 @@ impl Values {
 /// Gives the number of refusals. A full Redis now and then refuses a write although it could evict.
 fn write(server: &Server, limit: usize, phases: &[Values], rereads: bool) -> Result<usize> {
     // The first key is taken: it showed that the server was serving.
-    let (mut client, mut written, mut refused) = (Client::try_connect(server.port)?, 1, 0);
+    let (mut client, mut written, mut refused) = (server.connect(), 1, 0);
     let (mut requests, mut due, mut draw) = (Vec::new(), 0, crate::load::uniform(u32::MAX, 1));
     for values in phases {
         let mut bytes = 0;
@@ -115,9 +107,9 @@ fn write(server: &Server, limit: usize, phases: &[Values], rereads: bool) -> Res
             due += commands.len();
             commands.iter().for_each(|command| requests.extend_from_slice(command));
             if requests.len() >= BATCH_BYTES || bytes >= limit {
-                client.socket().write_all(&std::mem::take(&mut requests))?;
+                client.send_bytes(&std::mem::take(&mut requests));
                 for _ in 0..std::mem::take(&mut due) {
-                    let reply = client.try_read()?.to_string();
+                    let reply = client.read().to_string();
                     let is_refusal = reply.starts_with("-OOM") && server.kind != Kind::Herdless;
                     ensure!(is_refusal || !reply.starts_with('-'), "a write answered {reply}");
                     refused += usize::from(is_refusal);

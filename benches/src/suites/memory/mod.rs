@@ -7,27 +7,27 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, Reply};
+use herdless_testkit::Client;
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::load::closed::for_each_key;
 use crate::load::{MILLION, Request, key};
 use crate::report::stats::figure;
-use crate::report::{Bound, Report, Table, Target};
+use crate::report::{Absolute, AtMost, Bound, Peers, Report, Table, Under};
 use crate::servers::{Kind, Lab, Server};
-use crate::system::MB;
+use crate::system::{MB, Resident};
 
 /// Name, keys, value size and the bound on the ratio to the peers.
 const PER_KEY: [(&str, u32, usize, Bound); 9] = [
-    ("value/32", MILLION, 32, Bound::AtMost(0.72)),
-    ("value/100", MILLION, 100, Bound::AtMost(0.8)),
-    ("value/273", MILLION, 273, Bound::AtMost(0.88)),
-    ("value/1000", MILLION, 1000, Bound::AtMost(1.0)),
-    ("keys/100k", 100_000, 32, Bound::Under(1.0)),
-    ("keys/300k", 300_000, 32, Bound::Under(1.0)),
-    ("keys/700k", 700_000, 32, Bound::Under(1.0)),
-    ("keys/1500k", 1_500_000, 32, Bound::Under(1.0)),
-    ("keys/2500k", 2_500_000, 32, Bound::Under(1.0)),
+    ("value/32", MILLION, 32, AtMost(0.72)),
+    ("value/100", MILLION, 100, AtMost(0.8)),
+    ("value/273", MILLION, 273, AtMost(0.88)),
+    ("value/1000", MILLION, 1000, AtMost(1.0)),
+    ("keys/100k", 100_000, 32, Under(1.0)),
+    ("keys/300k", 300_000, 32, Under(1.0)),
+    ("keys/700k", 700_000, 32, Under(1.0)),
+    ("keys/1500k", 1_500_000, 32, Under(1.0)),
+    ("keys/2500k", 2_500_000, 32, Under(1.0)),
 ];
 /// Time to finish a rehash and hand back freed pages.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -53,30 +53,28 @@ pub fn run(lab: &Lab) -> Result<Report> {
 
     for (name, keys, size, bound) in PER_KEY.into_iter().filter(|case| lab.options.picks(case.0)) {
         let label = format!("{} keys, {} B values", figure(keys.into()), figure(size as f64));
-        for round in 0..rounds {
+        for _ in 0..rounds {
             let fill = |kind: &Kind| filled(lab, *kind, keys, size).context(kind.name()).context(name);
             let servers = lab.among(Kind::ALL).iter().map(fill).collect::<Result<Vec<_>>>()?;
             sleep(SETTLE);
             for (server, empty) in servers {
                 let (contender, bytes) =
-                    (server.kind.name(), (server.resident()?.total - empty) / f64::from(keys));
-                per_key.row(&label, Some(Target::Peers(bound))).record(contender, bytes);
+                    (server.kind.name(), (Resident::of(&server)?.total - empty) / f64::from(keys));
+                per_key.record(&label, Peers(bound), contender, bytes);
                 if name == PER_KEY[0].0 {
-                    let target = Some(Target::Absolute(Bound::AtMost(90.0)));
-                    other.row(&format!("Bytes per key, {label}"), target).record(contender, bytes);
-                    other.row("MB when empty", None).record(contender, empty / MB);
+                    let target = Absolute(AtMost(90.0));
+                    other.record(&format!("Bytes per key, {label}"), target, contender, bytes);
+                    other.record("MB when empty", None, contender, empty / MB);
                 }
-                progress(name, round, contender, format_args!("{} bytes per key", figure(bytes)));
             }
         }
     }
 
     let kinds = lab.among(Kind::RESP);
-    for (round, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("idle")) {
+    for (_, &kind) in interleave(&kinds, rounds).filter(|_| lab.options.picks("idle")) {
         let kilobytes = per_idle_connection(lab, kind).context(kind.name()).context("idle")? / 1024.0;
-        let target = Some(Target::Absolute(Bound::Under(8.0)));
-        other.row("KB per idle connection, of 10,000", target).record(kind.name(), kilobytes);
-        progress("idle", round, kind.name(), format_args!("{} KB per connection", figure(kilobytes)));
+        let target = Absolute(Under(8.0));
+        other.record("KB per idle connection, of 10,000", target, kind.name(), kilobytes);
     }
 
     let method = format!(
@@ -107,7 +105,7 @@ fn filled(lab: &Lab, kind: Kind, keys: u32, size: usize) -> Result<(Server, f64)
 /// A server may listen before it has finished starting, so this waits for a reply.
 fn rss_once_serving(server: &Server) -> Result<f64> {
     for_each_key(server.port, &Request::set(server.kind, 1), 0..1)?;
-    Ok(server.resident()?.total)
+    Ok(Resident::of(server)?.total)
 }
 
 fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {
@@ -116,11 +114,10 @@ fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {
     let connect = |_| {
         let mut client =
             Client::try_connect(server.port).context("connecting; is `ulimit -Hn` over 10,200?")?;
-        let reply = client.try_call(&["GET", &key(0)])?;
-        ensure!(matches!(reply, Reply::Bulk(_)), "GET answered {reply}");
+        client.check(&format!("GET {}", key(0)), "'x'");
         Ok(client)
     };
     let clients = (0..IDLE_CONNECTIONS).map(connect).collect::<Result<Vec<_>>>()?;
     sleep(IDLE_TIME);
-    Ok((server.resident()?.total - before) / clients.len() as f64)
+    Ok((Resident::of(&server)?.total - before) / clients.len() as f64)
 }

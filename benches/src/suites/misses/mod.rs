@@ -6,15 +6,14 @@ mod recorded;
 mod trace;
 
 use std::collections::HashMap;
-use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
-use herdless_testkit::{Client, Reply, encode};
+use herdless_testkit::{Reply, encode};
 
-use super::{interleave, progress};
+use super::interleave;
 use crate::load::closed::for_each_key;
 use crate::load::{MILLION, Request, TTL, key, value};
-use crate::report::{Bound, Report, SUBJECT, Table, Target};
+use crate::report::{AtMost, Peers, Report, SUBJECT, Table};
 use crate::servers::{Kind, Lab, Server};
 use crate::system::{MB, Resident};
 use trace::Shape;
@@ -65,18 +64,12 @@ pub fn run(lab: &Lab) -> Result<Report> {
             let replayed =
                 cache.calibrate(lab, limit, |server| replay(server, &traces[round], VALUE_SIZE, WARM_UP));
             let (percent, resident) = replayed.context(contender).context(name)?;
-            misses.row(label, Some(Target::Peers(Bound::AtMost(bound)))).record(contender, percent);
+            misses.record(label, Peers(AtMost(bound)), contender, percent);
             for (what, bytes) in
                 [("RSS", resident.total), ("anonymous RSS", resident.anonymous), ("maxmemory", *limit)]
             {
-                memory.row(&format!("{label}: {what}"), None).record(contender, bytes / MB);
+                memory.record(&format!("{label}: {what}"), None, contender, bytes / MB);
             }
-            progress(
-                name,
-                round,
-                contender,
-                format_args!("{percent:.2}% in {:.1} MB", resident.anonymous / MB),
-            );
         }
     }
     let method = format!(
@@ -128,7 +121,7 @@ impl Contender {
         let mut tried = Vec::new();
         for _ in 0..ATTEMPTS {
             let server = self.start(lab, *limit)?;
-            let (outcome, resident) = (work(&server)?, server.resident()?);
+            let (outcome, resident) = (work(&server)?, Resident::of(&server)?);
             if (resident.anonymous / BUDGET - 1.0).abs() <= TOLERANCE {
                 return Ok((outcome, resident));
             }
@@ -150,7 +143,7 @@ fn overfill(server: &Server) -> Result<()> {
 
 /// Reads the trace as a look-aside client does, and gives the percentage of misses after the first `warm_up` reads.
 fn replay(server: &Server, trace: &[u32], size: usize, warm_up: usize) -> Result<f64> {
-    let mut client = Client::try_connect(server.port)?;
+    let mut client = server.connect();
     let value = value(size);
     // A peer counts its buffers as used memory, so they are kept small.
     let batch_len = (BATCH * VALUE_SIZE / size).max(1);
@@ -159,14 +152,11 @@ fn replay(server: &Server, trace: &[u32], size: usize, warm_up: usize) -> Result
     for (number, batch) in trace.chunks(batch_len).enumerate() {
         let keys: Vec<String> = batch.iter().map(|&index| key(index)).collect();
         keys.iter().for_each(|key| requests.extend(encode(&["GET", key])));
-        client.socket().write_all(&requests)?;
-        for _ in 0..writes {
-            let reply = client.try_read()?;
-            ensure!(matches!(reply, Reply::Status(_)), "SET answered {reply}");
-        }
+        client.send_bytes(&requests);
+        (0..writes).for_each(|_| client.expect("+OK"));
         let mut missed = Vec::new();
         for key in &keys {
-            match client.try_read()? {
+            match client.read() {
                 Reply::NilBulk if !missed.contains(&key) => missed.push(key),
                 // Unbatched, the first miss would have stored the value by now.
                 Reply::NilBulk => {}

@@ -2,20 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use herdless_testkit::{Client, Reply, encode};
+use herdless_testkit::{Reply, encode};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::trace::{self, Shape};
 use super::{BATCH, Contender, VALUE_SIZE};
 use crate::load::{TTL, key, value};
-use crate::report::{Bound, Table, Target};
+use crate::report::{AtMost, Peers, Table};
 use crate::servers::{Kind, Lab, Server};
-use crate::suites::{interleave, progress};
+use crate::suites::interleave;
 use crate::system::MB;
 
 const KEYS: u32 = 400_000;
@@ -37,21 +36,18 @@ pub fn run(lab: &Lab, contenders: &[&Contender], rounds: usize) -> Result<Table>
         let trace = trace::generate(Shape::Plain, KEYS, READS, round as u64);
         let (loads, time) = replay(&contender.start(lab, LIMIT)?, &trace).context(contender.name)?;
         let seconds = time.as_secs_f64();
-        table
-            .row("The origin's time, in seconds", Some(Target::Peers(Bound::AtMost(0.8))))
-            .record(contender.name, seconds);
-        table.row("Loads", None).record(contender.name, loads as f64);
-        progress("origin", round, contender.name, format_args!("{seconds:.0} s in {loads} loads"));
+        table.record("The origin's time, in seconds", Peers(AtMost(0.8)), contender.name, seconds);
+        table.record("Loads", None, contender.name, loads as f64);
     }
     Ok(table)
 }
 
 /// The loads after the first quarter of the trace, and their time.
 fn replay(server: &Server, trace: &[u32]) -> Result<(usize, Duration)> {
-    let (mut client, value) = (Client::try_connect(server.port)?, value(VALUE_SIZE));
+    let (mut client, value) = (server.connect(), value(VALUE_SIZE));
     let (mut loads, mut loading) = (BinaryHeap::<Reverse<(Instant, u32, Vec<u8>)>>::new(), HashSet::new());
     let (mut counted, mut time) = (0, Duration::ZERO);
-    let read = if server.kind == Kind::Herdless { "XGET" } else { "GET" };
+    let (read, stored) = if server.kind == Kind::Herdless { ("XGET", "1") } else { ("GET", "+OK") };
     for (number, batch) in trace.chunks(BATCH).enumerate() {
         let (started, mut requests, mut writes) = (Instant::now(), Vec::new(), 0);
         while loads.peek().is_some_and(|Reverse((due, ..))| *due <= started) {
@@ -61,15 +57,10 @@ fn replay(server: &Server, trace: &[u32]) -> Result<(usize, Duration)> {
             writes += 1;
         }
         batch.iter().for_each(|index| requests.extend(encode(&[read, &key(*index)])));
-        client.socket().write_all(&requests)?;
-        for _ in 0..writes {
-            let reply = client.try_read()?.to_string();
-            if reply != "+OK" && reply != "1" {
-                bail!("a write answered {reply}");
-            }
-        }
+        client.send_bytes(&requests);
+        (0..writes).for_each(|_| client.expect(stored));
         for &index in batch {
-            let write = match client.try_read()? {
+            let write = match client.read() {
                 Reply::NilBulk => encode(&["SET", &key(index), &value, "EX", TTL]),
                 Reply::Bulk(_) => continue,
                 Reply::Error(error) => bail!("{read} answered {error}"),

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Contender, VALUE_SIZE, replay};
 use crate::report::stats::figure;
-use crate::report::{Bound, SUBJECT, Table, Target};
+use crate::report::{Absolute, AtMost, Peers, Row, SUBJECT, Table};
 use crate::servers::Lab;
-use crate::suites::{interleave, progress};
+use crate::suites::interleave;
 use crate::system::MB;
 
 /// `maxmemory`, as a share of all of the trace's values.
@@ -39,7 +39,7 @@ fn decode(mut bytes: Vec<u8>) -> Result<(Vec<u32>, usize)> {
 
 pub fn run(lab: &Lab, contenders: &[&Contender], rounds: usize) -> Result<Table> {
     let mut table = Table::new("Misses on recorded traces at equal maxmemory, in percent of reads");
-    let mut logs = HashMap::<_, Vec<f64>>::new();
+
     for path in &lab.options.trace {
         let read = |path: &Path| decode(std::fs::read(path)?);
         let (trace, keys) = read(path).with_context(|| format!("reading {}", path.display()))?;
@@ -48,30 +48,18 @@ pub fn run(lab: &Lab, contenders: &[&Contender], rounds: usize) -> Result<Table>
         for share in SHARES {
             let limit = share * (keys * size) as f64;
             let label = format!("{name}, {} B in {} MB", figure(size as f64), figure(limit / MB));
-            let mut best_peers = vec![f64::INFINITY; rounds];
-            let mut own = Vec::new();
-            for (round, contender) in interleave(contenders, rounds) {
+
+            for (_, contender) in interleave(contenders, rounds) {
                 let percent =
                     replay(&contender.start(lab, limit)?, &trace, size, 0).context(contender.name)?;
-                table.row(&label, Some(Target::Peers(Bound::AtMost(1.02)))).record(contender.name, percent);
-                progress(&label, round, contender.name, format_args!("{percent:.2}%"));
-                match contender.name {
-                    SUBJECT => own.push(percent),
-                    _ => best_peers[round] = best_peers[round].min(percent),
-                }
-            }
-            for (round, (own, peer)) in
-                own.iter().zip(best_peers).enumerate().filter(|(_, (_, peer))| peer.is_finite())
-            {
-                logs.entry(round).or_default().push((own / peer).ln());
+                table.record(&label, Peers(AtMost(1.02)), contender.name, percent);
             }
         }
     }
-    for logs in logs.values() {
-        let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-        table
-            .row("Geometric mean of the ratios", Some(Target::Absolute(Bound::AtMost(0.95))))
-            .record(SUBJECT, mean);
+    let ratios: Vec<Vec<f64>> = table.rows.iter().filter_map(Row::ratios).collect();
+    for round in (0..rounds).filter(|_| !ratios.is_empty()) {
+        let mean = (ratios.iter().map(|row| row[round].ln()).sum::<f64>() / ratios.len() as f64).exp();
+        table.record("Geometric mean of the ratios", Absolute(AtMost(0.95)), SUBJECT, mean);
     }
     Ok(table)
 }

@@ -1,9 +1,10 @@
 //! Sentinel's failovers, and servers that take no writes.
 
 use std::process::Command;
+use std::time::Duration;
 
 use herdless_client::{Cache, Error};
-use herdless_testkit::{Process, eventually, free_port, peer};
+use herdless_testkit::{Process, eventually, peer};
 use redis::sentinel::{SentinelClient, SentinelServerType};
 
 use crate::scene::{Origin, PATIENT, Scene, TTL, settle, until};
@@ -17,22 +18,15 @@ struct Watched {
 
 impl Watched {
     async fn start() -> Watched {
-        let program = peer("redis-server");
-        let (mut old, mut new, port) = (Scene::start(1).await, Scene::start(1).await, free_port());
+        let (mut old, mut new) = (Scene::start(1).await, Scene::start(1).await);
         let mut replica = new.servers[0].connect();
         replica.check(&format!("REPLICAOF 127.0.0.1 {}", old.ports[0]), "+OK");
         eventually("it has synced", || replica.info_in("replication", "master_link_status") == "up");
 
-        let settings = old.servers[0].dir().join("sentinel.conf");
-        let watch = format!("sentinel monitor Shop 127.0.0.1 {} 1", old.ports[0]);
-        let text =
-            format!("bind 127.0.0.1\nport {port}\n{watch}\nsentinel down-after-milliseconds Shop 600000");
-        std::fs::write(&settings, text).unwrap();
-        let sentinel = Process::spawn(Command::new(program).arg(settings).arg("--sentinel"), port);
-        let knows_replica = || sentinel.connect().run("SENTINEL REPLICAS Shop").to_string().contains("'ok'");
-        eventually("Sentinel has heard from the replica", knows_replica);
+        let mut redis = Command::new(peer("redis-server"));
+        let sentinel = old.servers[0].start_sentinel(&mut redis, "Shop", Duration::from_secs(600));
 
-        let sentinels = vec![format!("redis://127.0.0.1:{port}")];
+        let sentinels = vec![format!("redis://127.0.0.1:{}", sentinel.port)];
         let client = SentinelClient::build(sentinels, String::from("Shop"), None, SentinelServerType::Master);
         old.cache = Cache::with_sentinel(client.unwrap(), PATIENT);
         new.cache = old.cache.clone();

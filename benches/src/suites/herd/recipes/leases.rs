@@ -16,7 +16,7 @@ pub async fn read(app: &Rc<App>, key: &str, policy: Option<&str>, deadline: Inst
     let wait = async || {
         let left = millis(deadline - Instant::now());
         let args = ["LEASE", key, "FOR", &lease, "WAIT", &left, "STALE"];
-        app.wire.call_alone(&args[..args.len() - usize::from(policy.is_none())]).await
+        app.wire.call(&args[..args.len() - usize::from(policy.is_none())]).await
     };
     let mut reply = match policy {
         Some(policy) => app.wire.call(&["XGET", key, "POLICY", policy, "FOR", &lease]).await?,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use herdless_testkit::Reply;
+
 use tokio::time::Instant;
 
 use super::app::App;
@@ -112,10 +112,7 @@ impl Contender {
 
     pub async fn read(self, app: &Rc<App>, key: &str, deadline: Instant) -> Result<Outcome> {
         match self {
-            Contender::Plain => look_aside(app, key, app.wire.call(&["GET", key]).await?).await,
-            Contender::Protect | Contender::Rule => {
-                look_aside(app, key, app.wire.call_alone(&["GET", key]).await?).await
-            }
+            Contender::Plain | Contender::Protect | Contender::Rule => look_aside(app, key).await,
             Contender::Lock => peers::poll(deadline, || peers::lock(app, key)).await,
             Contender::Placeholder => peers::poll(deadline, || peers::placeholder(app, key)).await,
             Contender::Meta => peers::poll(deadline, || peers::meta(app, key)).await,
@@ -125,8 +122,9 @@ impl Contender {
     }
 }
 
-/// What an application that knows only GET and SET does with a GET's reply.
-async fn look_aside(app: &App, key: &str, reply: Reply) -> Result<Outcome> {
+/// What an application that knows only GET and SET does.
+async fn look_aside(app: &App, key: &str) -> Result<Outcome> {
+    let reply = app.wire.call(&["GET", key]).await?;
     if !reply.is_nil() {
         return Ok(Outcome::Got(version(&reply.text())?));
     }
@@ -140,7 +138,7 @@ async fn look_aside(app: &App, key: &str, reply: Reply) -> Result<Outcome> {
 /// What the same application does with several keys: one MGET, one call to the origin for the rest, and one MSET.
 pub async fn read_batch(app: &App, keys: &[String]) -> Result<Outcome> {
     let names = keys.iter().map(String::as_str);
-    let reply = app.wire.call_alone(&["MGET"].into_iter().chain(names.clone()).collect::<Vec<_>>()).await?;
+    let reply = app.wire.call(&["MGET"].into_iter().chain(names.clone()).collect::<Vec<_>>()).await?;
     let missing: Vec<&str> =
         names.zip(reply.items()).filter(|(_, value)| value.is_nil()).map(|(key, _)| key).collect();
     if missing.is_empty() {

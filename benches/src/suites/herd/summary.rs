@@ -1,11 +1,11 @@
-//! The manual's tables: a row for each contender and a column for each scenario.
+//! All runs at a glance: a row for each contender and a column for each scenario.
 
 use super::Run;
 use super::app::Tally;
-use super::chart::distinct;
+
 use super::recipes::Contender;
-use crate::report::grid;
 use crate::report::stats::figure;
+use crate::report::{distinct, grid};
 
 pub fn table(runs: &[&Run]) -> String {
     let columns = distinct(runs.iter().map(|run| run.scenario.heading));
