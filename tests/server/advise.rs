@@ -80,6 +80,7 @@ fn it_connects_as_redis_cli_does() {
         format!("-s {socket} -a -secret"),
         format!("-u redis://ops:own@127.0.0.1:{port}"),
         format!("-u redis://:-secret@127.0.0.1:{}/2 -p {port}", free_port()),
+        format!("-u valkey://%6Fps:o%77n@localhost:{port}/?protocol=resp3"),
         format!("-p {tls_port} -a -secret --tls {files}"),
         format!("-u rediss://ops:own@127.0.0.1:{tls_port} {files}"),
     ] {
@@ -88,6 +89,10 @@ fn it_connects_as_redis_cli_does() {
     for flags in [format!("-p {port}"), format!("-u redis://ops:own@127.0.0.1:{port}")] {
         printed(advise(&flags).env("REDISCLI_AUTH", "-secret").output().unwrap()).unwrap();
     }
+    let secure =
+        format!("-p {tls_port} -a -secret --tls --cert {certificate} --key {key} --monitor --seconds 1");
+    let by_system_roots = advise(&secure).env("SSL_CERT_FILE", &certificate).output().unwrap();
+    assert!(printed(by_system_roots).unwrap().ends_with("Times are the server's.\n"));
     for (flags, reason) in [
         (format!("-p {port}"), "needs a password"),
         (format!("-p {port} -a hunter2"), "cannot connect"),
@@ -98,6 +103,8 @@ fn it_connects_as_redis_cli_does() {
         (format!("-p {tls_port} {files}"), "need --tls"),
         (format!("-p {tls_port} --tls --cacert {socket}.absent"), "cannot read"),
         (format!("-p {port} --seconds 5"), "--monitor"),
+        (format!("-u redis://:hunter2@127.0.0.1:{port}/first"), "-u: "),
+        (format!("-s {socket} --tls"), "TLS needs a host"),
         ("-u http://:hunter2@127.0.0.1".into(), "-u: "),
     ] {
         let said = run(&flags).expect_err(&flags);

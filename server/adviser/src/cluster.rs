@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::compression::{self, Saving};
+use crate::connection::{Connection, Frame, field};
 use crate::row::{self, Row};
 use crate::target::Target;
 
@@ -15,19 +16,17 @@ pub struct Findings {
 
 /// Asks `target`, and the other nodes if it is in a cluster.
 pub fn ask_all(target: &Target, count: u32) -> Result<Findings, String> {
-    let others = other_nodes(target)?;
-    if others.is_empty() {
-        return Ok(Findings {
-            rows: row::ask(target, count)?,
-            savings: compression::ask(target)?,
-            remarks: String::new(),
-        });
-    }
+    let mut connection = target.connect()?;
+    let others = other_nodes(target, &mut connection)?;
     // A shape that no node has among its first may be first in the sum.
-    let (mut rows, mut savings, mut failures) =
-        (row::ask(target, u32::MAX)?, compression::ask(target)?, Vec::new());
+    let each = if others.is_empty() { count } else { u32::MAX };
+    let ask = |node: &mut Connection| Ok::<_, String>((row::ask(node, each)?, compression::ask(node)?));
+    let ((mut rows, mut savings), mut failures) = (ask(&mut connection)?, Vec::new());
+    if others.is_empty() {
+        return Ok(Findings { rows, savings, remarks: String::new() });
+    }
     for node in &others {
-        match row::ask(node, u32::MAX).and_then(|rows| Ok((rows, compression::ask(node)?))) {
+        match node.connect().and_then(|mut node| ask(&mut node)) {
             Ok((more_rows, more_savings)) => {
                 rows.extend(more_rows);
                 compression::add(&mut savings, more_savings);
@@ -49,20 +48,21 @@ pub fn ask_all(target: &Target, count: u32) -> Result<Findings, String> {
     Ok(Findings { rows, savings, remarks })
 }
 
-fn other_nodes(target: &Target) -> Result<Vec<Target>, String> {
-    let mut connection = target.connect()?;
+fn other_nodes(target: &Target, connection: &mut Connection) -> Result<Vec<Target>, String> {
     // Any user may ask this. A server that does not answer has its say at `XADVISE`.
-    let hello = redis::cmd("HELLO").query::<std::collections::HashMap<String, redis::Value>>(&mut connection);
-    let mode = hello.ok().and_then(|fields| redis::from_redis_value_ref::<String>(fields.get("mode")?).ok());
-    if mode.as_deref() != Some("cluster") {
+    if !connection
+        .call(&["HELLO"])
+        .is_ok_and(|hello| field(&hello, "mode").is_some_and(|mode| mode == b"cluster"))
+    {
         return Ok(Vec::new());
     }
-    let listing = redis::cmd("CLUSTER").arg("NODES").query::<String>(&mut connection);
-    let listing = listing.map_err(|error| target.failure("CLUSTER NODES", &error))?;
+    let Frame::BulkString(listing) = connection.call(&["CLUSTER", "NODES"])? else {
+        return Err(format!("{} gave no list of nodes", connection.name));
+    };
     let other = |line: &str| {
         let [_, address, flags, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         let (host, port) = address.split('@').next()?.rsplit_once(':')?;
         (!flags.contains("myself")).then_some(target.at(host, port.parse().ok()?))
     };
-    listing.lines().filter_map(other).collect()
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(other).collect())
 }

@@ -1,9 +1,7 @@
 //! Where `COMPRESS` would pay, as a herdless server estimates it.
 
-use std::collections::HashMap;
-
+use crate::connection::{Connection, field, parsed};
 use crate::row::Row;
-use crate::target::Target;
 
 pub struct Saving {
     pattern: Vec<u8>,
@@ -13,27 +11,15 @@ pub struct Saving {
     words: String,
 }
 
-pub fn ask(target: &Target) -> Result<Vec<Saving>, String> {
-    let reply = redis::cmd("XADVISE")
-        .arg("COMPRESS")
-        .query::<Vec<HashMap<String, redis::Value>>>(&mut target.connect()?);
-    let read = |fields: &HashMap<String, redis::Value>| {
-        fn field<T: redis::FromRedisValue>(fields: &HashMap<String, redis::Value>, name: &str) -> Option<T> {
-            redis::from_redis_value_ref(fields.get(name)?).ok()
-        }
+pub fn ask(server: &mut Connection) -> Result<Vec<Saving>, String> {
+    server.advise(&["COMPRESS"], |fields| {
         Some(Saving {
             pattern: field(fields, "pattern")?,
-            bytes: field(fields, "bytes")?,
-            saved: field(fields, "would-save")?,
-            words: field(fields, "words")?,
+            bytes: parsed(fields, "bytes")?,
+            saved: parsed(fields, "would-save")?,
+            words: parsed(fields, "words")?,
         })
-    };
-    let reply = reply.map_err(|error| target.failure("XADVISE COMPRESS", &error))?;
-    reply
-        .iter()
-        .map(read)
-        .collect::<Option<_>>()
-        .ok_or_else(|| format!("{target} gave a reply that is not XADVISE's"))
+    })
 }
 
 /// Adds another node's to `savings`.

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod compression;
+mod connection;
 mod flags;
 mod monitor;
 mod row;

@@ -1,10 +1,8 @@
 //! One shape of keys, from either source.
 
-use std::collections::HashMap;
-
 use herdless_advice::{Advice, Objection};
 
-use crate::target::Target;
+use crate::connection::{Connection, parsed};
 
 pub struct Row {
     pub pattern: String,
@@ -21,19 +19,17 @@ pub struct Row {
 
 impl From<Advice> for Row {
     fn from(advice: Advice) -> Row {
-        let Advice {
-            pattern,
-            misses,
-            loads,
-            unfilled,
-            duplicate_loads,
-            peak_loads,
-            load_ms,
-            raced_deletes,
-            ..
-        } = advice;
-        let rule = advice.rule.map(|rule| rule.to_string()).map_err(|objection| objection.to_string());
-        Row { pattern, misses, loads, unfilled, duplicate_loads, peak_loads, load_ms, raced_deletes, rule }
+        Row {
+            pattern: advice.pattern,
+            misses: advice.misses,
+            loads: advice.loads,
+            unfilled: advice.unfilled,
+            duplicate_loads: advice.duplicate_loads,
+            peak_loads: advice.peak_loads,
+            load_ms: advice.load_ms,
+            raced_deletes: advice.raced_deletes,
+            rule: advice.rule.map(|rule| rule.to_string()).map_err(|objection| objection.to_string()),
+        }
     }
 }
 
@@ -65,36 +61,19 @@ impl Row {
     }
 }
 
-type Fields = HashMap<String, Option<String>>;
-
 /// Asks a herdless server.
-pub fn ask(target: &Target, count: u32) -> Result<Vec<Row>, String> {
-    let reply = redis::cmd("XADVISE").arg(count).arg("WHY").query::<Vec<Fields>>(&mut target.connect()?);
-    let reply = reply.map_err(|error| match error.detail() {
-        Some(detail) if detail.starts_with("unknown command") => {
-            format!("{target} does not know XADVISE; for Redis or Valkey, use --monitor")
-        }
-        _ => target.failure("XADVISE", &error),
-    })?;
-    reply
-        .iter()
-        .map(read)
-        .collect::<Option<_>>()
-        .ok_or_else(|| format!("{target} gave a reply that is not XADVISE's"))
-}
-
-fn read(fields: &Fields) -> Option<Row> {
-    let text = |name: &str| fields.get(name).cloned().flatten();
-    let number = |name| text(name)?.parse().ok();
-    Some(Row {
-        pattern: text("pattern")?,
-        misses: number("misses")?,
-        loads: number("loads")?,
-        unfilled: number("unfilled")?,
-        duplicate_loads: number("duplicate-loads")?,
-        peak_loads: number("peak-loads")?,
-        load_ms: number("load-ms")?,
-        raced_deletes: number("raced-deletes")?,
-        rule: text("rule").ok_or_else(|| text("why").unwrap_or_default()),
+pub fn ask(server: &mut Connection, count: u32) -> Result<Vec<Row>, String> {
+    server.advise(&[&count.to_string(), "WHY"], |fields| {
+        Some(Row {
+            pattern: parsed(fields, "pattern")?,
+            misses: parsed(fields, "misses")?,
+            loads: parsed(fields, "loads")?,
+            unfilled: parsed(fields, "unfilled")?,
+            duplicate_loads: parsed(fields, "duplicate-loads")?,
+            peak_loads: parsed(fields, "peak-loads")?,
+            load_ms: parsed(fields, "load-ms")?,
+            raced_deletes: parsed(fields, "raced-deletes")?,
+            rule: parsed(fields, "rule").ok_or_else(|| parsed(fields, "why").unwrap_or_default()),
+        })
     })
 }

@@ -8,12 +8,14 @@ mod capture;
 mod line;
 mod replay;
 
+use std::io::ErrorKind;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use redis::{Connection, ConnectionLike, RedisResult, Value};
+use herdless_protocol::Output;
 
+use crate::connection::{Connection, Frame, PATIENCE};
 use crate::row::Row;
 use crate::target::Target;
 use capture::{Capture, Question};
@@ -27,25 +29,28 @@ const CAVEATS: &str = "MONITOR shows no replies, so misses are inferred from eac
 /// The shapes, and what to bear in mind.
 pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, String), String> {
     let (mut feed, mut asker) = (target.connect()?, target.connect()?);
-    redis::cmd("MONITOR").exec(&mut feed).map_err(|error| target.failure("MONITOR", &error))?;
-    eprintln!("Watching {target} for {seconds} s. MONITOR slows a busy server down; Ctrl-C ends it at once.");
+    feed.call(&["MONITOR"])?;
+    let (name, db) = (&feed.name, target.db);
+    eprintln!("Watching {name} for {seconds} s. MONITOR slows a busy server down; Ctrl-C ends it at once.");
     let (started, (questions, asked)) = (Instant::now(), channel());
     let watching = Arc::new(());
     let is_watching = Arc::downgrade(&watching);
-    let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, &asked, &is_watching));
+    let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, db, &asked, &is_watching));
     let mut capture = Capture::default();
     let mut ending = String::new();
-    while let Some(left) =
-        Duration::from_secs(seconds).checked_sub(started.elapsed()).filter(|left| !left.is_zero())
-    {
-        match feed.set_read_timeout(Some(left)).and_then(|()| feed.recv_response()) {
-            Ok(Value::SimpleString(line)) => {
-                if capture.add(&line).into_iter().any(|question| questions.send(question).is_err()) {
+    loop {
+        match feed.receive(started + Duration::from_secs(seconds)) {
+            Ok(Frame::SimpleString(line)) => {
+                if capture
+                    .add(&String::from_utf8_lossy(&line))
+                    .into_iter()
+                    .any(|question| questions.send(question).is_err())
+                {
                     break;
                 }
             }
             Ok(_) => {}
-            Err(error) if error.is_timeout() => break,
+            Err(error) if error.kind() == ErrorKind::TimedOut => break,
             Err(error) => {
                 ending = format!(", when the connection ended ({error})");
                 break;
@@ -58,8 +63,7 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
     }
     let summary = format!("Saw {} commands in {:.0?}{ending}.\n", capture.commands, started.elapsed());
     drop((feed, questions, watching));
-    let lifetimes =
-        answers.join().expect("asking does not panic").map_err(|error| target.failure("PTTL", &error))?;
+    let lifetimes = answers.join().expect("asking does not panic")?;
     let advice = replay::replay(&capture, &lifetimes).report().advice(count, LONGEST_LEASE_MS);
     Ok((advice.into_iter().map(Row::from).collect(), summary + CAVEATS))
 }
@@ -67,30 +71,30 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
 /// Each key's number with its `PTTL`. A cluster's node has none for a key that has moved.
 fn ask_lifetimes(
     server: &mut Connection,
+    mut db: u32,
     asked: &Receiver<Question>,
     is_watching: &Weak<()>,
-) -> RedisResult<Vec<(u32, i64)>> {
-    let (mut lifetimes, mut db) = (Vec::new(), server.get_db());
+) -> Result<Vec<(u32, i64)>, String> {
+    let mut lifetimes = Vec::new();
     // An answer is of no use once its question can no longer show in the feed.
     while let Ok(first) = asked.recv()
         && is_watching.strong_count() > 0
     {
-        let (mut pipeline, mut numbers) = (redis::pipe(), Vec::new());
+        let (mut pipeline, mut numbers) = (Output::default(), Vec::new());
         for question in [first].into_iter().chain(asked.try_iter().take(QUESTIONS_AT_ONCE)) {
-            if std::mem::replace(&mut db, question.db.into()) != db {
-                pipeline.cmd("SELECT").arg(question.db).ignore();
+            if std::mem::replace(&mut db, question.db) != db {
+                pipeline.bulks(["SELECT", &question.db.to_string()]);
+                numbers.push(None);
             }
-            pipeline.cmd("PTTL").arg(question.key);
-            numbers.push(question.number);
+            pipeline.bulks([b"PTTL", &question.key[..]]);
+            numbers.push(Some(question.number));
         }
-        for (number, reply) in numbers.into_iter().zip(pipeline.ignore_errors().query::<Vec<Value>>(server)?)
-        {
-            match reply {
-                Value::Int(ms) => lifetimes.push((number, ms)),
-                Value::ServerError(error) if !matches!(error.code(), "MOVED" | "ASK") => {
-                    return Err(error.into());
-                }
-                _ => {}
+        server.send(&pipeline).map_err(|error| format!("PTTL failed on {}: {error}", server.name))?;
+        for number in numbers {
+            match server.receive(Instant::now() + PATIENCE) {
+                Ok(Frame::Integer(ms)) => lifetimes.extend(number.map(|number| (number, ms))),
+                Ok(Frame::Error(error)) if error.starts_with("MOVED") || error.starts_with("ASK") => {}
+                other => drop(server.checked(if number.is_some() { "PTTL" } else { "SELECT" }, other)?),
             }
         }
     }
