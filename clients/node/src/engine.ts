@@ -1,6 +1,6 @@
 /** What a cache's calls share: the server, the open waits, and loads under a lease. */
 
-import { isUnknown, UnsupportedError } from "./errors.js";
+import { UnsupportedError } from "./errors.js";
 import { Flights, type Value } from "./flights.js";
 import type { Codec, Plan } from "./options.js";
 import type { Leases } from "./replies.js";
@@ -54,20 +54,14 @@ export class Engine {
   async fill(leases: Leases, loaded: Encoded, plan: Plan): Promise<void> {
     const fills = [...leases].map(async ([key, lease]) => {
       // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
-      const value = loaded.get(key)!;
-      const reply = await this.server.confirm(plan.fill(key, lease.token, value));
+      const reply = await this.server.confirm(plan.fill(key, lease.token, loaded.get(key)!));
       if (typeof reply === "boolean") return reply;
       this.server.releaseSoon(new Map([[key, lease]]));
-      if (value.tags.length > 0 && isUnknown(reply)) throw new UnsupportedError();
       this.server.report(`cannot store ${JSON.stringify(key)}`, reply);
       return false;
     });
-    let stored = false;
-    try {
-      stored = (await Promise.all(fills)).every(Boolean) && fills.length > 0;
-    } finally {
-      plan.onFilled?.(stored);
-    }
+    const stored = (await Promise.all(fills)).every(Boolean) && fills.length > 0;
+    plan.onFilled?.(stored);
   }
 
   async fillPlainly(keys: string[], loaded: Encoded, plan: Plan): Promise<void> {

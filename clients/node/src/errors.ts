@@ -28,18 +28,18 @@ export class WaitTimeoutError extends HerdlessError {
   }
 }
 
-/** Tags were used with a server that has none: Redis, Valkey or an older herdless. */
+/** Tags were used with a server that has none, such as Redis or Valkey. */
 export class UnsupportedError extends HerdlessError {
   override name = "UnsupportedError";
 
   constructor() {
-    super("this server has no tags; they need a herdless server with XTAG");
+    super("this server has no tags; they need a herdless server");
   }
 }
 
-/** Whether the server lacks a command or an option. */
+/** Whether the server lacks a command. */
 export function isUnknown(error: Error | undefined): boolean {
-  return error !== undefined && /^ERR unknown (command|option)/.test(error.message);
+  return error !== undefined && error.message.startsWith("ERR unknown command");
 }
 
 export function asError(thrown: unknown): Error {

@@ -63,8 +63,12 @@ export class Fetch {
     this.#landAll(() => "bypass");
   }
 
+  #withTags(command: Command): Command {
+    return this.#outer ? [...command, "WITHTAGS"] : command;
+  }
+
   async #read(commands: Command[], signal?: AbortSignal): Promise<(readonly [string, Answer])[]> {
-    const sent = this.#outer ? commands.map((command): Command => [...command, "WITHTAGS"]) : commands;
+    const sent = commands.map((command) => this.#withTags(command));
     return (await this.#server.read(sent, signal)).map(([key, answer]) => [key, this.#vet(answer)]);
   }
 
@@ -192,8 +196,7 @@ export class Fetch {
     while (left() > 0) {
       const sent = performance.now();
       let begun = moment();
-      const lease: Command = [...this.plan.lease(key), ...(reply.withTags ? ["WITHTAGS"] : [])];
-      const waited = await this.#server.wait(lease, left(), signal);
+      const waited = await this.#server.wait(this.#withTags(this.plan.lease(key)), left(), signal);
       let answer = waited && this.#vet(waited);
       if (answer === undefined) {
         await pause(Math.min(reply.ms, left()), signal);

@@ -20,8 +20,6 @@ export class Reply {
   readonly stale: boolean;
   readonly token: Buffer | null;
   readonly ms: number;
-  /** Whether tags were asked for and the server has them. */
-  readonly withTags: boolean;
 
   constructor(raw: unknown) {
     const [data, hint, state, token, ms, tags] = raw as Raw;
@@ -31,7 +29,6 @@ export class Reply {
     this.stale = state.toString() === "stale";
     this.token = token;
     this.ms = Number(ms);
-    this.withTags = tags !== undefined;
   }
 
   /** A hit of `GET`. */
@@ -42,7 +39,7 @@ export class Reply {
   /** What a reader hears who will not take this stale value. */
   withoutValue(): Reply {
     const [hint, ms] = this.token ? ["refresh", this.ms] : ["wait", 5];
-    return new Reply([null, hint, "miss", this.token, ms, this.withTags ? [] : undefined]);
+    return new Reply([null, hint, "miss", this.token, ms]);
   }
 }
 

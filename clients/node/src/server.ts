@@ -160,8 +160,6 @@ export class Server {
       const error = asError(thrown);
       if (this.#isOutage(error)) return this.#beginOutage(key, error);
       if (plain || !isUnknown(error)) return error;
-      if (error.message.includes("option 'WITHTAGS'"))
-        return await this.#ask([command[0], key, ...command.slice(2, -1)]);
       this.#turnPlain(node, error);
       return await this.#ask(["GET", key]);
     }

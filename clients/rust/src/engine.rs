@@ -45,16 +45,13 @@ impl Engine {
     pub fn refresh(&self, leases: Vec<Lease>, loader: Loader, options: Options) {
         self.server.tasks.spawn(async move {
             let keys: Vec<String> = leases.iter().map(|lease| lease.key.clone()).collect();
-            let refreshed = match load(keys.clone(), &loader, &leases, &options, None).await {
+            match load(keys.clone(), &loader, &leases, &options, None).await {
                 Ok(loaded) => fill(leases, &loaded, options).await,
-                Err(error) if options.is_answer(&error) => return bypass(leases).await,
+                Err(error) if options.is_answer(&error) => bypass(leases).await,
                 Err(error) => {
                     fail(leases).await;
-                    Err(error)
+                    log::warn!("refreshing {keys:?} failed: {error}");
                 }
-            };
-            if let Err(error) = refreshed {
-                log::warn!("refreshing {keys:?} failed: {error}");
             }
         });
     }
@@ -103,13 +100,13 @@ pub(crate) fn fill(
     leases: Vec<Lease>,
     loaded: &Encoded,
     options: Options,
-) -> impl Future<Output = Result<(), Error>> + use<> {
+) -> impl Future<Output = ()> + use<> {
     let fill_one = |lease: Lease| {
         let data = loaded[&lease.key].clone();
         lease.fill(data, options)
     };
     let fills = leases.into_iter().map(fill_one).collect();
-    async { pipelined(fills).await.into_iter().collect() }
+    async { drop(pipelined(fills).await) }
 }
 
 pub(crate) async fn fail(leases: Vec<Lease>) {

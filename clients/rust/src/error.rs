@@ -32,17 +32,15 @@ pub enum Error {
     /// An option or a tag is out of range, or does not apply to this form.
     #[error("{0}")]
     InvalidOption(&'static str),
-    /// Tags were used with a server that has none: Redis, Valkey or an older herdless.
-    #[error("this server has no tags; they need a herdless server with XTAG")]
+    /// Tags were used with a server that has none, such as Redis or Valkey.
+    #[error("this server has no tags; they need a herdless server")]
     Unsupported,
     /// The server refused a command, or could not be told of an invalidation.
     #[error(transparent)]
     Redis(#[from] redis::RedisError),
 }
 
-/// Whether the server lacks a command or an option.
+/// Whether the server lacks a command.
 pub(crate) fn is_unknown(error: &redis::RedisError) -> bool {
-    error
-        .detail()
-        .is_some_and(|text| text.starts_with("unknown command") || text.starts_with("unknown option"))
+    error.detail().is_some_and(|text| text.starts_with("unknown command"))
 }

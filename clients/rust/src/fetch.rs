@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::engine::{self, Encoded, Engine, Loader};
 use crate::flights::{Follower, Leader, Moment, Outcome, Role};
 use crate::lease::{Lease, Reply};
-use crate::server::{Answer, Outage, lacks_tags, pipelined};
+use crate::server::{Answer, Outage, pipelined};
 use crate::tags::{self, Scope};
 use crate::{Error, Options};
 
@@ -47,15 +47,12 @@ pub(crate) struct Fetch<'a> {
     found: Encoded,
     /// The load that this call is part of.
     outer: Option<Arc<Scope>>,
-    with_tags: bool,
 }
 
 impl<'a> Fetch<'a> {
     pub fn new(engine: &'a Engine, loader: Loader, options: Options) -> Self {
-        let outer = Scope::current();
         Fetch {
-            with_tags: outer.is_some(),
-            outer,
+            outer: Scope::current(),
             engine,
             loader,
             options,
@@ -92,23 +89,18 @@ impl<'a> Fetch<'a> {
 
     fn command(&self, spell: Spell, key: &str) -> Cmd {
         let mut command = spell(&self.options, key);
-        command.arg(self.with_tags.then_some("WITHTAGS"));
+        command.arg(self.outer.is_some().then_some("WITHTAGS"));
         command
     }
 
-    async fn read(&mut self, keys: Vec<String>, spell: Spell) -> RedisResult<Vec<(String, Answer)>> {
-        loop {
-            let server = &self.engine.server;
-            let reads = keys.iter().cloned().map(|key| {
-                let command = self.command(spell, &key);
-                async move { server.read(&key, command).await.map(|answer| (key, answer)) }
-            });
-            let reads = reads.collect();
-            match pipelined(reads).await.into_iter().collect() {
-                Err(error) if self.with_tags && lacks_tags(&error) => self.with_tags = false,
-                answers => return answers,
-            }
-        }
+    async fn read(&self, keys: Vec<String>, spell: Spell) -> RedisResult<Vec<(String, Answer)>> {
+        let server = &self.engine.server;
+        let reads = keys.into_iter().map(|key| {
+            let command = self.command(spell, &key);
+            async move { server.read(&key, command).await.map(|answer| (key, answer)) }
+        });
+        let reads = reads.collect();
+        pipelined(reads).await.into_iter().collect()
     }
 
     async fn round(
@@ -190,7 +182,9 @@ impl<'a> Fetch<'a> {
                 }
                 // This load began after the call did, so it is good for the call even if the fill is refused.
                 self.found.extend(loaded);
-                return filling.await.unwrap_or(Ok(()));
+                // It fails only if the runtime is shutting down.
+                let _ = filling.await;
+                return Ok(());
             }
             Err(error) => error,
         };
@@ -223,7 +217,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn wait(&mut self, key: String, hint: Duration) -> Result<Option<Woken>, Error> {
-        let leader = match self.engine.waits(self.options.strict, self.with_tags).join(&key) {
+        let leader = match self.engine.waits(self.options.strict, self.outer.is_some()).join(&key) {
             Role::Leader(leader) => leader,
             Role::Follower(follower) => return self.follow(follower, None).await.map(|()| None),
         };

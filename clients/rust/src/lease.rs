@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use redis::{Cmd, ErrorKind, RedisResult, Value};
 
-use crate::error::is_unknown;
+use crate::Options;
 use crate::options::keyed;
 use crate::server::Server;
 use crate::tags::Tags;
-use crate::{Error, Options};
 
 /// Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it.
 pub(crate) const NOT_FOUND: &[u8] = b"\0herdless:not-found";
@@ -81,14 +80,13 @@ impl Lease {
         let _ = self.server.tell(self.command("XRENEW")).await;
     }
 
-    pub async fn fill(mut self, data: Data, options: Options) -> Result<(), Error> {
+    pub async fn fill(mut self, data: Data, options: Options) {
         // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
         match self.server.tell(options.fill_command(&self.key, &self.token, &data)).await {
             Ok(_) => self.answered = true,
-            Err(error) if !data.tags.is_empty() && is_unknown(&error) => return Err(Error::Unsupported),
+
             Err(error) => log::warn!("cannot store {:?}: {error}", self.key),
         }
-        Ok(())
     }
 
     /// Releases it with `how`.

@@ -129,7 +129,7 @@ impl Server {
     async fn ask(self: Arc<Self>, region: u16, key: String, command: Cmd) -> RedisResult<Answer> {
         if self.plain_until.lock().get(&region).is_none_or(|until| *until <= Instant::now()) {
             match self.link.send(command).await {
-                Err(error) if is_unknown(&error) && !lacks_tags(&error) => self.turn_plain(region),
+                Err(error) if is_unknown(&error) => self.turn_plain(region),
                 raw => return Reply::parse(&self, &key, raw?).map(Answer::Reply),
             }
         }
@@ -184,11 +184,6 @@ pub(crate) async fn within<T>(
     reply: impl Future<Output = RedisResult<T>>,
 ) -> RedisResult<T> {
     timeout(limit, reply).await.map_err(io::Error::from)?
-}
-
-/// Whether this is a herdless from before tags, refusing `WITHTAGS`.
-pub(crate) fn lacks_tags(error: &RedisError) -> bool {
-    error.detail() == Some("unknown option 'WITHTAGS'")
 }
 
 /// A replica, or a primary without its replicas, may have missed invalidations. So they count too.

@@ -121,8 +121,6 @@ class Engine:
         errors = {key: reply for key, reply in replies.items() if isinstance(reply, Exception)}
         self.server.release_soon({key: leases[key] for key in errors})
         for key, error in errors.items():
-            if loaded[key].tags and is_unknown(error):
-                raise Unsupported
             log.warning("cannot store %r: %s", key, error)
         return all(reply == 1 for reply in replies.values())
 

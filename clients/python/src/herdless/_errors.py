@@ -30,7 +30,7 @@ class WaitTimeout(HerdlessError):
 
 
 class Unsupported(HerdlessError):
-    """Tags were used with a server that has none: Redis, Valkey or an older herdless."""
+    """Tags were used with a server that has none, such as Redis or Valkey."""
 
     def __str__(self) -> str:
-        return "this server has no tags; they need a herdless server with XTAG"
+        return "this server has no tags; they need a herdless server"

@@ -34,6 +34,7 @@ class Fetch:
         """Whether others are served a stale value while this call loads."""
         self._background = background
         self._outer = current_scope()
+        self._with_tags = ("WITHTAGS",) if self._outer else ()
         self._engine = engine
         self._server = engine.server
         self._loader = loader
@@ -64,8 +65,7 @@ class Fetch:
             self._land_all()
 
     async def _read(self, keys: list[str], command: Callable[[str], Command]) -> dict[str, Answer]:
-        tags = ("WITHTAGS",) if self._outer else ()
-        answers = await self._server.read(keys, lambda key: (*command(key), *tags))
+        answers = await self._server.read(keys, lambda key: (*command(key), *self._with_tags))
         return {key: self._vet(answer) for key, answer in answers.items()}
 
     def _vet(self, answer: Answer) -> Answer:
@@ -188,8 +188,7 @@ class Fetch:
         deadline = time.monotonic() + self._patience
         while (left := deadline - time.monotonic()) > 0:
             begun, sent = moment(), time.monotonic()
-            tags = () if reply.tags is None else ("WITHTAGS",)
-            if waited := await self._server.wait(key, (*self.options.lease(key), *tags), left):
+            if waited := await self._server.wait(key, (*self.options.lease(key), *self._with_tags), left):
                 answer = self._vet(waited)
             else:
                 await self._pause(reply.seconds, deadline)
@@ -236,4 +235,4 @@ class Fetch:
 
 
 def _value_in(reply: Reply) -> Value:
-    return Value(reply.data, reply.tags or NO_TAGS)
+    return Value(reply.data, reply.tags)

@@ -19,13 +19,12 @@ class Reply:
     token: bytes | None
     seconds: float
     stale: bool = False
-    tags: Tags | None = None
-    """`None` unless they were asked for and the server has tags."""
+    tags: Tags = NO_TAGS
 
     @classmethod
     def parse(cls, raw: Sequence[Any]) -> "Reply":
         data, hint, state, token, ms, *more = raw
-        tags = NO_TAGS.union(more[0] or ()) if more else None
+        tags = NO_TAGS.union(more[0] or ()) if more else NO_TAGS
         data = None if data == NOT_FOUND else data
         return cls(data, hint.decode(), state != b"miss", token, ms / 1000, state == b"stale", tags)
 
@@ -37,8 +36,8 @@ class Reply:
     def without_value(self) -> "Reply":
         """What a reader hears who will not take this stale value."""
         if self.token:
-            return Reply(None, "refresh", False, self.token, self.seconds, tags=NO_TAGS)
-        return Reply(None, "wait", False, None, 0.005, tags=NO_TAGS)
+            return Reply(None, "refresh", False, self.token, self.seconds)
+        return Reply(None, "wait", False, None, 0.005)
 
 
 @dataclass

@@ -50,8 +50,8 @@ def is_outage(error: object) -> bool:
 
 
 def is_unknown(error: object) -> bool:
-    """Whether the server lacks a command or an option. redis-py's cluster client may say so itself."""
-    signs = ("unknown command", "unknown option", "command doesn't exist")
+    """Whether the server lacks a command. redis-py's cluster client may say so itself."""
+    signs = ("unknown command", "command doesn't exist")
     return isinstance(error, exceptions.RedisError) and any(sign in str(error) for sign in signs)
 
 
@@ -128,8 +128,6 @@ class Server:
             command = sent[key]
             if is_outage(raw):
                 answers[key] = self.begin_outage(key, raw)
-            elif is_unknown(raw) and "unknown option 'WITHTAGS'" in str(raw):
-                simpler[key] = command[:-1]
             elif is_unknown(raw) and command[0] != "GET":
                 self._turn_plain(key)
                 simpler[key] = ("GET", key)
