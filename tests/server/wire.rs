@@ -40,16 +40,25 @@ fn malformed_input_closes_only_its_own_connection() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_claimed_length_takes_no_memory() {
     let server = Process::herdless(&[]);
     let mut liars: Vec<_> = (0..20).map(|_| server.connect()).collect();
+    liars.iter_mut().for_each(|liar| liar.check("PING", "+PONG"));
+    // Address space, since memory that is reserved but untouched is not resident.
+    let reserved = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.strip_suffix("kB"));
+        size.unwrap().trim().parse::<u64>().unwrap() << 10
+    };
+    let before = reserved();
     liars.iter_mut().for_each(|liar| liar.send_bytes(b"*2147483647\r\n$536870912\r\nabc"));
     let mut c = server.connect();
     herdless_testkit::eventually("all have been read", || {
         c.run("CLIENT LIST").text().matches("qbuf=28 ").count() == 20
     });
-    assert!(c.info("used_memory_rss").parse::<u64>().unwrap() < 256 << 20);
+    assert!(reserved().saturating_sub(before) < 512 << 20, "it has made room for a claim");
 }
 
 #[test]
