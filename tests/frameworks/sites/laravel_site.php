@@ -1,4 +1,5 @@
 <?php
+
 // The Cache facade is this repository. crowd.py describes how a site is driven.
 require 'Illuminate/Cache/autoload.php';
 require 'Illuminate/Redis/autoload.php';
