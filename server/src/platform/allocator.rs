@@ -40,7 +40,7 @@ pub fn return_large_c_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes two numbers, and glibc locks what it changes.
     unsafe {
-        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10)
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
     };
 }
 
@@ -55,7 +55,7 @@ fn refuse_huge_pages(refuses: bool) {
     static REFUSES: AtomicBool = AtomicBool::new(false);
     if REFUSES.swap(refuses, Relaxed) != refuses {
         #[cfg(target_os = "linux")]
-        if let Err(error) = nix::sys::prctl::set_thp_disable(refuses) {
+        if let Err(error) = rustix::thread::disable_transparent_huge_pages(refuses) {
             tracing::warn!(%error, "cannot turn huge pages off or on");
         }
     }

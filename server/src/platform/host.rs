@@ -51,9 +51,13 @@ pub fn resident_memory() -> u64 {
 
 /// Seconds of processor time in user mode and in the kernel.
 pub fn cpu_seconds() -> [f64; 2] {
-    use nix::sys::resource::{UsageWho, getrusage};
-    let times = getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.user_time(), usage.system_time()]);
-    times.map_or([0.0; 2], |times| times.map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6))
+    // SAFETY: the record is all integers, and the call writes only to it. On an error it stays zero.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
 }
 
 /// Takes all the file descriptors that the process may have, since the usual 1024 is far below `maxclients`.
