@@ -17,6 +17,9 @@ fn run() -> Result<Infallible, StartError> {
     unsafe { allocator::enable_compaction() };
     let settings = settings::from_flags(std::env::args_os())?;
     logging::start(&settings);
+    if let Err(error) = settings::hide_secret_flags() {
+        tracing::warn!(%error, "cannot hide passwords from the process list");
+    }
     allocator::return_large_c_blocks();
     allocator::suit_to(settings.store.max_memory);
     if !settings.ignored.is_empty() {

@@ -20,7 +20,7 @@ fn a_hundred_kills_in_mid_save_leave_the_last_good_dump() {
     let (mut saved_round, mut interrupted, mut longest_delay_us) = (0, 0, 50_000);
     for round in 1..2000 {
         let (last_good, litter) = (dir.read(), dir.others());
-        let (mut server, mut client) = dir.herdless(&["--threads", "1"]);
+        let (mut server, mut client) = dir.herdless(&["--threads", "1", "--save", "3600 1"]);
         client.check("MGET first second", &format!("['{saved_round}' '{saved_round}']"));
         client.check("DBSIZE", "302");
         if interrupted == 100 {

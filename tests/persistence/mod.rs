@@ -9,6 +9,7 @@ mod refusals;
 mod restarts;
 mod restore;
 mod saving;
+mod stopping;
 mod tags;
 
 use std::fs;

@@ -70,7 +70,7 @@ fn they_come_from_redis_and_valkey_and_go_to_redis() {
         contents.assert_held_by(&mut ours);
         ours.check("SAVE", "+OK");
         assert!(dir.read().starts_with(b"REDIS0012"));
-        contents.assert_held_by(&mut dir.herdless(&[]).1);
+        contents.assert_held_by(&mut dir.herdless(&["--save", "3600 1"]).1);
 
         let (_redis, mut theirs) = dir.peer("redis-server", &["--sanitize-dump-payload", "yes"]);
         contents.assert_held_by(&mut theirs);

@@ -64,7 +64,8 @@ fn a_dump_over_maxmemory_is_evicted_from_or_refused() {
         &["does not fit in maxmemory", "--skip-unloadable-keys yes"],
     );
     for way_out in [["--skip-unloadable-keys", "yes"], ["--maxmemory-policy", "allkeys-lru"]] {
-        let (server, mut client) = dir.herdless(&[["--maxmemory", "1mb"], way_out].concat());
+        let (server, mut client) =
+            dir.herdless(&[["--maxmemory", "1mb"], ["--save", "3600 1"], way_out].concat());
         assert!((500..1100).contains(&client.run("DBSIZE").int()));
         assert!(server.log().lines().any(|line| line.contains("WARN") && line.contains("maxmemory")));
     }

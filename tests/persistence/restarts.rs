@@ -142,7 +142,10 @@ fn runtime_rules_survive_and_yield_to_the_settings() {
     let (_second, mut client) = dir.herdless(&["--rule", "kept:* GRACE 2"]);
     assert_eq!(rules(&mut client), ["'kept:*' 2 nil nil", "'z:*' nil nil 20000", r"'\x00\r\n' nil 4 nil"]);
     client.check("SAVE", "+OK");
-    assert_eq!(rules(&mut dir.herdless(&[]).1), ["'z:*' nil nil 20000", r"'\x00\r\n' nil 4 nil"]);
+    assert_eq!(
+        rules(&mut dir.herdless(&["--save", "3600 1"]).1),
+        ["'z:*' nil nil 20000", r"'\x00\r\n' nil 4 nil"]
+    );
 
     assert_mentions(&dir.refusal(&["--max-lease-time", "10000"]), &["max-lease-time", "'z:*'"]);
     let (_third, mut client) = dir.herdless(&["--max-lease-time", "10000", "--skip-unloadable-keys", "yes"]);

@@ -129,7 +129,7 @@ fn what_follows_bgsave_is_not_in_it() {
     set_many(&mut client, 20_000, "old", &[]);
     send_all(&mut client, "RPUSH list", (0..50_000).map(|number| number.to_string()));
     client.send_bytes(
-        b"BGSAVE\r\nSET key:1 new\r\nDEL key:2\r\nSET new 1\r\nLPOP list\r\nFLUSHALL\r\nSET key:3 new\r\n",
+        b"BGSAVE\r\nSET key:1 new\r\nDEL key:2\r\nSET new 1\r\nLPOP list\r\nFLUSHDB\r\nSET key:3 new\r\n",
     );
     ["+Background saving started", "+OK", "1", "+OK", "'0'", "+OK", "+OK"]
         .into_iter()

@@ -33,7 +33,7 @@ fn pipeline(primary: &mut Node, commands: &[&str]) -> Client {
 
 #[test]
 fn wait_counts_the_replicas_that_have_the_writes() {
-    let (mut primary, mut replica, cable) = stalled("");
+    let (mut primary, mut replica, cable) = stalled("--write-acks 0");
     let _second = primary.replica("");
     primary.says("SET k v => +OK\n WAIT 1 0 => 1");
     let (mut patient, mut hasty) =

@@ -38,7 +38,8 @@ fn a_killed_link_resumes_where_it_was() {
 
 #[test]
 fn a_replica_that_falls_behind_the_backlog_syncs_again_and_costs_bounded_memory() {
-    let mut primary = Node::start("--repl-backlog-size 100kb --client-output-buffer-limit replica 1mb 0 0");
+    let mut primary =
+        Node::start("--write-acks 0 --repl-backlog-size 100kb --client-output-buffer-limit replica 1mb 0 0");
     let cable = Cable::to(primary.port());
     let mut replica = primary.replica_through(cable.port, "");
     cable.stall_after(0);
@@ -58,7 +59,7 @@ fn a_stalled_sync_holds_up_no_client_and_a_failed_one_leaves_no_part_behind() {
     ballast(&mut primary, 400);
     let cable = Cable::to(primary.port());
     cable.stall_after(1_000_000);
-    replica.says(&format!("SET old 1 => +OK\n REPLICAOF 127.0.0.1 {} => +OK", cable.port));
+    replica.says(&format!("REPLICAOF 127.0.0.1 {} => +OK", cable.port));
     cable.await_stall();
     await_field(&mut replica.client, "loading", 1);
     replica.says("GET old => -LOADING Redis is loading the dataset in memory");
@@ -84,7 +85,7 @@ fn a_replica_can_be_promoted_in_the_middle_of_a_sync() {
 
 #[test]
 fn silence_ends_a_link_on_both_sides_and_an_unread_journal_stops() {
-    let mut primary = Node::start("--repl-timeout 5 --repl-backlog-ttl 100");
+    let mut primary = Node::start("--write-acks 0 --repl-timeout 5 --repl-backlog-ttl 100");
     let cable = Cable::to(primary.port());
     let mut replica = primary.replica_through(cable.port, "--repl-timeout 5 --replica-serve-stale-data no");
     cable.stall_after(0);
@@ -208,7 +209,7 @@ fn sigterm_lets_the_replicas_have_the_last_writes() {
 #[test]
 fn the_metrics_show_the_lag() {
     let port = free_port();
-    let mut primary = Node::start(&format!("--metrics-port {port}"));
+    let mut primary = Node::start(&format!("--write-acks 0 --metrics-port {port}"));
     let cable = Cable::to(primary.port());
     let replica = primary.replica_through(cable.port, "");
     cable.stall_after(0);

@@ -2,9 +2,12 @@
 
 mod acks;
 mod admission;
+mod auto_acks;
 mod foreign;
+mod inheritance;
 mod journal;
 mod links;
+mod restarts;
 mod roles;
 mod sentinel;
 mod stampede;

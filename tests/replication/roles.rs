@@ -75,7 +75,7 @@ fn a_demotion_sends_away_waiters_and_writers_even_inside_a_transaction() {
 #[test]
 fn a_promotion_voids_tokens_and_gives_larger_ones_whatever_the_clocks_say() {
     const YEAR_MS: i64 = 365 * 86_400_000;
-    let mut primary = Node::start("");
+    let mut primary = Node::start("--write-acks 0");
     let cable = Cable::to(primary.port());
     primary.server.jump_wall_clock(YEAR_MS);
     let mut replica = primary.replica_through(cable.port, "");
@@ -131,7 +131,7 @@ fn an_old_primary_that_went_on_writing_syncs_in_full() {
 
 #[test]
 fn failover_swaps_roles_and_loses_no_write() {
-    let mut old = Node::start("");
+    let mut old = Node::start("--write-acks 0");
     old.says("FAILOVER => -ERR FAILOVER requires connected replicas.\n FAILOVER ABORT => -ERR No failover in progress.");
     let cable = Cable::to(old.port());
     let mut new = old.replica_through(cable.port, "");
@@ -160,7 +160,7 @@ fn failover_swaps_roles_and_loses_no_write() {
 
 #[test]
 fn a_failover_that_is_aborted_or_late_or_refused_leaves_the_primary_in_place() {
-    let mut primary = Node::start("");
+    let mut primary = Node::start("--write-acks 0");
     let cable = Cable::to(primary.port());
     let mut replica = primary.replica_through(cable.port, "");
     cable.stall_after(0);

@@ -57,7 +57,7 @@ fn insides(client: &mut Client) -> Vec<String> {
 #[test]
 fn random_traffic_leaves_a_lagging_replica_with_a_fast_clock_equal() {
     for seed in 0..12 {
-        let (mut rng, mut primary) = (SmallRng::seed_from_u64(seed), Node::start(""));
+        let (mut rng, mut primary) = (SmallRng::seed_from_u64(seed), Node::start("--write-acks 0"));
         let (cable, mut replica) = (Cable::to(primary.port()), Node::start(""));
         let mut elapsed_ms = 0;
         replica.server.jump_wall_clock(100_000);
@@ -135,7 +135,7 @@ fn a_delete_of_an_absent_key_travels() {
 
 #[test]
 fn a_replica_hides_what_is_overdue_and_keeps_it_for_a_change_that_is_on_its_way() {
-    let mut primary = Node::start("");
+    let mut primary = Node::start("--write-acks 0");
     let cable = Cable::to(primary.port());
     primary.says("SADD s a => 1\n PEXPIRE s 50 => 1");
     let mut replica = primary.replica_through(cable.port, "");

@@ -13,14 +13,18 @@ use herdless_testkit::{
 
 use super::token;
 
-fn take_over(old: &mut Process, flags: &[&str]) -> Process {
+pub fn take_over(old: &mut Process, flags: &[&str]) -> Process {
     let new = Process::on_port(&herdless_binary(), old.port, &[flags, &["--take-over"]].concat());
     assert!(old.wait().success(), "{}", old.log());
-    assert_eq!(new.connect().info("process_id"), new.id().to_string());
+    let mut client = new.connect();
+    // One with a password cannot be asked.
+    if client.run("PING").to_string() == "+PONG" {
+        assert_eq!(client.info("process_id"), new.id().to_string());
+    }
     new
 }
 
-fn refusal(command: &mut Command, port: u16) -> String {
+pub fn refusal(command: &mut Command, port: u16) -> String {
     let output = command.args(["--take-over", "--port", &port.to_string()]).output().unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     String::from_utf8(output.stderr).unwrap()

@@ -77,6 +77,7 @@ impl Shebang {
 pub struct Script {
     pub digest: Digest,
     pub shebang: Option<Shebang>,
+    pub source: Box<[u8]>,
     pub(crate) bytecode: Bytecode,
 }
 
@@ -93,11 +94,11 @@ impl Script {
         if let Some(problem) = bytecode.error() {
             return Err([b"ERR Error compiling script (new function): user_script", problem].concat());
         }
-        Ok(Script { digest: Digest::of(source), shebang, bytecode })
+        Ok(Script { digest: Digest::of(source), shebang, source: source.into(), bytecode })
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Script>() + self.bytecode.0.len()
+        size_of::<Script>() + self.source.len() + self.bytecode.0.len()
     }
 }
 

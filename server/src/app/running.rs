@@ -3,31 +3,28 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::signals::Signals;
 use super::takeover;
 use super::takeover::Successor;
-use crate::cluster::steward::leaving;
-use crate::cluster::{self};
 use crate::commands::tables;
-use crate::config::{Settings, acl_file};
+use crate::config::{Settings, acl_file, live_lines};
+use crate::exec::stop::{Plan, stop};
 use crate::exec::{Ending, Server};
 use crate::net::accept::Acceptor;
-use crate::net::{self, Workers, listen, metrics};
+use crate::net::{Workers, listen, metrics};
+use crate::persistence::Loaded;
 use crate::platform::clock::Clock;
 use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
 use crate::platform::{StartError, VERSION, panics};
 use crate::replica::follower;
-use crate::replication::primary::acks::Need;
 use crate::replication::primary::syncer;
-use crate::replication::role;
+use crate::replication::{role, saved_journal};
 use crate::services::compression;
 use crate::shared::Shared;
-use crate::shared::gate::{Reason, Scope};
-use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
+use crate::{cluster, net};
 
 /// A running server. Dropping it stops it without saving, joins its threads and frees its ports.
 ///
@@ -60,8 +57,9 @@ impl RunningServer {
             return Err("replicaof and --take-over are for a server outside a cluster".to_owned().into());
         }
         acl_file::load(&mut settings, tables::command_ids)?;
+        let as_read = live_lines(tables::SETTINGS, &settings);
         let (successor, inherited) =
-            settings.take_over.then(|| Successor::call(&settings)).transpose()?.unzip();
+            settings.take_over.then(|| Successor::call(&mut settings)).transpose()?.unzip();
         let mut inherited = inherited.unwrap_or_default();
         let listeners = listen::bind(&settings, &mut inherited)?;
         let metrics_listeners = listen::bind_metrics(&settings, &mut inherited)?;
@@ -81,6 +79,8 @@ impl RunningServer {
         shared.flags.set(ReplicationFlags::HANDING_OVER, successor.is_some());
         // From here on, a failure drops this, which stops what has been started.
         let server = Server::new(shared, &tables::COMMANDS, client_ceiling, ending)?;
+        server.persistence.state.lock().configured_rules.clone_from(&as_read["rule"]);
+        *server.settings_as_read.lock() = as_read;
         let mut running = RunningServer { threads: Threads::default(), control, server };
         let RunningServer { threads, control, server } = &mut running;
         load_keys(server)?;
@@ -93,6 +93,9 @@ impl RunningServer {
             server.cluster.get_or_init(|| member);
         }
         start_background_threads(server, threads)?;
+        if !server.settings().take_over && server.settings().persistence.save_points.is_empty() {
+            server.persistence.set_dump_aside();
+        }
         let acceptor = Acceptor::new(server.clone(), listeners, doors)?;
         threads.spawn("accept", move || acceptor.run())?;
         takeover::offer(server, take_over_doors, sockets, control.link())?;
@@ -111,11 +114,9 @@ impl RunningServer {
         self.server.wake_workers();
     }
 
-    /// Saves if `save` is set, and then stops as dropping does. The error is that of the save.
+    /// Lets replicas catch up, saves if there are save points, and then stops as dropping does. The error is that of the save.
     pub fn shutdown(self) -> io::Result<()> {
-        let _permit = save_before_stop(&self.server)?;
-        self.server.stop();
-        Ok(())
+        stop(&self.server, Plan::default())
     }
 }
 
@@ -125,16 +126,27 @@ impl Drop for RunningServer {
     }
 }
 
-/// Loads the dump, and then follows the primary that the settings name.
+/// Loads the dump, and takes up the role that the settings name.
 fn load_keys(server: &Server) -> Result<(), String> {
-    let (mut keyspace, _outbox) = server.replication.keyspace(None);
-    let settings = server.persistence.warm_start(&mut keyspace)?;
+    let (replication, (mut keyspace, _outbox)) = (&server.replication, server.replication.keyspace(None));
+    let Loaded { settings, journal, has_keys } = server.persistence.warm_start(&mut keyspace)?;
     settings.replication.tls(&settings)?;
     let primary = settings.replication.primary.clone().filter(|_| !settings.take_over);
     let permit = server.keyspace_lock.enter_alone().expect("nothing else runs yet");
-    server.replication.replace_settings(settings, &mut keyspace, &permit);
+    if let Some(journal) = journal {
+        saved_journal::restore(replication, &journal)
+            .map_err(|error| format!("cannot load the dump: {error}"))?;
+        let follows_redis = primary.is_some() && replication.role.lock().foreign.is_some();
+        if primary.is_none() || follows_redis {
+            replication.role.lock().foreign.take_if(|_| !follows_redis);
+            role::write_own_journal(replication, &permit);
+        }
+    }
+    replication.replace_settings(settings, &mut keyspace, &permit);
     if let Some(primary) = primary {
-        role::follow(&server.replication, &mut keyspace, &permit, primary, None);
+        role::follow(replication, &mut keyspace, &permit, primary, None);
+        // Keys from a dump lack what the primary has answered since.
+        replication.role.lock().trusted_from_us = if has_keys { u64::MAX } else { 0 };
     }
     Ok(())
 }
@@ -148,45 +160,6 @@ fn start_background_threads(server: &Arc<Server>, threads: &mut Threads) -> io::
     spawn("compressor", |server| compression::run(server, &mut server.replication.keyspace(None).0))?;
     spawn("syncer", |server| syncer::run(&server.replication))?;
     spawn("follower", follower::run)
-}
-
-/// Makes the last save if `save` is set, and gives the permit that keeps later writes out.
-fn save_before_stop(server: &Server) -> io::Result<Option<Permit>> {
-    if server.settings().persistence.save_points.is_empty() {
-        return Ok(None);
-    }
-    if server.keyspace_lock.is_busy() {
-        tracing::warn!("waiting for a script to end before saving; SHUTDOWN NOSAVE does not wait");
-    }
-    let save = |permit| {
-        server.persistence.save_last(&mut server.replication.keyspace(None).0, &permit).map(|()| permit)
-    };
-    server.keyspace_lock.outwait_alone().map(save).transpose()
-}
-
-fn shut_down_unless_data_is_lost(server: &Server) {
-    match server.cluster.get() {
-        Some(member) => leaving::drain(member),
-        None => {
-            if let Some(permit) = server.keyspace_lock.enter_alone() {
-                server.gate.close(
-                    Reason::Stop,
-                    Scope::Writes,
-                    server.clock.monotonic_us(),
-                    u64::MAX,
-                    &permit,
-                );
-            }
-            server.replication.outwait(Need::All, Duration::from_secs(1));
-        }
-    }
-    match save_before_stop(server) {
-        Ok(_permit) => server.shut_down(),
-        Err(_) => {
-            tracing::error!("not shutting down, since the save failed; SHUTDOWN NOSAVE does not save");
-            server.open_gate(Reason::Stop);
-        }
-    }
 }
 
 /// Makes this process a server, signals and all. It returns only if the server cannot start.
@@ -204,7 +177,7 @@ pub fn run(settings: Settings) -> Result<Infallible, StartError> {
         maxmemory = settings.store.max_memory,
         "ready"
     );
-    running.control.link().0.spawn(signals.serve(move || shut_down_unless_data_is_lost(&server)));
+    running.control.link().0.spawn(signals.serve(move || drop(stop(&server, Plan::default()))));
     loop {
         std::thread::park();
     }

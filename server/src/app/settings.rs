@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use crate::commands::tables::SETTINGS;
 use crate::config;
-pub use crate::config::{Bind, OutputLimits, Settings};
+pub use crate::config::{Bind, OutputLimits, Settings, hide_secret_flags};
 use crate::platform::StartError;
 
 /// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.

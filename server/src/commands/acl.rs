@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::killing;
 use super::tables::command_ids;
+use crate::config::security::describe_users;
 use crate::config::user::{User, name_of};
 use crate::config::users::{DEFAULT_USER, Users};
 use crate::config::{Settings, acl_file};
@@ -72,6 +73,12 @@ fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     killing::kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
     users.values().for_each(|user| disconnect_overreaching(cx, user));
     cx.replace_settings(settings);
+    note_file_in_step(cx)
+}
+
+/// The file has the running users, so a take-over is to take only later changes to it for news.
+fn note_file_in_step(cx: &mut Context<'_>) -> Outcome {
+    cx.server.settings_as_read.lock().insert("user".into(), describe_users(&cx.worker.settings));
     cx.out.ok();
     Ok(())
 }
@@ -80,8 +87,7 @@ fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let settings = &cx.worker.settings;
     acl_file::save(settings, settings.security.acl_file.as_ref().ok_or(NO_FILE)?)
         .map_err(|reason| format!("ERR {reason}"))?;
-    cx.out.ok();
-    Ok(())
+    note_file_in_step(cx)
 }
 
 fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

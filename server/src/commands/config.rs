@@ -92,8 +92,20 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let settings = &cx.worker.settings;
     let path = settings.file.as_ref().ok_or("ERR The server is running without a config file")?;
-    config::rewrite(SETTINGS, settings, path)
-        .map_err(|reason| format!("ERR Rewriting config file: {reason}"))?;
+    let rewritten =
+        config::rewrite(SETTINGS, settings, path).and_then(|()| config::read_again(SETTINGS, settings, path));
+    let rewritten = rewritten.map_err(|reason| {
+        // Sentinel, which sends this at a failover, does not look at the reply.
+        tracing::error!(
+            ?path,
+            reason,
+            "cannot rewrite the configuration file, so a restart will not keep these settings"
+        );
+        format!("ERR Rewriting config file: {reason}")
+    })?;
+    let mut lines = config::live_lines(SETTINGS, &rewritten);
+    lines.retain(|name, _| name != "user" || settings.security.acl_file.is_none());
+    cx.server.settings_as_read.lock().extend(lines);
     tracing::info!(?path, "rewrote the configuration file");
     cx.out.ok();
     Ok(())

@@ -21,7 +21,7 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
         .doc("", "Counts the keys of this database.").tips("request_policy:all_shards response_policy:agg_sum"),
     Command::new("flushdb", -1, |cx, args| flush(cx, args, [cx.session.db]), flags!(WRITE | WHOLE_KEYSPACE), &[])
         .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties this database.").tips(FLUSH_TIPS),
-    Command::new("flushall", -1, |cx, args| flush(cx, args, cx.server.store.databases()), flags!(WRITE | WHOLE_KEYSPACE), &[])
+    Command::new("flushall", -1, flushall, flags!(WRITE | WHOLE_KEYSPACE), &[])
         .category(Category::DANGEROUS).doc("[ASYNC | SYNC]", "Empties all databases.").tips(FLUSH_TIPS),
     Command::new("swapdb", 3, swapdb, flags!(WRITE | FAST | WHOLE_KEYSPACE), &[])
         .category(Category::DANGEROUS).doc("index1 index2", "Exchanges the keys of two databases."),
@@ -96,6 +96,12 @@ fn swapdb(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 /// Checks `[ASYNC | SYNC]`. Either way the data is gone at once, and freed in the background.
 pub fn is_flush_mode(options: Args<'_>) -> bool {
     options.len() <= 1 && options.iter().all(|mode| matches!(&*keyword(mode), b"ASYNC" | b"SYNC"))
+}
+
+fn flushall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    flush(cx, args, cx.server.store.databases())?;
+    cx.server.persistence.set_dump_aside();
+    Ok(())
 }
 
 fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item = usize>) -> Outcome {

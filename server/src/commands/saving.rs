@@ -2,8 +2,12 @@
 
 use super::report::Report;
 use crate::exec::args::keyword;
+use crate::exec::stop::{Plan, stop};
+use crate::exec::wait::Awaited;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
 use crate::persistence::AlreadySaving;
+use crate::shared::client::Mail;
+use crate::shared::gate::Reason;
 use crate::shared::replication_flags::ReplicationFlags;
 
 #[rustfmt::skip]
@@ -15,7 +19,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
     Command::new("lastsave", 1, lastsave, flags!(LOADING | STALE | FAST), &[]).category(Category::ADMIN.union(Category::DANGEROUS))
         .doc("", "Gives the Unix time of the last save, or else of the start.").tips("nondeterministic_output"),
     Command::new("shutdown", -1, shutdown, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY | WHOLE_KEYSPACE), &[])
-        .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Ends the server, after saving if `save` is set."),
+        .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Ends the server, once its replicas have caught up and it has saved."),
 ]};
 
 impl From<AlreadySaving> for Error {
@@ -64,23 +68,44 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         given[OPTIONS.iter().position(|known| known.eq_ignore_ascii_case(option)).ok_or(Error::SYNTAX)?] =
             true;
     }
-    // `NOW` means not to wait for replicas, which only a signal does here.
     let [no_save, save, now, force, abort] = given;
     if no_save && save || abort && (no_save || save || now || force) {
         return Err(Error::SYNTAX);
     }
     if abort {
-        return Err("ERR No shutdown in progress.".into());
-    }
-    if !no_save && !cx.worker.is_alone() {
+        if !cx.server.gate.is_closed_for(Reason::Stop) {
+            return Err("ERR No shutdown in progress.".into());
+        }
+        cx.server.open_gate(Reason::Stop);
+        cx.out.ok();
+    } else if cx.worker.is_alone() {
+        let (server, client) = (cx.worker.server.clone(), cx.session.client.clone());
+        let plan = Plan {
+            saves: (save || no_save).then_some(save),
+            is_now: now,
+            is_forced: force,
+            asker: client.id,
+        };
+        let work = move || {
+            if stop(&server, plan).is_err() {
+                server.outbox().post(
+                    &client,
+                    Mail::Interrupted(b"-ERR Errors trying to SHUTDOWN. Check logs.\r\n".into()),
+                );
+            }
+        };
+        std::thread::Builder::new()
+            .name("shutdown".into())
+            .spawn(work)
+            .map_err(|error| format!("ERR {error}"))?;
+        cx.session.begin_wait(Awaited::Stop, None);
+    } else if no_save {
+        // A script is busy, and nothing can wait for it.
+        cx.server.shut_down();
+        cx.session.closing = true;
+    } else {
         return Err(Error::BUSY);
     }
-    let saves = save || !no_save && !cx.worker.settings.persistence.save_points.is_empty();
-    if saves && cx.server.persistence.save_last(cx.keyspace, cx.worker.permit()).is_err() && !force {
-        return Err("ERR Errors trying to SHUTDOWN. Check logs.".into());
-    }
-    cx.server.shut_down();
-    cx.session.closing = true;
     Ok(())
 }
 
@@ -92,7 +117,10 @@ pub fn report(cx: &mut Context<'_>, report: &mut Report) {
     report
         .field("loading", u8::from(cx.server.flags.has(ReplicationFlags::LOADING)))
         .field("async_loading", 0)
-        .field("rdb_changes_since_last_save", cx.server.persistence.changes_so_far() - state.saved_changes)
+        .field(
+            "rdb_changes_since_last_save",
+            cx.server.persistence.changes_so_far().wrapping_sub(state.saved_changes),
+        )
         .field("rdb_bgsave_in_progress", u8::from(running_us.is_some()))
         .field("rdb_last_save_time", state.saved_at.unix_us / 1_000_000)
         .field("rdb_last_bgsave_status", if state.failures_in_a_row == 0 { "ok" } else { "err" })

@@ -104,7 +104,7 @@ fn check_links(settings: &Settings, elastic: bool) -> Result<(), String> {
             "a cluster ignores masterauth, masteruser and tls-replication: it has cluster-peer-password, cluster-peer-user and tls-cluster"
         );
     }
-    if elastic && replication.write_acks > options.replicas {
+    if elastic && replication.write_acks > Some(options.replicas) {
         return Err("write-acks is more than cluster-replicas, so every write would get NOREPLICAS".into());
     }
     Ok(())

@@ -20,6 +20,7 @@ const REFUSED: [(&str, &[&str], &str); 8] = [
 ];
 
 /// One line of a file, or one flag.
+#[derive(Clone, Debug)]
 pub struct Directive {
     /// In lower case.
     pub name: String,

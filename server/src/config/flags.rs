@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ContextKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use super::directive::{Directive, drop_overridden, foreign_names};
 use super::setting::split_line;
 use super::{Setting, Settings, SettingsTable, Takes, file, is_foreign};
-use crate::platform::StartError;
+use crate::platform::{StartError, host};
 
 const FILE: &str = "FILE";
 const TAKE_OVER: &str = "take-over";
@@ -77,12 +77,40 @@ pub fn from_flags(
     }
     drop_overridden(&mut from_file, &flags);
     drop_overridden(&mut flags, &[]);
+    settings.flags.clone_from(&flags);
     for source in [defaults, from_file, flags] {
         settings.apply(table, &source)?;
     }
     settings.take_over = matches.get_flag(TAKE_OVER);
     settings.check()?;
     Ok(settings)
+}
+
+/// What the file and the flags of `running` would give a start now.
+pub fn read_again(table: SettingsTable, running: &Settings, path: &Path) -> Result<Settings, String> {
+    let (mut settings, mut from_file) = (Settings::default(), file::read(path, 0)?);
+    drop_overridden(&mut from_file, &running.flags);
+    [&from_file, &running.flags].into_iter().try_for_each(|source| settings.apply(table, source))?;
+    Ok(settings)
+}
+
+/// Blanks the values of the flags that can hold a password, in what `ps` shows of this process.
+pub fn hide_secret_flags() -> std::io::Result<()> {
+    let (shown, mut is_secret) = (std::fs::read("/proc/self/cmdline")?, false);
+    let mut hidden = shown.clone();
+    for argument in hidden.split_mut(|byte| *byte == 0) {
+        let mut value_at = 0;
+        if argument.starts_with(b"--") {
+            value_at =
+                argument.iter().position(|byte| b"= \t".contains(byte)).map_or(argument.len(), |end| end + 1);
+            let name = argument[..value_at].to_ascii_lowercase();
+            let name = name.strip_suffix(b"=").unwrap_or(name.trim_ascii_end());
+            is_secret =
+                [&b"pass"[..], b"password", b"auth", b"--user"].iter().any(|ending| name.ends_with(ending));
+        }
+        argument[value_at..].iter_mut().filter(|_| is_secret).for_each(|byte| *byte = b'*');
+    }
+    if hidden == shown { Ok(()) } else { host::overwrite_arguments(&hidden) }
 }
 
 /// Rewrites what redis-server takes and clap does not: `"--name value"` as one argument, and a bare `--save`.

@@ -33,10 +33,10 @@ use tracing::level_filters::LevelFilter;
 use self::admission::{Metrics, Security};
 pub use self::directive::{Directive, is_foreign};
 pub use self::file::{from_text, parse_with};
-pub use self::flags::from_flags;
+pub use self::flags::{from_flags, hide_secret_flags, read_again};
 pub use self::limits::{OutputLimit, OutputLimits};
 pub use self::reference::reference;
-pub use self::rewrite::{replace_file, rewrite};
+pub use self::rewrite::{Lines, live_lines, replace_file, rewrite};
 pub(crate) use self::setting::{Setting, SettingsTable, Takes};
 
 /// An address to listen on.
@@ -84,6 +84,8 @@ pub struct Settings {
     pub renamed_commands: Vec<[String; 2]>,
     /// The configuration file.
     pub file: Option<std::path::PathBuf>,
+    /// The flags, which override it.
+    pub flags: Vec<Directive>,
     /// `--take-over`.
     pub take_over: bool,
     pub security: Security,
@@ -128,6 +130,7 @@ impl Default for Settings {
             ignored_values: Default::default(),
             renamed_commands: Vec::new(),
             file: None,
+            flags: Vec::new(),
             take_over: false,
             security: Default::default(),
             scripting: Default::default(),

@@ -12,7 +12,8 @@ pub const SETTINGS: &[Setting] = &[
     setting!("dbfilename", "name", persistence.file_name, parse_file_name,
         "The name of the dump, which is loaded at the start if it exists."),
     Setting::new("save", "seconds changes",
-        "Saves after so many seconds if there were so many changes, and when shutting down.", get_save, set_save).words().live(),
+        "Saves after so many seconds if there were so many changes. A clean stop saves too, unless this is `\"\"`.", get_save, set_save)
+        .lines(save_lines).default("only at a clean stop").words().live(),
     setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, yes_no, name_in(&YES_NO),
         "Goes on without what herdless cannot hold of a dump or of a primary's stream, such as functions. Those keys are lost.").live(),
     setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, yes_no, name_in(&YES_NO),
@@ -32,6 +33,8 @@ pub struct Options {
     pub dir: PathBuf,
     pub file_name: String,
     pub save_points: Vec<SavePoint>,
+    /// Whether `save` was given, if only as empty.
+    pub is_save_set: bool,
     pub skip_unloadable: bool,
     pub skip_bad_dump: bool,
 }
@@ -42,6 +45,7 @@ impl Default for Options {
             dir: ".".into(),
             file_name: "dump.rdb".into(),
             save_points: Vec::new(),
+            is_save_set: false,
             skip_unloadable: false,
             skip_bad_dump: false,
         }
@@ -72,6 +76,11 @@ fn get_save(settings: &Settings) -> String {
     points.map(|point| format!("{} {}", point.seconds, point.changes)).collect::<Vec<_>>().join(" ")
 }
 
+fn save_lines(settings: &Settings) -> Vec<String> {
+    let line = Some(get_save(settings)).filter(|points| !points.is_empty()).unwrap_or("\"\"".into());
+    Vec::from_iter(settings.persistence.is_save_set.then_some(line))
+}
+
 fn set_save(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     let point = |pair: &[String]| {
         let seconds = pair[0].parse().ok().filter(|seconds| *seconds > 0)?;
@@ -79,5 +88,6 @@ fn set_save(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     };
     let points = words.chunks(2).map(point).collect::<Option<_>>();
     settings.persistence.save_points = points.ok_or("Invalid save parameters")?;
+    settings.persistence.is_save_set = true;
     Ok(())
 }

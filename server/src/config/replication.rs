@@ -21,10 +21,10 @@ pub const SETTINGS: &[Setting] = &[
         .live().aliases(&["primaryuser"]),
     setting!("tls-replication", "yes|no", replication.uses_tls, yes_no, name_in(&YES_NO),
         "Speaks TLS to a primary, whose certificate must name the host that is followed."),
-    setting!("write-acks", "count", replication.write_acks, integer(0..=u16::MAX as usize),
-        "Answers a write only once so many replicas have it. With fewer replicas, every write gets NOREPLICAS.").live(),
+    setting!("write-acks", "auto|count", replication.write_acks, write_acks, |acks: &Option<usize>| acks.map_or("auto".into(), |count| count.to_string()),
+        "Answers a write only once replicas have it: with `auto` all that are in sync and may be promoted, or else so many.").live(),
     setting!("write-acks-timeout", "ms", replication.ack_timeout_ms, integer(1..=3_600_000),
-        "How long such a write waits before it gets NOREPLICAS.").live(),
+        "How long such a write waits. Then `auto` goes on without the late replica, and a count gives NOREPLICAS.").live(),
     setting!("min-replicas-to-write", "count", replication.min_replicas, integer(0..=i32::MAX as usize),
         "Refuses writes while fewer replicas have answered within `min-replicas-max-lag`.").live().aliases(&["min-slaves-to-write"]),
     setting!("min-replicas-max-lag", "seconds", replication.max_lag_seconds, integer(0..=MAX_SECONDS),
@@ -83,7 +83,8 @@ pub struct Options {
     pub password: String,
     pub user: String,
     pub uses_tls: bool,
-    pub write_acks: usize,
+    /// `None` for `auto`.
+    pub write_acks: Option<usize>,
     pub ack_timeout_ms: u64,
     pub min_replicas: usize,
     pub max_lag_seconds: u64,
@@ -104,7 +105,7 @@ impl Default for Options {
             password: String::new(),
             user: String::new(),
             uses_tls: false,
-            write_acks: 0,
+            write_acks: None,
             ack_timeout_ms: 1000,
             min_replicas: 0,
             max_lag_seconds: 10,
@@ -130,6 +131,10 @@ impl Options {
         let ports = [self.announced_port, if self.uses_tls { settings.security.tls.port } else { 0 }];
         ports.into_iter().find(|port| *port != 0).unwrap_or(settings.port)
     }
+}
+
+fn write_acks(value: &str) -> Result<Option<usize>, String> {
+    (!value.eq_ignore_ascii_case("auto")).then(|| integer(0..=u16::MAX as usize)(value)).transpose()
 }
 
 fn text(value: &str) -> Result<String, String> {

@@ -11,18 +11,21 @@ use super::setting::split_line;
 use super::{Settings, SettingsTable, file};
 use crate::platform::text::quoted_if_need_be;
 
-/// The lines that stand for each directive.
-type Lines = BTreeMap<String, Vec<String>>;
+/// What follows each directive's name, line by line.
+pub type Lines = BTreeMap<String, Vec<String>>;
 
 fn lines_of(table: SettingsTable, settings: &Settings) -> Lines {
-    let own = table.all().map(|setting| (setting.name.to_owned(), setting.file_lines(settings)));
+    let own = table.all().map(|setting| (setting.name.to_owned(), setting.values(settings)));
     let ignored = settings.ignored_values.iter();
-    own.chain(
-        ignored.map(|(name, value)| {
-            (name.clone(), vec![format!("{name} {}", quoted_if_need_be(value.as_bytes()))])
-        }),
-    )
-    .collect()
+    own.chain(ignored.map(|(name, value)| (name.clone(), vec![quoted_if_need_be(value.as_bytes())])))
+        .collect()
+}
+
+/// The values of what can change while the server runs: the live settings, the rules and the users.
+pub fn live_lines(table: SettingsTable, settings: &Settings) -> Lines {
+    let live = table.all().filter(|setting| setting.live || setting.name == "rule");
+    let users = ("user".to_owned(), super::security::describe_users(settings));
+    live.map(|setting| (setting.name.to_owned(), setting.values(settings))).chain([users]).collect()
 }
 
 /// Those of `wanted` that `text` does not give.
@@ -63,9 +66,12 @@ pub fn rewrite(table: SettingsTable, settings: &Settings, path: &Path) -> Result
         for (name, mut lines) in differences(table, &text, &wanted)? {
             let place = remove(table, &mut text, &name).filter(|_| !is_last_word).unwrap_or(text.len());
             if is_last_word && name == "save" {
-                lines.insert(0, "save \"\"".into());
+                lines.insert(0, "\"\"".into());
             }
-            text.splice(place..place, lines.into_iter().map(|line| (line + line_end).into_bytes()));
+            text.splice(
+                place..place,
+                lines.into_iter().map(|value| format!("{name} {value}{line_end}").into_bytes()),
+            );
         }
     }
     if let Some(name) = differences(table, &text, &wanted)?.keys().next() {

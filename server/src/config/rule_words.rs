@@ -114,7 +114,7 @@ pub fn set(settings: &mut Settings, words: &[String]) -> Result<(), String> {
     settings.set_rule(parse_rule(words)?)
 }
 
-fn show(rule: &Arc<Rule>) -> String {
+pub fn show(rule: &Arc<Rule>) -> String {
     [vec![quoted(rule.pattern.as_bytes())], spell(rule)].concat().join(" ")
 }
 

@@ -60,6 +60,10 @@ pub fn define_user(settings: &mut Settings, commands: CommandIds, words: &[Strin
 }
 
 pub fn user_lines(settings: &Settings) -> Vec<String> {
+    if settings.security.acl_file.is_none() { describe_users(settings) } else { Vec::new() }
+}
+
+pub fn describe_users(settings: &Settings) -> Vec<String> {
     let Users(users) = &settings.security.users;
     let line = |user: &Arc<User>| {
         user.describe()
@@ -69,5 +73,5 @@ pub fn user_lines(settings: &Settings) -> Vec<String> {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    users.values().filter(|_| settings.security.acl_file.is_none()).map(line).collect()
+    users.values().map(line).collect()
 }

@@ -74,14 +74,13 @@ impl Setting {
         Setting { lines: Some(lines), ..self }
     }
 
-    /// The lines of a file that give this setting its value.
-    pub fn file_lines(&self, settings: &Settings) -> Vec<String> {
+    /// What follows its name on each of the lines of a file that give this setting its value.
+    pub fn values(&self, settings: &Settings) -> Vec<String> {
         let only = || match (self.get)(settings) {
             words if self.takes == Takes::Words && !words.is_empty() => vec![words],
             word => vec![quoted_if_need_be(word.as_bytes())],
         };
-        let values = self.lines.map_or_else(only, |lines| lines(settings));
-        values.into_iter().map(|value| format!("{} {value}", self.name)).collect()
+        self.lines.map_or_else(only, |lines| lines(settings))
     }
 
     pub const fn default(self, default: &'static str) -> Setting {

@@ -193,6 +193,7 @@ fn check_holds(cx: &Context<'_>, spec: &Spec, args: Args<'_>) -> Result<(), Refu
         !cx.more_input
     } else {
         spec.flags.contains(Flags::BLOCKING)
+            || spec.name == "shutdown"
             || spec.flags.contains(Flags::AWAITS_NODES) && cx.server.cluster.get().is_some()
     };
     if may_wait && !cx.session.unconfirmed.is_empty() {

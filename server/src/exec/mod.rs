@@ -21,6 +21,7 @@ pub mod routing;
 mod server;
 pub mod session;
 pub mod stats;
+pub mod stop;
 pub mod wait;
 mod worker_state;
 

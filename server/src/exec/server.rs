@@ -6,11 +6,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Once, OnceLock};
 
 use herdless_advice::SharedWatcher;
+use parking_lot::Mutex;
 
 use super::Table;
 use super::stats::Stats;
 use crate::cluster::member::Member;
 use crate::cluster::steward::leaving;
+use crate::config::Lines;
 use crate::persistence::Persistence;
 use crate::replication::Replication;
 use crate::services::denials::DenialLog;
@@ -44,7 +46,9 @@ pub struct Server {
     pub blocking_turns: AtomicU64,
     /// The most that `maxclients` may be, given the limit on open files.
     pub client_ceiling: u64,
-    ending: Ending,
+    pub(super) ending: Ending,
+    /// The settings as the file and the flags gave them, by which a take-over tells what has changed since.
+    pub settings_as_read: Mutex<Lines>,
     stopping: Once,
 }
 
@@ -82,6 +86,7 @@ impl Server {
             blocking_turns: AtomicU64::new(0),
             client_ceiling,
             ending,
+            settings_as_read: Mutex::default(),
             stopping: Once::new(),
         }))
     }

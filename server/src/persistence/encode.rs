@@ -22,6 +22,7 @@ pub struct Preface {
     pub unix_ms: i64,
     pub has_overdue: bool,
     pub max_memory: u64,
+    pub journal: Option<Vec<u8>>,
     pub rules: Vec<Arc<Rule>>,
 }
 
@@ -174,6 +175,7 @@ fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snap
         (extras::MAX_MEMORY, preface.max_memory.to_string()),
     ];
     fields.iter().try_for_each(|(name, value)| sink.aux(name, value.as_bytes(), &[]))?;
+    sink.aux(extras::JOURNAL, preface.journal.as_deref().unwrap_or_default(), &[])?;
     preface.rules.iter().try_for_each(|rule| {
         bytes.clear();
         extras::write_rule(&mut bytes, rule);

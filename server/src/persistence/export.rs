@@ -33,7 +33,6 @@ impl Persistence {
     /// Makes the cut, unless a save is under way.
     pub fn begin_export(
         &self,
-
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
         permit: &Permit,
@@ -45,9 +44,11 @@ impl Persistence {
     pub fn finish_export(
         &self,
         Export(mut cut): Export,
+        journal: Option<Vec<u8>>,
         keyspace: &mut Keyspace<'_>,
         out: impl Write,
     ) -> io::Result<u64> {
+        cut.preface.journal = journal;
         let written = write_dump(out, keyspace, &mut cut.snapshot, &cut.preface, &self.cancelled);
         keyspace.end_snapshot(cut.snapshot);
         self.state.lock().started_us = None;

@@ -30,6 +30,7 @@ impl Format {
 pub const FORMAT: &str = "herdless-format";
 pub const MAX_MEMORY: &str = "herdless-maxmemory";
 pub const RULE: &str = "herdless-rule";
+pub const JOURNAL: &str = "herdless-journal";
 pub const REFRESH: &str = "herdless-refresh";
 pub const HIDDEN: &str = "herdless-hidden";
 

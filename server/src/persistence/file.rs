@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::persistence::Options;
@@ -11,6 +12,16 @@ const DRAFT_SUFFIX: &str = ".saving";
 /// Where the server with this `run_id` writes before it replaces the dump.
 pub fn draft_path(options: &Options, run_id: &str) -> PathBuf {
     options.dir.join(format!("{}.{}{DRAFT_SUFFIX}", options.file_name, &run_id[..8]))
+}
+
+/// Where a dump goes that no start is to load.
+pub fn aside_path(options: &Options) -> PathBuf {
+    options.path().with_added_extension("old")
+}
+
+/// Makes a renaming durable.
+pub fn sync_dir(options: &Options) -> io::Result<()> {
+    File::open(&options.dir)?.sync_all()
 }
 
 /// Removes the drafts of servers that were killed. A live server's is locked.
@@ -39,20 +50,15 @@ impl Draft {
             tracing::warn!(%error, "cannot remove what earlier saves left");
         }
         let path = draft_path(options, run_id);
-        let draft = Draft { file: File::create_new(&path)?, path };
+        let draft =
+            Draft { file: File::options().write(true).create_new(true).mode(0o600).open(&path)?, path };
         // Without locks in the file system, no draft can be locked, so none is taken for dead.
         let _ = draft.file.try_lock();
-        if let Ok(old) = fs::metadata(options.path()) {
-            draft.file.set_permissions(old.permissions())?;
-        }
         Ok(draft)
     }
 
-    /// Makes this the dump, durably.
-    pub fn commit(self, options: &Options) -> io::Result<()> {
-        self.file.sync_all()?;
-        fs::rename(&self.path, options.path())?;
-        File::open(&options.dir)?.sync_all()
+    pub fn commit(self, path: &Path) -> io::Result<()> {
+        fs::rename(&self.path, path)
     }
 }
 
@@ -63,10 +69,10 @@ impl Drop for Draft {
     }
 }
 
-/// Gives a dump that was not wholly loaded a second name, under which it outlives its replacement.
+/// Gives a dump that was not wholly loaded a name of its own, so that no other replaces it.
 pub fn keep_skipped(dump: &Path, unix_ms: i64) -> io::Result<()> {
     let kept = dump.with_added_extension(format!("skipped-{unix_ms}"));
-    match fs::hard_link(dump, &kept) {
+    match fs::rename(dump, &kept) {
         Ok(()) => tracing::warn!(file = ?kept, "kept the dump that was not wholly loaded"),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => {

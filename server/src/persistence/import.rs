@@ -19,6 +19,7 @@ pub struct Imported {
     pub is_known_to_fit: bool,
     /// What could not be held. Unless that may be skipped, the first of it has ended the loading.
     pub omissions: Option<String>,
+    pub journal: Option<Vec<u8>>,
 }
 
 /// `enter` is asked for each item, since no share may be held while `source` is waited for.
@@ -41,6 +42,7 @@ pub fn import(
     }
     Ok(Imported {
         keys: loader.loaded,
+        journal: loader.journal,
         rules: loader.settings.store.rules,
         is_known_to_fit: loader.is_known_to_fit,
         omissions: (!loader.omissions.is_empty()).then(|| loader.omissions.to_string()),

@@ -14,19 +14,34 @@ use crate::platform::clock::Clock;
 
 const PROGRESS_INTERVAL_US: u64 = 1_000_000;
 
+pub struct Loaded {
+    /// With the dump's rules.
+    pub settings: Settings,
+    /// Only if all keys were loaded.
+    pub journal: Option<Vec<u8>>,
+    pub has_keys: bool,
+}
+
 impl Persistence {
-    /// Loads the dump, and gives the settings with its rules. Called after the sockets are bound, before the workers start.
-    pub fn warm_start(&self, keyspace: &mut Keyspace<'static>) -> Result<Settings, String> {
+    /// Loads the dump. Called after the sockets are bound, before the workers start.
+    pub fn warm_start(&self, keyspace: &mut Keyspace<'static>) -> Result<Loaded, String> {
         let settings = self.shared.settings();
         let dir = &settings.persistence.dir;
         if !dir.is_dir() {
             return Err(format!("dir {dir:?} is not a directory"));
         }
-        let with_rules = if settings.take_over { None } else { load(self, keyspace, &settings)? };
+        let loaded = if settings.take_over { None } else { load(self, keyspace, &settings)? };
         let mut state = self.state.lock();
         (state.saved_at, state.saved_changes) = (self.shared.clock.now(), self.changes_so_far());
-        state.configured_rules.clone_from(&settings.store.rules);
-        Ok(with_rules.unwrap_or_else(|| Settings::clone(&settings)))
+        if let Err(error) = tempfile::tempfile_in(dir) {
+            tracing::warn!(?dir, %error, "the directory cannot be written, so a stop will lose the keys");
+            state.is_read_only = true;
+        }
+        Ok(loaded.unwrap_or_else(|| Loaded {
+            settings: Settings::clone(&settings),
+            journal: None,
+            has_keys: false,
+        }))
     }
 }
 
@@ -34,13 +49,13 @@ fn load(
     persistence: &Persistence,
     keyspace: &mut Keyspace<'static>,
     settings: &Settings,
-) -> Result<Option<Settings>, String> {
+) -> Result<Option<Loaded>, String> {
     let (options, file) = (&settings.persistence, settings.persistence.path());
     let shared = &*persistence.shared;
     let (mut loader, started_us) =
         (Loader::new(keyspace, settings.clone(), false), shared.clock.monotonic_us());
     let outcome = read(&mut loader, &shared.clock, &file);
-    let Loader { settings: with_rules, omissions, loaded, expired, .. } = loader;
+    let Loader { settings: with_rules, omissions, loaded, expired, journal, .. } = loader;
     let mut state = persistence.state.lock();
     match outcome {
         Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
@@ -74,7 +89,8 @@ fn load(
                 ms = (shared.clock.monotonic_us() - started_us) / 1000,
                 "loaded"
             );
-            return Ok(Some(with_rules));
+            let journal = journal.filter(|_| !state.dump_was_skipped);
+            return Ok(Some(Loaded { settings: with_rules, journal, has_keys: loaded > 0 }));
         }
     }
     Ok(None)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use herdless_collections::Collection;
 use herdless_rdb::{Error, Foreign, Input, Item, Key};
-use herdless_store::{Entry, Keyspace, Now, Refresh, Value};
+use herdless_store::{Authority, Entry, Keyspace, Now, Refresh, Value};
 
 use super::extras;
 use super::extras::{Fields, Format, SavedTags};
@@ -30,6 +30,8 @@ pub struct Loader<'a> {
     is_full: bool,
     /// A replica drops nothing by its own clock, and evicts nothing.
     is_for_replica: bool,
+    /// The journal that the keys are in step with, so that none may be left out unnoticed.
+    pub journal: Option<Vec<u8>>,
     next_tick: u64,
     keys_seen: u64,
     /// The refresh data and tags of coming keys, by their number.
@@ -45,6 +47,7 @@ impl<'a> Loader<'a> {
             keyspace,
             settings,
             is_for_replica,
+            journal: None,
             next_tick: TICK_BYTES,
             format: None,
             is_known_to_fit: false,
@@ -76,7 +79,7 @@ impl<'a> Loader<'a> {
 
     /// What ended before this Unix millisecond is left out.
     fn horizon_ms(&self) -> i64 {
-        if self.is_for_replica { i64::MIN } else { self.keyspace.unix_ms() }
+        if self.is_for_replica || self.journal.is_some() { i64::MIN } else { self.keyspace.unix_ms() }
     }
 
     fn has_room(&mut self) -> bool {
@@ -153,6 +156,14 @@ impl<'a> Loader<'a> {
                 let limit = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
                 self.is_known_to_fit =
                     limit.is_some_and(|limit| (1..=self.settings.store.max_memory).contains(&limit));
+            }
+            extras::JOURNAL if !self.settings.cluster.is_enabled() => {
+                if self.settings.replication.primary.is_some() {
+                    // A replica's rules are its primary's, and follow in the dump.
+                    self.settings.store.rules.clear();
+                }
+                self.journal = Some(value.to_vec());
+                self.keyspace.set_authority(Authority::Journal);
             }
             extras::RULE => self.rule(&extras::read_rule(fields)?),
             extras::REFRESH => self.expect_refresh(fields, format)?,

@@ -15,5 +15,6 @@ mod saver;
 
 pub use export::Contents;
 pub use import::{Imported, import};
+pub use load::Loaded;
 pub use loader::with_stored;
 pub use saver::{AlreadySaving, Persistence};

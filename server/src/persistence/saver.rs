@@ -1,5 +1,6 @@
 //! When a save happens, on which thread, and what is remembered of it.
 
+use std::fs;
 use std::io::{self, BufWriter};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,8 +12,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::encode::{Preface, write_dump};
 use super::export::Contents;
-use super::file::{Draft, draft_path, keep_skipped};
+use super::file::{Draft, aside_path, draft_path, keep_skipped, sync_dir};
 use crate::config::persistence::SavePoint;
+use crate::config::rule_words;
 use crate::shared::Shared;
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
@@ -41,7 +43,7 @@ pub struct State {
     pub scheduled: bool,
     /// The end of the last good save, or else of the start.
     pub saved_at: Now,
-    /// The count of changes that the dump reflects.
+    /// The count of changes that the dump reflects. It wraps below 0 for changes that an earlier process left unsaved.
     pub saved_changes: u64,
     pub saves: u64,
     pub failures_in_a_row: u64,
@@ -51,13 +53,17 @@ pub struct State {
     pub expired_keys: u64,
     /// The file on disk holds something that was not loaded.
     pub dump_was_skipped: bool,
+    /// `FLUSHALL` has run since the last cut.
+    is_flushed: bool,
+    /// The directory took no file at the start, which is then no reason not to stop.
+    pub is_read_only: bool,
     /// The rules that came from the settings, which are not saved.
-    pub configured_rules: Vec<Arc<Rule>>,
+    pub configured_rules: Vec<String>,
 }
 
 impl State {
     fn is_save_due(&self, points: &[SavePoint], now_us: u64, changes_so_far: u64) -> bool {
-        let changes = changes_so_far - self.saved_changes;
+        let changes = changes_so_far.wrapping_sub(self.saved_changes);
         let seconds = (now_us - self.saved_at.monotonic_us) / 1_000_000;
         let may_retry = self.failures_in_a_row == 0 || now_us - self.ended_us >= RETRY_US;
         let point_reached = points.iter().any(|point| seconds >= point.seconds && changes >= point.changes);
@@ -86,7 +92,7 @@ impl Persistence {
     }
 
     /// Otherwise a save would replace the dump with a part of the keys, or with older ones.
-    fn holds_all_keys(&self) -> bool {
+    pub fn holds_all_keys(&self) -> bool {
         !self.shared.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER)
     }
 
@@ -101,7 +107,6 @@ impl Persistence {
 
     pub fn cut_for(
         &self,
-
         keyspace: &mut Keyspace<'_>,
         contents: Contents,
         _: &Permit,
@@ -111,11 +116,10 @@ impl Persistence {
             return Err(AlreadySaving);
         }
         keyspace.set_time(self.shared.clock.now());
-        state.started_us = Some(keyspace.now().monotonic_us);
+        (state.started_us, state.is_flushed) = (Some(keyspace.now().monotonic_us), false);
         let config = keyspace.config();
         let mut rules = config.rules.clone();
-        let is_configured =
-            |rule: &Arc<Rule>| state.configured_rules.iter().any(|configured| Arc::ptr_eq(configured, rule));
+        let is_configured = |rule: &Arc<Rule>| state.configured_rules.contains(&rule_words::show(rule));
         rules.retain(|rule| contents.has_all_rules || !is_configured(rule));
         drop(state);
         // On loading, each of these goes ahead of those before it.
@@ -125,6 +129,7 @@ impl Persistence {
             unix_ms: keyspace.unix_ms(),
             has_overdue: contents.has_overdue,
             max_memory: config.max_memory,
+            journal: None,
             rules,
         };
         Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: self.changes_so_far() })
@@ -168,11 +173,35 @@ impl Persistence {
         });
         keyspace.end_snapshot(cut.snapshot);
         let (keys, draft) = written?;
-        if self.state.lock().dump_was_skipped {
-            keep_skipped(&options.path(), cut.preface.unix_ms)?;
-            self.state.lock().dump_was_skipped = false;
+        draft.file.sync_all()?;
+        let mut state = self.state.lock();
+        self.keep_if_skipped(&mut state)?;
+        draft.commit(&if state.is_flushed { aside_path(options) } else { options.path() })?;
+        drop(state);
+        sync_dir(options).map(|()| keys)
+    }
+
+    fn keep_if_skipped(&self, state: &mut State) -> io::Result<()> {
+        if state.dump_was_skipped {
+            keep_skipped(&self.shared.settings().persistence.path(), self.shared.clock.now().unix_us / 1000)?;
+            state.dump_was_skipped = false;
         }
-        draft.commit(options).map(|()| keys)
+        Ok(())
+    }
+
+    /// Renames the dump, since it is outdated or about to be, so that a start after a crash does not load it.
+    pub fn set_dump_aside(&self) {
+        let (options, mut state) = (&self.shared.settings().persistence, self.state.lock());
+        (state.is_flushed, state.scheduled) = (true, state.scheduled || !options.save_points.is_empty());
+        let renamed =
+            self.keep_if_skipped(&mut state).and_then(|()| fs::rename(options.path(), aside_path(options)));
+        match renamed.and_then(|()| sync_dir(options)) {
+            Ok(()) => tracing::info!(file = ?aside_path(options), "set the dump aside"),
+            Err(_) if !options.path().exists() => {}
+            Err(error) => {
+                tracing::warn!(%error, "cannot set the dump aside, so the next start will load it again")
+            }
+        }
     }
 
     /// Whether a save would start now, were no other snapshot in the way.
@@ -206,16 +235,22 @@ impl Persistence {
         }
     }
 
-    /// Saves in place of any background save.
-    pub fn save_last(&self, keyspace: &mut Keyspace<'_>, permit: &Permit) -> io::Result<()> {
-        if !self.holds_all_keys() {
-            tracing::warn!("not saving in the middle of a sync or a take-over");
-            return Ok(());
-        }
+    /// Saves in place of any background save, with the journal if there is one.
+    pub fn save_last(
+        &self,
+        keyspace: &mut Keyspace<'_>,
+        journal: Option<Vec<u8>>,
+        permit: &Permit,
+    ) -> io::Result<()> {
         self.cancelled.store(true, Relaxed);
         self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
         self.cancelled.store(false, Relaxed);
-        let Ok(cut) = self.cut(keyspace, permit) else { unreachable!("a cut needs the whole keyspace") };
+        let contents =
+            Contents { has_overdue: journal.is_some(), has_all_rules: self.shared.store.is_replica() };
+        let Ok(mut cut) = self.cut_for(keyspace, contents, permit) else {
+            unreachable!("a cut needs the whole keyspace")
+        };
+        cut.preface.journal = journal;
         self.save(cut, keyspace)
     }
 

@@ -1,6 +1,7 @@
 //! What the operating system knows about this process.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
@@ -69,6 +70,25 @@ pub fn raise_descriptor_limit() -> u64 {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Replaces the command line that others see with one of the same length.
+pub fn overwrite_arguments(line: &[u8]) -> std::io::Result<()> {
+    /// Of `arg_start`, among the fields that follow the program's name.
+    const FIELD: usize = 45;
+    let status = fs::read_to_string("/proc/self/stat")?;
+    let start =
+        status.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(FIELD)?.parse().ok());
+    let memory = fs::File::options().write(true).open("/proc/self/mem")?;
+    memory.write_all_at(line, start.ok_or(std::io::ErrorKind::Unsupported)?)
+}
+
+/// How much more memory this process could get without swapping, within its container or service too.
+pub fn free_memory() -> Option<u64> {
+    let system = host()?;
+    let limits = [system.cgroup_limits(), with_process(Process::cgroup_limits)];
+    let rooms = limits.into_iter().flatten().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(rooms.fold(system.available_memory(), u64::min))
 }
 
 #[cfg(test)]

@@ -79,7 +79,7 @@ impl Applier {
         self.worker.leave(&mut self.keyspace);
     }
 
-    fn with_context<T>(&mut self, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+    pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
         work(&mut Context {
             server: &self.server,
             keyspace: &mut self.keyspace,

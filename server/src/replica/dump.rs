@@ -1,6 +1,9 @@
-//! A full sync. The dump is loaded as it comes, so it needs neither a file nor room for a second copy of the keys.
+//! A full sync. It needs no room for a second copy of the keys: those that are here stay until the dump is whole in a
+//! file, and a replica without any loads it as it comes.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::time::{Duration, Instant};
 
 use herdless_rdb::Error;
 use herdless_store::{Authority, Token};
@@ -18,6 +21,7 @@ use crate::replication::role::LinkState;
 use crate::shared::replication_flags::ReplicationFlags;
 
 const MARK_BYTES: usize = 40;
+const SPOOL_BYTES: usize = 256 * 1024;
 
 /// How the end of a dump is known.
 enum Extent {
@@ -81,22 +85,45 @@ impl Read for Dump<'_> {
     }
 }
 
+/// A dump that has come whole. While it is read, the primary hears that this replica is alive.
+struct Spooled<'a> {
+    file: File,
+    link: &'a mut Link,
+    shown_alive: Instant,
+}
+
+impl Read for Spooled<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.shown_alive.elapsed() >= Duration::from_secs(1) {
+            self.shown_alive = Instant::now();
+            // The keys are worth having even if the primary has gone.
+            let _ = self.link.send(&["REPLCONF", "ACK", "-1"]);
+        }
+        self.file.read(into)
+    }
+}
+
 impl Applier {
     /// Replaces all keys with those of the dump that comes next. Only a herdless has a `last_token`.
+    /// Gives the journal, if the dump brings one.
     pub fn load(
         &mut self,
         link: &mut Link,
         (id, offset): (String, u64),
         last_token: Option<Token>,
-    ) -> Result<(), Fault> {
+    ) -> Result<Option<Vec<u8>>, Fault> {
         let (server, generation) = (self.server.clone(), self.generation);
         let replication = &server.replication;
         replication
             .role
             .update(&server, generation, |role| (role.link, role.skipped) = (LinkState::Syncing, 0));
         last_token.into_iter().for_each(|last_token| self.hear_of_tokens(last_token));
-        // The old keys are served for as long as the primary is preparing.
-        let dump = Dump::begin(link)?;
+        let mut dump = Dump::begin(link)?;
+        let spooled = self.spool(&mut dump)?;
+        let dump: Box<dyn Read> = match spooled {
+            Some(file) => Box::new(Spooled { file, link, shown_alive: Instant::now() }),
+            None => Box::new(dump),
+        };
         self.enter(true)?;
         server.flags.set(ReplicationFlags::LOADING, true);
         role::forget_keys(replication, &mut self.keyspace, self.worker.permit());
@@ -122,10 +149,34 @@ impl Applier {
             replication.history.lock().restart((id, offset), Source::Relayed);
         }
         self.leave();
-        Ok(())
+        Ok(imported.journal)
     }
 
-    fn import(&mut self, dump: Dump<'_>, replaces_rules: bool) -> Result<Imported, Fault> {
+    /// Takes the whole dump into a file without a name, if there are keys to keep meanwhile.
+    fn spool(&mut self, dump: &mut Dump<'_>) -> Result<Option<File>, Fault> {
+        self.enter(true)?;
+        let mut sizes = self.server.store.databases().map(|db| self.keyspace.size(db));
+        let has_keys = sizes.any(|size| size.keys + size.hidden > 0);
+        drop(sizes);
+        self.leave();
+        let create = || {
+            tempfile::tempfile_in(&self.server.settings().persistence.dir).or_else(|_| tempfile::tempfile())
+        };
+        let Some(Ok(mut file)) = has_keys.then(create) else { return Ok(None) };
+        // Whatever the primary has answered since the link was lost, these keys lack.
+        self.server.replication.role.lock().trusted_from_us = u64::MAX;
+        let copied =
+            io::copy(&mut BufReader::with_capacity(SPOOL_BYTES, dump), &mut file).and_then(|_| file.rewind());
+        if copied.as_ref().is_err_and(|error| error.raw_os_error().is_some()) {
+            // The disk has no room for it, so the next attempt is to do without.
+            self.enter(true)?;
+            role::forget_keys(&self.server.replication, &mut self.keyspace, self.worker.permit());
+            self.leave();
+        }
+        Ok(copied.map(|()| Some(file))?)
+    }
+
+    fn import(&mut self, dump: impl Read, replaces_rules: bool) -> Result<Imported, Fault> {
         let (server, generation) = (&self.server, self.generation);
         let mut settings = Settings::clone(&server.settings());
         let skips = settings.persistence.skip_unloadable;

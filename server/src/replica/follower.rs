@@ -118,15 +118,16 @@ fn follow(
         applier.leave();
     }
     match offer {
-        Offer::Full { id, offset, last_token } => applier.load(&mut link, (id, offset), last_token)?,
+        Offer::Full { id, offset, last_token } => drop(applier.load(&mut link, (id, offset), last_token)?),
         Offer::Partial { .. } if position.is_none() => {
             return Err(Fault::Broken("it offers to go on from nowhere".into()));
         }
         Offer::Partial { id, is_herdless } => applier.go_on(id, is_herdless)?,
     }
-    replication
-        .role
-        .update(server, generation, |role| (role.link, role.trouble) = (LinkState::Connected, None));
+    replication.role.update(server, generation, |role| {
+        (role.link, role.trouble) = (LinkState::Connected, None);
+        (role.attended_us, role.trusted_from_us) = (server.clock.monotonic_us(), 0);
+    });
     tracing::info!(%primary, "in sync with the primary");
     stream(&mut applier, &mut link)
 }
@@ -146,7 +147,15 @@ fn stream(applier: &mut Applier, link: &mut Link) -> Result<std::convert::Infall
             None => applier.apply_journal(link.buffered())?,
         };
         link.consume(progress.used);
-        let foreign_offset = replication.role.lock().foreign.as_ref().map(|foreign| foreign.offset);
+        let (settings, now_us, mut role) =
+            (server.settings(), server.clock.monotonic_us(), replication.role.lock());
+        if role.has_stalled(now_us, &settings.replication) {
+            // What comes at once has waited in the socket, and does not show that the primary is still there.
+            role.trusted_from_us = now_us + settings.replication.ack_timeout_ms * 1000;
+        }
+        role.attended_us = now_us;
+        let foreign_offset = role.foreign.as_ref().map(|foreign| foreign.offset);
+        drop(role);
         let offset = foreign_offset.unwrap_or_else(|| replication.history.lock().backlog.end());
         // Redis starts the stream after a diskless dump only once it has noticed the dump's end and then gets an
         // acknowledgement, so at first they are frequent.
@@ -155,7 +164,13 @@ fn stream(applier: &mut Applier, link: &mut Link) -> Result<std::convert::Infall
         if progress.is_asked || acked_at.is_none_or(|at| at.elapsed() >= interval) {
             // Once the link is cancelled, that offset may be another history's.
             super::applier::check_generation(&server, applier.generation)?;
-            link.send(&["REPLCONF", "ACK", &offset.to_string()])?;
+            link.send(&[
+                "REPLCONF",
+                "ACK",
+                &offset.to_string(),
+                "PRIORITY",
+                &settings.replication.priority.to_string(),
+            ])?;
             (acked_at, acked) = (Some(Instant::now()), offset);
             applier.session.last_active_us = replication.role.heard_us.load(Relaxed);
             applier.session.publish(link.buffered().len(), &Output::default());

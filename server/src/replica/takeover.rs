@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use super::applier::Applier;
 use super::greeting::Offer;
+use crate::config::Settings;
 use crate::exec::Server;
 use crate::platform::text::random_id;
 use crate::replication::journal::Farewell;
 use crate::replication::link::{Fault, Link, Transport};
 use crate::replication::primary::history::Source;
-use crate::replication::role;
+use crate::replication::{role, saved_journal};
 use crate::shared::client::Endpoints;
 
 pub struct Takeover {
     applier: Applier,
     link: Link,
+    /// Whether the other process kept a journal before this take-over.
+    had_journal: bool,
 }
 
 impl Takeover {
@@ -33,24 +36,30 @@ impl Takeover {
         else {
             return Err(Fault::Broken("it offers no snapshot".into()));
         };
-        applier.load(&mut link, (id, offset), last_token)?;
-        Ok(Takeover { applier, link })
+        let journal = applier.load(&mut link, (id, offset), last_token)?;
+        let restored = journal.as_ref().map(|journal| saved_journal::restore(&server.replication, journal));
+        restored.transpose().map_err(|error| Fault::Unreadable(error.to_string()))?;
+        Ok(Takeover { applier, link, had_journal: journal.is_some() })
     }
 
-    /// Returns once the other process has stopped writing, and this one has its keys and its role.
-    pub fn inherit(&mut self) -> Result<(), Fault> {
+    /// Returns once the other process has stopped writing, and this one has its keys.
+    pub fn catch_up(&mut self) -> Result<Farewell, Fault> {
         loop {
             let progress = self.applier.apply_journal(self.link.buffered())?;
             self.link.consume(progress.used);
             match progress.farewell {
-                Some(farewell) => return self.take_role(*farewell),
+                Some(farewell) => return Ok(*farewell),
                 None => self.link.fill()?,
             }
         }
     }
 
-    fn take_role(&mut self, farewell: Farewell) -> Result<(), Fault> {
+    pub fn take_role(&mut self, farewell: Farewell, settings: Option<Settings>) -> Result<(), Fault> {
         self.applier.enter(true)?;
+        if let Some(mut settings) = settings {
+            settings.max_clients = settings.max_clients.min(self.applier.server.client_ceiling);
+            self.applier.with_context(|cx| cx.replace_settings(settings));
+        }
         let Applier { server, keyspace, worker, .. } = &mut self.applier;
         let replication = &server.replication;
         server.store.count_tokens_from(farewell.last_token);
@@ -68,7 +77,10 @@ impl Takeover {
                 role::follow(replication, keyspace, worker.permit(), primary, None);
             }
         }
-        if !farewell.keeps_journal {
+        if farewell.keeps_journal || self.had_journal {
+            // The file's rules may be news to the replicas.
+            replication.history.lock().take_settings(&server.settings());
+        } else {
             server.store.keep_journal(false);
             replication.history.lock().restart((random_id(), 0), Source::Nothing);
         }

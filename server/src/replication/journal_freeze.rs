@@ -1,12 +1,12 @@
-//! Leaving the journal and the role to a process that takes over.
+//! Leaving the journal and the role to the next process, at a take-over or a clean stop.
 
 use std::sync::Arc;
 
-use super::Replication;
 use super::journal::{Farewell, encode};
 use super::primary::acks::Need;
 use super::primary::feed::Subscription;
 use super::primary::history::{Purpose, Source};
+use super::{Replication, saved_journal};
 use crate::config::replication::Address;
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
@@ -48,6 +48,13 @@ impl<'a> JournalFreeze<'a> {
         &self.farewell
     }
 
+    /// The journal as it stands, for the last dump.
+    pub fn saved_journal(&self) -> Option<Vec<u8>> {
+        let (role, history) = (self.replication.role.lock(), self.replication.history.lock());
+        let has_position = self.source != Some(Source::Nothing) || role.foreign.is_some();
+        saved_journal::encode(&history, role.foreign.as_ref()).filter(|_| has_position)
+    }
+
     pub fn make_final(mut self) {
         self.source = None;
         self.replication.role.cancel_link();
@@ -68,6 +75,6 @@ pub fn release_replicas(replication: &Replication, outbox: &Outbox) {
     let mut history = replication.history.lock();
     let quorum = history.await_writes(Need::All, outbox);
     if history.is_met(&quorum) && history.waiters.is_empty() {
-        history.drop_readers(|_| Some("another process has taken over"));
+        history.drop_readers(|_| Some("this process is about to end"));
     }
 }

@@ -15,6 +15,7 @@ pub mod link;
 mod listener;
 pub mod primary;
 pub mod role;
+pub mod saved_journal;
 pub mod summary;
 pub mod tap;
 

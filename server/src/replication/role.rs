@@ -15,6 +15,7 @@ use super::journal::ForeignPosition;
 use super::primary::history::{History, Source};
 use crate::config::Settings;
 pub use crate::config::replication::Address;
+use crate::config::replication::Options;
 use crate::platform::text::random_id;
 use crate::shared::Shared;
 use crate::shared::client::Mail;
@@ -64,9 +65,19 @@ pub struct Role {
     /// What `skip-unloadable-keys` has let pass since the last full sync began.
     pub skipped: u64,
     pub failover: Option<Failover>,
+    /// This replica may lack writes that were answered, unless it has heard from its primary since this time.
+    pub trusted_from_us: u64,
+    /// When the link that is up last had its thread's attention.
+    pub attended_us: u64,
 }
 
 impl Role {
+    /// Whether this replica has been away for so long that its primary may have gone on without it.
+    pub fn has_stalled(&self, now_us: u64, options: &Options) -> bool {
+        self.link == LinkState::Connected
+            && now_us.saturating_sub(self.attended_us) > options.ack_timeout_ms * 1000 / 4 * 3
+    }
+
     /// The history that this server's keys belong to, and how far in it they are.
     pub fn position<'a>(&'a self, history: &'a History) -> (&'a str, u64) {
         self.foreign
@@ -106,6 +117,13 @@ impl SharedRole {
     /// Sleeps until the generation is another than `seen`, or for `patience`.
     pub fn wait(&self, seen: u64, patience: Duration) {
         self.changed.wait_while_for(&mut self.lock(), |_| self.generation() == seen, patience);
+    }
+
+    /// What Sentinel is told: 0, which rules this replica out, while it may lack writes that were answered.
+    pub fn priority(&self, role: &Role, now_us: u64, options: &Options) -> u32 {
+        let is_doubtful =
+            role.has_stalled(now_us, options) || self.heard_us.load(Relaxed) < role.trusted_from_us;
+        if is_doubtful && options.write_acks.is_none() { 0 } else { options.priority }
     }
 
     /// Changes the role's details, unless the link of `generation` has been cancelled.
@@ -160,7 +178,7 @@ pub fn promote(replication: &Replication, keyspace: &mut Keyspace<'_>, permit: &
     leave_link(replication, keyspace, permit, None, None);
     let mut role = replication.role.lock();
     let (heard_us, now) = (role.tokens_heard_us.take(), replication.shared.clock.now());
-    (role.foreign, role.connected_us) = (None, None);
+    (role.foreign, role.connected_us, role.trusted_from_us) = (None, None, 0);
     drop(role);
     if let Some(heard_us) = heard_us {
         let leap = TOKEN_LEAP + now.monotonic_us.saturating_sub(heard_us);
@@ -178,6 +196,8 @@ pub fn write_own_journal(replication: &Replication, _: &Permit) {
         history.rename(random_id());
         (history.source, history.changed_through) = (Source::Own, history.backlog.end());
         history.read_us = replication.shared.clock.monotonic_us();
+        // Its replicas may have other rules than this process has started with.
+        history.forget_rules();
         replication.shared.store.keep_journal(true);
     }
 }

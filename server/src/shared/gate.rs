@@ -61,6 +61,10 @@ impl Gate {
         now_us < self.until_us.load(Relaxed)
     }
 
+    pub fn is_closed_for(&self, reason: Reason) -> bool {
+        self.slots.lock()[reason as usize].until_us > 0
+    }
+
     /// The end of the pauses that cover at least `scope`, if any is on.
     pub fn closed_until(&self, scope: Scope, now_us: u64) -> Option<u64> {
         let slots = *self.slots.lock();

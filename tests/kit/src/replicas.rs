@@ -8,7 +8,7 @@ use crate::{Client, Reply, eventually};
 const OWN_STREAM_FIELDS: [&str; 4] = ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time"];
 
 fn field(client: &mut Client, name: &str) -> Option<String> {
-    let info = client.run("INFO replication stats persistence").text();
+    let info = client.run("INFO replication stats persistence clients").text();
     info.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.to_owned()))
 }
 

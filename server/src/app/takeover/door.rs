@@ -32,9 +32,9 @@ pub fn door_of(address: SocketAddr) -> io::Result<SockAddr> {
     SockAddr::unix(format!("\0herdless/take-over/{address}"))
 }
 
-/// For the doors, a copy of each listening socket, and a caller.
+/// For the doors, a copy of each listening socket, a caller and its side channel.
 pub fn descriptors(settings: &Settings, listeners: usize) -> usize {
-    2 * addresses(settings).len() + listeners + 1
+    2 * addresses(settings).len() + listeners + 3
 }
 
 /// A server starts without a door that it cannot have.
@@ -60,8 +60,13 @@ pub fn own_users_process(_: &UnixStream) -> io::Result<Option<u32>> {
     Err(io::Error::other("it needs Linux"))
 }
 
-pub fn send_with_sockets(stream: &UnixStream, byte: u8, sockets: &[Socket]) -> io::Result<()> {
-    let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+pub fn send_with_sockets(
+    stream: &UnixStream,
+    byte: u8,
+    sockets: &[Socket],
+    side: &UnixStream,
+) -> io::Result<()> {
+    let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).chain([side.as_fd()]).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_SOCKETS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !control.push(SendAncillaryMessage::ScmRights(&descriptors)) {

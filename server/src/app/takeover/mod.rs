@@ -9,10 +9,14 @@
 //!  TAKEN, and accepts                -->  lets its clients go, and exits
 //! ```
 //!
+//! With the sockets comes a side channel. It brings the settings, users and scripts, at the start and again with the
+//! farewell, or else the reason why the old process has given up.
+//!
 //! Until `TAKEN` is in its socket, the old process can go on as if nothing had happened. When it gives up, it shuts
 //! that socket for reading before it looks one last time, so either it sees `TAKEN` or the new one fails to send it.
 
 mod door;
+mod inheritance;
 mod predecessor;
 mod successor;
 

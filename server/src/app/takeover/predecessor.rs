@@ -13,21 +13,20 @@ use rustix::net::RecvFlags;
 use sd_notify::NotifyState;
 use socket2::Socket;
 
+use super::inheritance::{Inheritance, Message};
 use super::{CALL, LOADED, TAKEN, WELCOME, door};
-use crate::exec::Server;
+use crate::exec::{Server, stop};
 use crate::platform::control_plane::ControlLink;
 use crate::replication::journal_freeze;
 use crate::replication::journal_freeze::JournalFreeze;
 use crate::replication::primary::feed::{Flow, Subscription};
-use crate::shared::client::Mail;
+use crate::replication::primary::history::TOO_FAR_BEHIND;
 use crate::shared::gate::{Reason, Scope};
 use crate::shared::replication_flags::ReplicationFlags;
 
 /// How long the new process may be silent while it copies, and while all clients wait for it.
 const COPY_PATIENCE: Duration = Duration::from_secs(10);
 const SWITCH_PATIENCE: Duration = Duration::from_secs(1);
-/// How long clients have to read their last replies.
-const DRAIN_TIME: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_micros(250);
 
 /// Answers calls at the `doors`, one at a time. `sockets` are copies of all that the server listens on.
@@ -66,16 +65,26 @@ pub fn offer(
 
 fn answer(server: &Arc<Server>, stream: &UnixStream, process: u32, sockets: &[Socket]) {
     tracing::info!(process, "a process asks to take over");
-    match welcome(server, stream, sockets)
-        .and_then(|()| copy(server, stream))
-        .and_then(|feed| switch(server, stream, feed))
-    {
-        Ok(()) => retire(server, process),
-        Err(error) => tracing::warn!(%error, "the take-over has failed, and this server goes on"),
+    let outcome = welcome(server, stream, sockets).and_then(|side| {
+        // A process that needs this message fails by itself without it.
+        let tell = |message: Message| drop(message.send(&side));
+        let tell_state = || tell(Message::Inheritance(Inheritance::of(server)));
+        tell_state();
+        let outcome = copy(server, stream).and_then(|feed| switch(server, stream, feed, tell_state));
+        outcome.inspect_err(|error| tell(Message::Failure(error.to_string())))
+    });
+    if let Err(error) = outcome {
+        return tracing::warn!(%error, "the take-over has failed, and this server goes on");
     }
+    if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(process)]) {
+        tracing::warn!(%error, "cannot tell systemd of the new process");
+    }
+    stop::dismiss_clients(server, 0);
+    server.shut_down();
 }
 
-fn welcome(server: &Server, mut stream: &UnixStream, sockets: &[Socket]) -> io::Result<()> {
+/// Gives the side channel.
+fn welcome(server: &Server, mut stream: &UnixStream, sockets: &[Socket]) -> io::Result<UnixStream> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(SWITCH_PATIENCE))?;
     stream.set_write_timeout(Some(COPY_PATIENCE))?;
@@ -88,7 +97,9 @@ fn welcome(server: &Server, mut stream: &UnixStream, sockets: &[Socket]) -> io::
     } else if server.flags.get().intersects(ReplicationFlags::LOADING | ReplicationFlags::HANDING_OVER) {
         "it is loading keys, or in another take-over"
     } else {
-        return door::send_with_sockets(stream, WELCOME, sockets);
+        let (side, theirs) = UnixStream::pair()?;
+        side.set_write_timeout(Some(SWITCH_PATIENCE))?;
+        return door::send_with_sockets(stream, WELCOME, sockets, &theirs).map(|()| side);
     };
     stream.write_all(format!("-{refusal}").as_bytes())?;
     Err(Error::other(refusal))
@@ -105,7 +116,12 @@ fn pass_on(server: &Server, mut stream: &UnixStream, feed: &mut Subscription) ->
             _ if server.keyspace_lock.is_closed() => return Err(Error::other("this server is stopping")),
             Flow::More => {}
             Flow::Idle => return Ok(()),
-            Flow::Ended => return Err(Error::other("the new process could not be kept in step")),
+            Flow::Ended => {
+                // The backlog drops what a reader past that limit lacks, which the reader may notice first.
+                let reason =
+                    server.replication.history.lock().successor_dropped_for.take().unwrap_or(TOO_FAR_BEHIND);
+                return Err(Error::other(format!("the new process was dropped, since {reason}")));
+            }
         }
     }
 }
@@ -129,13 +145,19 @@ fn copy(server: &Arc<Server>, stream: &UnixStream) -> io::Result<Subscription> {
 }
 
 /// Holds everything still until the new process has it all. After success, no command runs here any more.
-fn switch(server: &Arc<Server>, mut stream: &UnixStream, mut feed: Subscription) -> io::Result<()> {
+fn switch(
+    server: &Arc<Server>,
+    mut stream: &UnixStream,
+    mut feed: Subscription,
+    tell_state: impl Fn(),
+) -> io::Result<()> {
     let started = Instant::now();
     stream.set_write_timeout(Some(SWITCH_PATIENCE))?;
     let permit = server.keyspace_lock.enter_alone().ok_or_else(|| Error::other("a script is busy"))?;
     let freeze = JournalFreeze::begin(&server.replication, &permit).map_err(Error::other)?;
     pass_on(server, stream, &mut feed)?;
     stream.write_all(freeze.farewell())?;
+    tell_state();
     let mut byte = [0];
     if stream.read_exact(&mut byte).is_err() {
         stream.shutdown(Shutdown::Read)?;
@@ -150,22 +172,4 @@ fn switch(server: &Arc<Server>, mut stream: &UnixStream, mut feed: Subscription)
     freeze.make_final();
     tracing::info!(pause_us = started.elapsed().as_micros() as u64, "handed over");
     Ok(())
-}
-
-fn retire(server: &Server, successor: u32) {
-    if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(successor)]) {
-        tracing::warn!(%error, "cannot tell systemd of the new process");
-    }
-    let (outbox, started) = (server.outbox(), Instant::now());
-    while started.elapsed() < DRAIN_TIME && server.clients.count() > 0 {
-        journal_freeze::release_replicas(&server.replication, &outbox);
-        let clients = server.clients.all();
-        clients
-            .iter()
-            .filter(|client| !client.activity.lock().is_replica)
-            .for_each(|client| outbox.post(client, Mail::Dismiss));
-        outbox.flush();
-        sleep(20 * STEP);
-    }
-    server.shut_down();
 }

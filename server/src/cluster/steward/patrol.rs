@@ -79,7 +79,7 @@ fn missed_replicas(
     shard: Option<&Shard>,
     short_since: &mut Option<Instant>,
 ) -> Option<usize> {
-    let (options, acks) = (&settings.cluster, settings.replication.write_acks);
+    let (options, acks) = (&settings.cluster, settings.replication.write_acks.unwrap_or(0));
     let needed = acks.max(1).min(options.replicas);
     let is_short = shard.is_some_and(|shard| shard.staying_replicas().count() < needed);
     *short_since = is_short.then(|| short_since.unwrap_or_else(Instant::now));

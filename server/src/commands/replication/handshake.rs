@@ -24,9 +24,14 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         if matches!(&*option, b"ACK" | b"GETACK") {
             // Neither has a reply.
             let offset = parse_integer(value).and_then(|offset| u64::try_from(offset).ok());
-            if let Some(offset) = offset.filter(|_| &*option == b"ACK") {
-                let (from, now_us) = (cx.session.client.id, cx.server.clock.monotonic_us());
-                cx.server.replication.history.lock().acknowledge(from, offset, now_us, &cx.worker.outbox);
+            if &*option == b"ACK" {
+                let is_promotable = !matches!(pairs, [.., [name, b"0"]] if &*keyword(name) == b"PRIORITY");
+                cx.server.replication.history.lock().acknowledge(
+                    cx.session.client.id,
+                    offset,
+                    is_promotable,
+                    &cx.worker.outbox,
+                );
             }
             return Ok(());
         }

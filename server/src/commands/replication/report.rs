@@ -83,7 +83,10 @@ fn link(cx: &Context<'_>, primary: &Address, role: &Role, history: &History, rep
     report
         .field("master_link_stopped", u8::from(role.link == LinkState::Stopped))
         .field("master_link_skipped", role.skipped)
-        .field("slave_priority", options.priority)
+        .field(
+            "slave_priority",
+            cx.server.replication.role.priority(role, cx.server.clock.monotonic_us(), options),
+        )
         .field("slave_read_only", 1)
         .field("replica_announced", u8::from(options.is_announced));
 }

@@ -32,6 +32,8 @@ pub enum Awaited {
     Confirmation(Quorum),
     /// The other nodes' word on an `XTAG` or `XRULE`.
     Nodes(Spreading),
+    /// The end of its `SHUTDOWN`, which is answered only if it fails.
+    Stop,
 }
 
 /// Ends the connection's wait if it is over, or has its answer mailed.
@@ -45,7 +47,7 @@ pub fn review(cx: &mut Context<'_>) {
         }
         Awaited::Keys => with_share(cx, |cx| blocking::review(cx, is_late)),
         Awaited::Replicas(_) | Awaited::Confirmation(_) => replicas::review(cx, is_late),
-        Awaited::Load(_) | Awaited::Nodes(_) => {}
+        Awaited::Load(_) | Awaited::Nodes(_) | Awaited::Stop => {}
     }
 }
 
@@ -64,8 +66,10 @@ pub fn abandon(cx: &mut Context<'_>) {
     match cx.session.awaited() {
         Some(Awaited::Load(_)) => lease::abandon_wait(cx),
         Some(Awaited::Keys) => blocking::interrupt_own(cx, None),
-        Some(Awaited::Replicas(_) | Awaited::Confirmation(_)) => replicas::review(cx, true),
-        Some(Awaited::Admission | Awaited::Nodes(_)) | None => {}
+        Some(Awaited::Replicas(_) | Awaited::Confirmation(_)) => {
+            _ = cx.server.replication.history.lock().waiters.remove(&cx.session.client.id)
+        }
+        Some(Awaited::Admission | Awaited::Nodes(_) | Awaited::Stop) | None => {}
     }
 }
 

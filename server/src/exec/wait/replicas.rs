@@ -30,7 +30,10 @@ pub fn await_confirmation(cx: &mut Context<'_>) {
     let (options, mut history) = (&cx.worker.settings.replication, cx.server.replication.history.lock());
     let quorum = history.await_writes(Need::Confirmation(options.write_acks), &cx.worker.outbox);
     if history.add_waiter(&cx.session.client, &quorum) {
-        let deadline_us = cx.server.clock.monotonic_us() + options.ack_timeout_ms * 1000;
+        // Under `auto`, a cluster also needs the time to strike a late replica off its map.
+        let is_by_map = options.write_acks.is_none() && history.roster.is_some();
+        let map_ms = if is_by_map { 2000 * cx.worker.settings.cluster.etcd_lease_seconds } else { 0 };
+        let deadline_us = cx.server.clock.monotonic_us() + (options.ack_timeout_ms + map_ms) * 1000;
         cx.session.begin_wait(Awaited::Confirmation(quorum), Some(deadline_us));
     } else {
         cx.session.unconfirmed.clear();
@@ -50,6 +53,7 @@ pub fn review(cx: &mut Context<'_>, is_late: bool) {
         return;
     }
     history.waiters.remove(&cx.session.client.id);
+    let is_met = is_met || history.go_on_without_laggards(quorum, &cx.worker.outbox);
     drop(history);
     match cx.session.end_wait() {
         Some(Awaited::Replicas(_)) => cx.out.count(count),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use herdless_store::ClientId;
 
-use super::history::History;
+use super::history::{History, Reader};
 use crate::replication::Replication;
 use crate::replication::journal::encode;
 use crate::shared::client::{Client, Mail};
@@ -18,8 +18,8 @@ const CHECK_INTERVAL: Duration = Duration::from_micros(200);
 pub enum Need {
     /// So many, whichever they are.
     Any(usize),
-    /// What `write-acks` asks, which in a cluster goes by the roster.
-    Confirmation(usize),
+    /// What `write-acks` asks, which in a cluster goes by the roster. `None` is `auto`.
+    Confirmation(Option<usize>),
     /// Every one that has finished its sync.
     All,
     /// Every one that the roster may promote.
@@ -56,8 +56,13 @@ impl History {
         let Quorum { era, offset, ref need } = *quorum;
         match need {
             Need::Any(replicas) => self.count(quorum) >= *replicas,
+            Need::Confirmation(Some(0)) => true,
+            Need::Confirmation(None) if self.roster.is_none() => {
+                self.expected == 0
+                    && self.replicas().all(|replica| !replica.is_in_sync || replica.acked >= Some(offset))
+            }
             Need::Confirmation(replicas) => {
-                *replicas == 0 || era == self.era && self.is_confirmed(offset, *replicas)
+                era == self.era && self.is_confirmed(offset, replicas.unwrap_or(0))
             }
             Need::All => self.replicas().filter_map(|replica| replica.acked).all(|acked| acked >= offset),
             Need::Heirs => self.is_on_all_awaited(offset),
@@ -95,18 +100,49 @@ impl History {
         }
     }
 
-    /// `REPLCONF ACK`.
-    pub fn acknowledge(&mut self, from: ClientId, offset: u64, now_us: u64, outbox: &Outbox) {
-        let reader = self
-            .readers
-            .iter_mut()
-            .find(|reader| reader.client.as_ref().is_some_and(|client| client.id == from));
+    /// Under `write-acks auto`, stops waiting for the replicas that have not met this quorum in its time, and says so.
+    /// A cluster's roster does that by itself, once its map can no longer promote them.
+    pub fn go_on_without_laggards(&mut self, quorum: &Quorum, outbox: &Outbox) -> bool {
+        if quorum.need != Need::Confirmation(None) || self.roster.is_some() {
+            return false;
+        }
+        for late in
+            self.readers.iter_mut().filter(|reader| reader.is_in_sync && reader.acked < Some(quorum.offset))
+        {
+            tracing::warn!(replica = %late.address, "writes go on without a replica that has missed write-acks-timeout");
+            (late.is_in_sync, late.goal) = (false, None);
+        }
+        self.expected = 0;
+        self.publish_awaiting();
+        self.release_waiters(outbox);
+        true
+    }
+
+    /// `REPLCONF ACK`. One without an offset only shows that the replica is alive.
+    pub fn acknowledge(&mut self, from: ClientId, offset: Option<u64>, is_promotable: bool, outbox: &Outbox) {
+        let (now_us, end) = (self.shared.clock.monotonic_us(), self.changed_through);
+        let is_sender = |reader: &&mut Reader| reader.client.as_ref().is_some_and(|client| client.id == from);
         // It cannot have what it has not been sent.
-        let Some(reader) = reader.filter(|reader| reader.has_had(offset)) else { return };
+        let Some(reader) =
+            self.readers.iter_mut().find(is_sender).filter(|reader| reader.has_had(offset.unwrap_or(0)))
+        else {
+            return;
+        };
+        reader.heard_us = now_us;
+        let Some(offset) = offset else { return };
         if reader.acked.is_none() {
             tracing::info!(replica = %reader.address, "a replica is in sync");
         }
-        (reader.acked, reader.heard_us) = (reader.acked.max(Some(offset)), now_us);
+        reader.acked = reader.acked.max(Some(offset));
+        // Under steady writes it never has them all, so it is enough that it would have met the time-out.
+        let reached = reader.goal.take_if(|(goal, _)| offset >= *goal);
+        let is_close = offset >= end
+            || reached.is_some_and(|(_, since_us)| now_us - since_us < self.options.ack_timeout_ms * 1000);
+        reader.goal.get_or_insert((end, now_us));
+        if is_close && is_promotable && !reader.is_in_sync {
+            self.expected = self.expected.saturating_sub(1);
+        }
+        reader.is_in_sync = is_promotable && (reader.is_in_sync || is_close);
         self.judge_replicas(now_us);
         self.release_waiters(outbox);
     }

@@ -60,6 +60,8 @@ impl Subscription {
             pending: VecDeque::from_iter(greeting),
             sent: resumed.unwrap_or(0),
             acked: None,
+            is_in_sync: false,
+            goal: None,
             heard_us: replication.shared.clock.monotonic_us(),
             is_asleep: false,
             over_soft_limit_since_us: None,
@@ -145,6 +147,7 @@ impl Drop for Subscription {
         let mut history = self.replication.history.lock();
         history.readers.retain(|reader| reader.number != self.number);
         history.judge_replicas(self.replication.shared.clock.monotonic_us());
+        history.release_waiters(&self.replication.shared.outbox());
         history.bell.notify_all();
     }
 }

@@ -19,6 +19,9 @@ use crate::shared::client::{Client, Mail};
 use crate::shared::outbox::Outbox;
 use crate::shared::replication_flags::ReplicationFlags;
 
+pub const TOO_FAR_BEHIND: &str =
+    "it is further behind the writes than the hard limit of client-output-buffer-limit replica";
+
 /// Where the journal's bytes come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -72,6 +75,10 @@ pub struct Reader {
     pub pending: VecDeque<Piece>,
     pub sent: u64,
     pub acked: Option<u64>,
+    /// Whether `write-acks auto` waits for it.
+    pub is_in_sync: bool,
+    /// Until it is, the end of the journal as of an earlier acknowledgement, and the time of that.
+    pub goal: Option<(u64, u64)>,
     /// When it last took a part of its dump, or acknowledged.
     pub heard_us: u64,
     /// It has had all there is, and needs mail when there is more.
@@ -117,6 +124,8 @@ pub struct History {
     pub last_reader: u64,
     /// The connections that get mail once their quorum is met.
     pub waiters: HashMap<ClientId, (Arc<Client>, Quorum)>,
+    /// How many replicas were in sync with the process before this one, and have yet to come back.
+    pub expected: usize,
     /// Set in an elastic cluster.
     pub roster: Option<Roster>,
     /// How far writes have been confirmed by the rosters so far.
@@ -127,11 +136,12 @@ pub struct History {
     /// When there last was a reader.
     pub read_us: u64,
     pub counts: Counts,
+    pub successor_dropped_for: Option<&'static str>,
     pub options: Options,
     pub limit: OutputLimit,
     /// The record of the present rules.
     rules: Vec<u8>,
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl History {
@@ -148,12 +158,14 @@ impl History {
             readers: Vec::new(),
             last_reader: 0,
             waiters: HashMap::new(),
+            expected: 0,
             roster: None,
             confirmed_through: None,
             bell: Arc::default(),
             pulsed_us: 0,
             read_us: 0,
             counts: Counts::default(),
+            successor_dropped_for: None,
             options: Options::default(),
             limit: OutputLimit::default(),
             rules: Vec::new(),
@@ -165,7 +177,6 @@ impl History {
 
     pub fn take_settings(&mut self, settings: &Settings) {
         (self.options, self.limit) = (settings.replication.clone(), settings.output_limits.of_replicas());
-        self.shared.flags.set(ReplicationFlags::AWAITS_REPLICAS, self.options.write_acks > 0);
         self.judge_replicas(self.pulsed_us);
         let mut rules = Vec::new();
         encode::rules(&mut rules, &settings.store.rules);
@@ -175,6 +186,11 @@ impl History {
             self.changed_through = self.backlog.end();
             self.rules = rules;
         }
+    }
+
+    /// Has the next change of settings send the rules, whether or not they have changed.
+    pub fn forget_rules(&mut self) {
+        self.rules.clear();
     }
 
     /// Adds a frame with this body, if this server is the one that writes the journal.
@@ -248,6 +264,21 @@ impl History {
         let is_short =
             self.options.max_lag_seconds > 0 && self.good_replicas(now_us) < self.options.min_replicas;
         self.shared.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short);
+        self.publish_awaiting();
+    }
+
+    /// Tells the workers whether a write's reply may have to wait.
+    pub fn publish_awaiting(&self) {
+        let awaits = match (self.options.write_acks, &self.roster) {
+            (Some(count), _) => count > 0,
+            (None, Some(roster)) => !roster.awaited.is_empty(),
+            (None, None) => self.count_in_sync() > 0,
+        };
+        self.shared.flags.set(ReplicationFlags::AWAITS_REPLICAS, awaits);
+    }
+
+    pub fn count_in_sync(&self) -> usize {
+        self.replicas().filter(|replica| replica.is_in_sync).count() + self.expected
     }
 
     /// Closes the connections of the readers for which `reason` gives one.
@@ -258,8 +289,12 @@ impl History {
             tracing::warn!(replica = %reader.address, reason, "dropping a replica");
             reader.client.iter().for_each(|client| outbox.post(client, Mail::Kill));
             self.bell.notify_all();
+            if reader.purpose == Purpose::Successor {
+                self.successor_dropped_for = Some(reason);
+            }
             false
         });
+        self.release_waiters(&outbox);
     }
 
     /// Goes on from the same offset under another id. Readers come back to learn it.
@@ -281,7 +316,7 @@ impl History {
         self.drop_readers(|_| Some("the history has ended"));
         (self.id, self.earlier, self.source, self.backlog) = (id, None, source, Backlog::starting_at(offset));
         (self.changed_through, self.asked_through, self.confirmed_through) = (offset, offset, None);
-        self.era += 1;
+        (self.era, self.expected) = (self.era + 1, 0);
     }
 
     /// Whether a replica that has had `offset` bytes of the history `id` can go on from there.

@@ -33,6 +33,7 @@ impl History {
                 reader.name.as_ref().is_some_and(has_left).then_some("the map has another role for it")
             });
             self.roster = Some(roster);
+            self.publish_awaiting();
             self.release_waiters(outbox);
         }
     }
@@ -57,7 +58,7 @@ impl History {
     /// What has been confirmed stays so for a connection whose turn comes after its replica has taken over.
     pub fn note_confirmations(&mut self) {
         let Some(roster) = &self.roster else { return };
-        if roster.heirs >= Some(self.options.write_acks) {
+        if roster.heirs >= Some(self.options.write_acks.unwrap_or(0)) {
             let least = roster.awaited.iter().map(|name| self.acked_by(name)).min().flatten();
             self.confirmed_through = self.confirmed_through.max(least);
         }

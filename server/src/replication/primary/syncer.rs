@@ -13,8 +13,8 @@ use parking_lot::MutexGuard;
 use super::history::{History, Piece, Purpose, Source, Stage};
 use crate::persistence::Contents;
 use crate::platform::text::random_id;
-use crate::replication::Replication;
 use crate::replication::journal::FORMAT;
+use crate::replication::{Replication, saved_journal};
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
 
@@ -55,12 +55,20 @@ fn sync(
     let contents =
         Contents { has_overdue: purpose != Purpose::Dump, has_all_rules: purpose == Purpose::Replica };
     let (export, mark) = (persistence.begin_export(keyspace, contents, &permit)?, random_id());
-    begin(replication, &mut replication.history.lock(), purpose, &mark, &permit);
+    let mut history = replication.history.lock();
+    // Replicas that lag are to find the backlog in the process that takes over.
+    let journal = (purpose == Purpose::Successor).then(|| saved_journal::encode(&history, None)).flatten();
+    begin(replication, &mut history, purpose, &mark, &permit);
+    drop(history);
     drop(permit);
     let (started_us, mut sink) =
         (replication.shared.clock.monotonic_us(), Fanout { replication, outbox, spill: None });
-    let written =
-        persistence.finish_export(export, keyspace, BufWriter::with_capacity(PIECE_BYTES, &mut sink));
+    let written = persistence.finish_export(
+        export,
+        journal,
+        keyspace,
+        BufWriter::with_capacity(PIECE_BYTES, &mut sink),
+    );
     let written = written.and_then(|keys| sink.write_all(mark.as_bytes()).map(|()| keys));
     let mut history = replication.history.lock();
     match written {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::history::{History, Piece, Purpose, Source, Stage};
+use super::history::{History, Piece, Purpose, Source, Stage, TOO_FAR_BEHIND};
 use crate::platform::text::random_id;
 use crate::replication::journal::encode;
 use crate::shared::Shared;
@@ -54,12 +54,11 @@ fn drop_laggards(history: &mut History, now_us: u64) {
         let is_over_soft = limit.soft > 0 && unsent > limit.soft.max(backlog_bytes);
         reader.over_soft_limit_since_us =
             is_over_soft.then(|| reader.over_soft_limit_since_us.unwrap_or(now_us));
-        if unsent > hard
-            || reader
-                .over_soft_limit_since_us
-                .is_some_and(|since_us| seconds_since(since_us) > limit.soft_seconds)
-        {
-            return Some("it is further behind than client-output-buffer-limit allows");
+        if unsent > hard {
+            return Some(TOO_FAR_BEHIND);
+        }
+        if reader.over_soft_limit_since_us.is_some_and(|since_us| seconds_since(since_us) > limit.soft_seconds) {
+            return Some("it has stayed further behind the writes than the soft limit of client-output-buffer-limit replica");
         }
         let is_silent = reader.client.is_some() && seconds_since(reader.heard_us) > timeout_seconds;
         is_silent.then_some("it has been silent for repl-timeout")

@@ -24,6 +24,12 @@ impl Cache {
         self.loaded.len() + self.evaluated.len()
     }
 
+    /// Each script, and whether it came by `SCRIPT LOAD`.
+    pub fn all(&self) -> impl Iterator<Item = (&Script, bool)> {
+        let evaluated = self.evaluated.values().map(|(script, _)| (&**script, false));
+        self.loaded.values().map(|script| (&**script, true)).chain(evaluated)
+    }
+
     pub fn contains(&self, digest: &Digest) -> bool {
         self.loaded.contains_key(digest) || self.evaluated.contains_key(digest)
     }

@@ -1,0 +1,69 @@
+//! `write-acks auto`, the default.
+
+use herdless_testkit::{Cable, await_field, eventually};
+
+use super::Node;
+
+/// Sends a write, and returns once it is made and still unanswered.
+fn unanswered(primary: &mut Node, key: &str) -> herdless_testkit::Client {
+    let mut writer = primary.server.connect();
+    writer.send(&format!("SET {key} v"));
+    eventually("the write is made", || primary.client.call(&["EXISTS", key]).int() == 1);
+    eventually("it waits", || primary.client.info("clients_in_timeout_table") == "1");
+    assert!(!writer.has_input());
+    writer
+}
+
+#[test]
+fn a_write_waits_for_a_replica_in_sync_but_only_once_for_one_that_is_late() {
+    let mut primary = Node::start("");
+    primary.says("CONFIG GET write-acks => ['write-acks' 'auto'] \n SET alone v => +OK");
+    let cable = Cable::to(primary.port());
+    let (mut late, mut prompt) = (primary.replica_through(cable.port, ""), primary.replica(""));
+    cable.stall_after(0);
+    let mut writer = unanswered(&mut primary, "first");
+    primary.feed(&mut prompt);
+    primary.server.advance(1000);
+    writer.expect("+OK");
+    primary.says("DEL first => 1");
+    prompt.says("EXISTS first => 0");
+    cable.release();
+    primary.says("WAIT 2 0 => 2 \n SET second v => +OK");
+    late.says("EXISTS first second => 1");
+    cable.stall_after(0);
+    let mut writer = unanswered(&mut primary, "third");
+    cable.release();
+    writer.expect("+OK");
+    assert_eq!(primary.client.info("unconfirmed_writes"), "0");
+}
+
+#[test]
+fn nobody_waits_for_a_replica_that_has_gone_or_cannot_be_promoted() {
+    let mut primary = Node::start("");
+    let cables = [(); 2].map(|()| Cable::to(primary.port()));
+    let _never_promoted = primary.replica_through(cables[0].port, "--replica-priority 0");
+    cables[0].stall_after(0);
+    primary.says("SET k v => +OK");
+    let _other = primary.replica_through(cables[1].port, "");
+    cables[1].stall_after(0);
+    let mut writer = unanswered(&mut primary, "j");
+    cables[1].cut();
+    writer.expect("+OK");
+}
+
+#[test]
+fn a_replica_that_was_frozen_is_no_candidate_until_it_hears_from_its_primary_again() {
+    let mut primary = Node::start("");
+    let mut replica = primary.replica("--replica-priority 7");
+    assert_eq!(replica.client.info("slave_priority"), "7");
+    replica.server.advance(1000);
+    assert_eq!(replica.client.info("slave_priority"), "0");
+    // What comes at once may have waited in the socket.
+    primary.says("SET k 1 => +OK");
+    assert_eq!(replica.client.info("slave_priority"), "0");
+    for _ in 0..2 {
+        replica.server.advance(500);
+        primary.says("SET k 2 => +OK \n SET k 3 => +OK");
+    }
+    await_field(&mut replica.client, "slave_priority", 7);
+}
