@@ -4,6 +4,7 @@ mod acks;
 mod admission;
 mod auto_acks;
 mod foreign;
+mod history;
 mod inheritance;
 mod journal;
 mod links;

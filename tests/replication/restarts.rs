@@ -111,5 +111,9 @@ fn a_full_sync_that_is_cut_leaves_the_old_keys() {
     cable.release();
     primary.feed(&mut replica);
     replica.says("KEYS * => ['new']");
-    assert_eq!(replica.client.info("slave_priority"), "100");
+    eventually("it is a candidate again", || {
+        replica.server.advance(100);
+        primary.says("SET k v => +OK");
+        replica.client.info("slave_priority") == "100"
+    });
 }

@@ -126,7 +126,10 @@ fn follow(
     }
     replication.role.update(server, generation, |role| {
         (role.link, role.trouble) = (LinkState::Connected, None);
-        (role.attended_us, role.trusted_from_us) = (server.clock.monotonic_us(), 0);
+        role.attended_us = server.clock.monotonic_us();
+        // One that was in doubt has yet to catch up.
+        role.trusted_from_us =
+            role.trusted_from_us.min(role.attended_us + settings.replication.ack_timeout_ms * 1000);
     });
     tracing::info!(%primary, "in sync with the primary");
     stream(&mut applier, &mut link)
