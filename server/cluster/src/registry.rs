@@ -12,14 +12,16 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::etcd::{Client, Error, LeaseId, Pair, Revision};
-use crate::{Layout, Node, Profile, Registered, RuleBook};
+use crate::etcd::{Client, Error, KeyValue, LeaseId, Revision};
+use crate::{Layout, Node, Profile, RuleBook, Seat};
+
+const TOO_OLD: &str = "its node has no profile, and so cannot move keys: stop that node first";
 
 /// Everything at one instant. Ids are never used again, so a node that is not alive is gone for good.
 #[derive(Default)]
 pub struct Snapshot {
     /// The oldest first.
-    pub alive: Vec<Registered>,
+    pub alive: Vec<Seat>,
     pub layout: Layout,
     /// 0 if there is no map.
     pub map_modified: Revision,
@@ -38,11 +40,9 @@ impl Registry {
         format!("{}/{name}", self.prefix)
     }
 
-    /// The profile goes first, or the node would for a moment be taken for one that has none.
-    pub async fn register(&self, node: &Node, profile: Option<Profile>, lease: LeaseId) -> Result<(), Error> {
-        if let Some(profile) = profile {
-            self.describe(node, &profile, lease).await?;
-        }
+    /// The profile goes first, since a node without one cannot be read.
+    pub async fn register(&self, node: &Node, profile: &Profile, lease: LeaseId) -> Result<(), Error> {
+        self.describe(node, profile, lease).await?;
         self.etcd.put(&self.key(&format!("nodes/{}", node.id)), &node.address.to_string(), lease).await
     }
 
@@ -57,26 +57,24 @@ impl Registry {
     }
 
     pub async fn read(&self) -> Result<Snapshot, Error> {
-        let (mut snapshot, mut profiles) = (Snapshot::default(), HashMap::new());
-        let mut pairs = self.etcd.list(&self.prefix).await?;
-        pairs.sort_by_key(|pair| pair.modified);
-        for pair in pairs {
+        let (mut snapshot, mut pairs) = (Snapshot::default(), self.etcd.list(&self.prefix).await?);
+        pairs.sort_by_key(|pair| pair.mod_revision);
+        let by_key: HashMap<&[u8], &KeyValue> = pairs.iter().map(|pair| (&*pair.key, pair)).collect();
+        for pair in &pairs {
             let name = String::from_utf8_lossy(&pair.key[self.key("").len().min(pair.key.len())..]);
             match name.split_once('/').filter(|(_, id)| is_id(id)).unwrap_or((&name, "")) {
-                ("map", "") => (snapshot.layout, snapshot.map_modified) = (parse(&pair)?, pair.modified),
-                ("rules", "") => (snapshot.rules, snapshot.rules_modified) = (parse(&pair)?, pair.modified),
-                (_, "") => {}
-                ("profiles", id) => drop(profiles.insert(id.to_owned(), parse::<Profile>(&pair)?)),
-                ("nodes", id) => {
+                ("map", "") => (snapshot.layout, snapshot.map_modified) = (parse(pair)?, pair.mod_revision),
+                ("rules", "") => (snapshot.rules, snapshot.rules_modified) = (parse(pair)?, pair.mod_revision),
+                ("nodes", id) if is_id(id) => {
                     let address = String::from_utf8_lossy(&pair.value).parse();
-                    let node =
-                        Node { id: id.into(), address: address.map_err(|cause| unreadable(&pair, cause))? };
-                    snapshot.alive.push(Registered { node, profile: None });
+                    let node = Node { id: id.into(), address: address.map_err(|cause| unreadable(pair, cause))? };
+                    let profile = by_key.get(self.key(&format!("profiles/{id}")).as_bytes());
+                    let profile = profile.ok_or_else(|| unreadable(pair, TOO_OLD.into()))?;
+                    snapshot.alive.push(Seat { node, profile: parse(profile)? });
                 }
                 _ => {}
             }
         }
-        snapshot.alive.iter_mut().for_each(|alive| alive.profile = profiles.remove(&alive.node.id));
         Ok(snapshot)
     }
 
@@ -95,11 +93,11 @@ fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it has only strings for keys")
 }
 
-fn parse<T: DeserializeOwned>(pair: &Pair) -> Result<T, Error> {
+fn parse<T: DeserializeOwned>(pair: &KeyValue) -> Result<T, Error> {
     serde_json::from_slice(&pair.value).map_err(|error| unreadable(pair, error.to_string()))
 }
 
-fn unreadable(pair: &Pair, cause: String) -> Error {
+fn unreadable(pair: &KeyValue, cause: String) -> Error {
     Error::Invalid(format!("etcd's key {:?} cannot be read: {cause}", String::from_utf8_lossy(&pair.key)))
 }
 

@@ -18,7 +18,7 @@ pub mod steward;
 
 use std::sync::Arc;
 
-use herdless_cluster::{Layout, Membership, Node, SlotMap, SlotSet};
+use herdless_cluster::{Layout, Membership, Node, SlotSet};
 use herdless_store::Keyspace;
 
 use self::member::Member;
@@ -58,7 +58,7 @@ pub fn join(
 fn join_fixed(replication: &Arc<Replication>, control: &ControlLink) -> Result<Arc<Member>, StartError> {
     let settings = replication.shared.settings();
     let myself = Node::fixed(identity::find_in_list(&settings)?);
-    let mut layout = Layout::from(SlotMap::fixed(&settings.cluster.nodes));
+    let mut layout = Layout::fixed(&settings.cluster.nodes);
     for shard in layout.shards.iter_mut().filter(|_| settings.cluster.uses_tls) {
         shard.primary.profile.tls_port = Some(shard.primary.node.address.port);
     }
@@ -93,7 +93,7 @@ fn join_elastic(
     let member =
         Arc::new(Member::new(replication, Layout::default(), Node::fixed(terms.address.clone()), control));
     let steward = Steward::start(&member, identity::profile(&settings, &terms.address), threads)?;
-    let membership = Membership::join_on(control.0.clone(), steward, access, terms)
+    let membership = control.0.block_on(Membership::join(steward, access, terms))
         .map_err(|error| format!("cannot join the cluster: {error}"))?;
     member.membership.get_or_init(|| membership).nudge();
     Ok(member)

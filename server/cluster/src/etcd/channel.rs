@@ -120,7 +120,7 @@ impl Channel {
             | Code::Internal
             | Code::Unavailable
             | Code::DataLoss => self.unavailable(message),
-            code => Error::Refused { code: code as i64, message },
+            code => Error::Refused { code, message },
         }
     }
 }

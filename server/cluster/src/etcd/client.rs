@@ -6,19 +6,20 @@ use tonic::Code;
 
 use super::endpoints::Endpoints;
 use super::messages::*;
-use super::{Access, Error, LeaseId, Pair, Revision, Watched};
+use super::{Access, Error, LeaseId, Revision};
 
-/// Its calls are those of [`super::Etcd`], which describes them.
 pub struct Client {
     endpoints: Endpoints,
     timeout: Duration,
 }
 
 impl Client {
+    /// Reads the files of `access`, and connects to nothing yet. A call gives each endpoint `timeout`.
     pub fn new(access: Access, timeout: Duration) -> Result<Client, Error> {
         Ok(Client { endpoints: Endpoints::new(access)?, timeout })
     }
 
+    /// A new lease and its length, which etcd may have raised to its minimum.
     pub async fn grant(&self, length: Duration) -> Result<(LeaseId, Duration), Error> {
         let request = LeaseGrantRequest { ttl: length.as_secs().try_into().unwrap_or(i64::MAX) };
         let reply: LeaseResponse =
@@ -26,26 +27,29 @@ impl Client {
         Ok((reply.id, seconds(reply.ttl)))
     }
 
+    /// Restarts a lease and gives its length, unless it has ended.
     pub async fn keep_alive(&self, id: LeaseId, timeout: Duration) -> Result<Option<Duration>, Error> {
         let reply: LeaseResponse =
             self.endpoints.call("/etcdserverpb.Lease/LeaseKeepAlive", LeaseRequest { id }, timeout).await?;
         Ok(Some(seconds(reply.ttl)).filter(|length| !length.is_zero()))
     }
 
+    /// Ends a lease, if it has not ended, and so deletes its keys.
     pub async fn revoke(&self, id: LeaseId) -> Result<(), Error> {
         match self.endpoints.call("/etcdserverpb.Lease/LeaseRevoke", LeaseRequest { id }, self.timeout).await
         {
-            Ok(Ignored {}) => Ok(()),
-            Err(Error::Refused { code, .. }) if code == Code::NotFound as i64 => Ok(()),
-            Err(error) => Err(error),
+            Ok(Ignored {}) | Err(Error::Refused { code: Code::NotFound, .. }) => Ok(()),
+                        Err(error) => Err(error),
         }
     }
 
+    /// Writes a key that ends with `lease`.
     pub async fn put(&self, key: &str, value: &str, lease: LeaseId) -> Result<(), Error> {
         let request = PutRequest { key: key.into(), value: value.into(), lease };
         self.endpoints.call("/etcdserverpb.KV/Put", request, self.timeout).await.map(|Ignored {}| ())
     }
 
+    /// Writes a key if it was last `modified` at that revision, or is absent if that is 0. Says whether it did.
     pub async fn put_if_unchanged(&self, key: &str, value: &str, modified: Revision) -> Result<bool, Error> {
         let request_put = PutRequest { key: key.into(), value: value.into(), lease: 0 };
         let request = TxnRequest {
@@ -62,30 +66,30 @@ impl Client {
         self.endpoints.call("/etcdserverpb.KV/Range", request, self.timeout).await
     }
 
-    pub async fn list(&self, directory: &str) -> Result<Vec<Pair>, Error> {
-        let pair = |KeyValue { key, value, mod_revision }| Pair { key, value, modified: mod_revision };
-        Ok(self.range(directory, false).await?.kvs.into_iter().map(pair).collect())
+    /// All keys under `directory/` at one instant, no earlier than the call.
+    pub async fn list(&self, directory: &str) -> Result<Vec<KeyValue>, Error> {
+        Ok(self.range(directory, false).await?.kvs)
     }
 
+    /// The current revision, for a user who may read `directory`.
     pub async fn revision(&self, directory: &str) -> Result<Revision, Error> {
         Ok(self.range(directory, true).await?.header.revision)
     }
 
-    pub async fn watch(&self, directory: &str, seen: Revision, patience: Duration) -> Result<Watched, Error> {
+    /// Waits, for at most `patience`, until a key under `directory/` may have changed since revision `seen`, and
+    /// says whether one may have. After a compaction etcd no longer knows.
+    pub async fn watch(&self, directory: &str, seen: Revision, patience: Duration) -> Result<bool, Error> {
         let (key, range_end) = bounds(directory);
         let request =
             WatchRequest { create_request: WatchCreateRequest { key, range_end, start_revision: seen + 1 } };
         let ending = |reply: WatchResponse| {
-            if reply.compact_revision != 0 {
-                Some(Ok(Watched::Compacted))
-            } else if reply.canceled {
-                Some(Err(Error::Invalid(format!("etcd ended a watch: {:?}", reply.cancel_reason))))
-            } else {
-                reply.events.first().map(|_| Ok(Watched::Changed))
+            if reply.canceled && reply.compact_revision == 0 {
+                return Some(Err(Error::Invalid(format!("etcd ended a watch: {:?}", reply.cancel_reason))));
             }
+            (reply.compact_revision != 0 || !reply.events.is_empty()).then_some(Ok(true))
         };
         let ended = self.endpoints.stream("/etcdserverpb.Watch/Watch", request, patience, ending).await?;
-        ended.unwrap_or(Ok(Watched::Quiet))
+        ended.unwrap_or(Ok(false))
     }
 }
 

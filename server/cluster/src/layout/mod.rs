@@ -1,4 +1,4 @@
-//! The map in full: primaries, replicas, spares and moves. It is a pure state machine, with no clock and no socket.
+//! The map: primaries, replicas, spares and moves. It is a pure state machine, with no clock and no socket.
 //!
 //! ```text
 //! the layout + who is alive + the writer's report on itself  --Layout::next-->  the next version
@@ -10,9 +10,6 @@
 //! | a hand-over | the primary, which has stopped and whose replica has caught up | all keys |
 //! | a failover | anyone, once the primary's lease has ended | what a replica in sync had |
 //! | a loss | likewise, if no replica was in sync | nothing: the slot is marked `emptying` |
-//!
-//! Its JSON is that of a [`SlotMap`] with more fields, so a node that knows only those can read it. While such a
-//! node is alive, all go by [`SlotMap::next`].
 
 mod moves;
 mod plan;
@@ -20,7 +17,7 @@ mod roles;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Member, Node, Slot, SlotMap, SlotSet};
+use crate::{Address, Node, Slot, SlotSet};
 
 /// What a node says of itself besides its address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,13 +32,6 @@ pub struct Profile {
     pub replicas: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
-}
-
-/// A node that is alive. One with no profile knows only [`SlotMap`].
-#[derive(Clone, Debug)]
-pub struct Registered {
-    pub node: Node,
-    pub profile: Option<Profile>,
 }
 
 /// A node in the layout.
@@ -75,8 +65,8 @@ pub struct Shard {
     #[serde(flatten)]
     pub primary: Seat,
     pub slots: SlotSet,
-    /// See [`Member::giving_up`]. Only [`SlotMap::next`] uses it.
-    pub giving_up: SlotSet,
+    /// The stored format requires it. It means nothing once the nodes that wrote the first format are gone.
+    giving_up: SlotSet,
     /// Slots that it got with no keys. What its nodes still have of them is out of date.
     #[serde(default, skip_serializing_if = "is_default")]
     pub emptying: SlotSet,
@@ -144,9 +134,9 @@ pub struct Report {
 pub struct Layout {
     /// Rises with each change.
     pub version: u64,
-    /// The version from which on all writers have kept the fields that [`SlotMap`] lacks; 0 if the last did not.
+    /// The first version that was stored in the second format; 0 in the first, which had primaries and slots only.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub since: u64,
+    since: u64,
     #[serde(rename = "members")]
     pub shards: Vec<Shard>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -160,6 +150,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Layout {
+    /// The map of a fixed list, whose order does not matter.
+    pub fn fixed(addresses: &[Address]) -> Layout {
+        let shard = |address: &Address| {
+            Shard::new(Seat { node: Node::fixed(address.clone()), profile: Profile::default() })
+        };
+        let mut layout = Layout { version: 1, shards: addresses.iter().map(shard).collect(), ..Layout::default() };
+        layout.shards.sort_by(|one, other| one.primary.node.address.cmp(&other.primary.node.address));
+        layout.assign_lost_slots();
+        layout
+    }
+
     pub fn seats(&self) -> impl Iterator<Item = &Seat> {
         self.shards.iter().flat_map(Shard::seats).chain(&self.spares)
     }
@@ -188,32 +189,7 @@ impl Layout {
     /// still have such keys, the slot waits.
     pub fn servable_by(&self, node: &Node) -> SlotSet {
         let Some(shard) = self.led_by(node) else { return SlotSet::default() };
-        let slots = self.shards.iter().fold(shard.slots.clone(), |slots, shard| slots - &shard.giving_up);
+        let slots = shard.slots.clone();
         if shard.replicas.iter().any(|replica| replica.in_sync) { slots - &shard.emptying } else { slots }
-    }
-
-    /// The primaries alone.
-    pub fn slot_map(&self) -> SlotMap {
-        let member = |shard: &Shard| Member {
-            node: shard.primary.node.clone(),
-            slots: shard.slots.clone(),
-            giving_up: shard.giving_up.clone(),
-        };
-        SlotMap { version: self.version, members: self.shards.iter().map(member).collect() }
-    }
-}
-
-impl From<SlotMap> for Layout {
-    fn from(map: SlotMap) -> Layout {
-        let shard = |Member { node, slots, giving_up }| Shard {
-            slots,
-            giving_up,
-            ..Shard::new(Seat { node, profile: Profile::default() })
-        };
-        Layout {
-            version: map.version,
-            shards: map.members.into_iter().map(shard).collect(),
-            ..Layout::default()
-        }
     }
 }

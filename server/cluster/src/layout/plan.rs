@@ -1,39 +1,24 @@
 //! From one version to the next: what the writer reports, and who has come and gone.
 
-use super::{Layout, Registered, Report, Seat, Shard};
-use crate::{Node, SlotMap, SlotSet};
+use super::{Layout, Report, Seat, Shard};
+use crate::{Node, SlotSet};
 
 impl Layout {
     /// The next version, unless this one is right for the nodes that are `alive`. The `writer` must have adopted
     /// this version.
     ///
     /// A node waits outside while another has its address.
-    pub fn next(&self, alive: &[Registered], writer: Option<(&Node, &Report)>) -> Option<Layout> {
-        let seat = |Registered { node, profile }: &Registered| {
-            Some(Seat { node: node.clone(), profile: profile.clone()? })
-        };
-        let is_handing_over = self.shards.iter().any(|shard| !shard.giving_up.is_empty());
-        let Some(seats) = alive.iter().map(seat).collect::<Option<Vec<_>>>().filter(|_| !is_handing_over)
-        else {
-            return self.next_as_slot_map(alive, writer.map(|(node, _)| node));
-        };
+    pub fn next(&self, alive: &[Seat], writer: Option<(&Node, &Report)>) -> Option<Layout> {
         let version = self.version + 1;
         let mut next = Layout { since: if self.since == 0 { version } else { self.since }, ..self.clone() };
         if let Some((node, report)) = writer {
-            next.take_report(node, report, &seats);
+            next.take_report(node, report, alive);
         }
-        next.take_roll(&seats);
+        next.take_roll(alive);
         next.assign_roles(writer.and_then(|(node, report)| Some((node, report.needs_replicas?))));
         next.assign_lost_slots();
         next.plan_moves(version);
         (next != *self).then_some(Layout { version, ..next })
-    }
-
-    fn next_as_slot_map(&self, alive: &[Registered], writer: Option<&Node>) -> Option<Layout> {
-        let (map, nodes) =
-            (self.slot_map(), alive.iter().map(|alive| alive.node.clone()).collect::<Vec<_>>());
-        let stripped = || (self.since != 0).then(|| SlotMap { version: map.version + 1, ..map.clone() });
-        map.next(&nodes, writer).or_else(stripped).map(Layout::from)
     }
 
     pub(super) fn index_of(&self, primary: &str) -> Option<usize> {

@@ -103,8 +103,8 @@ impl Coordinator {
                 self.layout = snapshot.layout.clone();
                 self.adopt(&myself).await?;
             }
-            let registered = snapshot.alive[rank].profile.as_ref();
-            if let Some(profile) = tenure.host.profile().filter(|profile| Some(profile) != registered) {
+            let profile = tenure.host.profile();
+            if profile != snapshot.alive[rank].profile {
                 tenure.registry.describe(&myself, &profile, lease).await?;
                 continue;
             }
@@ -136,7 +136,7 @@ impl Coordinator {
         if !self.tenure.begin(lease) {
             return Ok(());
         }
-        registry.register(&myself, host.profile(), lease).await?;
+        registry.register(&myself, &host.profile(), lease).await?;
         self.tenure.renewed(lease, asked_us, length);
         tracing::info!(id = myself.id, address = %myself.address, lease_seconds = length.as_secs(), "registered in etcd");
         self.myself = Some(myself);

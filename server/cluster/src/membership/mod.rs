@@ -14,12 +14,11 @@ mod trouble;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
 use crate::etcd::{Access, Client, Error};
 use crate::registry::Registry;
-use crate::{Address, Layout, Node, Profile, Report, RuleBook, SlotMap, blocking};
+use crate::{Address, Layout, Node, Profile, Report, RuleBook};
 use coordinator::Coordinator;
 use tenure::Tenure;
 
@@ -34,27 +33,16 @@ pub trait Host: Send + Sync + 'static {
     /// Moves the fencing deadline, from which on no slot is served. It must not block.
     fn serve_until(&self, deadline_us: u64);
 
-    /// Returns once no slot is served but those of [`SlotMap::servable_by`]. It may block.
-    fn adopt(&self, map: &SlotMap, myself: &Node);
-
-    /// A host that has one takes part in moves and replication, and has the methods below too. While any node has
-    /// none, the cluster does without both.
-    fn profile(&self) -> Option<Profile> {
-        None
-    }
-
-    /// Like [`Host::adopt`], in whose place it is called.
-    fn adopt_layout(&self, layout: &Layout, myself: &Node) {
-        self.adopt(&layout.slot_map(), myself);
-    }
-
-    /// Asked before each proposal. It must not block.
-    fn report(&self) -> Report {
-        Report::default()
-    }
+    /// Returns once no slot is served but those of [`Layout::servable_by`]. It may block.
+    fn adopt_layout(&self, layout: &Layout, myself: &Node);
 
     /// It may block.
-    fn adopt_rules(&self, _rules: &RuleBook) {}
+    fn adopt_rules(&self, rules: &RuleBook);
+
+    /// Asked before each proposal, like the next. It must not block.
+    fn profile(&self) -> Profile;
+
+    fn report(&self) -> Report;
 }
 
 /// How a node takes part.
@@ -77,25 +65,9 @@ pub struct Membership {
 }
 
 impl Membership {
-    /// Registers, enters the map, and leaves the tasks that keep it so on `runtime`, which must be running, with
-    /// its I/O and timers on. They drop `host` when the node departs or the runtime ends.
-    ///
-    /// It blocks, and so panics on a thread of a runtime.
-    pub fn join_on(
-        runtime: Handle,
-        host: impl Host,
-        access: Access,
-        terms: Terms,
-    ) -> Result<Arc<Membership>, Error> {
-        runtime.block_on(Membership::enter(host, access, terms))
-    }
-
-    /// [`Membership::join_on`] for a program that has no runtime.
-    pub fn join(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
-        blocking::wait(Membership::enter(host, access, terms))
-    }
-
-    async fn enter(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
+    /// Registers, and leaves tasks on the runtime that keep the node in the map. They drop `host` when the node
+    /// leaves or the runtime ends.
+    pub async fn join(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
         let prefix = terms.prefix.trim_end_matches('/').into();
         let registry = Arc::new(Registry { etcd: Client::new(access, CALL_TIMEOUT)?, prefix });
         let tenure = Arc::new(Tenure::new(Box::new(host), registry.clone(), terms));
@@ -129,12 +101,7 @@ impl Membership {
     }
 
     /// Stops serving and leaves what slots it has to the other nodes. Returns the map without this node.
-    pub async fn depart(&self) -> Result<SlotMap, Error> {
-        self.withdraw().await.map(|layout| layout.slot_map())
-    }
-
-    /// [`Membership::depart`], with the whole layout.
-    pub async fn withdraw(&self) -> Result<Layout, Error> {
+    pub async fn leave(&self) -> Result<Layout, Error> {
         let lease = self.tenure.upgrade().and_then(|tenure| tenure.resign());
         self.tasks.iter().for_each(AbortHandle::abort);
         self.registry.revoke(lease).await?;
@@ -145,10 +112,5 @@ impl Membership {
                 None => return Ok(snapshot.layout),
             }
         }
-    }
-
-    /// [`Membership::depart`] for a program that has no runtime.
-    pub fn leave(&self) -> Result<SlotMap, Error> {
-        blocking::wait(self.depart())
     }
 }

@@ -1,12 +1,14 @@
-//! The layout as a state machine: roles, moves, and the maps of nodes that know neither.
+//! The layout as a state machine: roles, shares, moves, and the stored formats.
 
 mod simulation;
 
-use herdless_cluster::{Layout, Node, Profile, Registered, Report, SLOTS, Shard, SlotMap, SlotSet};
+use herdless_cluster::{Layout, Node, Profile, Report, SLOTS, Seat, Shard, SlotSet};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 
-fn registered(number: usize, host: usize, replicas: usize) -> Registered {
+fn registered(number: usize, host: usize, replicas: usize) -> Seat {
     let profile = Profile { host: format!("host-{host}"), replicas, ..Profile::default() };
-    Registered { node: Node::fixed(format!("node-{number}:6379").parse().unwrap()), profile: Some(profile) }
+    Seat { node: Node::fixed(format!("node-{number}:6379").parse().unwrap()), profile }
 }
 
 /// What a primary reports once all that it has to do is done.
@@ -20,7 +22,7 @@ fn all_done(layout: &Layout, shard: &Shard, needs_replicas: Option<usize>) -> Re
     }
 }
 
-fn settled(layout: &Layout, alive: &[Registered], needs_replicas: Option<usize>) -> Layout {
+fn settled(layout: &Layout, alive: &[Seat], needs_replicas: Option<usize>) -> Layout {
     let mut layout = layout.clone();
     for _ in 0..1000 {
         let by_primary = |shard: &Shard| {
@@ -35,7 +37,7 @@ fn settled(layout: &Layout, alive: &[Registered], needs_replicas: Option<usize>)
 }
 
 /// Nodes that join one by one, each on the host that is given.
-fn grown(hosts: &[usize], replicas: usize) -> (Layout, Vec<Registered>) {
+fn grown(hosts: &[usize], replicas: usize) -> (Layout, Vec<Seat>) {
     let alive: Vec<_> =
         hosts.iter().enumerate().map(|(number, host)| registered(number, *host, replicas)).collect();
     (
@@ -50,7 +52,7 @@ fn replica_counts(layout: &Layout) -> Vec<usize> {
     counts
 }
 
-fn without(alive: &[Registered], node: &Node) -> Vec<Registered> {
+fn without(alive: &[Seat], node: &Node) -> Vec<Seat> {
     alive.iter().filter(|alive| alive.node != *node).cloned().collect()
 }
 
@@ -100,14 +102,7 @@ fn a_shard_with_no_replica_borrows_one_or_in_time_gives_its_slots_away() {
 fn a_primary_that_leaves_waits_for_its_replicas_and_moves_nothing() {
     let (layout, mut alive) = grown(&[0, 1, 2, 3, 4], 1);
     let before = layout.shards[0].clone();
-    alive
-        .iter_mut()
-        .find(|alive| alive.node == before.primary.node)
-        .unwrap()
-        .profile
-        .as_mut()
-        .unwrap()
-        .leaving = true;
+    alive.iter_mut().find(|alive| alive.node == before.primary.node).unwrap().profile.leaving = true;
     let next = layout.next(&alive, None).unwrap();
     assert!(next.moves.is_empty() && next.shards[0].successor().is_none(), "the spare is not in sync yet");
     let after = settled(&next, &alive, None);
@@ -115,73 +110,130 @@ fn a_primary_that_leaves_waits_for_its_replicas_and_moves_nothing() {
     assert_eq!((replica_counts(&after), &after.spares[0].node), (vec![1, 1], &before.primary.node));
 }
 
+/// What the givers would write, without a version for each.
+fn with_moves_done(mut layout: Layout) -> Layout {
+    for sent in std::mem::take(&mut layout.moves) {
+        for shard in &mut layout.shards {
+            let kept = shard.slots.clone() - &sent.slots;
+            shard.slots = if shard.primary.node.id == sent.to { kept | &sent.slots } else { kept };
+        }
+    }
+    layout.shards.iter_mut().for_each(|shard| shard.emptying = SlotSet::default());
+    layout
+}
+
+#[track_caller]
+fn assert_even(layout: &Layout) {
+    let shares: Vec<usize> = layout.shards.iter().map(|shard| shard.slots.len()).collect();
+    assert!(shares.iter().max().unwrap() - shares.iter().min().unwrap() <= 1, "{shares:?}");
+    assert_eq!(shares.iter().sum::<usize>(), SLOTS);
+    assert_eq!(layout.shards.iter().fold(SlotSet::default(), |all, shard| all | &shard.slots), SlotSet::all());
+}
+
+#[test]
+fn a_hundred_nodes_share_evenly_and_each_change_moves_one_share() {
+    let (mut rng, (mut layout, mut alive)) = (SmallRng::seed_from_u64(7), grown(&[0], 0));
+    for step in 1..200 {
+        let before = layout.clone();
+        // Up to 100 nodes, and then one out and one in by turns.
+        let share = if alive.len() < 100 {
+            alive.push(registered(step, step, 0));
+            // The least that a newcomer can be given.
+            SLOTS / alive.len()
+        } else {
+            let gone = alive.swap_remove(rng.random_range(0..alive.len()));
+            before.servable_by(&gone.node).len()
+        };
+        layout = with_moves_done(before.next(&alive, None).unwrap());
+        assert_eq!((layout.shards.len(), layout.next(&alive, None)), (alive.len(), None));
+        assert_even(&layout);
+        let gained = |shard: &Shard| (shard.slots.clone() - &before.servable_by(&shard.primary.node)).len();
+        assert_eq!(layout.shards.iter().map(gained).sum::<usize>(), share, "step {step}");
+    }
+    assert_eq!(serde_json::from_str::<Layout>(&serde_json::to_string(&layout).unwrap()).unwrap(), layout);
+}
+
+/// Nodes come, die, and read the map when they please. Each serves by the last version that it read.
+#[test]
+fn nodes_that_lag_behind_never_serve_one_slot_twice() {
+    for seed in 0..4 {
+        let (mut rng, mut layout) = (SmallRng::seed_from_u64(seed), Layout::default());
+        let mut nodes: Vec<(Seat, SlotSet)> = Vec::new();
+        let take_turn = |nodes: &mut [(Seat, SlotSet)], at: usize, layout: &mut Layout, writes: bool| {
+            let (alive, myself) = (Vec::from_iter(nodes.iter().map(|node| node.0.clone())), &nodes[at].0.node);
+            let report = layout.led_by(myself).map(|shard| all_done(layout, shard, None)).unwrap_or_default();
+            let next = layout.next(&alive, Some((myself, &report))).filter(|_| writes);
+            nodes[at].1 = report.sent.iter().fold(layout.servable_by(myself), |kept, sent| kept - &sent.slots);
+            next.into_iter().for_each(|next| *layout = next);
+            let served = nodes.iter().fold(SlotSet::default(), |all, (_, slots)| all | slots).len();
+            assert_eq!(nodes.iter().map(|(_, slots)| slots.len()).sum::<usize>(), served, "seed {seed}");
+            served
+        };
+        for step in 0..200 {
+            let (at, writes) = (rng.random_range(0..nodes.len().max(1)), rng.random());
+            match rng.random_range(0..8) {
+                choice if choice == 0 || nodes.len() < 2 => nodes.push((registered(step, 0, 0), SlotSet::default())),
+                1 => drop(nodes.swap_remove(at)),
+                _ => drop(take_turn(&mut nodes, at, &mut layout, writes)),
+            }
+        }
+        let count = nodes.len();
+        let served = Vec::from_iter((0..3 * count).map(|turn| take_turn(&mut nodes, turn % count, &mut layout, true)));
+        assert_eq!(served.last(), Some(&SLOTS), "seed {seed}");
+        assert_even(&layout);
+    }
+}
+
+#[test]
+fn a_restarted_node_waits_for_its_old_self_and_takes_its_slots() {
+    let (layout, mut alive) = grown(&[0, 1, 2], 0);
+    let mut restarted = alive[1].clone();
+    restarted.node.id = "f".repeat(40);
+    alive.push(restarted.clone());
+    assert_eq!(layout.next(&alive, None), None);
+    let earlier = alive.remove(1);
+    assert_eq!(layout.next(&alive, None).unwrap().servable_by(&restarted.node), layout.servable_by(&earlier.node));
+}
+
 /// The manual's figures for 100 nodes rest on this.
 #[test]
 fn a_hundredth_node_gets_one_share_in_a_version_for_each_giver() {
-    let mut alive: Vec<_> = (0..99).map(|number| registered(number, number, 0)).collect();
-    let mut layout = Layout::default();
-    for count in 1..=alive.len() {
-        layout = layout.next(&alive[..count], None).unwrap();
-        // What the givers would write, without a version for each.
-        for sent in std::mem::take(&mut layout.moves) {
-            for shard in &mut layout.shards {
-                let slots = shard.slots.clone() - &sent.slots;
-                shard.slots = if shard.primary.node.id == sent.to { slots | &sent.slots } else { slots };
-                shard.emptying = SlotSet::default();
-            }
-        }
-    }
-    alive.push(registered(99, 99, 0));
+    let alive: Vec<_> = (0..100).map(|number| registered(number, number, 0)).collect();
+    let join = |layout: Layout, count| with_moves_done(layout.next(&alive[..count], None).unwrap());
+    let layout = (1..100).fold(Layout::default(), join);
     let planned = layout.next(&alive, None).unwrap();
+    assert_eq!(planned.moves.len(), 99);
     assert_eq!(planned.moves.iter().map(|planned| planned.slots.len()).sum::<usize>(), SLOTS / 100);
     let after = settled(&planned, &alive, None);
     assert_eq!(after.version - layout.version, 100);
     let bytes = [&after, &planned].map(|layout| serde_json::to_string(layout).unwrap().len());
     assert!(bytes[0] < 70_000 && bytes[1] < 85_000, "{bytes:?}");
-    println!("{bytes:?}");
 }
 
-/// Two nodes of release 0.1.0 wrote it, and the first has yet to let go.
-const FIRST_RELEASE: &str = include_str!("maps/0.1.0.json");
+/// Reads a sample, of which nothing may be lost or added when it is written again.
+fn stored(sample: &str) -> Layout {
+    let layout: Layout = serde_json::from_str(sample).unwrap();
+    assert_eq!(serde_json::to_string(&layout).unwrap(), sample.trim_end());
+    layout
+}
 
 #[test]
-fn a_map_of_the_first_release_is_carried_on_and_then_extended() {
-    let old: Layout = serde_json::from_str(FIRST_RELEASE).unwrap();
-    assert_eq!(serde_json::to_string(&old).unwrap(), FIRST_RELEASE.trim_end());
-    let [first, second] = [0, 1].map(|at| old.shards[at].primary.node.clone());
-    assert_eq!([&first, &second].map(|node| old.servable_by(node).len()), [SLOTS / 2, 0]);
-
-    let mut alive = [&first, &second].map(|node| Registered { node: node.clone(), profile: None }).to_vec();
-    alive.push(registered(2, 2, 1));
-    let mixed = settled(&old, &alive, None);
-    assert_eq!((mixed.since, replica_counts(&mixed)), (0, vec![0; 3]));
-    assert_eq!(Layout::from(mixed.slot_map()), mixed);
-
-    let alive = [registered(2, 2, 1), registered(3, 3, 1)];
-    let new = settled(&mixed, &alive, None);
+fn a_map_of_the_first_format_is_read_and_carried_on() {
+    let old = stored(include_str!("maps/first.json"));
+    assert_eq!([0, SLOTS as u16 - 1].map(|slot| old.owner(slot).unwrap().node.address.port), [7001, 7002]);
+    let new = settled(&old, &[registered(2, 2, 1), registered(3, 3, 1)], None);
     assert_eq!(replica_counts(&new), [1]);
-    assert_eq!(
-        serde_json::from_str::<SlotMap>(&serde_json::to_string(&new).unwrap()).unwrap(),
-        new.slot_map()
-    );
+    assert!(new.version > old.version);
+    assert_even(&new);
 }
 
-/// The manual's figures for 100 nodes rest on this.
+/// It has a replica in sync, a spare, and a move to a second shard under way.
 #[test]
-fn the_map_of_a_hundred_primaries_stays_under_110_kb() {
-    let alive: Vec<_> = (0..100).map(|number| registered(number, number, 0)).collect();
-    let mut layout = Layout::default();
-    for count in 1..=alive.len() {
-        // All moves end at once, which is far quicker than a version for each.
-        for planned in std::mem::take(&mut layout.moves) {
-            for shard in &mut layout.shards {
-                let kept = shard.slots.clone() - &planned.slots;
-                shard.slots = if shard.primary.node.id == planned.to { kept | &planned.slots } else { kept };
-            }
-        }
-        layout = layout.next(&alive[..count], None).unwrap();
-    }
-    assert_eq!(layout.moves.len(), 99);
-    let bytes = serde_json::to_string(&layout).unwrap().len();
-    assert!(bytes < 110_000, "{bytes}");
+fn a_map_of_the_second_format_is_read_and_carried_on() {
+    let old = stored(include_str!("maps/second.json"));
+    assert_eq!((replica_counts(&old), old.spares.len(), old.moves.len()), (vec![1, 1], 1, 1));
+    let alive: Vec<Seat> = old.seats().cloned().collect();
+    assert_eq!(old.next(&alive, None), None);
+    let new = settled(&old, &alive, None);
+    assert_eq!(new.servable_by(&old.shards[1].primary.node), old.moves[0].slots);
 }

@@ -3,15 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
-
 use super::*;
 
 const WATCHED: [u16; 8] = [0, 2500, 5000, 7500, 9000, 11_000, 14_000, 16_383];
 
 struct Simulated {
-    registered: Registered,
+    registered: Seat,
     /// The version that it goes by.
     layout: Layout,
     served: SlotSet,
@@ -30,7 +27,7 @@ struct World {
 }
 
 impl World {
-    fn alive(&self) -> Vec<Registered> {
+    fn alive(&self) -> Vec<Seat> {
         self.nodes.iter().map(|node| node.registered.clone()).collect()
     }
 
@@ -151,7 +148,7 @@ fn no_slot_is_served_twice_and_no_write_is_lost_or_undone_while_a_copy_lives() {
                     world.nodes.push(Simulated { registered, layout, served, keys, report });
                 }
                 2 => drop(world.nodes.remove(at)),
-                3 if step % 2 == 0 => world.nodes[at].registered.profile.as_mut().unwrap().leaving = true,
+                3 if step % 2 == 0 => world.nodes[at].registered.profile.leaving = true,
                 4..12 => (0..count).for_each(|at| world.adopt(at)),
                 12..28 => {
                     world.adopt(at);

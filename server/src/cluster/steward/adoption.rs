@@ -84,11 +84,6 @@ impl Adoption<'_> {
         self.log(lost.len(), gained.len());
     }
 
-    /// False if a node that knows no moves and no replicas has written the map in between.
-    fn is_unbroken(&self) -> bool {
-        self.before.layout.since == self.view.layout.since
-    }
-
     fn change_role(&mut self) {
         let View { layout, myself } = self.view;
         let is_same_node = self.before.myself == *myself;
@@ -98,7 +93,7 @@ impl Adoption<'_> {
         let was_replica = self.member.shared.store.is_replica();
         role::promote(&self.member.replication, self.keyspace, self.permit);
         match self.view.own_shard() {
-            Some(shard) if was_replica && is_same_node && self.is_unbroken() => {
+            Some(shard) if was_replica && is_same_node => {
                 self.holdings.unclean = SlotSet::all() - &(shard.slots.clone() - &shard.emptying);
             }
             // Its last writes, which are safe with the others, have yet to be answered.
@@ -130,7 +125,6 @@ impl Adoption<'_> {
     fn end_moves(&mut self, gained: &SlotSet) {
         let (layout, shard) = (&self.view.layout, self.view.own_shard());
         let warm = shard
-            .filter(|_| self.is_unbroken())
             .map(|shard| gained.clone() - &shard.emptying)
             .unwrap_or_default();
         let Holdings { imports, unclean, sent, handed_to, .. } = &mut *self.holdings;

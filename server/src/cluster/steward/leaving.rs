@@ -50,7 +50,6 @@ fn progress(member: &Member, elapsed: Duration) -> Option<Result<(), &'static st
     let is_heard = layout.seat(&myself.id).is_some_and(|seat| seat.profile.leaving);
     let obstacles = [
         (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), "no other node stays"),
-        (layout.since == 0, "a node of an earlier release is in the cluster"),
         (member.ownership.is_fenced(member.shared.clock.monotonic_us()), "its etcd lease was not renewed"),
         (!is_heard && elapsed >= 2 * ETCD_PATIENCE, "etcd does not answer"),
         (
@@ -68,7 +67,7 @@ pub fn depart(member: &Member) {
     let left = member
         .peers
         .control
-        .wait(async move { tokio::time::timeout(ETCD_PATIENCE, membership.withdraw()).await });
+        .wait(async move { tokio::time::timeout(ETCD_PATIENCE, membership.leave()).await });
     let left = left.and_then(Result::ok).ok_or_else(|| "etcd does not answer".to_owned());
     match left.and_then(|layout| layout.map_err(|error| error.to_string())) {
         Ok(layout) => {

@@ -10,7 +10,7 @@ pub mod vouching;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook, SlotMap};
+use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook};
 
 pub use self::holdings::{Holdings, Import};
 use super::member::Member;
@@ -47,12 +47,8 @@ impl Host for Steward {
         self.member.ownership.serve_until(deadline_us);
     }
 
-    fn adopt(&self, map: &SlotMap, myself: &Node) {
-        self.adopt_layout(&map.clone().into(), myself);
-    }
-
-    fn profile(&self) -> Option<Profile> {
-        Some(Profile { leaving: self.member.is_leaving.load(Relaxed), ..self.profile.clone() })
+    fn profile(&self) -> Profile {
+        Profile { leaving: self.member.is_leaving.load(Relaxed), ..self.profile.clone() }
     }
 
     fn adopt_layout(&self, layout: &Layout, myself: &Node) {

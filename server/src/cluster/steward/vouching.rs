@@ -120,12 +120,12 @@ impl Vouching {
 
 #[cfg(test)]
 mod tests {
-    use herdless_cluster::{Layout, Node, Profile, Seat, SlotMap};
+    use herdless_cluster::{Layout, Node, Profile, Seat};
 
     use super::*;
 
     fn shard_with_replica(in_sync: bool) -> Shard {
-        let mut shard = Layout::from(SlotMap::fixed(&["primary:1".parse().unwrap()])).shards.remove(0);
+        let mut shard = Layout::fixed(&["primary:1".parse().unwrap()]).shards.remove(0);
         let seat = Seat { node: Node::fixed("replica:1".parse().unwrap()), profile: Profile::default() };
         shard.replicas.push(Replica { seat, in_sync });
         shard

@@ -1,10 +1,30 @@
-//! Where clients and other nodes reach a node.
+//! A node, and where clients and other nodes reach it.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// A server, for as long as it is in the cluster without a break.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    /// 40 hexadecimal digits.
+    pub id: String,
+    pub address: Address,
+}
+
+impl Node {
+    /// A node whose id follows from its address, so that all readers of a fixed list agree on it.
+    pub fn fixed(address: Address) -> Node {
+        Node::with_id(&Sha256::digest(address.to_string())[..20], address)
+    }
+
+    pub(crate) fn with_id(id: &[u8], address: Address) -> Node {
+        Node { id: id.iter().map(|byte| format!("{byte:02x}")).collect(), address }
+    }
+}
 
 /// A host and a port. It is shown as Redis shows it, with no brackets around an IPv6 address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
