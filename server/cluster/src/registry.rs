@@ -64,10 +64,13 @@ impl Registry {
             let name = String::from_utf8_lossy(&pair.key[self.key("").len().min(pair.key.len())..]);
             match name.split_once('/').filter(|(_, id)| is_id(id)).unwrap_or((&name, "")) {
                 ("map", "") => (snapshot.layout, snapshot.map_modified) = (parse(pair)?, pair.mod_revision),
-                ("rules", "") => (snapshot.rules, snapshot.rules_modified) = (parse(pair)?, pair.mod_revision),
+                ("rules", "") => {
+                    (snapshot.rules, snapshot.rules_modified) = (parse(pair)?, pair.mod_revision)
+                }
                 ("nodes", id) if is_id(id) => {
                     let address = String::from_utf8_lossy(&pair.value).parse();
-                    let node = Node { id: id.into(), address: address.map_err(|cause| unreadable(pair, cause))? };
+                    let node =
+                        Node { id: id.into(), address: address.map_err(|cause| unreadable(pair, cause))? };
                     let profile = by_key.get(self.key(&format!("profiles/{id}")).as_bytes());
                     let profile = profile.ok_or_else(|| unreadable(pair, TOO_OLD.into()))?;
                     snapshot.alive.push(Seat { node, profile: parse(profile)? });

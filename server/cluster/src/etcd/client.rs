@@ -39,7 +39,7 @@ impl Client {
         match self.endpoints.call("/etcdserverpb.Lease/LeaseRevoke", LeaseRequest { id }, self.timeout).await
         {
             Ok(Ignored {}) | Err(Error::Refused { code: Code::NotFound, .. }) => Ok(()),
-                        Err(error) => Err(error),
+            Err(error) => Err(error),
         }
     }
 

@@ -155,7 +155,8 @@ impl Layout {
         let shard = |address: &Address| {
             Shard::new(Seat { node: Node::fixed(address.clone()), profile: Profile::default() })
         };
-        let mut layout = Layout { version: 1, shards: addresses.iter().map(shard).collect(), ..Layout::default() };
+        let mut layout =
+            Layout { version: 1, shards: addresses.iter().map(shard).collect(), ..Layout::default() };
         layout.shards.sort_by(|one, other| one.primary.node.address.cmp(&other.primary.node.address));
         layout.assign_lost_slots();
         layout

@@ -7,8 +7,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Host;
-use super::tenure::Tenure;
-use super::trouble::{RETRY_PAUSE, Trouble};
+use super::retry::{FailureLog, RETRY_PAUSE};
+use super::session::Session;
 use crate::etcd::Error;
 use crate::{Layout, Node, RuleBook};
 
@@ -18,7 +18,7 @@ const JOINING_LEASES: u32 = 2;
 const TURN: Duration = Duration::from_millis(15);
 
 pub struct Coordinator {
-    tenure: Arc<Tenure>,
+    session: Arc<Session>,
     myself: Option<Node>,
     /// The last that the host adopted.
     layout: Layout,
@@ -28,20 +28,20 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn new(tenure: Arc<Tenure>) -> Coordinator {
+    pub fn new(session: Arc<Session>) -> Coordinator {
         let (layout, rules) = Default::default();
-        Coordinator { tenure, myself: None, layout, rules, silent_until: Instant::now() }
+        Coordinator { session, myself: None, layout, rules, silent_until: Instant::now() }
     }
 
     /// Waits for an etcd that is still starting, and not for one that refuses.
     pub async fn enter(&mut self) -> Result<(), Error> {
-        let (started, mut trouble) = (Instant::now(), Trouble::new("join the cluster"));
+        let (started, mut failures) = (Instant::now(), FailureLog::new("join the cluster"));
         loop {
             match self.reconcile().await {
                 Err(error @ Error::Unavailable { .. })
-                    if started.elapsed() < self.tenure.terms.lease * JOINING_LEASES =>
+                    if started.elapsed() < self.session.terms.lease * JOINING_LEASES =>
                 {
-                    trouble.note::<()>(Err(error));
+                    failures.note::<()>(Err(error));
                     sleep(RETRY_PAUSE).await;
                 }
                 outcome => return outcome,
@@ -50,10 +50,10 @@ impl Coordinator {
     }
 
     pub async fn run(mut self) {
-        let mut trouble = Trouble::new("follow the slot map");
+        let mut failures = FailureLog::new("follow the slot map");
         loop {
-            match trouble.note(self.reconcile().await) {
-                Some(()) => self.tenure.news.notified().await,
+            match failures.note(self.reconcile().await) {
+                Some(()) => self.session.news.notified().await,
                 None => sleep(RETRY_PAUSE).await,
             }
         }
@@ -61,8 +61,8 @@ impl Coordinator {
 
     /// The host may take long, and the runtime's threads must go on renewing the lease.
     async fn tell_host(&self, tell: impl FnOnce(&dyn Host) + Send + 'static) -> Result<(), Error> {
-        let tenure = self.tenure.clone();
-        spawn_blocking(move || tell(&*tenure.host)).await.map_err(|error| match error.try_into_panic() {
+        let session = self.session.clone();
+        spawn_blocking(move || tell(&*session.host)).await.map_err(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
             Err(_) => Error::Invalid("the node is shutting down".into()),
         })
@@ -75,23 +75,23 @@ impl Coordinator {
 
     /// Returns once the host has adopted a map that needs no change.
     async fn reconcile(&mut self) -> Result<(), Error> {
-        let (tenure, mut turn) = (self.tenure.clone(), None);
-        while !tenure.has_left() {
-            let lease = tenure.lease();
+        let (session, mut turn) = (self.session.clone(), None);
+        while !session.has_left() {
+            let lease = session.lease();
             let Some((myself, lease)) = self.myself.clone().zip(lease) else {
                 self.register().await?;
                 continue;
             };
-            let snapshot = tenure.registry.read().await?;
+            let snapshot = session.registry.read().await?;
             if snapshot.layout != self.layout && snapshot.layout.version <= self.layout.version {
                 tracing::warn!("etcd has lost data: joining again, with no keys");
                 (self.layout, self.myself) = (snapshot.layout, None);
                 // Until their leases are over, others may serve by the map that etcd had.
-                self.silent_until = Instant::now() + tenure.terms.lease;
+                self.silent_until = Instant::now() + session.terms.lease;
                 continue;
             }
             let Some(rank) = snapshot.alive.iter().position(|alive| alive.node == myself) else {
-                tenure.ended(lease);
+                session.ended(lease);
                 continue;
             };
             if snapshot.rules != self.rules {
@@ -103,22 +103,22 @@ impl Coordinator {
                 self.layout = snapshot.layout.clone();
                 self.adopt(&myself).await?;
             }
-            let profile = tenure.host.profile();
+            let profile = session.host.profile();
             if profile != snapshot.alive[rank].profile {
-                tenure.registry.describe(&myself, &profile, lease).await?;
+                session.registry.describe(&myself, &profile, lease).await?;
                 continue;
             }
-            let report = tenure.host.report();
+            let report = session.host.report();
             let Some(next) = snapshot.layout.next(&snapshot.alive, Some((&myself, &report))) else { break };
             let holds_clients = report.handed_over || !report.sent.is_empty();
             let wait = if holds_clients { Duration::ZERO } else { TURN * rank as u32 };
             let due = self.silent_until.max(*turn.get_or_insert(Instant::now() + wait));
             if holds_clients || Instant::now() >= due {
                 turn = None;
-                tenure.registry.propose(&snapshot, &next).await?;
+                session.registry.propose(&snapshot, &next).await?;
             } else {
                 // Either way, everything is read again.
-                let _ = timeout_at(due, tenure.news.notified()).await;
+                let _ = timeout_at(due, session.news.notified()).await;
             }
         }
         Ok(())
@@ -126,18 +126,18 @@ impl Coordinator {
 
     /// Starts over under a new id, since the slots of the old one may have been served by others.
     async fn register(&mut self) -> Result<(), Error> {
-        let Tenure { host, registry, terms, .. } = &*self.tenure;
+        let Session { host, registry, terms, .. } = &*self.session;
         self.myself = None;
-        registry.revoke(self.tenure.give_up_lease()).await?;
+        registry.revoke(self.session.give_up_lease()).await?;
         let myself = Node::with_id(&rand::random::<[u8; 20]>(), terms.address.clone());
         self.adopt(&myself).await?;
         let asked_us = host.now_us();
         let (lease, length) = registry.etcd.grant(terms.lease).await?;
-        if !self.tenure.begin(lease) {
+        if !self.session.begin(lease) {
             return Ok(());
         }
         registry.register(&myself, &host.profile(), lease).await?;
-        self.tenure.renewed(lease, asked_us, length);
+        self.session.renewed(lease, asked_us, length);
         tracing::info!(id = myself.id, address = %myself.address, lease_seconds = length.as_secs(), "registered in etcd");
         self.myself = Some(myself);
         Ok(())

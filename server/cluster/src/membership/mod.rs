@@ -8,8 +8,8 @@
 //! - the *coordinator* registers, reads, has the host adopt what it read, and proposes.
 
 mod coordinator;
-mod tenure;
-mod trouble;
+mod retry;
+mod session;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::etcd::{Access, Client, Error};
 use crate::registry::Registry;
 use crate::{Address, Layout, Node, Profile, Report, RuleBook};
 use coordinator::Coordinator;
-use tenure::Tenure;
+use session::Session;
 
 /// What all calls but renewals may take: they wait for etcd's disks.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -60,7 +60,7 @@ pub struct Terms {
 pub struct Membership {
     registry: Arc<Registry>,
     /// Only the tasks own the host, so the host may own this.
-    tenure: Weak<Tenure>,
+    session: Weak<Session>,
     tasks: [AbortHandle; 3],
 }
 
@@ -70,23 +70,23 @@ impl Membership {
     pub async fn join(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
         let prefix = terms.prefix.trim_end_matches('/').into();
         let registry = Arc::new(Registry { etcd: Client::new(access, CALL_TIMEOUT)?, prefix });
-        let tenure = Arc::new(Tenure::new(Box::new(host), registry.clone(), terms));
-        let keeper = tokio::spawn(tenure.clone().keep_lease());
-        let mut coordinator = Coordinator::new(tenure.clone());
+        let session = Arc::new(Session::new(Box::new(host), registry.clone(), terms));
+        let keeper = tokio::spawn(session.clone().keep_lease());
+        let mut coordinator = Coordinator::new(session.clone());
         if let Err(error) = coordinator.enter().await {
             keeper.abort();
             // Should this fail too, the lease ends by itself.
-            let _ = registry.revoke(tenure.resign()).await;
+            let _ = registry.revoke(session.resign()).await;
             return Err(error);
         }
-        let tasks = [keeper, tokio::spawn(tenure.clone().watch()), tokio::spawn(coordinator.run())];
+        let tasks = [keeper, tokio::spawn(session.clone().watch()), tokio::spawn(coordinator.run())];
         let tasks = tasks.map(|task| task.abort_handle());
-        Ok(Arc::new(Membership { registry, tenure: Arc::downgrade(&tenure), tasks }))
+        Ok(Arc::new(Membership { registry, session: Arc::downgrade(&session), tasks }))
     }
 
     /// Says that the host's profile or report has changed.
     pub fn nudge(&self) {
-        self.tenure.upgrade().into_iter().for_each(|tenure| tenure.news.notify_one());
+        self.session.upgrade().into_iter().for_each(|session| session.news.notify_one());
     }
 
     /// Has `edit` make the next version of the cluster's rules, if it has one, and returns the latest.
@@ -102,7 +102,7 @@ impl Membership {
 
     /// Stops serving and leaves what slots it has to the other nodes. Returns the map without this node.
     pub async fn leave(&self) -> Result<Layout, Error> {
-        let lease = self.tenure.upgrade().and_then(|tenure| tenure.resign());
+        let lease = self.session.upgrade().and_then(|session| session.resign());
         self.tasks.iter().for_each(AbortHandle::abort);
         self.registry.revoke(lease).await?;
         loop {

@@ -127,7 +127,10 @@ fn assert_even(layout: &Layout) {
     let shares: Vec<usize> = layout.shards.iter().map(|shard| shard.slots.len()).collect();
     assert!(shares.iter().max().unwrap() - shares.iter().min().unwrap() <= 1, "{shares:?}");
     assert_eq!(shares.iter().sum::<usize>(), SLOTS);
-    assert_eq!(layout.shards.iter().fold(SlotSet::default(), |all, shard| all | &shard.slots), SlotSet::all());
+    assert_eq!(
+        layout.shards.iter().fold(SlotSet::default(), |all, shard| all | &shard.slots),
+        SlotSet::all()
+    );
 }
 
 #[test]
@@ -160,10 +163,12 @@ fn nodes_that_lag_behind_never_serve_one_slot_twice() {
         let (mut rng, mut layout) = (SmallRng::seed_from_u64(seed), Layout::default());
         let mut nodes: Vec<(Seat, SlotSet)> = Vec::new();
         let take_turn = |nodes: &mut [(Seat, SlotSet)], at: usize, layout: &mut Layout, writes: bool| {
-            let (alive, myself) = (Vec::from_iter(nodes.iter().map(|node| node.0.clone())), &nodes[at].0.node);
+            let (alive, myself) =
+                (Vec::from_iter(nodes.iter().map(|node| node.0.clone())), &nodes[at].0.node);
             let report = layout.led_by(myself).map(|shard| all_done(layout, shard, None)).unwrap_or_default();
             let next = layout.next(&alive, Some((myself, &report))).filter(|_| writes);
-            nodes[at].1 = report.sent.iter().fold(layout.servable_by(myself), |kept, sent| kept - &sent.slots);
+            nodes[at].1 =
+                report.sent.iter().fold(layout.servable_by(myself), |kept, sent| kept - &sent.slots);
             next.into_iter().for_each(|next| *layout = next);
             let served = nodes.iter().fold(SlotSet::default(), |all, (_, slots)| all | slots).len();
             assert_eq!(nodes.iter().map(|(_, slots)| slots.len()).sum::<usize>(), served, "seed {seed}");
@@ -172,13 +177,16 @@ fn nodes_that_lag_behind_never_serve_one_slot_twice() {
         for step in 0..200 {
             let (at, writes) = (rng.random_range(0..nodes.len().max(1)), rng.random());
             match rng.random_range(0..8) {
-                choice if choice == 0 || nodes.len() < 2 => nodes.push((registered(step, 0, 0), SlotSet::default())),
+                choice if choice == 0 || nodes.len() < 2 => {
+                    nodes.push((registered(step, 0, 0), SlotSet::default()))
+                }
                 1 => drop(nodes.swap_remove(at)),
                 _ => drop(take_turn(&mut nodes, at, &mut layout, writes)),
             }
         }
         let count = nodes.len();
-        let served = Vec::from_iter((0..3 * count).map(|turn| take_turn(&mut nodes, turn % count, &mut layout, true)));
+        let served =
+            Vec::from_iter((0..3 * count).map(|turn| take_turn(&mut nodes, turn % count, &mut layout, true)));
         assert_eq!(served.last(), Some(&SLOTS), "seed {seed}");
         assert_even(&layout);
     }
@@ -192,7 +200,10 @@ fn a_restarted_node_waits_for_its_old_self_and_takes_its_slots() {
     alive.push(restarted.clone());
     assert_eq!(layout.next(&alive, None), None);
     let earlier = alive.remove(1);
-    assert_eq!(layout.next(&alive, None).unwrap().servable_by(&restarted.node), layout.servable_by(&earlier.node));
+    assert_eq!(
+        layout.next(&alive, None).unwrap().servable_by(&restarted.node),
+        layout.servable_by(&earlier.node)
+    );
 }
 
 /// The manual's figures for 100 nodes rest on this.

@@ -7,14 +7,14 @@ use crate::etcd::Error;
 pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Logs when a task that is tried again and again starts to fail, and when it works again.
-pub struct Trouble {
+pub struct FailureLog {
     task: &'static str,
     failing: bool,
 }
 
-impl Trouble {
-    pub fn new(task: &'static str) -> Trouble {
-        Trouble { task, failing: false }
+impl FailureLog {
+    pub fn new(task: &'static str) -> FailureLog {
+        FailureLog { task, failing: false }
     }
 
     pub fn note<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {

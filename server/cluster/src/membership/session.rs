@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::trouble::{RETRY_PAUSE, Trouble};
+use super::retry::{FailureLog, RETRY_PAUSE};
 use super::{Host, Terms};
 use crate::etcd::LeaseId;
 use crate::registry::Registry;
@@ -24,7 +24,7 @@ struct State {
 }
 
 /// A node's lease, and the host that serves by it.
-pub struct Tenure {
+pub struct Session {
     pub host: Box<dyn Host>,
     pub registry: Arc<Registry>,
     pub terms: Terms,
@@ -33,9 +33,9 @@ pub struct Tenure {
     state: Mutex<State>,
 }
 
-impl Tenure {
-    pub fn new(host: Box<dyn Host>, registry: Arc<Registry>, terms: Terms) -> Tenure {
-        Tenure { host, registry, terms, news: Notify::new(), state: Mutex::default() }
+impl Session {
+    pub fn new(host: Box<dyn Host>, registry: Arc<Registry>, terms: Terms) -> Session {
+        Session { host, registry, terms, news: Notify::new(), state: Mutex::default() }
     }
 
     pub fn lease(&self) -> Option<LeaseId> {
@@ -86,14 +86,14 @@ impl Tenure {
     }
 
     pub async fn keep_lease(self: Arc<Self>) {
-        let (period, mut trouble) = (self.terms.lease / RENEWALS, Trouble::new("renew the etcd lease"));
+        let (period, mut failures) = (self.terms.lease / RENEWALS, FailureLog::new("renew the etcd lease"));
         loop {
             let Some(lease) = self.lease() else {
                 sleep(RETRY_PAUSE).await;
                 continue;
             };
             let (asked_us, started) = (self.host.now_us(), Instant::now());
-            match trouble.note(self.registry.etcd.keep_alive(lease, period).await) {
+            match failures.note(self.registry.etcd.keep_alive(lease, period).await) {
                 Some(Some(length)) => {
                     self.renewed(lease, asked_us, length);
                     sleep(period.saturating_sub(started.elapsed())).await;
@@ -107,7 +107,7 @@ impl Tenure {
     /// The coordinator reads everything anew each time, so it needs no event. However a watch ends, by
     /// compaction too, the next starts from the present. It is kept short, since a dead connection is silent.
     pub async fn watch(self: Arc<Self>) {
-        let (Registry { etcd, prefix }, mut trouble) = (&*self.registry, Trouble::new("watch etcd"));
+        let (Registry { etcd, prefix }, mut failures) = (&*self.registry, FailureLog::new("watch etcd"));
         let mut last_seen = None;
         loop {
             let watching = async {
@@ -118,7 +118,7 @@ impl Tenure {
                 }
                 etcd.watch(prefix, seen, self.terms.lease).await
             };
-            if trouble.note(watching.await).is_none() {
+            if failures.note(watching.await).is_none() {
                 sleep(RETRY_PAUSE).await;
             }
         }
