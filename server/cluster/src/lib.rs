@@ -3,6 +3,7 @@
 //! This crate knows no command and no key's value. It reaches its server through a [`Host`].
 
 pub mod etcd;
+mod failsafe;
 mod layout;
 mod membership;
 mod node;
@@ -11,8 +12,9 @@ mod rules;
 mod slots;
 pub mod tls;
 
+pub use failsafe::{Failsafe, PROMISE_US};
 pub use layout::{Layout, Move, Profile, Replica, Report, Seat, Shard};
-pub use membership::{Host, Membership, Terms};
+pub use membership::{Host, Membership, Status, Terms};
 pub use node::{Address, Node};
 pub use rules::{RuleBook, RuleEdit};
 pub use slots::{SLOTS, Slot, SlotSet, key_slot};

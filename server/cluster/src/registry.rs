@@ -17,11 +17,11 @@ use crate::{Layout, Node, Profile, RuleBook, Seat};
 
 const TOO_OLD: &str = "its node has no profile, and so cannot move keys: stop that node first";
 
-/// Everything at one instant. Ids are never used again, so a node that is not alive is gone for good.
+/// Everything at one instant. A node that has been taken out of the map never uses its id again.
 #[derive(Default)]
 pub struct Snapshot {
     /// The oldest first.
-    pub alive: Vec<Seat>,
+    pub registered: Vec<Seat>,
     pub layout: Layout,
     /// 0 if there is no map.
     pub map_modified: Revision,
@@ -40,10 +40,16 @@ impl Registry {
         format!("{}/{name}", self.prefix)
     }
 
-    /// The profile goes first, since a node without one cannot be read.
-    pub async fn register(&self, node: &Node, profile: &Profile, lease: LeaseId) -> Result<(), Error> {
-        self.describe(node, profile, lease).await?;
-        self.etcd.put(&self.key(&format!("nodes/{}", node.id)), &node.address.to_string(), lease).await
+    /// Says whether the map was still that of `snapshot`. It is written again as it is, which voids every proposal
+    /// that was made while the node was missing.
+    pub async fn register(&self, snapshot: &Snapshot, seat: &Seat, lease: LeaseId) -> Result<bool, Error> {
+        let Seat { node: Node { id, address }, profile } = seat;
+        let puts = vec![
+            (self.key("map"), json(&snapshot.layout), 0),
+            (self.key(&format!("profiles/{id}")), json(profile), lease),
+            (self.key(&format!("nodes/{id}")), address.to_string(), lease),
+        ];
+        self.etcd.put_if_unchanged(snapshot.map_modified, puts).await
     }
 
     pub async fn describe(&self, node: &Node, profile: &Profile, lease: LeaseId) -> Result<(), Error> {
@@ -73,7 +79,7 @@ impl Registry {
                         Node { id: id.into(), address: address.map_err(|cause| unreadable(pair, cause))? };
                     let profile = by_key.get(self.key(&format!("profiles/{id}")).as_bytes());
                     let profile = profile.ok_or_else(|| unreadable(pair, TOO_OLD.into()))?;
-                    snapshot.alive.push(Seat { node, profile: parse(profile)? });
+                    snapshot.registered.push(Seat { node, profile: parse(profile)? });
                 }
                 _ => {}
             }
@@ -83,12 +89,15 @@ impl Registry {
 
     /// Writes `layout`, unless another node has changed it since `snapshot`.
     pub async fn propose(&self, snapshot: &Snapshot, layout: &Layout) -> Result<(), Error> {
-        self.etcd.put_if_unchanged(&self.key("map"), &json(layout), snapshot.map_modified).await.map(drop)
+        self.etcd
+            .put_if_unchanged(snapshot.map_modified, vec![(self.key("map"), json(layout), 0)])
+            .await
+            .map(drop)
     }
 
     /// Likewise, and says whether it did.
     pub async fn propose_rules(&self, snapshot: &Snapshot, rules: &RuleBook) -> Result<bool, Error> {
-        self.etcd.put_if_unchanged(&self.key("rules"), &json(rules), snapshot.rules_modified).await
+        self.etcd.put_if_unchanged(snapshot.rules_modified, vec![(self.key("rules"), json(rules), 0)]).await
     }
 }
 

@@ -49,13 +49,16 @@ impl Client {
         self.endpoints.call("/etcdserverpb.KV/Put", request, self.timeout).await.map(|Ignored {}| ())
     }
 
-    /// Writes a key if it was last `modified` at that revision, or is absent if that is 0. Says whether it did.
-    pub async fn put_if_unchanged(&self, key: &str, value: &str, modified: Revision) -> Result<bool, Error> {
-        let request_put = PutRequest { key: key.into(), value: value.into(), lease: 0 };
-        let request = TxnRequest {
-            compare: vec![Compare { target: MODIFIED, key: key.into(), mod_revision: modified }],
-            success: vec![RequestOp { request_put }],
-        };
+    /// Writes these keys, each with its value and its lease or 0, if the first was last `modified` at that revision,
+    /// or is absent if that is 0. Says whether it did.
+    pub async fn put_if_unchanged(
+        &self,
+        modified: Revision,
+        puts: Vec<(String, String, LeaseId)>,
+    ) -> Result<bool, Error> {
+        let compare = vec![Compare { target: MODIFIED, key: puts[0].0.clone(), mod_revision: modified }];
+        let put = |(key, value, lease)| RequestOp { request_put: PutRequest { key, value, lease } };
+        let request = TxnRequest { compare, success: puts.into_iter().map(put).collect() };
         let reply: TxnResponse = self.endpoints.call("/etcdserverpb.KV/Txn", request, self.timeout).await?;
         Ok(reply.succeeded)
     }

@@ -21,6 +21,10 @@ pub enum Error {
     Unavailable { endpoint: String, cause: String },
     #[error("etcd refuses: {message}")]
     Refused { code: tonic::Code, message: String },
+    #[error(
+        "no node of the map is registered, but they may be serving on. If they are gone, delete {0}/map in etcd"
+    )]
+    Abandoned(String),
     /// Settings that cannot work, or data that cannot be read.
     #[error("{0}")]
     Invalid(String),

@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | a move | the old owner, which has stopped and sent everything | all keys |
 //! | a hand-over | the primary, which has stopped and whose replica has caught up | all keys |
-//! | a failover | anyone, once the primary's lease has ended | what a replica in sync had |
+//! | a failover | any node of the map, once the primary has surely stopped | what a replica in sync had |
 //! | a loss | likewise, if no replica was in sync | nothing: the slot is marked `emptying` |
 
 mod moves;
@@ -164,6 +164,11 @@ impl Layout {
 
     pub fn seats(&self) -> impl Iterator<Item = &Seat> {
         self.shards.iter().flat_map(Shard::seats).chain(&self.spares)
+    }
+
+    /// Those whose node is none of the `others`.
+    pub fn seats_besides<'a>(&'a self, others: &'a [Seat]) -> impl Iterator<Item = &'a Seat> {
+        self.seats().filter(|seat| others.iter().all(|other| other.node != seat.node))
     }
 
     pub fn seat(&self, id: &str) -> Option<&Seat> {

@@ -1,9 +1,10 @@
 //! One node's life in an elastic cluster.
 //!
 //! There is no leader. Any node that finds the map out of step with the registered nodes proposes the next
-//! version, and etcd lets one of them win. Three tasks share the work, so that none holds up another:
+//! version, and etcd lets one of them win. Four tasks share the work, so that none holds up another:
 //!
 //! - the *keeper* renews the lease, and moves the fencing deadline;
+//! - the *asker* moves it by the other nodes' word while etcd is out of reach: see [`Failsafe`](crate::Failsafe);
 //! - the *watcher* says when something may have changed;
 //! - the *coordinator* registers, reads, has the host adopt what it read, and proposes.
 
@@ -36,6 +37,10 @@ pub trait Host: Send + Sync + 'static {
     /// Returns once no slot is served but those of [`Layout::servable_by`]. It may block.
     fn adopt_layout(&self, layout: &Layout, myself: &Node);
 
+    /// Has every other node of the adopted map asked to [`Membership::confirm`] this version, and calls `then` once
+    /// all have. It must not block.
+    fn ask_to_confirm(&self, version: u64, then: Box<dyn FnOnce() + Send>);
+
     /// It may block.
     fn adopt_rules(&self, rules: &RuleBook);
 
@@ -52,8 +57,21 @@ pub struct Terms {
     pub prefix: String,
     /// Whole seconds.
     pub lease: Duration,
-    /// Serve on when the lease cannot be renewed, until etcd says that it has ended.
+    /// Serve on when the lease cannot be renewed, whatever the other nodes say.
     pub keep_serving: bool,
+}
+
+/// How things stand between a node and etcd.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    /// Its lease was renewed a short while ago.
+    pub reaches_etcd: bool,
+    /// As etcd has granted it.
+    pub lease: Duration,
+    /// Why the map cannot be kept in step with the nodes, although etcd answers.
+    pub refusal: Option<String>,
+    /// The slots that stay with dead nodes for that reason.
+    pub stuck_slots: usize,
 }
 
 /// A node's place in the cluster.
@@ -61,7 +79,7 @@ pub struct Membership {
     registry: Arc<Registry>,
     /// Only the tasks own the host, so the host may own this.
     session: Weak<Session>,
-    tasks: [AbortHandle; 3],
+    tasks: [AbortHandle; 4],
 }
 
 impl Membership {
@@ -76,10 +94,11 @@ impl Membership {
         if let Err(error) = coordinator.enter().await {
             keeper.abort();
             // Should this fail too, the lease ends by itself.
-            let _ = registry.revoke(session.resign()).await;
+            let _ = registry.revoke(session.end().1).await;
             return Err(error);
         }
-        let tasks = [keeper, tokio::spawn(session.clone().watch()), tokio::spawn(coordinator.run())];
+        let (asker, watcher) = (session.clone().ask_for_confirmations(), session.clone().watch());
+        let tasks = [keeper, tokio::spawn(asker), tokio::spawn(watcher), tokio::spawn(coordinator.run())];
         let tasks = tasks.map(|task| task.abort_handle());
         Ok(Arc::new(Membership { registry, session: Arc::downgrade(&session), tasks }))
     }
@@ -87,6 +106,24 @@ impl Membership {
     /// Says that the host's profile or report has changed.
     pub fn nudge(&self) {
         self.session.upgrade().into_iter().for_each(|session| session.news.notify_one());
+    }
+
+    /// Says whether this node keeps to that version of the map. If so, it leaves the `asker` in it for a while.
+    pub fn confirm(&self, asker: &str, version: u64) -> bool {
+        let Some(session) = self.session.upgrade() else { return false };
+        let mut state = session.state.lock();
+        !state.has_left && state.failsafe.confirm(asker, version, session.host.now_us())
+    }
+
+    pub fn status(&self) -> Status {
+        let Some(session) = self.session.upgrade() else { return Status::default() };
+        let state = session.state.lock();
+        Status {
+            reaches_etcd: state.reaches_etcd(session.host.now_us()),
+            lease: state.lease_length,
+            refusal: state.refusal.clone(),
+            stuck_slots: state.refusal.as_ref().map_or(0, |_| state.orphaned_slots),
+        }
     }
 
     /// Has `edit` make the next version of the cluster's rules, if it has one, and returns the latest.
@@ -102,12 +139,20 @@ impl Membership {
 
     /// Stops serving and leaves what slots it has to the other nodes. Returns the map without this node.
     pub async fn leave(&self) -> Result<Layout, Error> {
-        let lease = self.session.upgrade().and_then(|session| session.resign());
+        let resign = |session: Arc<Session>| {
+            session.state.lock().has_left = true;
+            session.end()
+        };
+        let (myself, lease) = self.session.upgrade().map(resign).unwrap_or_default();
         self.tasks.iter().for_each(AbortHandle::abort);
         self.registry.revoke(lease).await?;
         loop {
             let snapshot = self.registry.read().await?;
-            match snapshot.layout.next(&snapshot.alive, None).filter(|_| snapshot.map_modified != 0) {
+            let (layout, registered) = (&snapshot.layout, &snapshot.registered);
+            // Whether others that are missing have stopped is for those that stay to judge.
+            let all = registered.iter().chain(layout.seats_besides(registered));
+            let others: Vec<_> = all.filter(|seat| Some(&seat.node) != myself.as_ref()).cloned().collect();
+            match layout.next(&others, None).filter(|_| layout.seats_besides(&others).next().is_some()) {
                 Some(next) => self.registry.propose(&snapshot, &next).await?,
                 None => return Ok(snapshot.layout),
             }

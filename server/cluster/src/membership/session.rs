@@ -1,4 +1,4 @@
-//! What the three tasks share, and the two that never wait for the host: the keeper and the watcher.
+//! What the tasks share, and the three that never wait for the host: the keeper, the asker and the watcher.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,16 +11,37 @@ use super::retry::{FailureLog, RETRY_PAUSE};
 use super::{Host, Terms};
 use crate::etcd::LeaseId;
 use crate::registry::Registry;
+use crate::{Failsafe, Node, PROMISE_US};
 
 /// Renewals per lease. Each endpoint gets as long for an answer, so two silent ones cost no service.
 const RENEWALS: u32 = 4;
-/// The share of a lease for which a node serves. The rest allows for clocks that run at different speeds.
+/// Between two requests for confirmations.
+const ASKING_PAUSE: Duration = Duration::from_micros(PROMISE_US / 8);
+/// The share of a lease or a promise for which a node serves. The rest allows for clocks that run at different speeds.
 const SERVING_SHARE: f64 = 0.9;
 
 #[derive(Default)]
-struct State {
-    lease: Option<LeaseId>,
-    has_left: bool,
+pub struct State {
+    pub myself: Option<Node>,
+    /// The lease under which it is registered.
+    pub lease: Option<LeaseId>,
+    /// As etcd has granted it, which may be more than was asked for.
+    pub lease_length: Duration,
+    renewed_us: u64,
+    serves_until_us: u64,
+    pub has_left: bool,
+    pub failsafe: Failsafe,
+    /// What etcd has last refused, until all is in step again.
+    pub refusal: Option<String>,
+    /// The slots of the primaries that the last proposal took out.
+    pub orphaned_slots: usize,
+}
+
+impl State {
+    pub fn reaches_etcd(&self, now_us: u64) -> bool {
+        self.lease.is_some()
+            && Duration::from_micros(now_us.saturating_sub(self.renewed_us)) < self.lease_length / 2
+    }
 }
 
 /// A node's lease, and the host that serves by it.
@@ -30,65 +51,56 @@ pub struct Session {
     pub terms: Terms,
     /// Wakes the coordinator.
     pub news: Notify,
-    state: Mutex<State>,
+    pub state: Mutex<State>,
 }
 
 impl Session {
     pub fn new(host: Box<dyn Host>, registry: Arc<Registry>, terms: Terms) -> Session {
-        Session { host, registry, terms, news: Notify::new(), state: Mutex::default() }
+        let state = Mutex::new(State { lease_length: terms.lease, ..State::default() });
+        Session { host, registry, terms, news: Notify::new(), state }
     }
 
-    pub fn lease(&self) -> Option<LeaseId> {
-        self.state.lock().lease
-    }
-
-    /// Takes up a new lease, unless the node has left.
-    pub fn begin(&self, lease: LeaseId) -> bool {
+    /// Stops serving, confirming and renewing, and gives up the node's id.
+    pub fn end(&self) -> (Option<Node>, Option<LeaseId>) {
         let mut state = self.state.lock();
-        state.lease = (!state.has_left).then_some(lease);
-        !state.has_left
-    }
-
-    /// Gives up the lease, and takes no other.
-    pub fn resign(&self) -> Option<LeaseId> {
-        self.state.lock().has_left = true;
-        self.give_up_lease()
-    }
-
-    /// Stops serving, and renewing the lease.
-    pub fn give_up_lease(&self) -> Option<LeaseId> {
-        let mut state = self.state.lock();
+        (state.serves_until_us, state.failsafe) = Default::default();
         self.host.serve_until(0);
-        state.lease.take()
+        (state.myself.take(), state.lease.take())
     }
 
-    pub fn has_left(&self) -> bool {
-        self.state.lock().has_left
-    }
-
-    /// etcd counts a lease from when it gets the request, so counting from `asked_us` ends earlier.
-    pub fn renewed(&self, lease: LeaseId, asked_us: u64, length: Duration) {
+    /// The other side counts from when it gets the request, so counting from `asked_us` ends earlier.
+    fn serve_for(&self, state: &mut State, asked_us: u64, length: Duration) {
         let deadline_us = asked_us.saturating_add(length.mul_f64(SERVING_SHARE).as_micros() as u64);
-        let state = self.state.lock();
-        if state.lease == Some(lease) {
-            self.host.serve_until(if self.terms.keep_serving { u64::MAX } else { deadline_us });
+        if !state.has_left {
+            state.serves_until_us = state.serves_until_us.max(deadline_us);
+            self.host.serve_until(if self.terms.keep_serving { u64::MAX } else { state.serves_until_us });
         }
     }
 
-    pub fn ended(&self, lease: LeaseId) {
+    pub fn renewed(&self, lease: LeaseId, asked_us: u64, length: Duration) {
         let mut state = self.state.lock();
-        if state.lease.take_if(|current| *current == lease).is_some() {
-            self.host.serve_until(0);
-            drop(state);
-            tracing::warn!("the etcd lease has ended: joining again, with no keys");
+        if state.lease == Some(lease) {
+            (state.renewed_us, state.lease_length) = (asked_us, length);
+            self.serve_for(&mut state, asked_us, length);
+        }
+    }
+
+    /// The node keeps its keys, since only the map can say that another has had its slots.
+    pub fn lease_ended(&self, lease: LeaseId) {
+        if self.state.lock().lease.take_if(|current| *current == lease).is_some() {
+            tracing::warn!("the etcd lease has ended: registering again");
             self.news.notify_one();
         }
     }
 
     pub async fn keep_lease(self: Arc<Self>) {
-        let (period, mut failures) = (self.terms.lease / RENEWALS, FailureLog::new("renew the etcd lease"));
+        let mut failures = FailureLog::new("renew the etcd lease");
         loop {
-            let Some(lease) = self.lease() else {
+            let (lease, period) = {
+                let state = self.state.lock();
+                (state.lease, state.lease_length / RENEWALS)
+            };
+            let Some(lease) = lease else {
                 sleep(RETRY_PAUSE).await;
                 continue;
             };
@@ -98,8 +110,23 @@ impl Session {
                     self.renewed(lease, asked_us, length);
                     sleep(period.saturating_sub(started.elapsed())).await;
                 }
-                Some(None) => self.ended(lease),
+                Some(None) => self.lease_ended(lease),
                 None => sleep(RETRY_PAUSE).await,
+            }
+        }
+    }
+
+    /// Serves on by the other nodes' word while etcd is out of reach.
+    pub async fn ask_for_confirmations(self: Arc<Self>) {
+        while !self.terms.keep_serving {
+            sleep(ASKING_PAUSE).await;
+            let (asked_us, state) = (self.host.now_us(), self.state.lock());
+            let version = state.failsafe.kept_version().filter(|_| !state.reaches_etcd(asked_us));
+            drop(state);
+            if let Some(version) = version {
+                let (session, length) = (self.clone(), Duration::from_micros(PROMISE_US));
+                let serve = move || session.serve_for(&mut session.state.lock(), asked_us, length);
+                self.host.ask_to_confirm(version, Box::new(serve));
             }
         }
     }

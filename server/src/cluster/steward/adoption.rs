@@ -124,9 +124,7 @@ impl Adoption<'_> {
     /// Settles the moves and the hand-over that the map no longer has.
     fn end_moves(&mut self, gained: &SlotSet) {
         let (layout, shard) = (&self.view.layout, self.view.own_shard());
-        let warm = shard
-            .map(|shard| gained.clone() - &shard.emptying)
-            .unwrap_or_default();
+        let warm = shard.map(|shard| gained.clone() - &shard.emptying).unwrap_or_default();
         let Holdings { imports, unclean, sent, handed_to, .. } = &mut *self.holdings;
         for import in imports.extract_if(.., |import| !layout.moves.contains(&import.planned)) {
             let useless = if import.is_complete { import.spoiled() - &warm } else { import.spoiled() };
