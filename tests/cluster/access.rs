@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use herdless_cluster::etcd::{self, Access, Watched};
+use herdless_cluster::etcd::{Access, Client};
 use herdless_testkit::{Cable, PATIENCE, eventually, free_port, peer};
 use hyper::Response;
 use hyper::server::conn::http2;
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::etcd::Etcd;
-use super::nodes::{await_cluster, joining, moved, refusal};
+use super::nodes::{await_cluster, cluster_count, joining, moved, refusal, stop};
 
 const PASSWORD: &str = "kept-secret";
 const USER: [&str; 4] = ["--cluster-etcd-user", "cache", "--cluster-etcd-password", PASSWORD];
@@ -139,7 +139,7 @@ fn certificates_from_openssl_work() {
 }
 
 fn failure(access: Access) -> String {
-    etcd::Etcd::new(access, PATIENCE).unwrap().revision("/a").unwrap_err().to_string()
+    Runtime::new().unwrap().block_on(Client::new(access, PATIENCE).unwrap().revision("/a")).unwrap_err().to_string()
 }
 
 #[needs("etcd", "etcdctl")]
@@ -240,13 +240,13 @@ fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
     members.sort_by_cached_key(|member| !member.control("endpoint status").contains(", true, "));
     let cable = Cable::to(members[1].port);
     let endpoints = [&members[0].url, &cable.url(), &members[2].url].map(String::as_str).join(",");
-    let nodes = [(); 2].map(|()| joining(&endpoints, 8, &[]));
+    let nodes = [(); 2].map(|()| joining(&endpoints, 4, &[]));
     await_cluster(&nodes);
     let ids = || nodes.each_ref().map(|node| node.connect().run("CLUSTER MYID"));
     let before = ids();
     cable.set_lossy(true);
     members[0].kill();
-    let third = joining(&endpoints, 8, &[]);
+    let third = joining(&endpoints, 4, &[]);
     await_cluster([&nodes[0], &nodes[1], &third]);
     // Its lease is younger than any that the first two had from the old leader.
     drop(third);
@@ -258,16 +258,17 @@ fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
 #[test]
 fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
     let server = Etcd::start();
-    let client =
-        etcd::Etcd::new(Access { endpoints: vec![server.url.clone()], ..Access::default() }, PATIENCE)
-            .unwrap();
-    let seen = client.revision("/a").unwrap();
+    let (runtime, access) = (Runtime::new().unwrap(), Access { endpoints: vec![server.url.clone()], ..Access::default() });
+    let client = Client::new(access, PATIENCE).unwrap();
+    let seen = runtime.block_on(client.revision("/a")).unwrap();
+    let ends_early = |patience| runtime.block_on(client.watch("/a", seen, patience)).unwrap();
     server.control("put /ab beside");
-    assert_eq!(client.watch("/a", seen, Duration::from_secs(1)).unwrap(), Watched::Quiet);
+    assert!(!ends_early(Duration::from_millis(500)));
     server.control("put /a/key inside");
-    assert_eq!(client.watch("/a", seen, PATIENCE).unwrap(), Watched::Changed);
+    assert!(ends_early(PATIENCE));
+    server.control("del /a/key");
     server.compact();
-    assert_eq!(client.watch("/a", seen, PATIENCE).unwrap(), Watched::Compacted);
+    assert!(ends_early(PATIENCE));
 }
 
 #[needs("etcd", "etcdctl")]
@@ -275,10 +276,10 @@ fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
 fn a_node_catches_up_with_changes_that_were_compacted() {
     let etcd = Etcd::start();
     let cable = Cable::to(etcd.port);
-    let first = joining(&cable.url(), 10, &[]);
+    let first = joining(&cable.url(), 2, &[]);
     first.connect().check("SET bar kept", "+OK");
     cable.set_lossy(true);
-    let second = joining(&etcd.url, 10, &[]);
+    let second = joining(&etcd.url, 2, &[]);
     second.connect().check("GET foo", &moved("foo", &first));
     etcd.compact();
     cable.set_lossy(false);
@@ -297,4 +298,26 @@ fn a_map_that_cannot_be_read_is_named_and_left_alone() {
     first.connect().check("GET foo", "nil");
     assert_eq!(etcd.control("get --print-value-only /herdless/map"), "nonsense\n");
     assert_eq!(etcd.control("get --prefix --print-value-only /herdless/nodes/").lines().count(), 1);
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn a_stored_map_of_either_format_is_taken_up_and_a_node_without_a_profile_is_named() {
+    let etcd = Etcd::start();
+    let samples = [
+        include_str!("../../server/cluster/tests/layout/maps/first.json"),
+        include_str!("../../server/cluster/tests/layout/maps/second.json"),
+    ];
+    for sample in samples {
+        // Its nodes are given addresses at which nothing listens.
+        let closed = |map: String, port| map.replace(&format!("1:{port}"), &format!("1:{}", free_port()));
+        let map = [7001, 7002].into_iter().chain(7401..=7405).fold(sample.trim().into(), closed);
+        etcd.control(&format!("put /herdless/map {map}"));
+        let mut node = joining(&etcd.url, 600, &[]);
+        await_cluster([&node]);
+        assert!(cluster_count(&mut node.connect(), "current_epoch") > 2);
+        stop(&mut node);
+    }
+    etcd.control(&format!("put /herdless/nodes/{} 127.0.0.1:{}", "f".repeat(40), free_port()));
+    assert_refused(&etcd, &[], "stop that node first");
 }

@@ -5,7 +5,7 @@ use herdless_cluster::SLOTS;
 use herdless_testkit::{Cable, Client, Process, encode, eventually};
 
 use super::etcd::Etcd;
-use super::nodes::{LONG_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop};
+use super::nodes::{LONG_LEASE, SHORT_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop};
 
 const DOWN: &str = "-CLUSTERDOWN The cluster is down";
 
@@ -72,6 +72,7 @@ fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
     await_cluster([&first, &second]);
     client.check("GET {foo}1", &moved("foo", &second));
     second.connect().check("GET {foo}1", "'v'");
+    second.connect().check("CONFIG SET cluster-drain-timeout 0", "+OK");
     second.connect().send("SHUTDOWN");
     second.wait();
     await_cluster([&first]);
@@ -134,10 +135,13 @@ fn the_clients_of_a_lost_slot_are_sent_on() {
 
 #[needs("etcd", "etcdctl")]
 #[test]
-fn without_etcd_a_node_stops_and_keeps_its_keys() {
+fn without_etcd_and_one_of_its_peers_a_node_stops_and_keeps_its_keys() {
     let mut etcd = Etcd::start();
-    let [stopping, serving] = [("/one", "stop"), ("/two", "serve")].map(|(prefix, choice)| {
-        joining(&etcd.url, 4, &["--cluster-etcd-prefix", prefix, "--cluster-etcd-unreachable", choice])
+    let [[stopping, peer], [serving, other_peer]] = [("/one", "stop"), ("/two", "serve")].map(|(prefix, choice)| {
+        let flags = ["--cluster-etcd-prefix", prefix, "--cluster-etcd-unreachable", choice, "--cluster-replicas", "1"];
+        let nodes = [(); 2].map(|()| joining(&etcd.url, SHORT_LEASE, &flags));
+        await_cluster(&nodes);
+        nodes
     });
     let (mut client, mut other) = (stopping.connect(), serving.connect());
     client.check("SET bar kept", "+OK");
@@ -148,6 +152,7 @@ fn without_etcd_a_node_stops_and_keeps_its_keys() {
         (resp3(&stopping, "SSUBSCRIBE foo"), resp3(&stopping, "CLIENT TRACKING ON"));
 
     etcd.kill();
+    drop((peer, other_peer));
     waiters.into_iter().for_each(|mut waiter| waiter.expect(DOWN));
     subscriber.expect(">['sunsubscribe' 'foo' 0]");
     tracker.expect(">['invalidate' nil]");
@@ -169,12 +174,14 @@ fn without_etcd_a_node_stops_and_keeps_its_keys() {
 fn a_waiter_gets_no_lease_from_a_node_that_wakes_up_too_late() {
     let etcd = Etcd::start();
     let cable = Cable::to(etcd.port);
-    let first = joining(&cable.url(), 4, &[]);
+    let first = joining(&cable.url(), SHORT_LEASE, &["--cluster-replicas", "1"]);
+    let second = joining(&etcd.url, LONG_LEASE, &["--cluster-replicas", "1"]);
+    await_cluster([&first, &second]);
     first.connect().run("LEASE foo FOR 2500");
     let mut waiter = blocked_in(&first, "LEASE foo WAIT 600000");
     first.signal("STOP");
     cable.set_lossy(true);
-    await_cluster([&joining(&etcd.url, 4, &[])]);
+    await_cluster([&second]);
     first.signal("CONT");
     waiter.expect(DOWN);
 }
@@ -183,7 +190,7 @@ fn a_waiter_gets_no_lease_from_a_node_that_wakes_up_too_late() {
 #[test]
 fn a_node_that_restarts_gets_its_own_slots_back() {
     let etcd = Etcd::start();
-    let mut nodes = Vec::from([(); 3].map(|()| joining(&etcd.url, 4, &[])));
+    let mut nodes = Vec::from([(); 3].map(|()| joining(&etcd.url, SHORT_LEASE, &[])));
     await_cluster(&nodes);
     let (before, port) = (owners(&nodes[0]), nodes.remove(1).port);
     nodes.push(node_on(port, &["--cluster-etcd", &etcd.url]));

@@ -12,7 +12,7 @@ pub struct Etcd {
     process: Option<Process>,
     /// `etcd` and `etcdctl`.
     programs: [PathBuf; 2],
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     control_flags: Vec<String>,
     data: TempDir,
 }
@@ -34,12 +34,14 @@ impl Etcd {
         let peers: [String; COUNT] = std::array::from_fn(|_| format!("http://127.0.0.1:{}", free_port()));
         let all: Vec<String> =
             peers.iter().enumerate().map(|(index, url)| format!("m{index}={url}")).collect();
+        // A lone member has nobody to wait for, at its start or later.
+        let pace = if COUNT == 1 { " --heartbeat-interval 10 --election-timeout 50" } else { "" };
         let mut members: [Etcd; COUNT] = std::array::from_fn(|index| {
             let (port, peer_url) = (free_port(), &peers[index]);
             let url = format!("{scheme}://127.0.0.1:{port}");
             let own = format!(
                 "--name m{index} --listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls {peer_url} \
-                 --initial-advertise-peer-urls {peer_url} --initial-cluster {} --bcrypt-cost 4",
+                 --initial-advertise-peer-urls {peer_url} --initial-cluster {} --bcrypt-cost 4{pace}",
                 all.join(",")
             );
             Etcd {
@@ -63,6 +65,10 @@ impl Etcd {
 
     pub fn kill(&mut self) {
         self.process = None;
+    }
+
+    pub fn signal(&self, name: &str) {
+        self.process.as_ref().unwrap().signal(name);
     }
 
     pub fn lose_data(&mut self) {
@@ -91,7 +97,7 @@ impl Etcd {
         self.process = Some(Process::spawn(&mut command, self.port));
     }
 
-    fn try_control(&self, words: &str) -> Result<String, String> {
+    pub fn try_control(&self, words: &str) -> Result<String, String> {
         let mut command = Command::new(&self.programs[1]);
         command.args(["--endpoints", &self.url]).args(&self.control_flags).args(words.split(' '));
         let output = command.output().unwrap();

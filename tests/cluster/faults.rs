@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use herdless_testkit::eventually;
-
-use super::nodes::{LONG_LEASE, ballast_left, cluster_info, stop, store_ballast};
-use super::stage::{BALLAST, Fault, LEASE_SECONDS, Stage};
+use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, stop, store_ballast};
+use super::stage::{BALLAST, Fault, Stage};
 
 const REPLICATED: &[&str] = &["--cluster-replicas", "1", "--write-acks", "1"];
 
@@ -15,7 +13,7 @@ fn assert_kills_are_mended_in_time(stage: &mut Stage) {
         let outage = stage.outage_after_a_kill();
         stage.join();
         stage.run();
-        outage <= Duration::from_secs(LEASE_SECONDS + 2)
+        outage <= Duration::from_secs(SHORT_LEASE + 2)
     };
     assert!((0..3).any(is_in_time));
 }
@@ -51,7 +49,7 @@ fn with_replicas_nodes_join_and_stop_and_nothing_is_lost() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_killed_nodes_slots_are_served_again_within_its_lease_and_two_seconds() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
+    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check();
     assert!(ballast_left(&stage.nodes, BALLAST) < BALLAST * 3 / 4);
@@ -60,7 +58,7 @@ fn a_killed_nodes_slots_are_served_again_within_its_lease_and_two_seconds() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_kill_loses_nothing_and_is_mended_as_soon() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
+    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check_nothing_is_lost();
 }
@@ -68,7 +66,7 @@ fn with_a_replica_a_kill_loses_nothing_and_is_mended_as_soon() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_primary_that_is_frozen_or_cut_off_loses_nothing() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
+    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
     for fault in [Fault::Freeze, Fault::CutOff] {
         stage.strike(stage.a_primary(), fault);
     }
@@ -78,7 +76,7 @@ fn with_a_replica_a_primary_that_is_frozen_or_cut_off_loses_nothing() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_receiver_that_fails_in_mid_move_costs_no_key() {
-    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
+    let mut stage = Stage::set(1, SHORT_LEASE, &[]);
     for fault in [Fault::Kill, Fault::Freeze] {
         stage.begin_move();
         stage.strike(1, fault);
@@ -89,7 +87,7 @@ fn a_receiver_that_fails_in_mid_move_costs_no_key() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
-    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
+    let mut stage = Stage::set(1, SHORT_LEASE, &[]);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     assert_eq!(ballast_left(&stage.nodes, BALLAST), 0, "what had come may have been deleted since");
@@ -106,7 +104,7 @@ fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_giver_that_is_killed_in_mid_move_loses_nothing() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
+    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     stage.check_nothing_is_lost();
@@ -116,7 +114,7 @@ fn with_a_replica_a_giver_that_is_killed_in_mid_move_loses_nothing() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_told_to_serve_on_does_so_with_old_values() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, &["--cluster-etcd-unreachable", "serve"]);
+    let mut stage = Stage::set(3, SHORT_LEASE, &["--cluster-etcd-unreachable", "serve"]);
     stage.strike(0, Fault::CutOff);
     let history = stage.load.finish();
     assert!(!history.double_service().is_empty());
@@ -125,21 +123,21 @@ fn a_node_told_to_serve_on_does_so_with_old_values() {
 
 #[needs("etcd", "etcdctl")]
 #[test]
-fn etcd_restarts_after_more_than_a_lease() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
+fn the_load_goes_on_while_etcd_is_down_for_more_than_a_lease() {
+    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
     stage.etcd.kill();
-    for mut client in stage.nodes.iter().map(|node| node.connect()) {
-        eventually("it has stopped serving", || cluster_info(&mut client, "state") == "fail");
-    }
-    stage.etcd.resume();
+    await_lapse(&stage.nodes);
     stage.run();
-    stage.check();
+    stage.etcd.resume();
+    stage.join();
+    stage.run();
+    stage.check_nothing_is_lost();
 }
 
 #[needs("etcd", "etcdctl")]
 #[test]
 fn etcd_restarts_with_no_data() {
-    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
+    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
     stage.etcd.kill();
     stage.etcd.lose_data();
     // The first node does not hear of it, and serves until its lease is over.

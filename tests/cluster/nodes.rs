@@ -9,6 +9,7 @@ use herdless_testkit::{Client, PATIENCE, Process, Reply, encode, eventually, fre
 
 /// Longer than a test's patience: what happens in time owes nothing to a lease's end.
 pub const LONG_LEASE: u64 = 600;
+pub const SHORT_LEASE: u64 = 2;
 
 pub fn node_on(port: u16, flags: &[&str]) -> Process {
     let flags = [&["--threads", "2"], flags].concat();
@@ -76,6 +77,19 @@ pub fn await_cluster<'p>(nodes: impl IntoIterator<Item = &'p Process>) {
             && numbers("slots_moving")[0] == 0
             && numbers("replicas") == numbers("replicas_in_sync")
     });
+}
+
+pub fn id(node: &Process) -> String {
+    node.connect().run("CLUSTER MYID").text()
+}
+
+/// Waits until these nodes have had no word from etcd for so long that their leases of `SHORT_LEASE` are over.
+pub fn await_lapse<'p>(nodes: impl IntoIterator<Item = &'p Process>) {
+    for mut client in nodes.into_iter().map(Process::connect) {
+        eventually("it misses etcd", || cluster_info(&mut client, "etcd_reachable") == "0");
+    }
+    // That is said after half a lease, and etcd looks for leases to end twice a second.
+    std::thread::sleep(Duration::from_secs(SHORT_LEASE) / 2 + Duration::from_millis(500));
 }
 
 pub fn stop(node: &mut Process) {

@@ -8,10 +8,6 @@ use super::nodes::*;
 const BALLAST: usize = 1000;
 const ACKED: [&str; 4] = ["--cluster-replicas", "1", "--write-acks", "1"];
 
-fn id(node: &Process) -> String {
-    node.connect().run("CLUSTER MYID").text()
-}
-
 fn await_reply(client: &mut Client, command: &str, reply: &str) {
     eventually(&format!("{command} gives {reply}"), || client.run(command).to_string() == reply);
 }
@@ -96,7 +92,7 @@ fn a_replica_serves_the_reads_of_a_connection_that_asks_for_it() {
 #[test]
 fn a_primary_that_restarts_at_once_does_not_empty_its_replica_and_becomes_its_replica() {
     let etcd = Etcd::start();
-    let [primary, replica] = pair(&etcd, 3);
+    let [primary, replica] = pair(&etcd, SHORT_LEASE);
     store_ballast([&primary], BALLAST);
     let port = primary.port;
     drop(primary);
@@ -111,7 +107,7 @@ fn a_primary_that_restarts_at_once_does_not_empty_its_replica_and_becomes_its_re
 #[test]
 fn a_replica_that_may_have_missed_a_delete_is_not_promoted_with_its_keys() {
     let etcd = Etcd::start();
-    let [primary, replica] = pair(&etcd, 3);
+    let [primary, replica] = pair(&etcd, SHORT_LEASE);
     let mut client = primary.connect();
     client.check("MSET foo old {foo}other old", "+OK");
     replica.signal("STOP");
@@ -145,7 +141,7 @@ fn a_write_waits_for_every_replica_that_could_take_over() {
 #[test]
 fn a_shard_that_has_lost_its_replica_gives_its_keys_to_one_that_has_one() {
     let etcd = Etcd::start();
-    let mut nodes = Vec::from([(); 4].map(|()| joining(&etcd.url, 3, &ACKED)));
+    let mut nodes = Vec::from([(); 4].map(|()| joining(&etcd.url, SHORT_LEASE, &ACKED)));
     await_cluster(&nodes);
     store_ballast(&nodes, BALLAST);
     let replica = nodes.iter().position(|node| node.connect().info("role") == "slave").unwrap();

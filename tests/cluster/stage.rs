@@ -1,7 +1,6 @@
 //! A cluster under load, what can happen to it, and the checks on its history.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use herdless_testkit::{Cable, Process, eventually};
@@ -13,14 +12,13 @@ use super::nodes::{
     await_cluster, await_keys_sent, ballast_left, cluster_info, joining, set_move_share, store_ballast,
 };
 
-pub const LEASE_SECONDS: u64 = 3;
 pub const BALLAST: usize = 20_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Kill,
     Freeze,
-    /// From etcd.
+    /// From etcd, and from the other nodes' confirmations. Clients still reach it.
     CutOff,
 }
 
@@ -32,15 +30,12 @@ pub struct Stage {
     pub etcd: Etcd,
     lease_seconds: u64,
     flags: Vec<&'static str>,
-    _alone: MutexGuard<'static, ()>,
 }
 
 impl Stage {
     pub fn set(count: usize, lease_seconds: u64, flags: &[&'static str]) -> Stage {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let (etcd, flags, (load, nodes, cables)) = (Etcd::start(), flags.to_vec(), Default::default());
-        let mut stage = Stage { load, nodes, cables, etcd, lease_seconds, flags, _alone };
+        let mut stage = Stage { load, nodes, cables, etcd, lease_seconds, flags };
         (0..count).for_each(|_| stage.start_node());
         await_cluster(&stage.nodes);
         store_ballast(&stage.nodes, BALLAST);
@@ -103,8 +98,14 @@ impl Stage {
             Fault::CutOff => self.cables[node].set_lossy(true),
         }
         let others = || self.nodes.iter().enumerate().filter(|(at, _)| *at != node).map(|(_, other)| other);
+        let let_confirm = |sign: char| {
+            let command = format!("ACL SETUSER default {sign}cluster|confirm");
+            others().for_each(|other| other.connect().check(&command, "+OK"));
+        };
+        let_confirm(if matches!(fault, Fault::CutOff) { '-' } else { '+' });
         set_move_share(others(), 50);
         self.run_with(others());
+        let_confirm('+');
         match fault {
             Fault::Kill => return drop(self.remove(node)),
             Fault::Freeze => {

@@ -5,5 +5,5 @@ mod dashboard;
 mod exporter;
 mod http;
 mod metrics;
-mod scrape;
+pub mod scrape;
 mod soak;
