@@ -139,7 +139,11 @@ fn certificates_from_openssl_work() {
 }
 
 fn failure(access: Access) -> String {
-    Runtime::new().unwrap().block_on(Client::new(access, PATIENCE).unwrap().revision("/a")).unwrap_err().to_string()
+    Runtime::new()
+        .unwrap()
+        .block_on(Client::new(access, PATIENCE).unwrap().revision("/a"))
+        .unwrap_err()
+        .to_string()
 }
 
 #[needs("etcd", "etcdctl")]
@@ -258,7 +262,8 @@ fn nodes_outlive_an_etcd_member_and_a_silent_endpoint() {
 #[test]
 fn a_watch_ends_on_a_change_on_compaction_or_in_time() {
     let server = Etcd::start();
-    let (runtime, access) = (Runtime::new().unwrap(), Access { endpoints: vec![server.url.clone()], ..Access::default() });
+    let (runtime, access) =
+        (Runtime::new().unwrap(), Access { endpoints: vec![server.url.clone()], ..Access::default() });
     let client = Client::new(access, PATIENCE).unwrap();
     let seen = runtime.block_on(client.revision("/a")).unwrap();
     let ends_early = |patience| runtime.block_on(client.watch("/a", seen, patience)).unwrap();

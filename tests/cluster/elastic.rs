@@ -5,7 +5,9 @@ use herdless_cluster::SLOTS;
 use herdless_testkit::{Cable, Client, Process, encode, eventually};
 
 use super::etcd::Etcd;
-use super::nodes::{LONG_LEASE, SHORT_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop};
+use super::nodes::{
+    LONG_LEASE, SHORT_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop,
+};
 
 const DOWN: &str = "-CLUSTERDOWN The cluster is down";
 
@@ -137,12 +139,20 @@ fn the_clients_of_a_lost_slot_are_sent_on() {
 #[test]
 fn without_etcd_and_one_of_its_peers_a_node_stops_and_keeps_its_keys() {
     let mut etcd = Etcd::start();
-    let [[stopping, peer], [serving, other_peer]] = [("/one", "stop"), ("/two", "serve")].map(|(prefix, choice)| {
-        let flags = ["--cluster-etcd-prefix", prefix, "--cluster-etcd-unreachable", choice, "--cluster-replicas", "1"];
-        let nodes = [(); 2].map(|()| joining(&etcd.url, SHORT_LEASE, &flags));
-        await_cluster(&nodes);
-        nodes
-    });
+    let [[stopping, peer], [serving, other_peer]] =
+        [("/one", "stop"), ("/two", "serve")].map(|(prefix, choice)| {
+            let flags = [
+                "--cluster-etcd-prefix",
+                prefix,
+                "--cluster-etcd-unreachable",
+                choice,
+                "--cluster-replicas",
+                "1",
+            ];
+            let nodes = [(); 2].map(|()| joining(&etcd.url, SHORT_LEASE, &flags));
+            await_cluster(&nodes);
+            nodes
+        });
     let (mut client, mut other) = (stopping.connect(), serving.connect());
     client.check("SET bar kept", "+OK");
     other.check("SET bar served", "+OK");

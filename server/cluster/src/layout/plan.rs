@@ -18,6 +18,7 @@ impl Layout {
         next.assign_roles(writer.and_then(|(node, report)| Some((node, report.needs_replicas?))));
         next.assign_lost_slots();
         next.plan_moves(version);
+        next.swap_replicas();
         (next != *self).then_some(Layout { version, ..next })
     }
 

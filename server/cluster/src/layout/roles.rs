@@ -42,7 +42,6 @@ impl Layout {
                     || layout.borrow_replica(replicas)
                     || layout.add_replica_elsewhere(replicas)
                     || layout.add_shard(nodes, replicas)
-                    || layout.swap_replicas()
             };
             let steps = (0..most_steps).take_while(improves).count();
             debug_assert!(steps < most_steps, "the steps undo each other: {layout:?}");
@@ -157,8 +156,8 @@ impl Layout {
     }
 
     /// Two shards exchange replicas, if that takes one away from its primary's host and brings none to it.
-    /// Both are then a copy short for a while, so all else must be at rest.
-    fn swap_replicas(&mut self) -> bool {
+    /// Both are then a copy short for a while, so all else must be at rest, with no move left to plan.
+    pub(super) fn swap_replicas(&mut self) {
         let places = || {
             let shards = self.shards.iter().enumerate();
             shards.flat_map(|(at, shard)| {
@@ -176,11 +175,10 @@ impl Layout {
             })?;
             Some([(one, index), (other, other_index)])
         });
-        let Some(pair) = found.filter(|_| is_at_rest) else { return false };
+        let Some(pair) = found.filter(|_| is_at_rest) else { return };
         let [first, second] = pair.map(|(shard, index)| self.shards[shard].replicas.remove(index).seat);
         self.shards[pair[0].0].adopt(second);
         self.shards[pair[1].0].adopt(first);
-        true
     }
 
     fn retire(&mut self, primary: &Node, most_shards: usize) {

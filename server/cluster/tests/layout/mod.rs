@@ -2,7 +2,7 @@
 
 mod simulation;
 
-use herdless_cluster::{Layout, Node, Profile, Report, SLOTS, Seat, Shard, SlotSet};
+use herdless_cluster::{Layout, Move, Node, Profile, Report, SLOTS, Seat, Shard, SlotSet};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -66,6 +66,21 @@ fn replicas_end_up_on_other_hosts_in_whatever_order_nodes_come() {
             assert_ne!(shard.primary.profile.host, shard.replicas[0].seat.profile.host, "{hosts:?}");
         }
     }
+}
+
+#[test]
+fn replicas_are_exchanged_in_the_version_that_calls_the_last_move_off() {
+    let (mut layout, mut alive) = grown(&[0, 1, 2, 3], 1);
+    for shard in &mut layout.shards {
+        let replica = &mut shard.replicas[0].seat;
+        replica.profile.host.clone_from(&shard.primary.profile.host);
+        alive.iter_mut().find(|alive| alive.node == replica.node).unwrap().clone_from(replica);
+    }
+    let (from, slots) = (layout.shards[0].primary.node.id.clone(), SlotSet::from_iter([0]));
+    layout.moves.push(Move { since: layout.version, from, to: "a node that has died".into(), slots });
+    let next = layout.next(&alive, None).unwrap();
+    assert_eq!(next.shards[0].replicas[0].seat, layout.shards[1].replicas[0].seat);
+    assert_eq!(next.next(&alive, None), None);
 }
 
 #[test]

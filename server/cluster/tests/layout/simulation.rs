@@ -266,8 +266,9 @@ impl World {
     }
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(24, |seeds| seeds.parse().unwrap())
+fn seeds() -> impl Iterator<Item = u64> {
+    (0..std::env::var("SEEDS").map_or(24, |seeds| seeds.parse().unwrap()))
+        .inspect(|seed| println!("seed {seed}"))
 }
 
 #[test]
