@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use herdless_cluster::etcd::Access;
-use herdless_cluster::{Host, Layout, Membership, Node, Profile, Report, RuleBook, SLOTS, Terms};
+use herdless_cluster::{Host, JoinOptions, Layout, Membership, Node, Profile, Report, RuleBook, SLOTS};
 use herdless_testkit::eventually;
 use tokio::runtime::{Builder, Runtime};
 
@@ -65,8 +65,12 @@ fn join(runtime: &Runtime, etcd: &Etcd, port: u16) -> (Arc<Notes>, Arc<Membershi
     let (host, access) =
         (Noting(notes.clone()), Access { endpoints: vec![etcd.url.clone()], ..Access::default() });
     let address = format!("127.0.0.1:{port}").parse().unwrap();
-    let terms =
-        Terms { address, prefix: "/herdless".into(), lease: Duration::from_secs(2), keep_serving: false };
+    let terms = JoinOptions {
+        address,
+        prefix: "/herdless".into(),
+        lease: Duration::from_secs(2),
+        keep_serving: false,
+    };
     (notes, runtime.block_on(Membership::join(host, access, terms)).unwrap())
 }
 

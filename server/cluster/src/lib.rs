@@ -14,7 +14,7 @@ pub mod tls;
 
 pub use failsafe::{Failsafe, PROMISE_US};
 pub use layout::{Layout, Move, Profile, Replica, Report, Seat, Shard};
-pub use membership::{Host, Membership, Status, Terms};
+pub use membership::{Host, JoinOptions, Membership, Status};
 pub use node::{Address, Node};
 pub use rules::{RuleBook, RuleEdit};
 pub use slots::{SLOTS, Slot, SlotSet, key_slot};

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::moves;
 use super::ownership::Ownership;
 use super::peers::Peers;
+use super::reconcile::SlotState;
 use super::rules::Rules;
-use super::steward::Holdings;
 use crate::platform::control_plane::ControlLink;
 use crate::replication::Replication;
 use crate::shared::Shared;
@@ -24,7 +24,7 @@ pub struct Member {
     pub rules: Arc<Rules>,
     /// The rest is used only with etcd. This is set once the node has joined.
     pub membership: OnceLock<Arc<Membership>>,
-    pub holdings: Mutex<Holdings>,
+    pub state: Mutex<SlotState>,
     pub moved: moves::Counts,
     pub is_leaving: AtomicBool,
     pub has_left: AtomicBool,
@@ -45,7 +45,7 @@ impl Member {
             peers: Arc::new(Peers::new(control.clone(), settings)),
             rules: Arc::new(Rules::new(settings)),
             membership: OnceLock::new(),
-            holdings: Mutex::default(),
+            state: Mutex::default(),
             moved: moves::Counts::default(),
             is_leaving: false.into(),
             has_left: false.into(),
@@ -61,7 +61,7 @@ impl Member {
         // After etcd has lost its data, others may still serve by a map that this node no longer has.
         let is_lost = self.ownership.is_fenced(self.shared.clock.monotonic_us())
             || self.ownership.view().layout.shards.is_empty();
-        let (forwarded, spread) = (self.replication.tap.forwarded(permit), self.peers.invalidate(words));
+        let (forwarded, spread) = (self.replication.changes.forwarded(permit), self.peers.invalidate(words));
         async move {
             let outcome = spread.await.and(moves::await_forwarding(forwarded).await);
             if is_lost { Err("this node cannot tell who the others are".into()) } else { outcome }

@@ -1,20 +1,20 @@
 //! Cluster mode: Redis Cluster's protocol, over a fixed list of nodes or membership in etcd.
 //!
 //! ```text
-//! etcd -> steward/: this node's role and slots -> ownership -> routing: is this command served here?
+//! etcd -> reconcile/: this node's role and slots -> ownership -> routing: is this command served here?
 //!            |                    \
 //!         moves/: slots on their way    replication: following, and being followed
 //! ```
 //!
-//! Locks are taken in this order: the keyspace, the holdings, shards, and then the tap or those of replication.
+//! Locks are taken in this order: the keyspace, the slots' state, shards, and then the change tracker or those of replication.
 
 pub mod identity;
 pub mod member;
 pub mod moves;
 pub mod ownership;
 pub mod peers;
+pub mod reconcile;
 pub mod rules;
-pub mod steward;
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use herdless_cluster::{Layout, Membership, Node, SlotSet};
 use herdless_store::Keyspace;
 
 use self::member::Member;
-use self::steward::{Steward, cleaning};
+use self::reconcile::{Reconciler, cleaning};
 use crate::config;
 use crate::config::Settings;
 use crate::platform::StartError;
@@ -92,8 +92,10 @@ fn join_elastic(
     }
     let member =
         Arc::new(Member::new(replication, Layout::default(), Node::fixed(terms.address.clone()), control));
-    let steward = Steward::start(&member, identity::profile(&settings, &terms.address), threads)?;
-    let membership = control.0.block_on(Membership::join(steward, access, terms))
+    let reconciler = Reconciler::start(&member, identity::profile(&settings, &terms.address), threads)?;
+    let membership = control
+        .0
+        .block_on(Membership::join(reconciler, access, terms))
         .map_err(|error| format!("cannot join the cluster: {error}"))?;
     member.membership.get_or_init(|| membership).nudge();
     Ok(member)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use herdless_cluster::etcd::{Access, parse_endpoint};
-use herdless_cluster::{Address, SLOTS, Terms};
+use herdless_cluster::{Address, JoinOptions, SLOTS};
 use rustls::ClientConfig;
 
 use super::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
@@ -129,7 +129,7 @@ impl Options {
     }
 
     /// How the node at `address` reaches etcd, and on what terms it joins.
-    pub fn for_etcd(&self, address: Address) -> Result<(Access, Terms), String> {
+    pub fn for_etcd(&self, address: Address) -> Result<(Access, JoinOptions), String> {
         let (ca_file, certificate) = (self.etcd_ca_file.clone(), self.etcd_certificate_file.clone());
         let is_secure = |url: &String| url.starts_with("https:");
         let problems = [
@@ -161,7 +161,7 @@ impl Options {
             identity_files: certificate.zip(self.etcd_key_file.clone()),
         };
         let (prefix, lease) = (self.etcd_prefix.clone(), Duration::from_secs(self.etcd_lease_seconds));
-        Ok((access, Terms { address, prefix, lease, keep_serving: self.keep_serving }))
+        Ok((access, JoinOptions { address, prefix, lease, keep_serving: self.keep_serving }))
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Table;
 use super::stats::Stats;
 use crate::cluster::member::Member;
-use crate::cluster::steward::leaving;
+use crate::cluster::reconcile::leaving;
 use crate::config::Lines;
 use crate::persistence::Persistence;
 use crate::replication::Replication;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use herdless_store::ClientId;
 
 use super::{Ending, Server};
-use crate::cluster::steward::leaving;
+use crate::cluster::reconcile::leaving;
 use crate::replication::failover;
 use crate::replication::journal_freeze::{self, JournalFreeze};
 use crate::replication::primary::acks::Need;

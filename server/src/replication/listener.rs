@@ -1,4 +1,4 @@
-//! Where the store's changes go: into the journal, a move's tap, and other connections' mail.
+//! Where the store's changes go: into the journal, a move's tracker, and other connections' mail.
 //!
 //! A thread gathers a command's records by itself, and adds them as one frame before it lets go of their keys, so the
 //! journal has the order in which the changes were seen.
@@ -73,7 +73,7 @@ impl Listener for Mailer {
     }
 
     fn tap(&self, mutation: Mutation<'_>) {
-        self.replication.tap.note(mutation);
+        self.replication.changes.note(mutation);
     }
 
     fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {

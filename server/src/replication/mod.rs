@@ -8,6 +8,7 @@
 //!
 //! Locks are taken in this order: the keyspace, shards, [`role::Role`], the [`History`].
 
+pub mod change_tracker;
 pub mod failover;
 pub mod journal;
 pub mod journal_freeze;
@@ -17,7 +18,6 @@ pub mod primary;
 pub mod role;
 pub mod saved_journal;
 pub mod summary;
-pub mod tap;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,8 +25,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_store::{Keyspace, Token};
 use parking_lot::Mutex;
 
+use self::change_tracker::ChangeTracker;
 use self::primary::history::History;
-use self::tap::Tap;
 use crate::config::Settings;
 use crate::persistence::Persistence;
 use crate::platform::rates::Rates;
@@ -39,7 +39,7 @@ pub struct Replication {
     persistence: Arc<Persistence>,
     pub history: Mutex<History>,
     pub role: role::SharedRole,
-    pub tap: Tap,
+    pub changes: ChangeTracker,
     /// Of the bytes received and sent.
     pub rates: Rates<2>,
 }
@@ -52,7 +52,7 @@ impl Replication {
             persistence,
             history,
             role: Default::default(),
-            tap: Tap::default(),
+            changes: ChangeTracker::default(),
             rates: Rates::default(),
         }
     }

@@ -43,7 +43,7 @@ impl Coordinator {
         loop {
             match self.reconcile().await {
                 Err(error @ (Error::Unavailable { .. } | Error::Abandoned(_)))
-                    if started.elapsed() < self.session.terms.lease * JOINING_LEASES =>
+                    if started.elapsed() < self.session.options.lease * JOINING_LEASES =>
                 {
                     failures.note::<()>(Err(error));
                     sleep(RETRY_PAUSE).await;
@@ -148,7 +148,7 @@ impl Coordinator {
         }
         let old_lease = myself.is_none().then(|| session.end().1);
         let myself = myself
-            .unwrap_or_else(|| Node::with_id(&rand::random::<[u8; 20]>(), session.terms.address.clone()));
+            .unwrap_or_else(|| Node::with_id(&rand::random::<[u8; 20]>(), session.options.address.clone()));
         session.state.lock().myself = Some(myself.clone());
         if snapshot.rules != self.rules {
             let rules = snapshot.rules.clone();
@@ -167,9 +167,9 @@ impl Coordinator {
 
     /// A lease that is not taken up ends by itself.
     async fn register(&self, snapshot: &Snapshot, seat: Seat) -> Result<(), Error> {
-        let Session { host, registry, terms, state, .. } = &*self.session;
+        let Session { host, registry, options, state, .. } = &*self.session;
         let asked_us = host.now_us();
-        let (lease, length) = registry.etcd.grant(terms.lease).await?;
+        let (lease, length) = registry.etcd.grant(options.lease).await?;
         if registry.register(snapshot, &seat, lease).await? {
             state.lock().lease = Some(lease);
             self.session.renewed(lease, asked_us, length);

@@ -51,7 +51,7 @@ pub trait Host: Send + Sync + 'static {
 }
 
 /// How a node takes part.
-pub struct Terms {
+pub struct JoinOptions {
     pub address: Address,
     /// The directory of the cluster's keys.
     pub prefix: String,
@@ -85,10 +85,14 @@ pub struct Membership {
 impl Membership {
     /// Registers, and leaves tasks on the runtime that keep the node in the map. They drop `host` when the node
     /// leaves or the runtime ends.
-    pub async fn join(host: impl Host, access: Access, terms: Terms) -> Result<Arc<Membership>, Error> {
-        let prefix = terms.prefix.trim_end_matches('/').into();
+    pub async fn join(
+        host: impl Host,
+        access: Access,
+        options: JoinOptions,
+    ) -> Result<Arc<Membership>, Error> {
+        let prefix = options.prefix.trim_end_matches('/').into();
         let registry = Arc::new(Registry { etcd: Client::new(access, CALL_TIMEOUT)?, prefix });
-        let session = Arc::new(Session::new(Box::new(host), registry.clone(), terms));
+        let session = Arc::new(Session::new(Box::new(host), registry.clone(), options));
         let keeper = tokio::spawn(session.clone().keep_lease());
         let mut coordinator = Coordinator::new(session.clone());
         if let Err(error) = coordinator.enter().await {

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::retry::{FailureLog, RETRY_PAUSE};
-use super::{Host, Terms};
+use super::{Host, JoinOptions};
 use crate::etcd::LeaseId;
 use crate::registry::Registry;
 use crate::{Failsafe, Node, PROMISE_US};
@@ -48,16 +48,16 @@ impl State {
 pub struct Session {
     pub host: Box<dyn Host>,
     pub registry: Arc<Registry>,
-    pub terms: Terms,
+    pub options: JoinOptions,
     /// Wakes the coordinator.
     pub news: Notify,
     pub state: Mutex<State>,
 }
 
 impl Session {
-    pub fn new(host: Box<dyn Host>, registry: Arc<Registry>, terms: Terms) -> Session {
-        let state = Mutex::new(State { lease_length: terms.lease, ..State::default() });
-        Session { host, registry, terms, news: Notify::new(), state }
+    pub fn new(host: Box<dyn Host>, registry: Arc<Registry>, options: JoinOptions) -> Session {
+        let state = Mutex::new(State { lease_length: options.lease, ..State::default() });
+        Session { host, registry, options, news: Notify::new(), state }
     }
 
     /// Stops serving, confirming and renewing, and gives up the node's id.
@@ -73,7 +73,7 @@ impl Session {
         let deadline_us = asked_us.saturating_add(length.mul_f64(SERVING_SHARE).as_micros() as u64);
         if !state.has_left {
             state.serves_until_us = state.serves_until_us.max(deadline_us);
-            self.host.serve_until(if self.terms.keep_serving { u64::MAX } else { state.serves_until_us });
+            self.host.serve_until(if self.options.keep_serving { u64::MAX } else { state.serves_until_us });
         }
     }
 
@@ -118,7 +118,7 @@ impl Session {
 
     /// Serves on by the other nodes' word while etcd is out of reach.
     pub async fn ask_for_confirmations(self: Arc<Self>) {
-        while !self.terms.keep_serving {
+        while !self.options.keep_serving {
             sleep(ASKING_PAUSE).await;
             let (asked_us, state) = (self.host.now_us(), self.state.lock());
             let version = state.failsafe.kept_version().filter(|_| !state.reaches_etcd(asked_us));
@@ -143,7 +143,7 @@ impl Session {
                 if earlier != Some(seen) {
                     self.news.notify_one();
                 }
-                etcd.watch(prefix, seen, self.terms.lease).await
+                etcd.watch(prefix, seen, self.options.lease).await
             };
             if failures.note(watching.await).is_none() {
                 sleep(RETRY_PAUSE).await;

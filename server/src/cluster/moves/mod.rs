@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! the giver                                     CLUSTER IMPORT   the receiver
-//! taps its changes                              BEGIN            has none of these slots' keys
+//! tracks its changes                            BEGIN            has none of these slots' keys
 //! walks its keys, then those that changed       DATA, TAGS       stores them, and journals them for its replicas
 //!                                               SYNC             its replicas have them
 //! pauses the slots, sends the last changes      DATA, END        likewise; it holds their commands
@@ -12,9 +12,9 @@
 //! A key travels as the journal's record of all that it holds. Sending one twice does no harm, so the walk needs no
 //! cut. Until the map is written the giver owns the slots, and any failure merely starts the move again.
 
-pub mod convoy;
-pub mod line;
+pub mod migration;
 pub mod sender;
+pub mod transfer;
 
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use herdless_cluster::{Move, Seat, SlotSet};
 
-use super::convoy::Convoy;
+use super::migration::Migration;
 use crate::cluster::member::Member;
 use crate::replication::primary::acks::Need;
 
@@ -21,14 +21,14 @@ pub fn run(member: &Member) {
     // The version of the map, how often moves have failed under it, and when to try again.
     let (mut version, mut doublings, mut due) = (0, 0, Instant::now());
     while !member.shared.stopped.wait_for(IDLE_PAUSE) {
-        let (holdings, view) = (member.holdings.lock(), member.ownership.view());
+        let (state, view) = (member.state.lock(), member.ownership.view());
         if std::mem::replace(&mut version, view.layout.version) != version {
             (doublings, due) = (0, Instant::now());
         }
-        let is_ready = |planned: &&Move| (planned.slots.clone() - &holdings.service.served).is_empty();
+        let is_ready = |planned: &&Move| (planned.slots.clone() - &state.service.served).is_empty();
         let moves: Vec<Move> = view.layout.due_moves(&view.myself).filter(is_ready).cloned().collect();
-        let is_idle = holdings.handed_to.is_some() || Instant::now() < due;
-        drop(holdings);
+        let is_idle = state.handed_to.is_some() || Instant::now() < due;
+        drop(state);
         let patience = FIRST_PAUSE_PATIENCE * (1 << doublings);
         let failures = match view.own_shard().and_then(|shard| shard.successor()) {
             _ if is_idle => continue,
@@ -38,7 +38,7 @@ pub fn run(member: &Member) {
             None if moves.is_empty() => continue,
             None => {
                 attempt += 1;
-                Convoy::new(member, &mut keyspace, &outbox, view.clone()).run(moves, attempt, patience)
+                Migration::new(member, &mut keyspace, &outbox, view.clone()).run(moves, attempt, patience)
             }
         };
         for (to, cause) in failures.iter().filter(|failure| !logged.contains(*failure)) {
@@ -63,18 +63,18 @@ fn hand_over(member: &Member, heir: &Seat) -> Result<(), &'static str> {
     // Clients are not held up for one that is far behind.
     await_heir()?;
     let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return Ok(()) };
-    let mut holdings = member.holdings.lock();
-    holdings.pausing = SlotSet::all();
-    holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
-    drop((holdings, permit));
+    let mut state = member.state.lock();
+    state.pausing = SlotSet::all();
+    state.publish(&member.ownership, member.shared.clock.monotonic_us());
+    drop((state, permit));
     let outcome = await_heir();
-    let (mut holdings, view) = (member.holdings.lock(), member.ownership.view());
+    let (mut state, view) = (member.state.lock(), member.ownership.view());
     let is_still_due =
         view.own_shard().and_then(|shard| shard.successor()).is_some_and(|due| due.node == heir.node);
-    (holdings.handed_to, holdings.pausing) =
+    (state.handed_to, state.pausing) =
         ((outcome.is_ok() && is_still_due).then(|| name.clone()), SlotSet::default());
-    holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
-    drop(holdings);
+    state.publish(&member.ownership, member.shared.clock.monotonic_us());
+    drop(state);
     member.nudge();
     outcome
 }

@@ -1,6 +1,6 @@
 //! Passing commands on to the other nodes: in order, at most once, and without ever making a worker wait.
 
-pub mod courier;
+pub mod sender;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::courier::{Link, Miss, Request};
+use self::sender::{Failure, Link, Request};
 use super::ownership::View;
 use crate::config::Settings;
 use crate::platform::control_plane::ControlLink;
@@ -33,7 +33,7 @@ struct Peer {
 
 /// The nodes, as of one version of the map.
 #[derive(Default)]
-struct Roll {
+struct PeerList {
     version: u64,
     by_address: BTreeMap<Address, Peer>,
 }
@@ -47,32 +47,35 @@ pub struct Counts {
 
 pub struct Peers {
     pub control: ControlLink,
-    roll: RwLock<Roll>,
+    list: RwLock<PeerList>,
     settings: Arc<Mutex<Settings>>,
     pub counts: Arc<Counts>,
 }
 
 /// The answers that are due to one request.
-struct Receipts(Vec<(Address, oneshot::Receiver<Result<(), Miss>>)>);
+struct Receipts(Vec<(Address, oneshot::Receiver<Result<(), Failure>>)>);
 
 impl Receipts {
     /// Even after a failure the others are waited for, so that all who can be reached have been.
-    async fn gather(self, deadline: Instant) -> Result<(), Miss> {
+    async fn gather(self, deadline: Instant) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for (address, receipt) in self.0 {
             let confirmed = match timeout_at(deadline, receipt).await {
                 Ok(Ok(confirmed)) => confirmed,
-                Ok(Err(_)) => Err(Miss::lasting("too much is waiting for it")),
-                Err(_) => Err(Miss::lasting("it has not answered in time")),
+                Ok(Err(_)) => Err(Failure::lasting("too much is waiting for it")),
+                Err(_) => Err(Failure::lasting("it has not answered in time")),
             };
-            outcome = outcome
-                .and(confirmed.map_err(|miss| Miss { cause: format!("{address}: {}", miss.cause), ..miss }));
+            outcome =
+                outcome.and(confirmed.map_err(|failure| Failure {
+                    cause: format!("{address}: {}", failure.cause),
+                    ..failure
+                }));
         }
         outcome
     }
 }
 
-impl Roll {
+impl PeerList {
     fn ask(&self, encoded: &Bytes, is_asked: impl Fn(&Peer) -> bool) -> Receipts {
         let ask = |(address, peer): (&Address, &Peer)| {
             let (receipt, confirmation) = oneshot::channel();
@@ -93,7 +96,7 @@ impl Roll {
 impl Peers {
     pub fn new(control: ControlLink, settings: &Settings) -> Peers {
         let settings = Arc::new(Mutex::new(settings.clone()));
-        Peers { control, roll: RwLock::default(), settings, counts: Arc::default() }
+        Peers { control, list: RwLock::default(), settings, counts: Arc::default() }
     }
 
     pub fn take_settings(&self, settings: &Settings) {
@@ -103,7 +106,7 @@ impl Peers {
     /// Keeps one link to each node. A link connects when it is first used.
     pub fn follow(&self, view: &View) {
         let uses_tls = self.settings.lock().cluster.uses_tls;
-        let Roll { version, by_address } = &mut *self.roll.write();
+        let PeerList { version, by_address } = &mut *self.list.write();
         let mut earlier = std::mem::take(by_address);
         *version = view.layout.version;
         for seat in view.layout.seats() {
@@ -121,7 +124,7 @@ impl Peers {
 
     pub fn publish(&self, channel: &[u8], message: &[u8]) {
         let request = encode(&[b"CLUSTER", b"RELAY", channel, message]);
-        for peer in self.roll.read().by_address.values().filter(|peer| !peer.is_myself) {
+        for peer in self.list.read().by_address.values().filter(|peer| !peer.is_myself) {
             if !peer.link.send(Request { encoded: request.clone(), receipt: None }) {
                 self.counts.dropped.fetch_add(1, Relaxed);
             }
@@ -137,17 +140,17 @@ impl Peers {
         words: &[&[u8]],
     ) -> impl Future<Output = Result<(), String>> + use<> {
         let (peers, words) = (self.clone(), words.iter().map(|word| word.to_vec()).collect::<Vec<_>>());
-        let (mut version, mut receipts) = self.roll.read().ask_to_invalidate(&words, false);
+        let (mut version, mut receipts) = self.list.read().ask_to_invalidate(&words, false);
         async move {
             let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
             loop {
-                let Err(miss) = receipts.gather(deadline).await else { return Ok(()) };
-                let has_changed = miss.is_passing || peers.roll.read().version != version;
+                let Err(failure) = receipts.gather(deadline).await else { return Ok(()) };
+                let has_changed = failure.is_passing || peers.list.read().version != version;
                 if !has_changed || Instant::now() + CATCH_UP_PAUSE >= deadline {
-                    return Err(miss.cause);
+                    return Err(failure.cause);
                 }
                 sleep(CATCH_UP_PAUSE).await;
-                (version, receipts) = peers.roll.read().ask_to_invalidate(&words, true);
+                (version, receipts) = peers.list.read().ask_to_invalidate(&words, true);
             }
         }
     }
@@ -159,16 +162,16 @@ impl Peers {
         insists: bool,
     ) -> impl Future<Output = Result<(), String>> + use<> {
         let (peers, encoded) = (self.clone(), encode(words));
-        let ask = move || peers.roll.read().ask(&encoded, |peer| !peer.is_myself);
+        let ask = move || peers.list.read().ask(&encoded, |peer| !peer.is_myself);
         let mut receipts = ask();
         async move {
             let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
             loop {
                 match receipts.gather(deadline).await {
-                    Err(miss) if insists && miss.is_passing && Instant::now() < deadline => {
+                    Err(failure) if insists && failure.is_passing && Instant::now() < deadline => {
                         sleep(CATCH_UP_PAUSE).await
                     }
-                    outcome => return outcome.map_err(|miss| miss.cause),
+                    outcome => return outcome.map_err(|failure| failure.cause),
                 }
                 receipts = ask();
             }

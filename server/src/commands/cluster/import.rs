@@ -5,7 +5,7 @@ use herdless_store::{Event, Invalidation, TagList};
 
 use super::member;
 use crate::cluster::member::Member;
-use crate::cluster::steward::{Holdings, Import};
+use crate::cluster::reconcile::{Import, SlotState};
 use crate::commands::tags;
 use crate::exec::args::{choice, integer, keyword};
 use crate::exec::{Args, Context, Error, Outcome};
@@ -17,22 +17,22 @@ const UNKNOWN: Error = Error::new("ERR this node expects no such step of a move"
 const MAX_TOKEN: u64 = 1 << 62;
 
 /// Names one attempt at one move.
-struct Ticket<'a> {
+struct Attempt<'a> {
     since: i64,
     giver: &'a [u8],
     attempt: i64,
 }
 
-impl Ticket<'_> {
+impl Attempt<'_> {
     fn is_for(&self, planned: &Move) -> bool {
         u64::try_from(self.since) == Ok(planned.since) && planned.from.as_bytes() == self.giver
     }
 
     /// Its import, if that has begun and is not spoilt by an earlier one's keys.
-    fn find<'h>(&self, holdings: &'h mut Holdings) -> Outcome<&'h mut Import> {
+    fn find<'h>(&self, state: &'h mut SlotState) -> Outcome<&'h mut Import> {
         let is_meant = |import: &&mut Import| self.is_for(&import.planned) && import.attempt == self.attempt;
-        let import = holdings.imports.iter_mut().find(is_meant).ok_or(UNKNOWN)?;
-        if (import.planned.slots.clone() & &holdings.unclean).is_empty() {
+        let import = state.imports.iter_mut().find(is_meant).ok_or(UNKNOWN)?;
+        if (import.planned.slots.clone() & &state.unclean).is_empty() {
             Ok(import)
         } else {
             Err("TRYAGAIN This node is still dropping older keys of those slots".into())
@@ -41,19 +41,19 @@ impl Ticket<'_> {
 }
 
 pub fn import(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (member, ticket) =
-        (member(cx)?, Ticket { since: integer(args[2])?, giver: args[3], attempt: integer(args[4])? });
+    let (member, id) =
+        (member(cx)?, Attempt { since: integer(args[2])?, giver: args[3], attempt: integer(args[4])? });
     match (&*keyword(args[5]), &args[6..]) {
-        (b"BEGIN", []) => begin(cx, member, &ticket)?,
-        (b"DATA", [offset, bytes]) => take_data(cx, member, &ticket, integer(offset)?, bytes)?,
+        (b"BEGIN", []) => begin(cx, member, &id)?,
+        (b"DATA", [offset, bytes]) => take_data(cx, member, &id, integer(offset)?, bytes)?,
         (b"TAGS", [how, tags @ ..]) => {
             let how = if choice(how, b"DEL", b"STALE")? { Invalidation::Delete } else { Invalidation::Stale };
             enter_alone(cx)?;
-            ticket.find(&mut member.holdings.lock())?.quorum = None;
+            id.find(&mut member.state.lock())?.quorum = None;
             tags::invalidate_here(cx, how, tags)?;
         }
-        (b"SYNC", []) => await_replicas(cx, ticket.find(&mut member.holdings.lock())?)?,
-        (b"END", [last_token]) => end(cx, member, &ticket, integer(last_token)?)?,
+        (b"SYNC", []) => await_replicas(cx, id.find(&mut member.state.lock())?)?,
+        (b"END", [last_token]) => end(cx, member, &id, integer(last_token)?)?,
         _ => return Err(Error::SYNTAX),
     }
     cx.out.ok();
@@ -64,19 +64,18 @@ fn enter_alone(cx: &mut Context<'_>) -> Outcome {
     if cx.worker.enter_alone(cx.keyspace) { Ok(()) } else { Err(Error::BUSY) }
 }
 
-fn begin(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>) -> Outcome {
+fn begin(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>) -> Outcome {
     // No other worker is then still storing an earlier attempt's keys.
     enter_alone(cx)?;
-    let (mut holdings, view) = (member.holdings.lock(), member.ownership.view());
-    let planned =
-        view.layout.moves.iter().find(|planned| ticket.is_for(planned) && planned.to == view.myself.id);
+    let (mut state, view) = (member.state.lock(), member.ownership.view());
+    let planned = view.layout.moves.iter().find(|planned| id.is_for(planned) && planned.to == view.myself.id);
     let planned = planned.ok_or("TRYAGAIN That move is not in this node's map")?;
-    let known = holdings.imports.iter().position(|import| import.planned == *planned);
-    if known.is_none_or(|at| holdings.imports[at].attempt < ticket.attempt) {
-        let spoiled = known.map(|at| holdings.imports.remove(at).spoiled()).unwrap_or_default();
-        holdings.unclean = spoiled | &holdings.unclean;
-        let (planned, attempt) = (planned.clone(), ticket.attempt);
-        holdings.imports.push(Import {
+    let known = state.imports.iter().position(|import| import.planned == *planned);
+    if known.is_none_or(|at| state.imports[at].attempt < id.attempt) {
+        let spoiled = known.map(|at| state.imports.remove(at).spoiled()).unwrap_or_default();
+        state.unclean = spoiled | &state.unclean;
+        let (planned, attempt) = (planned.clone(), id.attempt);
+        state.imports.push(Import {
             planned,
             attempt,
             received_bytes: 0,
@@ -84,21 +83,15 @@ fn begin(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>) -> Outcome 
             quorum: None,
             is_complete: false,
         });
-        holdings.publish(&member.ownership, cx.keyspace.now().monotonic_us);
+        state.publish(&member.ownership, cx.keyspace.now().monotonic_us);
     }
-    ticket.find(&mut holdings).map(drop)
+    id.find(&mut state).map(drop)
 }
 
 /// Stores the keys of the frames that `bytes` complete. A piece that is refused leaves a gap, which refuses the rest.
-fn take_data(
-    cx: &mut Context<'_>,
-    member: &Member,
-    ticket: &Ticket<'_>,
-    offset: i64,
-    bytes: &[u8],
-) -> Outcome {
-    let mut holdings = member.holdings.lock();
-    let import = ticket.find(&mut holdings)?;
+fn take_data(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>, offset: i64, bytes: &[u8]) -> Outcome {
+    let mut state = member.state.lock();
+    let import = id.find(&mut state)?;
     if usize::try_from(offset) != Ok(import.received_bytes) || import.is_complete {
         return Err(UNKNOWN);
     }
@@ -113,7 +106,7 @@ fn take_data(
     }
     let (rest, slots) = (import.unread.split_off(whole_bytes), import.planned.slots.clone());
     let frames = std::mem::replace(&mut import.unread, rest);
-    drop(holdings);
+    drop(state);
     store(cx, &frames, &slots).map_err(|malformed| format!("ERR {malformed}").into())
 }
 
@@ -151,15 +144,15 @@ fn await_replicas(cx: &Context<'_>, import: &mut Import) -> Outcome {
         .ok_or("TRYAGAIN This node's replicas do not have the keys yet".into())
 }
 
-fn end(cx: &mut Context<'_>, member: &Member, ticket: &Ticket<'_>, last_token: i64) -> Outcome {
+fn end(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>, last_token: i64) -> Outcome {
     let last_token =
         u64::try_from(last_token).ok().filter(|token| *token < MAX_TOKEN).ok_or(Error::NOT_INTEGER)?;
-    let mut holdings = member.holdings.lock();
-    let import = ticket.find(&mut holdings)?;
+    let mut state = member.state.lock();
+    let import = id.find(&mut state)?;
     await_replicas(cx, import)?;
     import.is_complete = true;
     let now = cx.keyspace.now();
     cx.server.replication.count_tokens_from(last_token.max(now.unix_us.max(0) as u64));
-    holdings.publish(&member.ownership, now.monotonic_us);
+    state.publish(&member.ownership, now.monotonic_us);
     Ok(())
 }

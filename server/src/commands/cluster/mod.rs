@@ -161,7 +161,7 @@ fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     {
         return Err("TRYAGAIN The cluster has changed".into());
     }
-    let forwarded @ Some(_) = cx.server.replication.tap.forwarded(cx.worker.permit()) else {
+    let forwarded @ Some(_) = cx.server.replication.changes.forwarded(cx.worker.permit()) else {
         return accept(cx, args);
     };
     let then = spreading::await_nodes(cx, Spreading::Invalidation);

@@ -13,7 +13,7 @@ use crate::shared::keyspace_lock::Permit;
 
 /// What has happened to more than one key. It must reach the receivers before any key that is read after it.
 #[derive(Default)]
-pub struct Sweeping {
+pub struct BulkChanges {
     pub invalidations: Vec<(Invalidation, Vec<Vec<u8>>)>,
     pub is_flushed: bool,
     /// Dropping these lets the commands be answered.
@@ -23,26 +23,29 @@ pub struct Sweeping {
 #[derive(Default)]
 struct Noted {
     keys: HashSet<Box<[u8]>>,
-    sweeping: Option<Sweeping>,
+    bulk: Option<BulkChanges>,
 }
 
-pub struct Tap {
+pub struct ChangeTracker {
     /// By slot.
-    is_tapped: Box<[AtomicBool]>,
+    is_tracked: Box<[AtomicBool]>,
     noted: Mutex<Option<Noted>>,
 }
 
-impl Default for Tap {
-    fn default() -> Tap {
-        Tap { is_tapped: (0..SLOTS).map(|_| AtomicBool::new(false)).collect(), noted: Mutex::default() }
+impl Default for ChangeTracker {
+    fn default() -> ChangeTracker {
+        ChangeTracker {
+            is_tracked: (0..SLOTS).map(|_| AtomicBool::new(false)).collect(),
+            noted: Mutex::default(),
+        }
     }
 }
 
-impl Tap {
+impl ChangeTracker {
     pub fn open(&self, store: &Store, slots: &SlotSet, _: &Permit) {
         (0..)
-            .zip(&self.is_tapped)
-            .for_each(|(slot, is_tapped)| is_tapped.store(slots.contains(slot), Relaxed));
+            .zip(&self.is_tracked)
+            .for_each(|(slot, is_tracked)| is_tracked.store(slots.contains(slot), Relaxed));
         *self.noted.lock() = Some(Noted::default());
         store.tap_changes(true);
     }
@@ -59,15 +62,15 @@ impl Tap {
 
     pub fn note(&self, mutation: Mutation<'_>) {
         match mutation {
-            Mutation::Key { key, .. } if self.is_tapped[usize::from(key_slot(key))].load(Relaxed) => {
+            Mutation::Key { key, .. } if self.is_tracked[usize::from(key_slot(key))].load(Relaxed) => {
                 self.with(|noted| noted.keys.contains(key) || noted.keys.insert(key.into()));
             }
             Mutation::Tags { how, tags, .. } => {
                 let tags = tags.iter().map(|tag| tag.to_vec()).collect();
-                self.with(|noted| noted.sweeping.get_or_insert_default().invalidations.push((how, tags)));
+                self.with(|noted| noted.bulk.get_or_insert_default().invalidations.push((how, tags)));
             }
             Mutation::Flush { .. } => {
-                _ = self.with(|noted| noted.sweeping.get_or_insert_default().is_flushed = true)
+                _ = self.with(|noted| noted.bulk.get_or_insert_default().is_flushed = true)
             }
             _ => {}
         }
@@ -81,14 +84,14 @@ impl Tap {
         self.with(|noted| std::mem::take(&mut noted.keys)).unwrap_or_default()
     }
 
-    pub fn take_sweeping(&self) -> Option<Sweeping> {
-        self.with(|noted| noted.sweeping.take()).flatten()
+    pub fn take_bulk_changes(&self) -> Option<BulkChanges> {
+        self.with(|noted| noted.bulk.take()).flatten()
     }
 
     /// For the command that has just invalidated tags. Were it answered before
     /// the receivers have had this too, that could hit values which are written after its answer.
     pub fn forwarded(&self, _: &Permit) -> Option<oneshot::Receiver<()>> {
         let (sender, receiver) = oneshot::channel();
-        self.with(|noted| noted.sweeping.get_or_insert_default().waiting.push(sender)).map(|()| receiver)
+        self.with(|noted| noted.bulk.get_or_insert_default().waiting.push(sender)).map(|()| receiver)
     }
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use herdless_cluster::{Address, Move, SlotSet, key_slot};
 use herdless_store::{Invalidation, Keyspace};
 
-use super::line::Line;
 use super::rest_after;
+use super::transfer::Line;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
+use crate::replication::change_tracker::BulkChanges;
 use crate::replication::journal::{Cause, encode};
-use crate::replication::tap::Sweeping;
 use crate::shared::keyspace_lock::{Permit, Share};
 use crate::shared::outbox::Outbox;
 
@@ -30,7 +30,7 @@ const FEW_KEYS: usize = 128;
 const MAX_ROUNDS: usize = 16;
 
 /// One move.
-struct Leg<'a> {
+struct Transfer<'a> {
     planned: Move,
     receiver: Address,
     line: Line<'a>,
@@ -40,7 +40,7 @@ struct Leg<'a> {
     sent_bytes: usize,
 }
 
-impl Leg<'_> {
+impl Transfer<'_> {
     fn flush(&mut self) -> Result<(), String> {
         if self.records == 0 {
             return Ok(());
@@ -55,24 +55,24 @@ impl Leg<'_> {
     }
 }
 
-pub struct Convoy<'a> {
+pub struct Migration<'a> {
     member: &'a Member,
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
-    /// As of which the legs are called for.
+    /// As of which the transfers are called for.
     view: Arc<View>,
-    legs: Vec<Leg<'a>>,
+    transfers: Vec<Transfer<'a>>,
     failures: Vec<(Address, String)>,
 }
 
-impl<'a> Convoy<'a> {
+impl<'a> Migration<'a> {
     pub fn new(
         member: &'a Member,
         keyspace: &'a mut Keyspace<'static>,
         outbox: &'a Outbox,
         view: Arc<View>,
-    ) -> Convoy<'a> {
-        Convoy { member, keyspace, outbox, view, legs: Vec::new(), failures: Vec::new() }
+    ) -> Migration<'a> {
+        Migration { member, keyspace, outbox, view, transfers: Vec::new(), failures: Vec::new() }
     }
 
     /// Returns the receivers that did not get their slots, each with the cause. While clients are held up, a
@@ -82,7 +82,7 @@ impl<'a> Convoy<'a> {
             let Some(seat) = self.view.layout.seat(&planned.to) else { continue };
             let receiver = seat.node.address.clone();
             match Line::open(&self.member.shared, seat, &planned, attempt) {
-                Ok(line) => self.legs.push(Leg {
+                Ok(line) => self.transfers.push(Transfer {
                     planned,
                     receiver,
                     line,
@@ -93,36 +93,36 @@ impl<'a> Convoy<'a> {
                 Err(cause) => self.failures.push((receiver, cause)),
             }
         }
-        self.on_each(|leg| leg.line.insist(&[b"BEGIN"]));
+        self.on_each(|transfer| transfer.line.insist(&[b"BEGIN"]));
         let sent = self.copy().and_then(|()| self.catch_up()).and_then(|()| self.finish(pause_patience));
-        self.member.replication.tap.close(&self.member.shared.store);
-        self.legs.retain(|_| sent.is_some());
+        self.member.replication.changes.close(&self.member.shared.store);
+        self.transfers.retain(|_| sent.is_some());
         self.report();
         self.failures
     }
 
     fn slots(&self) -> SlotSet {
-        self.legs.iter().fold(SlotSet::default(), |all, leg| all | &leg.planned.slots)
+        self.transfers.iter().fold(SlotSet::default(), |all, transfer| all | &transfer.planned.slots)
     }
 
-    /// Goes on without the legs for which `work` fails. Here and below, `None` says that none is left.
-    fn on_each(&mut self, mut work: impl FnMut(&mut Leg<'a>) -> Result<(), String>) -> Option<()> {
-        self.legs.retain_mut(|leg| {
-            work(leg).map_err(|cause| self.failures.push((leg.receiver.clone(), cause))).is_ok()
+    /// Goes on without the transfers for which `work` fails. Here and below, `None` says that none is left.
+    fn on_each(&mut self, mut work: impl FnMut(&mut Transfer<'a>) -> Result<(), String>) -> Option<()> {
+        self.transfers.retain_mut(|transfer| {
+            work(transfer).map_err(|cause| self.failures.push((transfer.receiver.clone(), cause))).is_ok()
         });
-        (!self.legs.is_empty()).then_some(())
+        (!self.transfers.is_empty()).then_some(())
     }
 
-    /// Drops the legs that the map has called off. Handing the whole shard over goes before them all.
+    /// Drops the transfers that the map has called off. Handing the whole shard over goes before them all.
     fn follow_map(&mut self) -> Option<()> {
         let view = self.member.ownership.view();
         if !Arc::ptr_eq(&view, &self.view) {
             let goes_on = view.myself == self.view.myself
                 && view.own_shard().is_some_and(|shard| shard.successor().is_none());
-            self.legs.retain(|leg| goes_on && view.layout.moves.contains(&leg.planned));
+            self.transfers.retain(|transfer| goes_on && view.layout.moves.contains(&transfer.planned));
             self.view = view;
         }
-        (!self.legs.is_empty()).then_some(())
+        (!self.transfers.is_empty()).then_some(())
     }
 
     fn enter_alone(&mut self) -> Option<Permit> {
@@ -136,27 +136,28 @@ impl<'a> Convoy<'a> {
         loop {
             let permit = self.member.shared.keyspace_lock.outwait_shared()?;
             self.follow_map()?;
-            let Some(sweeping) = self.member.replication.tap.take_sweeping() else {
+            let Some(bulk) = self.member.replication.changes.take_bulk_changes() else {
                 self.keyspace.set_time(self.member.shared.clock.now());
                 return Some(permit);
             };
             drop(permit);
-            self.forward(sweeping)?;
+            self.forward(bulk)?;
         }
     }
 
-    fn forward(&mut self, sweeping: Sweeping) -> Option<()> {
-        self.on_each(|leg| {
-            if sweeping.is_flushed {
+    fn forward(&mut self, bulk: BulkChanges) -> Option<()> {
+        self.on_each(|transfer| {
+            if bulk.is_flushed {
                 return Err("this node was flushed meanwhile".into());
             }
-            leg.flush()?;
-            for (how, tags) in &sweeping.invalidations {
+            transfer.flush()?;
+            for (how, tags) in &bulk.invalidations {
                 let start = [&b"TAGS"[..], if *how == Invalidation::Delete { b"DEL" } else { b"STALE" }];
-                leg.line
+                transfer
+                    .line
                     .send(&start.into_iter().chain(tags.iter().map(Vec::as_slice)).collect::<Vec<_>>())?;
             }
-            leg.line.settle(0)
+            transfer.line.settle(0)
         })
     }
 
@@ -170,20 +171,27 @@ impl<'a> Convoy<'a> {
                 && let Some(key) = keys.next()
             {
                 let slot = key_slot(&key);
-                let Some(leg) = self.legs.iter_mut().find(|leg| leg.planned.slots.contains(slot)) else {
+                let Some(transfer) =
+                    self.transfers.iter_mut().find(|transfer| transfer.planned.slots.contains(slot))
+                else {
                     continue;
                 };
-                let before = leg.body.len();
+                let before = transfer.body.len();
                 self.keyspace
-                    .export(&key, |entry| encode::whole(&mut leg.body, 0, &key, Cause::Unspoken, entry));
-                (leg.records, count, bytes) = (leg.records + 1, count + 1, bytes + leg.body.len() - before);
+                    .export(&key, |entry| encode::whole(&mut transfer.body, 0, &key, Cause::Unspoken, entry));
+                (transfer.records, count, bytes) =
+                    (transfer.records + 1, count + 1, bytes + transfer.body.len() - before);
             }
             self.keyspace.report_memory();
             drop(permit);
             self.outbox.flush();
             self.member.moved.keys_sent.fetch_add(count as u64, Relaxed);
-            self.on_each(|leg| {
-                if leg.records >= STEP_KEYS || leg.body.len() >= STEP_BYTES { leg.flush() } else { Ok(()) }
+            self.on_each(|transfer| {
+                if transfer.records >= STEP_KEYS || transfer.body.len() >= STEP_BYTES {
+                    transfer.flush()
+                } else {
+                    Ok(())
+                }
             })?;
             if rests {
                 rest_after(&self.member.shared, started);
@@ -197,7 +205,7 @@ impl<'a> Convoy<'a> {
     /// Sends every key once.
     fn copy(&mut self) -> Option<()> {
         let (permit, slots) = (self.enter_alone()?, self.slots());
-        self.member.replication.tap.open(&self.member.shared.store, &slots, &permit);
+        self.member.replication.changes.open(&self.member.shared.store, &slots, &permit);
         drop(permit);
         let mut cursor = Some(0);
         while cursor.is_some() {
@@ -213,8 +221,8 @@ impl<'a> Convoy<'a> {
             drop(permit);
             rest_after(&self.member.shared, started);
             self.send(keys, true)?;
-            if self.member.replication.tap.changed_count() > MAX_CHANGED_KEYS {
-                self.send(self.member.replication.tap.take_changed(), false)?;
+            if self.member.replication.changes.changed_count() > MAX_CHANGED_KEYS {
+                self.send(self.member.replication.changes.take_changed(), false)?;
             }
         }
         Some(())
@@ -224,11 +232,11 @@ impl<'a> Convoy<'a> {
     fn catch_up(&mut self) -> Option<()> {
         let (mut last_count, mut rests) = (usize::MAX, true);
         for _ in 0..MAX_ROUNDS {
-            let keys = self.member.replication.tap.take_changed();
+            let keys = self.member.replication.changes.take_changed();
             rests &= keys.len() <= std::mem::replace(&mut last_count, keys.len()) / 4 * 3;
             self.send(keys, rests)?;
-            self.on_each(|leg| leg.flush().and_then(|()| leg.line.insist(&[b"SYNC"])))?;
-            if self.member.replication.tap.changed_count() <= FEW_KEYS {
+            self.on_each(|transfer| transfer.flush().and_then(|()| transfer.line.insist(&[b"SYNC"])))?;
+            if self.member.replication.changes.changed_count() <= FEW_KEYS {
                 break;
             }
         }
@@ -236,28 +244,28 @@ impl<'a> Convoy<'a> {
     }
 
     fn finish(&mut self, patience: Duration) -> Option<()> {
-        let (permit, mut holdings) = (self.enter_alone()?, self.member.holdings.lock());
-        holdings.pausing = self.slots();
-        holdings.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
-        drop((holdings, permit));
-        self.legs.iter_mut().for_each(|leg| leg.line.patience = patience);
-        self.send(self.member.replication.tap.take_changed(), false)?;
-        self.on_each(Leg::flush)?;
+        let (permit, mut state) = (self.enter_alone()?, self.member.state.lock());
+        state.pausing = self.slots();
+        state.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
+        drop((state, permit));
+        self.transfers.iter_mut().for_each(|transfer| transfer.line.patience = patience);
+        self.send(self.member.replication.changes.take_changed(), false)?;
+        self.on_each(Transfer::flush)?;
         let last_token = self.member.shared.store.last_token().to_string();
-        self.on_each(|leg| leg.line.insist(&[b"END", last_token.as_bytes()]))
+        self.on_each(|transfer| transfer.line.insist(&[b"END", last_token.as_bytes()]))
     }
 
-    /// Has the map told of the legs that are left, and serves the slots of the others again.
+    /// Has the map told of the transfers that are left, and serves the slots of the others again.
     fn report(&mut self) {
-        let mut holdings = self.member.holdings.lock();
+        let mut state = self.member.state.lock();
         self.follow_map();
-        holdings.sent.extend(self.legs.iter().map(|leg| leg.planned.clone()));
-        holdings.pausing = SlotSet::default();
-        holdings.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
-        drop(holdings);
+        state.sent.extend(self.transfers.iter().map(|transfer| transfer.planned.clone()));
+        state.pausing = SlotSet::default();
+        state.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
+        drop(state);
         self.member.nudge();
-        for leg in &self.legs {
-            tracing::info!(to = %leg.receiver, slots = leg.planned.slots.len(), bytes = leg.sent_bytes, "sent slots");
+        for transfer in &self.transfers {
+            tracing::info!(to = %transfer.receiver, slots = transfer.planned.slots.len(), bytes = transfer.sent_bytes, "sent slots");
         }
     }
 }

@@ -7,7 +7,7 @@
 
 use herdless_cluster::{Move, Report, SlotSet};
 
-use super::vouching::Vouching;
+use super::in_sync::InSyncTracker;
 use crate::cluster::ownership::{Ownership, Service, View};
 use crate::replication::primary::acks::Quorum;
 
@@ -42,7 +42,7 @@ pub enum Emptying {
 }
 
 #[derive(Default)]
-pub struct Holdings {
+pub struct SlotState {
     /// Rises with each change of role, under the whole keyspace.
     pub term: u64,
     /// What the map lets this node serve.
@@ -59,14 +59,14 @@ pub struct Holdings {
     pub sent: Vec<Move>,
     /// The replica that has caught up, to take this node's place.
     pub handed_to: Option<String>,
-    pub vouching: Vouching,
+    pub in_sync: InSyncTracker,
     pub emptying: Emptying,
     pub needs_replicas: Option<usize>,
     /// As commands have it.
     pub service: Service,
 }
 
-impl Holdings {
+impl SlotState {
     /// The slots whose keys here are the cluster's.
     pub fn kept(&self) -> SlotSet {
         self.allowed.clone() - &self.unclean
@@ -94,7 +94,7 @@ impl Holdings {
     pub fn report(&self, view: &View) -> Report {
         let Some(shard) = view.own_shard() else { return Report::default() };
         Report {
-            in_sync: self.vouching.in_sync(shard),
+            in_sync: self.in_sync.in_sync(shard),
             emptied: self.emptying == Emptying::Done,
             sent: self.sent.clone(),
             handed_over: self.handed_to.is_some(),

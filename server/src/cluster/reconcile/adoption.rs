@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_cluster::{Layout, Node, Seat, SlotSet, key_slot};
 use herdless_store::Keyspace;
 
-use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
+use super::slot_state::{Emptying, SlotState};
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
 use crate::config::cluster::{peer_login, peer_tls};
@@ -36,7 +36,7 @@ struct Adoption<'a> {
     keyspace: &'a mut Keyspace<'static>,
     outbox: &'a Outbox,
     permit: &'a Permit,
-    holdings: &'a mut Holdings,
+    state: &'a mut SlotState,
     before: &'a View,
     view: &'a View,
 }
@@ -44,11 +44,11 @@ struct Adoption<'a> {
 pub fn adopt(member: &Member, layout: &Layout, myself: &Node) {
     // Once the server has stopped, nothing is served anyway.
     let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return };
-    let ((mut keyspace, outbox), mut holdings) = (member.replication.keyspace(None), member.holdings.lock());
+    let ((mut keyspace, outbox), mut state) = (member.replication.keyspace(None), member.state.lock());
     let (before, view) = (member.ownership.view(), member.ownership.set_view(layout.clone(), myself.clone()));
     member.peers.follow(&view);
-    let (keyspace, holdings) = (&mut keyspace, &mut *holdings);
-    Adoption { member, keyspace, outbox: &outbox, permit: &permit, holdings, before: &before, view: &view }
+    let (keyspace, state) = (&mut keyspace, &mut *state);
+    Adoption { member, keyspace, outbox: &outbox, permit: &permit, state, before: &before, view: &view }
         .run();
     keyspace.finish();
 }
@@ -57,26 +57,26 @@ impl Adoption<'_> {
     fn run(mut self) {
         let (View { layout, myself }, now) = (self.view, self.member.shared.clock.now());
         let (kept, readable, allowed) =
-            (self.holdings.kept(), self.holdings.readable.clone(), layout.servable_by(myself));
-        let (lost, gained) = (kept - &allowed, allowed.clone() - &self.holdings.allowed);
+            (self.state.kept(), self.state.readable.clone(), layout.servable_by(myself));
+        let (lost, gained) = (kept - &allowed, allowed.clone() - &self.state.allowed);
         let changes_role = self.before.myself != *myself || role_in(self.before) != role_in(self.view);
         if changes_role {
-            let (term, service) = (self.holdings.term + 1, std::mem::take(&mut self.holdings.service));
-            *self.holdings = Holdings { term, service, ..Holdings::default() };
+            let (term, service) = (self.state.term + 1, std::mem::take(&mut self.state.service));
+            *self.state = SlotState { term, service, ..SlotState::default() };
             // Waiters are answered without a permit, and must get nothing from here on.
-            self.holdings.publish(&self.member.ownership, now.monotonic_us);
+            self.state.publish(&self.member.ownership, now.monotonic_us);
             self.change_role();
         } else {
-            self.holdings.unclean = lost.clone() | &self.holdings.unclean;
+            self.state.unclean = lost.clone() | &self.state.unclean;
             self.end_moves(&gained);
         }
         if self.view.own_shard().is_some_and(|shard| !(gained.clone() & &shard.emptying).is_empty()) {
             self.member.replication.count_tokens_from(now.unix_us.max(0) as u64);
         }
         self.take_slots(allowed);
-        self.holdings.publish(&self.member.ownership, now.monotonic_us);
-        self.holdings.vouching.adopt(self.view, &mut self.member.replication.history.lock(), self.outbox);
-        let withdrawn = (readable - &self.holdings.readable) | &lost;
+        self.state.publish(&self.member.ownership, now.monotonic_us);
+        self.state.in_sync.adopt(self.view, &mut self.member.replication.history.lock(), self.outbox);
+        let withdrawn = (readable - &self.state.readable) | &lost;
         if !withdrawn.is_empty() {
             self.keyspace.disown_observers(|key| withdrawn.contains(key_slot(key)));
             reroute_clients(&self.member.shared);
@@ -94,7 +94,7 @@ impl Adoption<'_> {
         role::promote(&self.member.replication, self.keyspace, self.permit);
         match self.view.own_shard() {
             Some(shard) if was_replica && is_same_node => {
-                self.holdings.unclean = SlotSet::all() - &(shard.slots.clone() - &shard.emptying);
+                self.state.unclean = SlotSet::all() - &(shard.slots.clone() - &shard.emptying);
             }
             // Its last writes, which are safe with the others, have yet to be answered.
             None if is_same_node && self.member.is_leaving.load(Relaxed) => {}
@@ -125,7 +125,7 @@ impl Adoption<'_> {
     fn end_moves(&mut self, gained: &SlotSet) {
         let (layout, shard) = (&self.view.layout, self.view.own_shard());
         let warm = shard.map(|shard| gained.clone() - &shard.emptying).unwrap_or_default();
-        let Holdings { imports, unclean, sent, handed_to, .. } = &mut *self.holdings;
+        let SlotState { imports, unclean, sent, handed_to, .. } = &mut *self.state;
         for import in imports.extract_if(.., |import| !layout.moves.contains(&import.planned)) {
             let useless = if import.is_complete { import.spoiled() - &warm } else { import.spoiled() };
             *unclean = useless | unclean;
@@ -140,17 +140,16 @@ impl Adoption<'_> {
         let followed =
             layout.followed_by(myself).filter(|(_, replica)| replica.in_sync).map(|(shard, _)| shard);
         let inherited = followed.filter(|shard| shard.successor().is_some_and(|heir| heir.node == *myself));
-        let holdings = &mut *self.holdings;
-        holdings.readable = followed.map(|shard| shard.slots.clone() - &shard.emptying).unwrap_or_default();
-        holdings.due =
-            self.view.own_shard().or(inherited).map(|shard| shard.slots.clone()).unwrap_or_default();
-        (holdings.allowed, holdings.emptying) = (allowed, Emptying::Here);
+        let state = &mut *self.state;
+        state.readable = followed.map(|shard| shard.slots.clone() - &shard.emptying).unwrap_or_default();
+        state.due = self.view.own_shard().or(inherited).map(|shard| shard.slots.clone()).unwrap_or_default();
+        (state.allowed, state.emptying) = (allowed, Emptying::Here);
     }
 
     fn log(&self, lost: usize, gained: usize) {
         let View { layout, myself } = self.view;
         if lost + gained > 0 {
-            let slots = self.holdings.allowed.len();
+            let slots = self.state.allowed.len();
             tracing::info!(version = layout.version, lost, gained, slots, "this node's slots have changed");
         } else if layout.seat(&myself.id).is_none()
             && layout.seats().any(|seat| seat.node.address == myself.address)

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use herdless_cluster::{Report, Shard};
 
-use super::holdings::{Emptying, Holdings};
 use super::reroute_clients;
+use super::slot_state::{Emptying, SlotState};
 use crate::cluster::member::Member;
 use crate::config::Settings;
 use crate::replication::primary::acks::Need;
@@ -25,16 +25,16 @@ pub fn run(member: &Member) {
     let (mut was_fenced, mut short_since, mut reported) = (None, None, Report::default());
     while !member.shared.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
         guard_deadline(member, &mut was_fenced);
-        let (settings, mut holdings) = (member.shared.settings(), member.holdings.lock());
+        let (settings, mut state) = (member.shared.settings(), member.state.lock());
         let view = member.ownership.view();
-        holdings.needs_replicas = missed_replicas(&settings, view.own_shard(), &mut short_since);
+        state.needs_replicas = missed_replicas(&settings, view.own_shard(), &mut short_since);
         if let Some(shard) = view.own_shard() {
             let mut history = member.replication.history.lock();
-            holdings.vouching.patrol(shard, &mut history, &outbox);
-            follow_emptying(&mut holdings, shard, &mut history, &outbox);
+            state.in_sync.update(shard, &mut history, &outbox);
+            follow_emptying(&mut state, shard, &mut history, &outbox);
         }
-        let report = holdings.report(&view);
-        drop(holdings);
+        let report = state.report(&view);
+        drop(state);
         outbox.flush();
         // Another node's version can undo a report that then comes again, between two rounds.
         if report != reported || report.emptied {
@@ -63,13 +63,13 @@ fn guard_deadline(member: &Member, was_fenced: &mut Option<bool>) {
     *was_fenced = Some(fenced);
 }
 
-fn follow_emptying(holdings: &mut Holdings, shard: &Shard, history: &mut History, outbox: &Outbox) {
-    let is_clean = || !shard.emptying.is_empty() && (shard.emptying.clone() & &holdings.unclean).is_empty();
-    if holdings.emptying == Emptying::Here && is_clean() {
-        holdings.emptying = Emptying::OnReplicas(history.await_writes(Need::Heirs, outbox));
+fn follow_emptying(state: &mut SlotState, shard: &Shard, history: &mut History, outbox: &Outbox) {
+    let is_clean = || !shard.emptying.is_empty() && (shard.emptying.clone() & &state.unclean).is_empty();
+    if state.emptying == Emptying::Here && is_clean() {
+        state.emptying = Emptying::OnReplicas(history.await_writes(Need::Heirs, outbox));
     }
-    if matches!(&holdings.emptying, Emptying::OnReplicas(quorum) if history.is_met(quorum)) {
-        holdings.emptying = Emptying::Done;
+    if matches!(&state.emptying, Emptying::OnReplicas(quorum) if history.is_met(quorum)) {
+        state.emptying = Emptying::Done;
     }
 }
 

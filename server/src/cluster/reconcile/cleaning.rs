@@ -5,7 +5,7 @@ use std::time::Instant;
 use herdless_cluster::{SlotSet, key_slot};
 use herdless_store::Keyspace;
 
-use super::patrol::ROUND;
+use super::monitor::ROUND;
 use crate::cluster::member::Member;
 use crate::cluster::moves::rest_after;
 use crate::shared::Shared;
@@ -13,23 +13,23 @@ use crate::shared::Shared;
 pub fn run(member: &Member) {
     let (mut keyspace, outbox) = member.replication.keyspace(None);
     while !member.shared.stopped.wait_for(ROUND) {
-        let holdings = member.holdings.lock();
-        let (term, unclean) = (holdings.term, holdings.unclean.clone());
-        drop(holdings);
+        let state = member.state.lock();
+        let (term, unclean) = (state.term, state.unclean.clone());
+        drop(state);
         if unclean.is_empty() {
             continue;
         }
         drop_slots(&member.shared, &mut keyspace, &unclean, || {
             outbox.flush();
-            let holdings = member.holdings.lock();
+            let state = member.state.lock();
             // While clients wait for one of the slots, there is no rest.
-            (holdings.term == term).then(|| (holdings.due.clone() & &holdings.unclean).is_empty())
+            (state.term == term).then(|| (state.due.clone() & &state.unclean).is_empty())
         });
         outbox.flush();
-        let mut holdings = member.holdings.lock();
-        if holdings.term == term {
-            holdings.unclean = holdings.unclean.clone() - &unclean;
-            holdings.publish(&member.ownership, member.shared.clock.monotonic_us());
+        let mut state = member.state.lock();
+        if state.term == term {
+            state.unclean = state.unclean.clone() - &unclean;
+            state.publish(&member.ownership, member.shared.clock.monotonic_us());
         }
     }
 }

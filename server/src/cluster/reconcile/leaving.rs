@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::patrol::ROUND;
+use super::monitor::ROUND;
 use super::reroute_clients;
 use crate::cluster::member::Member;
 use crate::shared::client::Client;

@@ -23,7 +23,7 @@ pub struct Line<'a> {
     shared: &'a Shared,
     transport: Box<dyn Transport>,
     /// The words that name the attempt.
-    ticket: [String; 3],
+    id: [String; 3],
     input: Vec<u8>,
     unanswered: usize,
     /// For any one read, write or step.
@@ -41,9 +41,8 @@ impl<'a> Line<'a> {
         let herdless_cluster::Address { host, port } = receiver.address(settings.cluster.uses_tls);
         let (transport, _) = connect(&Address { host, port }, peer_tls(&settings)?)
             .map_err(|error| format!("cannot connect: {error}"))?;
-        let ticket = [planned.since.to_string(), planned.from.clone(), attempt.to_string()];
-        let mut line =
-            Line { shared, transport, ticket, input: Vec::new(), unanswered: 0, patience: PATIENCE };
+        let id = [planned.since.to_string(), planned.from.clone(), attempt.to_string()];
+        let mut line = Line { shared, transport, id, input: Vec::new(), unanswered: 0, patience: PATIENCE };
         if let Some([user, password]) = peer_login(&settings) {
             line.write(&encode(&[b"AUTH", user.as_bytes(), password.as_bytes()]))?;
         }
@@ -107,7 +106,7 @@ impl<'a> Line<'a> {
 
     /// Sends a step. Its failure may show only at a later one.
     pub fn send(&mut self, step: &[&[u8]]) -> Result<(), String> {
-        let start = ["CLUSTER", "IMPORT"].into_iter().chain(self.ticket.iter().map(String::as_str));
+        let start = ["CLUSTER", "IMPORT"].into_iter().chain(self.id.iter().map(String::as_str));
         let words: Vec<&[u8]> = start.map(str::as_bytes).chain(step.iter().copied()).collect();
         self.write(&encode(&words))?;
         self.settle(MAX_UNANSWERED)

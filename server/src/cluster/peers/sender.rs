@@ -42,22 +42,22 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 type Connection = BufStream<Box<dyn Stream>>;
 
 /// Why a node has not confirmed a request.
-pub struct Miss {
+pub struct Failure {
     pub cause: String,
     /// It has said `TRYAGAIN`.
     pub is_passing: bool,
 }
 
-impl Miss {
-    pub fn lasting(cause: impl Into<String>) -> Miss {
-        Miss { cause: cause.into(), is_passing: false }
+impl Failure {
+    pub fn lasting(cause: impl Into<String>) -> Failure {
+        Failure { cause: cause.into(), is_passing: false }
     }
 }
 
 pub struct Request {
     pub encoded: Bytes,
     /// Hears whether the peer has done it. Nobody waits for a published message.
-    pub receipt: Option<oneshot::Sender<Result<(), Miss>>>,
+    pub receipt: Option<oneshot::Sender<Result<(), Failure>>>,
 }
 
 /// Dropping it ends the task that empties it.
@@ -122,7 +122,7 @@ impl Courier {
                 batch.extend(std::iter::from_fn(|| requests.try_recv().ok()));
                 messages += batch[tried..].iter().filter(is_message).count();
                 for receipt in batch.iter_mut().filter_map(|request| request.receipt.take()) {
-                    let _ = receipt.send(Err(Miss::lasting(&error)));
+                    let _ = receipt.send(Err(Failure::lasting(&error)));
                 }
             }
             failing = delivered.is_err();
@@ -190,11 +190,9 @@ async fn exchange(connection: &mut Connection, requests: &mut [Request]) -> io::
         match request.receipt.take_if(|_| outcome.is_ok() || reply.starts_with('-') && reply.ends_with('\n'))
         {
             // Its client may have stopped waiting.
-            Some(receipt) => {
-                drop(receipt.send(
-                    outcome.map_err(|cause| Miss { cause, is_passing: reply.starts_with("-TRYAGAIN") }),
-                ))
-            }
+            Some(receipt) => drop(receipt.send(
+                outcome.map_err(|cause| Failure { cause, is_passing: reply.starts_with("-TRYAGAIN") }),
+            )),
             None => outcome.map_err(io::Error::other)?,
         }
     }

@@ -2,17 +2,17 @@
 
 pub mod adoption;
 pub mod cleaning;
-pub mod holdings;
+pub mod in_sync;
 pub mod leaving;
-pub mod patrol;
-pub mod vouching;
+pub mod monitor;
+pub mod slot_state;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use herdless_cluster::{Host, Layout, Node, Profile, Report, RuleBook};
 
-pub use self::holdings::{Holdings, Import};
+pub use self::slot_state::{Import, SlotState};
 use super::member::Member;
 use super::moves;
 use crate::platform::threads::Threads;
@@ -20,25 +20,29 @@ use crate::shared::Shared;
 use crate::shared::client::Mail;
 
 /// This server as membership sees it.
-pub struct Steward {
+pub struct Reconciler {
     member: Arc<Member>,
     profile: Profile,
 }
 
-impl Steward {
-    pub fn start(member: &Arc<Member>, profile: Profile, threads: &mut Threads) -> std::io::Result<Steward> {
+impl Reconciler {
+    pub fn start(
+        member: &Arc<Member>,
+        profile: Profile,
+        threads: &mut Threads,
+    ) -> std::io::Result<Reconciler> {
         let mut spawn = |name, work: fn(&Member)| {
             let member = member.clone();
             threads.spawn(name, move || work(&member))
         };
         spawn("slot-cleaner", cleaning::run)?;
         spawn("slot-sender", moves::run)?;
-        spawn("slot-patrol", patrol::run)?;
-        Ok(Steward { member: member.clone(), profile })
+        spawn("slot-monitor", monitor::run)?;
+        Ok(Reconciler { member: member.clone(), profile })
     }
 }
 
-impl Host for Steward {
+impl Host for Reconciler {
     fn now_us(&self) -> u64 {
         self.member.shared.clock.monotonic_us()
     }
@@ -56,9 +60,9 @@ impl Host for Steward {
     }
 
     fn report(&self) -> Report {
-        let mut holdings = self.member.holdings.lock();
-        let report = holdings.report(&self.member.ownership.view());
-        holdings.vouching.promise(&report.in_sync);
+        let mut state = self.member.state.lock();
+        let report = state.report(&self.member.ownership.view());
+        state.in_sync.promise(&report.in_sync);
         report
     }
 
