@@ -42,7 +42,7 @@ impl Member {
             shared: replication.shared.clone(),
             replication: replication.clone(),
             ownership: Ownership::new(layout, myself),
-            peers: Arc::new(Peers::new(control.clone(), settings)),
+            peers: Arc::new(Peers::new(control.clone(), replication.shared.clone())),
             rules: Arc::new(Rules::new(settings)),
             membership: OnceLock::new(),
             state: Mutex::default(),

@@ -103,7 +103,7 @@ impl Rules {
         while self.book.lock().version < version && Instant::now() < deadline {
             sleep(CATCH_UP_PAUSE).await;
         }
-        let _ = peers.tell_all(&[b"CLUSTER", b"RULES", version.to_string().as_bytes()], true).await;
+        let _ = peers.tell_all(&["CLUSTER", "RULES", &version.to_string()], true).await;
     }
 
     /// Shows the book to the other nodes of a fixed list. One that has a greater book answers with that.
@@ -113,10 +113,7 @@ impl Rules {
 }
 
 fn send(book: &RuleBook, peers: &Arc<Peers>) -> impl Future<Output = Result<(), String>> + use<> {
-    peers.tell_all(
-        &[b"CLUSTER", b"RULES", book.version.to_string().as_bytes(), book.to_json().as_bytes()],
-        false,
-    )
+    peers.tell_all(&["CLUSTER", "RULES", &book.version.to_string(), &book.to_json()], false)
 }
 
 fn make(edit: &RuleEdit, settings: &mut Settings) -> Result<(), String> {

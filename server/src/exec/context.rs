@@ -94,7 +94,6 @@ impl Context<'_> {
         if !settings.advice {
             self.server.advice.reset();
         }
-        self.server.cluster.get().into_iter().for_each(|member| member.peers.take_settings(&settings));
         self.server.replication.replace_settings(settings, self.keyspace, self.worker.permit());
         self.worker.refresh_settings();
     }

@@ -8,6 +8,7 @@ pub mod janitor;
 pub mod latch;
 pub mod logging;
 pub mod panics;
+pub mod peer_connection;
 pub mod rates;
 pub mod text;
 pub mod threads;

@@ -13,8 +13,9 @@ use super::applier::{Applier, check_generation};
 use crate::config::Settings;
 use crate::persistence;
 use crate::persistence::Imported;
+use crate::platform::peer_connection::PeerConnection;
 use crate::replication::journal::ForeignPosition;
-use crate::replication::link::{Fault, Link};
+use crate::replication::link::Fault;
 use crate::replication::primary::history::Source;
 use crate::replication::role;
 use crate::replication::role::LinkState;
@@ -32,13 +33,13 @@ enum Extent {
 
 /// The part of a link that is a dump.
 struct Dump<'a> {
-    link: &'a mut Link,
+    link: &'a mut PeerConnection,
     extent: Extent,
 }
 
 impl<'a> Dump<'a> {
-    fn begin(link: &'a mut Link) -> Result<Dump<'a>, Fault> {
-        let line = link.line()?;
+    fn begin(link: &'a mut PeerConnection) -> Result<Dump<'a>, Fault> {
+        let line = link.line()?.trim_ascii().escape_ascii().to_string();
         let extent = match line.strip_prefix("$EOF:") {
             Some(mark) => (mark.len() == MARK_BYTES).then(|| Extent::Mark(mark.into())),
             None => line.strip_prefix('$').and_then(|length| length.parse().ok()).map(Extent::Length),
@@ -80,7 +81,7 @@ impl Read for Dump<'_> {
                 self.link.consume(count);
                 return Ok(count);
             }
-            self.link.fill().map_err(io::Error::other)?;
+            self.link.fill()?;
         }
     }
 }
@@ -108,7 +109,7 @@ impl Applier {
     /// Gives the journal, if the dump brings one.
     pub fn load(
         &mut self,
-        link: &mut Link,
+        link: &mut PeerConnection,
         (id, offset): (String, u64),
         last_token: Option<Token>,
     ) -> Result<Option<Vec<u8>>, Fault> {

@@ -11,7 +11,8 @@ use super::foreign::Scanner;
 use super::greeting::{Offer, greet};
 use crate::config::replication::Address;
 use crate::exec::Server;
-use crate::replication::link::{Fault, Link, STEP};
+use crate::platform::peer_connection::{PeerConnection, STEP};
+use crate::replication::link::Fault;
 use crate::replication::primary::history::Source;
 use crate::replication::role::{Credentials, LinkState};
 use crate::replication::{failover, link, role};
@@ -91,12 +92,10 @@ fn follow(
 ) -> Result<std::convert::Infallible, Fault> {
     let (settings, replication) = (server.settings(), &server.replication);
     let tls = credentials.map_or_else(|| settings.replication.tls(&settings), |own| (own.tls)(&settings));
-    let (transport, [local, peer]) = link::connect(primary, tls.map_err(Fault::Broken)?)
-        .map_err(|error| Fault::Broken(format!("cannot connect: {error}")))?;
-    let (mut link, mut applier) = (
-        Link::new(&server.replication, generation, transport),
-        Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() }),
-    );
+    let check = link::check(replication, generation);
+    let mut link = PeerConnection::connect(&primary.host, primary.port, tls.map_err(Fault::Broken)?, check)?;
+    let [local, peer] = link.ends();
+    let mut applier = Applier::new(server, generation, Endpoints { peer, local, ..Endpoints::default() });
     // The command that began this link may still be changing the role.
     applier.enter(false)?;
     applier.leave();
@@ -135,7 +134,7 @@ fn follow(
     stream(&mut applier, &mut link)
 }
 
-fn stream(applier: &mut Applier, link: &mut Link) -> Result<std::convert::Infallible, Fault> {
+fn stream(applier: &mut Applier, link: &mut PeerConnection) -> Result<std::convert::Infallible, Fault> {
     let (server, client) = (applier.server.clone(), applier.session.client.clone());
     let replication = &server.replication;
     let foreign = replication.role.lock().foreign.clone();

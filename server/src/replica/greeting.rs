@@ -3,8 +3,9 @@
 use herdless_store::Token;
 
 use crate::config::Settings;
+use crate::platform::peer_connection::{PeerConnection, Reply};
 use crate::replication::journal::FORMAT;
-use crate::replication::link::{Fault, Link};
+use crate::replication::link::Fault;
 use crate::replication::role::Credentials;
 
 /// Valkey sends a dump with field expiries only to a replica that claims this version.
@@ -19,21 +20,22 @@ pub enum Offer {
 }
 
 impl Offer {
-    pub fn parse(line: &str) -> Result<Offer, Fault> {
+    pub fn parse(reply: Reply) -> Result<Offer, Fault> {
+        let line = &reply.map_err(|error| refusal("PSYNC", &error))?;
         let id = |text: &str| {
             (text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_owned())
         };
         let number = |text: &str| text.parse().ok().filter(|number| *number < 1 << 62);
         let read = || match line.split(' ').collect::<Vec<_>>()[..] {
-            ["+FULLRESYNC", name, offset] => {
+            ["FULLRESYNC", name, offset] => {
                 Some(Offer::Full { id: id(name)?, offset: number(offset)?, last_token: None })
             }
-            ["+FULLRESYNC", name, offset, FORMAT, token] => {
+            ["FULLRESYNC", name, offset, FORMAT, token] => {
                 Some(Offer::Full { id: id(name)?, offset: number(offset)?, last_token: Some(number(token)?) })
             }
-            ["+CONTINUE"] => Some(Offer::Partial { id: None, is_herdless: false }),
-            ["+CONTINUE", name] => Some(Offer::Partial { id: Some(id(name)?), is_herdless: false }),
-            ["+CONTINUE", name, FORMAT] => Some(Offer::Partial { id: Some(id(name)?), is_herdless: true }),
+            ["CONTINUE"] => Some(Offer::Partial { id: None, is_herdless: false }),
+            ["CONTINUE", name] => Some(Offer::Partial { id: Some(id(name)?), is_herdless: false }),
+            ["CONTINUE", name, FORMAT] => Some(Offer::Partial { id: Some(id(name)?), is_herdless: true }),
             _ => None,
         };
         read().ok_or_else(|| refusal("PSYNC", line))
@@ -42,23 +44,22 @@ impl Offer {
 
 fn refusal(command: &str, line: &str) -> Fault {
     let advice = match line.split(' ').next() {
-        Some("-NOAUTH" | "-WRONGPASS") => {
+        Some("NOAUTH" | "WRONGPASS") => {
             "; check masterauth and masteruser, or in a cluster cluster-peer-password"
         }
-        Some("-NOPERM") => "; the user needs +psync +replconf +ping",
+        Some("NOPERM") => "; the user needs +psync +replconf +ping",
         _ => "",
     };
-    Fault::Broken(format!("it answers {command} with '{}'{advice}", line.trim_start_matches('-')))
+    Fault::Broken(format!("it answers {command} with '{line}'{advice}"))
 }
 
-fn expect_ok(link: &mut Link, words: &[&str]) -> Result<(), Fault> {
-    let reply = link.ask(words)?;
-    if reply.starts_with('+') { Ok(()) } else { Err(refusal(words[0], &reply)) }
+fn expect_ok(link: &mut PeerConnection, words: &[&str]) -> Result<(), Fault> {
+    link.ask(words)?.map(drop).map_err(|error| refusal(words[0], &error))
 }
 
 /// Logs in, and asks for what follows `position`; with `hands_over`, also that the other side become the primary.
 pub fn greet(
-    link: &mut Link,
+    link: &mut PeerConnection,
     settings: &Settings,
     credentials: Option<&Credentials>,
     position: Option<(&str, u64)>,
@@ -84,7 +85,7 @@ pub fn greet(
     }
     expect_ok(link, &["REPLCONF", "capa", "eof", "capa", "psync2", "capa", FORMAT])?;
     // Redis does not know this option, and does not mind.
-    link.ask(&["REPLCONF", "version", VALKEY_VERSION])?;
+    let _ = link.ask(&["REPLCONF", "version", VALKEY_VERSION])?;
     let (id, next) = position.map_or(("?", "-1".into()), |(id, offset)| (id, (offset + 1).to_string()));
-    Offer::parse(&link.ask(&["PSYNC", id, &next, "FAILOVER"][..3 + usize::from(hands_over)])?)
+    Offer::parse(link.ask(&["PSYNC", id, &next, "FAILOVER"][..3 + usize::from(hands_over)])?)
 }

@@ -6,33 +6,34 @@ use super::applier::Applier;
 use super::greeting::Offer;
 use crate::config::Settings;
 use crate::exec::Server;
+use crate::platform::peer_connection::PeerConnection;
 use crate::platform::text::random_id;
 use crate::replication::journal::Farewell;
-use crate::replication::link::{Fault, Link, Transport};
+use crate::replication::link::{self, Fault};
 use crate::replication::primary::history::Source;
 use crate::replication::{role, saved_journal};
 use crate::shared::client::Endpoints;
 
 pub struct Takeover {
     applier: Applier,
-    link: Link,
+    link: PeerConnection,
     /// Whether the other process kept a journal before this take-over.
     had_journal: bool,
 }
 
 impl Takeover {
     /// Returns once the other process's snapshot is loaded.
-    pub fn copy(server: &Arc<Server>, transport: Box<dyn Transport>) -> Result<Takeover, Fault> {
+    pub fn copy(server: &Arc<Server>, socket: socket2::Socket) -> Result<Takeover, Fault> {
         let generation = server.replication.role.generation();
         let (mut link, mut applier) = (
-            Link::new(&server.replication, generation, transport),
+            PeerConnection::new(socket, link::check(&server.replication, generation))?,
             Applier::new(server, generation, Endpoints::default()),
         );
         applier.is_successor = true;
         applier.enter(true)?;
         role::become_replica(&server.replication, &mut applier.keyspace, applier.worker.permit());
         applier.leave();
-        let Offer::Full { id, offset, last_token: last_token @ Some(_) } = Offer::parse(&link.line()?)?
+        let Offer::Full { id, offset, last_token: last_token @ Some(_) } = Offer::parse(link.reply()?)?
         else {
             return Err(Fault::Broken("it offers no snapshot".into()));
         };

@@ -15,7 +15,7 @@ use crate::exec::Server;
 use crate::net::listen::Inherited;
 use crate::platform::host;
 use crate::replica::takeover::Takeover;
-use crate::replication::link::{Fault, STEP};
+use crate::replication::link::Fault;
 use crate::shared::replication_flags::ReplicationFlags;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -90,10 +90,9 @@ impl Successor {
     }
 
     fn follow(&mut self, server: &Arc<Server>) -> Result<(), Fault> {
-        self.stream.set_read_timeout(Some(STEP))?;
         // Scripts are compiled while the other process still serves.
         self.first.install(server);
-        let mut takeover = Takeover::copy(server, Box::new(self.stream.try_clone()?))?;
+        let mut takeover = Takeover::copy(server, self.stream.try_clone()?.into())?;
         self.stream.write_all(&[LOADED])?;
         let farewell = takeover.catch_up()?;
         let last = self.inheritance()?;

@@ -1,14 +1,15 @@
 //! One attempt at all the moves that are due from this node. They share one walk and one pause.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use herdless_cluster::{Address, Move, SlotSet, key_slot};
+use herdless_cluster::{Address, Move, SlotSet, key_slot, tls};
 use herdless_store::{Invalidation, Keyspace};
 
 use super::rest_after;
-use super::transfer::Line;
+use super::transfer::Transfer;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
 use crate::replication::change_tracker::BulkChanges;
@@ -21,39 +22,11 @@ use crate::shared::outbox::Outbox;
 const STEP_ENTRIES: usize = 32;
 const STEP_KEYS: usize = 24;
 const STEP_BYTES: usize = 16 << 10;
-/// Below the least `proto-max-bulk-len`.
-const PIECE_BYTES: usize = 512 << 10;
 /// With more changed keys than this, they are sent at once and without rests, which bounds their memory.
 const MAX_CHANGED_KEYS: usize = 100_000;
 /// The pause begins once no more keys than this have changed, or after so many rounds of catching up.
 const FEW_KEYS: usize = 128;
 const MAX_ROUNDS: usize = 16;
-
-/// One move.
-struct Transfer<'a> {
-    planned: Move,
-    receiver: Address,
-    line: Line<'a>,
-    /// Records that have yet to be sent.
-    body: Vec<u8>,
-    records: usize,
-    sent_bytes: usize,
-}
-
-impl Transfer<'_> {
-    fn flush(&mut self) -> Result<(), String> {
-        if self.records == 0 {
-            return Ok(());
-        }
-        let frame = [&encode::frame_head(&self.body), &*std::mem::take(&mut self.body)].concat();
-        self.records = 0;
-        frame.chunks(PIECE_BYTES).try_for_each(|piece| {
-            self.line.send(&[b"DATA", self.sent_bytes.to_string().as_bytes(), piece])?;
-            self.sent_bytes += piece.len();
-            Ok(())
-        })
-    }
-}
 
 pub struct Migration<'a> {
     member: &'a Member,
@@ -61,7 +34,7 @@ pub struct Migration<'a> {
     outbox: &'a Outbox,
     /// As of which the transfers are called for.
     view: Arc<View>,
-    transfers: Vec<Transfer<'a>>,
+    transfers: Vec<Transfer>,
     failures: Vec<(Address, String)>,
 }
 
@@ -80,20 +53,14 @@ impl<'a> Migration<'a> {
     pub fn run(mut self, moves: Vec<Move>, attempt: u64, pause_patience: Duration) -> Vec<(Address, String)> {
         for planned in moves {
             let Some(seat) = self.view.layout.seat(&planned.to) else { continue };
-            let receiver = seat.node.address.clone();
-            match Line::open(&self.member.shared, seat, &planned, attempt) {
-                Ok(line) => self.transfers.push(Transfer {
-                    planned,
-                    receiver,
-                    line,
-                    body: Vec::new(),
-                    records: 0,
-                    sent_bytes: 0,
-                }),
-                Err(cause) => self.failures.push((receiver, cause)),
+            let (shared, receiver) =
+                (&self.member.shared, seat.address(self.member.shared.settings().cluster.uses_tls));
+            match Transfer::open(shared, receiver.clone(), planned, attempt) {
+                Ok(transfer) => self.transfers.push(transfer),
+                Err(error) => self.failures.push((receiver, tls::explain(&error))),
             }
         }
-        self.on_each(|transfer| transfer.line.insist(&[b"BEGIN"]));
+        self.on_each(|transfer| transfer.insist(&[b"BEGIN"]));
         let sent = self.copy().and_then(|()| self.catch_up()).and_then(|()| self.finish(pause_patience));
         self.member.replication.changes.close(&self.member.shared.store);
         self.transfers.retain(|_| sent.is_some());
@@ -106,9 +73,11 @@ impl<'a> Migration<'a> {
     }
 
     /// Goes on without the transfers for which `work` fails. Here and below, `None` says that none is left.
-    fn on_each(&mut self, mut work: impl FnMut(&mut Transfer<'a>) -> Result<(), String>) -> Option<()> {
+    fn on_each(&mut self, mut work: impl FnMut(&mut Transfer) -> io::Result<()>) -> Option<()> {
         self.transfers.retain_mut(|transfer| {
-            work(transfer).map_err(|cause| self.failures.push((transfer.receiver.clone(), cause))).is_ok()
+            work(transfer)
+                .map_err(|error| self.failures.push((transfer.receiver.clone(), tls::explain(&error))))
+                .is_ok()
         });
         (!self.transfers.is_empty()).then_some(())
     }
@@ -148,16 +117,15 @@ impl<'a> Migration<'a> {
     fn forward(&mut self, bulk: BulkChanges) -> Option<()> {
         self.on_each(|transfer| {
             if bulk.is_flushed {
-                return Err("this node was flushed meanwhile".into());
+                return Err(io::Error::other("this node was flushed meanwhile"));
             }
             transfer.flush()?;
             for (how, tags) in &bulk.invalidations {
                 let start = [&b"TAGS"[..], if *how == Invalidation::Delete { b"DEL" } else { b"STALE" }];
                 transfer
-                    .line
                     .send(&start.into_iter().chain(tags.iter().map(Vec::as_slice)).collect::<Vec<_>>())?;
             }
-            transfer.line.settle(0)
+            transfer.settle(0)
         })
     }
 
@@ -235,7 +203,7 @@ impl<'a> Migration<'a> {
             let keys = self.member.replication.changes.take_changed();
             rests &= keys.len() <= std::mem::replace(&mut last_count, keys.len()) / 4 * 3;
             self.send(keys, rests)?;
-            self.on_each(|transfer| transfer.flush().and_then(|()| transfer.line.insist(&[b"SYNC"])))?;
+            self.on_each(|transfer| transfer.insist(&[b"SYNC"]))?;
             if self.member.replication.changes.changed_count() <= FEW_KEYS {
                 break;
             }
@@ -248,11 +216,10 @@ impl<'a> Migration<'a> {
         state.pausing = self.slots();
         state.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
         drop((state, permit));
-        self.transfers.iter_mut().for_each(|transfer| transfer.line.patience = patience);
+        self.transfers.iter_mut().for_each(|transfer| transfer.connection.patience = patience);
         self.send(self.member.replication.changes.take_changed(), false)?;
-        self.on_each(Transfer::flush)?;
         let last_token = self.member.shared.store.last_token().to_string();
-        self.on_each(|transfer| transfer.line.insist(&[b"END", last_token.as_bytes()]))
+        self.on_each(|transfer| transfer.insist(&[b"END", last_token.as_bytes()]))
     }
 
     /// Has the map told of the transfers that are left, and serves the slots of the others again.

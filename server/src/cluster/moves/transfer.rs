@@ -1,135 +1,107 @@
-//! A blocking connection on which one attempt at one move is sent.
+//! One attempt at one move, as steps of `CLUSTER IMPORT` on a connection of its own.
 
-use std::io::{self, ErrorKind};
+use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use herdless_cluster::{Move, Seat, tls};
+use herdless_cluster::{Address, Move};
 
-use crate::cluster::peers::encode;
-use crate::config::cluster::{peer_login, peer_tls};
-use crate::replication::link::{Transport, connect};
-use crate::replication::role::Address;
+use crate::cluster::peers::{self, Failure};
+use crate::platform::peer_connection::PeerConnection;
+use crate::replication::journal::encode;
 use crate::shared::Shared;
 
 /// So many requests may be on their way, so that a long round trip does not set the pace.
 const MAX_UNANSWERED: usize = 32;
-const MAX_REPLY_BYTES: usize = 4096;
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Below the least `proto-max-bulk-len`.
+const PIECE_BYTES: usize = 512 << 10;
 /// A step that gets `TRYAGAIN` is repeated after twice the last pause, between these two.
 const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LAST_PAUSE: Duration = Duration::from_millis(20);
 
-pub struct Line<'a> {
-    shared: &'a Shared,
-    transport: Box<dyn Transport>,
-    /// The words that name the attempt.
-    id: [String; 3],
-    input: Vec<u8>,
+pub struct Transfer {
+    pub planned: Move,
+    pub receiver: Address,
+    pub connection: PeerConnection,
+    /// What each step starts with.
+    start: [String; 5],
     unanswered: usize,
-    /// For any one read, write or step.
-    pub patience: Duration,
+    /// Records that have yet to be sent.
+    pub body: Vec<u8>,
+    pub records: usize,
+    pub sent_bytes: usize,
 }
 
-impl<'a> Line<'a> {
+impl Transfer {
     pub fn open(
-        shared: &'a Shared,
-        receiver: &Seat,
-        planned: &Move,
+        shared: &Arc<Shared>,
+        receiver: Address,
+        planned: Move,
         attempt: u64,
-    ) -> Result<Line<'a>, String> {
-        let settings = shared.settings();
-        let herdless_cluster::Address { host, port } = receiver.address(settings.cluster.uses_tls);
-        let (transport, _) = connect(&Address { host, port }, peer_tls(&settings)?)
-            .map_err(|error| format!("cannot connect: {error}"))?;
-        let id = [planned.since.to_string(), planned.from.clone(), attempt.to_string()];
-        let mut line = Line { shared, transport, id, input: Vec::new(), unanswered: 0, patience: PATIENCE };
-        if let Some([user, password]) = peer_login(&settings) {
-            line.write(&encode(&[b"AUTH", user.as_bytes(), password.as_bytes()]))?;
-        }
-        Ok(line)
+    ) -> io::Result<Transfer> {
+        let connection = peers::connect(shared, &receiver)?;
+        let start = ["CLUSTER", "IMPORT", &planned.since.to_string(), &planned.from, &attempt.to_string()]
+            .map(String::from);
+        Ok(Transfer {
+            planned,
+            receiver,
+            connection,
+            start,
+            unanswered: 0,
+            body: Vec::new(),
+            records: 0,
+            sent_bytes: 0,
+        })
     }
 
-    fn persist<T>(&mut self, mut work: impl FnMut(&mut dyn Transport) -> io::Result<T>) -> Result<T, String> {
-        let started = Instant::now();
-        loop {
-            match work(&mut *self.transport) {
-                Ok(outcome) => return Ok(outcome),
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                    ) =>
-                {
-                    return Err(tls::explain(&error));
-                }
-                Err(_) if started.elapsed() >= self.patience || self.shared.stopped.is_set() => {
-                    return Err("it has not answered in time".into());
-                }
-                Err(_) => {}
-            }
+    /// Sends the records as one frame.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.records) == 0 {
+            return Ok(());
         }
+        let frame = [&encode::frame_head(&self.body), &*std::mem::take(&mut self.body)].concat();
+        frame.chunks(PIECE_BYTES).try_for_each(|piece| {
+            self.send(&[b"DATA", self.sent_bytes.to_string().as_bytes(), piece])?;
+            self.sent_bytes += piece.len();
+            Ok(())
+        })
     }
 
-    fn write(&mut self, mut request: &[u8]) -> Result<(), String> {
-        while !request.is_empty() {
-            request = &request[self.persist(|transport| transport.write(request))?..];
-        }
-        self.unanswered += 1;
-        self.persist(|transport| transport.flush())
-    }
-
-    fn reply(&mut self) -> Result<String, String> {
-        loop {
-            if let Some(end) = memchr::memchr(b'\n', &self.input) {
-                self.unanswered -= 1;
-                let line: Vec<u8> = self.input.drain(..=end).collect();
-                return Ok(String::from_utf8_lossy(line.trim_ascii()).into());
-            }
-            let mut buffer = [0; 512];
-            match self.persist(|transport| transport.read(&mut buffer))? {
-                0 => return Err("it has closed the connection".into()),
-                _ if self.input.len() > MAX_REPLY_BYTES => {
-                    return Err("it does not speak Redis's protocol".into());
-                }
-                count => self.input.extend_from_slice(&buffer[..count]),
-            }
-        }
+    fn answer(&mut self) -> io::Result<Result<(), Failure>> {
+        self.unanswered -= 1;
+        Ok(self.connection.reply()?.map(drop).map_err(Failure::Refused))
     }
 
     /// Reads replies until no more than so many are due.
-    pub fn settle(&mut self, most_unanswered: usize) -> Result<(), String> {
+    pub fn settle(&mut self, most_unanswered: usize) -> io::Result<()> {
         while self.unanswered > most_unanswered {
-            check(self.reply()?)?;
+            self.answer()?.map_err(io::Error::other)?;
         }
         Ok(())
     }
 
     /// Sends a step. Its failure may show only at a later one.
-    pub fn send(&mut self, step: &[&[u8]]) -> Result<(), String> {
-        let start = ["CLUSTER", "IMPORT"].into_iter().chain(self.id.iter().map(String::as_str));
-        let words: Vec<&[u8]> = start.map(str::as_bytes).chain(step.iter().copied()).collect();
-        self.write(&encode(&words))?;
+    pub fn send(&mut self, step: &[&[u8]]) -> io::Result<()> {
+        let words: Vec<&[u8]> = self.start.iter().map(String::as_bytes).chain(step.iter().copied()).collect();
+        self.connection.send(&words)?;
+        self.unanswered += 1;
         self.settle(MAX_UNANSWERED)
     }
 
-    /// Sends a step after all others, and again for as long as it gets `TRYAGAIN`.
-    pub fn insist(&mut self, step: &[&[u8]]) -> Result<(), String> {
+    /// Sends a step after all records and other steps, and again for as long as it gets `TRYAGAIN`.
+    pub fn insist(&mut self, step: &[&[u8]]) -> io::Result<()> {
+        self.flush()?;
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             self.send(step)?;
             self.settle(1)?;
-            let reply = self.reply()?;
-            if !reply.starts_with("-TRYAGAIN")
-                || started.elapsed() >= self.patience
-                || self.shared.stopped.wait_for(pause)
-            {
-                return check(reply);
+            match self.answer()? {
+                Err(failure)
+                    if failure.has_code("TRYAGAIN") && started.elapsed() < self.connection.patience => {}
+                answer => return answer.map_err(io::Error::other),
             }
+            std::thread::sleep(pause);
             pause = LAST_PAUSE.min(2 * pause);
         }
     }
-}
-
-fn check(reply: String) -> Result<(), String> {
-    if reply == "+OK" { Ok(()) } else { Err(format!("it answered {reply:?}")) }
 }

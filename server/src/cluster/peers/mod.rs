@@ -1,8 +1,9 @@
 //! Passing commands on to the other nodes: in order, at most once, and without ever making a worker wait.
 
-pub mod sender;
+mod sender;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,23 +11,62 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use herdless_cluster::Address;
-use herdless_protocol::Output;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::sender::{Failure, Link, Request};
+use self::sender::{PeerSender, Request};
 use super::ownership::View;
-use crate::config::Settings;
+use crate::config::cluster::{peer_login, peer_tls};
 use crate::platform::control_plane::ControlLink;
+use crate::platform::peer_connection::{PeerConnection, encode};
+use crate::shared::Shared;
 
 /// For all nodes to confirm a command. Clients commonly give up after 5 seconds.
 pub const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
 /// Nodes hear of a change to the map at about the same time.
 pub const CATCH_UP_PAUSE: Duration = Duration::from_millis(10);
+/// For any one write to a node, or reply.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Why a node has not confirmed a request.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it answered \"-{0}\"")]
+    Refused(String),
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl Failure {
+    pub fn has_code(&self, code: &str) -> bool {
+        matches!(self, Failure::Refused(error) if error.split(' ').next() == Some(code))
+    }
+}
+
+/// Connects to a node, and logs in.
+pub fn connect(shared: &Arc<Shared>, Address { host, port }: &Address) -> io::Result<PeerConnection> {
+    let (settings, shared) = (shared.settings(), shared.clone());
+    let check = move |_| {
+        if shared.stopped.is_set() { Err(io::Error::other("this node is stopping")) } else { Ok(()) }
+    };
+    let mut connection = PeerConnection::connect(
+        host,
+        *port,
+        peer_tls(&settings).map_err(io::Error::other)?,
+        Box::new(check),
+    )?;
+    connection.patience = PATIENCE;
+    if let Some([user, password]) = peer_login(&settings) {
+        connection
+            .ask(&["AUTH", &user, &password])?
+            .map_err(|error| io::Error::other(Failure::Refused(error)))?;
+    }
+    Ok(connection)
+}
 
 struct Peer {
-    link: Link,
+    sender: Arc<PeerSender>,
     is_primary: bool,
     is_myself: bool,
 }
@@ -47,140 +87,121 @@ pub struct Counts {
 
 pub struct Peers {
     pub control: ControlLink,
+    shared: Arc<Shared>,
     list: RwLock<PeerList>,
-    settings: Arc<Mutex<Settings>>,
-    pub counts: Arc<Counts>,
+    pub counts: Counts,
 }
 
 /// The answers that are due to one request.
-struct Receipts(Vec<(Address, oneshot::Receiver<Result<(), Failure>>)>);
+pub struct Receipts(Vec<(Address, oneshot::Receiver<Result<String, Failure>>)>);
 
 impl Receipts {
     /// Even after a failure the others are waited for, so that all who can be reached have been.
-    async fn gather(self, deadline: Instant) -> Result<(), Failure> {
-        let mut outcome = Ok(());
+    pub async fn gather(self, deadline: Instant) -> Vec<(Address, Result<String, Failure>)> {
+        let mut answers = Vec::new();
         for (address, receipt) in self.0 {
-            let confirmed = match timeout_at(deadline, receipt).await {
-                Ok(Ok(confirmed)) => confirmed,
-                Ok(Err(_)) => Err(Failure::lasting("too much is waiting for it")),
-                Err(_) => Err(Failure::lasting("it has not answered in time")),
+            let answer = match timeout_at(deadline, receipt).await {
+                Ok(Ok(answer)) => answer,
+                Ok(Err(_)) => Err(Failure::Unanswered("too much is waiting for it".into())),
+                Err(_) => Err(Failure::Unanswered("it has not answered in time".into())),
             };
-            outcome =
-                outcome.and(confirmed.map_err(|failure| Failure {
-                    cause: format!("{address}: {}", failure.cause),
-                    ..failure
-                }));
+            answers.push((address, answer));
         }
-        outcome
-    }
-}
-
-impl PeerList {
-    fn ask(&self, encoded: &Bytes, is_asked: impl Fn(&Peer) -> bool) -> Receipts {
-        let ask = |(address, peer): (&Address, &Peer)| {
-            let (receipt, confirmation) = oneshot::channel();
-            peer.link.send(Request { encoded: encoded.clone(), receipt: Some(receipt) });
-            (address.clone(), confirmation)
-        };
-        Receipts(self.by_address.iter().filter(|(_, peer)| is_asked(peer)).map(ask).collect())
-    }
-
-    fn ask_to_invalidate(&self, words: &[Vec<u8>], includes_myself: bool) -> (u64, Receipts) {
-        let version = self.version.to_string();
-        let start = [&b"CLUSTER"[..], b"XTAG", version.as_bytes()];
-        let encoded = encode(&start.into_iter().chain(words.iter().map(Vec::as_slice)).collect::<Vec<_>>());
-        (self.version, self.ask(&encoded, |peer| peer.is_primary && (includes_myself || !peer.is_myself)))
+        answers
     }
 }
 
 impl Peers {
-    pub fn new(control: ControlLink, settings: &Settings) -> Peers {
-        let settings = Arc::new(Mutex::new(settings.clone()));
-        Peers { control, list: RwLock::default(), settings, counts: Arc::default() }
+    pub fn new(control: ControlLink, shared: Arc<Shared>) -> Peers {
+        Peers { control, shared, list: RwLock::default(), counts: Counts::default() }
     }
 
-    pub fn take_settings(&self, settings: &Settings) {
-        self.settings.lock().clone_from(settings);
-    }
-
-    /// Keeps one link to each node. A link connects when it is first used.
+    /// Keeps one sender for each node. It connects when it is first used.
     pub fn follow(&self, view: &View) {
-        let uses_tls = self.settings.lock().cluster.uses_tls;
+        let uses_tls = self.shared.settings().cluster.uses_tls;
         let PeerList { version, by_address } = &mut *self.list.write();
         let mut earlier = std::mem::take(by_address);
         *version = view.layout.version;
         for seat in view.layout.seats() {
             let address = seat.address(uses_tls);
-            let open =
-                || Link::open(&self.control, address.clone(), self.settings.clone(), self.counts.clone());
-            let link = earlier.remove(&address).map_or_else(open, |peer| peer.link);
+            let sender =
+                earlier.remove(&address).map_or_else(|| PeerSender::new(address.clone()), |peer| peer.sender);
             let is_primary = view.layout.led_by(&seat.node).is_some();
             by_address.insert(
                 address,
-                Peer { link, is_primary, is_myself: seat.node.address == view.myself.address },
+                Peer { sender, is_primary, is_myself: seat.node.address == view.myself.address },
             );
         }
     }
 
-    pub fn publish(&self, channel: &[u8], message: &[u8]) {
-        let request = encode(&[b"CLUSTER", b"RELAY", channel, message]);
+    pub fn publish(self: &Arc<Peers>, channel: &[u8], message: &[u8]) {
+        let encoded = Bytes::from(encode(&[&b"CLUSTER"[..], b"RELAY", channel, message]));
         for peer in self.list.read().by_address.values().filter(|peer| !peer.is_myself) {
-            if !peer.link.send(Request { encoded: request.clone(), receipt: None }) {
+            if !peer.sender.send(Request { encoded: encoded.clone(), receipt: None }, self) {
                 self.counts.dropped.fetch_add(1, Relaxed);
             }
         }
     }
 
-    /// Sends the words that follow `XTAG` to every other primary now. The result says whether all have confirmed.
-    ///
-    /// If the map changes meanwhile, keys may have gone to a node that had confirmed, this one too, so all are
-    /// asked again.
+    fn ask(self: &Arc<Peers>, list: &PeerList, encoded: Bytes, is_asked: impl Fn(&Peer) -> bool) -> Receipts {
+        let ask = |(address, peer): (&Address, &Peer)| {
+            let (receipt, answer) = oneshot::channel();
+            peer.sender.send(Request { encoded: encoded.clone(), receipt: Some(receipt) }, self);
+            (address.clone(), answer)
+        };
+        Receipts(list.by_address.iter().filter(|(_, peer)| is_asked(peer)).map(ask).collect())
+    }
+
+    /// Makes a request now, and says later whether all have confirmed it. If it `insists`, it does so again while a
+    /// node says `TRYAGAIN` or the map changes. `ask` is told whether it is a repetition.
+    fn spread<A: Fn(&Arc<Peers>, &PeerList, bool) -> Receipts>(
+        self: &Arc<Peers>,
+        insists: bool,
+        ask: A,
+    ) -> impl Future<Output = Result<(), String>> + use<A> {
+        let peers = self.clone();
+        let ask = move |peers: &Arc<Peers>, is_repeated| {
+            let list = peers.list.read();
+            (list.version, ask(peers, &list, is_repeated))
+        };
+        let (mut version, mut receipts) = ask(&peers, false);
+        async move {
+            let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
+            loop {
+                let mut answers = receipts.gather(deadline).await.into_iter();
+                let failed = answers.find_map(|(address, answer)| Some((address, answer.err()?)));
+                let Some((address, failure)) = failed else { return Ok(()) };
+                let has_changed = failure.has_code("TRYAGAIN") || peers.list.read().version != version;
+                if !insists || !has_changed || Instant::now() + CATCH_UP_PAUSE >= deadline {
+                    return Err(format!("{address}: {failure}"));
+                }
+                sleep(CATCH_UP_PAUSE).await;
+                (version, receipts) = ask(&peers, true);
+            }
+        }
+    }
+
+    /// Sends the words that follow `XTAG` to every other primary. If the map changes meanwhile, keys may have gone
+    /// to a node that had confirmed, this one too, so all are asked again.
     pub fn invalidate(
         self: &Arc<Peers>,
         words: &[&[u8]],
     ) -> impl Future<Output = Result<(), String>> + use<> {
-        let (peers, words) = (self.clone(), words.iter().map(|word| word.to_vec()).collect::<Vec<_>>());
-        let (mut version, mut receipts) = self.list.read().ask_to_invalidate(&words, false);
-        async move {
-            let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
-            loop {
-                let Err(failure) = receipts.gather(deadline).await else { return Ok(()) };
-                let has_changed = failure.is_passing || peers.list.read().version != version;
-                if !has_changed || Instant::now() + CATCH_UP_PAUSE >= deadline {
-                    return Err(failure.cause);
-                }
-                sleep(CATCH_UP_PAUSE).await;
-                (version, receipts) = peers.list.read().ask_to_invalidate(&words, true);
-            }
-        }
+        let words: Vec<Vec<u8>> = words.iter().map(|word| word.to_vec()).collect();
+        self.spread(true, move |peers, list, is_repeated| {
+            let start = ["CLUSTER".into(), "XTAG".into(), list.version.to_string().into_bytes()];
+            let encoded = encode(&[&start[..], &words].concat());
+            peers.ask(list, encoded.into(), |peer| peer.is_primary && (is_repeated || !peer.is_myself))
+        })
     }
 
-    /// Sends a command to every other node now. If it `insists`, it does so again while one says `TRYAGAIN`.
+    /// Sends a command to every other node.
     pub fn tell_all(
         self: &Arc<Peers>,
-        words: &[&[u8]],
+        words: &[&str],
         insists: bool,
     ) -> impl Future<Output = Result<(), String>> + use<> {
-        let (peers, encoded) = (self.clone(), encode(words));
-        let ask = move || peers.list.read().ask(&encoded, |peer| !peer.is_myself);
-        let mut receipts = ask();
-        async move {
-            let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
-            loop {
-                match receipts.gather(deadline).await {
-                    Err(failure) if insists && failure.is_passing && Instant::now() < deadline => {
-                        sleep(CATCH_UP_PAUSE).await
-                    }
-                    outcome => return outcome.map_err(|failure| failure.cause),
-                }
-                receipts = ask();
-            }
-        }
+        let encoded = Bytes::from(encode(words));
+        self.spread(insists, move |peers, list, _| peers.ask(list, encoded.clone(), |peer| !peer.is_myself))
     }
-}
-
-pub fn encode(words: &[&[u8]]) -> Bytes {
-    let mut out = Output::default();
-    out.bulks(words);
-    out.to_vec().into()
 }
