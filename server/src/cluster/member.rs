@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use herdless_cluster::{Layout, Membership, Node};
+use herdless_cluster::{Layout, Membership, Node, Status};
 use parking_lot::Mutex;
 
 use super::moves;
@@ -59,8 +59,7 @@ impl Member {
         permit: &Permit,
     ) -> impl Future<Output = Result<(), String>> + use<> {
         // After etcd has lost its data, others may still serve by a map that this node no longer has.
-        let is_lost = self.ownership.is_fenced(self.shared.clock.monotonic_us())
-            || self.ownership.view().layout.shards.is_empty();
+        let is_lost = self.is_fenced() || self.ownership.view().layout.shards.is_empty();
         let (forwarded, spread) = (self.replication.changes.forwarded(permit), self.peers.invalidate(words));
         async move {
             let outcome = spread.await.and(moves::await_forwarding(forwarded).await);
@@ -76,6 +75,43 @@ impl Member {
         then: impl FnOnce(Result<(), String>) + Send + 'static,
     ) {
         self.rules.spread(pattern, words, &self.peers, self.membership.get(), then);
+    }
+
+    /// `None` with a fixed list.
+    pub fn etcd_status(&self) -> Option<Status> {
+        self.membership.get().map(|membership| membership.status())
+    }
+
+    pub fn reaches_etcd(&self) -> bool {
+        self.etcd_status().is_some_and(|status| status.reaches_etcd)
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.ownership.is_fenced(self.shared.clock.monotonic_us())
+    }
+
+    /// The slots that this node knows nobody to serve: its own while it is fenced, and those of a stuck failover.
+    pub fn failed_slots(&self) -> usize {
+        let own = self
+            .ownership
+            .view()
+            .own_shard()
+            .filter(|_| self.is_fenced())
+            .map_or(0, |shard| shard.slots.len());
+        own + self.etcd_status().map_or(0, |status| status.stuck_slots)
+    }
+
+    /// Why this node is not healthy, if it is not.
+    pub fn trouble(&self) -> Option<String> {
+        let refusal = self.etcd_status().and_then(|status| status.refusal);
+        refusal.or_else(|| {
+            self.is_fenced().then(|| "this node cannot be sure that its slots are its own".into())
+        })
+    }
+
+    /// Has commands go by this state. If that serves less, the caller holds the whole keyspace.
+    pub fn publish(&self, state: &mut SlotState) {
+        state.publish(&self.ownership, self.shared.clock.monotonic_us());
     }
 
     /// Says that this node has something new for the map.

@@ -212,7 +212,7 @@ pub const SETTINGS: &[Setting] = &[
     setting!("cluster-etcd-lease", "seconds", cluster.etcd_lease_seconds, integer(2..=3600), "How long a silent node keeps its slots."),
     setting!(
         "cluster-etcd-unreachable", "choice", cluster.keep_serving, one_of(&WHEN_CUT_OFF), name_in(&WHEN_CUT_OFF),
-        "What a node does when it cannot renew its lease: stop, or serve on at the risk of old values."
+        "What a node does when it cannot renew its lease and not every other node confirms the map: stop, or serve on at the risk of old values."
     ),
     setting!("cluster-etcd-user", "name", cluster.etcd_user, text, "The user as which to log in to etcd."),
     setting!("cluster-etcd-password", "password", cluster.etcd_password, secret, redacted, "The password of cluster-etcd-user.")

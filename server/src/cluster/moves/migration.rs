@@ -214,7 +214,7 @@ impl<'a> Migration<'a> {
     fn finish(&mut self, patience: Duration) -> Option<()> {
         let (permit, mut state) = (self.enter_alone()?, self.member.state.lock());
         state.pausing = self.slots();
-        state.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
+        self.member.publish(&mut state);
         drop((state, permit));
         self.transfers.iter_mut().for_each(|transfer| transfer.connection.patience = patience);
         self.send(self.member.replication.changes.take_changed(), false)?;
@@ -228,7 +228,7 @@ impl<'a> Migration<'a> {
         self.follow_map();
         state.sent.extend(self.transfers.iter().map(|transfer| transfer.planned.clone()));
         state.pausing = SlotSet::default();
-        state.publish(&self.member.ownership, self.member.shared.clock.monotonic_us());
+        self.member.publish(&mut state);
         drop(state);
         self.member.nudge();
         for transfer in &self.transfers {

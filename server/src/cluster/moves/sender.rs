@@ -29,6 +29,7 @@ pub fn run(member: &Member) {
         let moves: Vec<Move> = view.layout.due_moves(&view.myself).filter(is_ready).cloned().collect();
         let is_idle = state.handed_to.is_some() || Instant::now() < due;
         drop(state);
+        let is_idle = is_idle || !member.reaches_etcd();
         let patience = FIRST_PAUSE_PATIENCE * (1 << doublings);
         let failures = match view.own_shard().and_then(|shard| shard.successor()) {
             _ if is_idle => continue,
@@ -65,7 +66,7 @@ fn hand_over(member: &Member, heir: &Seat) -> Result<(), &'static str> {
     let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return Ok(()) };
     let mut state = member.state.lock();
     state.pausing = SlotSet::all();
-    state.publish(&member.ownership, member.shared.clock.monotonic_us());
+    member.publish(&mut state);
     drop((state, permit));
     let outcome = await_heir();
     let (mut state, view) = (member.state.lock(), member.ownership.view());
@@ -73,7 +74,7 @@ fn hand_over(member: &Member, heir: &Seat) -> Result<(), &'static str> {
         view.own_shard().and_then(|shard| shard.successor()).is_some_and(|due| due.node == heir.node);
     (state.handed_to, state.pausing) =
         ((outcome.is_ok() && is_still_due).then(|| name.clone()), SlotSet::default());
-    state.publish(&member.ownership, member.shared.clock.monotonic_us());
+    member.publish(&mut state);
     drop(state);
     member.nudge();
     outcome

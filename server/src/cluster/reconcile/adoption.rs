@@ -64,7 +64,7 @@ impl Adoption<'_> {
             let (term, service) = (self.state.term + 1, std::mem::take(&mut self.state.service));
             *self.state = SlotState { term, service, ..SlotState::default() };
             // Waiters are answered without a permit, and must get nothing from here on.
-            self.state.publish(&self.member.ownership, now.monotonic_us);
+            self.member.publish(self.state);
             self.change_role();
         } else {
             self.state.unclean = lost.clone() | &self.state.unclean;
@@ -74,7 +74,7 @@ impl Adoption<'_> {
             self.member.replication.count_tokens_from(now.unix_us.max(0) as u64);
         }
         self.take_slots(allowed);
-        self.state.publish(&self.member.ownership, now.monotonic_us);
+        self.member.publish(self.state);
         self.state.in_sync.adopt(self.view, &mut self.member.replication.history.lock(), self.outbox);
         let withdrawn = (readable - &self.state.readable) | &lost;
         if !withdrawn.is_empty() {
@@ -143,7 +143,7 @@ impl Adoption<'_> {
         let state = &mut *self.state;
         state.readable = followed.map(|shard| shard.slots.clone() - &shard.emptying).unwrap_or_default();
         state.due = self.view.own_shard().or(inherited).map(|shard| shard.slots.clone()).unwrap_or_default();
-        (state.allowed, state.emptying) = (allowed, Emptying::Here);
+        (state.allowed, state.emptying, state.is_reported) = (allowed, Emptying::Here, false);
     }
 
     fn log(&self, lost: usize, gained: usize) {

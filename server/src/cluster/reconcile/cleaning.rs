@@ -29,7 +29,7 @@ pub fn run(member: &Member) {
         let mut state = member.state.lock();
         if state.term == term {
             state.unclean = state.unclean.clone() - &unclean;
-            state.publish(&member.ownership, member.shared.clock.monotonic_us());
+            member.publish(&mut state);
         }
     }
 }

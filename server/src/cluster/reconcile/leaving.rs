@@ -50,7 +50,7 @@ fn progress(member: &Member, elapsed: Duration) -> Option<Result<(), &'static st
     let is_heard = layout.seat(&myself.id).is_some_and(|seat| seat.profile.leaving);
     let obstacles = [
         (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), "no other node stays"),
-        (member.ownership.is_fenced(member.shared.clock.monotonic_us()), "its etcd lease was not renewed"),
+        (member.is_fenced(), "its etcd lease was not renewed"),
         (!is_heard && elapsed >= 2 * ETCD_PATIENCE, "etcd does not answer"),
         (
             elapsed.as_secs() >= member.shared.settings().cluster.drain_seconds,

@@ -59,10 +59,18 @@ impl Host for Reconciler {
         adoption::adopt(&self.member, layout, myself);
     }
 
+    fn ask_to_confirm(&self, version: u64, then: Box<dyn FnOnce() + Send>) {
+        let Member { peers, ownership, .. } = &*self.member;
+        let confirmed =
+            peers.tell_all(&["CLUSTER", "CONFIRM", &version.to_string(), &ownership.view().myself.id], false);
+        peers.control.0.spawn(async move { confirmed.await.map(|()| then()) });
+    }
+
     fn report(&self) -> Report {
         let mut state = self.member.state.lock();
         let report = state.report(&self.member.ownership.view());
         state.in_sync.promise(&report.in_sync);
+        state.is_reported |= report.handed_over || !report.sent.is_empty();
         report
     }
 

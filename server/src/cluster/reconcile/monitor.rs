@@ -25,9 +25,15 @@ pub fn run(member: &Member) {
     let (mut was_fenced, mut short_since, mut reported) = (None, None, Report::default());
     while !member.shared.stopped.wait_for(ROUND) && !member.has_left.load(Relaxed) {
         guard_deadline(member, &mut was_fenced);
+        let etcd = member.etcd_status().unwrap_or_default();
         let (settings, mut state) = (member.shared.settings(), member.state.lock());
         let view = member.ownership.view();
-        state.needs_replicas = missed_replicas(&settings, view.own_shard(), &mut short_since);
+        if !etcd.reaches_etcd && !state.is_reported && (state.handed_to.is_some() || !state.sent.is_empty()) {
+            // Nobody can have heard of it, so the slots need not wait for etcd.
+            (state.handed_to, state.sent) = Default::default();
+            member.publish(&mut state);
+        }
+        state.needs_replicas = missed_replicas(&settings, etcd.lease, view.own_shard(), &mut short_since);
         if let Some(shard) = view.own_shard() {
             let mut history = member.replication.history.lock();
             state.in_sync.update(shard, &mut history, &outbox);
@@ -45,15 +51,17 @@ pub fn run(member: &Member) {
 }
 
 /// Commands notice the fencing deadline by themselves. Clients that wait, listen or cache must be told.
-/// The keys stay: if the lease can be renewed after all, nobody else has had them.
+/// The keys stay: while the map has this node, nobody else has had them.
 fn guard_deadline(member: &Member, was_fenced: &mut Option<bool>) {
-    let fenced = member.ownership.is_fenced(member.shared.clock.monotonic_us());
+    let fenced = member.is_fenced();
     match (*was_fenced, fenced) {
         // A node that leaves will know where to send them.
         _ if member.has_left.load(Relaxed) => return,
         (None, true) => return,
         (Some(false), true) => {
-            tracing::warn!("not serving: the etcd lease was not renewed in time");
+            tracing::warn!(
+                "not serving: the etcd lease was not renewed in time, and not every node confirms the map"
+            );
             let _permit = member.shared.keyspace_lock.outwait_alone();
             reroute_clients(&member.shared);
         }
@@ -76,6 +84,7 @@ fn follow_emptying(state: &mut SlotState, shard: &Shard, history: &mut History, 
 /// How many replicas this node's writes need, once it has lacked one for too long.
 fn missed_replicas(
     settings: &Settings,
+    lease: Duration,
     shard: Option<&Shard>,
     short_since: &mut Option<Instant>,
 ) -> Option<usize> {
@@ -83,7 +92,6 @@ fn missed_replicas(
     let needed = acks.max(1).min(options.replicas);
     let is_short = shard.is_some_and(|shard| shard.staying_replicas().count() < needed);
     *short_since = is_short.then(|| short_since.unwrap_or_else(Instant::now));
-    let lease = Duration::from_secs(options.etcd_lease_seconds);
     let patience = if acks > 0 { lease * LEASES_WITHOUT_WRITES } else { TIME_WITHOUT_REPLICA };
     short_since.filter(|since| since.elapsed() >= patience).map(|_| needed)
 }

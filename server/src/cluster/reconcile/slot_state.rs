@@ -59,6 +59,8 @@ pub struct SlotState {
     pub sent: Vec<Move>,
     /// The replica that has caught up, to take this node's place.
     pub handed_to: Option<String>,
+    /// Whether either has gone into a proposal under the present version.
+    pub is_reported: bool,
     pub in_sync: InSyncTracker,
     pub emptying: Emptying,
     pub needs_replicas: Option<usize>,
@@ -72,7 +74,6 @@ impl SlotState {
         self.allowed.clone() - &self.unclean
     }
 
-    /// Has commands go by the present state. If that serves less, the caller holds the whole keyspace.
     pub fn publish(&mut self, ownership: &Ownership, now_us: u64) {
         let stopped = if self.handed_to.is_some() { SlotSet::all() } else { self.pausing.clone() };
         let paused = self.sent.iter().fold(stopped, |all, sent| all | &sent.slots) & &self.kept();

@@ -83,7 +83,7 @@ fn begin(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>) -> Outcome {
             quorum: None,
             is_complete: false,
         });
-        state.publish(&member.ownership, cx.keyspace.now().monotonic_us);
+        member.publish(&mut state);
     }
     id.find(&mut state).map(drop)
 }
@@ -153,6 +153,6 @@ fn end(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>, last_token: i64)
     import.is_complete = true;
     let now = cx.keyspace.now();
     cx.server.replication.count_tokens_from(last_token.max(now.unix_us.max(0) as u64));
-    state.publish(&member.ownership, now.monotonic_us);
+    member.publish(&mut state);
     Ok(())
 }

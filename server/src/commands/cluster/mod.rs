@@ -56,6 +56,8 @@ pub const FAMILY: Family = Family { group: "cluster", category: Category::empty(
             .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
         Command::new("cluster|rules", -3, rules, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
             .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
+        Command::new("cluster|confirm", 4, confirm, ASKS.union(flags!(ADMIN | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
+            .doc("map-version node-id", "Confirms that this node keeps to that map. Nodes serve on by it while etcd is out of reach."),
         Command::new("cluster|import", -6, import::import, IMPORTS, &[])
             .doc("map-version node-id attempt step [argument ...]", "Takes in slots that the map has on their way here. Nodes move keys with it."),
         Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
@@ -167,6 +169,14 @@ fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let then = spreading::await_nodes(cx, Spreading::Invalidation);
     member.peers.control.0.spawn(async move { then(moves::await_forwarding(forwarded).await) });
     Ok(())
+}
+
+fn confirm(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (membership, version) = (member(cx)?.membership.get(), integer(args[2])?.cast_unsigned());
+    if !membership.is_some_and(|membership| membership.confirm(&String::from_utf8_lossy(args[3]), version)) {
+        return Err("ERR this node does not keep to that map".into());
+    }
+    accept(cx, args)
 }
 
 fn rules(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

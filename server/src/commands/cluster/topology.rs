@@ -27,7 +27,7 @@ pub fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let shares = || layout.shards.iter().map(|shard| shard.slots.len() as u64);
     let replicas = || layout.shards.iter().flat_map(|shard| &shard.replicas);
     let assigned: u64 = shares().sum();
-    let failed = view.own_shard().filter(|_| fenced).map_or(0, |shard| shard.slots.len() as u64);
+    let failed = (member.failed_slots() as u64).min(assigned);
     let fields = [
         ("slots_assigned", assigned),
         ("slots_ok", assigned - failed),
@@ -41,13 +41,14 @@ pub fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         ("slots_moving", layout.moves.iter().map(|planned| planned.slots.len() as u64).sum()),
         ("replicas", replicas().count() as u64),
         ("replicas_in_sync", replicas().filter(|replica| replica.in_sync).count() as u64),
+        ("etcd_reachable", member.reaches_etcd().into()),
         ("stats_messages_sent", peers.sent.load(Relaxed)),
         ("stats_messages_received", peers.received.load(Relaxed)),
         ("stats_messages_dropped", peers.dropped.load(Relaxed)),
         ("stats_keys_sent", member.moved.keys_sent.load(Relaxed)),
         ("stats_moves_failed", member.moved.failures.load(Relaxed)),
     ];
-    let state = if fenced || assigned < SLOTS as u64 { "fail" } else { "ok" };
+    let state = if fenced || assigned - failed < SLOTS as u64 { "fail" } else { "ok" };
     let lines = fields.map(|(name, value)| format!("cluster_{name}:{value}\r\n")).concat();
     cx.out.verbatim(b"txt", format!("cluster_state:{state}\r\n{lines}"));
     Ok(())

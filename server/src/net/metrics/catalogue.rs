@@ -8,6 +8,7 @@ use herdless_store::{Bookkeeping, Counter, DURATION_BOUNDS_MS, RuleCounts};
 
 use super::page::Page;
 use super::probe::Probe;
+use crate::cluster::member::Member;
 use crate::exec::Server;
 use crate::exec::stats::Stat;
 use crate::platform::host;
@@ -39,6 +40,7 @@ pub fn render(server: &Server, probe: &Probe) -> String {
     durations(server, &mut page);
     rules(server, &mut page);
     replication(server, &mut page);
+    server.cluster.get().into_iter().for_each(|member| cluster(member, &mut page));
     page.into_text()
 }
 
@@ -160,5 +162,13 @@ fn replication(server: &Server, page: &mut Page) {
             .set(is_up.into());
         page.metric("herdless_primary_silence_seconds", "Time since a replica last heard from its primary.")
             .set_fraction(silent_seconds);
+    }
+}
+
+#[rustfmt::skip]
+fn cluster(member: &Member, page: &mut Page) {
+    page.metric("herdless_cluster_slots_failed", "Slots that this node knows nobody to serve.").set(member.failed_slots() as u64);
+    if let Some(etcd) = member.etcd_status() {
+        page.metric("herdless_cluster_etcd_reachable", "1 while this node renews its etcd lease.").set(etcd.reaches_etcd.into());
     }
 }

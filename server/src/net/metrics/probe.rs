@@ -49,12 +49,14 @@ impl Probe {
     }
 
     /// Why the workers cannot serve, if they cannot.
-    pub fn trouble(&self) -> Option<&'static str> {
+    pub fn trouble(&self) -> Option<String> {
         if self.server.keyspace_lock.is_busy() {
-            return Some("a script is busy");
+            return Some("a script is busy".into());
         }
         let stalled = self.round_started.lock().is_some_and(|started| started.elapsed() > STALL);
-        stalled.then_some("a command is holding up a worker")
+        stalled
+            .then(|| "a command is holding up a worker".into())
+            .or_else(|| self.server.cluster.get()?.trouble())
     }
 
     /// Each database that has been used, with its size as of the last round.
