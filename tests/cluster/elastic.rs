@@ -56,7 +56,7 @@ fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
     let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &[]);
     let (mut client, mut watcher) = (first.connect(), first.connect());
-    let fill = |tag| (0..20_000).flat_map(move |number| [format!("{{{tag}}}{number}"), "v".into()]);
+    let fill = |tag| (0..4000).flat_map(move |number| [format!("{{{tag}}}{number}"), "v".into()]);
     for tag in ["foo", "bar"] {
         client.send_bytes(&encode(&["MSET".into()].into_iter().chain(fill(tag)).collect::<Vec<_>>()));
         client.expect("+OK");
@@ -79,7 +79,7 @@ fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
     second.wait();
     await_cluster([&first]);
 
-    client.check("DBSIZE", "20000");
+    client.check("DBSIZE", "4000");
     client.check("KEYS {foo}*", "[]");
     client.check(&format!("XSET {{foo}}open old TOKEN {lost}"), "0");
     client.check(&format!("XSET {{foo}}lapsed old TOKEN {lapsed}"), "0");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, stop, store_ballast};
+use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, store_ballast};
 use super::stage::{BALLAST, Fault, Stage};
 
 const REPLICATED: &[&str] = &["--cluster-replicas", "1", "--write-acks", "1"];
@@ -24,7 +24,7 @@ fn nodes_join_and_stop_and_clients_see_only_moved() {
     let mut stage = Stage::set(2, LONG_LEASE, &[]);
     stage.join();
     stage.run();
-    stop(&mut stage.remove(0));
+    stage.stop(0);
     stage.run();
     let mut errors = stage.check_nothing_is_lost().errors;
     // A client that was idle can still come to the node that has gone.
@@ -39,8 +39,7 @@ fn with_replicas_nodes_join_and_stop_and_nothing_is_lost() {
     let mut stage = Stage::set(3, LONG_LEASE, REPLICATED);
     (0..2).for_each(|_| stage.join());
     stage.run();
-    let primary = stage.a_primary();
-    stop(&mut stage.remove(primary));
+    stage.stop(stage.a_primary());
     stage.run();
     stage.check_nothing_is_lost();
 }

@@ -23,7 +23,7 @@ const HERD_KEYS: usize = 400;
 const LOAD_TIME: Duration = Duration::from_millis(30);
 const LEASE_TIME: Duration = Duration::from_secs(2);
 const CLIENT_TIMEOUT: Duration = Duration::from_millis(500);
-const PAUSE: Duration = Duration::from_millis(15);
+const PAUSE: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 pub struct Shared {

@@ -67,7 +67,7 @@ pub fn await_cluster<'p>(nodes: impl IntoIterator<Item = &'p Process>) {
     let mut clients: Vec<Client> = nodes.into_iter().map(Process::connect).collect();
     let count = clients.len();
     eventually(&format!("{count} nodes serve all slots"), || {
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(25));
         let infos: Vec<String> = clients.iter_mut().map(|client| client.run("CLUSTER INFO").text()).collect();
         let numbers =
             |name| -> Vec<usize> { infos.iter().map(|info| field(info, name).parse().unwrap()).collect() };

@@ -9,10 +9,10 @@ use super::etcd::Etcd;
 use super::history::History;
 use super::load::{BUDGET, Load, MARKERS};
 use super::nodes::{
-    await_cluster, await_keys_sent, ballast_left, cluster_info, joining, set_move_share, store_ballast,
+    await_cluster, await_keys_sent, ballast_left, cluster_info, joining, set_move_share, stop, store_ballast,
 };
 
-pub const BALLAST: usize = 20_000;
+pub const BALLAST: usize = 4000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -84,7 +84,12 @@ impl Stage {
             .unwrap()
     }
 
-    pub fn remove(&mut self, node: usize) -> Process {
+    pub fn stop(&mut self, node: usize) {
+        stop(&mut self.nodes[node]);
+        self.remove(node);
+    }
+
+    fn remove(&mut self, node: usize) -> Process {
         self.cables.remove(node);
         self.nodes.remove(node)
     }

@@ -15,7 +15,7 @@ pub const WRITERS: usize = 3;
 pub const WRITTEN_KEYS: usize = 24;
 /// Longer than a node holds a command, so that none runs after its writer has gone on.
 const TIMEOUT: Duration = Duration::from_secs(4);
-const PAUSE: Duration = Duration::from_millis(5);
+const PAUSE: Duration = Duration::from_millis(10);
 
 struct Writer<'s> {
     shared: &'s Shared,

@@ -89,7 +89,7 @@ impl Read for Dump<'_> {
 /// A dump that has come whole. While it is read, the primary hears that this replica is alive.
 struct Spooled<'a> {
     file: File,
-    link: &'a mut Link,
+    link: &'a mut PeerConnection,
     shown_alive: Instant,
 }
 
