@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, store_ballast};
+use herdless_testkit::eventually;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
+
+use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, cluster_count, store_ballast};
 use super::stage::{BALLAST, Fault, Stage};
 
 const REPLICATED: &[&str] = &["--cluster-replicas", "1", "--write-acks", "1"];
@@ -33,14 +38,42 @@ fn nodes_join_and_stop_and_clients_see_only_moved() {
     assert_eq!(Vec::from_iter(errors), ["MOVED"]);
 }
 
+/// `SEED` gives another order.
 #[needs("etcd", "etcdctl")]
 #[test]
-fn with_replicas_nodes_join_and_stop_and_nothing_is_lost() {
-    let mut stage = Stage::set(3, LONG_LEASE, REPLICATED);
-    (0..2).for_each(|_| stage.join());
-    stage.run();
-    stage.stop(stage.a_primary());
-    stage.run();
+fn with_default_settings_no_planned_step_and_no_single_fault_loses_a_key_or_undoes_a_delete() {
+    let mut steps: [fn(&mut Stage); 5] = [
+        // A fourth node makes a second shard, so slots move.
+        Stage::join,
+        |stage| {
+            stage.stop(stage.a_primary());
+            stage.join();
+        },
+        |stage| {
+            stage.outage_after_a_kill();
+            stage.join();
+        },
+        |stage| {
+            let replica = stage.nodes.iter().find(|node| node.connect().info("role") == "slave").unwrap();
+            let mut primary = stage.nodes[stage.a_primary()].connect();
+            let in_sync = cluster_count(&mut primary, "replicas_in_sync");
+            replica.signal("STOP");
+            eventually("it is out of sync", || cluster_count(&mut primary, "replicas_in_sync") < in_sync);
+            replica.signal("CONT");
+        },
+        |stage| {
+            stage.etcd.signal("STOP");
+            await_lapse(&stage.nodes);
+            stage.etcd.signal("CONT");
+        },
+    ];
+    steps
+        .shuffle(&mut SmallRng::seed_from_u64(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap())));
+    let mut stage = Stage::set(3, SHORT_LEASE, &REPLICATED[..2]);
+    for step in steps {
+        step(&mut stage);
+        stage.run();
+    }
     stage.check_nothing_is_lost();
 }
 

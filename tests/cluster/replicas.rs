@@ -123,6 +123,24 @@ fn a_replica_that_may_have_missed_a_delete_is_not_promoted_with_its_keys() {
 
 #[needs("etcd", "etcdctl")]
 #[test]
+fn by_default_a_delete_that_a_frozen_replica_has_missed_is_answered_and_never_undone() {
+    let etcd = Etcd::start();
+    let [primary, replica] = [SHORT_LEASE, LONG_LEASE].map(|lease| joining(&etcd.url, lease, &ACKED[..2]));
+    await_cluster([&primary, &replica]);
+    let mut client = primary.connect();
+    client.check("SET foo old", "+OK");
+    replica.signal("STOP");
+    client.check("DEL foo", "1");
+    assert_eq!(cluster_count(&mut client, "replicas_in_sync"), 0);
+    client.check("SET {foo}lost v", "+OK");
+    drop(primary);
+    replica.signal("CONT");
+    await_cluster([&replica]);
+    replica.connect().check("MGET foo {foo}lost", "[nil nil]");
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
 fn a_write_waits_for_every_replica_that_could_take_over() {
     let etcd = Etcd::start();
     let flags = ["--cluster-replicas", "2", "--write-acks", "1", "--write-acks-timeout", "600000"];

@@ -11,17 +11,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use herdless_cluster::{Replica, Shard};
 
+use super::monitor::ROUND;
 use crate::cluster::ownership::View;
 use crate::replication::primary::history::History;
 use crate::replication::primary::roster::Roster;
 use crate::shared::outbox::Outbox;
 
-/// For how many rounds of the monitor a replica may lack a write, to come into sync and to stay so. Rounds are counted
-/// and not time, so that a primary which has been frozen does not blame its replicas.
-const ROUNDS_TO_CATCH_UP: u32 = 50;
-const ROUNDS_TO_STAY_IN_SYNC: u32 = 100;
+/// How long a replica may lack a write and stay in sync, where `write-acks` is a number.
+const MAX_LAG_MS: u64 = 2000;
 /// A round without a connection counts as this many.
-const ABSENCE_WEIGHT: u32 = 10;
+const ABSENCE_WEIGHT: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SyncState {
@@ -34,7 +33,8 @@ struct Watch {
     state: SyncState,
     /// What it is to acknowledge next.
     offset: u64,
-    rounds: u32,
+    /// Rounds of the monitor are counted and not time, so that a primary which was frozen does not blame its replicas.
+    rounds: u64,
 }
 
 impl Watch {
@@ -42,13 +42,13 @@ impl Watch {
         Watch { state, offset, rounds: 0 }
     }
 
-    /// The journal's last change ends at `end`.
-    fn step(&mut self, acked: Option<u64>, end: u64) {
+    /// The journal's last change ends at `end`. To come into sync, a replica must be twice as quick as to stay so.
+    fn step(&mut self, acked: Option<u64>, end: u64, most_rounds: u64) {
         let is_lagging = self.state == SyncState::Lagging;
         self.rounds += if acked.is_some() { 1 } else { ABSENCE_WEIGHT };
         if acked >= Some(self.offset) {
             *self = Watch::new(if is_lagging { SyncState::Awaited } else { SyncState::InSync }, end);
-        } else if self.rounds > if is_lagging { ROUNDS_TO_CATCH_UP } else { ROUNDS_TO_STAY_IN_SYNC } {
+        } else if self.rounds > if is_lagging { most_rounds / 2 } else { most_rounds } {
             *self = Watch::new(SyncState::Lagging, end);
         }
     }
@@ -74,10 +74,16 @@ impl InSyncTracker {
     }
 
     pub fn update(&mut self, shard: &Shard, history: &mut History, outbox: &Outbox) {
-        let end = history.changed_through;
+        let (end, options) = (history.changed_through, &history.options);
+        let lag_ms = options.write_acks.map_or(options.ack_timeout_ms, |_| MAX_LAG_MS);
+        let most_rounds = lag_ms.div_ceil(ROUND.as_millis() as u64);
         for name in shard.replicas.iter().map(id) {
             let acked = history.acked_by(&name);
-            self.watches.entry(name).or_insert(Watch::new(SyncState::Lagging, end)).step(acked, end);
+            self.watches.entry(name).or_insert(Watch::new(SyncState::Lagging, end)).step(
+                acked,
+                end,
+                most_rounds,
+            );
         }
         history.set_roster(self.roster(shard), outbox);
         history.ask_for_acks(outbox);
@@ -138,7 +144,7 @@ mod tests {
         let (name, mut in_sync) = (id(&outside.replicas[0]), InSyncTracker::default());
         in_sync.watches.insert(name.clone(), Watch::new(SyncState::Lagging, 10));
         let step = |in_sync: &mut InSyncTracker, acked, end| {
-            in_sync.watches.get_mut(&name).unwrap().step(acked, end)
+            in_sync.watches.get_mut(&name).unwrap().step(acked, end, 100)
         };
         let state = |in_sync: &InSyncTracker, shard| {
             (in_sync.roster(shard).awaited.len(), in_sync.in_sync(shard).len())
@@ -150,7 +156,7 @@ mod tests {
         assert_eq!(state(&in_sync, &outside), (1, 0), "it may lack a write that was answered without it");
         step(&mut in_sync, Some(20), 30);
         in_sync.promise(&in_sync.in_sync(&outside));
-        (0..=ROUNDS_TO_STAY_IN_SYNC).for_each(|_| step(&mut in_sync, Some(20), 30));
+        (0..=100).for_each(|_| step(&mut in_sync, Some(20), 30));
         assert_eq!(state(&in_sync, &outside), (1, 1), "the proposal may still be on its way");
         in_sync.promised.clear();
         assert_eq!([state(&in_sync, &inside), state(&in_sync, &outside)], [(1, 0), (0, 0)]);
