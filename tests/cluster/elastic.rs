@@ -74,8 +74,7 @@ fn nothing_old_returns_with_a_slot_that_comes_back_empty() {
     await_cluster([&first, &second]);
     client.check("GET {foo}1", &moved("foo", &second));
     second.connect().check("GET {foo}1", "'v'");
-    second.connect().check("CONFIG SET cluster-drain-timeout 0", "+OK");
-    second.connect().send("SHUTDOWN");
+    second.connect().send("SHUTDOWN NOW");
     second.wait();
     await_cluster([&first]);
 

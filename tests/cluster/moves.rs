@@ -155,10 +155,50 @@ fn a_receiver_without_room_is_named_and_a_node_leaves_in_time_all_the_same() {
     let second = joining(&etcd.url, LONG_LEASE, &["--maxmemory", "8mb", "--maxmemory-policy", "noeviction"]);
     eventually("the giver says why", || first.log().contains("-OOM"));
     client.check("STRLEN {foo}39", "500000");
-    stop(&mut first);
-    assert!(first.log().contains("cluster-drain-timeout is over"));
+    first.signal("TERM");
+    assert_eq!(first.wait().code(), Some(1));
+    assert!(first.log().contains("no progress for cluster-drain-timeout"));
     await_cluster([&second]);
     second.connect().check("DBSIZE", "0");
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn sigterm_and_shutdown_hand_all_keys_over_whatever_the_share() {
+    let etcd = Etcd::start();
+    let start =
+        || joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "1", "--cluster-drain-timeout", "5"]);
+    let mut nodes = [start(), start(), start()];
+    await_cluster(&nodes);
+    store_ballast(&nodes, BALLAST);
+    stop(&mut nodes[0]);
+    nodes[1].connect().send("SHUTDOWN");
+    assert!(nodes[1].wait().success());
+    await_cluster([&nodes[2]]);
+    assert_eq!(ballast_left([&nodes[2]], BALLAST), BALLAST);
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn a_drain_that_makes_progress_outlasts_its_timeout() {
+    let etcd = Etcd::start();
+    let mut first = joining(&etcd.url, LONG_LEASE, &["--cluster-drain-timeout", "2"]);
+    let (second, cable) = behind_a_cable(&etcd);
+    cable.release();
+    await_cluster([&first, &second]);
+    store_ballast([&first, &second], BALLAST);
+    cable.stall_after(0);
+    first.signal("TERM");
+    // Each reply lets one more step go.
+    for _ in 0..30 {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        cable.stall_after("+OK\r\n".len());
+    }
+    assert!(!first.has_ended());
+    cable.release();
+    assert!(first.wait().success());
+    await_cluster([&second]);
+    assert_eq!(ballast_left([&second], BALLAST), BALLAST);
 }
 
 #[needs("etcd", "etcdctl")]

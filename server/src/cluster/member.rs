@@ -28,6 +28,8 @@ pub struct Member {
     pub moved: moves::Counts,
     pub is_leaving: AtomicBool,
     pub has_left: AtomicBool,
+    /// It leaves with the only copy of keys that the others were to take.
+    pub abandons_keys: AtomicBool,
 }
 
 impl Member {
@@ -49,6 +51,7 @@ impl Member {
             moved: moves::Counts::default(),
             is_leaving: false.into(),
             has_left: false.into(),
+            abandons_keys: false.into(),
         }
     }
 

@@ -200,12 +200,12 @@ pub const SETTINGS: &[Setting] = &[
         .default("the host that it announces"),
     setting!(
         "cluster-move-share", "percent", cluster.move_percent, integer(1..=100),
-        "The share of one core's time for sending slots, and for dropping them afterwards. More is quicker, and slows clients more."
+        "The share of one core's time for sending slots, and for dropping them afterwards. More is quicker, and slows clients more. A node that stops goes at full speed."
     )
     .live(),
     setting!(
         "cluster-drain-timeout", "seconds", cluster.drain_seconds, integer(0..=86_400),
-        "How long a node goes on after SIGTERM to hand its keys over. Those that are left then are lost."
+        "How long a node that stops goes on handing its keys over without making progress. Those that are left then are lost."
     )
     .live(),
     setting!("cluster-etcd-prefix", "path", cluster.etcd_prefix, text, "Where in etcd this cluster's keys are."),

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once, OnceLock};
 
 use herdless_advice::SharedWatcher;
@@ -107,7 +108,9 @@ impl Server {
         tracing::info!("shutting down");
         self.stop();
         if self.ending == Ending::Process {
-            std::process::exit(0);
+            std::process::exit(
+                self.cluster.get().is_some_and(|member| member.abandons_keys.load(Relaxed)).into(),
+            );
         }
     }
 

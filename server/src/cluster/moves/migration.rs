@@ -94,6 +94,13 @@ impl<'a> Migration<'a> {
         (!self.transfers.is_empty()).then_some(())
     }
 
+    /// A node that leaves does so at full speed.
+    fn rest_after(&self, started: Instant) {
+        if !self.member.is_leaving.load(Relaxed) {
+            rest_after(&self.member.shared, started);
+        }
+    }
+
     fn enter_alone(&mut self) -> Option<Permit> {
         self.follow_map()?;
         let permit = self.member.shared.keyspace_lock.outwait_alone()?;
@@ -161,8 +168,10 @@ impl<'a> Migration<'a> {
                     Ok(())
                 }
             })?;
+            let sent_bytes = self.transfers.iter().map(|transfer| transfer.sent_bytes as u64).sum();
+            self.member.moved.most_bytes.fetch_max(sent_bytes, Relaxed);
             if rests {
-                rest_after(&self.member.shared, started);
+                self.rest_after(started);
             }
             if keys.peek().is_none() {
                 return Some(());
@@ -187,7 +196,7 @@ impl<'a> Migration<'a> {
                 });
             }
             drop(permit);
-            rest_after(&self.member.shared, started);
+            self.rest_after(started);
             self.send(keys, true)?;
             if self.member.replication.changes.changed_count() > MAX_CHANGED_KEYS {
                 self.send(self.member.replication.changes.take_changed(), false)?;

@@ -33,6 +33,8 @@ const LONGEST_REST: Duration = Duration::from_millis(200);
 pub struct Counts {
     pub keys_sent: AtomicU64,
     pub failures: AtomicU64,
+    /// The most that any attempt has sent under the present version of the map.
+    pub most_bytes: AtomicU64,
 }
 
 /// Sleeps for so long that the work since `started` has had its `cluster-move-share`.

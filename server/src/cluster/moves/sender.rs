@@ -24,6 +24,7 @@ pub fn run(member: &Member) {
         let (state, view) = (member.state.lock(), member.ownership.view());
         if std::mem::replace(&mut version, view.layout.version) != version {
             (doublings, due) = (0, Instant::now());
+            member.moved.most_bytes.store(0, Relaxed);
         }
         let is_ready = |planned: &&Move| (planned.slots.clone() - &state.service.served).is_empty();
         let moves: Vec<Move> = view.layout.due_moves(&view.myself).filter(is_ready).cloned().collect();

@@ -1,9 +1,12 @@
-//! Leaving the cluster: first the keys, if there is time, and then the lease.
+//! Leaving the cluster: first the keys, for as long as that makes progress, and then the lease.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+
+use herdless_cluster::Shard;
+use sd_notify::NotifyState;
 
 use super::monitor::ROUND;
 use super::reroute_clients;
@@ -16,18 +19,31 @@ const ETCD_PATIENCE: Duration = Duration::from_secs(3);
 const REDIRECTING_TIME: Duration = Duration::from_millis(500);
 /// How long it gives the workers to redirect the clients that wait.
 const PARTING_PATIENCE: Duration = Duration::from_millis(500);
+/// Further full syncs of its replicas are repetitions, and no progress.
+const MAX_SYNCS: u64 = 4;
+const LAST: &str = "no other node stays";
 
 /// Returns once the map has no more use for this node, or never will.
 pub fn drain(member: &Member) {
     if member.membership.get().is_none() {
         return;
     }
-    let (started, had_slots) = (Instant::now(), member.ownership.view().own_shard().is_some());
+    let had_slots = member.ownership.view().own_shard().is_some();
+    let most_syncs = member.replication.history.lock().counts.full_syncs + MAX_SYNCS;
+    let (mut last_mark, mut marked) = (None, Instant::now());
     member.is_leaving.store(true, Relaxed);
     member.nudge();
     tracing::info!("leaving the cluster");
     let outcome = loop {
-        match progress(member, started.elapsed()) {
+        let patience = Duration::from_secs(member.shared.settings().cluster.drain_seconds);
+        let mark = Some(progress(member, most_syncs));
+        if std::mem::replace(&mut last_mark, mark) != mark {
+            marked = Instant::now();
+            let extension_us = (patience + 2 * ETCD_PATIENCE).as_micros().try_into().unwrap_or(u32::MAX);
+            // Should systemd not hear of it, its own time-out holds.
+            let _ = sd_notify::notify(&[NotifyState::ExtendTimeoutUsec(extension_us)]);
+        }
+        match outcome(member, marked.elapsed() >= patience) {
             Some(outcome) => break outcome,
             None if member.shared.stopped.wait_for(ROUND) => return,
             None => {}
@@ -36,26 +52,38 @@ pub fn drain(member: &Member) {
     match outcome {
         Ok(()) if had_slots => drop(member.shared.stopped.wait_for(REDIRECTING_TIME)),
         Ok(()) => {}
-        Err(reason) => tracing::warn!(reason, "leaving without having handed all keys over"),
+        Err(reason) => {
+            tracing::warn!(reason, "leaving without having handed all keys over");
+            let (view, stays) = (member.ownership.view(), reason != LAST);
+            let is_only_copy = |shard: &Shard| {
+                !shard.slots.is_empty() && !shard.replicas.iter().any(|replica| replica.in_sync)
+            };
+            member.abandons_keys.store(stays && view.own_shard().is_some_and(is_only_copy), Relaxed);
+        }
     }
 }
 
+/// Changes whenever the map does, a move gets further than before, or a replica takes more of its dump.
+fn progress(member: &Member, most_syncs: u64) -> (u64, u64, Option<u64>) {
+    let history = member.replication.history.lock();
+    let syncing = history
+        .replicas()
+        .filter(|replica| replica.acked.is_none() && history.counts.full_syncs <= most_syncs);
+    let synced_us = syncing.map(|replica| replica.heard_us).max();
+    (member.ownership.view().layout.version, member.moved.most_bytes.load(Relaxed), synced_us)
+}
+
 /// `None` while there is reason to wait.
-fn progress(member: &Member, elapsed: Duration) -> Option<Result<(), &'static str>> {
+fn outcome(member: &Member, is_stuck: bool) -> Option<Result<(), &'static str>> {
     let view = member.ownership.view();
     let (layout, myself) = (&view.layout, &view.myself);
     if view.own_shard().is_none() && layout.followed_by(myself).is_none() {
         return Some(Ok(()));
     }
-    let is_heard = layout.seat(&myself.id).is_some_and(|seat| seat.profile.leaving);
     let obstacles = [
-        (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), "no other node stays"),
+        (layout.seats().all(|seat| seat.profile.leaving || seat.node == *myself), LAST),
         (member.is_fenced(), "its etcd lease was not renewed"),
-        (!is_heard && elapsed >= 2 * ETCD_PATIENCE, "etcd does not answer"),
-        (
-            elapsed.as_secs() >= member.shared.settings().cluster.drain_seconds,
-            "cluster-drain-timeout is over",
-        ),
+        (is_stuck, "there has been no progress for cluster-drain-timeout"),
     ];
     obstacles.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| Err(reason))
 }
