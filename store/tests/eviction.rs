@@ -82,7 +82,7 @@ fn survivors(eviction: EvictionPolicy, reader: Reader) -> [usize; 2] {
         keyspace.finish();
         now += if key % 2 == 0 { 5 } else { 500 };
         keyspace.set_time(at(now));
-        if matches!(reader, Reader::Protected { .. }) {
+        if reader == Reader::Protected {
             write(&mut keyspace, key, NEVER_DUE);
         } else {
             keyspace.make_room().unwrap();
@@ -98,7 +98,7 @@ fn survivors(eviction: EvictionPolicy, reader: Reader) -> [usize; 2] {
 #[test]
 fn dear_values_stay_longer_unless_a_policy_is_named() {
     let terms = LeaseTerms { length_ms: 9000, bound_to: None };
-    for reader in [Reader::Strict { terms, stale: false }, Reader::Protected { ms: 9000 }] {
+    for reader in [Reader::Strict { terms, stale: false }, Reader::Protected] {
         let [cheap, dear] = survivors(EvictionPolicy::Adaptive, reader);
         assert!(dear > 2 * cheap && cheap > 50, "{cheap} and {dear}");
         let [cheap, dear] = survivors(EvictionPolicy::VolatileLru, reader);

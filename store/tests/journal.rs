@@ -68,7 +68,7 @@ fn change_a_key(keyspace: &mut Keyspace<'_>, rng: &mut SmallRng) {
         5 => _ = key.make_stale(Some(rng.random_range(0..3) * 10)),
         6 => _ = key.load(Entry::new(&name, Value::Bytes(&value), Some(expiry), None), false),
         7 => key.edit_string(5).unwrap().changed("setrange"),
-        8 => _ = key.acquire(Reader::Protected { ms: 20 }),
+        8 => _ = key.acquire(Reader::Protected),
         _ => {
             let reader = Reader::Strict { terms: LeaseTerms { length_ms: 5, bound_to: None }, stale: false };
             let Hint::Refresh(token) = key.acquire(reader).unwrap().hint else { return };

@@ -31,7 +31,7 @@ fn waits(protect_ms: u64, read_every_ms: u64) -> Vec<u64> {
     let terms = RuleTerms { protect: Some(protect_ms), ..RuleTerms::default() };
     let mut rule = Rule::new(Glob::new(b"*").unwrap(), terms);
     rule.options.wait = Some(10_000);
-    let (reader, _) = rule.protection().unwrap();
+    let reader = Reader::Protected;
     let store = Arc::new(Store::new(Config { rules: vec![Arc::new(rule)], ..Config::default() }, 1, None));
     let answered = Rc::new(Answered::default());
     let mut keyspace = Keyspace::new(&store, answered.clone(), 1);

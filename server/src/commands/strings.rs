@@ -86,11 +86,10 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let hash = locked.hash();
     if cx.origin == Origin::Client
-        && let Some(protection) = locked.rule().and_then(|rule| rule.protection())
-        && !cx.server.store.is_replica()
+        && let Some(wait_ms) = locked.protected_wait_ms(false)
     {
         watch(cx, Act::Miss(Read::Get), args[1], hash);
-        return plain_reads::get(cx, args[1], protection);
+        return plain_reads::get(cx, args[1], wait_ms);
     }
     write_string(cx.out, locked.read());
     watch(cx, Act::Miss(Read::Get), args[1], hash);

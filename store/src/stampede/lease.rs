@@ -87,7 +87,7 @@ impl LockedKey<'_> {
         turn: u64,
     ) -> Option<Token> {
         let (now, key) = (self.local.now, self.key_ref(load));
-        let budget = load.budget(matches!(holder, Holder::Tokenless(_)));
+        let budget = load.budget();
         let bytes = lease_bytes(self.key, holder);
         let issue = |local: &Local| local.store.leases.issuer.issue(bytes, &local.config, now.unix_us);
         let token = if budget.is_none() && !matches!(holder, Holder::Bound(_)) {
@@ -125,13 +125,13 @@ impl LockedKey<'_> {
         let (lease, db) = (load.lease.take()?, self.shard.id.db());
         // A flush has struck off all of its database's leases at once.
         let is_listed = end != LeaseEnd::Flushed;
-        let has_budget = load.budget(lease.is_tokenless()).is_some();
+        let has_budget = load.budget().is_some();
         if has_budget || matches!(lease.holder, Holder::Bound(_)) || load.crowd.has_waiters() {
             self.local.with_registry(|registry, _| {
                 // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
                 load.requeue(db, registry);
                 if is_listed {
-                    registry.free_place(db, load.budget(lease.is_tokenless()));
+                    registry.free_place(db, load.budget());
                     registry.unbind(db, lease.grant.token, lease.holder);
                 }
             });

@@ -57,9 +57,8 @@ impl LoadState {
         self.lease.is_some() || can_fill || self.setbacks.bypass_left_us(now) > 0
     }
 
-    /// The budget that a lease of this kind counts against.
-    pub(super) fn budget(&self, tokenless: bool) -> Budget<'_> {
-        self.rule.as_ref().filter(|rule| rule.terms.budget.is_some() && (!tokenless || rule.queues_readers()))
+    pub(super) fn budget(&self) -> Budget<'_> {
+        self.rule.as_ref().filter(|rule| rule.terms.budget.is_some())
     }
 
     /// Voids all tokens.
@@ -77,14 +76,14 @@ impl LoadState {
         self.dequeue(registry);
         if let Some(turn) = self.turn_to_queue() {
             self.crowd.queued = Some(turn);
-            registry.pools.enqueue(self.budget(false), turn, KeyRef { db, key: self.key.clone() });
+            registry.pools.enqueue(self.budget(), turn, KeyRef { db, key: self.key.clone() });
         }
     }
 
     pub(super) fn dequeue(&mut self, registry: &mut LeaseRegistry) {
         if let Some(turn) = self.crowd.queued {
             self.crowd.queued = None;
-            registry.pools.dequeue(self.budget(false), turn);
+            registry.pools.dequeue(self.budget(), turn);
         }
     }
 

@@ -94,15 +94,11 @@ pub enum Reader {
     /// `LEASE`: takes stale values only if it says so.
     Strict { terms: LeaseTerms, stale: bool },
     /// `GET` under a `PROTECT` rule: its lease has no token.
-    Protected { ms: u64 },
+    Protected,
 }
 
 impl Reader {
     fn takes_stale(self) -> bool {
         !matches!(self, Reader::Strict { stale: false, .. })
-    }
-
-    fn is_protected(self) -> bool {
-        matches!(self, Reader::Protected { .. })
     }
 }

@@ -101,7 +101,7 @@ impl LockedKey<'_> {
 
     /// Decides for a reader whose key calls for a load.
     fn contend(&mut self, load: &mut LoadState, reader: Reader) -> Verdict {
-        let behind_waiters = if reader.is_protected() {
+        let behind_waiters = if reader == Reader::Protected {
             // Such a read is never part of a transaction, so the waiters need not wait for its end.
             self.serve_waiters(load);
             false
@@ -109,10 +109,10 @@ impl LockedKey<'_> {
             load.crowd.has_waiters()
         };
         let client = self.local.listener.author();
-        if reader.is_protected() && load.is_rechecked_by(client) {
+        if reader == Reader::Protected && load.is_rechecked_by(client) {
             return RECHECKED;
         }
-        let may_load = self.may_load(load) && !(reader.is_protected() && self.is_known_absent(load));
+        let may_load = self.may_load(load) && !(reader == Reader::Protected && self.is_known_absent(load));
         if may_load
             && !behind_waiters
             && let Some(verdict) = self.grant(load, client, reader, NEWCOMER)
@@ -123,11 +123,11 @@ impl LockedKey<'_> {
         self.local.count(Counter::ContendedReads);
         load.unranked.contended = load.unranked.contended.saturating_add(1);
         load.unranked.saved = load.unranked.saved.saturating_add((verdict.state == State::Stale).into());
-        if let Some(rule) = load.budget(reader.is_protected()).filter(|_| may_load) {
+        if let Some(rule) = load.budget().filter(|_| may_load) {
             rule.counts.over_budget.fetch_add(1, Relaxed);
         }
         if let Some(rule) =
-            load.rule.as_ref().filter(|_| reader.is_protected() && verdict.state == State::Stale)
+            load.rule.as_ref().filter(|_| reader == Reader::Protected && verdict.state == State::Stale)
         {
             rule.counts.protected_stale.fetch_add(1, Relaxed);
         }
@@ -158,15 +158,12 @@ impl LockedKey<'_> {
             Reader::Eager(terms, _) | Reader::Strict { terms, .. } => {
                 (terms.bound_to.map_or(Holder::Token, Holder::Bound), terms.length_ms)
             }
-            Reader::Protected { ms } => {
-                let queueing_rule = load.rule.as_ref().filter(|rule| rule.queues_readers());
-                (Holder::Tokenless(client), queueing_rule.and_then(|rule| rule.lease_ms()).unwrap_or(ms))
-            }
+            Reader::Protected => (Holder::Tokenless(client), load.rule.as_ref()?.lease_ms()?),
         };
         let token = self.open_lease(load, holder, length_ms, turn)?;
         let overlaps =
             load.crowd.follows_a_running_load && std::mem::take(&mut load.crowd.follows_a_running_load);
-        if reader.is_protected() {
+        if reader == Reader::Protected {
             load.count_nil(overlaps);
         }
         self.local.count(match self.state(load, true) {
@@ -176,11 +173,11 @@ impl LockedKey<'_> {
         });
         if let Some(rule) = &load.rule {
             let count =
-                if reader.is_protected() { &rule.counts.protected_loads } else { &rule.counts.leases };
+                if reader == Reader::Protected { &rule.counts.protected_loads } else { &rule.counts.leases };
             count.fetch_add(1, Relaxed);
         }
         // Only a nil makes a plain client load.
-        let state = self.state(load, reader.takes_stale() && !reader.is_protected());
+        let state = self.state(load, reader.takes_stale() && reader != Reader::Protected);
         Some(Verdict { hint: Hint::Refresh(token), state, ms: length_ms as i64 })
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::load_times::LoadTimes;
-use super::{LoadState, Reader};
+
 use crate::compression::RuleCompression;
 use crate::entry::Refresh;
 use crate::glob::Glob;
@@ -29,7 +29,7 @@ pub struct RuleTerms {
 /// How a rule does it. All but `first` and `compress` refine [`RuleTerms::protect`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RuleOptions {
-    /// Plain reads queue across lapses and for the budget, for this many milliseconds in all.
+    /// How long plain reads queue in all, across lapses and for the budget. See [`Rule::wait_ms`].
     pub wait: Option<u64>,
     /// A load that a delete overtook is not stored.
     pub fence: bool,
@@ -126,14 +126,14 @@ impl Rule {
     /// The length of the lease that a plain read would take now.
     pub fn lease_ms(&self) -> Option<u64> {
         let longest = self.terms.protect?;
-        let slowest_us = self.options.wait.and_then(|_| self.counts.load_times.lock().slowest_us());
+        let slowest_us = self.counts.load_times.lock().slowest_us();
         Some(slowest_us.map_or(longest, |us| (2 * us).div_ceil(1000).max(MIN_LEARNT_LEASE_MS).min(longest)))
     }
 
-    /// How a plain read that finds no fresh value is to read, and how long it may wait, if the rule protects it.
+    /// How long a plain read may wait, if the rule protects it. By default that outlasts one dead holder.
     #[inline]
-    pub fn protection(&self) -> Option<(Reader, u64)> {
-        self.terms.protect.map(|ms| (Reader::Protected { ms }, self.options.wait.unwrap_or(ms)))
+    pub fn wait_ms(&self, max_lease_ms: u64) -> Option<u64> {
+        self.terms.protect.map(|ms| self.options.wait.unwrap_or(ms.saturating_mul(2).min(max_lease_ms)))
     }
 
     /// The refresh data for a string that is stored with an expiry and no windows. It counts as graced.
@@ -142,16 +142,6 @@ impl Rule {
         let grace = self.terms.grace.filter(|grace| *grace > 0)?;
         self.counts.graced.fetch_add(1, Relaxed);
         Some(Refresh { grace: grace as i64, ..Refresh::default() })
-    }
-
-    pub(super) fn queues_readers(&self) -> bool {
-        self.options.wait.is_some()
-    }
-}
-
-impl LoadState {
-    pub(super) fn queues_readers(&self) -> bool {
-        self.rule.as_ref().is_some_and(|rule| rule.queues_readers())
     }
 }
 
@@ -164,13 +154,14 @@ impl LockedKey<'_> {
 
     /// The rule that applies to this key.
     #[inline]
-    pub fn rule(&self) -> Option<&Arc<Rule>> {
+    fn rule(&self) -> Option<&Arc<Rule>> {
         self.local.config.rule_for(self.key)
     }
 
-    /// How a `GET` that finds no fresh value is to read this key, if a rule protects it.
+    /// If the key has no fresh value and a rule protects it: how long a plain read may wait. A replica grants no lease.
     #[inline]
-    pub fn protection(&self) -> Option<Reader> {
-        self.rule()?.protection().map(|(reader, _)| reader)
+    pub fn protected_wait_ms(&self, is_mget: bool) -> Option<u64> {
+        let rule = (!self.exists()).then(|| self.rule())?.filter(|rule| rule.options.mget || !is_mget)?;
+        rule.wait_ms(self.local.config.max_lease_ms).filter(|_| !self.local.store.is_replica())
     }
 }

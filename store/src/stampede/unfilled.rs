@@ -13,7 +13,7 @@ use crate::locked_key::LockedKey;
 /// A key that is taken to be never filled makes nobody wait, at first for this many times `PROTECT`.
 /// A write that comes later than that after a grant is not taken to be its load.
 const QUIET_LEASES: u64 = 10;
-/// Under `WAIT`, this many lapses in a row make a key count as never filled.
+/// This many lapses in a row make a key count as never filled.
 const LAPSES_TO_GIVE_UP: u32 = 2;
 
 /// A plain read that was told to load.
@@ -44,8 +44,12 @@ impl LoadState {
     }
 
     fn may_still_write(&self, loader: Loader, now: Now) -> bool {
-        let protect_ms = self.rule.as_ref().and_then(|rule| rule.terms.protect).unwrap_or(0);
-        now.monotonic_us.saturating_sub(loader.granted_us) <= QUIET_LEASES * protect_ms * 1000
+        now.monotonic_us.saturating_sub(loader.granted_us)
+            <= QUIET_LEASES * self.protect_ms().unwrap_or(0) * 1000
+    }
+
+    pub(super) fn protect_ms(&self) -> Option<u64> {
+        self.rule.as_ref()?.terms.protect
     }
 
     /// Notes that a plain read gets nil, and so will load. `overlaps` is whether another load is known to be running.
@@ -64,22 +68,15 @@ impl LockedKey<'_> {
         let (now, earlier) = (self.local.now, load.setbacks.unfilled);
         let is_missing = self.state(load, true) == State::Miss;
         let lapses = earlier.map_or(0, |earlier| earlier.lapses).saturating_add(is_missing.into());
-        let queueing_rule = load.rule.as_ref().filter(|rule| rule.queues_readers());
-        let (quiet_ms, memory_us) = match queueing_rule.and_then(|rule| rule.terms.protect) {
-            None if is_missing => (QUIET_LEASES * lease.length_ms, 0),
-            None => return,
-            Some(protect_ms) if is_missing && lapses >= LAPSES_TO_GIVE_UP => {
-                let doubled = (QUIET_LEASES * protect_ms)
-                    .saturating_mul(2u64.saturating_pow(lapses - LAPSES_TO_GIVE_UP));
-                (doubled.min(self.local.config.max_lease_ms), MEMORY_US)
-            }
-            Some(_) => (0, MEMORY_US),
-        };
+        let quiet_ms = lapses.checked_sub(LAPSES_TO_GIVE_UP).filter(|_| is_missing).map_or(0, |doublings| {
+            let first_ms = QUIET_LEASES * load.protect_ms().unwrap_or(0);
+            first_ms.saturating_mul(2u64.saturating_pow(doublings)).min(self.local.config.max_lease_ms)
+        });
         let latest = Loader { client, granted_us: lease.grant.granted_us };
         let running = earlier.filter(|earlier| load.may_still_write(earlier.first, now));
         let (first, nils) = running.map_or((latest, 0), |running| (running.first, running.nils));
         self.forget(load, Record::Unfilled);
-        let timer = self.start_record(load, quiet_ms * 1000 + memory_us);
+        let timer = self.start_record(load, quiet_ms * 1000 + MEMORY_US);
         let quiet_until_us = now.monotonic_us + quiet_ms * 1000;
         load.setbacks.unfilled = Some(Unfilled { timer, lapses, nils, quiet_until_us, first, latest });
     }

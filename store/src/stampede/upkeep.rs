@@ -128,12 +128,12 @@ impl Keyspace<'_> {
         for id in self.store.occupied_shards() {
             self.for_each_load_state(id, |locked, load| {
                 let rule = locked.local.config.rule_for(locked.key).cloned();
-                let tokenless = load.lease.as_ref().map(|lease| lease.is_tokenless());
+
                 locked.local.with_registry(|registry, _| {
                     load.dequeue(registry);
-                    registry.free_place(id.db(), tokenless.and_then(|tokenless| load.budget(tokenless)));
+                    registry.free_place(id.db(), load.budget().filter(|_| load.lease.is_some()));
                     load.rule = rule;
-                    registry.take_place(id.db(), tokenless.and_then(|tokenless| load.budget(tokenless)));
+                    registry.take_place(id.db(), load.budget().filter(|_| load.lease.is_some()));
                 });
                 locked.serve_later(load);
             });

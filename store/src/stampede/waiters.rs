@@ -32,8 +32,7 @@ impl LockedKey<'_> {
     /// Gives `None` if there are too many waiters, or if a protected `GET` has nothing to wait for.
     pub fn wait(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
         self.with_load_state(|locked, load| {
-            let has_prospect = load.lease.is_some() || load.queues_readers();
-            if reader.is_protected() && (!has_prospect || locked.is_known_absent(load)) {
+            if reader == Reader::Protected && locked.is_known_absent(load) {
                 return None;
             }
             locked.join(load, client, reader, false)
@@ -78,7 +77,7 @@ impl LockedKey<'_> {
             .with_registry(|registry, local| registry.admit_waiter(self.key, is_first, &local.config))?;
         let waiter = Waiter { client, reader, in_batch, since_us: self.local.now.monotonic_us };
         load.crowd.waiters.insert(turn, Box::new(waiter));
-        if let Some(rule) = load.rule.as_ref().filter(|_| reader.is_protected()) {
+        if let Some(rule) = load.rule.as_ref().filter(|_| reader == Reader::Protected) {
             rule.counts.protected_waits.fetch_add(1, Relaxed);
         }
         Some(WaitTicket(turn))
@@ -159,16 +158,17 @@ impl LockedKey<'_> {
         if let Some((value, tags)) = written {
             // A protected `GET` must not get a value from before a delete, and takes over instead.
             self.answer_waiters(load, &tags, |_, waiter| {
-                (!waiter.reader.is_protected()).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
+                (waiter.reader != Reader::Protected).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
             });
         }
         let stale = self.state(load, true) == State::Stale;
         let value = self.stored().filter(|_| stale).and_then(share);
         let answer = |verdict: Verdict| Ok((verdict, value.clone().filter(|_| verdict.state != State::Miss)));
-        if load.queues_readers() && load.is_never_filled(self.local.now) {
+        let has_lost_its_rule = load.protect_ms().is_none() && load.lease.is_none();
+        if has_lost_its_rule || load.is_never_filled(self.local.now) {
             let verdict = self.stand_by(load, true);
             self.answer_waiters(load, &tags, |_, waiter| {
-                waiter.reader.is_protected().then(|| answer(verdict))
+                (waiter.reader == Reader::Protected).then(|| answer(verdict))
             });
         }
         if let Some((turn, verdict)) = self.grant_to_first(load) {
@@ -187,16 +187,9 @@ impl LockedKey<'_> {
     }
 
     fn grant_to_first(&mut self, load: &mut LoadState) -> Option<(u64, Verdict)> {
-        let candidate = |(turn, waiter): (u64, &Waiter)| (turn, waiter.client, waiter.reader);
-        let (turn, client, reader) =
-            self.may_load(load).then(|| load.crowd.candidates().next().map(candidate))??;
-        self.grant(load, client, reader, turn).map(|verdict| (turn, verdict)).or_else(|| {
-            // A budget holds back the first waiter, but not a protected `GET` that is outside it.
-            load.rule.as_ref()?.terms.protect.filter(|_| !load.queues_readers())?;
-            let protected = load.crowd.candidates().find(|(_, waiter)| waiter.reader.is_protected());
-            let (turn, client, reader) = protected.map(candidate)?;
-            Some((turn, self.grant(load, client, reader, turn)?))
-        })
+        let (turn, &Waiter { client, reader, .. }) =
+            self.may_load(load).then(|| load.crowd.candidates().next())??;
+        self.grant(load, client, reader, turn).map(|verdict| (turn, verdict))
     }
 
     /// Gives a void grant's value to those who were waiting before it became void.

@@ -101,7 +101,7 @@ pub fn read_protected(
     wait_ms: u64,
     with_tags: bool,
 ) -> Outcome {
-    let plain = matches!(reader, Reader::Protected { .. });
+    let plain = reader == Reader::Protected;
     let may_wait = wait_ms > 0 && cx.origin == Origin::Client && !cx.more_input;
     let now_us = cx.keyspace.now().monotonic_us;
     let mut locked = cx.keyspace.key(key);

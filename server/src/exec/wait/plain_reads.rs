@@ -67,8 +67,8 @@ pub fn note_served(cx: &mut Context<'_>, key: Box<[u8]>) {
     note_for_next_command(cx, PreviousCommand::Served { key, at_us });
 }
 
-/// A client's `GET` of a key that has no fresh value, and that `reader` is to read.
-pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -> Outcome {
+/// A client's `GET` of a key that has no fresh value, and that may wait for `wait_ms`.
+pub fn get(cx: &mut Context<'_>, key: &[u8], wait_ms: u64) -> Outcome {
     if reads_back_fenced_add(cx, key) {
         write_string(cx.out, cx.keyspace.key(key).read());
         return Ok(());
@@ -79,14 +79,13 @@ pub fn get(cx: &mut Context<'_>, key: &[u8], (reader, wait_ms): (Reader, u64)) -
         && **served != *key
         && now_us < until_us
         && !cx.more_input
-        && cx.keyspace.config().rule_for(key).is_some_and(|rule| rule.options.wait.is_some())
-        && let Some(ticket) = cx.keyspace.key(key).wait_for_write(cx.session.client.id, reader)
+        && let Some(ticket) = cx.keyspace.key(key).wait_for_write(cx.session.client.id, Reader::Protected)
     {
         let reread = Reread::new(&[key], false, now_us, cx.session.tracks_reads());
         pause(cx, reread, (key, ticket, until_us));
         return Ok(());
     }
-    lease::read_protected(cx, key, reader, wait_ms, false)
+    lease::read_protected(cx, key, Reader::Protected, wait_ms, false)
 }
 
 /// Whether an `MGET` of these keys is one for [`mget`].
@@ -97,12 +96,9 @@ pub fn protects_batch(cx: &mut Context<'_>, keys: Args<'_>) -> bool {
         && keys.iter().any(|key| protection_in_batch(cx, key).is_some())
 }
 
-/// How to read a key of an `MGET` and how long to wait for it, if it is missing and protected.
-fn protection_in_batch(cx: &mut Context<'_>, key: &[u8]) -> Option<(Reader, u64)> {
-    let locked = cx.keyspace.key(key);
-    let protection =
-        (!locked.exists()).then(|| locked.rule().filter(|rule| rule.options.mget)?.protection())?;
-    protection.filter(|_| !reads_back_fenced_add(cx, key) && !cx.server.store.is_replica())
+/// How long to wait for a key of an `MGET`, if it is missing and protected.
+fn protection_in_batch(cx: &mut Context<'_>, key: &[u8]) -> Option<u64> {
+    cx.keyspace.key(key).protected_wait_ms(true).filter(|_| !reads_back_fenced_add(cx, key))
 }
 
 pub fn mget(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
@@ -137,9 +133,13 @@ fn queue_for_one<'k>(cx: &mut Context<'_>, keys: Args<'k>, reread: &Reread) -> O
     let (start, now_us) = (cx.keyspace.rng().random_range(0..keys.len()), cx.keyspace.now().monotonic_us);
     keys[start..].iter().chain(&keys[..start]).filter(|key| !reread.handed_over.contains_key(**key)).find_map(
         |key| {
-            let (reader, wait_ms) = protection_in_batch(cx, key)?;
+            let wait_ms = protection_in_batch(cx, key)?;
             let until_us = Some(reread.since_us + wait_ms * 1000).filter(|until_us| now_us < *until_us)?;
-            Some((*key, cx.keyspace.key(key).wait_in_batch(cx.session.client.id, reader)?, until_us))
+            Some((
+                *key,
+                cx.keyspace.key(key).wait_in_batch(cx.session.client.id, Reader::Protected)?,
+                until_us,
+            ))
         },
     )
 }
@@ -157,8 +157,8 @@ fn answer_batch(cx: &mut Context<'_>, keys: Args<'_>, reread: &Reread) -> Outcom
         match (reread.handed_over.get(*key).filter(|_| !locked.exists()), protection) {
             (Some(value), _) => lease::write_shared(cx.out, value),
             (None, None) => write_string(cx.out, locked.read()),
-            (None, Some((reader, _))) => {
-                let verdict = locked.acquire(reader)?;
+            (None, Some(_)) => {
+                let verdict = locked.acquire(Reader::Protected)?;
                 match verdict.hint {
                     Hint::Refresh(_) => _ = leased.insert(key),
                     Hint::Wait => locked.count_unprotected_nil(),
@@ -206,14 +206,12 @@ fn read_again(cx: &mut Context<'_>, mut reread: Reread) -> Outcome {
     let owned = std::mem::take(&mut reread.keys);
     let keys: Vec<&[u8]> = owned.iter().map(|key| &**key).collect();
     cx.keyspace.lock(keys.iter().copied());
-    let is_missing = !reread.is_batch && reread.handed_over.is_empty() && !cx.keyspace.key(keys[0]).exists();
-    if is_missing
-        && !cx.server.store.is_replica()
-        && let Some((reader, wait_ms)) =
-            cx.keyspace.config().rule_for(keys[0]).and_then(|rule| rule.protection())
+    if !reread.is_batch
+        && reread.handed_over.is_empty()
+        && let Some(wait_ms) = cx.keyspace.key(keys[0]).protected_wait_ms(false)
     {
         let waited_ms = cx.keyspace.now().monotonic_us.saturating_sub(reread.since_us) / 1000;
-        lease::read_protected(cx, keys[0], reader, wait_ms.saturating_sub(waited_ms), false)?;
+        lease::read_protected(cx, keys[0], Reader::Protected, wait_ms.saturating_sub(waited_ms), false)?;
         if let Some(Wait { awaited: Awaited::Load(wait), .. }) = &mut cx.session.wait {
             wait.tracked = reread.tracked;
         }
