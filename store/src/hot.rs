@@ -8,12 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use crate::counters::Counter;
 use crate::entry::Entry;
-use crate::keyspace::Keyspace;
-use crate::locked_key::LockedKey;
-use crate::stampede::{EarlyRefresh, Verdict};
-use crate::table::KeyHash;
+use crate::local::Now;
+use crate::shard::Shard;
+use crate::table::{KeyHash, Place};
 
 const MAX_COPIES: usize = 8;
 /// The real entry is read this often, so that eviction knows it to be in use.
@@ -43,8 +41,8 @@ struct HotCopy {
 #[derive(Default)]
 pub(crate) struct HotKeys {
     copies: Vec<HotCopy>,
-    /// Whether the next string that is read under a lock is to be copied.
-    pub wants_copy: bool,
+    /// Whether this thread has had to wait for a shard, since its host last asked.
+    pub has_waited: bool,
 }
 
 impl HotKeys {
@@ -53,157 +51,44 @@ impl HotKeys {
         self.copies.iter().any(|copy| copy.hash == hash)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.copies.is_empty()
+    }
+
+    pub fn entry(&self, index: usize) -> &Entry {
+        &self.copies[index].entry
+    }
+
+    /// The index of the key's copy, if that is current. If not, whether the key is worth another.
+    #[inline]
+    pub fn find(&mut self, db: usize, key: &[u8], now: Now) -> Result<usize, bool> {
+        let index =
+            self.copies.iter().position(|copy| copy.db == db && copy.entry.key() == key).ok_or(false)?;
+        let copy = &mut self.copies[index];
+        if !copy.is_broken.load(SeqCst)
+            && now.monotonic_us < copy.made_us + COPY_US
+            && copy.entry.is_live(now.unix_us / 1000, || true)
+        {
+            copy.reads = copy.reads.saturating_add(1);
+            return Ok(index);
+        }
+        Err(self.copies.swap_remove(index).reads >= READS_TO_RENEW)
+    }
+
+    #[cold]
+    pub fn copy(&mut self, shard: &mut Shard, place: Place, hash: KeyHash, made_us: u64) {
+        if self.copies.len() < MAX_COPIES && !self.holds(hash) {
+            let (entry, is_broken) = (shard.table.get(place), shard.seal.get_or_insert_default().0.clone());
+            let (db, entry) = (shard.id.db(), entry.copy_as(entry.key()));
+            self.copies.push(HotCopy { hash, db, entry, is_broken, made_us, reads: 0 });
+        }
+    }
+
     /// Drops the copies that no read has come to renew.
     #[inline(always)]
     pub fn age(&mut self, now_us: u64) {
         if !self.copies.is_empty() {
             self.copies.retain(|copy| now_us < copy.made_us + 2 * COPY_US);
         }
-    }
-}
-
-impl Keyspace<'_> {
-    /// Whether [`Keyspace::read_hot`] is worth trying.
-    #[inline(always)]
-    pub fn has_hot_keys(&self) -> bool {
-        !self.local.hot.copies.is_empty()
-    }
-
-    /// Like [`LockedKey::read`], without the lock, if this thread has a current copy of the key's string.
-    #[inline]
-    pub fn read_hot(&mut self, key: &[u8]) -> Option<&Entry> {
-        let index = self.current_copy(key)?;
-        self.local.count(Counter::KeyspaceHits);
-        Some(&self.local.hot.copies[index].entry)
-    }
-
-    /// Like [`LockedKey::acquire`] in the same way, for a reader who cannot be picked to refresh the value.
-    pub fn acquire_hot(&mut self, key: &[u8], early: Option<EarlyRefresh>) -> Option<(Verdict, &Entry)> {
-        let index = self.current_copy(key)?;
-        let verdict = self.local.sure_verdict(&self.local.hot.copies[index].entry, early)?;
-        self.local.count(Counter::KeyspaceHits);
-        self.local.count(Counter::FreshHits);
-        Some((verdict, &self.local.hot.copies[index].entry))
-    }
-
-    #[inline]
-    fn current_copy(&mut self, key: &[u8]) -> Option<usize> {
-        let (hash, db, local) = (self.store.hasher.hash(key), self.db(), &mut self.local);
-        let is_of_key = |copy: &HotCopy| (copy.hash, copy.db) == (hash, db) && copy.entry.key() == key;
-        let index = local.hot.copies.iter().position(is_of_key)?;
-        let copy = &mut local.hot.copies[index];
-        if !copy.is_broken.load(SeqCst)
-            && local.now.monotonic_us < copy.made_us + COPY_US
-            && copy.entry.is_live(local.unix_ms, || true)
-        {
-            copy.reads = copy.reads.saturating_add(1);
-            return Some(index);
-        }
-        local.hot.wants_copy = local.hot.copies.swap_remove(index).reads >= READS_TO_RENEW;
-        None
-    }
-}
-
-impl LockedKey<'_> {
-    /// Keeps a copy of the key's string for [`Keyspace::read_hot`], if this thread has had to wait for its turn.
-    #[inline(always)]
-    pub fn copy_if_hot(&mut self) {
-        if self.local.hot.wants_copy {
-            self.keep_copy();
-        }
-    }
-
-    #[cold]
-    fn keep_copy(&mut self) {
-        self.local.hot.wants_copy = false;
-        let has_room = self.local.hot.copies.len() < MAX_COPIES && !self.local.hot.holds(self.hash);
-        let plain =
-            self.get().filter(|entry| has_room && entry.collection().is_none() && !entry.is_compressed());
-        let Some(entry) = plain.map(|entry| entry.copy_as(self.key)) else { return };
-        let is_broken = self.shard.seal.get_or_insert_default().0.clone();
-        let (hash, db, made_us) = (self.hash, self.shard.id.db(), self.local.now.monotonic_us);
-        self.local.hot.copies.push(HotCopy { hash, db, entry, is_broken, made_us, reads: 0 });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::rc::Rc;
-
-    use super::*;
-    use crate::{Config, Event, Fill, Invalidation, Now, Store, TagList, Ttl, Value};
-
-    const KEY: &[u8] = b"hot";
-
-    fn at(ms: u64) -> Now {
-        Now { unix_us: 1_000_000 + ms as i64 * 1000, monotonic_us: 0 }
-    }
-
-    /// Gives a reader that has a copy of a tagged value which lasts 100 ms, and a writer.
-    fn with_copy(work: impl FnOnce(&mut Keyspace<'_>, &mut Keyspace<'_>)) {
-        let store = Arc::new(Store::new(Config::default(), 1, None));
-        let [mut reader, mut writer] = [1, 2].map(|seed| Keyspace::new(&store, Rc::new(()), seed));
-        [&mut reader, &mut writer].into_iter().for_each(|keyspace| keyspace.set_time(at(0)));
-        let fill = Fill { value: Some(b"old"), ttl: Some(100), grace: Some(500), ..Fill::default() };
-        writer.key(KEY).fill_tagged(fill, &TagList::new(&[b"tag"]).unwrap());
-        writer.finish();
-        reader.local.hot.wants_copy = true;
-        reader.key(KEY).copy_if_hot();
-        reader.finish();
-        assert_eq!(reader.read_hot(KEY).and_then(Entry::string), Some(&b"old"[..]));
-        work(&mut reader, &mut writer);
-    }
-
-    #[test]
-    fn every_kind_of_change_ends_a_copy() {
-        let changes: [fn(&mut Keyspace<'_>); 8] = [
-            |writer| writer.key(KEY).set(Value::Bytes(b"new"), Ttl::Keep, Event::SET),
-            |writer| assert!(writer.key(KEY).delete(Event::DEL)),
-            |writer| writer.key(KEY).set_expiry(None),
-            |writer| assert!(writer.key(KEY).make_stale(None).unwrap()),
-            |writer| writer.flush(0),
-            |writer| writer.swap([0, 1]),
-            |writer| writer.invalidate_tags(Invalidation::Delete, &[b"tag"]),
-            |writer| writer.invalidate_tags(Invalidation::Stale, &[b"tag"]),
-        ];
-        for (index, change) in changes.into_iter().enumerate() {
-            with_copy(|reader, writer| {
-                change(writer);
-                writer.finish();
-                assert!(reader.read_hot(KEY).is_none(), "change {index}");
-            });
-        }
-    }
-
-    #[test]
-    fn a_copy_is_of_one_database_and_expires_with_its_value() {
-        with_copy(|reader, _| {
-            reader.select(1);
-            assert!(reader.read_hot(KEY).is_none());
-            reader.select(0);
-            reader.set_time(at(100));
-            assert!(reader.read_hot(KEY).is_some());
-            reader.set_time(at(101));
-            assert!(reader.read_hot(KEY).is_none());
-        });
-    }
-
-    #[test]
-    fn a_copy_serves_no_reader_who_might_be_picked_to_refresh() {
-        with_copy(|reader, _| {
-            let early = Some(EarlyRefresh::default());
-            assert_eq!(reader.acquire_hot(KEY, early).map(|(verdict, _)| verdict.ms), Some(100));
-            reader.set_time(at(90));
-            assert!(reader.acquire_hot(KEY, early).is_none());
-            assert_eq!(reader.acquire_hot(KEY, None).map(|(verdict, _)| verdict.ms), Some(10));
-        });
-    }
-
-    #[test]
-    fn a_copy_that_nobody_renews_is_dropped() {
-        with_copy(|reader, _| {
-            reader.set_time(Now { monotonic_us: 2 * COPY_US, ..at(2) });
-            assert!(!reader.has_hot_keys());
-        });
     }
 }

@@ -35,7 +35,7 @@ const FEW_SHARDS: usize = 4;
 /// unless the host keeps all other threads out. Methods that walk the keyspace unlock as they go.
 pub struct Keyspace<'s> {
     pub(crate) store: &'s Store,
-    held: Vec<ShardGuard<'s, Shard>>,
+    pub(crate) held: Vec<ShardGuard<'s, Shard>>,
     /// For each shard, its index in `held`. Entries for other shards are left over, so each is verified.
     held_at: Vec<u32>,
     db: usize,
@@ -199,7 +199,7 @@ impl<'s> Keyspace<'s> {
         lock_order::locking_shard(id, self.store.checks_lock_order);
         let shard = self.store.shard(id);
         self.held.push(shard.try_lock().unwrap_or_else(|| {
-            self.local.hot.wants_copy = true;
+            self.local.hot.has_waited = true;
             shard.lock()
         }));
         self.held.len() - 1

@@ -136,17 +136,9 @@ impl<'s> Worker<'s> {
 }
 
 fn get(keyspace: &mut Keyspace<'_>, key: &[u8], replies: &mut Vec<u8>) -> Result<()> {
-    if keyspace.has_hot_keys()
-        && let Some(value) = keyspace.read_hot(key).and_then(Entry::string)
-    {
-        replies.extend_from_slice(value);
-    } else {
-        let mut locked = keyspace.key(key);
-        locked.copy_if_hot();
-        replies.extend_from_slice(locked.read().and_then(Entry::string).context("a read missed")?);
-    }
-    keyspace.finish();
-    Ok(())
+    let reply = |entry: &Entry| replies.extend_from_slice(entry.string().unwrap_or_default());
+    let hash = keyspace.hash_for_fast_read(key).context("a shard is held")?;
+    keyspace.read_fast(key, hash, reply).then_some(()).context("a read missed")
 }
 
 fn set(keyspace: &mut Keyspace<'_>, key: &[u8]) -> Result<()> {

@@ -18,7 +18,7 @@ const ANSWERED: &[KeySpec] = &[key!(1: RW | UPDATE)];
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE.union(Category::STRING), commands: &[
     Command::new("xget", -2, xget, flags!(WRITE | FAST | LEASE_TRAFFIC), READ)
-        .shortcut(|cx, key, hash| cx.keyspace.acquire_plain_hit(key, hash, EarlyRefresh::default(), |found| lease::write_fresh(cx.out, found)))
+        .shortcut(|cx, key, hash| cx.keyspace.acquire_fast(key, hash, Some(EarlyRefresh::default()), |verdict, entry| lease::write_fresh(cx.out, verdict, entry)))
         .doc("key [POLICY <XFETCH | LINEAR | RATE | NONE>] [BETA beta] [AFTER fraction] [FOR ms] [BOUND] [WITHTAGS]",
              "Gets a value, stale if need be, with a hint that picks one caller to refresh it."),
     Command::new("lease", -2, take_lease, flags!(WRITE | BLOCKING | QUICK | LEASE_TRAFFIC | AWAITS_LOAD), READ)

@@ -1,6 +1,6 @@
 //! Whole strings: `GET`, `SET` and their variants.
 
-use herdless_store::{Entry, Event, LockedKey, Ttl, Value};
+use herdless_store::{Entry, Event, KeyHash, LockedKey, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
 use crate::exec::advice::{Act, Read, watch};
@@ -14,7 +14,7 @@ const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succee
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[
     Command::new("get", 2, get, flags!(READONLY | FAST | AWAITS_LOAD), &[key!(1: RO | ACCESS)])
-        .shortcut(|cx, key, hash| cx.keyspace.read_plain_hit(key, hash, |entry| write_string(cx.out, Some(entry))))
+        .shortcut(get_fast)
         .doc("key", "Gets a string."),
     Command::new("set", -3, set, flags!(WRITE | DENY_OOM | QUICK), &[key!(1: RW | ACCESS | UPDATE | VARIABLE_FLAGS)])
         .doc("key value [NX | XX | IFEQ old-value | IFNE old-value | IFDEQ digest | IFDNE digest] [GET] \
@@ -71,16 +71,21 @@ fn void_if_absent(locked: &mut LockedKey<'_>) {
     }
 }
 
+#[inline(always)]
+fn get_fast(cx: &mut Context<'_>, key: &[u8], hash: KeyHash) -> bool {
+    cx.keyspace.read_fast(key, hash, |entry| write_string(cx.out, Some(entry)))
+}
+
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if cx.may_read_hot_keys()
-        && let Some(entry) = cx.keyspace.read_hot(args[1])
+    // A key is tracked under the lock under which it was read, or a write in between would go untold.
+    if cx.keyspace.is_contended()
+        && !cx.session.tracks_reads()
+        && cx.keyspace.hash_for_fast_read(args[1]).is_some_and(|hash| get_fast(cx, args[1], hash))
     {
-        write_string(cx.out, Some(entry));
         return Ok(());
     }
     let mut locked = cx.keyspace.key(args[1]);
     if locked.exists() {
-        locked.copy_if_hot();
         write_string(cx.out, read_string(&mut locked)?);
         return Ok(());
     }

@@ -41,12 +41,6 @@ impl Context<'_> {
         self.session.wait.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
     }
 
-    /// A key is tracked under the lock under which it was read, or a write in between would go untold.
-    #[inline(always)]
-    pub fn may_read_hot_keys(&self) -> bool {
-        self.keyspace.has_hot_keys() && !self.session.tracks_reads()
-    }
-
     /// Says whether the gate is closed. If so, this thread's reads remove nothing, until it next asks or leaves.
     #[inline(always)]
     pub fn heed_gate(&mut self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::lease::Holder;
-use super::{EarlyRefresh, Hint, LoadState, Reader, Rule, State, Verdict};
+use super::{Hint, LoadState, Reader, Rule, State, Verdict};
 use crate::counters::Counter;
 use crate::edit::WrongType;
 use crate::entry::Entry;
@@ -67,19 +67,6 @@ impl LockedKey<'_> {
             self.touch();
         }
         Ok(verdict)
-    }
-
-    /// [`LockedKey::acquire`] for most reads: those of a fresh string that is far from its refresh.
-    /// It has done nothing if it gives `None`.
-    #[inline(always)]
-    pub fn acquire_fresh(&mut self, early: Option<EarlyRefresh>) -> Option<(Verdict, &Entry)> {
-        let entry = self.get().filter(|entry| entry.collection().is_none())?;
-        let verdict = self.local.sure_verdict(entry, early)?;
-        self.local.count(Counter::KeyspaceHits);
-        self.local.count(Counter::FreshHits);
-        self.touch();
-        self.copy_if_hot();
-        Some((verdict, self.stored()?))
     }
 
     /// The entry that goes with a verdict, unless its value is nil.

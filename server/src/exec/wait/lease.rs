@@ -69,7 +69,7 @@ pub fn state_name(state: State) -> &'static str {
 }
 
 #[inline(always)]
-pub fn write_fresh(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
+pub fn write_fresh(out: &mut Output, verdict: Verdict, entry: &Entry) {
     out.array(5);
     write_string(out, Some(entry));
     if out.is_resp3() {
@@ -83,13 +83,10 @@ pub fn write_fresh(out: &mut Output, (verdict, entry): (Verdict, &Entry)) {
 /// Replies to `XGET` or `LEASE` if the value is fresh and far from its refresh, and says whether it has.
 #[inline(always)]
 pub fn read_fresh(cx: &mut Context<'_>, key: &[u8], early: Option<EarlyRefresh>) -> bool {
-    if cx.may_read_hot_keys()
-        && let Some(found) = cx.keyspace.acquire_hot(key, early)
-    {
-        write_fresh(cx.out, found);
-        return true;
-    }
-    cx.keyspace.key(key).acquire_fresh(early).map(|found| write_fresh(cx.out, found)).is_some()
+    let hash = cx.keyspace.hash_for_fast_read(key);
+    hash.is_some_and(|hash| {
+        cx.keyspace.acquire_fast(key, hash, early, |verdict, entry| write_fresh(cx.out, verdict, entry))
+    })
 }
 
 /// Reads a key under protection and replies, or waits for up to `wait_ms` if it is told to and may.
