@@ -53,7 +53,7 @@ pub trait Slabs {
 
 /// One thread's progress.
 #[derive(Default)]
-pub(crate) struct Compaction {
+pub struct Compactor {
     shard: usize,
     bucket: usize,
     /// Bytes of data and of waste in recent steps.
@@ -84,63 +84,67 @@ impl Entry {
     }
 }
 
-impl Keyspace<'_> {
+impl Compactor {
     /// Compacts a part of one of every `threads`th shard from `thread` on, and says whether enough is being
     /// wasted to go on at once. Otherwise a call now and then is a cheap check.
-    pub fn compaction_step(&mut self, slabs: &dyn Slabs, thread: usize, threads: usize) -> bool {
-        let (store, from) = (self.store, self.compaction.shard);
+    pub fn step(
+        &mut self,
+        keyspace: &mut Keyspace<'_>,
+        slabs: &dyn Slabs,
+        thread: usize,
+        threads: usize,
+    ) -> bool {
+        let (store, from) = (keyspace.store, self.shard);
         let mut shards = std::iter::successors(store.next_occupied_shard(from), |id| {
             store.next_occupied_shard(id.number() + 1)
         });
         let next = shards.find(|id| id.number() % threads == thread);
         let used = store.used_memory();
-        let peak_bytes = self.compaction.peak_bytes.max(used);
+        let peak_bytes = self.peak_bytes.max(used);
         let is_worthwhile = used >= MIN_USED_BYTES || peak_bytes - used >= MIN_SHRUNK_BYTES;
         let Some(id) = next.filter(|_| is_worthwhile) else {
             let forgotten = if is_worthwhile { (peak_bytes - used) / SHRINKING_LAPS } else { 0 };
             // A pause after each lap bounds the cost of waste that moving cannot cure.
-            self.compaction = Compaction { peak_bytes: peak_bytes - forgotten, ..Compaction::default() };
+            *self = Compactor { peak_bytes: peak_bytes - forgotten, ..Compactor::default() };
             return false;
         };
-        let start = if id.number() == from { self.compaction.bucket } else { 0 };
-        let (found, more) = self.compact(slabs, id, start);
-        self.unlock();
-        let [data, waste] = [0, 1].map(|index| self.compaction.recent[index] * MEMORY + found[index]);
+        let start = if id.number() == from { self.bucket } else { 0 };
+        let (found, more) = compact(keyspace, slabs, id, start);
+        keyspace.unlock();
+        let [data, waste] = [0, 1].map(|index| self.recent[index] * MEMORY + found[index]);
         let (shard, bucket) =
             if more { (id.number(), start + BUCKETS_PER_STEP) } else { (id.number() + 1, 0) };
-        self.compaction = Compaction { shard, bucket, recent: [data, waste], peak_bytes };
+        *self = Compactor { shard, bucket, recent: [data, waste], peak_bytes };
         waste > data * MAX_WASTE
     }
+}
 
-    /// Returns the bytes of data and of waste that it saw, and whether the shard has more buckets.
-    fn compact(&mut self, slabs: &dyn Slabs, id: ShardId, start: usize) -> ([f32; 2], bool) {
-        let (shard, local) = self.shard(id);
-        if shard.is_in_snapshot() {
-            return ([0.0; 2], false);
-        }
-        let entries = || (start..start + BUCKETS_PER_STEP).flat_map(|bucket| shard.table.bucket(bucket));
-        entries().for_each(|(_, entry)| entry.prefetch());
-        let movable: Vec<(Place, &Entry)> = entries().filter(|(_, entry)| entry.is_movable()).collect();
-        let free_shares = slabs
-            .free_shares_of(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
-        let (mut waste, mut sparse, mut moved_bytes) = (0.0, Vec::new(), 0);
-        for ((place, entry), free) in
-            movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE)
-        {
-            waste += entry.memory() as f32 * free / (1.0 - free);
-            moved_bytes += entry.memory();
-            sparse.extend((moved_bytes <= MAX_BYTES_PER_STEP).then_some(*place));
-        }
-        let data = entries().map(|(_, entry)| entry.memory()).sum::<usize>() as f32;
-        if !sparse.is_empty() {
-            slabs.without_reuse(&mut || {
-                for place in &sparse {
-                    let bytes = shard.begin_change(*place);
-                    shard.table.rebuild(*place, Entry::moved);
-                    shard.end_change(*place, bytes, local);
-                }
-            });
-        }
-        ([data, waste], start + BUCKETS_PER_STEP < shard.table.buckets())
+/// Returns the bytes of data and of waste that it saw, and whether the shard has more buckets.
+fn compact(keyspace: &mut Keyspace<'_>, slabs: &dyn Slabs, id: ShardId, start: usize) -> ([f32; 2], bool) {
+    let (shard, local) = keyspace.shard(id);
+    if shard.is_in_snapshot() {
+        return ([0.0; 2], false);
     }
+    let entries = || (start..start + BUCKETS_PER_STEP).flat_map(|bucket| shard.table.bucket(bucket));
+    entries().for_each(|(_, entry)| entry.prefetch());
+    let movable: Vec<(Place, &Entry)> = entries().filter(|(_, entry)| entry.is_movable()).collect();
+    let free_shares =
+        slabs.free_shares_of(&movable.iter().map(|(_, entry)| entry.main_allocation()).collect::<Vec<_>>());
+    let (mut waste, mut sparse, mut moved_bytes) = (0.0, Vec::new(), 0);
+    for ((place, entry), free) in movable.iter().zip(free_shares).filter(|(_, free)| *free > MAX_FREE_SHARE) {
+        waste += entry.memory() as f32 * free / (1.0 - free);
+        moved_bytes += entry.memory();
+        sparse.extend((moved_bytes <= MAX_BYTES_PER_STEP).then_some(*place));
+    }
+    let data = entries().map(|(_, entry)| entry.memory()).sum::<usize>() as f32;
+    if !sparse.is_empty() {
+        slabs.without_reuse(&mut || {
+            for place in &sparse {
+                let bytes = shard.begin_change(*place);
+                shard.table.rebuild(*place, Entry::moved);
+                shard.end_change(*place, bytes, local);
+            }
+        });
+    }
+    ([data, waste], start + BUCKETS_PER_STEP < shard.table.buckets())
 }

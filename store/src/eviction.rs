@@ -1,5 +1,6 @@
 //! Making room: invalidated and stale entries go first, then the least valuable of a random sample.
 
+use crate::tags::free_invalidated;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -135,105 +136,101 @@ impl Shard {
     }
 }
 
-impl Keyspace<'_> {
-    /// Whether memory is over its limit.
-    #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        self.local.is_over_limit()
-    }
-
-    /// Evicts until memory is within its limit, or for one step if that is far off.
-    /// Call it between commands, with no shard held.
-    #[inline(always)]
-    pub fn make_room(&mut self) -> Result<(), OutOfMemory> {
-        let added = std::mem::take(&mut self.local.added_bytes);
-        if self.is_full() { self.evict_step(added).or_else(|_| self.check_values_fit()) } else { Ok(()) }
-    }
-
-    /// Bookkeeping is no reason to refuse a write: it has its own bounds, and fills are what frees it.
-    fn check_values_fit(&mut self) -> Result<(), OutOfMemory> {
-        self.report_memory();
-        let bookkeeping: u64 = Bookkeeping::ALL.map(|kind| self.store.bookkeeping_bytes(kind)).iter().sum();
-        let spared = bookkeeping + self.store.eviction_history_bytes();
-        if self.store.used_memory() <= self.config().max_memory.saturating_add(spared) {
-            Ok(())
-        } else {
-            Err(OutOfMemory)
-        }
-    }
-
-    fn evict_step(&mut self, added: usize) -> Result<(), OutOfMemory> {
-        if self.config().eviction == EvictionPolicy::NoEviction {
-            return Err(OutOfMemory);
-        }
-        self.report_memory();
-        let enough = self.store.used_memory().saturating_sub(2 * added as u64);
-        for evicted in 0.. {
-            if !self.is_full() || evicted >= EVICTIONS_PER_STEP && self.store.used_memory() <= enough {
-                break;
-            }
-            if !self.free_invalidated() && !self.hunt_stale() {
-                let victim = self.choose_victim().ok_or(OutOfMemory)?;
-                let (shard, local) = self.shard(victim.shard);
-                shard.with_key(victim.hash, local, |locked| locked.evict());
-                local.note_victim(victim.hash, victim.heat);
-                self.finish();
-            }
-        }
+/// Evicts until memory is within its limit, or for one step if that is far off.
+/// Call it between commands, with no shard held.
+#[inline(always)]
+pub fn make_room(keyspace: &mut Keyspace<'_>) -> Result<(), OutOfMemory> {
+    let added = std::mem::take(&mut keyspace.local.added_bytes);
+    if keyspace.is_full() {
+        evict_step(keyspace, added).or_else(|_| check_values_fit(keyspace))
+    } else {
         Ok(())
     }
+}
 
-    fn choose_victim(&mut self) -> Option<Candidate> {
-        let mut best = None;
-        for db in self.store.databases() {
-            let database = self.store.database(db);
-            let marks = if self.config().eviction.spares_lasting_keys() {
-                &database.volatile
-            } else {
-                &database.occupied
-            };
-            let mut wanted = self.config().eviction_samples as usize;
-            let (mut shards, mut volatile) = (0, 0);
-            for index in marks.round(self.local.rng.random_range(0..SHARDS)) {
-                let (shard, local) = self.shard(ShardId::new(db, index));
-                wanted -= shard.sample(wanted, &mut best, local);
-                (shards, volatile) = (shards + 1, volatile + u64::from(shard.volatile));
-                self.unlock();
-                if wanted == 0 {
-                    break;
-                }
-            }
-            self.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
-        }
-        best
+/// Bookkeeping is no reason to refuse a write: it has its own bounds, and fills are what frees it.
+fn check_values_fit(keyspace: &mut Keyspace<'_>) -> Result<(), OutOfMemory> {
+    keyspace.report_memory();
+    let bookkeeping: u64 = Bookkeeping::ALL.map(|kind| keyspace.store.bookkeeping_bytes(kind)).iter().sum();
+    let spared = bookkeeping + keyspace.store.eviction_history_bytes();
+    if keyspace.store.used_memory() <= keyspace.config().max_memory.saturating_add(spared) {
+        Ok(())
+    } else {
+        Err(OutOfMemory)
     }
+}
 
-    /// Takes the hunt for stale entries one shard further, and says whether there was one to read.
-    fn hunt_stale(&mut self) -> bool {
-        let (hunt, now) = (&self.store.stale_hunt, self.unix_ms());
-        let Some(mut progress) = hunt.progress.try_lock() else { return false };
-        if progress.is_none() && hunt.due.load(Relaxed) < now && hunt.rests_until.load(Relaxed) <= now {
-            hunt.due.store(i64::MAX, Relaxed);
-            *progress = Some((0, 0));
+fn evict_step(keyspace: &mut Keyspace<'_>, added: usize) -> Result<(), OutOfMemory> {
+    if keyspace.config().eviction == EvictionPolicy::NoEviction {
+        return Err(OutOfMemory);
+    }
+    keyspace.report_memory();
+    let enough = keyspace.store.used_memory().saturating_sub(2 * added as u64);
+    for evicted in 0.. {
+        if !keyspace.is_full() || evicted >= EVICTIONS_PER_STEP && keyspace.store.used_memory() <= enough {
+            break;
         }
-        while let Some((next, reads)) = &mut *progress {
-            let Some(id) = self.store.next_volatile_shard(*next) else {
-                hunt.rests_until.store(now + *reads / HUNT_READS_PER_MS, Relaxed);
-                *progress = None;
+        if !free_invalidated(keyspace) && !hunt_stale(keyspace) {
+            let victim = choose_victim(keyspace).ok_or(OutOfMemory)?;
+            let (shard, local) = keyspace.shard(victim.shard);
+            shard.with_key(victim.hash, local, |locked| locked.evict());
+            local.note_victim(victim.hash, victim.heat);
+            keyspace.finish();
+        }
+    }
+    Ok(())
+}
+
+fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
+    let mut best = None;
+    for db in keyspace.store.databases() {
+        let database = keyspace.store.database(db);
+        let marks = if keyspace.config().eviction.spares_lasting_keys() {
+            &database.volatile
+        } else {
+            &database.occupied
+        };
+        let mut wanted = keyspace.config().eviction_samples as usize;
+        let (mut shards, mut volatile) = (0, 0);
+        for index in marks.round(keyspace.local.rng.random_range(0..SHARDS)) {
+            let (shard, local) = keyspace.shard(ShardId::new(db, index));
+            wanted -= shard.sample(wanted, &mut best, local);
+            (shards, volatile) = (shards + 1, volatile + u64::from(shard.volatile));
+            keyspace.unlock();
+            if wanted == 0 {
                 break;
-            };
-            let (shard, local) = self.shard(id);
-            let due = shard.stale_due < now;
-            *reads += if due { shard.table.len() as i64 } else { 1 };
-            if !due || shard.evict_stale(local) {
-                hunt.expect(shard.stale_due);
-                *next = id.number() + 1;
-            }
-            self.finish();
-            if due {
-                return true;
             }
         }
-        false
+        keyspace.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
     }
+    best
+}
+
+/// Takes the hunt for stale entries one shard further, and says whether there was one to read.
+fn hunt_stale(keyspace: &mut Keyspace<'_>) -> bool {
+    let (hunt, now) = (&keyspace.store.stale_hunt, keyspace.unix_ms());
+    let Some(mut progress) = hunt.progress.try_lock() else { return false };
+    if progress.is_none() && hunt.due.load(Relaxed) < now && hunt.rests_until.load(Relaxed) <= now {
+        hunt.due.store(i64::MAX, Relaxed);
+        *progress = Some((0, 0));
+    }
+    while let Some((next, reads)) = &mut *progress {
+        let Some(id) = keyspace.store.next_volatile_shard(*next) else {
+            hunt.rests_until.store(now + *reads / HUNT_READS_PER_MS, Relaxed);
+            *progress = None;
+            break;
+        };
+        let (shard, local) = keyspace.shard(id);
+        let due = shard.stale_due < now;
+        *reads += if due { shard.table.len() as i64 } else { 1 };
+        if !due || shard.evict_stale(local) {
+            hunt.expect(shard.stale_due);
+            *next = id.number() + 1;
+        }
+        keyspace.finish();
+        if due {
+            return true;
+        }
+    }
+    false
 }

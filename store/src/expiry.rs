@@ -28,18 +28,15 @@ const BUCKETS_AHEAD: usize = 4;
 
 /// One thread's progress in its sweep.
 #[derive(Default)]
-pub(crate) struct Sweep {
+pub struct Sweeper {
     next_shard: usize,
     reads_left: i64,
     /// Whether this round has already wrapped around once.
     wrapped: bool,
-    pub due_hashes: DueHashes,
-    /// What this round's sweep for invalidated tags has read, less what it has earned.
-    pub tag_reads: i64,
+    pub(crate) due_hashes: DueHashes,
+
     /// Whether this round has looked for the oldest token.
-    pub has_sought_tokens: bool,
-    /// Whether this thread has invalidated a tag since its host last asked.
-    pub is_called_for: bool,
+    pub(crate) has_sought_tokens: bool,
 }
 
 impl LockedKey<'_> {
@@ -168,41 +165,43 @@ impl Shard {
     }
 }
 
-impl Keyspace<'_> {
+impl Sweeper {
     /// Allows the sweep another round. Call it about ten times a second.
-    pub fn start_sweep(&mut self) {
-        self.sweep.reads_left = self.sweep.reads_left.min(0) + READS_PER_ROUND;
-        (self.sweep.wrapped, self.sweep.tag_reads, self.sweep.has_sought_tokens) = (false, 0, false);
-        self.local.forget_evictions_if_over();
+    pub fn start(&mut self, keyspace: &mut Keyspace<'_>) {
+        self.reads_left = self.reads_left.min(0) + READS_PER_ROUND;
+        (self.wrapped, keyspace.local.tag_reads, self.has_sought_tokens) = (false, 0, false);
+        keyspace.local.forget_evictions_if_over();
     }
 
     /// Frees some values whose tags were invalidated, and sweeps one shard of every `threads`th from `thread` on.
     /// Says whether the round goes on.
-    pub fn sweep_step(&mut self, thread: usize, threads: usize) -> bool {
-        self.tag_sweep_step() | (!self.store.is_replica() && self.expiry_step(thread, threads))
+    pub fn step(&mut self, keyspace: &mut Keyspace<'_>, thread: usize, threads: usize) -> bool {
+        self.tag_sweep_step(keyspace)
+            | (!keyspace.store.is_replica() && self.expiry_step(keyspace, thread, threads))
     }
 
-    fn expiry_step(&mut self, thread: usize, threads: usize) -> bool {
+    fn expiry_step(&mut self, keyspace: &mut Keyspace<'_>, thread: usize, threads: usize) -> bool {
         let next_with_fields =
             |store: &Store, from| store.next_marked_shard(from, |database| &database.expiring_fields);
-        let has_fields = next_with_fields(self.store, 0).is_some();
-        while self.sweep.reads_left > 0 {
-            if !self.sweep.due_hashes.is_empty() {
-                self.sweep.reads_left += self.sweep_due_hashes(FINDS_PER_STEP) as i64 * READS_PER_FIND;
+        let has_fields = next_with_fields(keyspace.store, 0).is_some();
+        while self.reads_left > 0 {
+            if !self.due_hashes.is_empty() {
+                self.reads_left += self.sweep_due_hashes(keyspace, FINDS_PER_STEP) as i64 * READS_PER_FIND;
                 return true;
             }
-            let from = self.sweep.next_shard;
-            let with_fields = has_fields.then(|| next_with_fields(self.store, from)).flatten();
-            let Some(id) = self.store.next_volatile_shard(from).into_iter().chain(with_fields).min() else {
-                self.sweep.next_shard = 0;
-                if std::mem::replace(&mut self.sweep.wrapped, true) {
-                    self.sweep.reads_left = 0;
+            let from = self.next_shard;
+            let with_fields = has_fields.then(|| next_with_fields(keyspace.store, from)).flatten();
+            let Some(id) = keyspace.store.next_volatile_shard(from).into_iter().chain(with_fields).min()
+            else {
+                self.next_shard = 0;
+                if std::mem::replace(&mut self.wrapped, true) {
+                    self.reads_left = 0;
                     break;
                 }
                 continue;
             };
-            self.sweep.next_shard = id.number() + 1;
-            if id.number() % threads == thread && self.sweep_shard(id) {
+            self.next_shard = id.number() + 1;
+            if id.number() % threads == thread && self.sweep_shard(keyspace, id) {
                 return true;
             }
         }
@@ -210,19 +209,19 @@ impl Keyspace<'_> {
     }
 
     /// Says whether the shard had to be read.
-    fn sweep_shard(&mut self, id: ShardId) -> bool {
+    fn sweep_shard(&mut self, keyspace: &mut Keyspace<'_>, id: ShardId) -> bool {
         let mut due_hashes = DueHashes::new();
-        let (shard, local) = self.shard(id);
+        let (shard, local) = keyspace.shard(id);
         let (keys_due, fields_due) = (shard.due < local.unix_ms, shard.fields_due < local.unix_ms);
         let (mut read, found) = if keys_due { shard.sweep(local) } else { (0, 0) };
         if shard.due < local.unix_ms {
-            self.sweep.next_shard = id.number();
+            self.next_shard = id.number();
         } else if fields_due {
             read += shard.find_due_hashes(&mut due_hashes, local);
         }
-        self.sweep.due_hashes = due_hashes;
-        self.sweep.reads_left += found as i64 * READS_PER_FIND - read as i64;
-        self.finish();
+        self.due_hashes = due_hashes;
+        self.reads_left += found as i64 * READS_PER_FIND - read as i64;
+        keyspace.finish();
         keys_due || fields_due
     }
 }

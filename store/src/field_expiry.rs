@@ -2,6 +2,7 @@
 //!
 //! It leaves the key's own lifetime alone, so such a hash is no more evictable than any other.
 
+use crate::Sweeper;
 use herdless_collections::{Hash, Variant};
 
 use crate::change::Change;
@@ -89,22 +90,22 @@ impl Shard {
     }
 }
 
-impl Keyspace<'_> {
+impl Sweeper {
     /// Removes about `limit` fields from the hashes that the sweep has listed, and returns how many.
-    pub(crate) fn sweep_due_hashes(&mut self, limit: usize) -> usize {
+    pub(crate) fn sweep_due_hashes(&mut self, keyspace: &mut Keyspace<'_>, limit: usize) -> usize {
         let mut removed = 0;
         while removed < limit
-            && let Some((id, hash)) = self.sweep.due_hashes.pop()
+            && let Some((id, hash)) = self.due_hashes.pop()
         {
-            let (shard, local) = self.shard(id);
+            let (shard, local) = keyspace.shard(id);
             shard.with_key(hash, local, |locked| {
                 removed += locked.expire_fields(locked.local.unix_ms, limit - removed)
             });
             if removed == limit {
-                self.sweep.due_hashes.push((id, hash));
+                self.due_hashes.push((id, hash));
             }
         }
-        self.finish();
+        keyspace.finish();
         removed
     }
 }

@@ -6,7 +6,6 @@ use crate::change::{Change, Mutation, Reports};
 use crate::keyspace::Keyspace;
 use crate::local::Local;
 use crate::locked_key::LockedKey;
-use crate::replica::Authority;
 
 /// A command that makes the same edits on an equal store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,11 +29,11 @@ pub(crate) struct Journalling {
     pub is_alone: bool,
     /// Whether the changes being made are edits.
     pub is_editing: bool,
-    owes_recipe: bool,
+    pub owes_recipe: bool,
 }
 
 impl Local {
-    fn keeps_journal(&self) -> bool {
+    pub fn keeps_journal(&self) -> bool {
         Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
     }
 
@@ -74,35 +73,6 @@ impl Keyspace<'_> {
     #[inline(always)]
     pub fn owes_recipe(&self) -> bool {
         self.local.journalling.owes_recipe
-    }
-
-    /// Journals a command, if a journal is kept. Its `keys` must be held.
-    pub fn journal_recipe<'k>(
-        &mut self,
-        name: &str,
-        arguments: &[&[u8]],
-        keys: impl Iterator<Item = &'k [u8]>,
-    ) {
-        self.local.journalling.owes_recipe = false;
-        if self.local.keeps_journal() {
-            let (db, extent, unix_ms) = (self.db(), self.extent(keys), self.unix_ms());
-            let is_foreign = self.local.authority == Authority::ForeignStream;
-            let recipe = Recipe { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, extent };
-            self.local.journal(Mutation::Recipe(recipe));
-        }
-    }
-
-    /// A digest of the lengths of the collections and untagged strings at `keys`.
-    pub fn extent<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
-        keys.fold(0, |digest: u64, key| {
-            let locked = self.key(key);
-            let length =
-                locked.get().filter(|entry| !entry.is_tagged()).map(|entry| match entry.collection() {
-                    Some(collection) => collection.len(),
-                    None => entry.string().map_or(0, |string| string.len()),
-                });
-            digest.wrapping_mul(31).wrapping_add(length.map_or(0, |length| length as u64 + 1))
-        })
     }
 
     /// Journals the writes and deletes of `work` as edits, for a command that moves a collection unread.

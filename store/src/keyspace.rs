@@ -12,10 +12,8 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
-use crate::compaction::Compaction;
 use crate::config::Config;
 use crate::entry::Entry;
-use crate::expiry::Sweep;
 use crate::listener::Listener;
 use crate::local::{Local, Now};
 use crate::lock::ShardGuard;
@@ -40,8 +38,6 @@ pub struct Keyspace<'s> {
     held_at: Vec<u32>,
     db: usize,
     pub(crate) local: Local,
-    pub(crate) sweep: Sweep,
-    pub(crate) compaction: Compaction,
 }
 
 impl<'s> Keyspace<'s> {
@@ -52,8 +48,6 @@ impl<'s> Keyspace<'s> {
             held_at: Vec::new(),
             db: 0,
             local: Local::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
-            sweep: Sweep::default(),
-            compaction: Compaction::default(),
         }
     }
 
@@ -282,6 +276,18 @@ impl<'s> Keyspace<'s> {
             self.local.may_overtrack = false;
             self.trim_tracking();
         }
+    }
+
+    /// Whether memory is over its limit.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.local.is_over_limit()
+    }
+
+    /// Whether an invalidation on this thread has left work for [`Sweeper::step`](crate::Sweeper::step) since the last call.
+    #[inline]
+    pub fn calls_for_a_sweep(&mut self) -> bool {
+        std::mem::take(&mut self.local.calls_for_a_sweep)
     }
 
     /// Adds this thread's latest changes to [`Store::used_memory`]. Call it after each batch.

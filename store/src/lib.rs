@@ -32,6 +32,7 @@ mod owning;
 mod plain_hit;
 mod prefetch;
 mod rare_expiries;
+mod replay;
 mod replica;
 mod shard;
 mod snapshot;
@@ -46,13 +47,14 @@ mod walk;
 
 pub use bookkeeping::Bookkeeping;
 pub use change::{Change, Mutation};
-pub use compaction::{Allocation, Slabs};
-pub use compression::{Compressor, Drawn, Progress, compressed_share};
+pub use compaction::{Allocation, Compactor, Slabs};
+pub use compression::{Compressor, Drawn, Progress, compressed_share, compressed_under, survey};
 pub use config::{Config, EvictionPolicy};
 pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
 pub use edit::{Edit, WrongType};
 pub use entry::{Entry, Refresh, Value};
-pub use eviction::OutOfMemory;
+pub use eviction::{OutOfMemory, make_room};
+pub use expiry::Sweeper;
 pub use glob::{Glob, PatternTooComplex};
 pub use journal::Recipe;
 pub use keyspace::Keyspace;
@@ -73,3 +75,10 @@ pub use tags::{
     Invalidation, MAX_TAG_BYTES, MAX_TAGS, Tag, TagError, TagList, TagNames, TagTotals, check_tag,
 };
 pub use walk::DatabaseSize;
+
+pub mod journal_commands {
+    pub use crate::replay::*;
+}
+pub mod slots {
+    pub use crate::disown::*;
+}

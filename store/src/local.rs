@@ -68,6 +68,10 @@ pub(crate) struct Local {
     pub journalling: Journalling,
     pub authority: Authority,
     pub is_paused: bool,
+    /// What this round's sweep for invalidated tags has read, less what it has earned.
+    pub tag_reads: i64,
+    /// Whether this thread has invalidated a tag since its host last asked.
+    pub calls_for_a_sweep: bool,
 }
 
 impl Local {
@@ -98,6 +102,8 @@ impl Local {
             journalling: Journalling::default(),
             authority: Authority::Client,
             is_paused: false,
+            tag_reads: 0,
+            calls_for_a_sweep: false,
             store,
         }
     }

@@ -171,21 +171,21 @@ impl Shard {
     }
 }
 
-impl Keyspace<'_> {
+impl Snapshot {
     /// Makes the cut. The host must keep all other threads out; any thread may then read the snapshot.
-    pub fn begin_snapshot(&mut self) -> Snapshot {
-        let (store, (aside, incoming)) = (self.store, channel());
+    pub fn begin(keyspace: &mut Keyspace<'_>) -> Snapshot {
+        let (store, (aside, incoming)) = (keyspace.store, channel());
         let mut unread: Vec<ShardId> = store.occupied_shards().collect();
         for id in &unread {
-            let (shard, _) = self.shard(*id);
+            let (shard, _) = keyspace.shard(*id);
             assert!(!shard.is_in_snapshot(), "one snapshot at a time");
             shard.side_mut().debt = Some(Debt { owed: shard.table.len(), bucket: 0, aside: aside.clone() });
-            self.unlock();
+            keyspace.unlock();
         }
         unread.reverse();
-        let has_field_expiries = store.databases().any(|db| self.expiring_hashes(db) > 0);
+        let has_field_expiries = store.databases().any(|db| keyspace.expiring_hashes(db) > 0);
         let has_tags = store.tag_totals().tags > 0;
-        let cut = (store.last_cut.fetch_add(1, Relaxed).wrapping_add(1), self.unix_ms());
+        let cut = (store.last_cut.fetch_add(1, Relaxed).wrapping_add(1), keyspace.unix_ms());
         Snapshot {
             unread,
             incoming,
@@ -201,37 +201,37 @@ impl Keyspace<'_> {
     /// Hidden and overdue entries are among them. `visit` may run under a shard's lock.
     ///
     /// An entry whose tag was invalidated before the cut is left out or visited as stale.
-    pub fn snapshot_step(
+    pub fn step(
         &mut self,
-        snapshot: &mut Snapshot,
+        keyspace: &mut Keyspace<'_>,
         mut visit: impl FnMut(usize, &Entry) -> Visit,
     ) -> bool {
-        let (hasher, cut) = (&self.store.hasher, snapshot.cut);
+        let (hasher, cut) = (&keyspace.store.hasher, self.cut);
         let mut visit =
             |db, entry: &Entry| entry.show_as_of(cut, |entry| visit(db, entry)).unwrap_or(Visit::Next);
-        if snapshot.unfinished.is_none() {
-            snapshot.collect(hasher);
-            while let Some((db, entry)) = snapshot.aside.front() {
+        if self.unfinished.is_none() {
+            self.collect(hasher);
+            while let Some((db, entry)) = self.aside.front() {
                 let outcome = visit(*db, entry);
                 if outcome != Visit::Again {
-                    snapshot.aside.pop_front();
+                    self.aside.pop_front();
                 }
                 if outcome != Visit::Next {
                     return true;
                 }
             }
         }
-        let Some(&id) = snapshot.unread.last() else { return false };
-        let (shard, local) = self.shard(id);
-        let mut next = match snapshot.unfinished.take() {
+        let Some(&id) = self.unread.last() else { return false };
+        let (shard, local) = keyspace.shard(id);
+        let mut next = match self.unfinished.take() {
             None => shard.next_owed(),
             Some(key) => {
                 let found = shard.table.find(hasher.hash(&key), &key);
                 let Some(place) = found.filter(|place| shard.owes(shard.table.get(*place))) else {
-                    self.unlock();
-                    snapshot.collect(hasher);
-                    let old = snapshot.aside.iter().position(|(db, old)| (*db, old.key()) == (id.db(), &key));
-                    snapshot.aside.swap(0, old.expect("a writer has set it aside"));
+                    keyspace.unlock();
+                    self.collect(hasher);
+                    let old = self.aside.iter().position(|(db, old)| (*db, old.key()) == (id.db(), &key));
+                    self.aside.swap(0, old.expect("a writer has set it aside"));
                     return true;
                 };
                 Some(place)
@@ -239,26 +239,26 @@ impl Keyspace<'_> {
         };
         if next.is_none() {
             shard.leave_snapshot(local);
-            snapshot.unread.pop();
+            self.unread.pop();
         }
         while let Some(place) = next {
             let outcome = visit(id.db(), shard.table.get(place));
             match outcome {
-                Visit::Again => snapshot.unfinished = Some(shard.table.get(place).key().into()),
+                Visit::Again => self.unfinished = Some(shard.table.get(place).key().into()),
                 Visit::Next | Visit::Pause => shard.settle(place),
             }
             next = if outcome == Visit::Next { shard.next_owed() } else { None };
         }
-        self.unlock();
+        keyspace.unlock();
         true
     }
 
     /// Ends a snapshot, however much of it has been read.
-    pub fn end_snapshot(&mut self, snapshot: Snapshot) {
-        for id in snapshot.unread {
-            let (shard, local) = self.shard(id);
+    pub fn end(self, keyspace: &mut Keyspace<'_>) {
+        for id in self.unread {
+            let (shard, local) = keyspace.shard(id);
             shard.leave_snapshot(local);
-            self.unlock();
+            keyspace.unlock();
         }
     }
 }

@@ -24,6 +24,7 @@ impl Slabs for AllAlike {
 
 #[test]
 fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
+    let mut compactor = Compactor::default();
     let store = Arc::new(Store::new(Config::default(), 1, None));
     let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
     let keys: Vec<String> = (0..12_000).map(|index| index.to_string()).collect();
@@ -49,15 +50,16 @@ fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
     };
     let (before, old_addresses) = contents(&mut keyspace);
     let sparse = AllAlike { free_share: 0.5, asked: Cell::new(0) };
-    while keyspace.compaction_step(&sparse, 0, 1) {}
+    while compactor.step(&mut keyspace, &sparse, 0, 1) {}
     let (after, new_addresses) = contents(&mut keyspace);
     assert_eq!(sparse.asked.get(), keys.len());
     assert!(before == after && old_addresses.iter().zip(&new_addresses).all(|(old, new)| old != new));
-    assert!(!keyspace.compaction_step(&AllAlike { free_share: 0.0, ..sparse }, 0, 1));
+    assert!(!compactor.step(&mut keyspace, &AllAlike { free_share: 0.0, ..sparse }, 0, 1));
 }
 
 #[test]
 fn a_small_store_is_compacted_only_for_a_while_after_it_has_shrunk() {
+    let mut compactor = Compactor::default();
     let store = Arc::new(Store::new(Config::default(), 1, None));
     let (mut keyspace, sparse) =
         (Keyspace::new(&store, Rc::new(()), 1), AllAlike { free_share: 0.5, asked: Cell::new(0) });
@@ -67,7 +69,7 @@ fn a_small_store_is_compacted_only_for_a_while_after_it_has_shrunk() {
             keyspace.finish();
         }
         keyspace.report_memory();
-        while keyspace.compaction_step(&sparse, 0, 1) {}
+        while compactor.step(&mut keyspace, &sparse, 0, 1) {}
         sparse.asked.take()
     };
     assert_eq!([lap_after_writing(3000), lap_after_writing(100)], [0, 2000]);
@@ -89,6 +91,7 @@ fn a_collection_is_judged_by_the_block_that_holds_its_items() {
             work();
         }
     }
+    let mut compactor = Compactor::default();
     let store = Arc::new(Store::new(Config::default(), 1, None));
     let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
     keyspace.key(b"ballast").set(Value::Shared(vec![0; 33 << 20].into()), Ttl::Never, Event::SET);
@@ -107,7 +110,7 @@ fn a_collection_is_judged_by_the_block_that_holds_its_items() {
         };
         let (block, len) = state(&mut keyspace);
         assert!((0..4).any(|_| {
-            keyspace.compaction_step(&SparseAt(block), 0, 1);
+            compactor.step(&mut keyspace, &SparseAt(block), 0, 1);
             state(&mut keyspace).0 != block
         }));
         assert_eq!(state(&mut keyspace).1, len);

@@ -155,7 +155,7 @@ fn reads_take_no_memory_that_a_write_could_be_refused_for() {
     let used = scene.settle();
     scene.keyspace.configure(Config { max_memory: used + 100, ..scene.keyspace.config().clone() });
     (0..100).for_each(|_| _ = scene.get(&key(0)));
-    assert!(scene.is_compressed(&key(0)) && scene.keyspace.make_room().is_ok());
+    assert!(scene.is_compressed(&key(0)) && make_room(&mut scene.keyspace).is_ok());
 }
 
 #[test]
@@ -237,14 +237,14 @@ fn observations(compress: bool) -> (Vec<String>, u64) {
         }
         keyspace.finish();
         if step % 4000 == 1500 {
-            snapshot = Some(keyspace.begin_snapshot());
+            snapshot = Some(Snapshot::begin(keyspace));
         }
         let mut visit = |_, entry: &Entry| {
             saved.insert((step / 4000, entry.key().to_vec()), describe(entry));
             Visit::Next
         };
-        let is_over = |snapshot: &mut Snapshot| (0..2).any(|_| !keyspace.snapshot_step(snapshot, &mut visit));
-        snapshot.take_if(is_over).into_iter().for_each(|snapshot| keyspace.end_snapshot(snapshot));
+        let is_over = |snapshot: &mut Snapshot| (0..2).any(|_| !snapshot.step(keyspace, &mut visit));
+        snapshot.take_if(is_over).into_iter().for_each(|snapshot| snapshot.end(keyspace));
     }
     assert!(snapshot.is_none() && saved.len() > 2000);
     seen.extend(saved.into_values());

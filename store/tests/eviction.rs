@@ -21,7 +21,7 @@ fn at(ms: u64) -> Now {
 }
 
 fn write(keyspace: &mut Keyspace<'_>, key: u32, ttl: Ttl) {
-    keyspace.make_room().unwrap();
+    make_room(keyspace).unwrap();
     keyspace.key(&key.to_be_bytes()).set(Value::Bytes(&VALUE), ttl, Event::SET);
     keyspace.finish();
 }
@@ -85,7 +85,7 @@ fn survivors(eviction: EvictionPolicy, reader: Reader) -> [usize; 2] {
         if reader == Reader::Protected {
             write(&mut keyspace, key, NEVER_DUE);
         } else {
-            keyspace.make_room().unwrap();
+            make_room(&mut keyspace).unwrap();
             let fill =
                 Fill { value: Some(&VALUE), token: Some(token), ttl: Some(1 << 40), ..Fill::default() };
             assert!(keyspace.key(&key.to_be_bytes()).fill(fill));
@@ -131,11 +131,11 @@ fn the_history_is_counted_refuses_no_write_and_goes_with_the_pressure() {
             keyspace.flush(0);
         } else {
             keyspace.configure(Config { max_memory: 1, ..Config::default() });
-            while keyspace.make_room().is_ok() && keyspace.size(0).keys > 0 {}
-            assert_eq!(keyspace.make_room(), Ok(()));
+            while make_room(&mut keyspace).is_ok() && keyspace.size(0).keys > 0 {}
+            assert_eq!(make_room(&mut keyspace), Ok(()));
             assert_eq!(store.used_memory(), store.eviction_history_bytes());
             keyspace.configure(Config { max_memory: LIMIT, ..Config::default() });
-            keyspace.start_sweep();
+            Sweeper::default().start(&mut keyspace);
         }
         keyspace.report_memory();
         assert_eq!((store.used_memory(), store.eviction_history_bytes()), (0, 0));
@@ -163,7 +163,7 @@ fn every_rare_key_with_an_expiry_is_found_however_it_got_one() {
             }
         }
         keyspace.configure(Config { max_memory: 1, eviction, ..Config::default() });
-        while keyspace.make_room().is_ok() {}
+        while make_room(&mut keyspace).is_ok() {}
         let size = keyspace.size(0);
         assert_eq!((size.keys, size.expiring), (LASTING as usize - 100, 0));
     }

@@ -40,12 +40,12 @@ impl Listener for Replica {
 }
 
 fn contents(keyspace: &mut Keyspace<'_>) -> Contents {
-    let (mut snapshot, mut contents) = (keyspace.begin_snapshot(), Contents::new());
-    while keyspace.snapshot_step(&mut snapshot, |db, entry| {
+    let (mut snapshot, mut contents) = (Snapshot::begin(keyspace), Contents::new());
+    while snapshot.step(keyspace, |db, entry| {
         contents.insert((db, entry.key().to_vec()), describe(entry));
         Visit::Next
     }) {}
-    keyspace.end_snapshot(snapshot);
+    snapshot.end(keyspace);
     contents
 }
 
@@ -100,13 +100,14 @@ fn the_journal_alone_keeps_a_copy_equal() {
             1 => {
                 let mut cursor = Some(0);
                 while let Some(from) = cursor {
-                    cursor = keyspace.disown_step(from, |key| key[0] % 2 == 0);
+                    cursor = slots::disown_step(&mut keyspace, from, |key| key[0] % 2 == 0);
                 }
             }
-            2..5 => _ = keyspace.make_room(),
+            2..5 => _ = make_room(&mut keyspace),
             5..8 => {
-                keyspace.start_sweep();
-                while keyspace.sweep_step(0, 1) {}
+                let mut sweeper = Sweeper::default();
+                sweeper.start(&mut keyspace);
+                while sweeper.step(&mut keyspace, 0, 1) {}
             }
             _ => change_a_key(&mut keyspace, &mut rng),
         }

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use herdless_collections::{Collection, Hash};
-use herdless_store::{Config, Entry, Event, Fill, Keyspace, Now, Store, Ttl, Value, Visit};
+use herdless_store::{
+    Config, Entry, Event, Fill, Keyspace, Now, Snapshot, Store, Sweeper, Ttl, Value, Visit,
+};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -67,8 +69,9 @@ fn write(keyspace: &mut Keyspace<'_>, keys: &[Vec<u8>], rng: &mut SmallRng) {
         }
         940..998 => {
             keyspace.set_time(Now { unix_us: now.unix_us + 2000, ..now });
-            keyspace.start_sweep();
-            while keyspace.sweep_step(0, 1) {}
+            let mut sweeper = Sweeper::default();
+            sweeper.start(keyspace);
+            while sweeper.step(keyspace, 0, 1) {}
         }
         _ => keyspace.flush(keyspace.db()),
     }
@@ -76,8 +79,8 @@ fn write(keyspace: &mut Keyspace<'_>, keys: &[Vec<u8>], rng: &mut SmallRng) {
 }
 
 fn read_undisturbed(keyspace: &mut Keyspace<'_>) -> State {
-    let (mut snapshot, mut state) = (keyspace.begin_snapshot(), State::new());
-    while keyspace.snapshot_step(&mut snapshot, |db, entry| {
+    let (mut snapshot, mut state) = (Snapshot::begin(keyspace), State::new());
+    while snapshot.step(keyspace, |db, entry| {
         state.insert((db, entry.key().to_vec()), describe(entry));
         Visit::Next
     }) {}
@@ -95,11 +98,11 @@ fn writes_between_steps_never_show() {
         let mut rng = SmallRng::seed_from_u64(seed);
         (0..400).for_each(|_| write(&mut keyspace, &keys, &mut rng));
         let expected = read_undisturbed(&mut keyspace);
-        let (mut snapshot, mut seen, mut unfinished) = (keyspace.begin_snapshot(), State::new(), None);
+        let (mut snapshot, mut seen, mut unfinished) = (Snapshot::begin(&mut keyspace), State::new(), None);
         let abandoned = seed % 5 == 4;
         for _ in 0..if abandoned { 20 } else { usize::MAX } {
             (0..rng.random_range(0..=seed % 12)).for_each(|_| write(&mut keyspace, &keys, &mut rng));
-            let more = keyspace.snapshot_step(&mut snapshot, |db, entry| {
+            let more = snapshot.step(&mut keyspace, |db, entry| {
                 let key = (db, entry.key().to_vec());
                 assert!(unfinished.take().is_none_or(|unfinished| unfinished == key), "seed {seed}");
                 assert_eq!(expected.get(&key), Some(&describe(entry)), "seed {seed}");
@@ -115,7 +118,7 @@ fn writes_between_steps_never_show() {
                 break;
             }
         }
-        keyspace.end_snapshot(snapshot);
+        snapshot.end(&mut keyspace);
         assert!(abandoned || seen == expected, "seed {seed}");
     }
     (0..3).for_each(|db| keyspace.flush(db));
@@ -133,12 +136,12 @@ fn a_replaced_or_deleted_value_is_moved_aside_and_not_copied() {
         addresses.push(keyspace.peek(key).unwrap().key().as_ptr());
         keyspace.finish();
     }
-    let mut snapshot = keyspace.begin_snapshot();
+    let mut snapshot = Snapshot::begin(&mut keyspace);
     keyspace.key(b"a").set(Value::Bytes(b"new"), Ttl::Never, Event::SET);
     keyspace.key(b"b").delete(Event::DEL);
     keyspace.finish();
     let mut seen = Vec::new();
-    while keyspace.snapshot_step(&mut snapshot, |_, entry| {
+    while snapshot.step(&mut keyspace, |_, entry| {
         seen.push(entry.key().as_ptr());
         Visit::Next
     }) {}

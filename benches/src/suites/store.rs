@@ -142,7 +142,7 @@ fn get(keyspace: &mut Keyspace<'_>, key: &[u8], replies: &mut Vec<u8>) -> Result
 }
 
 fn set(keyspace: &mut Keyspace<'_>, key: &[u8]) -> Result<()> {
-    keyspace.make_room().map_err(|_| anyhow!("the store is full"))?;
+    herdless_store::make_room(keyspace).map_err(|_| anyhow!("the store is full"))?;
     let expiry = Ttl::At(keyspace.unix_ms() + DAY_MS);
     keyspace.key(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
     keyspace.finish();

@@ -55,7 +55,10 @@ impl Context<'_> {
         if self.server.gate.is_closed(self.keyspace.now().monotonic_us) || self.server.store.is_replica() {
             return Ok(());
         }
-        self.worker.outbox.anonymously(|| self.keyspace.make_room()).map_err(|_| Error::OUT_OF_MEMORY)
+        self.worker
+            .outbox
+            .anonymously(|| herdless_store::make_room(&mut self.keyspace))
+            .map_err(|_| Error::OUT_OF_MEMORY)
     }
 
     #[cold]
@@ -110,13 +113,23 @@ impl Context<'_> {
     #[inline(always)]
     pub fn journal_edits(&mut self, spec: &Spec, args: Args<'_>) {
         if self.keyspace.owes_recipe() {
-            self.keyspace.journal_recipe(spec.name, &args[1..], spec.keys_of(args));
+            herdless_store::journal_commands::journal_recipe(
+                &mut self.keyspace,
+                spec.name,
+                &args[1..],
+                spec.keys_of(args),
+            );
         }
     }
 
     /// Has replicas run another command, on the one key that is its first argument.
     pub fn journal_instead(&mut self, name: &str, arguments: Args<'_>) {
-        self.keyspace.journal_recipe(name, arguments, arguments[..1].iter().copied());
+        herdless_store::journal_commands::journal_recipe(
+            &mut self.keyspace,
+            name,
+            arguments,
+            arguments[..1].iter().copied(),
+        );
     }
 
     /// Chooses the connection's database.

@@ -50,6 +50,8 @@ struct Worker {
     has_upkeep: bool,
     sweeps: bool,
     compacts: bool,
+    sweeper: herdless_store::Sweeper,
+    compactor: herdless_store::Compactor,
 }
 
 /// A worker with all that it owns. It belongs to one thread.
@@ -82,6 +84,8 @@ impl EventLoop {
             has_upkeep: false,
             sweeps: false,
             compacts: false,
+            sweeper: Default::default(),
+            compactor: Default::default(),
         };
         let (resources, events) =
             (WorkerResources::new(server, index), Events::with_capacity(EVENTS_PER_POLL));
@@ -257,7 +261,7 @@ impl Worker {
         let ticks_before = std::mem::replace(&mut self.ticks, now_us / TICK_US);
         self.next_tick_us = (self.ticks + 1) * TICK_US;
         (self.has_upkeep, self.sweeps, self.compacts) = (true, true, true);
-        resources.keyspace.start_sweep();
+        self.sweeper.start(&mut resources.keyspace);
         resources.worker.refresh_settings();
         self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
@@ -301,13 +305,14 @@ impl Worker {
                 self.has_upkeep = false;
                 break;
             }
-            let evicts =
-                !self.server.store.is_replica() && keyspace.make_room().is_ok() && keyspace.is_full();
-            self.sweeps = self.sweeps && keyspace.sweep_step(index, threads);
+            let evicts = !self.server.store.is_replica()
+                && herdless_store::make_room(keyspace).is_ok()
+                && keyspace.is_full();
+            self.sweeps = self.sweeps && self.sweeper.step(keyspace, index, threads);
             // What is about to expire is not worth moving.
             if self.compacts && !self.sweeps {
                 self.compacts = crate::platform::allocator::slabs()
-                    .is_some_and(|slabs| keyspace.compaction_step(slabs, index, threads));
+                    .is_some_and(|slabs| self.compactor.step(keyspace, slabs, index, threads));
             }
             worker.leave(keyspace);
             self.has_upkeep = evicts || self.sweeps || self.compacts;

@@ -200,7 +200,7 @@ pub fn write_dump(
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("it was cancelled by a shutdown"));
         }
-        more = keyspace.snapshot_step(snapshot, |db, entry| encoder.visit(db, entry));
+        more = snapshot.step(keyspace, |db, entry| encoder.visit(db, entry));
         encoder.drain(&mut sink)?;
     }
     sink.put(&[write::END])?;

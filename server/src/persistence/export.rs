@@ -50,7 +50,7 @@ impl Persistence {
     ) -> io::Result<u64> {
         cut.preface.journal = journal;
         let written = write_dump(out, keyspace, &mut cut.snapshot, &cut.preface, &self.cancelled);
-        keyspace.end_snapshot(cut.snapshot);
+        cut.snapshot.end(keyspace);
         self.state.lock().started_us = None;
         self.state_changed.notify_all();
         written

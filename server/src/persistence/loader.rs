@@ -84,7 +84,11 @@ impl<'a> Loader<'a> {
 
     fn has_room(&mut self) -> bool {
         self.is_known_to_fit
-            || if self.is_for_replica { !self.keyspace.is_full() } else { self.keyspace.make_room().is_ok() }
+            || if self.is_for_replica {
+                !self.keyspace.is_full()
+            } else {
+                herdless_store::make_room(&mut self.keyspace).is_ok()
+            }
     }
 
     fn key(&mut self, mut key: Key<'_>) {
@@ -135,7 +139,7 @@ impl<'a> Loader<'a> {
                 .omissions
                 .add(if self.is_for_replica { Cause::ReplicaMemory } else { Cause::Memory }, Some(key));
         }
-        let entry = self.keyspace.compressed_under(&self.settings.store, entry);
+        let entry = herdless_store::compressed_under(&mut self.keyspace, &self.settings.store, entry);
         let mut locked = self.keyspace.key_in(db as usize, key);
         self.loaded += u64::from(locked.load_tagged(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);

@@ -132,7 +132,7 @@ impl Persistence {
             journal: None,
             rules,
         };
-        Ok(Cut { snapshot: keyspace.begin_snapshot(), preface, changes: self.changes_so_far() })
+        Ok(Cut { snapshot: Snapshot::begin(keyspace), preface, changes: self.changes_so_far() })
     }
 
     /// Leaves the rest of a save to the saver's thread.
@@ -171,7 +171,7 @@ impl Persistence {
             let out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &draft.file);
             Ok((write_dump(out, keyspace, &mut cut.snapshot, &cut.preface, cancelled)?, draft))
         });
-        keyspace.end_snapshot(cut.snapshot);
+        cut.snapshot.end(keyspace);
         let (keys, draft) = written?;
         draft.file.sync_all()?;
         let mut state = self.state.lock();

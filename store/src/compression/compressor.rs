@@ -1,5 +1,6 @@
 //! The walk that finds cold strings. It copies them under their shard's lock, and compresses them outside it.
 
+use super::dictionary::Owner;
 use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
@@ -70,13 +71,13 @@ impl Compressor {
         let mut progress = Progress::Searched;
         for Found { hash, string, rule, is_compressed } in found {
             let compression = &rule.counts.compression;
-            if compression.learn_from(&string, &keyspace.local) {
+            if compression.learn_from(&string, keyspace.local.as_owner()) {
                 // The samples themselves are still plain.
                 (progress, self.done_with) = (Progress::Gained, None);
             }
             if !is_compressed && let Some(packed) = compression.pack(&string) {
                 progress = Progress::Gained;
-                if !keyspace.swap_in(id, hash, &string, packed) {
+                if !swap_in(keyspace, id, hash, &string, packed) {
                     self.done_with = None;
                 }
             }
@@ -106,7 +107,7 @@ impl Compressor {
         for rule in &local.config.rules {
             if !rule.options.compress {
                 rule.counts.compression.stop();
-            } else if rule.counts.compression.end_lap(local) {
+            } else if rule.counts.compression.end_lap(local.as_owner()) {
                 (self.done_with, self.next_lap_us) = (None, 0);
             }
         }
@@ -150,31 +151,39 @@ impl Compressor {
     }
 }
 
-impl Keyspace<'_> {
-    /// Puts a frame in place of the string that it was made from, and says whether that was still there.
-    fn swap_in(&mut self, id: ShardId, hash: KeyHash, string: &[u8], packed: Packed) -> bool {
-        let (shard, local) = self.shard(id);
-        let is_it = |entry: &Entry| {
-            local.store.hasher.hash(entry.key()) == hash
-                && !entry.is_compressed()
-                && entry.string() == Some(string)
-        };
-        let place = shard.table.probe(hash, is_it).filter(|_| !shard.is_in_snapshot());
-        if let Some(place) = place {
-            shard.replace(place, shard.table.get(place).with_frame(&packed.frame, packed.packing), local);
-        }
-        self.unlock();
-        place.is_some()
+/// Puts a frame in place of the string that it was made from, and says whether that was still there.
+fn swap_in(keyspace: &mut Keyspace<'_>, id: ShardId, hash: KeyHash, string: &[u8], packed: Packed) -> bool {
+    let (shard, local) = keyspace.shard(id);
+    let is_it = |entry: &Entry| {
+        local.store.hasher.hash(entry.key()) == hash
+            && !entry.is_compressed()
+            && entry.string() == Some(string)
+    };
+    let place = shard.table.probe(hash, is_it).filter(|_| !shard.is_in_snapshot());
+    if let Some(place) = place {
+        shard.replace(place, shard.table.get(place).with_frame(&packed.frame, packed.packing), local);
     }
+    keyspace.unlock();
+    place.is_some()
+}
 
-    /// Compresses an entry that is about to be loaded under the rules of `config`, so that what fitted in memory fits again.
-    /// Call it with no shard held.
-    pub fn compressed_under(&self, config: &Config, entry: Entry) -> Entry {
-        let packed = entry.string().filter(|string| LENGTHS.contains(&string.len())).and_then(|string| {
-            let rule = config.rule_for(entry.key()).filter(|rule| rule.options.compress)?;
-            rule.counts.compression.learn_from(string, &self.local);
-            rule.counts.compression.pack(string)
-        });
-        packed.map(|packed| entry.with_frame(&packed.frame, packed.packing)).unwrap_or(entry)
+/// Compresses an entry that is about to be loaded under the rules of `config`, so that what fitted in memory fits again.
+/// Call it with no shard held.
+pub fn compressed_under(keyspace: &Keyspace<'_>, config: &Config, entry: Entry) -> Entry {
+    let packed = entry.string().filter(|string| LENGTHS.contains(&string.len())).and_then(|string| {
+        let rule = config.rule_for(entry.key()).filter(|rule| rule.options.compress)?;
+        rule.counts.compression.learn_from(string, keyspace.local.as_owner());
+        rule.counts.compression.pack(string)
+    });
+    packed.map(|packed| entry.with_frame(&packed.frame, packed.packing)).unwrap_or(entry)
+}
+
+impl Local {
+    fn as_owner(&self) -> Owner<'_> {
+        Owner {
+            hasher: &self.store.hasher,
+            used_memory: &self.store.used_memory,
+            max_memory: self.config.max_memory,
+        }
     }
 }

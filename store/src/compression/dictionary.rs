@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 use zstd_safe::{CCtx, CDict, DCtx, DDict};
 
-use crate::store::Store;
 use crate::table::KeyHasher;
 
 const LEVEL: i32 = 1;
@@ -16,6 +15,14 @@ pub(super) const MAX_DICTIONARY_BYTES: usize = 64 * 1024;
 thread_local! {
     static ENCODER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
     static DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+/// What a dictionary needs of its store.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub hasher: &'a KeyHasher,
+    pub used_memory: &'a Arc<CachePadded<AtomicI64>>,
+    pub max_memory: u64,
 }
 
 /// What one rule's compression comes to at present.
@@ -34,7 +41,7 @@ pub(super) struct Charge {
 }
 
 impl Charge {
-    pub fn new(store: &Store, savings: &Arc<Savings>, bytes: usize) -> Charge {
+    pub fn new(store: Owner<'_>, savings: &Arc<Savings>, bytes: usize) -> Charge {
         let mut charge =
             Charge { bytes: 0, used_memory: store.used_memory.clone(), savings: savings.clone() };
         charge.set(bytes);
@@ -88,7 +95,7 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(content: &[u8], store: &Store, savings: &Arc<Savings>) -> Option<Decoder> {
+    pub fn new(content: &[u8], store: Owner<'_>, savings: &Arc<Savings>) -> Option<Decoder> {
         let dictionary = DDict::try_create(content)?;
         let charge = Charge::new(store, savings, dictionary.sizeof());
         Some(Decoder { dictionary, charge, hasher: store.hasher.clone() })

@@ -13,9 +13,9 @@ mod packing;
 mod survey;
 mod trainer;
 
-pub use compressor::{Compressor, Progress};
+pub use compressor::{Compressor, Progress, compressed_under};
 pub(crate) use packing::{Packing, has_opened};
-pub use survey::{Drawn, compressed_share};
+pub use survey::{Drawn, compressed_share, survey};
 pub(crate) use trainer::RuleCompression;
 
 /// The lengths of the strings that are compressed. To decompress a longer one would stall its reader's thread.

@@ -24,53 +24,49 @@ pub struct Drawn {
     pub stands_for: f64,
 }
 
-impl Keyspace<'_> {
-    /// Draws strings that `COMPRESS` would take, from all databases.
-    pub fn survey(&mut self) -> Vec<Drawn> {
-        let (store, mut drawn) = (self.store, Vec::new());
-        let databases: Vec<usize> =
-            store.databases().filter(|db| store.database(*db).occupied.count() > 0).collect();
-        for &db in &databases {
-            let (first, marks) = (drawn.len(), &store.database(db).occupied);
-            let (mut entries, mut bytes, mut shards_read) = (0, 0, 0.0);
-            let is_done = |entries, bytes| {
-                entries >= MAX_ENTRIES.div_ceil(databases.len())
-                    || bytes >= MAX_BYTES.div_ceil(databases.len())
-            };
-            for index in marks.round(self.rng().random_range(0..SHARDS)) {
-                let (shard, local) = self.shard(ShardId::new(db, index));
-                let buckets = shard.table.buckets();
-                shards_read += if buckets == 0 { 1.0 } else { 0.0 };
-                for bucket in 0..buckets.min(MAX_BUCKETS) {
-                    for (_, entry) in shard.table.bucket(bucket) {
-                        entries += 1;
-                        let key = entry.key();
-                        if !entry.is_compressed()
-                            && let Some(string) =
-                                entry.string().filter(|string| LENGTHS.contains(&string.len()))
-                            && key.len() <= MAX_KEY_BYTES
-                            && local.config.rule_for(key).is_none_or(|rule| !rule.options.compress)
-                        {
-                            let sample = string[..string.len().min(SAMPLE_BYTES)].to_vec();
-                            bytes += sample.len();
-                            drawn.push(Drawn { key: key.to_vec(), sample, stands_for: string.len() as f64 });
-                        }
-                    }
-                    shards_read += 1.0 / buckets as f64;
-                    if is_done(entries, bytes) {
-                        break;
+/// Draws strings that `COMPRESS` would take, from all databases.
+pub fn survey(keyspace: &mut Keyspace<'_>) -> Vec<Drawn> {
+    let (store, mut drawn) = (keyspace.store, Vec::new());
+    let databases: Vec<usize> =
+        store.databases().filter(|db| store.database(*db).occupied.count() > 0).collect();
+    for &db in &databases {
+        let (first, marks) = (drawn.len(), &store.database(db).occupied);
+        let (mut entries, mut bytes, mut shards_read) = (0, 0, 0.0);
+        let is_done = |entries, bytes| {
+            entries >= MAX_ENTRIES.div_ceil(databases.len()) || bytes >= MAX_BYTES.div_ceil(databases.len())
+        };
+        for index in marks.round(keyspace.rng().random_range(0..SHARDS)) {
+            let (shard, local) = keyspace.shard(ShardId::new(db, index));
+            let buckets = shard.table.buckets();
+            shards_read += if buckets == 0 { 1.0 } else { 0.0 };
+            for bucket in 0..buckets.min(MAX_BUCKETS) {
+                for (_, entry) in shard.table.bucket(bucket) {
+                    entries += 1;
+                    let key = entry.key();
+                    if !entry.is_compressed()
+                        && let Some(string) = entry.string().filter(|string| LENGTHS.contains(&string.len()))
+                        && key.len() <= MAX_KEY_BYTES
+                        && local.config.rule_for(key).is_none_or(|rule| !rule.options.compress)
+                    {
+                        let sample = string[..string.len().min(SAMPLE_BYTES)].to_vec();
+                        bytes += sample.len();
+                        drawn.push(Drawn { key: key.to_vec(), sample, stands_for: string.len() as f64 });
                     }
                 }
-                self.unlock();
+                shards_read += 1.0 / buckets as f64;
                 if is_done(entries, bytes) {
                     break;
                 }
             }
-            let scale = (f64::from(marks.count()) / shards_read).max(1.0);
-            drawn[first..].iter_mut().for_each(|drawn| drawn.stands_for *= scale);
+            keyspace.unlock();
+            if is_done(entries, bytes) {
+                break;
+            }
         }
-        drawn
+        let scale = (f64::from(marks.count()) / shards_read).max(1.0);
+        drawn[first..].iter_mut().for_each(|drawn| drawn.stands_for *= scale);
     }
+    drawn
 }
 
 /// The share of their bytes that strings like these would take, compressed.

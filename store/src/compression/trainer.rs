@@ -7,9 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use herdless_collections::allocation_size;
 use parking_lot::Mutex;
 
-use super::dictionary::{Charge, Decoder, Encoder, MAX_DICTIONARY_BYTES, Savings};
+use super::dictionary::{Charge, Decoder, Encoder, MAX_DICTIONARY_BYTES, Owner, Savings};
 use super::{Packing, SAMPLE_BYTES};
-use crate::local::Local;
 use crate::stampede::RuleCounts;
 
 /// Less than this would not pay for a dictionary.
@@ -85,7 +84,7 @@ impl RuleCompression {
     }
 
     /// Takes the string as a sample if any is wanted, and trains once there are enough. Says whether it has trained.
-    pub(super) fn learn_from(&self, string: &[u8], local: &Local) -> bool {
+    pub(super) fn learn_from(&self, string: &[u8], store: Owner<'_>) -> bool {
         let mut trainer = self.trainer.lock();
         if trainer.bytes_to_retrial > 0 {
             return false;
@@ -94,20 +93,20 @@ impl RuleCompression {
             strings: Vec::new(),
             bytes: 0,
             stands_for: 0,
-            charge: Charge::new(&local.store, &self.savings, 0),
+            charge: Charge::new(store, &self.savings, 0),
         });
         let sample = &string[..string.len().min(SAMPLE_BYTES)];
         samples.strings.push(sample.to_vec());
         (samples.bytes, samples.stands_for) =
             (samples.bytes + sample.len(), samples.stands_for + string.len());
         samples.charge.set(samples.bytes);
-        let share = Some(local.config.max_memory / TRAINING_DIVISOR).filter(|share| *share > 0);
+        let share = Some(store.max_memory / TRAINING_DIVISOR).filter(|share| *share > 0);
         let enough =
             share.map_or(usize::MAX, |share| share as usize).clamp(MIN_TRAINING_BYTES, MAX_TRAINING_BYTES);
         // What stays plain meanwhile is bounded too, for the sake of a server that is loading large values.
         let trains = samples.bytes >= enough || samples.stands_for >= 4 * enough;
         if trains {
-            self.train(&mut trainer, PATIENCE, local);
+            self.train(&mut trainer, PATIENCE, store);
         }
         trains
     }
@@ -133,11 +132,11 @@ impl RuleCompression {
     }
 
     /// Trains on what a whole lap has found, or gives up what is of no more use. Says whether it has trained.
-    pub(super) fn end_lap(&self, local: &Local) -> bool {
+    pub(super) fn end_lap(&self, store: Owner<'_>) -> bool {
         let mut trainer = self.trainer.lock();
         let trains = trainer.samples.as_ref().is_some_and(|samples| samples.stands_for >= MIN_TRAINING_BYTES);
         if trains {
-            self.train(&mut trainer, EARLY_PATIENCE, local);
+            self.train(&mut trainer, EARLY_PATIENCE, store);
         } else if !trainer.was_offered && self.savings.values.load(Relaxed) == 0 {
             self.give_up(&mut trainer);
         } else if self.is_on_trial.swap(false, Relaxed) {
@@ -158,7 +157,7 @@ impl RuleCompression {
         self.is_on_trial.store(false, Relaxed);
     }
 
-    fn train(&self, trainer: &mut Trainer, patience: usize, local: &Local) {
+    fn train(&self, trainer: &mut Trainer, patience: usize, store: Owner<'_>) {
         let Some(Samples { strings, bytes, stands_for, .. }) = trainer.samples.take() else { return };
         trainer.bytes_to_retrial = stands_for * patience;
         self.is_on_trial.store(false, Relaxed);
@@ -174,9 +173,9 @@ impl RuleCompression {
             |encoder: &Encoder| held_back.iter().map(|string| encoder.compressed_len(string)).sum::<usize>();
         // The old one stays in memory for its values, so a new one must be clearly better.
         if trainer.dictionary.as_ref().is_none_or(|old| size(&encoder) < size(&old.encoder) / 10 * 9)
-            && let Some(decoder) = Decoder::new(&content, &local.store, &self.savings)
+            && let Some(decoder) = Decoder::new(&content, store, &self.savings)
         {
-            let _encoder_charge = Charge::new(&local.store, &self.savings, encoder.memory());
+            let _encoder_charge = Charge::new(store, &self.savings, encoder.memory());
             trainer.dictionary = Some(Dictionary { encoder, decoder: Arc::new(decoder), _encoder_charge });
         }
     }

@@ -94,7 +94,7 @@ impl SharedRegistry {
         })
     }
 
-    /// For work that starts and ends nothing. Other work goes through [`Local::with_registry`].
+    /// For work that starts and ends nothing. Other work goes through `Local::with_registry`.
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
         lock_order::holding_registry(|| work(&mut self.registry.lock()))
     }

@@ -28,7 +28,9 @@ impl LockedKey<'_> {
     }
 
     fn tag_index(&self) -> Arc<Index> {
-        self.local.store.database(self.shard.id.db()).tags.index(&self.local.store).clone()
+        let store = &self.local.store;
+        let make = || Index::new(store.hasher.clone(), store.used_memory.clone());
+        store.database(self.shard.id.db()).tags.index(make).clone()
     }
 
     /// Has the tags of an entry that is about to be stored here, from whichever database, lead to this shard.

@@ -18,12 +18,10 @@ pub(crate) struct DatabaseTags {
 }
 
 impl DatabaseTags {
-    pub(super) fn index(&self, store: &Store) -> MappedRwLockReadGuard<'_, Arc<Index>> {
+    pub(super) fn index(&self, make: impl Fn() -> Index) -> MappedRwLockReadGuard<'_, Arc<Index>> {
         self.existing_index().unwrap_or_else(|| {
-            self.index
-                .write()
-                .get_or_insert_with(|| Arc::new(Index::new(store.hasher.clone(), store.used_memory.clone())));
-            self.index(store)
+            self.index.write().get_or_insert_with(|| Arc::new(make()));
+            self.index(make)
         })
     }
 

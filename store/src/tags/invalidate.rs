@@ -27,7 +27,7 @@ impl Keyspace<'_> {
                 had_values += 1;
             }
         }
-        self.sweep.is_called_for |= had_values > 0;
+        self.local.calls_for_a_sweep |= had_values > 0;
         self.local.log_invalidation(db, how, tags);
         self.local.commit(Mutation::Tags { db, how, tags, had_values, unix_ms: self.local.unix_ms });
     }

@@ -3,6 +3,7 @@
 //! A record is kept while there is a token from before it. If they outgrow their memory, the oldest are folded into a
 //! sketch of fixed size, which can refuse a fill that was in order but never lets a void one pass.
 
+use crate::Sweeper;
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -176,37 +177,37 @@ impl Local {
     }
 }
 
-impl Keyspace<'_> {
+impl Sweeper {
     /// Drops some records that no token needs any more, and says whether to call again.
-    pub(super) fn trim_invalidations(&mut self) -> bool {
-        if self.store.bookkeeping_bytes(Bookkeeping::Invalidations) == 0 {
+    pub(super) fn trim_invalidations(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
+        if keyspace.store.bookkeeping_bytes(Bookkeeping::Invalidations) == 0 {
             return false;
         }
-        let searches = !std::mem::replace(&mut self.sweep.has_sought_tokens, true);
-        let oldest = searches.then(|| self.seek_oldest_token()).flatten();
-        self.local.change_log(|log, _| {
+        let searches = !std::mem::replace(&mut self.has_sought_tokens, true);
+        let oldest = searches.then(|| seek_oldest_token(keyspace)).flatten();
+        keyspace.local.change_log(|log, _| {
             log.horizon = log.horizon.max(oldest.unwrap_or(0));
             log.trim()
         })
     }
+}
 
-    /// Takes the search a step further. At its end, gives a token that none which is still out is older than.
-    fn seek_oldest_token(&mut self) -> Option<Token> {
-        let shared = &self.store.invalidations;
-        let mut search = shared.search.try_lock()?;
-        let after_all = shared.last_token.load(Relaxed) + 1;
-        let ((next, oldest), mut reads) = (search.get_or_insert((0, after_all)), 0);
-        while let Some(id) = self.store.next_occupied_shard(*next) {
-            if reads >= READS_PER_ROUND {
-                return None;
-            }
-            for load in self.shard(id).0.side.iter().flat_map(|side| side.loads.by_key.values()) {
-                *oldest = load.oldest_token().map_or(*oldest, |token| token.min(*oldest));
-                reads += 1;
-            }
-            self.unlock();
-            (*next, reads) = (id.number() + 1, reads + 1);
+/// Takes the search a step further. At its end, gives a token that none which is still out is older than.
+fn seek_oldest_token(keyspace: &mut Keyspace<'_>) -> Option<Token> {
+    let shared = &keyspace.store.invalidations;
+    let mut search = shared.search.try_lock()?;
+    let after_all = shared.last_token.load(Relaxed) + 1;
+    let ((next, oldest), mut reads) = (search.get_or_insert((0, after_all)), 0);
+    while let Some(id) = keyspace.store.next_occupied_shard(*next) {
+        if reads >= READS_PER_ROUND {
+            return None;
         }
-        search.take().map(|(_, oldest)| oldest)
+        for load in keyspace.shard(id).0.side.iter().flat_map(|side| side.loads.by_key.values()) {
+            *oldest = load.oldest_token().map_or(*oldest, |token| token.min(*oldest));
+            reads += 1;
+        }
+        keyspace.unlock();
+        (*next, reads) = (id.number() + 1, reads + 1);
     }
+    search.take().map(|(_, oldest)| oldest)
 }

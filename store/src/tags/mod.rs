@@ -22,3 +22,4 @@ pub use index::{Tag, TagTotals};
 pub use invalidate::Invalidation;
 pub(crate) use log::{Overtaken, SharedLog};
 pub use names::{MAX_TAG_BYTES, MAX_TAGS, TagError, TagList, TagNames, check_tag};
+pub(crate) use sweep::free_invalidated;

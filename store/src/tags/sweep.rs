@@ -1,5 +1,6 @@
 //! Carrying out invalidations in the background, for the entries that nobody comes to.
 
+use crate::Sweeper;
 use rand::Rng;
 
 use crate::keyspace::Keyspace;
@@ -38,43 +39,37 @@ impl Shard {
     }
 }
 
-impl Keyspace<'_> {
-    /// Whether an invalidation on this thread has left work for [`Keyspace::sweep_step`] since the last call.
-    #[inline]
-    pub fn calls_for_a_sweep(&mut self) -> bool {
-        std::mem::take(&mut self.sweep.is_called_for)
-    }
-
+impl Sweeper {
     /// Says whether the round goes on. It is paced, unless a client-side cache may be waiting to hear from it.
-    pub(crate) fn tag_sweep_step(&mut self) -> bool {
-        let trims = self.trim_invalidations();
-        let may_read = self.sweep.tag_reads < READS_PER_ROUND || self.store.has_trackers();
-        may_read && self.sweep_an_outdated_shard().is_some() || trims
+    pub(crate) fn tag_sweep_step(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
+        let trims = self.trim_invalidations(keyspace);
+        let may_read = keyspace.local.tag_reads < READS_PER_ROUND || keyspace.store.has_trackers();
+        may_read && sweep_an_outdated_shard(keyspace).is_some() || trims
     }
+}
 
-    /// Says whether a short search found invalidated entries, which are better to give up than any other.
-    pub(crate) fn free_invalidated(&mut self) -> bool {
-        let enough = READS_PER_ROUND.min(self.sweep.tag_reads + STEP_ENTRIES as i64);
-        while self.sweep.tag_reads < enough
-            && let Some(found) = self.sweep_an_outdated_shard()
-        {
-            if found > 0 {
-                return true;
-            }
+/// Says whether a short search found invalidated entries, which are better to give up than any other.
+pub(crate) fn free_invalidated(keyspace: &mut Keyspace<'_>) -> bool {
+    let enough = READS_PER_ROUND.min(keyspace.local.tag_reads + STEP_ENTRIES as i64);
+    while keyspace.local.tag_reads < enough
+        && let Some(found) = sweep_an_outdated_shard(keyspace)
+    {
+        if found > 0 {
+            return true;
         }
-        false
     }
+    false
+}
 
-    /// Returns how many entries it found, if there was such a shard. Threads pick at random so as not to meet.
-    fn sweep_an_outdated_shard(&mut self) -> Option<usize> {
-        let next_from = |from| self.store.next_marked_shard(from, |database| &database.tags.outdated);
-        let first: ShardId = next_from(0)?;
-        let end = self.store.databases().last().map_or(DATABASES, |db| db + 1) * SHARDS;
-        let id = next_from(self.local.rng.random_range(first.db() * SHARDS..end)).unwrap_or(first);
-        let (shard, local) = self.shard(id);
-        let (read, found) = shard.sweep_tags(local);
-        self.sweep.tag_reads += read as i64 - found as i64 * READS_PER_FIND;
-        self.finish();
-        Some(found)
-    }
+/// Returns how many entries it found, if there was such a shard. Threads pick at random so as not to meet.
+fn sweep_an_outdated_shard(keyspace: &mut Keyspace<'_>) -> Option<usize> {
+    let next_from = |from| keyspace.store.next_marked_shard(from, |database| &database.tags.outdated);
+    let first: ShardId = next_from(0)?;
+    let end = keyspace.store.databases().last().map_or(DATABASES, |db| db + 1) * SHARDS;
+    let id = next_from(keyspace.local.rng.random_range(first.db() * SHARDS..end)).unwrap_or(first);
+    let (shard, local) = keyspace.shard(id);
+    let (read, found) = shard.sweep_tags(local);
+    keyspace.local.tag_reads += read as i64 - found as i64 * READS_PER_FIND;
+    keyspace.finish();
+    Some(found)
 }

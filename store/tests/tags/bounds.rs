@@ -18,7 +18,7 @@ fn write(keyspace: &mut Keyspace<'_>, key: &str, token: Option<Token>, tags: &[&
 fn write_many(keyspace: &mut Keyspace<'_>, count: usize) {
     for number in 0..count {
         write(keyspace, &format!("key{number}"), None, &["all", &format!("own{number}")]);
-        keyspace.make_room().unwrap();
+        make_room(keyspace).unwrap();
     }
     keyspace.report_memory();
 }
@@ -71,7 +71,7 @@ fn a_tag_that_is_invalidated_again_during_its_sweep_misses_no_value() {
         write(&mut keyspace, key, None, &[["even", "odd"][number % 2]]);
     }
     delete(&mut keyspace, "even");
-    keyspace.sweep_step(0, 1);
+    Sweeper::default().step(&mut keyspace, 0, 1);
     assert!((301..600).contains(&keyspace.size(0).keys));
     delete(&mut keyspace, "odd");
     sweep(&mut keyspace, 1);
@@ -105,7 +105,7 @@ fn invalidated_values_make_room_before_any_other() {
     store.counters.reset();
     for number in 0..500 {
         write(&mut keyspace, &format!("new{number}"), None, &[]);
-        keyspace.make_room().unwrap();
+        make_room(&mut keyspace).unwrap();
     }
     assert_eq!(store.counters.totals()[Counter::EvictedKeys as usize], 0);
 }

@@ -26,8 +26,9 @@ fn reader(length_ms: u64) -> Reader {
 
 fn sweep(keyspace: &mut Keyspace<'_>, rounds: usize) {
     for _ in 0..rounds {
-        keyspace.start_sweep();
-        while keyspace.sweep_step(0, 1) {}
+        let mut sweeper = Sweeper::default();
+        sweeper.start(keyspace);
+        while sweeper.step(keyspace, 0, 1) {}
     }
     keyspace.report_memory();
 }

@@ -29,8 +29,8 @@ impl Side<'_> {
     /// What a dump would hold.
     fn saved(&mut self) -> Saved {
         let (now, mut saved) = (self.keyspace.unix_ms(), BTreeMap::new());
-        let mut snapshot = self.keyspace.begin_snapshot();
-        while self.keyspace.snapshot_step(&mut snapshot, |db, entry| {
+        let mut snapshot = Snapshot::begin(&mut self.keyspace);
+        while snapshot.step(&mut self.keyspace, |db, entry| {
             if entry.last_servable().or(entry.expiry()).is_none_or(|last| now <= last) {
                 let is_stale = entry.is_stale() || entry.expiry().is_some_and(|expiry| expiry < now);
                 let text = format!("{:?}", (entry.to_value(), entry.expiry(), entry.refresh(), is_stale));
@@ -38,7 +38,7 @@ impl Side<'_> {
             }
             Visit::Next
         }) {}
-        self.keyspace.end_snapshot(snapshot);
+        snapshot.end(&mut self.keyspace);
         saved
     }
 
@@ -121,8 +121,9 @@ impl Side<'_> {
             },
             26 => return format!("{:?}", self.saved()),
             27 => {
-                keyspace.start_sweep();
-                keyspace.sweep_step(0, 1);
+                let mut sweeper = Sweeper::default();
+                sweeper.start(keyspace);
+                sweeper.step(keyspace, 0, 1);
             }
             _ => {}
         }

@@ -152,8 +152,9 @@ impl<'a> Migration<'a> {
                     continue;
                 };
                 let before = transfer.body.len();
-                self.keyspace
-                    .export(&key, |entry| encode::whole(&mut transfer.body, 0, &key, Cause::Unspoken, entry));
+                herdless_store::slots::export(&mut self.keyspace, &key, |entry| {
+                    encode::whole(&mut transfer.body, 0, &key, Cause::Unspoken, entry)
+                });
                 (transfer.records, count, bytes) =
                     (transfer.records + 1, count + 1, bytes + transfer.body.len() - before);
             }
@@ -190,7 +191,7 @@ impl<'a> Migration<'a> {
             while seen < STEP_ENTRIES
                 && let Some(from) = cursor
             {
-                cursor = self.keyspace.list_step(from, |key| {
+                cursor = herdless_store::slots::list_step(&mut self.keyspace, from, |key| {
                     seen += 1;
                     keys.extend(slots.contains(key_slot(key)).then(|| Box::from(key)));
                 });

@@ -46,7 +46,11 @@ pub fn drop_slots(
     while let Some(share) = shared.keyspace_lock.outwait_shared() {
         let (Some(rests), started) = (may_rest(), Instant::now()) else { break };
         keyspace.set_time(shared.clock.now());
-        let Some(next) = keyspace.disown_step(cursor, |key| slots.contains(key_slot(key))) else { break };
+        let Some(next) =
+            herdless_store::slots::disown_step(keyspace, cursor, |key| slots.contains(key_slot(key)))
+        else {
+            break;
+        };
         cursor = next;
         drop(share);
         if rests { rest_after(shared, started) } else { std::thread::yield_now() }

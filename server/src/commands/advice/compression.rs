@@ -23,7 +23,7 @@ struct Shape<'a> {
 }
 
 pub fn advise(cx: &mut Context<'_>) {
-    let (drawn, config) = (cx.keyspace.survey(), &cx.worker.settings.store);
+    let (drawn, config) = (herdless_store::survey(cx.keyspace), &cx.worker.settings.store);
     let mut shapes = BTreeMap::<Vec<u8>, Shape<'_>>::new();
     for string in &drawn {
         // A key has one rule, so one that it has already must take the word.
