@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use herdless_collections::allocation_size;
 
 use crate::config::Config;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::store::Store;
 
 /// No share is smaller, so that a tiny `maxmemory` still leaves protection working.
@@ -83,7 +83,7 @@ impl Store {
     }
 }
 
-impl Local {
+impl ThreadState {
     /// Records that bookkeeping of `before` bytes now takes `after`.
     pub fn rebook(&mut self, kind: Bookkeeping, before: u64, after: u64) {
         if before != after {

@@ -1,7 +1,7 @@
 //! The path that every change takes.
 //!
 //! ```text
-//! a key:       LockedKey::changed -> its watchers, trackers and leases -+-> Local::commit -> Listener::journal
+//! a key:       LockedKey::changed -> its watchers, trackers and leases -+-> ThreadState::commit -> Listener::journal
 //! a tag:       invalidate_tags    -> a stamp; later, each of its keys --+
 //! a database:  flush or swap      -> those of all its keys ------------+
 //! ```
@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::counters::Counter;
 use crate::entry::Entry;
-use crate::journal::Recipe;
-use crate::local::Local;
+use crate::journal::ReplayCommand;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::tags::Invalidation;
 
@@ -91,13 +91,13 @@ pub enum Mutation<'a> {
     Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize, unix_ms: i64 },
     /// Two databases exchanged their entries.
     Swap([usize; 2]),
-    /// A collection or a large string was changed in place. The host may copy `entry`, or wait for the recipe.
+    /// A collection or a large string was changed in place. The host may copy `entry`, or wait for the replay command.
     Edit { db: usize, key: &'a [u8], entry: Option<&'a Entry> },
-    /// The host's own account of the edits since the last one: see [`Keyspace::journal_recipe`](crate::Keyspace).
-    Recipe(Recipe<'a>),
+    /// The host's own account of the edits since the last one: see [`record_command`](crate::journal::record_command).
+    ReplayCommand(ReplayCommand<'a>),
 }
 
-impl Local {
+impl ThreadState {
     /// Counts and reports a change that has been made, before anyone else can see it.
     #[inline(always)]
     pub fn commit(&mut self, mutation: Mutation<'_>) {
@@ -106,7 +106,7 @@ impl Local {
             Mutation::Flush { entries, .. } => entries,
             Mutation::Tags { had_values, .. } => had_values,
             Mutation::Swap(_) | Mutation::Edit { .. } => 1,
-            Mutation::Recipe(_) => 0,
+            Mutation::ReplayCommand(_) => 0,
         };
         self.tally.add(Counter::Changes as usize, changes as u64);
         let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));
@@ -136,8 +136,8 @@ impl LockedKey<'_> {
     /// Tells everyone who cares of a change that has just been made to the entry.
     #[inline(always)]
     pub(crate) fn changed(&mut self, mut change: Change) {
-        if self.shard.side.is_some() {
-            change = self.tell_side(change);
+        if self.shard.metadata.is_some() {
+            change = self.tell_metadata(change);
         }
         let entry = self.place.map(|place| self.shard.table.get(place));
         self.local.commit(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry });
@@ -146,19 +146,19 @@ impl LockedKey<'_> {
     /// Trips `WATCH`, tells trackers, voids tokens, and notes waiters and blocked clients.
     /// Returns what the change came to.
     #[inline(never)]
-    fn tell_side(&mut self, mut change: Change) -> Change {
+    fn tell_metadata(&mut self, mut change: Change) -> Change {
         let has_load_state = change.concerns_leases() && self.load_state().is_some();
         if has_load_state && change == Change::Written && self.fence_edit() {
             change = Change::Evicted;
         }
-        if let Some(side) = &mut self.shard.side {
+        if let Some(metadata) = &mut self.shard.metadata {
             if change.trips_watchers() {
-                side.observers.trip(self.shard.id.db(), self.key, &*self.local.listener);
+                metadata.observers.trip(self.shard.id.db(), self.key, &*self.local.listener);
             }
             if change.invalidates_trackers() {
-                side.tracked.invalidate(self.key, self.local);
+                metadata.tracked.invalidate(self.key, self.local);
             }
-            self.shard.tidy_side();
+            self.shard.tidy_metadata();
         }
         if has_load_state && change.concerns_leases() {
             self.tell_load_state(change);

@@ -34,11 +34,11 @@ pub fn disown_observers(keyspace: &mut Keyspace<'_>, lost: impl Fn(&[u8]) -> boo
     let mut garbage = Vec::new();
     for index in 0..SHARDS {
         let (shard, local) = keyspace.shard(ShardId::new(0, index));
-        if let Some(side) = &mut shard.side {
-            side.observers.trip_all(&lost);
-            garbage.push(side.tracked.take_all(local));
+        if let Some(metadata) = &mut shard.metadata {
+            metadata.observers.trip_all(&lost);
+            garbage.push(metadata.tracked.take_all(local));
         }
-        shard.tidy_side();
+        shard.tidy_metadata();
         keyspace.unlock();
     }
     keyspace.local.listener.discard(Box::new(garbage));
@@ -57,7 +57,7 @@ pub fn disown_step(keyspace: &mut Keyspace<'_>, cursor: u64, lost: impl Fn(&[u8]
         keyspace.disown_load_states(id, &lost);
     }
     for key in &keys {
-        let mut locked = keyspace.key_as_it_lies(0, key);
+        let mut locked = keyspace.key_unchecked(0, key);
         locked.erase();
         locked.changed(Change::Disowned);
     }

@@ -11,7 +11,7 @@ use crate::listener::{Event, EventClass};
 use crate::locked_key::LockedKey;
 use crate::table::Place;
 
-/// A shorter string is journalled whole, which costs about as much as a recipe.
+/// A shorter string is journalled whole, which costs about as much as a replay command.
 const MIN_EDITED_BYTES: usize = 4096;
 
 /// The key holds another type than the command works on.
@@ -91,7 +91,7 @@ pub struct Edit<'a, T: ?Sized> {
     displaced: Option<Entry>,
     changed: bool,
     amended: bool,
-    has_recipe: bool,
+    is_replayable: bool,
     value: PhantomData<&'a mut T>,
 }
 
@@ -115,7 +115,7 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             displaced,
             changed: false,
             amended: false,
-            has_recipe: true,
+            is_replayable: true,
             value: PhantomData,
         }
     }
@@ -143,7 +143,7 @@ impl<'a, T: ?Sized> Edit<'a, T> {
 
     /// Has the journal carry the whole value, since the command would not give it again.
     pub fn journal_whole(&mut self) {
-        self.has_recipe = false;
+        self.is_replayable = false;
     }
 
     /// Has the clients that are blocked on the key look again.
@@ -210,7 +210,7 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
         self.locked.shard.end_change(self.place, self.bytes_before, self.locked.local);
         let emptied = self.entry().collection().is_some_and(Collection::is_vacant);
         // A snapshot may leave out a tagged value, so a copy need not have one to edit.
-        self.locked.local.journalling.is_editing = self.has_recipe
+        self.locked.local.journalling.is_editing = self.is_replayable
             && (self.entry().string())
                 .is_none_or(|string| string.len() >= MIN_EDITED_BYTES && !self.entry().is_tagged());
         if self.created && !self.changed {

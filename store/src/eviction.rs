@@ -14,7 +14,7 @@ use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::listener::{Event, EventClass};
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
 use crate::store::{SHARDS, ShardId};
@@ -33,7 +33,7 @@ pub struct OutOfMemory;
 
 /// The search for stale entries, which a sample alone would miss while they are few.
 #[derive(Default)]
-pub(crate) struct StaleHunt {
+pub(crate) struct StaleSearch {
     /// No entry is stale until after this Unix millisecond, but for those that a hunt under way will reach.
     due: AtomicI64,
     /// No hunt starts before this Unix millisecond.
@@ -42,7 +42,7 @@ pub(crate) struct StaleHunt {
     progress: Mutex<Option<(usize, i64)>>,
 }
 
-impl StaleHunt {
+impl StaleSearch {
     /// Notes that an entry is stale after `unix_ms`.
     #[inline]
     pub fn expect(&self, unix_ms: i64) {
@@ -61,7 +61,7 @@ struct Candidate {
     heat: Heat,
 }
 
-impl Local {
+impl ThreadState {
     fn eviction_score(&mut self, entry: &Entry) -> u64 {
         use EvictionPolicy::*;
         let idleness = u64::from(self.idleness(entry.usage()).abs_diff(i32::MIN));
@@ -93,7 +93,7 @@ impl LockedKey<'_> {
 
 impl Shard {
     /// Offers about `wanted` neighbouring entries to `best`, and returns how many there were.
-    fn sample(&mut self, wanted: usize, best: &mut Option<Candidate>, local: &mut Local) -> usize {
+    fn sample(&mut self, wanted: usize, best: &mut Option<Candidate>, local: &mut ThreadState) -> usize {
         let shard = self.id;
         let sample = self.draw(wanted, !local.config.eviction.spares_lasting_keys(), local);
         let scored = sample.iter().map(|entry| (local.eviction_score(entry), entry));
@@ -112,7 +112,7 @@ impl Shard {
     }
 
     /// Evicts stale entries until memory is within its limit or a step is over, and says whether none is left.
-    fn evict_stale(&mut self, local: &mut Local) -> bool {
+    fn evict_stale(&mut self, local: &mut ThreadState) -> bool {
         let (mut stale, mut earliest) = (Vec::new(), i64::MAX);
         let entries = (0..self.table.buckets()).flat_map(|bucket| self.table.bucket(bucket));
         for (_, entry) in entries.filter(|(_, entry)| entry.is_volatile() && entry.last_servable().is_some())
@@ -208,7 +208,7 @@ fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
 
 /// Takes the hunt for stale entries one shard further, and says whether there was one to read.
 fn hunt_stale(keyspace: &mut Keyspace<'_>) -> bool {
-    let (hunt, now) = (&keyspace.store.stale_hunt, keyspace.unix_ms());
+    let (hunt, now) = (&keyspace.store.stale_search, keyspace.unix_ms());
     let Some(mut progress) = hunt.progress.try_lock() else { return false };
     if progress.is_none() && hunt.due.load(Relaxed) < now && hunt.rests_until.load(Relaxed) <= now {
         hunt.due.store(i64::MAX, Relaxed);

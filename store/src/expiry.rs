@@ -11,7 +11,7 @@ use crate::entry::Overdue;
 use crate::field_expiry::DueHashes;
 use crate::keyspace::Keyspace;
 use crate::listener::Event;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 
 use crate::shard::Shard;
@@ -52,14 +52,14 @@ impl LockedKey<'_> {
     fn carry_out(&mut self, overdue: Overdue) {
         if self.local.only_hides() {
             return match overdue {
-                Overdue::Invalidation if !self.local.is_paused => _ = self.heed_tags(),
+                Overdue::Invalidation if !self.local.is_paused => _ = self.apply_invalidation(),
                 Overdue::Invalidation | Overdue::Expiry => self.place = None,
                 Overdue::Fields => self.hide_expired_fields(),
             };
         }
         self.show_hidden_fields();
         match overdue {
-            Overdue::Invalidation => _ = self.heed_tags(),
+            Overdue::Invalidation => _ = self.apply_invalidation(),
             _ if self.local.store.is_replica() => {}
             Overdue::Fields => _ = self.expire_fields(self.local.unix_ms, usize::MAX),
             Overdue::Expiry => {
@@ -103,7 +103,7 @@ impl Shard {
     pub(crate) fn with_key(
         &mut self,
         hash: KeyHash,
-        local: &mut Local,
+        local: &mut ThreadState,
         act: impl FnOnce(&mut LockedKey<'_>),
     ) {
         if let Some(place) = self.table.find_by_hash(hash, &local.store.hasher) {
@@ -114,7 +114,7 @@ impl Shard {
     pub(crate) fn with_key_at(
         &mut self,
         place: Place,
-        local: &mut Local,
+        local: &mut ThreadState,
         act: impl FnOnce(&mut LockedKey<'_>),
     ) {
         let key = SmallVec::<[u8; 64]>::from_slice(self.table.get(place).key());
@@ -125,7 +125,7 @@ impl Shard {
 
 impl Shard {
     /// Expires what is due, and returns how many entries were read and how many were due.
-    fn sweep(&mut self, local: &mut Local) -> (usize, usize) {
+    fn sweep(&mut self, local: &mut ThreadState) -> (usize, usize) {
         let (now, mut earliest) = (local.unix_ms, i64::MAX);
         let (mut bucket, mut found) = (0, 0);
         while bucket < self.table.buckets() && found < FINDS_PER_STEP {
@@ -143,7 +143,7 @@ impl Shard {
                 let Some(place) = due else { break };
                 let buckets = self.table.buckets();
                 self.with_key_at(place, local, |locked| {
-                    if !locked.heed_tags() {
+                    if !locked.apply_invalidation() {
                         locked.expire();
                     }
                 });

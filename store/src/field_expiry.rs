@@ -10,7 +10,7 @@ use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::listener::{Event, EventClass};
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
 use crate::store::ShardId;
@@ -63,7 +63,7 @@ impl LockedKey<'_> {
 
 impl Shard {
     /// Puts on the books a hash whose first field is due after `expiry`.
-    pub(crate) fn book_field_expiry(&mut self, expiry: i64, local: &Local) {
+    pub(crate) fn book_field_expiry(&mut self, expiry: i64, local: &ThreadState) {
         self.expiring_hashes += 1;
         if self.expiring_hashes == 1 {
             local.store.database(self.id.db()).expiring_fields.set(self.id.index(), true);
@@ -72,7 +72,7 @@ impl Shard {
     }
 
     /// Lists the hashes that are due, and returns how many entries were read.
-    pub(crate) fn find_due_hashes(&mut self, due: &mut DueHashes, local: &Local) -> usize {
+    pub(crate) fn find_due_hashes(&mut self, due: &mut DueHashes, local: &ThreadState) -> usize {
         const BUCKETS_AHEAD: usize = 4;
         self.fields_due = i64::MAX;
         for bucket in 0..self.table.buckets() {

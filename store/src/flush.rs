@@ -26,9 +26,9 @@ impl Keyspace<'_> {
     /// For a shard whose entries have all been replaced. Returns what is to be freed.
     pub(crate) fn tell_of_new_entries(&mut self, id: ShardId) -> impl Send + use<> {
         let (shard, local) = self.shard(id);
-        let tracked = shard.side.as_mut().map(|side| {
-            side.observers.wake_all(id.db(), &*local.listener);
-            side.tracked.take_all(local)
+        let tracked = shard.metadata.as_mut().map(|metadata| {
+            metadata.observers.wake_all(id.db(), &*local.listener);
+            metadata.tracked.take_all(local)
         });
         (tracked, self.flush_load_states(id))
     }

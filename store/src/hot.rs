@@ -21,9 +21,9 @@ const READS_TO_RENEW: u32 = 16;
 
 /// A shard's word that it has not changed. It is broken by being dropped.
 #[derive(Default)]
-pub(crate) struct Seal(Arc<CachePadded<AtomicBool>>);
+pub(crate) struct ChangeFlag(Arc<CachePadded<AtomicBool>>);
 
-impl Drop for Seal {
+impl Drop for ChangeFlag {
     fn drop(&mut self) {
         self.0.store(true, SeqCst);
     }
@@ -78,7 +78,8 @@ impl HotKeys {
     #[cold]
     pub fn copy(&mut self, shard: &mut Shard, place: Place, hash: KeyHash, made_us: u64) {
         if self.copies.len() < MAX_COPIES && !self.holds(hash) {
-            let (entry, is_broken) = (shard.table.get(place), shard.seal.get_or_insert_default().0.clone());
+            let (entry, is_broken) =
+                (shard.table.get(place), shard.change_flag.get_or_insert_default().0.clone());
             let (db, entry) = (shard.id.db(), entry.copy_as(entry.key()));
             self.copies.push(HotCopy { hash, db, entry, is_broken, made_us, reads: 0 });
         }

@@ -1,23 +1,23 @@
-//! What makes the changes a journal: where one piece of it ends, and recipes in place of large values.
+//! What makes the changes a journal: where one piece of it ends, and replay commands in place of large values.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::change::{Change, Mutation, Reports};
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 
 /// A command that makes the same edits on an equal store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Recipe<'a> {
+pub struct ReplayCommand<'a> {
     pub db: usize,
     pub name: &'a [u8],
     pub arguments: &'a [&'a [u8]],
     pub unix_ms: i64,
     /// Whether it ran under [`Authority::ForeignStream`].
     pub is_foreign: bool,
-    /// [`Keyspace::extent`] of its keys afterwards, by which a copy can tell that it has gone astray.
-    pub extent: u64,
+    /// [`length_digest`](crate::journal::length_digest) of its keys afterwards, by which a copy can tell that it has gone astray.
+    pub length_digest: u64,
 }
 
 /// One thread's part in the journal.
@@ -29,10 +29,10 @@ pub(crate) struct Journalling {
     pub is_alone: bool,
     /// Whether the changes being made are edits.
     pub is_editing: bool,
-    pub owes_recipe: bool,
+    pub owes_command: bool,
 }
 
-impl Local {
+impl ThreadState {
     pub fn keeps_journal(&self) -> bool {
         Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
     }
@@ -43,7 +43,7 @@ impl Local {
             Mutation::Key { db, key, change: Change::Written | Change::Deleted | Change::Amended, entry }
                 if self.journalling.is_editing =>
             {
-                self.journalling.owes_recipe = true;
+                self.journalling.owes_command = true;
                 Mutation::Edit { db, key, entry }
             }
             other => other,
@@ -69,10 +69,10 @@ impl Keyspace<'_> {
         self.local.journalling.is_alone = is_alone;
     }
 
-    /// Whether the journal has had a [`Mutation::Edit`] since the last recipe.
+    /// Whether the journal has had a [`Mutation::Edit`] since the last replay command.
     #[inline(always)]
-    pub fn owes_recipe(&self) -> bool {
-        self.local.journalling.owes_recipe
+    pub fn owes_command(&self) -> bool {
+        self.local.journalling.owes_command
     }
 
     /// Journals the writes and deletes of `work` as edits, for a command that moves a collection unread.
@@ -89,7 +89,7 @@ impl Keyspace<'_> {
         if self.local.journalling.is_open {
             let state = &mut self.local.journalling;
             (state.is_open, state.is_editing) = (false, false);
-            self.local.listener.seal_journal(!std::mem::take(&mut state.owes_recipe));
+            self.local.listener.seal_journal(!std::mem::take(&mut state.owes_command));
         }
     }
 }

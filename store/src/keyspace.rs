@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::config::Config;
 use crate::entry::Entry;
 use crate::listener::Listener;
-use crate::local::{Local, Now};
+use crate::local::{Now, ThreadState};
 use crate::lock::ShardGuard;
 use crate::locked_key::LockedKey;
 use crate::shard::Shard;
@@ -37,7 +37,7 @@ pub struct Keyspace<'s> {
     /// For each shard, its index in `held`. Entries for other shards are left over, so each is verified.
     held_at: Vec<u32>,
     db: usize,
-    pub(crate) local: Local,
+    pub(crate) local: ThreadState,
 }
 
 impl<'s> Keyspace<'s> {
@@ -47,7 +47,7 @@ impl<'s> Keyspace<'s> {
             held: Vec::new(),
             held_at: Vec::new(),
             db: 0,
-            local: Local::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
+            local: ThreadState::new(store.clone(), listener, SmallRng::seed_from_u64(seed)),
         }
     }
 
@@ -200,12 +200,12 @@ impl<'s> Keyspace<'s> {
     }
 
     #[inline(always)]
-    pub(crate) fn shard(&mut self, id: ShardId) -> (&mut Shard, &mut Local) {
+    pub(crate) fn shard(&mut self, id: ShardId) -> (&mut Shard, &mut ThreadState) {
         let index = self.hold(id);
         (&mut self.held[index], &mut self.local)
     }
 
-    pub(crate) fn held_shard(&mut self, id: ShardId) -> Option<(&mut Shard, &mut Local)> {
+    pub(crate) fn held_shard(&mut self, id: ShardId) -> Option<(&mut Shard, &mut ThreadState)> {
         self.index_of(id).map(|index| (&mut *self.held[index], &mut self.local))
     }
 
@@ -218,14 +218,14 @@ impl<'s> Keyspace<'s> {
     /// A key of any database.
     #[inline(always)]
     pub fn key_in<'a>(&'a mut self, db: usize, key: &'a [u8]) -> LockedKey<'a> {
-        let mut locked = self.key_as_it_lies(db, key);
+        let mut locked = self.key_unchecked(db, key);
         locked.expire_if_due();
         locked
     }
 
     /// A key whose entry may be past its expiry.
     #[inline(always)]
-    pub(crate) fn key_as_it_lies<'a>(&'a mut self, db: usize, key: &'a [u8]) -> LockedKey<'a> {
+    pub(crate) fn key_unchecked<'a>(&'a mut self, db: usize, key: &'a [u8]) -> LockedKey<'a> {
         let hash = self.store.hasher.hash(key);
         let (shard, local) = self.shard(ShardId::of(db, hash));
         LockedKey { place: shard.table.find(hash, key), shard, local, key, hash }

@@ -56,7 +56,7 @@ pub use entry::{Entry, Refresh, Value};
 pub use eviction::{OutOfMemory, make_room};
 pub use expiry::Sweeper;
 pub use glob::{Glob, PatternTooComplex};
-pub use journal::Recipe;
+pub use journal::ReplayCommand;
 pub use keyspace::Keyspace;
 pub use listener::{ClientId, Event, EventClass, Listener};
 pub use local::Now;

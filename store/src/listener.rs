@@ -67,7 +67,7 @@ pub trait Listener {
     fn journal(&self, _mutation: Mutation<'_>) {}
 
     /// The changes since the last call belong together, and no other thread has seen them yet.
-    /// They are not whole if an edit among them lacks its recipe.
+    /// They are not whole if an edit among them lacks its replay command.
     fn seal_journal(&self, _is_whole: bool) {}
 
     /// The same changes, with an edit as a change to its key, while [`Store::tap_changes`](crate::Store::tap_changes)

@@ -32,7 +32,7 @@ pub struct Now {
     pub monotonic_us: u64,
 }
 
-pub(crate) struct Local {
+pub(crate) struct ThreadState {
     pub store: Arc<Store>,
     pub config: Arc<Config>,
     latest_config: Cache<Arc<ArcSwap<Config>>, Arc<Config>>,
@@ -74,9 +74,9 @@ pub(crate) struct Local {
     pub calls_for_a_sweep: bool,
 }
 
-impl Local {
-    pub fn new(store: Arc<Store>, listener: Rc<dyn Listener>, rng: SmallRng) -> Local {
-        Local {
+impl ThreadState {
+    pub fn new(store: Arc<Store>, listener: Rc<dyn Listener>, rng: SmallRng) -> ThreadState {
+        ThreadState {
             latest_config: Cache::new(store.config.clone()),
             config: store.config(),
             now: Now::default(),

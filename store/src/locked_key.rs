@@ -4,7 +4,7 @@ use crate::change::Change;
 use crate::counters::Counter;
 use crate::entry::{Entry, Refresh, Value};
 use crate::listener::{Event, EventClass};
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::table::{KeyHash, Place};
 
@@ -22,7 +22,7 @@ pub enum Ttl {
 /// except to the stampede methods.
 pub struct LockedKey<'a> {
     pub(crate) shard: &'a mut Shard,
-    pub(crate) local: &'a mut Local,
+    pub(crate) local: &'a mut ThreadState,
     pub(crate) key: &'a [u8],
     pub(crate) hash: KeyHash,
     pub(crate) place: Option<Place>,

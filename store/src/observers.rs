@@ -65,13 +65,14 @@ impl LockedKey<'_> {
         let existed = self.stored().is_some_and(|entry| entry.is_live(self.local.unix_ms, || true));
         // A tag's invalidation counts from when it came, not from when it is carried out.
         let is_pending = self.stored().is_some_and(|entry| entry.invalidation(self.local.unix_ms).is_some());
-        let watched = self.shard.side.as_ref().and_then(|side| side.observers.watched.get(self.key));
+        let watched =
+            self.shard.metadata.as_ref().and_then(|metadata| metadata.observers.watched.get(self.key));
         Watch { version: watched.map_or(0, |watched| watched.version) + u64::from(is_pending), existed }
     }
 
     /// Has the listener told when this key is written. `turn` orders the clients blocked on it.
     pub fn block(&mut self, turn: u64, client: ClientId) {
-        let queue = self.shard.side_mut().observers.blocked.entry(self.key.into()).or_default();
+        let queue = self.shard.metadata_mut().observers.blocked.entry(self.key.into()).or_default();
         if queue.insert(turn, client).is_none() {
             self.local.rebook(Bookkeeping::Watched, 0, observer_bytes(self.key));
         }
@@ -79,7 +80,7 @@ impl LockedKey<'_> {
 
     /// Undoes [`LockedKey::block`].
     pub fn unblock(&mut self, turn: u64) {
-        let blocked = &mut self.shard.side_mut().observers.blocked;
+        let blocked = &mut self.shard.metadata_mut().observers.blocked;
         if let Some(queue) = blocked.get_mut(self.key) {
             if queue.remove(&turn).is_some() {
                 self.local.rebook(Bookkeeping::Watched, observer_bytes(self.key), 0);
@@ -88,7 +89,7 @@ impl LockedKey<'_> {
                 blocked.remove(self.key);
             }
         }
-        self.shard.tidy_side();
+        self.shard.tidy_metadata();
     }
 
     /// Has the clients that are blocked on this key look again, although it was not written.
@@ -99,13 +100,14 @@ impl LockedKey<'_> {
     }
 
     pub(crate) fn tell_blocked_of_expiry(&self) {
-        let queue = self.shard.side.as_ref().and_then(|side| side.observers.blocked.get(self.key));
+        let queue =
+            self.shard.metadata.as_ref().and_then(|metadata| metadata.observers.blocked.get(self.key));
         queue.into_iter().flatten().for_each(|(_, client)| self.local.listener.awaited_key_expired(*client));
     }
 
     /// The first blocked client whose turn is `from` or later.
     pub fn next_blocked(&self, from: u64) -> Option<(u64, ClientId)> {
-        let queue = self.shard.side.as_ref()?.observers.blocked.get(self.key)?;
+        let queue = self.shard.metadata.as_ref()?.observers.blocked.get(self.key)?;
         queue.range(from..).next().map(|(turn, client)| (*turn, *client))
     }
 }
@@ -120,17 +122,17 @@ impl Keyspace<'_> {
     }
 
     pub fn watch(&mut self, db: usize, key: &[u8]) -> Watch {
-        let mut locked = self.key_as_it_lies(db, key);
-        locked.shard.side_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
+        let mut locked = self.key_unchecked(db, key);
+        locked.shard.metadata_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
         locked.local.rebook(Bookkeeping::Watched, 0, observer_bytes(key));
         locked.as_watched()
     }
 
     /// Ends a watch, and says whether the key is as it was.
     pub fn unwatch(&mut self, db: usize, key: &[u8], watch: Watch) -> bool {
-        let mut locked = self.key_as_it_lies(db, key);
+        let mut locked = self.key_unchecked(db, key);
         let unchanged = locked.as_watched() == watch;
-        let all = &mut locked.shard.side_mut().observers.watched;
+        let all = &mut locked.shard.metadata_mut().observers.watched;
         if let Some(watched) = all.get_mut(key) {
             watched.watchers -= 1;
             locked.local.rebook(Bookkeeping::Watched, observer_bytes(key), 0);
@@ -138,7 +140,7 @@ impl Keyspace<'_> {
                 all.remove(key);
             }
         }
-        locked.shard.tidy_side();
+        locked.shard.tidy_metadata();
         unchanged
     }
 }

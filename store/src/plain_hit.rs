@@ -3,7 +3,7 @@
 use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::stampede::{EarlyRefresh, Verdict};
 use crate::table::KeyHash;
@@ -47,7 +47,7 @@ impl Keyspace<'_> {
         &mut self,
         key: &[u8],
         hash: KeyHash,
-        judge: impl FnOnce(&Local, &Entry) -> Option<T>,
+        judge: impl FnOnce(&ThreadState, &Entry) -> Option<T>,
         reply: impl FnOnce(T, &Entry),
     ) -> Option<()> {
         let (db, local) = (self.db(), &mut self.local);

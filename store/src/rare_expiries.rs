@@ -6,7 +6,7 @@ use rand::Rng;
 use smallvec::SmallVec;
 
 use crate::entry::Entry;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::table::{KeyHash, Place};
 
@@ -26,14 +26,14 @@ pub(crate) type Sample<'a> = SmallVec<[&'a Entry; 64]>;
 impl Shard {
     /// Notes that the entry at `place` has an expiry.
     #[inline(always)]
-    pub(crate) fn list_expiry(&mut self, place: Place, local: &Local) {
+    pub(crate) fn list_expiry(&mut self, place: Place, local: &ThreadState) {
         if self.volatile as usize * COMMON <= self.table.len() && self.rare_expiries.is_some() {
             self.add_to_list(place, local);
         }
     }
 
     #[inline(never)]
-    fn add_to_list(&mut self, place: Place, local: &Local) {
+    fn add_to_list(&mut self, place: Place, local: &ThreadState) {
         let Some(list) = &mut self.rare_expiries else { return };
         list.0.insert(local.store.hasher.hash(self.table.get(place).key()));
         if list.0.len() * COMMON > self.table.len() {
@@ -42,7 +42,7 @@ impl Shard {
     }
 
     /// Up to `wanted` entries from a random point on: any, or only those with an expiry.
-    pub(crate) fn draw(&mut self, wanted: usize, any_key: bool, local: &mut Local) -> Sample<'_> {
+    pub(crate) fn draw(&mut self, wanted: usize, any_key: bool, local: &mut ThreadState) -> Sample<'_> {
         let (table, volatile) = (&self.table, self.volatile as usize);
         let entries_from = |start| {
             let entries = (start..table.buckets()).chain(0..start).flat_map(|bucket| table.bucket(bucket));

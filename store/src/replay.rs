@@ -1,24 +1,25 @@
 //! Commands that a replica runs again, in place of the large values that they make.
 
-use crate::{Authority, Keyspace, Mutation, Recipe};
+use crate::{Authority, Keyspace, Mutation, ReplayCommand};
 /// Journals a command, if a journal is kept. Its `keys` must be held.
-pub fn journal_recipe<'k>(
+pub fn record_command<'k>(
     keyspace: &mut Keyspace<'_>,
     name: &str,
     arguments: &[&[u8]],
     keys: impl Iterator<Item = &'k [u8]>,
 ) {
-    keyspace.local.journalling.owes_recipe = false;
+    keyspace.local.journalling.owes_command = false;
     if keyspace.local.keeps_journal() {
-        let (db, extent, unix_ms) = (keyspace.db(), extent(keyspace, keys), keyspace.unix_ms());
+        let (db, length_digest, unix_ms) = (keyspace.db(), length_digest(keyspace, keys), keyspace.unix_ms());
         let is_foreign = keyspace.local.authority == Authority::ForeignStream;
-        let recipe = Recipe { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, extent };
-        keyspace.local.journal(Mutation::Recipe(recipe));
+        let command =
+            ReplayCommand { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, length_digest };
+        keyspace.local.journal(Mutation::ReplayCommand(command));
     }
 }
 
 /// A digest of the lengths of the collections and untagged strings at `keys`.
-pub fn extent<'k>(keyspace: &mut Keyspace<'_>, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
+pub fn length_digest<'k>(keyspace: &mut Keyspace<'_>, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
     keys.fold(0, |digest: u64, key| {
         let locked = keyspace.key(key);
         let length = locked.get().filter(|entry| !entry.is_tagged()).map(|entry| match entry.collection() {

@@ -9,7 +9,7 @@ use crate::change::Change;
 use crate::entry::{Entry, Refresh};
 use crate::keyspace::Keyspace;
 use crate::listener::Event;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::stampede::Token;
 use crate::store::Store;
@@ -43,7 +43,7 @@ impl Store {
     }
 }
 
-impl Local {
+impl ThreadState {
     /// An expiry up to this Unix millisecond is a delete.
     #[inline(always)]
     pub(crate) fn past_ms(&self) -> i64 {
@@ -80,7 +80,7 @@ impl Keyspace<'_> {
     /// Expires a hash's earliest fields until `left` remain, as a primary has, and says whether it came to that.
     pub fn mirror_expired_fields(&mut self, key: &[u8], left: usize) -> bool {
         // The fields that readers have hidden are the first to go, so they need not be put back.
-        let mut locked = self.key_as_it_lies(self.db(), key);
+        let mut locked = self.key_unchecked(self.db(), key);
         let surplus =
             locked.stored().and_then(Entry::hash).and_then(|hash| hash.stored_len().checked_sub(left));
         surplus.is_some_and(|surplus| surplus == 0 || locked.expire_fields(i64::MAX, surplus) == surplus)

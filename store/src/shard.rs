@@ -6,13 +6,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::entry::Entry;
-use crate::hot::Seal;
-use crate::local::Local;
+use crate::hot::ChangeFlag;
+use crate::local::ThreadState;
 use crate::lock::ShardLock;
 use crate::observers::Observers;
 use crate::prefetch::CACHE_LINE;
 use crate::rare_expiries::RareExpiries;
-use crate::snapshot::Debt;
+use crate::snapshot::SnapshotCursor;
 use crate::stampede::LoadStates;
 use crate::store::ShardId;
 use crate::table::{KeyHash, Place, Table};
@@ -20,11 +20,11 @@ use crate::tracking::Tracked;
 
 /// What is known about keys besides their values. It is never evicted.
 #[derive(Default)]
-pub(crate) struct Side {
+pub(crate) struct ShardMetadata {
     pub loads: LoadStates,
     pub tracked: Tracked,
     pub observers: Observers,
-    pub debt: Option<Debt>,
+    pub cursor: Option<SnapshotCursor>,
 }
 
 /// The fields that a plain command needs come first, to share a cache line with the lock.
@@ -33,7 +33,7 @@ pub(crate) struct Shard {
     pub table: Table,
     /// `None` while no key here has a lease or an observer, and no snapshot is to read this shard.
     /// That is all that plain commands check.
-    pub side: Option<Box<Side>>,
+    pub metadata: Option<Box<ShardMetadata>>,
     entry_bytes: usize,
     /// No entry here needs the sweep's attention until after this Unix millisecond.
     pub due: i64,
@@ -53,7 +53,7 @@ pub(crate) struct Shard {
     pub tag_cursor: u32,
     pub rare_expiries: Option<Box<RareExpiries>>,
     /// Given to threads that have copied an entry.
-    pub seal: Option<Seal>,
+    pub change_flag: Option<ChangeFlag>,
 }
 
 const _: () = assert!(size_of::<ShardLock<Shard>>() <= 2 * CACHE_LINE);
@@ -62,7 +62,7 @@ impl Shard {
     pub fn new(id: ShardId) -> Shard {
         Shard {
             table: Table::default(),
-            side: None,
+            metadata: None,
             entry_bytes: 0,
             due: i64::MAX,
             volatile: 0,
@@ -74,12 +74,12 @@ impl Shard {
             fields_due: i64::MAX,
             tag_cursor: 0,
             rare_expiries: None,
-            seal: None,
+            change_flag: None,
         }
     }
 
     #[inline]
-    pub fn insert(&mut self, hash: KeyHash, entry: Entry, local: &mut Local) -> Place {
+    pub fn insert(&mut self, hash: KeyHash, entry: Entry, local: &mut ThreadState) -> Place {
         let table_bytes = self.table.memory();
         let place = self.table.insert(hash, entry, &local.store.hasher);
         self.table_changed(table_bytes, local);
@@ -88,7 +88,7 @@ impl Shard {
     }
 
     #[inline(always)]
-    pub fn replace(&mut self, place: Place, entry: Entry, local: &mut Local) {
+    pub fn replace(&mut self, place: Place, entry: Entry, local: &mut ThreadState) {
         let bytes = self.unbook(place);
         let old = std::mem::replace(self.table.get_mut(place), entry);
         self.end_change(place, bytes, local);
@@ -97,7 +97,7 @@ impl Shard {
 
     /// Takes an entry out, leaving the table's size as it is.
     #[inline]
-    pub fn remove(&mut self, place: Place, local: &mut Local) -> Entry {
+    pub fn remove(&mut self, place: Place, local: &mut ThreadState) -> Entry {
         let (mut entry, _) = self.extract(place, local);
         if self.owes(&entry) {
             self.set_aside(entry.duplicate());
@@ -108,20 +108,20 @@ impl Shard {
 
     /// Like [`Shard::remove`], for an entry that is not wanted. This never copies it.
     #[inline]
-    pub fn erase(&mut self, place: Place, local: &mut Local) {
+    pub fn erase(&mut self, place: Place, local: &mut ThreadState) {
         let (entry, bytes) = self.extract(place, local);
         self.retire(entry, bytes, local);
     }
 
     #[inline(always)]
-    fn extract(&mut self, place: Place, local: &mut Local) -> (Entry, usize) {
+    fn extract(&mut self, place: Place, local: &mut ThreadState) -> (Entry, usize) {
         let bytes = self.unbook(place);
         local.resized(bytes, 0);
         (self.table.remove(place, &local.store.hasher), bytes)
     }
 
     #[inline]
-    pub fn shrink(&mut self, local: &mut Local) {
+    pub fn shrink(&mut self, local: &mut ThreadState) {
         let table_bytes = self.table.memory();
         self.table.shrink(&local.store.hasher);
         self.table_changed(table_bytes, local);
@@ -138,7 +138,7 @@ impl Shard {
 
     #[inline(always)]
     fn unbook(&mut self, place: Place) -> usize {
-        self.seal = None;
+        self.change_flag = None;
         let entry = self.table.get(place);
         let bytes = entry.memory();
         self.entry_bytes -= bytes;
@@ -155,7 +155,7 @@ impl Shard {
 
     /// Puts an entry on the books.
     #[inline(always)]
-    pub fn end_change(&mut self, place: Place, bytes_before: usize, local: &mut Local) {
+    pub fn end_change(&mut self, place: Place, bytes_before: usize, local: &mut ThreadState) {
         if self.is_in_snapshot() {
             self.table.get_mut(place).set_settled(true);
         }
@@ -180,54 +180,54 @@ impl Shard {
             // `XSTALE` makes an entry stale within the millisecond of its expiry.
             let stale_after = expiry - i64::from(entry.is_stale());
             self.stale_due = self.stale_due.min(stale_after);
-            local.store.stale_hunt.expect(stale_after);
+            local.store.stale_search.expect(stale_after);
         }
         self.list_expiry(place, local);
     }
 
     /// Takes all entries out at once.
-    pub fn clear(&mut self, local: &mut Local) -> Table {
+    pub fn clear(&mut self, local: &mut ThreadState) -> Table {
         let old = std::mem::replace(self, Shard::new(self.id));
-        self.side = old.side;
+        self.metadata = old.metadata;
         local.resized(old.entry_bytes, 0);
         self.table_changed(old.table.memory(), local);
         old.table
     }
 
     /// Takes over the entries and books of `other`, and gives it these. Neither may be in a snapshot.
-    pub fn exchange_entries(&mut self, other: &mut Shard, local: &Local) {
-        (self.seal, other.seal) = (None, None);
+    pub fn exchange_entries(&mut self, other: &mut Shard, local: &ThreadState) {
+        (self.change_flag, other.change_flag) = (None, None);
         std::mem::swap(self, other);
-        std::mem::swap(&mut self.side, &mut other.side);
+        std::mem::swap(&mut self.metadata, &mut other.metadata);
         std::mem::swap(&mut self.id, &mut other.id);
         local.store.database(self.id.db()).hints[self.id.index()].store(self.table.hint().0, Relaxed);
-        local.store.stale_hunt.expect(self.stale_due);
+        local.store.stale_search.expect(self.stale_due);
     }
 
-    pub fn side_mut(&mut self) -> &mut Side {
-        self.side.get_or_insert_default()
+    pub fn metadata_mut(&mut self) -> &mut ShardMetadata {
+        self.metadata.get_or_insert_default()
     }
 
     /// Puts plain commands back on their fast path if nothing is left beside the table.
-    pub fn tidy_side(&mut self) {
-        self.side.take_if(|side| {
-            side.loads.by_key.is_empty()
-                && side.tracked.is_empty()
-                && side.observers.is_empty()
-                && side.debt.is_none()
+    pub fn tidy_metadata(&mut self) {
+        self.metadata.take_if(|metadata| {
+            metadata.loads.by_key.is_empty()
+                && metadata.tracked.is_empty()
+                && metadata.observers.is_empty()
+                && metadata.cursor.is_none()
         });
     }
 
     /// Makes this shard's marks exact.
-    pub fn update_marks(&self, local: &Local) {
+    pub fn update_marks(&self, local: &ThreadState) {
         let database = local.store.database(self.id.db());
-        database.occupied.set(self.id.index(), self.table.buckets() > 0 || self.side.is_some());
+        database.occupied.set(self.id.index(), self.table.buckets() > 0 || self.metadata.is_some());
         database.volatile.set(self.id.index(), self.volatile > 0);
         database.expiring_fields.set(self.id.index(), self.expiring_hashes > 0);
     }
 
     #[inline(always)]
-    fn table_changed(&mut self, bytes_before: usize, local: &mut Local) {
+    fn table_changed(&mut self, bytes_before: usize, local: &mut ThreadState) {
         if self.table.memory() != bytes_before {
             local.resized(bytes_before, self.table.memory());
             self.rare_expiries = None;

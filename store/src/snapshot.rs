@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::change::Change;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::replica::Authority;
 use crate::shard::Shard;
@@ -38,7 +38,7 @@ enum Aside {
 }
 
 /// A shard's part in a snapshot.
-pub(crate) struct Debt {
+pub(crate) struct SnapshotCursor {
     owed: usize,
     /// Where the walk goes on. Entries move, so it circles until nothing is owed.
     bucket: usize,
@@ -95,7 +95,7 @@ fn first_in(table: &Table, bucket: usize, wanted: impl Fn(&Entry) -> bool) -> Op
 impl Shard {
     #[inline(always)]
     pub(crate) fn is_in_snapshot(&self) -> bool {
-        self.side.as_ref().is_some_and(|side| side.debt.is_some())
+        self.metadata.as_ref().is_some_and(|metadata| metadata.cursor.is_some())
     }
 
     #[inline(always)]
@@ -103,30 +103,32 @@ impl Shard {
         self.is_in_snapshot() && !entry.is_settled()
     }
 
-    fn debt(&mut self) -> Option<&mut Debt> {
-        self.side.as_mut()?.debt.as_mut()
+    fn cursor(&mut self) -> Option<&mut SnapshotCursor> {
+        self.metadata.as_mut()?.cursor.as_mut()
     }
 
     /// Gives the snapshot an owed entry that has left the table, or its copy.
     #[cold]
     pub(crate) fn set_aside(&mut self, entry: Entry) {
         let db = self.id.db();
-        let debt = self.debt().expect("an entry is owed");
-        debt.owed -= 1;
+        let cursor = self.cursor().expect("an entry is owed");
+        cursor.owed -= 1;
         // An abandoned snapshot has no use for it.
-        let _ = debt.aside.send((db, Aside::Entry(entry)));
+        let _ = cursor.aside.send((db, Aside::Entry(entry)));
     }
 
     /// Frees an entry that has left the table, unless a snapshot needs it.
     #[inline(always)]
-    pub(crate) fn retire(&mut self, entry: Entry, bytes: usize, local: &mut Local) {
+    pub(crate) fn retire(&mut self, entry: Entry, bytes: usize, local: &mut ThreadState) {
         if self.owes(&entry) { self.set_aside(entry) } else { local.dispose(entry, bytes) }
     }
 
     /// Takes the table that [`Shard::clear`] gave, and returns it unless a snapshot needs it.
     pub(crate) fn retire_table(&mut self, table: Table) -> Option<Table> {
-        let Some(debt) = self.side.as_mut().and_then(|side| side.debt.take()) else { return Some(table) };
-        let _ = debt.aside.send((self.id.db(), Aside::Table(table)));
+        let Some(cursor) = self.metadata.as_mut().and_then(|metadata| metadata.cursor.take()) else {
+            return Some(table);
+        };
+        let _ = cursor.aside.send((self.id.db(), Aside::Table(table)));
         None
     }
 }
@@ -134,23 +136,23 @@ impl Shard {
 /// The snapshot's side.
 impl Shard {
     fn next_owed(&mut self) -> Option<Place> {
-        let debt = self.side.as_mut()?.debt.as_mut().filter(|debt| debt.owed > 0)?;
+        let cursor = self.metadata.as_mut()?.cursor.as_mut().filter(|cursor| cursor.owed > 0)?;
         loop {
-            if let Some(place) = first_in(&self.table, debt.bucket, |entry| !entry.is_settled()) {
+            if let Some(place) = first_in(&self.table, cursor.bucket, |entry| !entry.is_settled()) {
                 return Some(place);
             }
-            debt.bucket = (debt.bucket + 1) % self.table.buckets();
-            self.table.bucket(debt.bucket + 2).for_each(|(_, entry)| entry.prefetch());
+            cursor.bucket = (cursor.bucket + 1) % self.table.buckets();
+            self.table.bucket(cursor.bucket + 2).for_each(|(_, entry)| entry.prefetch());
         }
     }
 
     fn settle(&mut self, place: Place) {
         self.table.get_mut(place).set_settled(true);
-        self.debt().expect("an entry is owed").owed -= 1;
+        self.cursor().expect("an entry is owed").owed -= 1;
     }
 
     /// Gives a running snapshot copies of all that it is owed, so that the entries can go to another shard.
-    pub(crate) fn settle_all(&mut self, local: &Local) {
+    pub(crate) fn settle_all(&mut self, local: &ThreadState) {
         if self.is_in_snapshot() {
             while let Some(place) = self.next_owed() {
                 self.set_aside(self.table.get(place).duplicate());
@@ -160,13 +162,13 @@ impl Shard {
         }
     }
 
-    fn leave_snapshot(&mut self, local: &Local) {
+    fn leave_snapshot(&mut self, local: &ThreadState) {
         for bucket in 0..self.table.buckets() {
             let places: SmallVec<[Place; 8]> = self.table.bucket(bucket).map(|(place, _)| place).collect();
             places.into_iter().for_each(|place| self.table.get_mut(place).set_settled(false));
         }
-        self.side_mut().debt = None;
-        self.tidy_side();
+        self.metadata_mut().cursor = None;
+        self.tidy_metadata();
         self.update_marks(local);
     }
 }
@@ -179,7 +181,8 @@ impl Snapshot {
         for id in &unread {
             let (shard, _) = keyspace.shard(*id);
             assert!(!shard.is_in_snapshot(), "one snapshot at a time");
-            shard.side_mut().debt = Some(Debt { owed: shard.table.len(), bucket: 0, aside: aside.clone() });
+            shard.metadata_mut().cursor =
+                Some(SnapshotCursor { owed: shard.table.len(), bucket: 0, aside: aside.clone() });
             keyspace.unlock();
         }
         unread.reverse();

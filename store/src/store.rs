@@ -16,7 +16,7 @@ use crate::bookkeeping::BookkeepingBytes;
 use crate::change::Reports;
 use crate::config::Config;
 use crate::counters::{Counter, Tallies};
-use crate::eviction::StaleHunt;
+use crate::eviction::StaleSearch;
 use crate::lock::ShardLock;
 use crate::shard::Shard;
 use crate::stampede::SharedRegistry;
@@ -65,9 +65,9 @@ impl ShardId {
 /// A bit per shard, so that walks skip the shards that have nothing for them.
 /// A bit changes only under its shard's lock, and may stay set after its reason is gone.
 #[derive(Default)]
-pub(crate) struct Marks([AtomicU64; SHARDS / 64]);
+pub(crate) struct ShardBitmap([AtomicU64; SHARDS / 64]);
 
-impl Marks {
+impl ShardBitmap {
     #[inline]
     pub fn set(&self, index: usize, marked: bool) {
         let (word, bit) = (&self.0[index / 64], 1 << (index % 64));
@@ -106,11 +106,11 @@ pub(crate) struct Database {
     /// Each shard's `TableHint`. They lie apart from the locks, whose cache lines move between cores.
     pub hints: [AtomicU64; SHARDS],
     /// Shards with an entry or a lease.
-    pub occupied: Marks,
+    pub occupied: ShardBitmap,
     /// Shards with an entry that expires.
-    pub volatile: Marks,
+    pub volatile: ShardBitmap,
     /// Shards with a hash whose fields expire.
-    pub expiring_fields: Marks,
+    pub expiring_fields: ShardBitmap,
     pub tags: DatabaseTags,
 }
 
@@ -122,9 +122,9 @@ impl Database {
         Box::new(Database {
             shards: shards.try_into().unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
             hints: [const { AtomicU64::new(0) }; SHARDS],
-            occupied: Marks::default(),
-            volatile: Marks::default(),
-            expiring_fields: Marks::default(),
+            occupied: ShardBitmap::default(),
+            volatile: ShardBitmap::default(),
+            expiring_fields: ShardBitmap::default(),
             tags: DatabaseTags::default(),
         })
     }
@@ -154,7 +154,7 @@ pub struct Store {
     pub(crate) used_memory: Arc<CachePadded<AtomicI64>>,
     pub(crate) leases: CachePadded<SharedRegistry>,
     pub(crate) invalidations: CachePadded<SharedLog>,
-    pub(crate) stale_hunt: CachePadded<StaleHunt>,
+    pub(crate) stale_search: CachePadded<StaleSearch>,
     /// Indexed by [`Counter`].
     pub counters: Tallies,
 }
@@ -181,7 +181,7 @@ impl Store {
             used_memory: Arc::default(),
             leases: CachePadded::default(),
             invalidations: CachePadded::default(),
-            stale_hunt: CachePadded::default(),
+            stale_search: CachePadded::default(),
             counters: Tallies::new(Counter::COUNT),
         }
     }
@@ -268,7 +268,11 @@ impl Store {
     }
 
     #[inline]
-    pub(crate) fn next_marked_shard(&self, from: usize, marks: fn(&Database) -> &Marks) -> Option<ShardId> {
+    pub(crate) fn next_marked_shard(
+        &self,
+        from: usize,
+        marks: fn(&Database) -> &ShardBitmap,
+    ) -> Option<ShardId> {
         (from / SHARDS..self.databases_end.load(Acquire)).find_map(|db| {
             let index = marks(self.databases[db].get()?).next(from.saturating_sub(db * SHARDS))?;
             Some(ShardId::new(db, index))

@@ -2,7 +2,7 @@
 
 use crate::change::Mutation;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::store::{SHARDS, ShardId};
 
@@ -37,9 +37,9 @@ impl Keyspace<'_> {
 }
 
 impl Shard {
-    pub(crate) fn trip_watchers_of_its_keys(&mut self, local: &Local) {
-        let Shard { table, side: Some(side), .. } = self else { return };
-        side.observers.trip_all(|key| {
+    pub(crate) fn trip_watchers_of_its_keys(&mut self, local: &ThreadState) {
+        let Shard { table, metadata: Some(metadata), .. } = self else { return };
+        metadata.observers.trip_all(|key| {
             let place = table.find(local.store.hasher.hash(key), key);
             place.is_some_and(|place| table.get(place).is_live(local.unix_ms, || true))
         });

@@ -10,7 +10,7 @@ use crate::bookkeeping::{Bookkeeping, key_bytes};
 use crate::change::Reports;
 use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::store::{SHARDS, ShardId, Store};
 
@@ -60,7 +60,7 @@ impl Tracked {
         self.keys.is_empty()
     }
 
-    fn recount(&mut self, before: Amount, after: Amount, local: &mut Local) {
+    fn recount(&mut self, before: Amount, after: Amount, local: &mut ThreadState) {
         let Amount { keys, pairs, bytes } = self.amount;
         self.amount = Amount {
             keys: keys + after.keys - before.keys,
@@ -73,7 +73,7 @@ impl Tracked {
         local.rebook(Bookkeeping::Tracked, before.bytes, after.bytes);
     }
 
-    fn add(&mut self, key: &[u8], tracker: ClientId, local: &mut Local) {
+    fn add(&mut self, key: &[u8], tracker: ClientId, local: &mut ThreadState) {
         let trackers = self.keys.entry(key.into()).or_default();
         let Err(position) = trackers.binary_search(&tracker) else { return };
         let before = Amount::of(key, trackers);
@@ -86,14 +86,14 @@ impl Tracked {
     }
 
     /// Tells trackers of a change, once: they must read the key again to hear of the next.
-    pub fn invalidate(&mut self, key: &[u8], local: &mut Local) {
+    pub fn invalidate(&mut self, key: &[u8], local: &mut ThreadState) {
         let Some(trackers) = self.keys.remove(key) else { return };
         self.recount(Amount::of(key, &trackers), Amount::default(), local);
         trackers.into_iter().for_each(|tracker| local.listener.invalidate(tracker, key));
     }
 
     /// Stops tracking some key, and says whether there was one.
-    fn shed(&mut self, local: &mut Local) -> bool {
+    fn shed(&mut self, local: &mut ThreadState) -> bool {
         let Some((key, trackers)) = self.keys.pop_first() else { return false };
         self.recount(Amount::of(&key, &trackers), Amount::default(), local);
         trackers.into_iter().for_each(|tracker| local.listener.untrack(tracker, &key));
@@ -101,7 +101,7 @@ impl Tracked {
     }
 
     /// Forgets all keys at once, and returns them to be freed elsewhere. The host tells all trackers.
-    pub fn take_all(&mut self, local: &mut Local) -> Tracked {
+    pub fn take_all(&mut self, local: &mut ThreadState) -> Tracked {
         self.recount(self.amount, Amount::default(), local);
         std::mem::take(self)
     }
@@ -118,7 +118,7 @@ impl Store {
 impl LockedKey<'_> {
     /// Has `tracker` told of this key's next change.
     pub fn track(&mut self, tracker: ClientId) {
-        self.shard.side_mut().tracked.add(self.key, tracker, self.local);
+        self.shard.metadata_mut().tracked.add(self.key, tracker, self.local);
         self.shard.update_marks(self.local);
         self.local.may_overtrack = true;
     }
@@ -141,10 +141,10 @@ impl Keyspace<'_> {
         });
         for id in shards.take_while(|_| is_over()) {
             let (shard, local) = self.shard(id);
-            if let Some(side) = &mut shard.side {
-                while is_over() && side.tracked.shed(local) {}
+            if let Some(metadata) = &mut shard.metadata {
+                while is_over() && metadata.tracked.shed(local) {}
             }
-            shard.tidy_side();
+            shard.tidy_metadata();
             self.unlock();
         }
     }

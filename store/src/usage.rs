@@ -12,7 +12,7 @@ use rand::Rng;
 
 use crate::adaptive::Heat;
 use crate::entry::Entry;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 
 const USAGE_MASK: u32 = (1 << 24) - 1;
@@ -28,7 +28,7 @@ const TURNOVERS_PER_HALF_LIFE: u64 = 2;
 /// What `OBJECT FREQ` gives for a new key. From there, Redis's scale takes `5k² - 4k` uses to rise by `k`.
 const NEW_FREQUENCY: f32 = 5.0;
 
-impl Local {
+impl ThreadState {
     #[inline]
     pub fn set_usage_clock(&mut self) {
         let clock = if self.config.eviction.is_lfu() {

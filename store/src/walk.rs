@@ -38,7 +38,7 @@ impl Keyspace<'_> {
                         visit(entry.key(), entry.type_name());
                     }
                 });
-            for (key, load) in shard.side.iter().flat_map(|side| &side.loads.by_key) {
+            for (key, load) in shard.metadata.iter().flat_map(|metadata| &metadata.loads.by_key) {
                 let hash = store.hasher.hash(key);
                 let adds_to_list = || match shard.table.find(hash, key).map(|place| shard.table.get(place)) {
                     Some(entry) if is_listed(entry) => false,

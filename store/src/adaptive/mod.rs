@@ -30,7 +30,7 @@ use crate::counters::{Tallies, Tally};
 use crate::store::Store;
 
 /// What threads decide by. It exists from the first eviction until there is ample room again.
-struct Knowledge {
+struct Model {
     forecast: Forecast,
     history: Arc<History>,
 }
@@ -44,7 +44,7 @@ struct Learner {
 
 impl SharedPolicy {
     fn history(&self) -> Option<Arc<History>> {
-        Option::as_ref(&self.knowledge.load()).map(|knowledge| knowledge.history.clone())
+        Option::as_ref(&self.model.load()).map(|model| model.history.clone())
     }
 
     fn history_bytes(&self) -> usize {
@@ -65,7 +65,7 @@ pub(crate) struct SharedPolicy {
     /// The steps that filling memory has taken.
     fill_steps: AtomicU32,
     /// Replaced only under the lock of `learner`.
-    knowledge: Arc<ArcSwap<Option<Knowledge>>>,
+    model: Arc<ArcSwap<Option<Model>>>,
     /// Hits per cell since the last lesson, then stays per cell.
     tallies: Tallies,
     learner: Mutex<Learner>,
@@ -73,8 +73,8 @@ pub(crate) struct SharedPolicy {
 
 impl Default for SharedPolicy {
     fn default() -> SharedPolicy {
-        let (step, fill_steps, knowledge, learner) = Default::default();
-        SharedPolicy { step, fill_steps, knowledge, tallies: Tallies::new(2 * CELLS), learner }
+        let (step, fill_steps, model, learner) = Default::default();
+        SharedPolicy { step, fill_steps, model, tallies: Tallies::new(2 * CELLS), learner }
     }
 }
 
@@ -85,8 +85,8 @@ pub(crate) struct LocalPolicy {
     progress: f32,
     /// Used memory from which filling takes another step.
     next_fill_bytes: i64,
-    knowledge: Arc<Option<Knowledge>>,
-    latest: Cache<Arc<ArcSwap<Option<Knowledge>>>, Arc<Option<Knowledge>>>,
+    model: Arc<Option<Model>>,
+    latest: Cache<Arc<ArcSwap<Option<Model>>>, Arc<Option<Model>>>,
     tally: Tally,
     evictions_since_lesson: u32,
     /// The cells of the sample that is being taken from one database.
@@ -104,8 +104,8 @@ impl LocalPolicy {
             step: shared.step.load(Relaxed),
             progress: 0.0,
             next_fill_bytes: 0,
-            knowledge: shared.knowledge.load_full(),
-            latest: Cache::new(shared.knowledge.clone()),
+            model: shared.model.load_full(),
+            latest: Cache::new(shared.model.clone()),
             tally: shared.tallies.tally(),
             evictions_since_lesson: 0,
             sampled: Vec::new(),
@@ -120,8 +120,8 @@ impl LocalPolicy {
     pub fn refresh(&mut self, shared: &SharedPolicy) {
         self.step = shared.step.load(Relaxed);
         let latest = self.latest.load();
-        if !Arc::ptr_eq(latest, &self.knowledge) {
-            (self.knowledge, self.next_fill_bytes) = (latest.clone(), 0);
+        if !Arc::ptr_eq(latest, &self.model) {
+            (self.model, self.next_fill_bytes) = (latest.clone(), 0);
         }
     }
 }

@@ -7,11 +7,11 @@ use rand::Rng;
 use super::heat::{Heat, STEPS_PER_TURNOVER};
 use crate::config::EvictionPolicy;
 use crate::entry::Entry;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 use crate::table::KeyHash;
 
-impl Local {
+impl ThreadState {
     #[inline(always)]
     pub fn is_adaptive(&self) -> bool {
         self.config.eviction == EvictionPolicy::Adaptive
@@ -28,7 +28,7 @@ impl Local {
     #[inline(never)]
     fn heat_after_hit(&mut self, heat: Heat) -> Heat {
         let policy = &mut self.adaptive;
-        if policy.knowledge.is_some() {
+        if policy.model.is_some() {
             policy.tally.add(heat.cell(policy.step), 1);
         }
         heat.used(policy.step, self.rng.random())
@@ -37,7 +37,7 @@ impl Local {
     /// Gives its heat to an entry that is about to be stored, in place of one with the heat `old`.
     #[inline(always)]
     pub fn warm_written(&mut self, entry: &mut Entry, hash: KeyHash, old: Option<Heat>) {
-        let earlier = old.or_else(|| Option::as_ref(&self.adaptive.knowledge)?.history.take(hash));
+        let earlier = old.or_else(|| Option::as_ref(&self.adaptive.model)?.history.take(hash));
         entry.set_heat(earlier.unwrap_or(Heat::new(self.adaptive.step)));
         if earlier.is_some() {
             self.warm(entry);

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Knowledge;
+use super::Model;
 use super::forecast::Evidence;
 use super::heat::{CELLS, Heat, MAX_AGE, STEPS_PER_TURNOVER};
 use super::history::History;
 use crate::entry::Entry;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::table::KeyHash;
 
 /// A key that was used this many steps ago or fewer goes only if the sample has no other.
@@ -31,7 +31,7 @@ fn rough_log(number: usize) -> f32 {
     (number as f32).to_bits() as f32 / (1 << 23) as f32 - 127.0
 }
 
-impl Local {
+impl ThreadState {
     /// The eviction score of a sampled entry: the higher, the less it is worth.
     #[inline]
     pub fn adaptive_score(&mut self, entry: &Entry) -> u32 {
@@ -42,9 +42,9 @@ impl Local {
             let usual = policy.usual_log_load_time.get_or_insert(measured);
             *usual += (measured - *usual) * LATEST_WEIGHT;
         }
-        let log_hits = match &*policy.knowledge {
+        let log_hits = match &*policy.model {
             _ if age >= MAX_AGE => -1000.0,
-            Some(knowledge) if age > SPARED_STEPS => knowledge.forecast[cell],
+            Some(model) if age > SPARED_STEPS => model.forecast[cell],
             _ => 1000.0 - 100.0 * age.min(SPARED_STEPS + 1) as f32 + heat.count_class() as f32,
         };
         let log_load_time = heat.log_load_time().or(policy.usual_log_load_time).unwrap_or(0.0);
@@ -70,8 +70,8 @@ impl Local {
         let policy = &mut self.adaptive;
         let is_far_off = !(policy.keys / 4.0..policy.keys * 4.0).contains(&keys_now);
         policy.keys += (keys_now - policy.keys) * if is_far_off { 1.0 } else { LATEST_WEIGHT };
-        if let Some(knowledge) = &*policy.knowledge {
-            let history = &knowledge.history;
+        if let Some(model) = &*policy.model {
+            let history = &model.history;
             let stay = history.records() as f32 / (History::SAMPLE as f32 * policy.keys) * STAY_UNIT;
             history.sample(hash, policy.step, |heat| {
                 policy.tally.add(CELLS + heat.cell(policy.step), stay as u64)
@@ -85,9 +85,7 @@ impl Local {
             policy.progress -= 1.0;
             self.store.adaptive.step.fetch_add(1, Relaxed);
         }
-        if policy.knowledge.is_none()
-            || takes_step && policy.evictions_since_lesson >= MIN_EVICTIONS_PER_LESSON
-        {
+        if policy.model.is_none() || takes_step && policy.evictions_since_lesson >= MIN_EVICTIONS_PER_LESSON {
             self.learn();
         }
         self.adaptive.refresh(&self.store.adaptive);
@@ -111,13 +109,13 @@ impl Local {
             .history()
             .filter(|history| (wanted * 2 / 3..=(wanted * 3 / 2).min(most)).contains(&history.records()))
             .unwrap_or_else(|| Arc::new(History::new(wanted)));
-        self.publish(Some(Knowledge { forecast: learner.evidence.forecast(), history }));
+        self.publish(Some(Model { forecast: learner.evidence.forecast(), history }));
         self.adaptive.evictions_since_lesson = 0;
     }
 
-    fn publish(&mut self, knowledge: Option<Knowledge>) {
+    fn publish(&mut self, model: Option<Model>) {
         let before = self.store.adaptive.history_bytes();
-        self.store.adaptive.knowledge.store(Arc::new(knowledge));
+        self.store.adaptive.model.store(Arc::new(model));
         self.resized(before, self.store.adaptive.history_bytes());
     }
 
@@ -128,7 +126,7 @@ impl Local {
         let (shared, used) = (&store.adaptive, store.used_memory());
         let has_room = limit == 0 || used < limit / 2;
         let has_shrunk = u64::from(shared.fill_steps.load(Relaxed)) > u64::from(STEPS_PER_TURNOVER) * 3 / 4;
-        if has_room && has_shrunk || (has_room || !self.is_adaptive()) && self.adaptive.knowledge.is_some() {
+        if has_room && has_shrunk || (has_room || !self.is_adaptive()) && self.adaptive.model.is_some() {
             let mut learner = shared.learner.lock();
             learner.evidence = Evidence::default();
             shared.fill_steps.store(0, Relaxed);

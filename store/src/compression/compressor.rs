@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::counters::Counter;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::stampede::Rule;
 use crate::store::ShardId;
@@ -102,7 +102,7 @@ impl Compressor {
         Some((0, 0))
     }
 
-    fn end_lap(&mut self, local: &Local) -> Progress {
+    fn end_lap(&mut self, local: &ThreadState) -> Progress {
         self.cursor = None;
         for rule in &local.config.rules {
             if !rule.options.compress {
@@ -114,7 +114,12 @@ impl Compressor {
         Progress::Searched
     }
 
-    fn search(&mut self, shard: &mut Shard, buckets: std::ops::Range<usize>, local: &Local) -> Vec<Found> {
+    fn search(
+        &mut self,
+        shard: &mut Shard,
+        buckets: std::ops::Range<usize>,
+        local: &ThreadState,
+    ) -> Vec<Found> {
         if shard.is_in_snapshot() {
             self.done_with = None;
             return Vec::new();
@@ -129,7 +134,7 @@ impl Compressor {
             .collect()
     }
 
-    fn pick(&mut self, entry: &mut Entry, wants_samples: bool, local: &Local) -> Option<Found> {
+    fn pick(&mut self, entry: &mut Entry, wants_samples: bool, local: &ThreadState) -> Option<Found> {
         // A thread with two keyspaces may have left it open.
         let is_compressed = entry.packing_mut().map(|packing| packing.close()).is_some();
         let len = entry.string_len().filter(|len| LENGTHS.contains(len))?;
@@ -178,7 +183,7 @@ pub fn compressed_under(keyspace: &Keyspace<'_>, config: &Config, entry: Entry) 
     packed.map(|packed| entry.with_frame(&packed.frame, packed.packing)).unwrap_or(entry)
 }
 
-impl Local {
+impl ThreadState {
     fn as_owner(&self) -> Owner<'_> {
         Owner {
             hasher: &self.store.hasher,

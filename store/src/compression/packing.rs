@@ -10,7 +10,7 @@ use super::dictionary::Decoder;
 use crate::config::EvictionPolicy;
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::store::ShardId;
 use crate::table::{KeyHash, Place};
@@ -95,7 +95,7 @@ impl Drop for Packing {
     }
 }
 
-impl Local {
+impl ThreadState {
     /// A read must not be the cause of a refused write.
     fn has_room_to_keep_plain(&self, entry: &Entry, bytes: usize) -> bool {
         let (policy, limit) = (self.config.eviction, self.config.max_memory);
@@ -108,7 +108,7 @@ impl Local {
 }
 
 impl Shard {
-    fn close(&mut self, place: Place, local: &mut Local) {
+    fn close(&mut self, place: Place, local: &mut ThreadState) {
         let Some(packing) = self.table.get_mut(place).packing_mut() else { return };
         let Some(string) = packing.close() else { return };
         let is_hot = packing.count_read((local.now.monotonic_us / 1_000_000) as u8);

@@ -20,7 +20,7 @@ pub(super) struct Waiter {
 }
 
 #[derive(Default)]
-pub(super) struct Crowd {
+pub(super) struct WaitQueue {
     /// By turn.
     pub waiters: BTreeMap<u64, Box<Waiter>>,
     /// The turn under which the key is in its budget's queue.
@@ -31,16 +31,16 @@ pub(super) struct Crowd {
     pub follows_a_running_load: bool,
 }
 
-impl Blank for Crowd {
-    const BLANK: &Crowd =
-        &Crowd { waiters: BTreeMap::new(), queued: None, written: None, follows_a_running_load: false };
+impl Blank for WaitQueue {
+    const BLANK: &WaitQueue =
+        &WaitQueue { waiters: BTreeMap::new(), queued: None, written: None, follows_a_running_load: false };
 
     fn is_blank(&self) -> bool {
         self.waiters.is_empty()
     }
 }
 
-impl Crowd {
+impl WaitQueue {
     pub fn has_waiters(&self) -> bool {
         !self.waiters.is_empty()
     }

@@ -4,7 +4,7 @@ use rand::Rng;
 
 use super::{Hint, State, Verdict};
 use crate::entry::Entry;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 
 /// `-ln(u)` for the smallest possible draw, rounded up.
@@ -38,7 +38,7 @@ impl Default for EarlyRefresh {
     }
 }
 
-impl Local {
+impl ThreadState {
     /// The verdict on a fresh entry, if that takes neither a draw nor a count of reads.
     #[inline(always)]
     pub(crate) fn sure_verdict(&self, entry: &Entry, early: Option<EarlyRefresh>) -> Option<Verdict> {

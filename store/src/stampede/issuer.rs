@@ -7,14 +7,14 @@ use crate::bookkeeping::Bookkeeping;
 use crate::config::Config;
 
 #[derive(Default)]
-pub(crate) struct Issuer {
+pub(crate) struct TokenIssuer {
     last_token: AtomicU64,
     ignores_clock: AtomicBool,
     open: AtomicU64,
     bytes: AtomicU64,
 }
 
-impl Issuer {
+impl TokenIssuer {
     /// The lease that fills the share may overshoot it, so that no key is too long to be loaded.
     pub(super) fn is_under_caps(&self, config: &Config) -> bool {
         self.open() < config.max_leases && self.bytes() < config.share_of(Bookkeeping::Leases)
@@ -33,7 +33,7 @@ impl Issuer {
         self.last_token.fetch_update(SeqCst, SeqCst, |last| Some(after(last))).ok().map(after)
     }
 
-    pub(super) fn strike_off(&self, leases: u64, bytes: u64) {
+    pub(super) fn release(&self, leases: u64, bytes: u64) {
         self.open.fetch_sub(leases, SeqCst);
         self.bytes.fetch_sub(bytes, SeqCst);
     }

@@ -8,7 +8,7 @@ use super::timetable::Timer;
 use super::{KeyRef, LoadState, Token};
 use crate::counters::Counter;
 use crate::listener::ClientId;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::locked_key::LockedKey;
 
 /// The right to fill a key.
@@ -89,7 +89,7 @@ impl LockedKey<'_> {
         let (now, key) = (self.local.now, self.key_ref(load));
         let budget = load.budget();
         let bytes = lease_bytes(self.key, holder);
-        let issue = |local: &Local| local.store.leases.issuer.issue(bytes, &local.config, now.unix_us);
+        let issue = |local: &ThreadState| local.store.leases.issuer.issue(bytes, &local.config, now.unix_us);
         let token = if budget.is_none() && !matches!(holder, Holder::Bound(_)) {
             issue(self.local)
         } else {
@@ -107,7 +107,7 @@ impl LockedKey<'_> {
         let grant = Grant { token, granted_us: now.monotonic_us, void_from: None };
         load.lease =
             Some(Lease { grant, length_ms, holder, timer, lane, written_since: false, deleted_since: false });
-        load.unranked.leases = load.unranked.leases.saturating_add(1);
+        load.pending_contention.leases = load.pending_contention.leases.saturating_add(1);
         Some(token)
     }
 
@@ -126,7 +126,7 @@ impl LockedKey<'_> {
         // A flush has struck off all of its database's leases at once.
         let is_listed = end != LeaseEnd::Flushed;
         let has_budget = load.budget().is_some();
-        if has_budget || matches!(lease.holder, Holder::Bound(_)) || load.crowd.has_waiters() {
+        if has_budget || matches!(lease.holder, Holder::Bound(_)) || load.queue.has_waiters() {
             self.local.with_registry(|registry, _| {
                 // The key queues in the same step, or a newcomer on another thread could take its waiter's place.
                 load.requeue(db, registry);
@@ -139,7 +139,7 @@ impl LockedKey<'_> {
         if is_listed {
             let (shared, bytes) = (&self.local.store.leases, lease_bytes(self.key, lease.holder));
             shared.lane(lease.lane).remove(db, lease.timer, bytes);
-            shared.issuer.strike_off(1, bytes);
+            shared.issuer.release(1, bytes);
             self.local.resized(bytes as usize, 0);
         }
         self.local.leases_changed = true;
@@ -150,7 +150,7 @@ impl LockedKey<'_> {
             | LeaseEnd::Declined
             | LeaseEnd::Written
             | LeaseEnd::Fenced => {}
-            LeaseEnd::Deleted => load.crowd.follows_a_running_load = true,
+            LeaseEnd::Deleted => load.queue.follows_a_running_load = true,
             LeaseEnd::Flushed | LeaseEnd::Disowned if lease.is_tokenless() => {}
             LeaseEnd::Flushed | LeaseEnd::Disowned => self.remember_token(load, lease.grant),
             LeaseEnd::Lapsed | LeaseEnd::Disconnected => self.lapsed(load, &lease),

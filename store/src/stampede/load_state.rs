@@ -5,11 +5,11 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use super::budgets::Budget;
-use super::crowd::Crowd;
+use super::crowd::WaitQueue;
 use super::lease::{Grant, Lease, LeaseEnd};
 use super::records::{Record, Setbacks};
 use super::registry::LeaseRegistry;
-use super::sparse::{Blank, Sparse};
+use super::sparse::{Blank, LazyBox};
 use super::timetable::Timer;
 use super::{KeyRef, Rule};
 use crate::change::Change;
@@ -26,7 +26,7 @@ pub(crate) struct LoadStates {
 
 /// What the ranking has not heard of yet.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Unranked {
+pub(super) struct PendingContention {
     pub leases: u32,
     pub contended: u32,
     pub saved: u32,
@@ -39,16 +39,16 @@ pub(crate) struct LoadState {
     pub(super) lease: Option<Lease>,
     /// Tokens whose lease lapsed or was flushed, and that have not filled yet. The oldest is first.
     pub(super) late: VecDeque<(Grant, Timer)>,
-    pub(super) setbacks: Sparse<Setbacks>,
-    pub(super) crowd: Sparse<Crowd>,
+    pub(super) setbacks: LazyBox<Setbacks>,
+    pub(super) queue: LazyBox<WaitQueue>,
     /// The last measured load time in milliseconds, or 0.
     pub(super) delta: u32,
-    pub(super) unranked: Unranked,
+    pub(super) pending_contention: PendingContention,
 }
 
 impl LoadState {
     fn is_idle(&self) -> bool {
-        self.lease.is_none() && self.late.is_empty() && self.setbacks.is_blank() && self.crowd.is_blank()
+        self.lease.is_none() && self.late.is_empty() && self.setbacks.is_blank() && self.queue.is_blank()
     }
 
     /// Whether `SCAN` lists the key even without an entry.
@@ -63,7 +63,7 @@ impl LoadState {
 
     /// Voids all tokens.
     pub(super) fn void(&mut self) {
-        let next_turn = NonZeroU64::MIN.saturating_add(self.crowd.last_turn());
+        let next_turn = NonZeroU64::MIN.saturating_add(self.queue.last_turn());
         // Whatever voided a token voided all older ones.
         let late = self.late.iter_mut().rev().map(|(grant, _)| grant).take_while(|grant| !grant.is_void());
         for grant in self.lease.iter_mut().map(|lease| &mut lease.grant).chain(late) {
@@ -75,27 +75,27 @@ impl LoadState {
     pub(super) fn requeue(&mut self, db: usize, registry: &mut LeaseRegistry) {
         self.dequeue(registry);
         if let Some(turn) = self.turn_to_queue() {
-            self.crowd.queued = Some(turn);
+            self.queue.queued = Some(turn);
             registry.pools.enqueue(self.budget(), turn, KeyRef { db, key: self.key.clone() });
         }
     }
 
     pub(super) fn dequeue(&mut self, registry: &mut LeaseRegistry) {
-        if let Some(turn) = self.crowd.queued {
-            self.crowd.queued = None;
+        if let Some(turn) = self.queue.queued {
+            self.queue.queued = None;
             registry.pools.dequeue(self.budget(), turn);
         }
     }
 
     fn turn_to_queue(&self) -> Option<u64> {
-        self.lease.is_none().then(|| self.crowd.candidates().next().map(|(turn, _)| turn))?
+        self.lease.is_none().then(|| self.queue.candidates().next().map(|(turn, _)| turn))?
     }
 }
 
 impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn load_state(&self) -> Option<&LoadState> {
-        self.shard.side.as_ref()?.loads.by_key.get(self.key).map(|load| &**load)
+        self.shard.metadata.as_ref()?.loads.by_key.get(self.key).map(|load| &**load)
     }
 
     pub(super) fn key_ref(&self, load: &LoadState) -> KeyRef {
@@ -105,23 +105,23 @@ impl LockedKey<'_> {
     /// Runs `work` on the key's load state, which is made, brought up to date and dropped as needed.
     /// The state is out of the shard meanwhile, so a change to the entry must be told to it by hand.
     pub(super) fn with_load_state<T>(&mut self, work: impl FnOnce(&mut Self, &mut LoadState) -> T) -> T {
-        let kept = self.shard.side.as_mut().and_then(|side| side.loads.by_key.remove(self.key));
+        let kept = self.shard.metadata.as_mut().and_then(|metadata| metadata.loads.by_key.remove(self.key));
         let mut load = kept.unwrap_or_else(|| self.new_load_state());
-        let was_awaited = load.crowd.has_waiters();
+        let was_awaited = load.queue.has_waiters();
         self.catch_up(&mut load);
         let result = work(self, &mut load);
         self.update_registry(&mut load);
-        match (was_awaited, load.crowd.has_waiters()) {
-            (false, true) => self.shard.side_mut().loads.awaited.insert(load.key.clone()),
-            (true, false) => self.shard.side_mut().loads.awaited.remove(self.key),
+        match (was_awaited, load.queue.has_waiters()) {
+            (false, true) => self.shard.metadata_mut().loads.awaited.insert(load.key.clone()),
+            (true, false) => self.shard.metadata_mut().loads.awaited.remove(self.key),
             _ => false,
         };
         if load.is_idle() {
-            self.shard.tidy_side();
+            self.shard.tidy_metadata();
         } else {
             load.setbacks.tidy();
-            load.crowd.tidy();
-            self.shard.side_mut().loads.by_key.insert(load.key.clone(), load);
+            load.queue.tidy();
+            self.shard.metadata_mut().loads.by_key.insert(load.key.clone(), load);
             self.shard.update_marks(self.local);
         }
         result
@@ -133,10 +133,10 @@ impl LockedKey<'_> {
             rule: self.local.config.rule_for(self.key).cloned(),
             lease: None,
             late: VecDeque::new(),
-            setbacks: Sparse::default(),
-            crowd: Sparse::default(),
+            setbacks: LazyBox::default(),
+            queue: LazyBox::default(),
             delta: self.stored().and_then(|entry| entry.refresh()).map_or(0, |refresh| refresh.delta),
-            unranked: Unranked::default(),
+            pending_contention: PendingContention::default(),
         })
     }
 
@@ -155,13 +155,13 @@ impl LockedKey<'_> {
 
     fn update_registry(&mut self, load: &mut LoadState) {
         let db = self.shard.id.db();
-        if load.crowd.queued != load.turn_to_queue() {
+        if load.queue.queued != load.turn_to_queue() {
             self.local.with_registry(|registry, _| load.requeue(db, registry));
             self.local.leases_changed = true;
         }
-        let Unranked { leases, contended, saved } = load.unranked;
+        let PendingContention { leases, contended, saved } = load.pending_contention;
         if load.lease.is_none() && (contended, saved) != (0, 0) {
-            load.unranked = Unranked::default();
+            load.pending_contention = PendingContention::default();
             let counts = [leases, contended, saved].map(u64::from);
             self.local.store.leases.with(|registry| registry.ranking.add(db, self.key, counts));
         }

@@ -23,7 +23,7 @@ impl LoadState {
         // Whatever has been forgotten, those who waited before the load began are owed it.
         let after_earlier_waiters = || {
             let earlier =
-                self.crowd.waiters.iter().take_while(|(_, waiter)| waiter.since_us < grant.granted_us);
+                self.queue.waiters.iter().take_while(|(_, waiter)| waiter.since_us < grant.granted_us);
             NonZeroU64::MIN.saturating_add(earlier.last().map_or(0, |(turn, _)| *turn))
         };
         let next_turn = overtaken.next_turn.unwrap_or_else(after_earlier_waiters);

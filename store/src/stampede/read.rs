@@ -93,7 +93,7 @@ impl LockedKey<'_> {
             self.serve_waiters(load);
             false
         } else {
-            load.crowd.has_waiters()
+            load.queue.has_waiters()
         };
         let client = self.local.listener.author();
         if reader == Reader::Protected && load.is_rechecked_by(client) {
@@ -108,8 +108,9 @@ impl LockedKey<'_> {
         }
         let verdict = self.stand_by(load, reader.takes_stale());
         self.local.count(Counter::ContendedReads);
-        load.unranked.contended = load.unranked.contended.saturating_add(1);
-        load.unranked.saved = load.unranked.saved.saturating_add((verdict.state == State::Stale).into());
+        load.pending_contention.contended = load.pending_contention.contended.saturating_add(1);
+        load.pending_contention.saved =
+            load.pending_contention.saved.saturating_add((verdict.state == State::Stale).into());
         if let Some(rule) = load.budget().filter(|_| may_load) {
             rule.counts.over_budget.fetch_add(1, Relaxed);
         }
@@ -149,7 +150,7 @@ impl LockedKey<'_> {
         };
         let token = self.open_lease(load, holder, length_ms, turn)?;
         let overlaps =
-            load.crowd.follows_a_running_load && std::mem::take(&mut load.crowd.follows_a_running_load);
+            load.queue.follows_a_running_load && std::mem::take(&mut load.queue.follows_a_running_load);
         if reader == Reader::Protected {
             load.count_nil(overlaps);
         }
@@ -227,7 +228,7 @@ impl LockedKey<'_> {
                 if_error_left,
                 delta: locked.local.delta_or_default(load.delta),
                 lease_left: lease_left_us.div_ceil(1000),
-                waiters: load.crowd.waiters.len(),
+                waiters: load.queue.waiters.len(),
                 failures: load.setbacks.failures(),
                 backoff_left: load.setbacks.backoff_left_us(now).div_ceil(1000),
                 bypass_left: load.setbacks.bypass_left_us(now).div_ceil(1000),

@@ -1,7 +1,7 @@
 //! What leases share across shards: tokens, caps, budgets and timers.
 //!
 //! Its lock is the last to be taken, and is held briefly. Records, waiters and leases that are bound or have a budget
-//! take it. Other leases need only the [`Issuer`] and a [`Lane`].
+//! take it. Other leases need only the [`TokenIssuer`] and a [`Lane`].
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -13,16 +13,16 @@ use parking_lot::Mutex;
 
 use super::budgets::{Budget, Pools, pool_id};
 use super::contention::{Contention, Ranking};
-use super::issuer::Issuer;
+use super::issuer::TokenIssuer;
 use super::lanes::{LANES, Lane};
 use super::lease::Holder;
-use super::timetable::{Timer, Timetable, Usage};
+use super::timetable::{DatabaseTimers, Timer, Usage};
 use super::{KeyRef, Rule, Token};
 use crate::bookkeeping::{Bookkeeping, key_bytes};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
 use crate::listener::ClientId;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::lock_order;
 use crate::store::Store;
 
@@ -40,14 +40,14 @@ pub(crate) struct LeaseRegistry {
     last_id: u64,
     records: Usage,
     waiters: Usage,
-    databases: BTreeMap<usize, Timetable>,
+    databases: BTreeMap<usize, DatabaseTimers>,
     pub(super) pools: Pools,
     pub(super) ranking: Ranking,
 }
 
 pub(crate) struct SharedRegistry {
     registry: CachePadded<Mutex<LeaseRegistry>>,
-    pub issuer: CachePadded<Issuer>,
+    pub issuer: CachePadded<TokenIssuer>,
     lanes: [CachePadded<Lane>; LANES],
     /// That of the records.
     next_deadline_us: AtomicU64,
@@ -94,15 +94,15 @@ impl SharedRegistry {
         })
     }
 
-    /// For work that starts and ends nothing. Other work goes through `Local::with_registry`.
+    /// For work that starts and ends nothing. Other work goes through `ThreadState::with_registry`.
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut LeaseRegistry) -> T) -> T {
         lock_order::holding_registry(|| work(&mut self.registry.lock()))
     }
 }
 
-impl Local {
+impl ThreadState {
     /// Changes the registry, and then publishes its memory and its next deadline.
-    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &Local) -> T) -> T {
+    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &ThreadState) -> T) -> T {
         let (shared, published) = (&self.store.leases, &self.store.bookkeeping);
         let (result, before, after) = shared.with(|registry| {
             let before = registry.bytes();
@@ -110,7 +110,7 @@ impl Local {
             if registry.databases.len() > 1 {
                 registry.databases.retain(|_, timetable| !timetable.is_empty());
             }
-            let next = registry.databases.values().filter_map(Timetable::first_due).min();
+            let next = registry.databases.values().filter_map(DatabaseTimers::first_due).min();
             shared.next_deadline_us.store(next.map_or(u64::MAX, |timer| timer.deadline_us), Relaxed);
             shared.has_queue.store(registry.pools.has_queue(), SeqCst);
             published[Bookkeeping::Records as usize].store(registry.records.bytes, Relaxed);
@@ -127,7 +127,7 @@ impl Local {
         let shared = &self.store.leases;
         let lanes = shared.lanes.each_ref().map(|lane| lane.take_database(db));
         let bytes = lanes.iter().map(|timers| timers.bytes).sum();
-        shared.issuer.strike_off(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
+        shared.issuer.release(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
         self.resized(bytes as usize, 0);
         self.leases_changed = true;
         (lanes, self.with_registry(|registry, _| registry.take_database(db)))
@@ -149,7 +149,7 @@ impl LeaseRegistry {
         (self.records.bytes + self.waiters.bytes) as usize
     }
 
-    fn timetable(&mut self, db: usize) -> &mut Timetable {
+    fn timetable(&mut self, db: usize) -> &mut DatabaseTimers {
         self.databases.entry(db).or_default()
     }
 
@@ -167,7 +167,7 @@ impl LeaseRegistry {
     /// The first of the timers that `pick` finds in each database, by `order`.
     fn first_timer(
         &self,
-        pick: fn(&Timetable) -> Option<Timer>,
+        pick: fn(&DatabaseTimers) -> Option<Timer>,
         order: fn(Timer) -> u64,
     ) -> Option<(Timer, KeyRef)> {
         let picked =
@@ -178,11 +178,11 @@ impl LeaseRegistry {
 
     /// The first timer if its time has come.
     fn due_timer(&self, now_us: u64) -> Option<(Timer, KeyRef)> {
-        self.first_timer(Timetable::first_due, |timer| timer.deadline_us)
+        self.first_timer(DatabaseTimers::first_due, |timer| timer.deadline_us)
             .filter(|(timer, _)| timer.deadline_us <= now_us)
     }
 
-    fn take_database(&mut self, db: usize) -> Timetable {
+    fn take_database(&mut self, db: usize) -> DatabaseTimers {
         let timetable = self.databases.remove(&db).unwrap_or_default();
         self.records.remove(timetable.records.count, timetable.records.bytes);
         timetable.open_by_pool.iter().for_each(|(pool, open)| self.pools.free_places(*pool, *open));
@@ -253,7 +253,7 @@ impl LeaseRegistry {
     pub(super) fn surplus_record(&self, config: &Config) -> Option<(Timer, KeyRef)> {
         let is_over = self.records.count > config.max_leases
             || self.records.bytes > config.share_of(Bookkeeping::Records);
-        is_over.then(|| self.first_timer(Timetable::oldest_record, |timer| timer.id))?
+        is_over.then(|| self.first_timer(DatabaseTimers::oldest_record, |timer| timer.id))?
     }
 
     /// A new waiter's turn, if there is room for one.

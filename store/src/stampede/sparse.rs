@@ -10,16 +10,16 @@ pub(super) trait Blank: Default + 'static {
 
 /// Takes one word while its value is blank.
 #[derive(Default)]
-pub(super) struct Sparse<T>(Option<Box<T>>);
+pub(super) struct LazyBox<T>(Option<Box<T>>);
 
-impl<T: Blank> Sparse<T> {
+impl<T: Blank> LazyBox<T> {
     /// Frees a value that has become blank again.
     pub fn tidy(&mut self) {
         self.0.take_if(|value| value.is_blank());
     }
 }
 
-impl<T: Blank> Deref for Sparse<T> {
+impl<T: Blank> Deref for LazyBox<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -27,7 +27,7 @@ impl<T: Blank> Deref for Sparse<T> {
     }
 }
 
-impl<T: Blank> DerefMut for Sparse<T> {
+impl<T: Blank> DerefMut for LazyBox<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.get_or_insert_default()
     }

@@ -32,7 +32,7 @@ impl Usage {
 }
 
 #[derive(Default)]
-pub(crate) struct Timetable {
+pub(crate) struct DatabaseTimers {
     pub(super) timers: BTreeMap<Timer, Arc<[u8]>>,
     /// The deadlines of the records' timers by their ids, so oldest first.
     pub(super) record_deadlines: BTreeMap<u64, u64>,
@@ -43,7 +43,7 @@ pub(crate) struct Timetable {
     pub(super) open_by_pool: BTreeMap<usize, u64>,
 }
 
-impl Timetable {
+impl DatabaseTimers {
     pub(super) fn is_empty(&self) -> bool {
         self.timers.is_empty() && self.bound.is_empty() && self.open_by_pool.is_empty()
     }

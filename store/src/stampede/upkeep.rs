@@ -82,7 +82,7 @@ impl Keyspace<'_> {
     }
 
     fn for_each_load_state(&mut self, id: ShardId, work: impl Fn(&mut LockedKey<'_>, &mut LoadState)) {
-        let keys = self.shard(id).0.side.iter().flat_map(|side| side.loads.by_key.keys());
+        let keys = self.shard(id).0.metadata.iter().flat_map(|metadata| metadata.loads.by_key.keys());
         for key in keys.cloned().collect::<Vec<_>>() {
             self.with_load_state_of(&KeyRef { db: id.db(), key }, &work);
         }
@@ -91,8 +91,13 @@ impl Keyspace<'_> {
     /// Applies a flush to a shard whose leases and records the registry has already forgotten, and returns what
     /// is to be freed. A void token is of use only to waiters, so only keys with waiters keep anything.
     pub(crate) fn flush_load_states(&mut self, id: ShardId) -> LoadStates {
-        let mut flushed =
-            self.shard(id).0.side.as_mut().map(|side| std::mem::take(&mut side.loads)).unwrap_or_default();
+        let mut flushed = self
+            .shard(id)
+            .0
+            .metadata
+            .as_mut()
+            .map(|metadata| std::mem::take(&mut metadata.loads))
+            .unwrap_or_default();
         for key in std::mem::take(&mut flushed.awaited) {
             let mut load = flushed.by_key.remove(&key).expect("waiters are kept in a load state");
             let mut locked = self.key_in(id.db(), &key);
@@ -102,12 +107,12 @@ impl Keyspace<'_> {
                 locked.remember_token(&mut load, grant);
             }
             locked.end_lease(&mut load, LeaseEnd::Flushed);
-            let kept = &mut locked.shard.side_mut().loads;
+            let kept = &mut locked.shard.metadata_mut().loads;
             kept.by_key.insert(key.clone(), load);
             kept.awaited.insert(key.clone());
         }
         let (shard, local) = self.shard(id);
-        shard.tidy_side();
+        shard.tidy_metadata();
         shard.update_marks(local);
         flushed
     }

@@ -71,12 +71,12 @@ impl LockedKey<'_> {
         reader: Reader,
         in_batch: bool,
     ) -> Option<WaitTicket> {
-        let is_first = !load.crowd.has_waiters();
+        let is_first = !load.queue.has_waiters();
         let turn = self
             .local
             .with_registry(|registry, local| registry.admit_waiter(self.key, is_first, &local.config))?;
         let waiter = Waiter { client, reader, in_batch, since_us: self.local.now.monotonic_us };
-        load.crowd.waiters.insert(turn, Box::new(waiter));
+        load.queue.waiters.insert(turn, Box::new(waiter));
         if let Some(rule) = load.rule.as_ref().filter(|_| reader == Reader::Protected) {
             rule.counts.protected_waits.fetch_add(1, Relaxed);
         }
@@ -86,7 +86,7 @@ impl LockedKey<'_> {
     /// Takes a waiter out of the queue. Gives `None` if the listener already has its answer.
     pub fn stop_waiting(&mut self, ticket: WaitTicket) -> Option<Answer> {
         self.with_load_state(|locked, load| {
-            let waiter = load.crowd.waiters.remove(&ticket.0)?;
+            let waiter = load.queue.waiters.remove(&ticket.0)?;
             locked.count_waits(load, &[waiter.since_us]);
             let verdict = locked.stand_by(load, waiter.reader.takes_stale());
             Some(locked.check_type().map(|()| (verdict, locked.value(verdict).and_then(share))))
@@ -109,7 +109,7 @@ impl LockedKey<'_> {
 
     /// Books the waits that began at these times, and whose waiters have just been taken out.
     fn count_waits(&mut self, load: &LoadState, since_us: &[u64]) {
-        let were_last = !load.crowd.has_waiters();
+        let were_last = !load.queue.has_waiters();
         self.local.with_registry(|registry, _| registry.waiters_left(self.key, since_us.len(), were_last));
         for since_us in since_us {
             self.local.observe(
@@ -125,7 +125,7 @@ impl LockedKey<'_> {
 impl LockedKey<'_> {
     /// Has the waiters looked at once the running command, transaction or script has finished.
     pub(super) fn serve_later(&mut self, load: &LoadState) {
-        if load.crowd.has_waiters() {
+        if load.queue.has_waiters() {
             let key = self.key_ref(load);
             if self.local.unserved.last() != Some(&key) {
                 self.local.unserved.push(key);
@@ -136,19 +136,19 @@ impl LockedKey<'_> {
     /// Keeps the value just written for the waiters, since it may be gone before they are served.
     pub(super) fn remember_write(&mut self, load: &mut LoadState) {
         if let Some(entry) =
-            self.stored().filter(|entry| load.crowd.has_waiters() && entry.collection().is_none())
+            self.stored().filter(|entry| load.queue.has_waiters() && entry.collection().is_none())
         {
-            load.crowd.written = Some((share(entry), entry.tags().into()));
+            load.queue.written = Some((share(entry), entry.tags().into()));
         }
         self.serve_later(load);
     }
 
     /// Answers every waiter for whom there is something better to say than "wait".
     pub(super) fn serve_waiters(&mut self, load: &mut LoadState) {
-        if !load.crowd.has_waiters() {
+        if !load.queue.has_waiters() {
             return;
         }
-        let written = load.crowd.written.take();
+        let written = load.queue.written.take();
         let tags = TagNames::from(self.stored().map_or(&[][..], Entry::tags));
         if self.state(load, false) == State::Fresh {
             let value = written.map_or_else(|| self.stored().and_then(share), |(value, _)| value);
@@ -172,7 +172,7 @@ impl LockedKey<'_> {
             });
         }
         if let Some((turn, verdict)) = self.grant_to_first(load) {
-            let waiter = load.crowd.waiters.remove(&turn).expect("the waiter who got the lease");
+            let waiter = load.queue.waiters.remove(&turn).expect("the waiter who got the lease");
             self.count_waits(load, &[waiter.since_us]);
             self.local.listener.answer_with_tags(waiter.client, answer(verdict), &tags);
         }
@@ -188,7 +188,7 @@ impl LockedKey<'_> {
 
     fn grant_to_first(&mut self, load: &mut LoadState) -> Option<(u64, Verdict)> {
         let (turn, &Waiter { client, reader, .. }) =
-            self.may_load(load).then(|| load.crowd.candidates().next())??;
+            self.may_load(load).then(|| load.queue.candidates().next())??;
         self.grant(load, client, reader, turn).map(|verdict| (turn, verdict))
     }
 
@@ -200,7 +200,7 @@ impl LockedKey<'_> {
         value: impl FnOnce() -> (Written, TagNames),
     ) {
         let came_before = |turn: u64| grant.void_from.is_some_and(|void_from| turn < void_from.get());
-        if load.crowd.waiters.first_key_value().is_some_and(|(turn, _)| came_before(*turn)) {
+        if load.queue.waiters.first_key_value().is_some_and(|(turn, _)| came_before(*turn)) {
             let (value, tags) = value();
             self.answer_waiters(load, &tags, |turn, _| {
                 came_before(turn).then(|| Ok((Verdict::HANDED_OVER, value.clone())))
@@ -216,7 +216,7 @@ impl LockedKey<'_> {
         answer: impl Fn(u64, &Waiter) -> Option<Answer>,
     ) {
         let mut answers = Vec::new();
-        let leaving = load.crowd.waiters.extract_if(.., |turn, waiter| {
+        let leaving = load.queue.waiters.extract_if(.., |turn, waiter| {
             answer(*turn, waiter).map(|answer| answers.push(answer)).is_some()
         });
         let answered: Vec<Waiter> = leaving.map(|(_, waiter)| *waiter).collect();
@@ -226,7 +226,9 @@ impl LockedKey<'_> {
         self.count_waits(load, &answered.iter().map(|waiter| waiter.since_us).collect::<Vec<_>>());
         for (waiter, answer) in answered.into_iter().zip(answers) {
             match answer.as_ref().map(|(verdict, _)| verdict.hint) {
-                Ok(Hint::Use) => load.unranked.saved = load.unranked.saved.saturating_add(1),
+                Ok(Hint::Use) => {
+                    load.pending_contention.saved = load.pending_contention.saved.saturating_add(1)
+                }
                 Ok(Hint::Wait) if !waiter.in_batch => load.count_nil(load.lease.is_some()),
                 _ => {}
             }

@@ -61,7 +61,7 @@ impl LockedKey<'_> {
 
     /// Deletes the entry or makes it stale if one of its tags says so, and says whether one did.
     #[inline(never)]
-    pub(crate) fn heed_tags(&mut self) -> bool {
+    pub(crate) fn apply_invalidation(&mut self) -> bool {
         let invalidation = self.stored().and_then(|entry| entry.invalidation(self.local.unix_ms));
         let Some((how, since)) = invalidation else { return false };
         // Whoever has come to the entry is not who invalidated it.

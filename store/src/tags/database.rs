@@ -5,16 +5,16 @@ use std::sync::Arc;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
 use super::index::{Index, Shards, TagTotals};
-use crate::store::{Marks, SHARDS, Store};
+use crate::store::{SHARDS, ShardBitmap, Store};
 
 #[derive(Default)]
 pub(crate) struct DatabaseTags {
     /// `None` until a value has a tag.
     index: RwLock<Option<Arc<Index>>>,
     /// Shards where an invalidation may not have been carried out yet.
-    pub(super) outdated: Marks,
+    pub(super) outdated: ShardBitmap,
     /// Those of them that got another since their sweep began.
-    pub(super) outdated_again: Marks,
+    pub(super) outdated_again: ShardBitmap,
 }
 
 impl DatabaseTags {

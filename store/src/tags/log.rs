@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Invalidation, TagList};
 use crate::bookkeeping::Bookkeeping;
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::stampede::Token;
 use crate::store::Store;
 
@@ -151,7 +151,7 @@ impl Store {
     }
 }
 
-impl Local {
+impl ThreadState {
     fn change_log<T>(&mut self, work: impl FnOnce(&mut Log, &Store) -> T) -> T {
         let mut log = self.store.invalidations.log.lock();
         let before = log.bytes();
@@ -202,7 +202,7 @@ fn seek_oldest_token(keyspace: &mut Keyspace<'_>) -> Option<Token> {
         if reads >= READS_PER_ROUND {
             return None;
         }
-        for load in keyspace.shard(id).0.side.iter().flat_map(|side| side.loads.by_key.values()) {
+        for load in keyspace.shard(id).0.metadata.iter().flat_map(|metadata| metadata.loads.by_key.values()) {
             *oldest = load.oldest_token().map_or(*oldest, |token| token.min(*oldest));
             reads += 1;
         }

@@ -4,7 +4,7 @@ use crate::Sweeper;
 use rand::Rng;
 
 use crate::keyspace::Keyspace;
-use crate::local::Local;
+use crate::local::ThreadState;
 use crate::shard::Shard;
 use crate::store::{DATABASES, SHARDS, ShardId};
 use crate::table::POSITIONS;
@@ -18,7 +18,7 @@ const READS_PER_FIND: i64 = 25;
 
 impl Shard {
     /// Takes the sweep one step further, and returns how many entries were read and how many were invalidated.
-    fn sweep_tags(&mut self, local: &mut Local) -> (usize, usize) {
+    fn sweep_tags(&mut self, local: &mut ThreadState) -> (usize, usize) {
         let (db, index) = (self.id.db(), self.id.index());
         if self.tag_cursor == 0 {
             local.store.database(db).tags.outdated_again.set(index, false);

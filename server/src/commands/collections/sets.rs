@@ -140,7 +140,7 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         edit.changed("spop");
     }
     drop(edit);
-    if !popped.is_empty() && cx.keyspace.owes_recipe() {
+    if !popped.is_empty() && cx.keyspace.owes_command() {
         cx.journal_instead(
             "srem",
             &Vec::from_iter([args[1]].into_iter().chain(popped.iter().map(Vec::as_slice))),

@@ -83,12 +83,12 @@ pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
         }
         Mutation::Key { db, key, change, entry } => whole(out, db, key, Cause::of(change), entry),
         Mutation::Edit { .. } => {}
-        Mutation::Recipe(recipe) => {
+        Mutation::ReplayCommand(recipe) => {
             start(out, code::RECIPE, recipe.db);
             words(out, 1 + recipe.arguments.len(), [&recipe.name].into_iter().chain(recipe.arguments));
             out.put_i64_le(recipe.unix_ms);
             out.push(recipe.is_foreign.into());
-            out.put_u64_le(recipe.extent);
+            out.put_u64_le(recipe.length_digest);
         }
         Mutation::Flush { db, .. } => start(out, code::FLUSH, db),
         Mutation::Swap([first, second]) => {

@@ -134,7 +134,7 @@ pub enum Record<'a> {
         key: &'a [u8],
         left: u64,
     },
-    /// See [`herdless_store::Recipe`]. The first word is the command's name.
+    /// See [`herdless_store::ReplayCommand`]. The first word is the command's name.
     Recipe {
         db: usize,
         words: Words<'a>,

@@ -133,7 +133,7 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// What `~` removes depends on how the entries lie in blocks, so replicas are told what length it left.
 fn journal_exactly(cx: &mut Context<'_>, name: &str, key: &[u8], trim: Option<Trim>, rest: &[Args<'_>]) {
-    let Some(trim) = trim.filter(|trim| trim.rough_limit.is_some() && cx.keyspace.owes_recipe()) else {
+    let Some(trim) = trim.filter(|trim| trim.rough_limit.is_some() && cx.keyspace.owes_command()) else {
         return;
     };
     let length = cx.keyspace.peek(key).and_then(Entry::collection).map_or(0, Collection::len).to_string();
