@@ -3,82 +3,36 @@
 //! A [`Store`] is shared by all threads. Each thread works through its own [`Keyspace`], which locks
 //! shards and hands out a [`LockedKey`] per key. Nothing here blocks on a client, reads a clock or knows a
 //! wire format: time and randomness are passed in, and consequences go out through a [`Listener`].
+//!
+//! A folder imports only from those after it: `transfer`, `maintenance`, `keyspace`, `shard`, `state`, `entry`, `base`.
 
-mod adaptive;
-mod bookkeeping;
-mod change;
-mod compaction;
-mod compression;
-mod config;
-mod counters;
-mod disown;
-mod edit;
+mod base;
 mod entry;
-mod eviction;
-mod expiry;
-mod field_expiry;
-mod flush;
-mod glob;
-mod hot;
-mod journal;
 mod keyspace;
-mod listener;
-mod local;
-mod lock;
-mod lock_order;
-mod locked_key;
-mod observers;
-mod owning;
-mod plain_hit;
-mod prefetch;
-mod rare_expiries;
-mod replay;
-mod replica;
+mod maintenance;
 mod shard;
-mod snapshot;
-mod stampede;
-mod store;
-mod swap;
-mod table;
-mod tags;
-mod tracking;
-mod usage;
-mod walk;
+mod state;
+mod transfer;
 
-pub use bookkeeping::Bookkeeping;
-pub use change::{Change, Mutation};
-pub use compaction::{Allocation, Compactor, Slabs};
-pub use compression::{Compressor, Drawn, Progress, compressed_share, compressed_under, survey};
-pub use config::{Config, EvictionPolicy};
-pub use counters::{Counter, DURATION_BOUNDS_MS, Tallies, Tally};
-pub use edit::{Edit, WrongType};
-pub use entry::{Entry, Refresh, Value};
-pub use eviction::{OutOfMemory, make_room};
-pub use expiry::Sweeper;
-pub use glob::{Glob, PatternTooComplex};
-pub use journal::ReplayCommand;
-pub use keyspace::Keyspace;
-pub use listener::{ClientId, Event, EventClass, Listener};
-pub use local::Now;
-pub use lock_order::{WholeKeyspace, assert_no_shard_held};
-pub use locked_key::{LockedKey, Ttl};
-pub use observers::Watch;
-pub use replica::Authority;
-pub use snapshot::{Snapshot, Visit};
-pub use stampede::{
-    Answer, Contention, EarlyRefresh, Fill, Hint, Inspection, LeaseTerms, Policy, Reader, Release, Rule,
-    RuleCounts, RuleOptions, RuleTerms, State, Token, Verdict, WaitTicket,
+pub use base::{
+    Counter, DURATION_BOUNDS_MS, Glob, KeyHash, Now, PatternTooComplex, Tallies, Tally, WholeKeyspace,
+    assert_no_shard_held,
 };
-pub use store::{DATABASES, MAX_DATABASES, Store};
-pub use table::KeyHash;
-pub use tags::{
-    Invalidation, MAX_TAG_BYTES, MAX_TAGS, Tag, TagError, TagList, TagNames, TagTotals, check_tag,
+pub use entry::{
+    Entry, Invalidation, MAX_TAG_BYTES, MAX_TAGS, Refresh, Tag, TagError, TagList, TagNames, TagTotals,
+    Value, WrongType, check_tag,
 };
-pub use walk::DatabaseSize;
-
-pub mod journal_commands {
-    pub use crate::replay::*;
-}
-pub mod slots {
-    pub use crate::disown::*;
-}
+pub use keyspace::{
+    DatabaseSize, Edit, Fill, Inspection, Keyspace, LockedKey, Release, Ttl, WaitTicket, Watch,
+};
+pub use maintenance::{
+    Allocation, Compactor, Compressor, Drawn, OutOfMemory, Progress, Slabs, Sweeper, compressed_share,
+    compressed_under, make_room, survey,
+};
+pub use shard::{Authority, DATABASES, MAX_DATABASES, Store};
+pub use state::{
+    Answer, Bookkeeping, Change, ClientId, Config, Contention, EarlyRefresh, Event, EventClass,
+    EvictionPolicy, Hint, LeaseTerms, Listener, Mutation, Policy, Reader, ReplayCommand, Rule, RuleCounts,
+    RuleOptions, RuleTerms, State, Token, Verdict,
+};
+pub use transfer::{Snapshot, Visit, journal, slots};

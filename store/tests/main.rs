@@ -6,6 +6,7 @@ mod compression;
 mod early_refresh;
 mod eviction;
 mod journal;
+mod layout;
 mod model;
 mod never_filled;
 mod overdue;

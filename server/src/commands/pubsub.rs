@@ -84,7 +84,7 @@ fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
     cx.out.count(cx.server.subscribers.publish(&cx.worker.outbox, sharded, args[1], args[2]));
     match cx.server.cluster.get() {
         Some(member) if !sharded => member.peers.publish(args[1], args[2]),
-        _ => herdless_store::journal_commands::record_command(
+        _ => herdless_store::journal::record_command(
             cx.keyspace,
             if sharded { "spublish" } else { "publish" },
             &args[1..],

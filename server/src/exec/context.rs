@@ -113,7 +113,7 @@ impl Context<'_> {
     #[inline(always)]
     pub fn journal_edits(&mut self, spec: &Spec, args: Args<'_>) {
         if self.keyspace.owes_command() {
-            herdless_store::journal_commands::record_command(
+            herdless_store::journal::record_command(
                 &mut self.keyspace,
                 spec.name,
                 &args[1..],
@@ -124,7 +124,7 @@ impl Context<'_> {
 
     /// Has replicas run another command, on the one key that is its first argument.
     pub fn journal_instead(&mut self, name: &str, arguments: Args<'_>) {
-        herdless_store::journal_commands::record_command(
+        herdless_store::journal::record_command(
             &mut self.keyspace,
             name,
             arguments,

@@ -221,8 +221,7 @@ impl Applier {
         // A command can fail after it has edited, and then did so on the primary too.
         let _ = self.run(spec, words);
         self.keyspace.set_authority(Authority::Journal);
-        if herdless_store::journal_commands::length_digest(&mut self.keyspace, spec.keys_of(words)) == extent
-        {
+        if herdless_store::journal::length_digest(&mut self.keyspace, spec.keys_of(words)) == extent {
             Ok(())
         } else {
             self.differs(spec.keys_of(words), spec.name)

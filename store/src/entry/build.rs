@@ -8,9 +8,9 @@ use std::{alloc, ptr};
 use herdless_collections::{Collection, allocation_size};
 
 use super::shape::*;
-use super::{Entry, HEAT_BITS, LONG_TAG, MIN_SHARED_BYTES, Refresh, VOLATILE_TAG, Value};
-use crate::prefetch::{self, CACHE_LINE};
-use crate::tags::{MAX_TAGS, Tag};
+use super::{Entry, HEAT_BITS, LONG_TAG, MAX_TAGS, MIN_SHARED_BYTES, Refresh, Tag, VOLATILE_TAG, Value};
+use crate::base::prefetch;
+use crate::base::prefetch::CACHE_LINE;
 
 /// Below this size, a second allocation costs more in time than it can save in memory.
 const MIN_BOXED_BYTES: usize = 512;

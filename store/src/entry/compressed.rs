@@ -1,10 +1,8 @@
 //! A compressed string: its zstd frame lies where a short string would, and a [`Packing`] follows it.
 
 use super::build::Unfinished;
-use super::shape::{COMPRESSED, KIND, Shape};
-use super::{Entry, Refresh, Value};
-use crate::compression::Packing;
-use crate::tags::Tag;
+use super::shape::*;
+use super::{Entry, Packing, Refresh, Tag, Value};
 
 impl Entry {
     #[inline(always)]

@@ -2,8 +2,7 @@
 
 use herdless_collections::{Hash, Variant};
 
-use super::Entry;
-use crate::tags::{Invalidation, NEVER};
+use super::{Entry, Invalidation, NEVER};
 
 /// What has happened to an entry, and is yet to be carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

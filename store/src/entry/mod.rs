@@ -13,26 +13,34 @@
 
 mod build;
 mod compressed;
+mod dictionary;
+pub mod heat;
 mod liveness;
+mod packing;
 mod refresh;
 mod shape;
+mod tag_index;
+mod tag_names;
 mod tags;
 
-use std::alloc;
-use std::ptr::NonNull;
-use std::slice;
-use std::sync::Arc;
-
-use herdless_collections::{Collection, allocation_size};
-
 use build::write_lifetime;
+pub(crate) use dictionary::*;
+pub(crate) use heat::Heat;
 pub(crate) use liveness::Overdue;
-pub use refresh::Refresh;
-use shape::*;
+pub(crate) use packing::*;
+pub use refresh::*;
+pub use tag_index::*;
+pub use tag_names::*;
 
-use crate::adaptive::Heat;
-use crate::compression::Packing;
-use crate::prefetch::{self, CACHE_LINE};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{alloc, slice};
+
+use herdless_collections::{Collection, Variant, allocation_size};
+
+use crate::base::prefetch;
+use crate::base::prefetch::CACHE_LINE;
+use shape::*;
 
 const VOLATILE_TAG: usize = 1;
 const SETTLED_TAG: usize = 2;
@@ -381,5 +389,21 @@ impl Drop for Entry {
             }
             alloc::dealloc(self.base(), shape.layout());
         }
+    }
+}
+
+/// The key holds another type than the command works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+impl Entry {
+    #[inline(always)]
+    pub fn as_string(&self) -> Result<&[u8], WrongType> {
+        self.string().ok_or(WrongType)
+    }
+
+    #[inline]
+    pub fn as_collection<C: Variant>(&self) -> Result<&C, WrongType> {
+        self.collection().and_then(C::of).ok_or(WrongType)
     }
 }

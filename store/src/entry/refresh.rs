@@ -30,4 +30,9 @@ impl Refresh {
         let (delta, reads) = (word(3) as u32, (word(3) >> 32) as u32);
         Refresh { written_at: word(0) >> 8, grace: word(1), if_error: word(2), delta, reads }
     }
+
+    /// A plain write keeps the windows that go with a kept expiry, but has no lifetime or counter.
+    pub(crate) fn after_plain_write(self) -> Refresh {
+        Refresh { written_at: 0, reads: 0, ..self }
+    }
 }

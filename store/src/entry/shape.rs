@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use herdless_collections::Collection;
 
-use super::refresh::REFRESH_BYTES;
-use crate::compression::Packing;
-use crate::tags::Tag;
+use super::{Packing, REFRESH_BYTES, Tag};
 
 const ALIGNMENT: usize = 8;
 

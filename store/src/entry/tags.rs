@@ -2,9 +2,8 @@
 
 use std::ptr;
 
-use super::Entry;
-use super::shape::Shape;
-use crate::tags::Tag;
+use super::shape::*;
+use super::{Entry, Tag};
 
 impl Entry {
     #[inline(always)]

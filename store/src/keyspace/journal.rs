@@ -1,0 +1,69 @@
+//! What makes the changes a journal: where one piece of it ends, and replay commands in place of large values.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Keyspace, LockedKey};
+use crate::shard::ThreadState;
+use crate::state::{Change, Mutation, Reports};
+
+impl ThreadState {
+    pub fn keeps_journal(&self) -> bool {
+        Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
+    }
+
+    pub(crate) fn journal(&mut self, mutation: Mutation<'_>) {
+        self.journalling.is_open = true;
+        self.listener.journal(match mutation {
+            Mutation::Key { db, key, change: Change::Written | Change::Deleted | Change::Amended, entry }
+                if self.journalling.is_editing =>
+            {
+                self.journalling.owes_command = true;
+                Mutation::Edit { db, key, entry }
+            }
+            other => other,
+        });
+    }
+}
+
+impl LockedKey<'_> {
+    /// Invalidating an absent key changes nothing here, but a copy may have a value or a token for it.
+    #[inline]
+    pub(crate) fn invalidated_while_absent(&mut self, change: Change) {
+        self.tell_load_state(change);
+        if self.local.keeps_journal() {
+            self.local.journal(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry: None });
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    /// Says whether the host keeps all other threads out, so that only [`Keyspace::finish`] ends a piece.
+    #[inline]
+    pub fn set_alone(&mut self, is_alone: bool) {
+        self.local.journalling.is_alone = is_alone;
+    }
+
+    /// Whether the journal has had a [`Mutation::Edit`] since the last replay command.
+    #[inline(always)]
+    pub fn owes_command(&self) -> bool {
+        self.local.journalling.owes_command
+    }
+
+    /// Journals the writes and deletes of `work` as edits, for a command that moves a collection unread.
+    pub fn as_edits<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.local.journalling.is_editing = true;
+        let result = work(self);
+        self.local.journalling.is_editing = false;
+        result
+    }
+
+    /// Ends a piece of the journal now. [`Keyspace::finish`] does so by itself.
+    #[inline(always)]
+    pub fn seal_journal(&mut self) {
+        if self.local.journalling.is_open {
+            let state = &mut self.local.journalling;
+            (state.is_open, state.is_editing) = (false, false);
+            self.local.listener.seal_journal(!std::mem::take(&mut state.owes_command));
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What commands do with leases. Their state is in [`crate::state`].
+
+mod early;
+mod fence;
+mod fill;
+mod lease;
+mod load_state;
+mod read;
+mod records;
+mod registry;
+mod unfilled;
+mod upkeep;
+mod waiters;
+
+pub use fill::*;
+pub(crate) use lease::LeaseEnd;
+pub use read::Inspection;
+pub(crate) use records::MEMORY_US;
+pub use waiters::*;

@@ -1,0 +1,91 @@
+//! Changing the lease registry, and reading its totals.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+
+use crate::keyspace::Keyspace;
+use crate::shard::{Store, ThreadState};
+use crate::state::{Bookkeeping, Contention, DatabaseTimers, LANES, LeaseRegistry, Ranking, Rule};
+
+impl ThreadState {
+    /// Changes the registry, and then publishes its memory and its next deadline.
+    pub fn with_registry<T>(&mut self, work: impl FnOnce(&mut LeaseRegistry, &ThreadState) -> T) -> T {
+        let (shared, published) = (&self.store.leases, &self.store.bookkeeping);
+        let (result, before, after) = shared.with(|registry| {
+            let before = registry.bytes();
+            let result = work(registry, self);
+            if registry.databases.len() > 1 {
+                registry.databases.retain(|_, timetable| !timetable.is_empty());
+            }
+            let next = registry.databases.values().filter_map(DatabaseTimers::first_due).min();
+            shared.next_deadline_us.store(next.map_or(u64::MAX, |timer| timer.deadline_us), Relaxed);
+            shared.has_queue.store(registry.pools.has_queue(), SeqCst);
+            published[Bookkeeping::Records as usize].store(registry.records.bytes, Relaxed);
+            published[Bookkeeping::Waiters as usize].store(registry.waiters.bytes, Relaxed);
+            (result, before, registry.bytes())
+        });
+        self.resized(before, after);
+        self.registry_changed = true;
+        result
+    }
+
+    /// Forgets a database's leases and records at once, and returns them to be freed elsewhere.
+    pub fn forget_leases_of(&mut self, db: usize) -> impl Send + use<> {
+        let shared = &self.store.leases;
+        let lanes = shared.lanes.each_ref().map(|lane| lane.take_database(db));
+        let bytes = lanes.iter().map(|timers| timers.bytes).sum();
+        shared.issuer.release(lanes.iter().map(|timers| timers.keys.len() as u64).sum(), bytes);
+        self.resized(bytes as usize, 0);
+        self.leases_changed = true;
+        (lanes, self.with_registry(|registry, _| registry.take_database(db)))
+    }
+}
+
+impl Keyspace<'_> {
+    /// Says which of the host's threads this is, counting from 0. The leases that it grants are that thread's to lapse.
+    pub fn set_thread(&mut self, index: usize) {
+        self.local.lane = (index % LANES) as u8;
+    }
+
+    /// Like [`Store::next_deadline_us`], leaving out the leases of other threads.
+    #[inline]
+    pub fn next_deadline_us(&self) -> u64 {
+        let shared = &self.store.leases;
+        shared.next_deadline_us.load(Relaxed).min(shared.lane(self.local.lane).next_deadline_us())
+    }
+}
+
+impl Store {
+    /// When [`Keyspace::fire_timers`](crate::Keyspace::fire_timers) next has work, on the monotonic clock.
+    #[inline]
+    pub fn next_deadline_us(&self) -> u64 {
+        self.leases.next_deadline_us.load(Relaxed).min(self.leases.first_lane().next_deadline_us())
+    }
+
+    pub fn open_leases(&self) -> u64 {
+        self.leases.issuer.open()
+    }
+
+    pub fn waiters(&self) -> u64 {
+        self.leases.with(|registry| registry.waiters.count)
+    }
+
+    /// How many lapses, back-offs and bypasses are remembered.
+    pub fn lease_records(&self) -> u64 {
+        self.leases.with(|registry| registry.records.count)
+    }
+
+    /// How many places of `rule`'s budget are taken, and how many keys are waiting for one.
+    pub fn budget_use(&self, rule: &Arc<Rule>) -> (u64, u64) {
+        self.leases.with(|registry| registry.pools.usage(rule))
+    }
+
+    /// The keys with the most contention in loads that have ended, most first.
+    pub fn contention(&self) -> Vec<Contention> {
+        self.leases.with(|registry| registry.ranking.rows())
+    }
+
+    pub fn reset_contention(&self) {
+        self.leases.with(|registry| registry.ranking = Ranking::default());
+    }
+}

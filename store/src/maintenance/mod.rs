@@ -1,0 +1,17 @@
+//! Work that no command asks for, done in small steps between commands.
+
+mod compaction;
+mod compressor;
+mod eviction;
+mod expiry;
+mod field_expiry;
+mod survey;
+mod tags;
+
+pub use compaction::*;
+pub use compressor::*;
+pub use eviction::*;
+pub use expiry::*;
+pub(crate) use field_expiry::DueHashes;
+pub use survey::*;
+pub(crate) use tags::free_invalidated;

@@ -1,0 +1,34 @@
+//! Commands that a replica runs again, in place of the large values that they make.
+
+use crate::keyspace::Keyspace;
+use crate::shard::Authority;
+use crate::state::{Mutation, ReplayCommand};
+
+/// Journals a command, if a journal is kept. Its `keys` must be held.
+pub fn record_command<'k>(
+    keyspace: &mut Keyspace<'_>,
+    name: &str,
+    arguments: &[&[u8]],
+    keys: impl Iterator<Item = &'k [u8]>,
+) {
+    keyspace.local.journalling.owes_command = false;
+    if keyspace.local.keeps_journal() {
+        let (db, length_digest, unix_ms) = (keyspace.db(), length_digest(keyspace, keys), keyspace.unix_ms());
+        let is_foreign = keyspace.local.authority == Authority::ForeignStream;
+        let command =
+            ReplayCommand { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, length_digest };
+        keyspace.local.journal(Mutation::ReplayCommand(command));
+    }
+}
+
+/// A digest of the lengths of the collections and untagged strings at `keys`.
+pub fn length_digest<'k>(keyspace: &mut Keyspace<'_>, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
+    keys.fold(0, |digest: u64, key| {
+        let locked = keyspace.key(key);
+        let length = locked.get().filter(|entry| !entry.is_tagged()).map(|entry| match entry.collection() {
+            Some(collection) => collection.len(),
+            None => entry.string().map_or(0, |string| string.len()),
+        });
+        digest.wrapping_mul(31).wrapping_add(length.map_or(0, |length| length as u64 + 1))
+    })
+}
