@@ -183,3 +183,43 @@ fn memory_that_is_held_back_makes_only_the_default_evict_and_refuses_no_write() 
     assert_eq!(filled_to(EvictionPolicy::VolatileLru, NEVER_DUE, 5000), 100);
     assert!(filled_to(EvictionPolicy::Adaptive, Ttl::Never, 1900) > 80);
 }
+
+/// How many of 200 keys that fill no miss are left after each tenth of a turnover of the fills beside them.
+fn unread_keys_left(eviction: EvictionPolicy, fill_bytes: usize, own_bytes: usize) -> Vec<usize> {
+    let store = store_with(eviction, 2 * LIMIT);
+    let (mut keyspace, mut next) = (Keyspace::new(&store, Rc::new(()), 1), 1000u32);
+    let mut set = |keyspace: &mut Keyspace<'_>, key: Option<u32>, bytes: usize| {
+        next += 1;
+        keyspace.set_time(at(next.into()));
+        make_room(keyspace).unwrap();
+        assert!(key.is_some() || !read(keyspace, next));
+        keyspace.key(&key.unwrap_or(next).to_be_bytes()).set(
+            Value::Bytes(&vec![0; bytes]),
+            NEVER_DUE,
+            Event::SET,
+        );
+        keyspace.finish();
+    };
+    (0..50_000).for_each(|_| set(&mut keyspace, None, fill_bytes));
+    let held = keyspace.size(0).keys;
+    (0..200).for_each(|key| set(&mut keyspace, Some(key), own_bytes));
+    let after_a_tenth = |_| {
+        (0..held / 10).for_each(|_| set(&mut keyspace, None, fill_bytes));
+        let left = (0..200u32).filter(|key| keyspace.key(&key.to_be_bytes()).exists()).count();
+        keyspace.finish();
+        left
+    };
+    (0..20).map(after_a_tenth).collect()
+}
+
+#[test]
+fn sessions_and_locks_last_as_long_as_under_lru() {
+    for (fill_bytes, own_bytes) in [(200, 1024), (16, 100)] {
+        let [adaptive, lru] = [EvictionPolicy::Adaptive, EvictionPolicy::VolatileLru]
+            .map(|policy| unread_keys_left(policy, fill_bytes, own_bytes));
+        assert_eq!(adaptive[..4], [200; 4]);
+        // Both go by samples, so the mean lifetimes of 200 keys differ by a few percent either way.
+        let [own, least] = [&adaptive, &lru].map(|left| left.iter().sum::<usize>());
+        assert!(own * 100 >= least * 95 && adaptive[19] < 20, "{adaptive:?} against {lru:?}");
+    }
+}

@@ -113,9 +113,8 @@ fn the_keys_that_a_policy_values_survive() {
         server.advance(1000);
         for_each(&mut c, 0..500, keep);
         for_each(&mut c, 0..2000, &format!("SET new# {} EX 200", value()));
-        // Eviction goes by samples, so a few may be lost. Chance would keep about 300.
         let kept = count_existing(&mut c, 0..500, "k");
-        assert!(kept >= 450, "{policy} kept {kept}");
+        assert!(kept >= 495, "{policy} kept {kept}");
     }
 }
 

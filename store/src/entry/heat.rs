@@ -1,8 +1,10 @@
 //! What the adaptive policy knows of one key: 16 bits, which ride in the entry's pointer.
 //!
 //! ```text
-//! | load time: 3 | count: 4 | step of the last use: 9 |
+//! | cost: 3 | count: 4 | step of the last use: 9 |
 //! ```
+//!
+//! The cost is 0 unless the value was written as the fill of a miss. It is then 1, or the class of its load time.
 
 use std::sync::LazyLock;
 
@@ -102,16 +104,28 @@ impl Heat {
         Heat(self.0 & !USE | class << COUNT_SHIFT | Heat::new(step).0)
     }
 
-    /// Keeps the nearest power of 4, from 1 ms to 4 s.
-    pub(crate) fn with_load_time(self, ms: u32) -> Heat {
-        let class = (ms.max(1).ilog2().div_ceil(2) + 1).min(7);
+    /// For a new value of the same key.
+    #[inline(always)]
+    pub(crate) fn without_cost(self) -> Heat {
+        Heat(self.0 & USE)
+    }
+
+    /// Whether the application is known to load the value again when it is missing.
+    #[inline]
+    pub(crate) fn is_fill(self) -> bool {
+        self.0 & !USE != 0
+    }
+
+    /// For a fill, with the nearest power of 5 from 1 ms to 3 s if its load time was measured.
+    pub(crate) fn filled(self, load_ms: Option<u32>) -> Heat {
+        let class = load_ms.map_or(1, |ms| ((u64::from(ms.max(1)) * 9 / 4).ilog(5) + 2).min(7));
         Heat(self.0 & USE | (class as u16) << COST_SHIFT)
     }
 
     /// The binary logarithm of the load time in milliseconds, if one was measured.
     #[inline]
     pub(crate) fn log_load_time(self) -> Option<f32> {
-        (self.0 >> COST_SHIFT).checked_sub(1).map(|class| f32::from(2 * class))
+        (self.0 >> COST_SHIFT).checked_sub(2).map(|power| f32::from(power) * 5f32.log2())
     }
 }
 
@@ -134,13 +148,14 @@ mod tests {
 
     #[test]
     fn a_use_leaves_the_load_time_whatever_the_count() {
-        let mut heat = Heat::new(0).with_load_time(250);
+        let mut heat = Heat::new(0).filled(Some(250));
         for step in 0..2000 {
             heat = heat.used(step, u8::MAX);
             assert!(heat.is_current(step) && !heat.is_current(step + 1));
         }
-        assert_eq!((heat.count_class(), heat.log_load_time()), (COUNTS - 2, Some(8.0)));
-        let logs = [1, 2, 7, 8, u32::MAX].map(|ms| heat.with_load_time(ms).log_load_time().unwrap());
-        assert_eq!((logs, Heat::new(9).log_load_time()), ([0.0, 2.0, 2.0, 4.0, 12.0], None));
+        let ms = |heat: Heat| heat.log_load_time().map(|log| log.exp2().round() as u32);
+        assert_eq!((heat.count_class(), ms(heat)), (COUNTS - 2, Some(125)));
+        let kept = [0, 2, 3, 11, 12, u32::MAX].map(|load_ms| ms(heat.filled(Some(load_ms))).unwrap());
+        assert_eq!((kept, ms(heat.filled(None))), ([1, 1, 5, 5, 25, 3125], None));
     }
 }

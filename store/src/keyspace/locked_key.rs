@@ -59,11 +59,13 @@ impl<'a> LockedKey<'a> {
         self.get()
     }
 
-    /// The entry, counted as a hit or a miss and as a use.
+    /// The entry, counted as a hit and a use, or as a miss that the key's next write fills.
     #[inline(always)]
     pub fn read(&mut self) -> Option<&Entry> {
         if self.exists() {
-            self.touch();
+            self.touch()
+        } else {
+            self.local.note_miss(self.hash)
         }
         self.inspect()
     }
@@ -193,7 +195,7 @@ impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn put(&mut self, mut entry: Entry) {
         entry.set_usage(self.local.usage_after_use(self.stored().map(Entry::usage)));
-        self.local.warm_written(&mut entry, self.hash, self.stored().map(Entry::heat));
+        self.local.warm_written(&mut entry, self.hash, self.place.map(|place| self.shard.table.get(place)));
         if entry.is_tagged() {
             self.adopt_tags(&mut entry);
         }

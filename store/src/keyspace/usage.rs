@@ -11,7 +11,7 @@ impl LockedKey<'_> {
     pub(crate) fn note_load_time(&mut self, micros: u64) {
         let Some(place) = self.place else { return };
         let entry = self.shard.table.get_mut(place);
-        entry.set_heat(entry.heat().with_load_time(u32::try_from(micros / 1000).unwrap_or(u32::MAX)));
+        entry.set_heat(entry.heat().filled(Some(u32::try_from(micros / 1000).unwrap_or(u32::MAX))));
     }
 
     /// Counts a use of the key.

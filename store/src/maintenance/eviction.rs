@@ -31,6 +31,15 @@ struct Candidate {
     heat: Heat,
 }
 
+/// The best candidates so far.
+#[derive(Default)]
+struct Choice {
+    /// Of those that may go however lately they were used.
+    best: Option<Candidate>,
+    /// The one that LRU would pick, with how long it has been idle.
+    idlest: Option<((i32, u32), Candidate)>,
+}
+
 impl ThreadState {
     fn eviction_score(&mut self, entry: &Entry) -> u64 {
         use EvictionPolicy::*;
@@ -46,16 +55,22 @@ impl ThreadState {
 }
 
 impl Shard {
-    /// Offers about `wanted` neighbouring entries to `best`, and returns how many there were.
-    fn sample(&mut self, wanted: usize, best: &mut Option<Candidate>, local: &mut ThreadState) -> usize {
+    /// Offers about `wanted` neighbouring entries to `choice`, and returns how many there were.
+    fn sample(&mut self, wanted: usize, choice: &mut Choice, local: &mut ThreadState) -> usize {
         let shard = self.id;
         let sample = self.draw(wanted, !local.config.eviction.spares_lasting_keys(), local);
-        let scored = sample.iter().map(|entry| (local.eviction_score(entry), entry));
-        if let Some((score, entry)) = scored.max_by_key(|(score, _)| *score)
-            && best.is_none_or(|best| score > best.score)
-        {
-            let hash = local.store.hasher.hash(entry.key());
-            *best = Some(Candidate { score, shard, hash, heat: entry.heat() });
+        for entry in &sample {
+            let (score, heat) = (local.eviction_score(entry), entry.heat());
+            let candidate = || Candidate { score, shard, hash: local.store.hasher.hash(entry.key()), heat };
+            let is_expendable = heat.is_fill() || !local.is_adaptive() || score == u64::MAX;
+            if is_expendable && choice.best.is_none_or(|best| score > best.score) {
+                choice.best = Some(candidate());
+            }
+            // The policy's own clock tells apart the keys of one tick.
+            let idleness = (local.idleness(entry.usage()), local.adaptive.age(heat));
+            if local.is_adaptive() && choice.idlest.is_none_or(|(most, _)| idleness > most) {
+                choice.idlest = Some((idleness, candidate()));
+            }
         }
         let drawn = sample.len();
         drop(sample);
@@ -136,7 +151,7 @@ fn evict_step(keyspace: &mut Keyspace<'_>, added: usize) -> Result<(), OutOfMemo
 }
 
 fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
-    let mut best = None;
+    let mut choice = Choice::default();
     for db in keyspace.store.databases() {
         let database = keyspace.store.database(db);
         let marks = if keyspace.config().eviction.spares_lasting_keys() {
@@ -148,7 +163,7 @@ fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
         let (mut shards, mut volatile) = (0, 0);
         for index in marks.round(keyspace.local.rng.random_range(0..SHARDS)) {
             let (shard, local) = keyspace.shard(ShardId::new(db, index));
-            wanted -= shard.sample(wanted, &mut best, local);
+            wanted -= shard.sample(wanted, &mut choice, local);
             (shards, volatile) = (shards + 1, volatile + u64::from(shard.volatile));
             keyspace.unlock();
             if wanted == 0 {
@@ -157,7 +172,11 @@ fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
         }
         keyspace.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
     }
-    best
+    choice
+        .best
+        .into_iter()
+        .chain(choice.idlest.map(|(_, idlest)| idlest))
+        .max_by_key(|candidate| candidate.score)
 }
 
 /// Takes the hunt for stale entries one shard further, and says whether there was one to read.

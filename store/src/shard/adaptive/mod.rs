@@ -7,6 +7,9 @@
 //!                                                            size --+
 //! ```
 //!
+//! That is for fills of a miss. Any other key may be a session or a lock, whose loss is no mere miss, so it goes only
+//! when LRU would pick it too.
+//!
 //! Its clock follows the cache's own pace: it moves as memory first fills, and then with each eviction.
 
 mod forecast;
@@ -24,8 +27,11 @@ use arc_swap::{ArcSwap, Cache};
 use parking_lot::Mutex;
 
 use crate::base::{Tallies, Tally};
-use crate::entry::heat::CELLS;
+use crate::entry::heat::{CELLS, Heat};
 use crate::shard::Store;
+
+/// About how many loads may be under way, and still be known for such when their values are written.
+const RECENT_MISSES: usize = 1 << 14;
 
 /// What threads decide by. It exists from the first eviction until there is ample room again.
 pub(crate) struct Model {
@@ -67,12 +73,14 @@ pub(crate) struct SharedPolicy {
     /// Hits per cell since the last lesson, then stays per cell.
     tallies: Tallies,
     learner: Mutex<Learner>,
+    recent_misses: Box<[AtomicU32; RECENT_MISSES]>,
 }
 
 impl Default for SharedPolicy {
     fn default() -> SharedPolicy {
         let (step, fill_steps, model, learner) = Default::default();
-        SharedPolicy { step, fill_steps, model, tallies: Tallies::new(2 * CELLS), learner }
+        let recent_misses = Box::new([const { AtomicU32::new(0) }; RECENT_MISSES]);
+        SharedPolicy { step, fill_steps, recent_misses, model, tallies: Tallies::new(2 * CELLS), learner }
     }
 }
 
@@ -111,6 +119,11 @@ impl LocalPolicy {
             keys: 0.0,
             usual_log_load_time: None,
         }
+    }
+
+    /// Steps since the key was last used.
+    pub fn age(&self, heat: Heat) -> u32 {
+        heat.age(self.step)
     }
 
     /// Takes up what other threads have done.

@@ -1,9 +1,10 @@
 //! What reads and writes tell the policy.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rand::Rng;
 
+use super::RECENT_MISSES;
 use crate::base::KeyHash;
 use crate::entry::heat::STEPS_PER_TURNOVER;
 use crate::entry::{Entry, Heat};
@@ -33,16 +34,39 @@ impl ThreadState {
         heat.used(policy.step, self.rng.random())
     }
 
-    /// Gives its heat to an entry that is about to be stored, in place of one with the heat `old`.
+    /// Where a miss of the key is remembered, and as what. Another may overwrite it: a fill then lasts as any write does.
     #[inline(always)]
-    pub fn warm_written(&mut self, entry: &mut Entry, hash: KeyHash, old: Option<Heat>) {
-        let earlier = old.or_else(|| Option::as_ref(&self.adaptive.model)?.history.take(hash));
-        entry.set_heat(earlier.unwrap_or(Heat::new(self.adaptive.step)));
+    fn miss_record(&self, hash: KeyHash) -> Option<(&AtomicU32, u32)> {
+        let place = &self.store.adaptive.recent_misses[hash.bits() as usize % RECENT_MISSES];
+        (self.config.max_memory > 0 && self.is_adaptive()).then_some((place, (hash.bits() >> 32) as u32 | 1))
+    }
+
+    #[inline]
+    pub fn note_miss(&self, hash: KeyHash) {
+        if let Some((place, record)) =
+            self.miss_record(hash).filter(|(place, record)| place.load(Relaxed) != *record)
+        {
+            place.store(record, Relaxed);
+        }
+    }
+
+    /// Gives its heat to an entry that is about to be stored, in place of `old`.
+    #[inline(always)]
+    pub fn warm_written(&mut self, entry: &mut Entry, hash: KeyHash, old: Option<&Entry>) {
+        let earlier =
+            old.map(Entry::heat).or_else(|| Option::as_ref(&self.adaptive.model)?.history.take(hash));
+        entry.set_heat(earlier.map_or(Heat::new(self.adaptive.step), Heat::without_cost));
         if earlier.is_some() {
             self.warm(entry);
         }
         if let Some(refresh) = entry.refresh().filter(|refresh| refresh.delta > 0) {
-            entry.set_heat(entry.heat().with_load_time(refresh.delta));
+            entry.set_heat(entry.heat().filled(Some(refresh.delta)));
+        } else if old.is_none_or(Entry::is_hidden)
+            && let Some((place, record)) = self.miss_record(hash)
+            && place.load(Relaxed) == record
+        {
+            place.store(0, Relaxed);
+            entry.set_heat(entry.heat().filled(None));
         }
     }
 
