@@ -1,7 +1,15 @@
 //! `FENCE`.
 
+use herdless_testkit::Client;
+
 use super::{counts, lease_ms, start};
-use crate::harness::transcript;
+use crate::harness::{Simulated, transcript};
+
+/// Has `loader` begin a load, which another connection then overtakes.
+fn overtake(server: &Simulated, loader: &mut Client, delete: &str) {
+    loader.check("GET k", "nil");
+    server.connect().prepare(delete);
+}
 
 #[test]
 fn an_overtaken_load_goes_only_to_those_who_waited_before_the_delete() {
@@ -9,9 +17,9 @@ fn an_overtaken_load_goes_only_to_those_who_waited_before_the_delete() {
         let (server, mut c) = start("protect 1000 fence");
         c.check("GET k", "nil");
         let mut early = server.blocked_in("GET k");
-        c.prepare(delete);
+        server.connect().prepare(delete);
         let [mut first_later, mut second_later] = [(); 2].map(|()| server.blocked_in("GET k"));
-        transcript(&mut server.connect(), "SET k old EX 9 => +OK\n EXISTS k => 0");
+        transcript(&mut c, "SET k old EX 9 => +OK\n EXISTS k => 0");
         early.expect("'old'");
         first_later.expect("nil");
         c.check("SET k new", "+OK");
@@ -21,8 +29,35 @@ fn an_overtaken_load_goes_only_to_those_who_waited_before_the_delete() {
 }
 
 #[test]
+fn when_it_is_unclear_which_write_is_the_load_neither_is_kept() {
+    // The connections of the load's read, the delete, the new value and the load's write.
+    for connections in [[0, 1, 1, 0], [0, 1, 1, 2], [0, 1, 2, 1], [0, 0, 0, 0], [0, 0, 0, 1]] {
+        let (server, mut c) = start("protect 1000 fence");
+        let mut pool = [(); 3].map(|()| server.connect());
+        for (index, step) in connections.into_iter().zip([
+            "GET k => nil",
+            "DEL k => 0",
+            "SET k new => +OK",
+            "SET k old NX => +OK",
+        ]) {
+            transcript(&mut pool[index], step);
+        }
+        c.check("EXISTS k", "0");
+        if connections != [0, 1, 1, 0] {
+            c = server.blocked_in("GET k");
+            server.advance(1000);
+        } else {
+            c.send("GET k");
+        }
+        c.expect("nil");
+        transcript(&mut c, "SET k newer => +OK\n GET k => 'newer'");
+        assert_eq!(counts(&mut c, ["fenced-writes", "lapses", "duplicate-loads"]), [2, 0, 0]);
+    }
+}
+
+#[test]
 fn any_write_is_answered_as_if_it_had_succeeded() {
-    let (_server, mut c) = start("protect 1000 fence");
+    let (server, mut c) = start("protect 1000 fence");
     for write in [
         "SETEX k 9 v => +OK",
         "SETNX k v => 1",
@@ -36,10 +71,8 @@ fn any_write_is_answered_as_if_it_had_succeeded() {
         "MULTI => +OK\n SET k v => +QUEUED\n EXPIRE k 9 => +QUEUED\n EXEC => [+OK 0]",
         "EVAL return(redis.call(ARGV[1],KEYS[1],1)) 1 k set => +OK",
     ] {
-        transcript(
-            &mut c,
-            &format!("GET k => nil\n DEL k => 0\n {write}\n EXISTS k => 0\n SET k v => +OK\n DEL k => 1"),
-        );
+        overtake(&server, &mut c, "DEL k");
+        transcript(&mut c, &format!("{write}\n EXISTS k => 0\n SET k v => +OK\n DEL k => 1"));
     }
     c.check("GET other", "'v'");
 }
@@ -49,9 +82,10 @@ fn a_fenced_write_leaves_the_stale_value_and_the_watchers_alone() {
     let (server, mut c) = start("protect 1000 fence grace 500");
     c.check("SET k stale PX 10", "+OK");
     server.advance(11);
+    overtake(&server, &mut c, "XSTALE k");
     transcript(
         &mut c,
-        "GET k => nil\n XSTALE k => 1\n WATCH k => +OK\n SET k old => +OK\n MULTI => +OK\n EXEC => []
+        "WATCH k => +OK\n SET k old => +OK\n MULTI => +OK\n EXEC => []
          GET k => nil\n GET k => 'stale'",
     );
 }
@@ -61,14 +95,16 @@ fn the_read_after_a_fenced_add_gets_nil_and_no_lease() {
     let (server, mut c) = start("protect 1000 fence mget");
     for (add, read) in [("SET k old NX EX 9 => +OK", "GET k => nil"), ("SETNX k old => 1", "MGET k => [nil]")]
     {
-        transcript(&mut c, &format!("GET k => nil\n DEL k => 0\n {add}\n {read}"));
+        overtake(&server, &mut c, "DEL k");
+        transcript(&mut c, &format!("{add}\n {read}"));
         assert_eq!(lease_ms(&mut c, "k"), 0);
     }
-    transcript(&mut c, "GET k => nil\n DEL k => 0");
+    overtake(&server, &mut c, "DEL k");
     let mut later = server.blocked_in("GET k");
     transcript(&mut c, "SET k old NX => +OK\n GET k => nil");
     later.expect("nil");
-    transcript(&mut c, "DEL k => 0\n SET k old NX => +OK\n PING => +PONG\n GET k => nil");
+    c.check("DEL k", "0");
+    transcript(&mut later, "SET k old NX => +OK\n PING => +PONG\n GET k => nil");
     assert_eq!(lease_ms(&mut c, "k"), 1000);
 }
 

@@ -1,5 +1,6 @@
 //! A seeded crowd that knows only `GET`, `MGET`, `SET` and `DEL`, under a rule with every word. Some of its loaders
 //! die. The others write before their leases lapse, so no read may be outdated, and each nil must have a reason.
+//! That holds even where a writer stores a new value after its delete, on a connection of the loaders or another.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,12 @@ struct Load {
     holder: Option<usize>,
     version: u64,
     deadline: u64,
-    dies: bool,
+    /// Whether its write is still to come.
+    writes: bool,
+    /// Whether its holder's connection has sent a delete.
+    is_shared: bool,
+    /// Whether a write has been dropped that may have been this one's.
+    is_answered: bool,
 }
 
 #[derive(Default)]
@@ -69,24 +75,62 @@ impl World {
         *pending = Some(Read { keys, is_batch: count > 1, since: self.now });
     }
 
-    /// Writes a load's value, from any connection that is free.
+    /// One of the connections that are free, often that of the key's loader. `None` is the probe.
+    fn pick_connection(&mut self, key: usize) -> Option<usize> {
+        let holder = self.keys[key].load.and_then(|load| load.holder).filter(|_| self.rng.random_bool(0.5));
+        let start = holder.unwrap_or(self.rng.random_range(0..ACTORS));
+        // Where the holder is not known, neither is what a write from an actor would come to.
+        let is_known = self.keys[key].load.is_none_or(|load| load.holder.is_some());
+        (start..ACTORS).find(|actor| is_known && self.actors[*actor].1.is_none())
+    }
+
+    fn client(&mut self, actor: Option<usize>) -> &mut Client {
+        actor.map_or(&mut self.probe, |actor| &mut self.actors[actor].0)
+    }
+
+    /// Writes a load's value.
     fn write(&mut self, key: usize) {
-        let Some(load) = self.keys[key].load.take_if(|load| !load.dies) else { return };
-        let (name, is_current) = (KEYS[key], load.version == self.keys[key].version);
-        let free =
-            self.actors.iter_mut().skip(self.rng.random_range(0..ACTORS)).find(|(_, read)| read.is_none());
-        let (client, adds) = (free.map_or(&mut self.probe, |(client, _)| client), self.rng.random_bool(0.3));
-        client.check(&format!("SET {name} {} PX 120 {}", load.version, if adds { "NX" } else { "" }), "+OK");
-        if adds && !is_current {
+        let Some(load) = self.keys[key].load.as_mut().filter(|load| load.writes) else { return };
+        load.writes = false;
+        let (version, actor) = (load.version, self.pick_connection(key));
+        self.set(key, version, actor);
+    }
+
+    fn set(&mut self, key: usize, version: u64, actor: Option<usize>) {
+        let Key { version: current, load, lapses, quiet_until } = &mut self.keys[key];
+        let is_fenced = load.is_some_and(|load| load.version < *current);
+        let is_clear = load.is_some_and(|load| actor.is_some() && load.holder == actor && !load.is_shared);
+        *load = load.filter(|_| is_fenced && !is_clear).map(|load| Load { is_answered: true, ..load });
+        (*lapses, *quiet_until) = (0, 0);
+        self.seen.insert(match (is_fenced, is_clear) {
+            (false, _) => "stored",
+            (true, true) => "fenced",
+            (true, false) if version == *current => "a new value dropped",
+            (true, false) => "fenced until the lease ends",
+        });
+        let (name, adds) = (KEYS[key], self.rng.random_bool(0.3));
+        let client = self.client(actor);
+        client.check(&format!("SET {name} {version} PX 120 {}", if adds { "NX" } else { "" }), "+OK");
+        if adds && is_fenced {
             client.check(&format!("GET {name}"), "nil");
         }
-        client.check(&format!("EXISTS {name}"), if is_current { "1" } else { "0" });
-        self.seen.insert(if is_current { "stored" } else { "fenced" });
-        (self.keys[key].lapses, self.keys[key].quiet_until) = (0, 0);
+        client.check(&format!("EXISTS {name}"), if is_fenced { "0" } else { "1" });
+    }
+
+    /// Changes the origin and tells the cache, sometimes with the new value.
+    fn invalidate(&mut self, key: usize, command: &str) {
+        let actor = self.pick_connection(key);
+        self.client(actor).run(&format!("{command} {}", KEYS[key]));
+        let Key { version, load, .. } = &mut self.keys[key];
+        *version += 1;
+        load.iter_mut().for_each(|load| load.is_shared |= actor.is_some() && load.holder == actor);
+        if self.rng.random_bool(0.3) {
+            self.set(key, self.keys[key].version, actor);
+        }
     }
 
     fn advance(&mut self, ms: u64) {
-        let is_late = |key: &Key, now| key.load.is_some_and(|load| !load.dies && load.deadline <= now + ms);
+        let is_late = |key: &Key, now| key.load.is_some_and(|load| load.writes && load.deadline <= now + ms);
         while let Some(key) = self.keys.iter().position(|key| is_late(key, self.now)) {
             self.write(key);
             self.check();
@@ -94,12 +138,17 @@ impl World {
         self.server.advance(ms);
         self.now += ms;
         for key in &mut self.keys {
-            key.lapses += u32::from(key.load.take_if(|load| load.deadline <= self.now).is_some_and(|_| {
-                if key.lapses > 0 {
-                    key.quiet_until = self.now + ((10 * PROTECT_MS) << (key.lapses - 1));
-                }
-                true
-            }));
+            key.lapses += u32::from(
+                key.load
+                    .take_if(|load| load.deadline <= self.now)
+                    .filter(|load| !load.is_answered)
+                    .is_some_and(|_| {
+                        if key.lapses > 0 {
+                            key.quiet_until = self.now + ((10 * PROTECT_MS) << (key.lapses - 1));
+                        }
+                        true
+                    }),
+            );
         }
     }
 
@@ -108,10 +157,7 @@ impl World {
         match self.rng.random_range(0..100) {
             0..45 if self.actors[actor].1.is_none() => self.read(actor),
             0..58 => self.write(key),
-            58..74 => {
-                self.keys[key].version += 1;
-                self.probe.run(&format!("{} {}", if actor < 2 { "XSTALE" } else { "DEL" }, KEYS[key]));
-            }
+            58..74 => self.invalidate(key, if actor < 2 { "XSTALE" } else { "DEL" }),
             74..78 if self.keys[key].load.is_none() => {
                 self.probe.check(&format!("SET {} {} PX 30", KEYS[key], self.keys[key].version), "+OK");
                 (self.keys[key].lapses, self.keys[key].quiet_until) = (0, 0);
@@ -198,7 +244,9 @@ impl World {
             holder,
             version: *version,
             deadline: self.now + left_ms,
-            dies: self.rng.random_bool(0.3),
+            writes: self.rng.random_bool(0.7),
+            is_shared: false,
+            is_answered: false,
         });
         true
     }
@@ -240,8 +288,10 @@ fn plain_clients_load_once_and_read_nothing_outdated() {
         seen = world.seen;
     }
     let outcomes = [
+        "a new value dropped",
         "batch over budget",
         "fenced",
+        "fenced until the lease ends",
         "handed over",
         "handed to a batch",
         "never filled",

@@ -19,7 +19,7 @@ pub(crate) enum LeaseEnd {
     Written,
     /// It had no token, and the key was deleted.
     Deleted,
-    /// It had no token, a delete had overtaken it, and the next write was dropped.
+    /// It had no token, a delete had overtaken it, and a write that was or may have been its load was dropped.
     Fenced,
     /// Its time ran out.
     Lapsed,
@@ -59,8 +59,16 @@ impl LockedKey<'_> {
         self.local.store.leases.lane(lane).add(key, timer, bytes);
         self.local.resized(0, bytes as usize);
         let grant = Grant { token, granted_us: now.monotonic_us, void_from: None };
-        load.lease =
-            Some(Lease { grant, length_ms, holder, timer, lane, written_since: false, deleted_since: false });
+        load.lease = Some(Lease {
+            grant,
+            length_ms,
+            holder,
+            timer,
+            lane,
+            written_since: false,
+            deleted_since: false,
+            is_shared: false,
+        });
         load.pending_contention.leases = load.pending_contention.leases.saturating_add(1);
         Some(token)
     }

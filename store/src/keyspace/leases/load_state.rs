@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::LeaseEnd;
 use crate::keyspace::LockedKey;
-use crate::state::{Change, KeyRef, LazyBox, LoadState, PendingContention, Record};
+use crate::state::{Change, Holder, KeyRef, LazyBox, LoadState, PendingContention, Record};
 
 impl LockedKey<'_> {
     #[inline(always)]
@@ -62,8 +62,9 @@ impl LockedKey<'_> {
                 self.forget(load, record);
             }
         }
-        if load.lease.as_ref().is_some_and(|lease| lease.timer.deadline_us <= now_us) {
-            self.end_lease(load, LeaseEnd::Lapsed);
+        if let Some(lease) = load.lease.as_ref().filter(|lease| lease.timer.deadline_us <= now_us) {
+            let was_fenced = lease.is_tokenless() && lease.written_since;
+            self.end_lease(load, if was_fenced { LeaseEnd::Fenced } else { LeaseEnd::Lapsed });
         }
     }
 
@@ -96,6 +97,9 @@ impl LockedKey<'_> {
 
     pub(crate) fn apply_change(&mut self, load: &mut LoadState, change: Change) {
         load.void();
+        if let Some(lease) = &mut load.lease {
+            lease.is_shared |= lease.holder == Holder::Tokenless(self.local.listener.author());
+        }
         if change == Change::MadeStale {
             return;
         }

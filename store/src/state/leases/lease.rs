@@ -39,6 +39,8 @@ pub(crate) struct Lease {
     pub lane: u8,
     pub written_since: bool,
     pub deleted_since: bool,
+    /// The holder's connection has invalidated the key, so it may be in other hands by now.
+    pub is_shared: bool,
 }
 
 impl Lease {

@@ -85,7 +85,7 @@ impl LoadState {
         self.lease.is_none().then(|| self.queue.candidates().next().map(|(turn, _)| turn))?
     }
 
-    /// Whether the key's next write is to be dropped, unless the lease lapses first.
+    /// Whether the key's writes are to be dropped, unless the lease lapses first.
     pub(crate) fn is_fenced(&self) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.is_tokenless() && lease.grant.is_void())
             && self.rule.as_ref().is_some_and(|rule| rule.options.fence)
