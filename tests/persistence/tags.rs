@@ -37,6 +37,8 @@ fn tags_survive_and_what_they_invalidated_does_not() {
         client.check(&format!("XSET long{number} v TAGS 128 {long}"), "1");
         client.check(&format!("SET plain{number} v"), "+OK");
     }
+    let many: String = (0..10_000).map(|number| format!(" m{number}")).collect();
+    client.check(&format!("XSET many v TAGS 10000 {many}"), "1");
     transcript(
         &mut client,
         "XSET deleted v GRACE 500 TAGS 2 t gone => 1
@@ -53,7 +55,11 @@ fn tags_survive_and_what_they_invalidated_does_not() {
     assert_eq!(restarted.run("XINSPECT stale").field("grace-ms").int(), 500);
     assert_eq!(restarted.run("XGET stale WITHTAGS").items()[5].to_string(), "['t' 'old']");
     assert_eq!(restarted.run("LEASE long7 WITHTAGS").items()[5].items().len(), 128);
-    transcript(&mut restarted, &format!("DBSIZE => 40 \n XTAG DEL t {:0256} => +OK \n SAVE => +OK", 127));
+    assert_eq!(restarted.run("LEASE many WITHTAGS").items()[5].items().len(), 10_000);
+    transcript(
+        &mut restarted,
+        &format!("XTAG DEL m9999 => +OK \n DBSIZE => 40 \n XTAG DEL t {:0256} => +OK \n SAVE => +OK", 127),
+    );
     assert_eq!(dir.simulated("").connect().run("KEYS *").items().len(), 20);
 }
 

@@ -114,8 +114,8 @@ fn bad_tags_get_an_error_and_change_nothing() {
     transcript(
         &mut c,
         &format!(
-            "XSET k v TAGS 128 {longest} {} EX 5 => 1
-             XSET k new TAGS 129 {} => -ERR a value may have 128 tags at most
+            "XSET k v TAGS 10000 {longest} {} EX 5 => 1
+             XSET k new TAGS 10001 {} => -ERR a value may have 10000 tags at most
              XSETNIL k TAGS 1 {longest}x => -ERR a tag may have 256 bytes at most
              XSET k new TAGS 2 a => -ERR TAGS is followed by fewer tags than its number
              XSET k new TAGS a b => -ERR TAGS must be followed by the number of tags, and then by the tags
@@ -126,8 +126,8 @@ fn bad_tags_get_an_error_and_change_nothing() {
              GET k => 'v'
              XTAG DEL {longest} => +OK
              GET k => nil",
-            many(127),
-            many(129)
+            many(9999),
+            many(10_001)
         ),
     );
 }

@@ -82,7 +82,7 @@ impl SavedTags {
             let mut name = Vec::new();
             fields.string(&mut name).map(|_| name)
         };
-        let count: u8 = number(fields)?;
+        let count: u16 = number(fields)?;
         let names = (0..count).map(|_| read_one(fields)).collect::<Result<Vec<_>, _>>()?;
         TagList::new(&names).map_err(|_| Error::Corrupt("a value's tags are too many or too long"))?;
         Ok(SavedTags(names))

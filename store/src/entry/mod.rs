@@ -95,8 +95,9 @@ impl Entry {
             }
         };
         let shape = Shape::new(flags, key_bytes, inline_bytes);
-        // SAFETY: the flag says that there is refresh data.
-        let tags = if flags & REFRESH == 0 { 0 } else { unsafe { self.part(shape.refresh, shape.value)[0] } };
+        // SAFETY: the shape is this entry's.
+        let count = || unsafe { self.part(shape.refresh, shape.value) }.as_chunks().0[0];
+        let tags = if flags & REFRESH == 0 { 0 } else { u16::from_le_bytes(count()) };
         Shape { tags: tags.into(), ..shape }
     }
 

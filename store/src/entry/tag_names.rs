@@ -1,5 +1,6 @@
 //! Tags by their names, on the way into the store and out of it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -7,7 +8,10 @@ use smallvec::SmallVec;
 use super::Tag;
 
 /// Of one value.
-pub const MAX_TAGS: usize = 128;
+pub const MAX_TAGS: usize = 10_000;
+const _: () = assert!(MAX_TAGS <= u16::MAX as usize);
+/// Up to this many are quicker to compare with each other than to hash.
+const FEW_TAGS: usize = 16;
 pub const MAX_TAG_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,10 +35,11 @@ impl<'a> TagList<'a> {
         if names.len() > MAX_TAGS {
             return Err(TagError::TooMany);
         }
-        let mut list = TagList::default();
+        let (mut list, mut seen) = (TagList::default(), HashSet::new());
         for name in names.iter().map(AsRef::as_ref) {
             check_tag(name)?;
-            if !list.0.contains(&name) {
+            let is_new = if names.len() <= FEW_TAGS { !list.0.contains(&name) } else { seen.insert(name) };
+            if is_new {
                 list.0.push(name);
             }
         }
