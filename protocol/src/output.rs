@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 use std::io::IoSlice;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
@@ -16,6 +16,8 @@ use crate::format_double;
 
 /// Below this, copying a value is cheaper than pointing at it.
 const MIN_SHARED_BYTES: usize = 16 * 1024;
+/// About as much as a socket's buffer holds.
+const MAX_WRITE_BYTES: usize = 4 << 20;
 
 /// The protocol that a connection has chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,9 +40,33 @@ pub struct Output {
     pub protocol: Protocol,
     bytes: Vec<u8>,
     bytes_sent: usize,
-    shared: VecDeque<(usize, Bytes)>,
+    shared: VecDeque<(usize, Piece)>,
     shared_bytes: usize,
     first_shared_sent: usize,
+}
+
+/// A value that lies outside the buffer.
+#[derive(Debug)]
+enum Piece {
+    Shared(Bytes),
+    /// Its length, and what makes it when it is about to be sent.
+    Deferred(usize, LazyLock<Vec<u8>, Box<dyn FnOnce() -> Vec<u8> + Send>>),
+}
+
+impl Piece {
+    fn len(&self) -> usize {
+        match self {
+            Piece::Shared(bytes) => bytes.len(),
+            Piece::Deferred(len, _) => *len,
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Piece::Shared(bytes) => bytes,
+            Piece::Deferred(_, bytes) => bytes,
+        }
+    }
 }
 
 /// A stored value, as [`Bytes`] can hold it.
@@ -120,18 +146,24 @@ impl Output {
             return self.bulk(&**value);
         }
         self.header(b'$', value.len() as i64);
-        self.share_line(Bytes::from_owner(Owner(value.clone())));
+        self.share_line(Piece::Shared(Bytes::from_owner(Owner(value.clone()))));
+    }
+
+    /// A bulk string of `len` bytes, which is not made until the client has read nearly all that comes before it.
+    pub fn bulk_deferred(&mut self, len: usize, make: impl FnOnce() -> Vec<u8> + Send + 'static) {
+        self.header(b'$', len as i64);
+        self.share_line(Piece::Deferred(len, LazyLock::new(Box::new(make))));
     }
 
     /// Like [`Output::raw`], but large input is sent from where it lies.
     pub fn raw_shared(&mut self, encoded: Bytes) {
         match encoded.strip_suffix(b"\r\n").filter(|line| line.len() >= MIN_SHARED_BYTES) {
-            Some(line) => self.share_line(encoded.slice(..line.len())),
+            Some(line) => self.share_line(Piece::Shared(encoded.slice(..line.len()))),
             None => self.raw(&encoded),
         }
     }
 
-    fn share_line(&mut self, line: Bytes) {
+    fn share_line(&mut self, line: Piece) {
         self.shared_bytes += line.len();
         self.shared.push_back((self.bytes.len(), line));
         self.raw(b"\r\n");
@@ -276,9 +308,20 @@ impl Output {
         let tail = self.shared.back().map_or(self.bytes_sent, |(offset, _)| *offset);
         let (mut from, mut sent) = (self.bytes_sent, self.first_shared_sent);
         let pairs = self.shared.iter().flat_map(move |(offset, value)| {
-            [&self.bytes[std::mem::replace(&mut from, *offset)..*offset], &value[std::mem::take(&mut sent)..]]
+            [
+                &self.bytes[std::mem::replace(&mut from, *offset)..*offset],
+                &value.bytes()[std::mem::take(&mut sent)..],
+            ]
         });
         pairs.chain([&self.bytes[tail..]]).filter(|slice| !slice.is_empty()).map(IoSlice::new)
+    }
+
+    /// The first of those, for one write. Deferred values that lie far behind are not made.
+    pub fn next_slices(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let (mut slices, mut bytes) = (self.slices(), 0);
+        std::iter::from_fn(move || {
+            (bytes < MAX_WRITE_BYTES).then(|| slices.next())?.inspect(|slice| bytes += slice.len())
+        })
     }
 
     /// A copy of what is not yet sent.

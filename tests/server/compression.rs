@@ -1,6 +1,6 @@
 //! `COMPRESS`, as clients and operators see it.
 
-use herdless_testkit::{Client, eventually, herdless_binary};
+use herdless_testkit::{Client, Reply, eventually, herdless_binary};
 
 use crate::harness::{Simulated, transcript};
 
@@ -111,4 +111,51 @@ fn advice_names_the_keys_that_would_shrink_and_keeps_their_rules() {
     assert_eq!(lines.len(), 2, "{printed}");
     lines.iter().for_each(|line| c.check(line, "+OK"));
     c.check("XADVISE COMPRESS", "[]");
+}
+
+#[test]
+fn replies_that_are_not_read_stay_compressed() {
+    const VALUES: usize = 40;
+    const LEN: usize = 4 << 20;
+    let server = herdless_testkit::Process::herdless(
+        &herdless_binary(),
+        &["--maxmemory", "64mb", "--rule", "* compress"],
+    );
+    let mut c = server.connect();
+    for number in 0..VALUES {
+        c.check(&format!("SETRANGE k{number} {} x", LEN - 1), &LEN.to_string());
+        c.prepare(&format!("RPUSH numbers {number}"));
+        if number % 10 == 9 {
+            eventually("all are compressed", || of_first_rule(&mut c, "compressed-values") == number + 1);
+        }
+    }
+    let peak_bytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
+            * 1024
+    };
+    let each =
+        |pattern: &str| (0..VALUES).map(|n| pattern.replace('#', &format!("k{n}"))).collect::<String>();
+    let in_transaction = |command: &str| format!("MULTI\r\n{}EXEC", each(&format!("{command}\r\n")));
+    let before = peak_bytes();
+    for request in [
+        format!("MGET{}", each(" #")),
+        format!("BITOP OR result{}", each(" #")),
+        "SORT numbers GET k*".into(),
+        in_transaction("GET #"),
+        in_transaction("XGET #"),
+        in_transaction("GETRANGE # 1 -1"),
+        in_transaction("DUMP #"),
+        in_transaction("GETBIT # 0"),
+    ] {
+        let mut reader = server.connect();
+        reader.send_bytes(format!("{request}\r\n").as_bytes());
+        eventually("the reply has begun", || reader.has_input());
+        c.check("PING", "+PONG");
+        assert!(peak_bytes() < before + VALUES * LEN / 2, "{}", &request[..18]);
+        if request.starts_with("MGET") {
+            let is_whole = |value: &Reply| value.bytes().len() == LEN && value.bytes().ends_with(b"\0x");
+            assert_eq!(reader.read().items().iter().filter(|value| is_whole(value)).count(), VALUES);
+        }
+    }
 }

@@ -5,6 +5,7 @@ use herdless_rdb::write::Source;
 use herdless_store::{Event, Ttl};
 
 use crate::exec::args::{TimeUnit, integer, keyword};
+use crate::exec::reply::write_derived;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args};
 use crate::persistence::with_stored;
 
@@ -18,10 +19,13 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
 ]};
 
 fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let entry = cx.keyspace.key(args[1]).into_read();
-    let value = entry
-        .and_then(|entry| entry.string().map(Source::String).or(entry.collection().map(Source::Collection)));
-    cx.out.bulk_or_nil(value.map(rdb::dump));
+    match cx.keyspace.key(args[1]).into_read().map(|entry| (entry, entry.collection())) {
+        Some((_, Some(collection))) => cx.out.bulk(rdb::dump(Source::Collection(collection))),
+        Some((entry, None)) => {
+            write_derived(cx.out, entry, |string| rdb::dump(Source::String(string)).into())
+        }
+        None => cx.out.nil(),
+    }
     Ok(())
 }
 

@@ -1,7 +1,10 @@
 //! Parts of strings.
 
+use herdless_store::Entry;
+
 use crate::exec::args::{check_string_length, integer};
-use crate::exec::{Args, Category, Command, Context, Family, Outcome};
+use crate::exec::reply::write_derived;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "string", category: Category::STRING, commands: &[
@@ -17,8 +20,8 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
         .doc("key offset value", "Overwrites part of a string, padding it with zeros if need be."),
 ]};
 
-fn length_of(cx: &mut Context<'_>, key: &[u8]) -> Outcome<usize> {
-    Ok(cx.keyspace.key(key).get().map_or(Ok(&[][..]), |entry| entry.as_string())?.len())
+fn length(entry: Option<&Entry>) -> Outcome<usize> {
+    entry.map_or(Some(0), Entry::string_len).ok_or(Error::WRONG_TYPE)
 }
 
 /// Writes `part` at `offset`, and replies with the new length.
@@ -33,28 +36,31 @@ fn write_at(cx: &mut Context<'_>, key: &[u8], offset: u64, part: &[u8], event: &
 }
 
 fn append(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let length = length_of(cx, args[1])?;
+    let length = length(cx.keyspace.key(args[1]).get())?;
     write_at(cx, args[1], length as u64, args[2], "append")
 }
 
 fn strlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.out.count(cx.keyspace.key(args[1]).read_string()?.map_or(0, <[u8]>::len));
+    cx.out.count(length(cx.keyspace.key(args[1]).read())?);
     Ok(())
 }
 
 fn getrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (start, end) = (integer(args[2])?, integer(args[3])?);
-    let string = cx.keyspace.key(args[1]).read_string()?.unwrap_or_default();
-    let from_start =
-        |index: i64| if index < 0 { (index + string.len() as i64).max(0) } else { index } as usize;
-    let part = string.get(from_start(start)..string.len().min(from_start(end) + 1));
-    cx.out.bulk(part.filter(|_| !(end < start && start < 0)).unwrap_or_default());
+    let entry = cx.keyspace.key(args[1]).into_read();
+    let len = length(entry)?;
+    let from_start = |index: i64| if index < 0 { (index + len as i64).max(0) } else { index } as usize;
+    let part = from_start(start)..len.min(from_start(end) + 1);
+    match entry.filter(|_| !(part.is_empty() || end < start && start < 0)) {
+        Some(entry) => write_derived(cx.out, entry, move |string| string[part.clone()].into()),
+        None => cx.out.bulk(""),
+    }
     Ok(())
 }
 
 fn setrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = u64::try_from(integer(args[2])?).map_err(|_| "ERR offset is out of range")?;
-    let length = length_of(cx, args[1])?;
+    let length = length(cx.keyspace.key(args[1]).get())?;
     if args[3].is_empty() {
         cx.out.count(length);
         return Ok(());

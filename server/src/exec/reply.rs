@@ -1,5 +1,6 @@
 //! What several families of commands need for their replies.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use herdless_protocol::Output;
@@ -9,12 +10,38 @@ use super::batch::MAX_UNSENT_BYTES;
 use super::{Args, Error, Outcome};
 use crate::config::Settings;
 
+/// Past this much unsent, compressed strings stay so until they are about to be sent.
+const MAX_DECOMPRESSED_BYTES: usize = 1 << 20;
+
 /// Replies with an entry's string, or with nil if there is none.
 #[inline(always)]
 pub fn write_string(out: &mut Output, entry: Option<&Entry>) {
     match entry.and_then(Entry::shared) {
         Some(shared) => out.bulk_shared(shared),
+        None if entry.is_some_and(|entry| entry.is_compressed() && write_deferred(out, entry)) => {}
         None => out.bulk_or_nil(entry.and_then(Entry::string)),
+    }
+}
+
+/// Leaves a string compressed if the client has much to read first, and says whether it has.
+#[cold]
+fn write_deferred(out: &mut Output, entry: &Entry) -> bool {
+    let deferred =
+        (out.len() > MAX_DECOMPRESSED_BYTES).then(|| entry.string_len().zip(entry.deferred_string()));
+    deferred.flatten().map(|(len, string)| out.bulk_deferred(len, string)).is_some()
+}
+
+/// Like [`write_string`], for what `derive` makes of the string.
+pub fn write_derived(
+    out: &mut Output,
+    entry: &Entry,
+    derive: impl Fn(&[u8]) -> Cow<'_, [u8]> + Send + 'static,
+) {
+    let reply = derive(entry.string().unwrap_or_default());
+    let is_too_much = out.len() > MAX_DECOMPRESSED_BYTES && reply.len() > entry.memory();
+    match is_too_much.then(|| entry.deferred_string()).flatten() {
+        Some(string) => out.bulk_deferred(reply.len(), move || derive(&string()).into_owned()),
+        None => out.bulk(reply),
     }
 }
 

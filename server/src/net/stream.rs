@@ -75,7 +75,7 @@ impl Stream {
                 Some(bytes) => rustix::net::send(&self.socket, bytes, SendFlags::empty()),
                 None => {
                     let slices: SmallVec<[IoSlice<'_>; SLICES_PER_WRITE]> =
-                        out.slices().take(SLICES_PER_WRITE).collect();
+                        out.next_slices().take(SLICES_PER_WRITE).collect();
                     rustix::io::writev(&self.socket, &slices)
                 }
             };

@@ -6,7 +6,7 @@ use super::{Entry, Packing, Refresh, Tag, Value};
 
 impl Entry {
     #[inline(always)]
-    pub(crate) fn is_compressed(&self) -> bool {
+    pub fn is_compressed(&self) -> bool {
         self.flags() & KIND == COMPRESSED
     }
 
@@ -21,6 +21,11 @@ impl Entry {
     #[inline(never)]
     pub(super) fn decompressed(&self) -> Option<&[u8]> {
         self.packed().map(|(frame, packing)| packing.open(frame, self.key()))
+    }
+
+    /// If the string is compressed: what gives it later, and takes only its compressed size until then.
+    pub fn deferred_string(&self) -> Option<impl FnOnce() -> Vec<u8> + Send + use<>> {
+        self.packed().map(|(frame, packing)| packing.open_later(frame))
     }
 
     /// The length of the value, if it is a string. This decompresses nothing.

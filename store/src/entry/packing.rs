@@ -23,17 +23,17 @@ const HOT_BYTES: usize = 1 << 20;
 thread_local! {
     /// The keys whose strings this thread has opened since it last let go of its shards.
     static OPENED: RefCell<SmallVec<[KeyHash; 4]>> = RefCell::default();
-    /// Whether there are any. This needs no destructor, so it is quicker to read.
-    static HAS_OPENED: Cell<bool> = const { Cell::new(false) };
+    /// Their lengths. This needs no destructor, so it is quicker to read.
+static OPENED_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 #[inline(always)]
-pub(crate) fn has_opened() -> bool {
-    HAS_OPENED.get()
+pub(crate) fn opened_bytes() -> usize {
+    OPENED_BYTES.get()
 }
 
 pub(crate) fn take_opened() -> SmallVec<[KeyHash; 4]> {
-    HAS_OPENED.set(false);
+    OPENED_BYTES.set(0);
     OPENED.take()
 }
 
@@ -68,9 +68,14 @@ impl Packing {
     pub fn open(&self, frame: &[u8], key: &[u8]) -> &[u8] {
         self.plain.get_or_init(|| {
             OPENED.with_borrow_mut(|opened| opened.push(self.decoder.hasher.hash(key)));
-            HAS_OPENED.set(true);
+            OPENED_BYTES.set(OPENED_BYTES.get() + self.len());
             Arc::new(self.decoder.decompress(frame, self.len()))
         })
+    }
+
+    pub fn open_later(&self, frame: &[u8]) -> impl FnOnce() -> Vec<u8> + Send + use<> {
+        let (decoder, frame, len) = (self.decoder.clone(), frame.to_vec(), self.len());
+        move || decoder.decompress(&frame, len)
     }
 
     pub(crate) fn close(&mut self) -> Option<Arc<Vec<u8>>> {

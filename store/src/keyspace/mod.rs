@@ -35,12 +35,14 @@ use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
 use crate::base::{KeyHash, Now, SHARDS, ShardGuard, ShardId, lock_order, prefetch};
-use crate::entry::{Entry, has_opened};
+use crate::entry::{Entry, opened_bytes};
 use crate::shard::{Shard, Store, TableHint, ThreadState};
 use crate::state::{Config, Listener};
 
 /// Up to this many held shards are found by looking at each.
 const FEW_SHARDS: usize = 4;
+/// Past this, the compressed strings that a command has read are closed before it reaches another key.
+const MAX_OPENED_BYTES: usize = 1 << 20;
 
 /// A thread's access to a [`Store`].
 ///
@@ -196,6 +198,9 @@ impl<'s> Keyspace<'s> {
     #[inline(always)]
     fn hold(&mut self, id: ShardId) -> usize {
         if !self.held.is_empty() {
+            if opened_bytes() > MAX_OPENED_BYTES {
+                self.close_opened();
+            }
             if let Some(index) = self.index_of(id) {
                 return index;
             }
@@ -261,7 +266,7 @@ impl<'s> Keyspace<'s> {
     /// Lets go of all shards in the middle of a command that the host has isolated by other means.
     #[inline(always)]
     pub fn unlock(&mut self) {
-        if has_opened() {
+        if opened_bytes() > 0 {
             self.close_opened();
         }
         if self.local.journalling.is_open && !self.local.journalling.is_alone {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use herdless_protocol::parse_integer;
-use herdless_store::{Edit, Entry, Event, LockedKey, Ttl, Value};
+use herdless_store::{Edit, Entry, Event, Keyspace, LockedKey, Ttl, Value};
 
 use super::{READS, READS_AND_UPDATES, index_range, integer, one_of};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
@@ -157,12 +157,20 @@ enum Operation {
     One,
 }
 
-/// Folds `sources` into `result`, as if each went on with zeros.
-fn fold(mut result: Vec<u8>, sources: &[&[u8]], combine: impl Fn(u8, u8) -> u8) -> Vec<u8> {
-    for source in sources {
-        let (overlap, rest) = result.split_at_mut(source.len());
-        overlap.iter_mut().zip(*source).for_each(|(byte, &other)| *byte = combine(*byte, other));
-        // Spares a permit over the rest where zeros change nothing.
+/// Combines each source in turn with `result`, so that only one at a time is decompressed. Past its end a source is 0.
+fn fold(
+    keyspace: &mut Keyspace<'_>,
+    mut result: Vec<u8>,
+    keys: Args<'_>,
+    combine: impl Fn(u8, u8) -> u8,
+) -> Vec<u8> {
+    for key in keys {
+        let locked = keyspace.key(key);
+        let source = locked.get().and_then(Entry::string).unwrap_or_default();
+        let shared = source.len().min(result.len());
+        let (head, rest) = result.split_at_mut(shared);
+        head.iter_mut().zip(source).for_each(|(byte, other)| *byte = combine(*byte, *other));
+        // Spares a pass over the rest where zeros change nothing.
         if combine(u8::MAX, 0) != u8::MAX || combine(0, 0) != 0 {
             rest.iter_mut().for_each(|byte| *byte = combine(*byte, 0));
         }
@@ -170,35 +178,38 @@ fn fold(mut result: Vec<u8>, sources: &[&[u8]], combine: impl Fn(u8, u8) -> u8) 
     result
 }
 
-fn combine(operation: Operation, sources: &[&[u8]]) -> Vec<u8> {
-    let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
-    let any = |sources| fold(vec![0; len], sources, |a, b| a | b);
-    let (first, others) = sources.split_at(1);
-    match operation {
-        Operation::And => {
-            let shortest = sources.iter().map(|source| source.len()).min().unwrap_or(0);
-            let heads: Vec<_> = sources.iter().map(|source| &source[..shortest]).collect();
-            let mut result = fold(vec![u8::MAX; shortest], &heads, |a, b| a & b);
-            result.resize(len, 0);
-            result
-        }
-        Operation::Or => any(sources),
-        Operation::Xor => fold(vec![0; len], sources, |a, b| a ^ b),
-        Operation::Not => first[0].iter().map(|byte| !byte).collect(),
-        Operation::Diff => fold(any(others), first, |others, first| first & !others),
-        Operation::Diff1 => fold(any(others), first, |others, first| others & !first),
-        Operation::AndOr => fold(any(others), first, |others, first| others & first),
+fn combine(keyspace: &mut Keyspace<'_>, operation: Operation, keys: Args<'_>) -> Outcome<Vec<u8>> {
+    let (mut shortest, mut len) = (usize::MAX, 0);
+    for key in keys {
+        let own = keyspace.key(key).read().map_or(Some(0), Entry::string_len).ok_or(Error::WRONG_TYPE)?;
+        (shortest, len) = (shortest.min(own), len.max(own));
+    }
+    let (first, others) = keys.split_at(1);
+    let any = |keyspace: &mut Keyspace<'_>, keys| fold(keyspace, vec![0; len], keys, |a, b| a | b);
+    let mut result = match operation {
+        Operation::And => fold(keyspace, vec![u8::MAX; shortest], keys, |a, b| a & b),
+        Operation::Or => any(keyspace, keys),
+        Operation::Xor => fold(keyspace, vec![0; len], keys, |a, b| a ^ b),
+        Operation::Not => fold(keyspace, vec![0; len], keys, |_, byte| !byte),
+        Operation::Diff | Operation::Diff1 | Operation::AndOr => match (operation, any(keyspace, others)) {
+            (Operation::Diff, others) => fold(keyspace, others, first, |others, first| first & !others),
+            (Operation::Diff1, others) => fold(keyspace, others, first, |others, first| others & !first),
+            (_, others) => fold(keyspace, others, first, |others, first| others & first),
+        },
         Operation::One => {
-            let (mut seen, mut repeated) = (vec![0; len], vec![0; len]);
-            for source in sources {
-                for ((seen, repeated), byte) in seen.iter_mut().zip(&mut repeated).zip(*source) {
-                    *repeated |= *seen & byte;
-                    *seen |= byte;
+            let (mut once, mut seen) = (vec![0; len], vec![0; len]);
+            for key in keys {
+                let locked = keyspace.key(key);
+                let source = locked.get().and_then(Entry::string).unwrap_or_default();
+                for ((once, seen), byte) in once.iter_mut().zip(&mut seen).zip(source) {
+                    (*once, *seen) = (*once & !byte | byte & !*seen, *seen | byte);
                 }
             }
-            fold(seen, &[&repeated], |seen, repeated| seen & !repeated)
+            once
         }
-    }
+    };
+    result.resize(len, 0);
+    Ok(result)
 }
 
 fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -224,12 +235,7 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             " must be called with at least two source keys.",
         ));
     }
-    for key in keys {
-        cx.keyspace.key(key).read_string()?;
-    }
-    let sources: Vec<_> =
-        keys.iter().map(|key| cx.keyspace.peek(key).and_then(Entry::string).unwrap_or_default()).collect();
-    let result = combine(operation, &sources);
+    let result = combine(cx.keyspace, operation, keys)?;
     cx.out.count(result.len());
     let mut locked = cx.keyspace.key(args[2]);
     if result.is_empty() {

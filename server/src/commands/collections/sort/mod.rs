@@ -11,6 +11,7 @@ use herdless_store::Entry;
 
 use self::options::{Options, Pattern};
 use super::store;
+use crate::exec::reply::write_string;
 use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Origin, Outcome};
 
 const CATEGORIES: Category =
@@ -77,7 +78,12 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
     let Some(destination) = options.destination else {
         cx.out.array(order.len() * options.gets.len());
         for (get, element) in wanted {
-            cx.out.bulk_or_nil(get.look_up(cx.keyspace, element, name));
+            match get {
+                Pattern::Key { field: None, .. } => {
+                    write_string(cx.out, get.entry(cx.keyspace, element, name))
+                }
+                _ => cx.out.bulk_or_nil(get.look_up(cx.keyspace, element, name)),
+            }
             if !matches!(options.gets[..], [Pattern::Element]) {
                 cx.check_reply_size()?;
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use herdless_cluster::key_slot;
 use herdless_collections::Hash;
-use herdless_store::Keyspace;
+use herdless_store::{Entry, Keyspace};
 
 use crate::exec::args::{integer, keyword};
 use crate::exec::{Args, Context, Error, Outcome, access};
@@ -38,15 +38,27 @@ impl<'a> Pattern<'a> {
         element: &'v [u8],
         name: &'v mut Vec<u8>,
     ) -> Option<&'v [u8]> {
-        let Pattern::Key { before, after, field } = *self else {
-            return matches!(self, Pattern::Element).then_some(element);
-        };
+        match *self {
+            Pattern::Element => Some(element),
+            Pattern::Key { field: Some(field), .. } => {
+                self.entry(keyspace, element, name)?.as_collection::<Hash>().ok()?.get(field)
+            }
+            _ => self.entry(keyspace, element, name)?.string(),
+        }
+    }
+
+    pub fn entry<'v>(
+        &self,
+        keyspace: &'v mut Keyspace<'_>,
+        element: &[u8],
+        name: &'v mut Vec<u8>,
+    ) -> Option<&'v Entry> {
+        let Pattern::Key { before, after, .. } = *self else { return None };
         name.clear();
         [before, element, after].into_iter().for_each(|part| name.extend_from_slice(part));
         // Such a pattern has all other threads kept out, so no shard need stay locked.
         keyspace.unlock();
-        let entry = keyspace.key(name).into_read()?;
-        field.map_or_else(|| entry.string(), |field| entry.as_collection::<Hash>().ok()?.get(field))
+        keyspace.key(name).into_read()
     }
 }
 
