@@ -8,6 +8,7 @@ mod history;
 mod inheritance;
 mod journal;
 mod links;
+mod replay;
 mod restarts;
 mod roles;
 mod sentinel;

@@ -167,11 +167,28 @@ impl SortedSet {
         }
     }
 
-    /// As [`SortedSet::count_scores`], for members. It means something only if all scores are equal.
+    /// As [`SortedSet::count_scores`], for members. It means something only if all scores are equal. Even if not, it
+    /// depends on nothing but the members and their order, so that a replica comes to the same.
     pub fn count_members(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
+        let at = |rank: usize| self.range(rank..rank + 1).next().expect("a rank below the length");
         match &self.0 {
             Form::Packed(packed) => packed.rows().take_while(|row| is_before(row.strings[0])).count(),
-            Form::Indexed(indexed) => indexed.count_members(is_before),
+            Form::Indexed(indexed) if !self.is_empty() && at(0).1 == at(self.len() - 1).1 => {
+                indexed.count_members(is_before)
+            }
+            _ if self.len() <= MAX_PACKED_MEMBERS => {
+                self.range(0..self.len()).take_while(|(member, _)| is_before(member)).count()
+            }
+            _ => {
+                let steps = (0..=self.len().ilog2()).rev().map(|power| 1 << power);
+                steps.fold(0, |count, step| {
+                    if count + step <= self.len() && is_before(at(count + step - 1).0) {
+                        count + step
+                    } else {
+                        count
+                    }
+                })
+            }
         }
     }
 
