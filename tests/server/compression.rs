@@ -117,10 +117,7 @@ fn advice_names_the_keys_that_would_shrink_and_keeps_their_rules() {
 fn replies_that_are_not_read_stay_compressed() {
     const VALUES: usize = 40;
     const LEN: usize = 4 << 20;
-    let server = herdless_testkit::Process::herdless(
-        &herdless_binary(),
-        &["--maxmemory", "64mb", "--rule", "* compress"],
-    );
+    let server = herdless_testkit::Process::herdless(&["--maxmemory", "64mb", "--rule", "* compress"]);
     let mut c = server.connect();
     for number in 0..VALUES {
         c.check(&format!("SETRANGE k{number} {} x", LEN - 1), &LEN.to_string());

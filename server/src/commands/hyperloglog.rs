@@ -110,7 +110,7 @@ fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if sketch.is_dense() {
         let mut string = key.edit_string(0)?;
         union.add_to_dense(string.bytes());
-        string.journal_whole();
+
         string.changed(EVENT);
     } else {
         let merged = union.written_over(sketch, cx.worker.settings.hll_sparse_max_bytes as usize)?;

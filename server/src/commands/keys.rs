@@ -1,6 +1,6 @@
 //! Keys of any type.
 
-use herdless_store::{Entry, Event, Keyspace};
+use herdless_store::{Entry, Event, MAX_DATABASES, journal};
 
 use crate::exec::advice::{Act, watch};
 use crate::exec::args::keyword;
@@ -75,15 +75,15 @@ fn transfer(
     if source.exists() && stays {
         return Some(!blocked);
     }
-    let is_collection = source.get().is_some_and(|entry| entry.collection().is_some());
-    let has_recipe = is_collection && db == cx.session.db && !cx.keyspace.key(to).is_fenced();
-    let carry = |keyspace: &mut Keyspace<'static>| {
+    let bytes = source.get().map_or(0, Entry::value_bytes);
+    // A replica has no fence, so it would store what is dropped here.
+    let bytes = if cx.keyspace.key_in(db, to).is_fenced() { 0 } else { bytes };
+    cx.keyspace.as_edits(bytes, |keyspace| {
         let entry = keyspace.key(from).take(Event::generic(events[0]))?;
         let (expiry, refresh) = (entry.expiry(), entry.refresh());
         keyspace.key_in(db, to).insert_anew(entry.relabel(to, expiry, refresh), Event::generic(events[1]));
         Some(true)
-    };
-    if has_recipe { cx.keyspace.as_edits(carry) } else { carry(cx.keyspace) }
+    })
 }
 
 fn rename(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -99,6 +99,20 @@ fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+/// The keys that a journalled `COPY` or `MOVE` in database `db` concerns, each with its database.
+pub fn keys_across_databases<'a>(db: usize, words: Args<'a>) -> Option<[(usize, &'a [u8]); 2]> {
+    let (&[b"copy", from, to, b"DB", other, b"REPLACE"] | &[b"move", from @ to, other]) = words else {
+        return None;
+    };
+    Some([(db, from), (args::database(other, MAX_DATABASES).ok()?, to)])
+}
+
+fn journal_across_databases(cx: &mut Context<'_>, name: &str, words: Args<'_>) {
+    if let Some(keys) = keys_across_databases(cx.session.db, words).filter(|_| cx.keyspace.owes_command()) {
+        journal::record_command(cx.keyspace, name, &words[1..], keys.into_iter());
+    }
+}
+
 fn move_key(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     routing::check_single_database(cx, "MOVE")?;
     let db = args::database(args[2], cx.worker.settings.databases)?;
@@ -107,6 +121,7 @@ fn move_key(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.keyspace.lock_pair([(cx.session.db, args[1]), (db, args[1])]);
     let moved = transfer(cx, args[1], (db, args[1]), false, ["move_from", "move_to"]);
+    journal_across_databases(cx, "move", &[b"move", args[1], args[2]]);
     cx.out.flag(moved == Some(true));
     Ok(())
 }
@@ -133,7 +148,11 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let copy = original.map(|entry| entry.copy_as(args[2]));
     cx.out.flag(copy.is_some());
     if let Some(copy) = copy {
-        cx.keyspace.key_in(db, args[2]).insert_anew(copy, Event::generic("copy_to"));
+        cx.keyspace.as_edits(copy.value_bytes(), |keyspace| {
+            keyspace.key_in(db, args[2]).insert_anew(copy, Event::generic("copy_to"))
+        });
+        let db = db.to_string();
+        journal_across_databases(cx, "copy", &[b"copy", args[1], args[2], b"DB", db.as_bytes(), b"REPLACE"]);
     }
     Ok(())
 }

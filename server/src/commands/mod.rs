@@ -14,7 +14,7 @@ mod expiry;
 mod hyperloglog;
 mod info;
 mod introspection;
-mod keys;
+pub mod keys;
 mod killing;
 mod leases;
 mod long_double;

@@ -117,7 +117,7 @@ impl Context<'_> {
                 &mut self.keyspace,
                 spec.name,
                 &args[1..],
-                spec.keys_of(args),
+                spec.keys_of(args).map(|key| (self.session.db, key)),
             );
         }
     }
@@ -128,7 +128,7 @@ impl Context<'_> {
             &mut self.keyspace,
             name,
             arguments,
-            arguments[..1].iter().copied(),
+            [(self.session.db, arguments[0])].into_iter(),
         );
     }
 

@@ -131,7 +131,9 @@ impl Applier {
         let Some(spec) = spec else {
             self.skip(format!("the command {}", quoted(name)))?;
             // Most commands change the key that they name first.
-            return self.drop_keys(words.get(1).copied().filter(|_| !is(words, "function")));
+            return self.drop_keys(
+                words.get(1).copied().filter(|_| !is(words, "function")).map(|key| (self.session.db, key)),
+            );
         };
         if spec.locks_up_front {
             self.keyspace.lock(spec.keys_of(words));
@@ -148,6 +150,7 @@ impl Applier {
             return Ok(());
         }
         let written = spec.keys_with_flags(words).filter(|(_, flags)| !flags.contains(KeyFlags::RO));
-        self.drop_keys(written.map(|(key, _)| key))
+        let db = self.session.db;
+        self.drop_keys(written.map(|(key, _)| (db, key)))
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use herdless_store::{Authority, Event, Invalidation, Now, Rule, TagList, check_tag};
+use herdless_store::{Authority, Event, Invalidation, Now, Rule, TagList, check_tag, journal};
 use smallvec::SmallVec;
 
 use super::applier::{Applier, Progress};
+use crate::commands::keys::keys_across_databases;
 use crate::config::Settings;
 use crate::config::rule_words::parse_rule;
 use crate::exec::{Args, Effect, Flags, Spec};
@@ -67,8 +68,8 @@ impl Applier {
     fn command_of(&self, words: Args<'_>) -> Result<&'static Spec, Malformed> {
         let is_recipe = |spec: &&Spec| {
             matches!(spec.flags.effect(), Effect::Write | Effect::Possible)
-                && !spec.flags.contains(Flags::OWN_LOCKS)
-                && !spec.runs_alone(words)
+                && !spec.flags.intersects(Flags::OWN_LOCKS | Flags::WHOLE_KEYSPACE)
+                || keys_across_databases(0, words).is_some()
         };
         self.find(words).filter(is_recipe).ok_or(Malformed("a recipe has a command that is unknown here"))
     }
@@ -88,7 +89,11 @@ impl Applier {
                 (Record::Recipe { db, words, .. }, _) => {
                     let spec = self.command_of(words)?;
                     // Subscribers hear a transaction in one piece.
-                    if spec.flags.contains(Flags::PUBSUB) && records.len() > 1 {
+                    let is_heard = spec.flags.contains(Flags::PUBSUB) && records.len() > 1;
+                    if is_heard
+                        || spec.runs_alone(words)
+                        || keys_across_databases(*db, words).is_some_and(|keys| keys[1].0 != *db)
+                    {
                         return Ok(Scope::Everything);
                     }
                     keys.extend(spec.keys_of(words));
@@ -129,7 +134,7 @@ impl Applier {
             Record::Put { db, key, cause, life, ref tags, value } => {
                 self.select(db);
                 if !self.has_room()? {
-                    return self.drop_keys([key]);
+                    return self.drop_keys([(db, key)]);
                 }
                 let tags =
                     TagList::new(tags).map_err(|_| Malformed("a value's tags are too many or too long"))?;
@@ -144,9 +149,11 @@ impl Applier {
             Record::Life { db, key, cause, life } => {
                 let event = cause.event(Event::EXPIRE, life.expiry.is_some());
                 self.select(db);
-                if !self.keyspace.key(key).mirror_lifetime((life.expiry, life.refresh), life.is_stale, event)
-                {
-                    return self.differs([key], "an expiry");
+                let is_here =
+                    self.keyspace.key(key).mirror_lifetime((life.expiry, life.refresh), life.is_stale, event);
+                // A value that a tag made stale may have run out of grace by this clock.
+                if !is_here && !life.is_stale {
+                    return self.differs([(db, key)], "an expiry");
                 }
             }
             Record::Delete { db, key, cause } => {
@@ -156,7 +163,7 @@ impl Applier {
             Record::ExpireFields { db, key, left } => {
                 self.select(db);
                 if !self.keyspace.mirror_expired_fields(key, left as usize) {
-                    return self.differs([key], "the expiry of fields");
+                    return self.differs([(db, key)], "the expiry of fields");
                 }
             }
             Record::Recipe { db, ref words, unix_ms, is_foreign, extent } if self.has_database(db)? => {
@@ -213,32 +220,48 @@ impl Applier {
     }
 
     fn follow_recipe(&mut self, words: Args<'_>, is_foreign: bool, extent: u64) -> Result<(), Fault> {
-        let spec = self.command_of(words)?;
-        if spec.flags.contains(Flags::DENY_OOM) && !self.has_room()? {
-            return self.drop_keys(spec.keys_of(words));
+        let (spec, db) = (self.command_of(words)?, self.keyspace.db());
+        let keys: SmallVec<[_; 8]> = match keys_across_databases(db, words) {
+            Some(keys) => keys.into_iter().collect(),
+            None => spec.keys_of(words).map(|key| (db, key)).collect(),
+        };
+        // The digest does not show whether a key that a pattern leads to was skipped.
+        if !self.has_database(keys.last().map_or(db, |(db, _)| *db))?
+            || spec.flags.contains(Flags::DENY_OOM) && !self.has_room()?
+            || spec.runs_alone(words) && self.has_skipped()
+        {
+            return self.drop_keys(keys);
         }
         self.keyspace.set_authority(if is_foreign { Authority::ForeignStream } else { Authority::Journal });
         // A command can fail after it has edited, and then did so on the primary too.
         let _ = self.run(spec, words);
         self.keyspace.set_authority(Authority::Journal);
-        if herdless_store::journal::length_digest(&mut self.keyspace, spec.keys_of(words)) == extent {
+        if journal::length_digest(&mut self.keyspace, keys.iter().copied()) == extent {
             Ok(())
         } else {
-            self.differs(spec.keys_of(words), spec.name)
+            self.differs(keys, spec.name)
         }
     }
 
+    fn has_skipped(&self) -> bool {
+        self.server.replication.role.lock().skipped > 0
+    }
+
     /// A change has not found what it was made on. That is to be expected only of a key that was skipped.
-    fn differs<'k>(&mut self, keys: impl IntoIterator<Item = &'k [u8]>, change: &str) -> Result<(), Fault> {
+    fn differs<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = (usize, &'k [u8])>,
+        change: &str,
+    ) -> Result<(), Fault> {
         self.drop_keys(keys)?;
-        if self.server.replication.role.lock().skipped > 0 {
+        if self.has_skipped() {
             return Ok(());
         }
         Err(Fault::Astray(format!("a key here differed from the primary's, as {change} showed")))
     }
 
-    pub fn drop_keys<'k>(&mut self, keys: impl IntoIterator<Item = &'k [u8]>) -> Result<(), Fault> {
-        keys.into_iter().for_each(|key| _ = self.keyspace.key(key).delete(Event::DEL));
+    pub fn drop_keys<'k>(&mut self, keys: impl IntoIterator<Item = (usize, &'k [u8])>) -> Result<(), Fault> {
+        keys.into_iter().for_each(|(db, key)| _ = self.keyspace.key_in(db, key).delete(Event::DEL));
         Ok(())
     }
 

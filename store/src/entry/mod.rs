@@ -244,6 +244,11 @@ impl Entry {
         allocation_size(self.shape().size()) + if self.is_inline() { 0 } else { self.memory_apart() }
     }
 
+    /// About what the value takes in a dump or a journal.
+    pub fn value_bytes(&self) -> usize {
+        self.string_len().unwrap_or_else(|| self.memory())
+    }
+
     /// That of a value with allocations of its own.
     fn memory_apart(&self) -> usize {
         match self.flags() & KIND {

@@ -21,7 +21,7 @@ impl ThreadState {
             Mutation::Key { change, .. } => usize::from(change.calls_for_a_save()),
             Mutation::Flush { entries, .. } => entries,
             Mutation::Tags { had_values, .. } => had_values,
-            Mutation::Swap(_) | Mutation::Edit { .. } => 1,
+            Mutation::Swap(_) => 1,
             Mutation::ReplayCommand(_) => 0,
         };
         self.tally.add(Counter::Changes as usize, changes as u64);

@@ -6,12 +6,10 @@ use std::ops::{Deref, DerefMut};
 use herdless_collections::{Collection, Variant};
 
 use super::LockedKey;
+use super::journal::MIN_REPLAYED_BYTES;
 use crate::entry::{Entry, Value, WrongType};
 use crate::shard::Place;
 use crate::state::{Change, Event};
-
-/// A shorter string is journalled whole, which costs about as much as a replay command.
-const MIN_EDITED_BYTES: usize = 4096;
 
 impl<'a> LockedKey<'a> {
     /// The string, counted as a read.
@@ -60,7 +58,7 @@ pub struct Edit<'a, T: ?Sized> {
     displaced: Option<Entry>,
     changed: bool,
     amended: bool,
-    is_replayable: bool,
+
     value: PhantomData<&'a mut T>,
 }
 
@@ -84,7 +82,7 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             displaced,
             changed: false,
             amended: false,
-            is_replayable: true,
+
             value: PhantomData,
         }
     }
@@ -108,11 +106,6 @@ impl<'a, T: ?Sized> Edit<'a, T> {
             None => {}
         }
         self.amended = true;
-    }
-
-    /// Has the journal carry the whole value, since the command would not give it again.
-    pub fn journal_whole(&mut self) {
-        self.is_replayable = false;
     }
 
     /// Has the clients that are blocked on the key look again.
@@ -178,10 +171,8 @@ impl<T: ?Sized> Drop for Edit<'_, T> {
         }
         self.locked.shard.end_change(self.place, self.bytes_before, self.locked.local);
         let emptied = self.entry().collection().is_some_and(Collection::is_vacant);
-        // A snapshot may leave out a tagged value, so a copy need not have one to edit.
-        self.locked.local.journalling.is_editing = self.is_replayable
-            && (self.entry().string())
-                .is_none_or(|string| string.len() >= MIN_EDITED_BYTES && !self.entry().is_tagged());
+        self.locked.local.journalling.is_editing =
+            self.entry().string_len().is_none_or(|len| len >= MIN_REPLAYED_BYTES);
         if self.created && !self.changed {
             self.locked.unlink();
             self.displaced.take().into_iter().for_each(|entry| self.locked.put(entry));

@@ -6,6 +6,9 @@ use super::{Keyspace, LockedKey};
 use crate::shard::ThreadState;
 use crate::state::{Change, Mutation, Reports};
 
+/// A smaller value is journalled whole, which costs a replica less than making it again.
+pub(super) const MIN_REPLAYED_BYTES: usize = 4096;
+
 impl ThreadState {
     pub fn keeps_journal(&self) -> bool {
         Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
@@ -13,15 +16,14 @@ impl ThreadState {
 
     pub(crate) fn journal(&mut self, mutation: Mutation<'_>) {
         self.journalling.is_open = true;
-        self.listener.journal(match mutation {
-            Mutation::Key { db, key, change: Change::Written | Change::Deleted | Change::Amended, entry }
+        match mutation {
+            Mutation::Key { change: Change::Written | Change::Deleted | Change::Amended, .. }
                 if self.journalling.is_editing =>
             {
                 self.journalling.owes_command = true;
-                Mutation::Edit { db, key, entry }
             }
-            other => other,
-        });
+            _ => self.listener.journal(mutation),
+        }
     }
 }
 
@@ -43,15 +45,16 @@ impl Keyspace<'_> {
         self.local.journalling.is_alone = is_alone;
     }
 
-    /// Whether the journal has had a [`Mutation::Edit`] since the last replay command.
+    /// Whether changes have been left out of the journal, for which the host is to give it a command.
     #[inline(always)]
     pub fn owes_command(&self) -> bool {
         self.local.journalling.owes_command
     }
 
-    /// Journals the writes and deletes of `work` as edits, for a command that moves a collection unread.
-    pub fn as_edits<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.local.journalling.is_editing = true;
+    /// Runs `work`, which stores a value of `bytes` that the running command has made from other keys. If that is large,
+    /// the journal gets the command instead, which must give the same result on any equal store.
+    pub fn as_edits<T>(&mut self, bytes: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.local.journalling.is_editing = bytes >= MIN_REPLAYED_BYTES;
         let result = work(self);
         self.local.journalling.is_editing = false;
         result

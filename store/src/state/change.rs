@@ -78,9 +78,7 @@ pub enum Mutation<'a> {
     Tags { db: usize, how: Invalidation, tags: &'a [&'a [u8]], had_values: usize, unix_ms: i64 },
     /// Two databases exchanged their entries.
     Swap([usize; 2]),
-    /// A collection or a large string was changed in place. The host may copy `entry`, or wait for the replay command.
-    Edit { db: usize, key: &'a [u8], entry: Option<&'a Entry> },
-    /// The host's own account of the edits since the last one: see [`record_command`](crate::journal::record_command).
+    /// It stands for the edits of collections and large strings since the last one.
     ReplayCommand(ReplayCommand<'a>),
 }
 

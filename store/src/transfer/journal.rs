@@ -1,5 +1,7 @@
 //! Commands that a replica runs again, in place of the large values that they make.
 
+use herdless_collections::Collection;
+
 use crate::keyspace::Keyspace;
 use crate::shard::Authority;
 use crate::state::{Mutation, ReplayCommand};
@@ -9,7 +11,7 @@ pub fn record_command<'k>(
     keyspace: &mut Keyspace<'_>,
     name: &str,
     arguments: &[&[u8]],
-    keys: impl Iterator<Item = &'k [u8]>,
+    keys: impl Iterator<Item = (usize, &'k [u8])>,
 ) {
     keyspace.local.journalling.owes_command = false;
     if keyspace.local.keeps_journal() {
@@ -21,14 +23,12 @@ pub fn record_command<'k>(
     }
 }
 
-/// A digest of the lengths of the collections and untagged strings at `keys`.
-pub fn length_digest<'k>(keyspace: &mut Keyspace<'_>, keys: impl Iterator<Item = &'k [u8]>) -> u64 {
-    keys.fold(0, |digest: u64, key| {
-        let locked = keyspace.key(key);
-        let length = locked.get().filter(|entry| !entry.is_tagged()).map(|entry| match entry.collection() {
-            Some(collection) => collection.len(),
-            None => entry.string().map_or(0, |string| string.len()),
-        });
+/// A digest of the lengths of the values at `keys`, each of which names its database.
+pub fn length_digest<'k>(keyspace: &mut Keyspace<'_>, keys: impl Iterator<Item = (usize, &'k [u8])>) -> u64 {
+    keys.fold(0, |digest: u64, (db, key)| {
+        let locked = keyspace.key_in(db, key);
+        let length =
+            locked.get().and_then(|entry| entry.string_len().or(entry.collection().map(Collection::len)));
         digest.wrapping_mul(31).wrapping_add(length.map_or(0, |length| length as u64 + 1))
     })
 }

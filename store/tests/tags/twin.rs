@@ -158,3 +158,23 @@ fn a_stamp_does_what_a_command_on_each_key_would() {
         assert_eq!(stores[1].tag_totals().tags, stores[0].tag_totals().tags);
     }
 }
+
+#[test]
+fn a_snapshot_has_what_was_invalidated_after_its_cut_and_not_before() {
+    let store = Arc::new(Store::new(Config::default(), 1, None));
+    let mut keyspace = keyspace_of(&store, Rc::new(()));
+    for name in [b"early", b"later"] {
+        keyspace
+            .key(name)
+            .fill_tagged(Fill { value: Some(b"v"), ..Fill::default() }, &TagList::new(&[name]).unwrap());
+        keyspace.finish();
+    }
+    keyspace.invalidate_tags(Invalidation::Delete, &[b"early"]);
+    let (mut snapshot, mut seen) = (Snapshot::begin(&mut keyspace), Vec::new());
+    keyspace.invalidate_tags(Invalidation::Delete, &[b"later"]);
+    while snapshot.step(&mut keyspace, |_, entry| {
+        seen.push(entry.key().to_vec());
+        Visit::Next
+    }) {}
+    assert_eq!(seen, [b"later"]);
+}

@@ -237,11 +237,12 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let result = combine(cx.keyspace, operation, keys)?;
     cx.out.count(result.len());
-    let mut locked = cx.keyspace.key(args[2]);
     if result.is_empty() {
-        locked.delete(Event::DEL);
+        cx.keyspace.key(args[2]).delete(Event::DEL);
     } else {
-        locked.set(Value::Bytes(&result), Ttl::Never, Event::string("set"));
+        cx.keyspace.as_edits(result.len(), |keyspace| {
+            keyspace.key(args[2]).set(Value::Bytes(&result), Ttl::Never, Event::SET)
+        });
     }
     Ok(())
 }

@@ -121,13 +121,15 @@ fn remove_each<C: Variant>(
 
 /// Puts a result in place of `key`'s value, or deletes the key if it is empty, and replies with its length.
 fn store(cx: &mut Context<'_>, key: &[u8], result: impl Into<Collection>, event: &'static str) -> Outcome {
-    let (result, mut locked) = (result.into(), cx.keyspace.key(key));
+    let result = result.into();
     cx.out.count(result.len());
     if result.is_empty() {
-        locked.delete(Event::DEL);
+        cx.keyspace.key(key).delete(Event::DEL);
     } else {
         let event = Event::of_collection(&result, event);
-        locked.set(Value::Collection(result), Ttl::Never, event);
+        cx.keyspace.as_edits(result.memory(), |keyspace| {
+            keyspace.key(key).set(Value::Collection(result), Ttl::Never, event)
+        });
     }
     Ok(())
 }

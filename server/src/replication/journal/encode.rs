@@ -63,15 +63,11 @@ pub fn whole(out: &mut Vec<u8>, db: usize, key: &[u8], cause: Cause, entry: Opti
     }
 }
 
-/// Adds nothing for an edit, whose recipe follows.
 #[inline]
 pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
     use Change::{Expired, FieldsExpired, MadeStale, NewExpiry};
     match mutation {
-        // A snapshot may leave out a tagged value, so a replica need not have one to change.
-        Mutation::Key { db, key, change: change @ (NewExpiry | MadeStale | Expired), entry: Some(entry) }
-            if entry.tags().is_empty() =>
-        {
+        Mutation::Key { db, key, change: change @ (NewExpiry | MadeStale | Expired), entry: Some(entry) } => {
             start(out, code::LIFE, db);
             word(out, key);
             life(out, Cause::of(change), entry);
@@ -82,7 +78,7 @@ pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
             out.put_u64_le(entry.as_collection().map_or(0, herdless_collections::Hash::stored_len) as u64);
         }
         Mutation::Key { db, key, change, entry } => whole(out, db, key, Cause::of(change), entry),
-        Mutation::Edit { .. } => {}
+
         Mutation::ReplayCommand(recipe) => {
             start(out, code::RECIPE, recipe.db);
             words(out, 1 + recipe.arguments.len(), [&recipe.name].into_iter().chain(recipe.arguments));

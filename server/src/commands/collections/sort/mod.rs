@@ -64,7 +64,8 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
     let mut options = Options::parse(cx, args, may_store)?;
     let source = cx.keyspace.key(args[1]).into_read().map(Entry::collection);
     let is_kept = options.destination.is_some() || cx.origin == Origin::Script;
-    if !options.sorts && is_kept && matches!(source, Some(Some(Collection::Set(_)))) {
+    let is_set = matches!(source, Some(Some(Collection::Set(_))));
+    if !options.sorts && is_kept && is_set {
         // A set's own order is an accident, which a stored result or a script should not depend on.
         (options.sorts, options.by_bytes, options.by) = (true, true, Pattern::Element);
     }
@@ -72,7 +73,8 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
         Some(collection) => collection.and_then(|all| copy(all, &options)).ok_or(Error::WRONG_TYPE)?,
         None => Strings::default(),
     };
-    let order = if options.sorts { order(cx, &elements, &options)? } else { (0..elements.len()).collect() };
+    let order =
+        if options.sorts { order(cx, &elements, is_set, &options)? } else { (0..elements.len()).collect() };
     let wanted = order.iter().flat_map(|index| options.gets.iter().map(|get| (get, elements.get(*index))));
     let name = &mut Vec::new();
     let Some(destination) = options.destination else {
@@ -127,7 +129,12 @@ fn copy(collection: &Collection, options: &Options<'_>) -> Option<Strings> {
 }
 
 /// The indexes of the elements in the result.
-fn order(cx: &mut Context<'_>, elements: &Strings, options: &Options<'_>) -> Outcome<Vec<usize>> {
+fn order(
+    cx: &mut Context<'_>,
+    elements: &Strings,
+    is_set: bool,
+    options: &Options<'_>,
+) -> Outcome<Vec<usize>> {
     // Each is a number that settles most comparisons, and an index.
     let mut items = Vec::with_capacity(elements.len());
     let (mut weights, room, name) = (Strings::default(), room(cx, elements), &mut Vec::new());
@@ -147,7 +154,9 @@ fn order(cx: &mut Context<'_>, elements: &Strings, options: &Options<'_>) -> Out
     let texts = if has_weights { &weights } else { elements };
     let compare = |a: &(u64, usize), b: &(u64, usize)| {
         let rising = a.0.cmp(&b.0).then_with(|| texts.get(a.1).cmp(texts.get(b.1)));
-        if options.descending { rising.reverse() } else { rising }.then(a.1.cmp(&b.1))
+        // A replica's set may have its members in another order.
+        let by_source = || if is_set { elements.get(a.1).cmp(elements.get(b.1)) } else { a.1.cmp(&b.1) };
+        if options.descending { rising.reverse() } else { rising }.then_with(by_source)
     };
     Ok(sort_window(&mut items, options.window(elements.len()), compare).iter().map(|item| item.1).collect())
 }
