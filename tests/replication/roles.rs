@@ -90,6 +90,32 @@ fn a_promotion_voids_tokens_and_gives_larger_ones_whatever_the_clocks_say() {
 }
 
 #[test]
+fn tokens_rise_through_a_promotion_and_a_restart() {
+    // Without a dump there is only the clock to go by. With one, it may be far behind the old primary's.
+    for (saves, lead_ms) in [(false, 0), (true, 0), (true, 3_600_000)] {
+        let dir = tempfile::tempdir().unwrap();
+        let flags = format!("--dir {}", dir.path().display());
+        let mut primary = Node::start("");
+        primary.server.jump_wall_clock(lead_ms);
+        let mut replica = primary.replica(&flags);
+        let mut tokens = vec![token(&mut primary.client, "a")];
+        replica.says("REPLICAOF NO ONE => +OK");
+        tokens.push(token(&mut replica.client, "b"));
+        if saves {
+            replica.says("SAVE => +OK");
+        }
+        tokens.push(token(&mut replica.client, "c"));
+        drop(replica);
+        let port = herdless_testkit::free_port();
+        let settings = herdless::settings::from_flags(format!("herdless --port {port} {flags}").split(' '));
+        let clock = herdless::Clock::simulated(crate::harness::START_MS + 10);
+        let _restarted = herdless::Server::start(settings.unwrap(), clock).unwrap();
+        tokens.push(token(&mut herdless_testkit::Client::connect(port), "d"));
+        assert!(tokens.is_sorted_by(|earlier, later| earlier < later), "{tokens:?}");
+    }
+}
+
+#[test]
 fn a_token_does_not_outlive_a_spell_as_a_replica() {
     let mut node = Node::start("");
     let old = token(&mut node.client, "k");

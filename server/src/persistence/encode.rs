@@ -23,6 +23,7 @@ pub struct Preface {
     pub has_overdue: bool,
     pub max_memory: u64,
     pub journal: Option<Vec<u8>>,
+    pub last_token: herdless_store::Token,
     pub rules: Vec<Arc<Rule>>,
 }
 
@@ -173,6 +174,7 @@ fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snap
         ("ctime", (preface.unix_ms / 1000).to_string()),
         (extras::FORMAT, format_for(snapshot).number().into()),
         (extras::MAX_MEMORY, preface.max_memory.to_string()),
+        (extras::TOKENS, extras::spell_tokens(preface.last_token, preface.unix_ms * 1000)),
     ];
     fields.iter().try_for_each(|(name, value)| sink.aux(name, value.as_bytes(), &[]))?;
     sink.aux(extras::JOURNAL, preface.journal.as_deref().unwrap_or_default(), &[])?;

@@ -1,7 +1,7 @@
 //! The AUX fields that hold what Redis has no place for. `docs/internals/formats.md` gives their format.
 
 use herdless_rdb::{Error, Input, write};
-use herdless_store::{Entry, Refresh, Rule, TagList, Value};
+use herdless_store::{Entry, Refresh, Rule, TagList, Token, Value};
 
 use crate::config::rule_words;
 
@@ -29,6 +29,7 @@ impl Format {
 
 pub const FORMAT: &str = "herdless-format";
 pub const MAX_MEMORY: &str = "herdless-maxmemory";
+pub const TOKENS: &str = "herdless-tokens";
 pub const RULE: &str = "herdless-rule";
 pub const JOURNAL: &str = "herdless-journal";
 pub const REFRESH: &str = "herdless-refresh";
@@ -40,6 +41,18 @@ const EXPIRES: u64 = 4;
 
 /// A field's value, as it is read.
 pub type Fields<'a> = Input<&'a [u8]>;
+
+/// The last token, and when that was so.
+pub fn spell_tokens(last_token: Token, unix_us: i64) -> String {
+    format!("{last_token} {unix_us}")
+}
+
+/// A token that the saving server cannot have passed by `unix_us`, even if it went on after the save.
+pub fn read_tokens(text: &[u8], unix_us: i64) -> Option<Token> {
+    let (last_token, saved_us) = str::from_utf8(text).ok()?.split_once(' ')?;
+    let since_us = unix_us.checked_sub(saved_us.parse().ok()?)?.max(0) as u64;
+    last_token.parse::<Token>().ok()?.checked_add(since_us).filter(|token| *token < 1 << 62)
+}
 
 pub fn write_rule(out: &mut Vec<u8>, rule: &Rule) {
     write::string(out, rule.pattern.as_bytes());

@@ -169,6 +169,11 @@ impl<'a> Loader<'a> {
                 self.journal = Some(value.to_vec());
                 self.keyspace.set_authority(Authority::Journal);
             }
+            extras::TOKENS => {
+                let last = extras::read_tokens(value, self.keyspace.now().unix_us);
+                self.keyspace
+                    .skip_tokens_through(last.ok_or(Error::Corrupt("the last token is out of range"))?);
+            }
             extras::RULE => self.rule(&extras::read_rule(fields)?),
             extras::REFRESH => self.expect_refresh(fields, format)?,
             extras::HIDDEN => {

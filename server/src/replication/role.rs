@@ -22,9 +22,10 @@ use crate::shared::client::Mail;
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::replication_flags::ReplicationFlags;
 
-/// A promoted replica skips this many tokens, and one for each microsecond since it last heard of its primary's.
-/// The primary counts its own one by one, so it cannot have got that far.
-const TOKEN_LEAP: Token = 1 << 32;
+/// A promoted replica skips one token for each microsecond since it last heard of its primary's, which counts its own
+/// one by one, and this many for the time that the news took. A restart takes longer than so many microseconds, so
+/// the clock, from which tokens then begin, has passed them.
+const TOKEN_LEAP: Token = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LinkState {
@@ -182,7 +183,8 @@ pub fn promote(replication: &Replication, keyspace: &mut Keyspace<'_>, permit: &
     drop(role);
     if let Some(heard_us) = heard_us {
         let leap = TOKEN_LEAP + now.monotonic_us.saturating_sub(heard_us);
-        replication.shared.store.count_tokens_from(replication.shared.store.last_token() + leap);
+        let store = &replication.shared.store;
+        store.count_tokens_from((store.last_token() + leap).max(now.unix_us.max(0) as u64));
     }
     keyspace.set_replica(false);
     replication.shared.flags.set(ReplicationFlags::REPLICA, false);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::*;
 
 use crate::keyspace::Keyspace;
 use crate::shard::{Store, ThreadState};
-use crate::state::{Bookkeeping, Contention, DatabaseTimers, LANES, LeaseRegistry, Ranking, Rule};
+use crate::state::{Bookkeeping, Contention, DatabaseTimers, LANES, LeaseRegistry, Ranking, Rule, Token};
 
 impl ThreadState {
     /// Changes the registry, and then publishes its memory and its next deadline.
@@ -45,6 +45,11 @@ impl Keyspace<'_> {
     /// Says which of the host's threads this is, counting from 0. The leases that it grants are that thread's to lapse.
     pub fn set_thread(&mut self, index: usize) {
         self.local.lane = (index % LANES) as u8;
+    }
+
+    /// Has all later tokens be larger than `last`.
+    pub fn skip_tokens_through(&self, last: Token) {
+        self.store.leases.issuer.skip_through(last);
     }
 
     /// Like [`Store::next_deadline_us`], leaving out the leases of other threads.

@@ -51,6 +51,10 @@ impl TokenIssuer {
 
     pub fn count_tokens_from(&self, last: Token) {
         self.ignores_clock.store(true, SeqCst);
+        self.skip_through(last);
+    }
+
+    pub fn skip_through(&self, last: Token) {
         self.last_token.fetch_max(last, SeqCst);
     }
 }
