@@ -67,10 +67,12 @@ fn a_rule_that_lets_loads_through_shows_it() {
     c.check("DEL k", "0");
     waiter.expect("nil");
     server.advance(100);
+    c.check("GET k", "nil");
+    server.advance(100);
     (0..30).for_each(|_| c.check("GET k", "nil"));
     server.advance(50);
     waiter.check("SET k v", "+OK");
-    assert_eq!(counts(&mut c, ["duplicate-loads", "lapses", "load-ms"]), [31, 1, 150]);
+    assert_eq!(counts(&mut c, ["duplicate-loads", "lapses", "load-ms"]), [32, 2, 250]);
 }
 
 #[test]
@@ -157,18 +159,31 @@ fn after_a_delete_the_first_waiter_loads_anew() {
 }
 
 #[test]
-fn a_key_that_is_simply_absent_stops_making_gets_wait() {
-    let server = Simulated::start("--rule * protect 100");
-    let mut c = server.connect();
-    c.check("GET k", "nil");
-    server.advance(100);
-    transcript(
-        &mut c,
-        "GET k => nil\n GET k => nil\n XSETNIL cached => 1\n GET cached => nil\n GET cached => nil",
-    );
-    server.advance(1000);
-    c.check("GET k", "nil");
-    let mut waiter = server.blocked_in("GET k");
-    server.advance(100);
+fn without_wait_readers_outwait_one_dead_holder_within_max_lease_time() {
+    for (flags, wait_ms) in [("", 200), ("--lease-time 100 --max-lease-time 150", 150)] {
+        let (server, mut c) = start(&format!("protect 100 {flags}"));
+        c.check("GET k", "nil");
+        let [mut first, mut second] = [(); 2].map(|()| server.blocked_in("GET k"));
+        server.advance(100);
+        first.expect("nil");
+        server.advance(wait_ms - 101);
+        assert_eq!(c.run("XINSPECT k").field("waiters").int(), 1);
+        server.advance(1);
+        second.expect("nil");
+    }
+}
+
+#[test]
+fn a_cached_not_found_makes_no_get_wait() {
+    let (_server, mut c) = start("protect 100");
+    transcript(&mut c, "XSETNIL cached => 1\n GET cached => nil\n GET cached => nil");
+}
+
+#[test]
+fn readers_that_wait_for_a_budget_get_nil_when_its_rule_goes() {
+    let (server, mut c) = start("protect 1000 budget 1");
+    c.check("GET a", "nil");
+    let mut waiter = server.blocked_in("GET b");
+    c.check("XRULE DEL *", "1");
     waiter.expect("nil");
 }

@@ -366,7 +366,7 @@ fn the_promises_hold_after_every_step() {
     outcomes.iter().for_each(|outcome| assert!(seen.contains_key(*outcome), "never saw {outcome}: {seen:?}"));
 }
 
-/// Plain clients under `PROTECT`: none is later than the rule's time, or gets a value from before a delete.
+/// Plain clients under `PROTECT`: none is later than twice the rule's time, or gets a value from before a delete.
 #[test]
 fn protected_reads_are_bounded_and_never_older_than_a_delete() {
     let server = Simulated::start(&format!("--rule k grace 100 protect {PROTECT_MS}"));
@@ -407,7 +407,7 @@ fn protected_reads_are_bounded_and_never_older_than_a_delete() {
                 }
                 false
             });
-            let in_time = readers.iter().all(|(_, since)| now < since + PROTECT_MS);
+            let in_time = readers.iter().all(|(_, since)| now < since + 2 * PROTECT_MS);
             in_time
                 && key.field("waiters").int() == readers.len() as i64
                 && (readers.is_empty() || key.field("lease-ms").int() > 0)

@@ -49,10 +49,10 @@ pub const FAMILY: Family = Family { group: "string", category: Category::STRING,
         .doc("key", "Gives the XXH3 hash of a string, for IFDEQ and IFDNE."),
 ]};
 
-/// The entry, counted as a read, if it holds a string.
+/// The entry, counted as a read, if it holds a string. A write that finds none, as of a lock, is no fill of a miss.
 #[inline]
 fn read_string<'s>(locked: &'s mut LockedKey<'_>) -> Outcome<Option<&'s Entry>> {
-    let entry = locked.read();
+    let entry = if locked.exists() { locked.read() } else { locked.inspect() };
     if entry.is_some_and(|entry| entry.collection().is_some()) { Err(Error::WRONG_TYPE) } else { Ok(entry) }
 }
 

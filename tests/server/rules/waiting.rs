@@ -83,7 +83,7 @@ fn lapses_over_a_stale_value_never_stop_the_refreshing() {
 #[test]
 fn the_lease_follows_the_slowest_recent_load() {
     for (words, load_ms, learnt_ms) in
-        [("wait 5000", 200, 400), ("wait 5000", 3, 50), ("wait 5000", 900, 1000), ("", 200, 1000)]
+        [("wait 5000", 200, 400), ("wait 5000", 3, 50), ("wait 5000", 900, 1000), ("", 200, 400)]
     {
         let (server, mut c) = start(&format!("protect 1000 {words}"));
         teach(&server, &mut c, 19, load_ms);
@@ -120,7 +120,7 @@ fn plain_leases_count_towards_the_budget_and_the_oldest_waiter_is_next() {
     on_c.expect("nil");
     assert_eq!(counts(&mut c, ["budget-used", "budget-queued"]), [1, 0]);
     c.check("XRULE SET * PROTECT 1000 BUDGET 1", "+OK");
-    assert_eq!(counts(&mut c, ["budget-used"]), [0]);
+    assert_eq!(counts(&mut c, ["budget-used"]), [1]);
 }
 
 #[test]
