@@ -130,7 +130,7 @@ impl Persistence {
             has_overdue: contents.has_overdue,
             max_memory: config.max_memory,
             journal: None,
-            last_token: server.store.last_token(),
+            last_token: self.shared.store.last_token(),
             rules,
         };
         Ok(Cut { snapshot: Snapshot::begin(keyspace), preface, changes: self.changes_so_far() })

@@ -3,8 +3,7 @@
 //! There is no table of expiries. Each shard knows a time before which nothing in it is due, and the sweep
 //! reads the shards that are past it. Its pace follows what it finds.
 
-use super::DueHashes;
-use crate::base::ShardId;
+use crate::base::{KeyHash, ShardId};
 use crate::keyspace::Keyspace;
 use crate::shard::{Shard, Store, ThreadState};
 
@@ -23,13 +22,31 @@ pub struct Sweeper {
     reads_left: i64,
     /// Whether this round has already wrapped around once.
     wrapped: bool,
-    pub(crate) due_hashes: DueHashes,
+    /// The hashes that have been found due, and are yet to be finished with.
+    due_hashes: Vec<(ShardId, KeyHash)>,
 
     /// Whether this round has looked for the oldest token.
     pub(crate) has_sought_tokens: bool,
 }
 
 impl Shard {
+    /// Lists the hashes that are due, and returns how many entries were read.
+    fn find_due_hashes(&mut self, due: &mut Vec<(ShardId, KeyHash)>, local: &ThreadState) -> usize {
+        self.fields_due = i64::MAX;
+        for bucket in 0..self.table.buckets() {
+            self.table.bucket(bucket + BUCKETS_AHEAD).for_each(|(_, entry)| entry.prefetch());
+            for (_, entry) in self.table.bucket(bucket) {
+                let Some(expiry) = entry.field_expiry() else { continue };
+                self.fields_due = self.fields_due.min(expiry);
+                if expiry < local.unix_ms {
+                    due.push((self.id, local.store.hasher.hash(entry.key())));
+                }
+            }
+        }
+        self.update_marks(local);
+        self.table.len()
+    }
+
     /// Expires what is due, and returns how many entries were read and how many were due.
     fn sweep(&mut self, local: &mut ThreadState) -> (usize, usize) {
         let (now, mut earliest) = (local.unix_ms, i64::MAX);
@@ -114,18 +131,35 @@ impl Sweeper {
         false
     }
 
+    /// Removes about `limit` fields from the hashes that the sweep has listed, and returns how many.
+    fn sweep_due_hashes(&mut self, keyspace: &mut Keyspace<'_>, limit: usize) -> usize {
+        let mut removed = 0;
+        while removed < limit
+            && let Some((id, hash)) = self.due_hashes.pop()
+        {
+            let (shard, local) = keyspace.shard(id);
+            shard.with_key(hash, local, |locked| {
+                removed += locked.expire_fields(locked.local.unix_ms, limit - removed)
+            });
+            if removed == limit {
+                self.due_hashes.push((id, hash));
+            }
+        }
+        keyspace.finish();
+        removed
+    }
+
     /// Says whether the shard had to be read.
     fn sweep_shard(&mut self, keyspace: &mut Keyspace<'_>, id: ShardId) -> bool {
-        let mut due_hashes = DueHashes::new();
         let (shard, local) = keyspace.shard(id);
         let (keys_due, fields_due) = (shard.due < local.unix_ms, shard.fields_due < local.unix_ms);
         let (mut read, found) = if keys_due { shard.sweep(local) } else { (0, 0) };
         if shard.due < local.unix_ms {
             self.next_shard = id.number();
         } else if fields_due {
-            read += shard.find_due_hashes(&mut due_hashes, local);
+            read += shard.find_due_hashes(&mut self.due_hashes, local);
         }
-        self.due_hashes = due_hashes;
+
         self.reads_left += found as i64 * READS_PER_FIND - read as i64;
         keyspace.finish();
         keys_due || fields_due

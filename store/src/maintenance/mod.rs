@@ -4,7 +4,6 @@ mod compaction;
 mod compressor;
 mod eviction;
 mod expiry;
-mod field_expiry;
 mod survey;
 mod tags;
 
@@ -12,6 +11,5 @@ pub use compaction::*;
 pub use compressor::*;
 pub use eviction::*;
 pub use expiry::*;
-pub(crate) use field_expiry::DueHashes;
 pub use survey::*;
 pub(crate) use tags::free_invalidated;

@@ -28,7 +28,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::base::prefetch::CACHE_LINE;
 use crate::base::{KeyHash, ShardId, ShardLock};
 use crate::entry::Entry;
-use crate::maintenance::DueHashes;
 use crate::state::{LoadStates, Observers};
 
 /// What is known about keys besides their values. It is never evicted.
@@ -257,23 +256,5 @@ impl Shard {
             local.store.database(self.id.db()).expiring_fields.set(self.id.index(), true);
         }
         self.fields_due = self.fields_due.min(expiry);
-    }
-
-    /// Lists the hashes that are due, and returns how many entries were read.
-    pub(crate) fn find_due_hashes(&mut self, due: &mut DueHashes, local: &ThreadState) -> usize {
-        const BUCKETS_AHEAD: usize = 4;
-        self.fields_due = i64::MAX;
-        for bucket in 0..self.table.buckets() {
-            self.table.bucket(bucket + BUCKETS_AHEAD).for_each(|(_, entry)| entry.prefetch());
-            for (_, entry) in self.table.bucket(bucket) {
-                let Some(expiry) = entry.field_expiry() else { continue };
-                self.fields_due = self.fields_due.min(expiry);
-                if expiry < local.unix_ms {
-                    due.push((self.id, local.store.hasher.hash(entry.key())));
-                }
-            }
-        }
-        self.update_marks(local);
-        self.table.len()
     }
 }
