@@ -25,6 +25,7 @@ struct Expiring {
     earliest: i64,
     /// See [`Hash::hide_expired`].
     hidden: Option<Box<Hash>>,
+    hidden_ms: i64,
 }
 
 impl Expiring {
@@ -74,6 +75,7 @@ impl Hash {
                 deadlines: old.deadlines.clone(),
                 earliest: old.earliest,
                 hidden: old.hidden.as_ref().map(|hidden| Box::new(hidden.view())),
+                hidden_ms: old.hidden_ms,
             })),
         })
     }
@@ -182,6 +184,7 @@ impl Hash {
                 deadlines,
                 earliest: NEVER,
                 hidden: None,
+                hidden_ms: 0,
             }));
         }
         let Form::Expiring(expiring) = &mut self.0 else { unreachable!("it was just made so") };
@@ -239,9 +242,13 @@ impl Hash {
     /// Sets aside the fields whose expiry is before `unix_ms`, and returns how many others there are.
     /// Reads do not see them, and no field may be written until they are removed or [shown](Hash::show_hidden).
     pub fn hide_expired(&mut self, unix_ms: i64) -> usize {
-        while let Form::Expiring(it) = &mut self.0
-            && it.earliest < unix_ms
-        {
+        // The clock has been set back. Threads that merely differ a little must not take turns at moving all fields.
+        if unix_ms < self.expiring().hidden_ms - 1000 {
+            self.show_hidden();
+        }
+        let it = self.expiring();
+        it.hidden_ms = unix_ms;
+        while it.earliest < unix_ms {
             let position = it.deadlines.position_of_earliest(it.earliest);
             let (field, value) = it.fields.nth(position);
             it.hidden.get_or_insert_default().insert_until(field, value, it.earliest);
@@ -276,5 +283,6 @@ impl Hash {
     /// Whether any field is left at `unix_ms`.
     pub fn outlasts(&self, unix_ms: i64) -> bool {
         (0..self.len()).any(|index| self.expiry(index).is_none_or(|expiry| unix_ms <= expiry))
+            || self.hidden().is_some_and(|hidden| hidden.outlasts(unix_ms))
     }
 }
