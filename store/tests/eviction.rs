@@ -217,7 +217,7 @@ fn sessions_and_locks_last_as_long_as_under_lru() {
     for (fill_bytes, own_bytes) in [(200, 1024), (16, 100)] {
         let [adaptive, lru] = [EvictionPolicy::Adaptive, EvictionPolicy::VolatileLru]
             .map(|policy| unread_keys_left(policy, fill_bytes, own_bytes));
-        assert_eq!(adaptive[..4], [200; 4]);
+        assert_eq!(adaptive[..5], [200; 5]);
         // Both go by samples, so the mean lifetimes of 200 keys differ by a few percent either way.
         let [own, least] = [&adaptive, &lru].map(|left| left.iter().sum::<usize>());
         assert!(own * 100 >= least * 95 && adaptive[19] < 20, "{adaptive:?} against {lru:?}");

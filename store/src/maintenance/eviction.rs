@@ -17,6 +17,10 @@ const EVICTIONS_PER_STEP: usize = 128;
 /// After a hunt that read many entries, the next waits a millisecond for each this many, which holds
 /// hunting to a few percent of the time. Samples prefer stale entries meanwhile.
 const HUNT_READS_PER_MS: i64 = 5000;
+/// For one eviction.
+const MAX_SAMPLES: usize = 4;
+/// The weight of the latest sample in a running mean.
+const LATEST_WEIGHT: f32 = 1.0 / 16.0;
 
 /// Memory is over its limit, and the policy leaves nothing to evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +33,8 @@ struct Candidate {
     shard: ShardId,
     hash: KeyHash,
     heat: Heat,
+    /// In ticks, and then by the adaptive policy's clock, which tells apart the keys of one tick.
+    idleness: (i32, u32),
 }
 
 /// The best candidates so far.
@@ -36,8 +42,8 @@ struct Candidate {
 struct Choice {
     /// Of those that may go however lately they were used.
     best: Option<Candidate>,
-    /// The one that LRU would pick, with how long it has been idle.
-    idlest: Option<((i32, u32), Candidate)>,
+    /// The one that LRU would pick.
+    idlest: Option<Candidate>,
 }
 
 impl ThreadState {
@@ -61,15 +67,15 @@ impl Shard {
         let sample = self.draw(wanted, !local.config.eviction.spares_lasting_keys(), local);
         for entry in &sample {
             let (score, heat) = (local.eviction_score(entry), entry.heat());
-            let candidate = || Candidate { score, shard, hash: local.store.hasher.hash(entry.key()), heat };
+            let idleness = (local.idleness(entry.usage()), local.adaptive.age(heat));
+            let candidate =
+                || Candidate { score, shard, hash: local.store.hasher.hash(entry.key()), heat, idleness };
             let is_expendable = heat.is_fill() || !local.is_adaptive() || score == u64::MAX;
             if is_expendable && choice.best.is_none_or(|best| score > best.score) {
                 choice.best = Some(candidate());
             }
-            // The policy's own clock tells apart the keys of one tick.
-            let idleness = (local.idleness(entry.usage()), local.adaptive.age(heat));
-            if local.is_adaptive() && choice.idlest.is_none_or(|(most, _)| idleness > most) {
-                choice.idlest = Some((idleness, candidate()));
+            if local.is_adaptive() && choice.idlest.is_none_or(|idlest| idleness > idlest.idleness) {
+                choice.idlest = Some(candidate());
             }
         }
         let drawn = sample.len();
@@ -151,7 +157,26 @@ fn evict_step(keyspace: &mut Keyspace<'_>, added: usize) -> Result<(), OutOfMemo
 }
 
 fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
-    let mut choice = Choice::default();
+    let (mut choice, mut samples) = (Choice::default(), 0);
+    loop {
+        sample_databases(keyspace, &mut choice, samples == 0);
+        let victim = choice.best.into_iter().chain(choice.idlest).max_by_key(|candidate| candidate.score)?;
+        let goes_by_lru = match keyspace.config().eviction {
+            EvictionPolicy::Adaptive => !victim.heat.is_fill(),
+            policy => matches!(policy, EvictionPolicy::VolatileLru | EvictionPolicy::AllKeysLru),
+        };
+        let (idleness, usual) =
+            (choice.idlest.unwrap_or(victim).idleness.0 as f32, &mut keyspace.local.usual_idleness);
+        *usual += (idleness - *usual) * LATEST_WEIGHT;
+        samples += 1;
+        // A key that is much less idle than a sample's idlest usually is, is only the best of a poor sample.
+        if !goes_by_lru || victim.score == u64::MAX || idleness >= *usual * 0.75 || samples == MAX_SAMPLES {
+            return Some(victim);
+        }
+    }
+}
+
+fn sample_databases(keyspace: &mut Keyspace<'_>, choice: &mut Choice, learns: bool) {
     for db in keyspace.store.databases() {
         let database = keyspace.store.database(db);
         let marks = if keyspace.config().eviction.spares_lasting_keys() {
@@ -163,20 +188,17 @@ fn choose_victim(keyspace: &mut Keyspace<'_>) -> Option<Candidate> {
         let (mut shards, mut volatile) = (0, 0);
         for index in marks.round(keyspace.local.rng.random_range(0..SHARDS)) {
             let (shard, local) = keyspace.shard(ShardId::new(db, index));
-            wanted -= shard.sample(wanted, &mut choice, local);
+            wanted -= shard.sample(wanted, choice, local);
             (shards, volatile) = (shards + 1, volatile + u64::from(shard.volatile));
             keyspace.unlock();
             if wanted == 0 {
                 break;
             }
         }
-        keyspace.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
+        if learns {
+            keyspace.local.note_sample(volatile as f32 * marks.count() as f32 / shards.max(1) as f32);
+        }
     }
-    choice
-        .best
-        .into_iter()
-        .chain(choice.idlest.map(|(_, idlest)| idlest))
-        .max_by_key(|candidate| candidate.score)
 }
 
 /// Takes the hunt for stale entries one shard further, and says whether there was one to read.

@@ -29,6 +29,8 @@ pub(crate) struct ThreadState {
     pub eviction_clock: u32,
     /// Evicted bytes, times `HALF_LIFE`, that have not yet moved the eviction clock.
     pub eviction_remainder: u64,
+    /// The running mean of how idle the idlest key of eviction's samples is.
+    pub usual_idleness: f32,
     /// What a key that is used now is stamped with.
     pub usage_clock: u32,
     pub adaptive: LocalPolicy,
@@ -71,6 +73,7 @@ impl ThreadState {
             unix_ms: 0,
             eviction_clock: 0,
             eviction_remainder: 0,
+            usual_idleness: 0.0,
             usage_clock: 0,
             adaptive: LocalPolicy::new(&store.adaptive),
             touches: true,
