@@ -59,7 +59,7 @@ fn fill(node: &mut Node) {
 
 const COMMANDS: &str = "EXPIRE string 500; PERSIST string; APPEND string more; COPY string copy; COPY hash copy REPLACE; \
     COPY string elsewhere DB 3; COPY string moved; MOVE moved 2; COPY string old; RENAME old new; RENAMENX new newer; \
-    BITOP XOR bits string brief:string missing; SORT list DESC STORE sorted; SORT list GET string* GET # STORE found; \
+    BITOP XOR bits string brief:string missing; SORT list DESC STORE sorted; SORT list GET string* GET '#' STORE found; \
     SINTERSTORE a set set; SUNIONSTORE b set brief:set; SDIFFSTORE c set brief:set; ZUNIONSTORE d 2 zset brief:zset; \
     ZINTERSTORE e 2 zset set; ZDIFFSTORE f 2 zset brief:zset; ZRANGESTORE g zset 0 -2; \
     GEOSEARCHSTORE h zset FROMLONLAT 1 1 BYRADIUS 900 km; GEORADIUS zset 1 1 900 km STOREDIST i; \

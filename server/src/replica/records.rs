@@ -64,14 +64,14 @@ impl Applier {
         self.keyspace.prefetch_entries(hashes);
     }
 
-    /// The command of a recipe, which edits keys or sends a message.
+    /// A command to replay edits keys or sends a message.
     fn command_of(&self, words: Args<'_>) -> Result<&'static Spec, Malformed> {
-        let is_recipe = |spec: &&Spec| {
+        let is_replayed = |spec: &&Spec| {
             matches!(spec.flags.effect(), Effect::Write | Effect::Possible)
                 && !spec.flags.intersects(Flags::OWN_LOCKS | Flags::WHOLE_KEYSPACE)
                 || keys_across_databases(0, words).is_some()
         };
-        self.find(words).filter(is_recipe).ok_or(Malformed("a recipe has a command that is unknown here"))
+        self.find(words).filter(is_replayed).ok_or(Malformed("a command to replay is unknown here"))
     }
 
     fn scope<'a>(&self, records: &'a [Record<'_>]) -> Result<Scope<'a>, Fault> {
@@ -86,7 +86,7 @@ impl Applier {
                     keys.push(key);
                     db
                 }
-                (Record::Recipe { db, words, .. }, _) => {
+                (Record::ReplayCommand { db, words, .. }, _) => {
                     let spec = self.command_of(words)?;
                     // Subscribers hear a transaction in one piece.
                     let is_heard = spec.flags.contains(Flags::PUBSUB) && records.len() > 1;
@@ -166,9 +166,11 @@ impl Applier {
                     return self.differs([(db, key)], "the expiry of fields");
                 }
             }
-            Record::Recipe { db, ref words, unix_ms, is_foreign, extent } if self.has_database(db)? => {
+            Record::ReplayCommand { db, ref words, unix_ms, is_foreign, length_digest }
+                if self.has_database(db)? =>
+            {
                 self.select(db);
-                self.at(unix_ms, |applier| applier.follow_recipe(words, is_foreign, extent))?;
+                self.at(unix_ms, |applier| applier.replay(words, is_foreign, length_digest))?;
             }
             Record::Flush(db) if db < databases => {
                 self.keyspace.flush(db);
@@ -192,7 +194,7 @@ impl Applier {
                 self.server.replication.role.lock().is_known_to_fit = is_within;
             }
             Record::Farewell(_) => return Err(Malformed("a farewell is out of place").into()),
-            Record::AskAck | Record::Recipe { .. } | Record::Flush(_) | Record::Tags { .. } => {}
+            Record::AskAck | Record::ReplayCommand { .. } | Record::Flush(_) | Record::Tags { .. } => {}
         }
         Ok(())
     }
@@ -219,7 +221,7 @@ impl Applier {
         Ok(())
     }
 
-    fn follow_recipe(&mut self, words: Args<'_>, is_foreign: bool, extent: u64) -> Result<(), Fault> {
+    fn replay(&mut self, words: Args<'_>, is_foreign: bool, length_digest: u64) -> Result<(), Fault> {
         let (spec, db) = (self.command_of(words)?, self.keyspace.db());
         let keys: SmallVec<[_; 8]> = match keys_across_databases(db, words) {
             Some(keys) => keys.into_iter().collect(),
@@ -236,7 +238,7 @@ impl Applier {
         // A command can fail after it has edited, and then did so on the primary too.
         let _ = self.run(spec, words);
         self.keyspace.set_authority(Authority::Journal);
-        if journal::length_digest(&mut self.keyspace, keys.iter().copied()) == extent {
+        if journal::length_digest(&mut self.keyspace, keys.iter().copied()) == length_digest {
             Ok(())
         } else {
             self.differs(keys, spec.name)

@@ -46,7 +46,8 @@ fn a_batch_gets_stale_values_and_overtaken_loads() {
     server.advance(2);
     c.check("MGET stale k", "[nil nil]");
     let mut batch = server.blocked_in("MGET stale k");
-    transcript(&mut c, "DEL k => 0\n SET k old => +OK");
+    server.connect().check("DEL k", "0");
+    c.check("SET k old", "+OK");
     batch.expect("['v' 'old']");
     assert_eq!(lease_ms(&mut c, "k"), 0);
 }

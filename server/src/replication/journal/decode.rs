@@ -170,14 +170,14 @@ impl<'a> Cursor<'a> {
             code::EXPIRE_FIELDS => {
                 Record::ExpireFields { db: self.db()?, key: self.word()?, left: self.0.try_get_u64_le()? }
             }
-            code::RECIPE => Record::Recipe {
+            code::REPLAY_COMMAND => Record::ReplayCommand {
                 db: self.db()?,
                 words: Some(self.words()?)
                     .filter(|words| !words.is_empty())
-                    .ok_or(Malformed("a recipe is empty"))?,
+                    .ok_or(Malformed("a command to replay is empty"))?,
                 unix_ms: self.moment()?,
                 is_foreign: self.flag()?,
-                extent: self.0.try_get_u64_le()?,
+                length_digest: self.0.try_get_u64_le()?,
             },
             code::FLUSH => Record::Flush(self.db()?),
             code::SWAP => Record::Swap([self.db()?, self.db()?]),

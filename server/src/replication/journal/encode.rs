@@ -79,12 +79,12 @@ pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
         }
         Mutation::Key { db, key, change, entry } => whole(out, db, key, Cause::of(change), entry),
 
-        Mutation::ReplayCommand(recipe) => {
-            start(out, code::RECIPE, recipe.db);
-            words(out, 1 + recipe.arguments.len(), [&recipe.name].into_iter().chain(recipe.arguments));
-            out.put_i64_le(recipe.unix_ms);
-            out.push(recipe.is_foreign.into());
-            out.put_u64_le(recipe.length_digest);
+        Mutation::ReplayCommand(command) => {
+            start(out, code::REPLAY_COMMAND, command.db);
+            words(out, 1 + command.arguments.len(), [&command.name].into_iter().chain(command.arguments));
+            out.put_i64_le(command.unix_ms);
+            out.push(command.is_foreign.into());
+            out.put_u64_le(command.length_digest);
         }
         Mutation::Flush { db, .. } => start(out, code::FLUSH, db),
         Mutation::Swap([first, second]) => {

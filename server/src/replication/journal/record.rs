@@ -10,7 +10,7 @@ pub mod code {
     pub const LIFE: u8 = 2;
     pub const DELETE: u8 = 3;
     pub const EXPIRE_FIELDS: u8 = 4;
-    pub const RECIPE: u8 = 5;
+    pub const REPLAY_COMMAND: u8 = 5;
     pub const FLUSH: u8 = 6;
     pub const SWAP: u8 = 7;
     pub const TAGS: u8 = 8;
@@ -135,12 +135,12 @@ pub enum Record<'a> {
         left: u64,
     },
     /// See [`herdless_store::ReplayCommand`]. The first word is the command's name.
-    Recipe {
+    ReplayCommand {
         db: usize,
         words: Words<'a>,
         unix_ms: i64,
         is_foreign: bool,
-        extent: u64,
+        length_digest: u64,
     },
     Flush(usize),
     Swap([usize; 2]),
@@ -164,7 +164,7 @@ pub enum Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// The one key that it changes, unless it is a recipe or concerns no single key.
+    /// The one key that it changes, unless it is a command or concerns no single key.
     #[inline]
     pub fn key(&self) -> Option<(usize, &'a [u8])> {
         match *self {
