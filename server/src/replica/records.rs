@@ -149,10 +149,8 @@ impl Applier {
             Record::Life { db, key, cause, life } => {
                 let event = cause.event(Event::EXPIRE, life.expiry.is_some());
                 self.select(db);
-                let is_here =
-                    self.keyspace.key(key).mirror_lifetime((life.expiry, life.refresh), life.is_stale, event);
-                // A value that a tag made stale may have run out of grace by this clock.
-                if !is_here && !life.is_stale {
+                if !self.keyspace.key(key).mirror_lifetime((life.expiry, life.refresh), life.is_stale, event)
+                {
                     return self.differs([(db, key)], "an expiry");
                 }
             }

@@ -199,7 +199,9 @@ impl LockedKey<'_> {
                 _ => grace.unwrap_or(refresh.grace),
             };
             self.rebuild(|entry| entry.with_lifetime(stale_since.or(Some(then)), Some(refresh)));
-            if self.windows_left() == [0; 2] {
+            // A replica's clock may be ahead of its primary's, which will say when the windows are over.
+            let has_none = refresh.grace.max(refresh.if_error) == 0;
+            if has_none || self.windows_left() == [0; 2] && !self.local.store.is_replica() {
                 self.erase();
             } else {
                 self.mark_stale();
