@@ -67,3 +67,15 @@ fn a_replica_that_was_frozen_is_no_candidate_until_it_hears_from_its_primary_aga
     }
     await_field(&mut replica.client, "slave_priority", 7);
 }
+
+#[test]
+fn a_write_that_a_demotion_overtakes_is_not_answered_as_made() {
+    let (mut primary, other) = (Node::start(""), Node::start(""));
+    let cable = Cable::to(primary.port());
+    let _replica = primary.replica_through(cable.port, "");
+    cable.stall_after(0);
+    let mut writer = unanswered(&mut primary, "k");
+    primary.says(&format!("REPLICAOF 127.0.0.1 {} => +OK", other.port()));
+    primary.server.advance(1000);
+    assert!(writer.read().to_string().starts_with("-NOREPLICAS"));
+}

@@ -166,8 +166,8 @@ pub fn become_replica(replication: &Replication, keyspace: &mut Keyspace<'_>, _:
     replication.shared.flags.set(ReplicationFlags::REPLICA, true);
     keyspace.set_replica(true);
     let mut history = replication.history.lock();
-    history.drop_readers(|_| Some("this server has become a replica"));
     history.era += 1;
+    history.drop_readers(|_| Some("this server has become a replica"));
 }
 
 /// Makes this server a primary, unless it is one.

@@ -48,7 +48,11 @@ pub fn review(cx: &mut Context<'_>, is_late: bool) {
         return;
     };
     let mut history = cx.server.replication.history.lock();
-    let (is_met, count) = (history.is_met(quorum), history.count(quorum));
+    // A waiter leaves the list once its quorum is met, whatever becomes of the replicas afterwards.
+    let (is_met, count) = (
+        !history.waiters.contains_key(&cx.session.client.id) || history.is_met(quorum),
+        history.count(quorum),
+    );
     if !is_met && !is_late {
         return;
     }

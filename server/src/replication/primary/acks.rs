@@ -57,13 +57,13 @@ impl History {
         match need {
             Need::Any(replicas) => self.count(quorum) >= *replicas,
             Need::Confirmation(Some(0)) => true,
+            // This server has been demoted since, or has begun another history.
+            Need::Confirmation(_) if era != self.era => false,
             Need::Confirmation(None) if self.roster.is_none() => {
                 self.expected == 0
                     && self.replicas().all(|replica| !replica.is_in_sync || replica.acked >= Some(offset))
             }
-            Need::Confirmation(replicas) => {
-                era == self.era && self.is_confirmed(offset, replicas.unwrap_or(0))
-            }
+            Need::Confirmation(replicas) => self.is_confirmed(offset, replicas.unwrap_or(0)),
             Need::All => self.replicas().filter_map(|replica| replica.acked).all(|acked| acked >= offset),
             Need::Heirs => self.is_on_all_awaited(offset),
             Need::Named(name) => self.acked_by(name) >= Some(offset),
@@ -103,7 +103,7 @@ impl History {
     /// Under `write-acks auto`, stops waiting for the replicas that have not met this quorum in its time, and says so.
     /// A cluster's roster does that by itself, once its map can no longer promote them.
     pub fn go_on_without_laggards(&mut self, quorum: &Quorum, outbox: &Outbox) -> bool {
-        if quorum.need != Need::Confirmation(None) || self.roster.is_some() {
+        if quorum.need != Need::Confirmation(None) || self.roster.is_some() || quorum.era != self.era {
             return false;
         }
         for late in
