@@ -106,6 +106,68 @@ fn what_changes_during_a_move_arrives_too() {
 
 #[needs("etcd", "etcdctl")]
 #[test]
+fn large_values_that_are_edited_all_the_time_are_sent_once_and_arrive_equal() {
+    let etcd = Etcd::start();
+    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "20"]);
+    // It gets the same commands.
+    let model = node_on(free_port(), &[]);
+    let (mut client, mut twin, filler) = (first.connect(), model.connect(), "x".repeat(100));
+    let each = |commands: &str, number: usize| -> Vec<String> {
+        commands
+            .split(',')
+            .map(|command| command.replace('#', &number.to_string()).replace('~', &filler))
+            .collect()
+    };
+    let fill = "ZADD {foo}z #.1 #~,HSET {foo}h #~ #,SADD {foo}s #~,RPUSH {foo}l #~,XADD {foo}x 1-# a ~,APPEND {foo}a ~";
+    let commands: Vec<String> = (1..=3000).flat_map(|number| each(fill, number)).collect();
+    assert_eq!(on_owners([&first], &commands), on_owners([&model], &commands));
+
+    let second = joining(&etcd.url, LONG_LEASE, &[]);
+    let edits = "ZINCRBY {foo}z 0.3 #~,ZPOPMAX {foo}z,ZADD {foo}z # new#,HINCRBY {foo}h #~ 7,SREM {foo}s #~,SADD {foo}s new#,\
+                 LPOP {foo}l,RPUSH {foo}l #,XADD {foo}x 2-# a b,SETRANGE {foo}a # #,PEXPIREAT {foo}z 900000000#000";
+    let mut count = 0;
+    for command in (1..).flat_map(|number| each(edits, 1000 + number % 2000)) {
+        let reply = client.run(&command);
+        if reply.to_string() == moved("foo", &second) {
+            break;
+        }
+        assert_eq!(reply, twin.run(&command), "{command}");
+        count += 1;
+    }
+    assert!(count > 11, "{count}");
+    let reads = "ZRANGE {foo}z 0 -1 WITHSCORES,PEXPIRETIME {foo}z,HGETALL {foo}h,SORT {foo}s ALPHA,LRANGE {foo}l 0 -1,\
+                 XRANGE {foo}x - +,GET {foo}a";
+    for read in reads.split(',') {
+        assert!(second.connect().run(read) == twin.run(read), "{read}");
+    }
+    assert_eq!(
+        ["stats_keys_sent", "stats_moves_failed"].map(|field| cluster_count(&mut client, field)),
+        [6, 0]
+    );
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn a_large_value_that_is_edited_together_with_another_key_arrives_equal() {
+    let etcd = Etcd::start();
+    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "20"]);
+    let (mut client, filler) = (first.connect(), "x".repeat(1000));
+    on_owners(
+        [&first],
+        &Vec::from_iter((0..400).map(|number| format!("RPUSH {{foo}}queue {number}{filler}"))),
+    );
+    let second = joining(&etcd.url, LONG_LEASE, &[]);
+    let moves = ["LMOVE {foo}queue {foo}taken LEFT LEFT", "LMOVE {foo}taken {foo}queue LEFT RIGHT"];
+    let count =
+        moves.iter().cycle().take_while(|command| !client.run(command).to_string().starts_with('-')).count();
+    let mut other = second.connect();
+    other.check("LINDEX {foo}queue 0", &format!("'{}{filler}'", count.div_ceil(2) % 400));
+    other.check("LLEN {foo}queue", &(400 - count % 2).to_string());
+    other.check("LLEN {foo}taken", &(count % 2).to_string());
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
 fn a_flush_during_a_move_leaves_no_copy() {
     let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "1"]);

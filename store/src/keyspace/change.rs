@@ -33,11 +33,8 @@ impl ThreadState {
 
     #[inline(never)]
     fn report(&mut self, reports: Reports, mutation: Mutation<'_>) {
-        if reports.contains(Reports::JOURNAL) {
+        if reports.intersects(Reports::JOURNAL | Reports::TAP) {
             self.journal(mutation);
-        }
-        if reports.contains(Reports::TAP) {
-            self.listener.tap(mutation);
         }
         if let Mutation::Key { key, change, .. } = mutation
             && reports.contains(Reports::CHANGED_KEYS)

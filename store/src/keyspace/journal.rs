@@ -11,7 +11,8 @@ pub(super) const MIN_REPLAYED_BYTES: usize = 4096;
 
 impl ThreadState {
     pub fn keeps_journal(&self) -> bool {
-        Reports::from_bits_retain(self.store.reports.load(Relaxed)).contains(Reports::JOURNAL)
+        Reports::from_bits_retain(self.store.reports.load(Relaxed))
+            .intersects(Reports::JOURNAL | Reports::TAP)
     }
 
     pub(crate) fn journal(&mut self, mutation: Mutation<'_>) {

@@ -56,7 +56,7 @@ impl LockedKey<'_> {
     pub fn mirror(&mut self, mut entry: Entry, is_stale: bool, tags: &TagList<'_>, event: Option<Event>) {
         if !tags.names().is_empty() {
             let tags = self.tags_named(tags);
-            entry = Entry::tagged(self.key, entry.to_value(), entry.expiry(), entry.refresh(), &tags);
+            entry = entry.rewrap(self.key, entry.expiry(), entry.refresh(), &tags);
         }
         if is_stale {
             entry.mark_stale();

@@ -88,6 +88,8 @@ pub struct ReplayCommand<'a> {
     pub db: usize,
     pub name: &'a [u8],
     pub arguments: &'a [&'a [u8]],
+    /// Each with its database.
+    pub keys: &'a [(usize, &'a [u8])],
     pub unix_ms: i64,
     /// Whether it ran under [`Authority::ForeignStream`].
     pub is_foreign: bool,

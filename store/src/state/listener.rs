@@ -84,7 +84,7 @@ pub trait Listener {
     /// They are not whole if an edit among them lacks its replay command.
     fn seal_journal(&self, _is_whole: bool) {}
 
-    /// The same changes, with an edit as a change to its key, while [`Store::tap_changes`](crate::Store::tap_changes)
+    /// The same, while [`Store::tap_changes`](crate::Store::tap_changes)
     /// is on. It needs no journal.
     fn tap(&self, _mutation: Mutation<'_>) {}
 

@@ -15,10 +15,12 @@ pub fn record_command<'k>(
 ) {
     keyspace.local.journalling.owes_command = false;
     if keyspace.local.keeps_journal() {
-        let (db, length_digest, unix_ms) = (keyspace.db(), length_digest(keyspace, keys), keyspace.unix_ms());
+        let keys = &keys.collect::<smallvec::SmallVec<[_; 4]>>();
+        let (db, length_digest, unix_ms) =
+            (keyspace.db(), length_digest(keyspace, keys.iter().copied()), keyspace.unix_ms());
         let is_foreign = keyspace.local.authority == Authority::ForeignStream;
         let command =
-            ReplayCommand { db, name: name.as_bytes(), arguments, unix_ms, is_foreign, length_digest };
+            ReplayCommand { db, name: name.as_bytes(), arguments, keys, unix_ms, is_foreign, length_digest };
         keyspace.local.journal(Mutation::ReplayCommand(command));
     }
 }

@@ -6,13 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use herdless_cluster::{Address, Move, SlotSet, key_slot, tls};
-use herdless_store::{Invalidation, Keyspace};
+use herdless_store::{Entry, Invalidation, Keyspace};
 
+use super::pieces::pieces;
 use super::rest_after;
 use super::transfer::Transfer;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::replication::change_tracker::BulkChanges;
+use crate::cluster::peers::Failure;
+use crate::replication::change_tracker::{BulkChanges, LARGE_BYTES};
 use crate::replication::journal::{Cause, encode};
 use crate::shared::keyspace_lock::{Permit, Share};
 use crate::shared::outbox::Outbox;
@@ -24,8 +26,10 @@ const STEP_KEYS: usize = 24;
 const STEP_BYTES: usize = 16 << 10;
 /// With more changed keys than this, they are sent at once and without rests, which bounds their memory.
 const MAX_CHANGED_KEYS: usize = 100_000;
-/// The pause begins once no more keys than this have changed, or after so many rounds of catching up.
-const FEW_KEYS: usize = 128;
+/// Likewise, there is no rest while so many bytes of edits wait.
+const MAX_EDIT_BYTES: usize = 4 << 20;
+/// The pause begins once less than this is left to send, or after so many rounds of catching up.
+const FEW_BYTES: usize = 256 << 10;
 const MAX_ROUNDS: usize = 16;
 
 pub struct Migration<'a> {
@@ -36,6 +40,8 @@ pub struct Migration<'a> {
     view: Arc<View>,
     transfers: Vec<Transfer>,
     failures: Vec<(Address, String)>,
+    /// Set once a receiver could not follow a large key's edits. All keys then travel whole.
+    sends_whole: &'a mut bool,
 }
 
 impl<'a> Migration<'a> {
@@ -44,8 +50,9 @@ impl<'a> Migration<'a> {
         keyspace: &'a mut Keyspace<'static>,
         outbox: &'a Outbox,
         view: Arc<View>,
+        sends_whole: &'a mut bool,
     ) -> Migration<'a> {
-        Migration { member, keyspace, outbox, view, transfers: Vec::new(), failures: Vec::new() }
+        Migration { member, keyspace, outbox, view, transfers: Vec::new(), failures: Vec::new(), sends_whole }
     }
 
     /// Returns the receivers that did not get their slots, each with the cause. While clients are held up, a
@@ -75,9 +82,11 @@ impl<'a> Migration<'a> {
     /// Goes on without the transfers for which `work` fails. Here and below, `None` says that none is left.
     fn on_each(&mut self, mut work: impl FnMut(&mut Transfer) -> io::Result<()>) -> Option<()> {
         self.transfers.retain_mut(|transfer| {
-            work(transfer)
-                .map_err(|error| self.failures.push((transfer.receiver.clone(), tls::explain(&error))))
-                .is_ok()
+            let Err(error) = work(transfer) else { return true };
+            let failure = error.get_ref().and_then(|inner| inner.downcast_ref::<Failure>());
+            *self.sends_whole |= failure.is_some_and(|failure| failure.has_code("ERR"));
+            self.failures.push((transfer.receiver.clone(), tls::explain(&error)));
+            false
         });
         (!self.transfers.is_empty()).then_some(())
     }
@@ -96,7 +105,9 @@ impl<'a> Migration<'a> {
 
     /// A node that leaves does so at full speed.
     fn rest_after(&self, started: Instant) {
-        if !self.member.is_leaving.load(Relaxed) {
+        if !self.member.is_leaving.load(Relaxed)
+            && self.member.replication.changes.backlog().edit_bytes < MAX_EDIT_BYTES
+        {
             rest_after(&self.member.shared, started);
         }
     }
@@ -136,43 +147,87 @@ impl<'a> Migration<'a> {
         })
     }
 
-    /// Sends what these keys hold now.
-    fn send(&mut self, keys: impl IntoIterator<Item = Box<[u8]>>, rests: bool) -> Option<()> {
-        let mut keys = keys.into_iter().peekable();
+    /// Has `write` add a record for the receiver of `key`, if it has one, and gives the record's length.
+    fn add(transfers: &mut [Transfer], key: &[u8], write: impl FnOnce(&mut Vec<u8>)) -> Option<usize> {
+        let slot = key_slot(key);
+        let transfer = transfers.iter_mut().find(|transfer| transfer.planned.slots.contains(slot))?;
+        let before = transfer.body.len();
+        write(&mut transfer.body);
+        transfer.records += usize::from(transfer.body.len() > before);
+        Some(transfer.body.len() - before)
+    }
+
+    /// Sends the records that make a step's worth.
+    fn end_step(&mut self) -> Option<()> {
+        self.on_each(|transfer| {
+            if transfer.records >= STEP_KEYS || transfer.body.len() >= STEP_BYTES {
+                transfer.flush()
+            } else {
+                Ok(())
+            }
+        })?;
+        let sent_bytes = self.transfers.iter().map(|transfer| transfer.sent_bytes as u64).sum();
+        self.member.moved.most_bytes.fetch_max(sent_bytes, Relaxed);
+        Some(())
+    }
+
+    fn send_records(
+        &mut self,
+        key: &[u8],
+        mut records: impl Iterator<Item = Vec<u8>>,
+        rests: bool,
+    ) -> Option<()> {
         loop {
-            let (permit, started, mut count, mut bytes) = (self.enter()?, Instant::now(), 0, 0);
+            // An `XTAG` waits until it has been passed on.
+            let (_, started) = (self.enter()?, Instant::now());
+            let Some(mut record) = records.next() else { return Some(()) };
+            Self::add(&mut self.transfers, key, |body| body.append(&mut record));
+            self.end_step()?;
+            if rests {
+                self.rest_after(started);
+            }
+        }
+    }
+
+    /// Sends what these keys hold now, and the edits of those that are followed.
+    fn send(&mut self, keys: impl IntoIterator<Item = Box<[u8]>>, rests: bool) -> Option<()> {
+        let (mut keys, changes) = (keys.into_iter().peekable(), &self.member.replication.changes);
+        let is_large = |entry: &&Entry| entry.value_bytes() >= LARGE_BYTES && entry.tags().is_empty();
+        loop {
+            let (permit, started, mut count, mut bytes, mut large) =
+                (self.enter()?, Instant::now(), 0, 0, None);
             while count < STEP_KEYS
                 && bytes < STEP_BYTES
+                && large.is_none()
                 && let Some(key) = keys.next()
             {
-                let slot = key_slot(&key);
-                let Some(transfer) =
-                    self.transfers.iter_mut().find(|transfer| transfer.planned.slots.contains(slot))
-                else {
-                    continue;
+                let export = |body: &mut Vec<u8>| {
+                    herdless_store::slots::export(self.keyspace, &key, |entry| {
+                        let followed = entry.filter(is_large).filter(|_| !*self.sends_whole);
+                        changes.note_sent(&key, followed);
+                        match followed.and_then(Entry::collection) {
+                            Some(collection) => large = Some((key.clone(), collection.view())),
+                            None => encode::whole(body, 0, &key, Cause::Unspoken, entry),
+                        }
+                    })
                 };
-                let before = transfer.body.len();
-                herdless_store::slots::export(&mut self.keyspace, &key, |entry| {
-                    encode::whole(&mut transfer.body, 0, &key, Cause::Unspoken, entry)
-                });
-                (transfer.records, count, bytes) =
-                    (transfer.records + 1, count + 1, bytes + transfer.body.len() - before);
+                if let Some(added) = Self::add(&mut self.transfers, &key, export) {
+                    (count, bytes) = (count + 1, bytes + added);
+                }
             }
             self.keyspace.report_memory();
             drop(permit);
             self.outbox.flush();
             self.member.moved.keys_sent.fetch_add(count as u64, Relaxed);
-            self.on_each(|transfer| {
-                if transfer.records >= STEP_KEYS || transfer.body.len() >= STEP_BYTES {
-                    transfer.flush()
-                } else {
-                    Ok(())
-                }
-            })?;
-            let sent_bytes = self.transfers.iter().map(|transfer| transfer.sent_bytes as u64).sum();
-            self.member.moved.most_bytes.fetch_max(sent_bytes, Relaxed);
+            self.end_step()?;
             if rests {
                 self.rest_after(started);
+            }
+            if let Some((key, view)) = large {
+                self.send_records(&key, pieces(&key, &view, self.keyspace.unix_ms()), rests)?;
+            }
+            for (key, edits) in changes.take_edits() {
+                self.send_records(&key, edits.commands.into_iter().chain(edits.lifetime), false)?;
             }
             if keys.peek().is_none() {
                 return Some(());
@@ -199,24 +254,28 @@ impl<'a> Migration<'a> {
             drop(permit);
             self.rest_after(started);
             self.send(keys, true)?;
-            if self.member.replication.changes.changed_count() > MAX_CHANGED_KEYS {
+            if self.member.replication.changes.backlog().keys > MAX_CHANGED_KEYS {
                 self.send(self.member.replication.changes.take_changed(), false)?;
             }
         }
         Some(())
     }
 
-    /// Sends the keys that have changed, until few do meanwhile. It rests only while it gains on the writers.
+    /// Sends what has changed, until little does meanwhile. It rests only while it gains on the writers, and gives
+    /// up when it does not even without rests.
     fn catch_up(&mut self) -> Option<()> {
-        let (mut last_count, mut rests) = (usize::MAX, true);
+        let changes = &self.member.replication.changes;
+        let left = || changes.backlog().key_bytes + changes.backlog().edit_bytes;
+        let (mut before, mut rests) = (left(), true);
         for _ in 0..MAX_ROUNDS {
-            let keys = self.member.replication.changes.take_changed();
-            rests &= keys.len() <= std::mem::replace(&mut last_count, keys.len()) / 4 * 3;
-            self.send(keys, rests)?;
+            self.send(changes.take_changed(), rests)?;
             self.on_each(|transfer| transfer.insist(&[b"SYNC"]))?;
-            if self.member.replication.changes.changed_count() <= FEW_KEYS {
+            let after = left();
+            let gains = after <= before / 4 * 3;
+            if after < FEW_BYTES || !gains && !rests {
                 break;
             }
+            (before, rests) = (after, rests && gains);
         }
         Some(())
     }

@@ -10,9 +10,11 @@
 //! ```
 //!
 //! A key travels as the journal's record of all that it holds. Sending one twice does no harm, so the walk needs no
-//! cut. Until the map is written the giver owns the slots, and any failure merely starts the move again.
+//! cut. A large collection travels in pieces, and its later edits as commands, so that nobody waits for all of it.
+//! Until the map is written the giver owns the slots, and any failure merely starts the move again.
 
 pub mod migration;
+mod pieces;
 pub mod sender;
 pub mod transfer;
 

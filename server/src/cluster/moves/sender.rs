@@ -17,13 +17,13 @@ const MAX_DOUBLINGS: u32 = 5;
 
 pub fn run(member: &Member) {
     let (mut keyspace, outbox) = member.replication.keyspace(None);
-    let (mut attempt, mut logged) = (0, Vec::new());
+    let (mut attempt, mut logged, mut sends_whole) = (0, Vec::new(), false);
     // The version of the map, how often moves have failed under it, and when to try again.
     let (mut version, mut doublings, mut due) = (0, 0, Instant::now());
     while !member.shared.stopped.wait_for(IDLE_PAUSE) {
         let (state, view) = (member.state.lock(), member.ownership.view());
         if std::mem::replace(&mut version, view.layout.version) != version {
-            (doublings, due) = (0, Instant::now());
+            (doublings, due, sends_whole) = (0, Instant::now(), false);
             member.moved.most_bytes.store(0, Relaxed);
         }
         let is_ready = |planned: &&Move| (planned.slots.clone() - &state.service.served).is_empty();
@@ -40,7 +40,8 @@ pub fn run(member: &Member) {
             None if moves.is_empty() => continue,
             None => {
                 attempt += 1;
-                Migration::new(member, &mut keyspace, &outbox, view.clone()).run(moves, attempt, patience)
+                Migration::new(member, &mut keyspace, &outbox, view.clone(), &mut sends_whole)
+                    .run(moves, attempt, patience)
             }
         };
         for (to, cause) in failures.iter().filter(|failure| !logged.contains(*failure)) {

@@ -1,14 +1,14 @@
 //! `CLUSTER IMPORT`: the receiver's side of a move.
 
 use herdless_cluster::{Move, SlotSet, key_slot};
-use herdless_store::{Event, Invalidation, TagList};
+use herdless_store::{Event, Invalidation, Now, TagList, journal};
 
 use super::member;
 use crate::cluster::member::Member;
 use crate::cluster::reconcile::{Import, SlotState};
 use crate::commands::tags;
 use crate::exec::args::{choice, integer, keyword};
-use crate::exec::{Args, Context, Error, Outcome};
+use crate::exec::{Args, Context, Effect, Error, Flags, Origin, Outcome, dispatch};
 use crate::replication::journal::{Malformed, Record, entry_of, first_frame, read_frame};
 use crate::replication::primary::acks::Need;
 
@@ -127,11 +127,46 @@ fn store(cx: &mut Context<'_>, mut frames: &[u8], slots: &SlotSet) -> Result<(),
             Record::Delete { db: 0, key, .. } if slots.contains(key_slot(key)) => {
                 _ = cx.keyspace.key(key).delete(Event::NONE)
             }
+            Record::Life { db: 0, key, life, .. } if slots.contains(key_slot(key)) => {
+                // A key that has been evicted needs none.
+                cx.keyspace.key(key).mirror_lifetime((life.expiry, life.refresh), life.is_stale, None);
+            }
+            Record::ReplayCommand { db: 0, words, unix_ms, length_digest, .. } => {
+                replay(cx, &words, unix_ms, length_digest, slots)?
+            }
             _ => return Err(Malformed("a record is not a whole key of the slots that are moving")),
         }
         cx.keyspace.unlock();
     }
     Ok(())
+}
+
+/// Makes an edit of a large key as the giver did, at its time.
+fn replay(
+    cx: &mut Context<'_>,
+    words: Args<'_>,
+    unix_ms: i64,
+    digest: u64,
+    slots: &SlotSet,
+) -> Result<(), Malformed> {
+    let spec = words.first().and_then(|name| cx.server.commands.find_original(name)).filter(|spec| {
+        spec.takes(words.len())
+            && matches!(spec.flags.effect(), Effect::Write | Effect::Possible)
+            && !spec.flags.intersects(Flags::OWN_LOCKS | Flags::RUNS_SCRIPT)
+            && !spec.runs_alone(words)
+            && matches!(spec.keys_of(words).collect::<Vec<_>>()[..], [key] if slots.contains(key_slot(key)))
+    });
+    let spec = spec.ok_or(Malformed("a command is no edit of one key of the slots that are moving"))?;
+    let (now, mark) = (cx.keyspace.now(), cx.out.mark());
+    let origin = std::mem::replace(&mut cx.origin, Origin::Transaction);
+    cx.keyspace.set_time(Now { unix_us: unix_ms.clamp(0, i64::MAX / 2000) * 1000, ..now });
+    // A command can fail after it has edited, and then did so on the giver too.
+    let _ = dispatch::run_handler(cx, spec, words);
+    let is_equal = journal::length_digest(cx.keyspace, spec.keys_of(words).map(|key| (0, key))) == digest;
+    cx.keyspace.set_time(now);
+    cx.out.truncate(mark);
+    (cx.origin, cx.session.has_written) = (origin, false);
+    is_equal.then_some(()).ok_or(Malformed("a key here differs from the giver's"))
 }
 
 /// A replica that may take over must have the keys before the giver drops them, whatever `write-acks` says.
