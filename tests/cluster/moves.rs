@@ -265,6 +265,43 @@ fn a_drain_that_makes_progress_outlasts_its_timeout() {
 
 #[needs("etcd", "etcdctl")]
 #[test]
+fn a_move_that_does_not_fit_leaves_the_receiver_room_for_its_own_writes() {
+    let etcd = Etcd::start();
+    let mut first = joining(&etcd.url, LONG_LEASE, &["--cluster-drain-timeout", "2"]);
+    let second = joining(&etcd.url, LONG_LEASE, &["--maxmemory", "8mb"]);
+    await_cluster([&first, &second]);
+    let (mut client, value) = (second.connect(), "x".repeat(10_000));
+    on_owners([&first], &Vec::from_iter((0..1200).map(|number| format!("SET {{bar}}{number} {value}"))));
+    first.signal("TERM");
+    while !first.has_ended() {
+        let reply = client.run("SET foo v").to_string();
+        assert_eq!(reply, "+OK");
+    }
+    assert!(first.log().contains("-OOM"));
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn values_that_fit_only_when_compressed_all_arrive() {
+    let etcd = Etcd::start();
+    let first = joining(&etcd.url, LONG_LEASE, &["--rule", "* compress", "--cluster-move-share", "100"]);
+    let value = |number: usize| {
+        (0..400).map(|field| format!("field-{field}:{},", number % (field + 1))).collect::<String>()
+    };
+    let tags = |number: usize| if number.is_multiple_of(2) { " TAGS 1 t" } else { "" };
+    let set = |number| format!("XSET {{foo}}{number} {} EX 600{}", value(number), tags(number));
+    on_owners([&first], &Vec::from_iter((0..2400).map(set)));
+    let second = joining(&etcd.url, LONG_LEASE, &["--rule", "* compress", "--maxmemory", "6mb"]);
+    await_cluster([&first, &second]);
+    let mut client = second.connect();
+    client.check("DBSIZE", "2400");
+    [1234, 2345]
+        .into_iter()
+        .for_each(|number| client.check(&format!("GET {{foo}}{number}"), &format!("'{}'", value(number))));
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
 fn steps_that_are_no_part_of_a_move_are_refused() {
     let etcd = Etcd::start();
     let first = joining(&etcd.url, LONG_LEASE, &[]);

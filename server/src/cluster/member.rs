@@ -112,6 +112,15 @@ impl Member {
         })
     }
 
+    /// Keys that are not this node's own are no reason to refuse a write: if they do not fit, they are dropped.
+    /// Until then memory may be an eighth over its limit.
+    #[cold]
+    pub fn may_overdraw(&self) -> bool {
+        let state = self.state.lock();
+        (!state.unclean.is_empty() || state.imports.iter().any(|import| import.received_bytes > 0))
+            && self.shared.store.used_memory() / 9 * 8 <= self.shared.settings().store.max_memory
+    }
+
     /// Has commands go by this state. If that serves less, the caller holds the whole keyspace.
     pub fn publish(&self, state: &mut SlotState) {
         state.publish(&self.ownership, self.shared.clock.monotonic_us());

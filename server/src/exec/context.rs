@@ -52,6 +52,13 @@ impl Context<'_> {
     /// Evicts if memory is full. No shard may be held.
     #[inline]
     pub fn make_room(&mut self) -> Outcome {
+        let may_overdraw = |server: &Server| server.cluster.get().is_some_and(|member| member.may_overdraw());
+        self.evict().or_else(|error| if may_overdraw(self.server) { Ok(()) } else { Err(error) })
+    }
+
+    /// Likewise, with no allowance for keys that are on their way to or from another node.
+    #[inline]
+    pub fn evict(&mut self) -> Outcome {
         if self.server.gate.is_closed(self.keyspace.now().monotonic_us) || self.server.store.is_replica() {
             return Ok(());
         }

@@ -76,17 +76,19 @@ impl Noted {
         }
     }
 
-    fn note(&mut self, mutation: Mutation<'_>) {
+    fn note(&mut self, mutation: Mutation<'_>, is_edit: bool) {
         match mutation {
             Mutation::Key { key, change: Change::NewExpiry, entry: Some(_), .. }
                 if self.followed.contains_key(key) =>
             {
                 self.edits.entry(key.into()).or_default().lifetime = Some(record(mutation));
             }
-            Mutation::Edit { key, entry: Some(_), .. } if let Some(is_owed) = self.followed.get_mut(key) => {
+            Mutation::Key { key, entry: Some(_), .. }
+                if is_edit && let Some(is_owed) = self.followed.get_mut(key) =>
+            {
                 *is_owed = true
             }
-            Mutation::Key { key, entry, .. } | Mutation::Edit { key, entry, .. } => {
+            Mutation::Key { key, entry, .. } => {
                 self.send_again(key, entry.map_or(0, Entry::value_bytes));
             }
             Mutation::ReplayCommand(command) => {
@@ -148,14 +150,14 @@ impl ChangeTracker {
         self.noted.lock().as_mut().map(work)
     }
 
-    pub fn note(&self, mutation: Mutation<'_>) {
+    pub fn note(&self, mutation: Mutation<'_>, is_edit: bool) {
         let key = match mutation {
-            Mutation::Key { key, .. } | Mutation::Edit { key, .. } => Some(key),
+            Mutation::Key { key, .. } => Some(key),
             Mutation::ReplayCommand(command) => command.keys.first().map(|(_, key)| *key),
             _ => None,
         };
         if key.is_none_or(|key| self.is_tracked[usize::from(key_slot(key))].load(Relaxed)) {
-            self.with(|noted| noted.note(mutation));
+            self.with(|noted| noted.note(mutation, is_edit));
         }
     }
 
@@ -166,7 +168,7 @@ impl ChangeTracker {
             noted.keys.remove(key);
             if followed.is_some() {
                 noted.followed.insert(key.into(), false);
-                noted.note(Mutation::Key { db: 0, key, change: Change::NewExpiry, entry: followed });
+                noted.note(Mutation::Key { db: 0, key, change: Change::NewExpiry, entry: followed }, false);
             }
         });
     }

@@ -72,8 +72,8 @@ impl Listener for Mailer {
         frame.shrink_to(MAX_SPARE_BYTES);
     }
 
-    fn tap(&self, mutation: Mutation<'_>) {
-        self.replication.changes.note(mutation);
+    fn tap(&self, mutation: Mutation<'_>, is_edit: bool) {
+        self.replication.changes.note(mutation, is_edit);
     }
 
     fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {

@@ -16,14 +16,19 @@ impl ThreadState {
     }
 
     pub(crate) fn journal(&mut self, mutation: Mutation<'_>) {
-        self.journalling.is_open = true;
-        match mutation {
-            Mutation::Key { change: Change::Written | Change::Deleted | Change::Amended, .. }
-                if self.journalling.is_editing =>
-            {
-                self.journalling.owes_command = true;
-            }
-            _ => self.listener.journal(mutation),
+        let is_edit = self.journalling.is_editing
+            && matches!(
+                mutation,
+                Mutation::Key { change: Change::Written | Change::Deleted | Change::Amended, .. }
+            );
+        let reports = Reports::from_bits_retain(self.store.reports.load(Relaxed));
+        self.journalling.owes_command |= is_edit;
+        self.journalling.is_open |= reports.contains(Reports::JOURNAL);
+        if reports.contains(Reports::JOURNAL) && !is_edit {
+            self.listener.journal(mutation);
+        }
+        if reports.contains(Reports::TAP) {
+            self.listener.tap(mutation, is_edit);
         }
     }
 }

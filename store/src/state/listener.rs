@@ -84,9 +84,9 @@ pub trait Listener {
     /// They are not whole if an edit among them lacks its replay command.
     fn seal_journal(&self, _is_whole: bool) {}
 
-    /// The same, while [`Store::tap_changes`](crate::Store::tap_changes)
+    /// The same, and also each edit that a command is to stand for, while [`Store::tap_changes`](crate::Store::tap_changes)
     /// is on. It needs no journal.
-    fn tap(&self, _mutation: Mutation<'_>) {}
+    fn tap(&self, _mutation: Mutation<'_>, _is_edit: bool) {}
 
     /// A waiter's wait is over.
     fn answer(&self, _waiter: ClientId, _answer: Answer) {}

@@ -90,10 +90,18 @@ fn begin(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>) -> Outcome {
 
 /// Stores the keys of the frames that `bytes` complete. A piece that is refused leaves a gap, which refuses the rest.
 fn take_data(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>, offset: i64, bytes: &[u8]) -> Outcome {
+    let room = cx.evict();
     let mut state = member.state.lock();
     let import = id.find(&mut state)?;
     if usize::try_from(offset) != Ok(import.received_bytes) || import.is_complete {
         return Err(UNKNOWN);
+    }
+    if room.is_err() {
+        // What has come is of no use, and takes the room of this node's own keys.
+        let (planned, spoiled) = (import.planned.clone(), import.spoiled());
+        state.imports.retain(|import| import.planned != planned);
+        state.unclean = spoiled | &state.unclean;
+        return room;
     }
     (import.received_bytes, import.quorum) = (import.received_bytes + bytes.len(), None);
     import.unread.extend_from_slice(bytes);
@@ -122,7 +130,12 @@ fn store(cx: &mut Context<'_>, mut frames: &[u8], slots: &SlotSet) -> Result<(),
             Record::Put { db: 0, key, life, tags, value, .. } if slots.contains(key_slot(key)) => {
                 let tags =
                     TagList::new(&tags).map_err(|_| Malformed("a value's tags are too many or too long"))?;
-                cx.keyspace.key(key).mirror(entry_of(key, value, life)?.0, life.is_stale, &tags, None);
+                let entry = herdless_store::compressed_under(
+                    cx.keyspace,
+                    &cx.worker.settings.store,
+                    entry_of(key, value, life)?.0,
+                );
+                cx.keyspace.key(key).mirror(entry, life.is_stale, &tags, None);
             }
             Record::Delete { db: 0, key, .. } if slots.contains(key_slot(key)) => {
                 _ = cx.keyspace.key(key).delete(Event::NONE)

@@ -22,18 +22,9 @@ use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcom
 const DISABLED: Error = Error::new("ERR This instance has cluster support disabled");
 const ASKS: Flags = flags!(LOADING | STALE);
 const WALKS: Flags = flags!(STALE | OWN_LOCKS);
-/// A move's last step waits for replicas by itself.
-const IMPORTS: Flags = flags!(
-    WRITE
-        | DENY_OOM
-        | ADMIN
-        | NO_SCRIPT
-        | NO_MULTI
-        | SKIP_SLOWLOG
-        | OWN_LOCKS
-        | LEASE_TRAFFIC
-        | WRITES_ANY_KEY
-);
+/// A move makes room by itself, and its last step waits for replicas.
+const IMPORTS: Flags =
+    flags!(WRITE | ADMIN | NO_SCRIPT | NO_MULTI | SKIP_SLOWLOG | OWN_LOCKS | LEASE_TRAFFIC | WRITES_ANY_KEY);
 const VARIES: &str = "nondeterministic_output";
 const HELP: Command = Command::help("cluster|help");
 
