@@ -6,10 +6,8 @@ use herdless_testkit::{Cable, Client, Process, encode, eventually};
 
 use super::etcd::Etcd;
 use super::nodes::{
-    LONG_LEASE, SHORT_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop,
+    DOWN, LONG_LEASE, SHORT_LEASE, await_cluster, cluster_info, joining, moved, node_on, owners, stop,
 };
-
-const DOWN: &str = "-CLUSTERDOWN The cluster is down";
 
 fn blocked_in(node: &Process, command: &str) -> Client {
     let (mut observer, mut client) = (node.connect(), node.connect());

@@ -1,8 +1,8 @@
 //! The protocol, on nodes with a fixed list. `bar` is on the first of three, `c` on the second, `foo` on the third.
 
-use herdless_testkit::{Client, eventually, free_port};
+use herdless_testkit::{Client, Process, eventually, free_port};
 
-use super::nodes::{cluster_info, list_of, moved, node_on, three_fixed};
+use super::nodes::*;
 
 const CROSS_SLOT: &str = "-CROSSSLOT Keys in request don't hash to the same slot";
 
@@ -154,8 +154,7 @@ fn publish_gets_past_passwords_and_not_past_permissions() {
 
 #[test]
 fn a_peer_that_hangs_costs_a_bounded_queue_and_one_that_restarts_is_reached() {
-    let mut ports = [free_port(), free_port()];
-    ports.sort();
+    let ports: [_; 2] = sorted_ports();
     let start = |port| node_on(port, &["--cluster-nodes", &list_of(&ports)]);
     let (first, second) = (start(ports[0]), start(ports[1]));
     let mut publisher = first.connect();
@@ -175,4 +174,70 @@ fn a_peer_that_hangs_costs_a_bounded_queue_and_one_that_restarts_is_reached() {
     subscriber.check("SUBSCRIBE news", "['subscribe' 'news' 1]");
     publisher.check("PUBLISH news again", "0");
     subscriber.expect("['message' 'news' 'again']");
+}
+
+#[test]
+fn nodes_whose_lists_differ_never_serve_one_slot_together() {
+    let ports = sorted_ports::<3>();
+    let start = |at: usize, count| node_on(ports[at], &["--cluster-nodes", &list_of(&ports[..count])]);
+    let [first, second, third] = [0, 1, 2].map(|at| start(at, 3));
+    third.connect().check("SET foo old", "+OK");
+    second.connect().check("SET c kept", "+OK");
+    drop(first);
+    // Its share would grow to take in `c`.
+    let first = start(0, 2);
+    first.connect().check("GET c", DOWN);
+    second.connect().check("GET c", "'kept'");
+
+    drop((first, second));
+    let [first, second] = [0, 1].map(|at| start(at, 2));
+    second.connect().check("DEL foo", "0");
+    eventually("the third gives way", || third.connect().run("GET foo").to_string() == DOWN);
+    assert!(third.log().contains("another cluster-nodes"));
+
+    drop((first, second));
+    let [first, second] = [0, 1].map(|at| start(at, 3));
+    await_cluster([&first, &second, &third]);
+    third.connect().check("GET foo", "nil");
+}
+
+#[test]
+fn dumps_are_served_after_a_restart_and_not_after_a_time_with_another_list() {
+    let (ports, dirs) = (sorted_ports::<3>(), [(); 3].map(|()| tempfile::tempdir().unwrap()));
+    let start = |at: usize, count| {
+        node_on(
+            ports[at],
+            &["--cluster-nodes", &list_of(&ports[..count]), "--dir", dirs[at].path().to_str().unwrap()],
+        )
+    };
+    let run = |count: usize, work: &dyn Fn(&[Process])| {
+        // The last is up first, and must not serve its dump before it has heard from the others.
+        let mut nodes: Vec<Process> = (0..count).rev().map(|at| start(at, count)).collect();
+        await_cluster(&nodes);
+        work(&nodes);
+        nodes.iter_mut().for_each(stop);
+    };
+    run(3, &|nodes| store_ballast(nodes, 300));
+    run(3, &|nodes| assert_eq!(ballast_left(nodes, 300), 300));
+    run(2, &|nodes| assert_eq!(ballast_left(nodes, 300), 0));
+    start(2, 3).connect().check("GET foo", DOWN);
+    // Killing it has cost the dump that it had set aside.
+    std::fs::rename(dirs[2].path().join("dump.rdb.old"), dirs[2].path().join("dump.rdb")).unwrap();
+    run(3, &|nodes| assert_eq!(ballast_left(nodes, 300), 0));
+}
+
+#[test]
+fn a_node_that_serves_speaks_for_one_that_is_down() {
+    let (ports, dir) = (sorted_ports::<3>(), tempfile::tempdir().unwrap());
+    let list = list_of(&ports);
+    let start = || node_on(ports[2], &["--cluster-nodes", &list, "--dir", dir.path().to_str().unwrap()]);
+    let ([first, second], mut third) =
+        ([0, 1].map(|at| node_on(ports[at], &["--cluster-nodes", &list])), start());
+    let runs =
+        |node: &Process| node.connect().run("CLUSTER STAMP").text().rsplit(' ').next().unwrap().to_owned();
+    third.connect().check("SET foo kept", "+OK");
+    eventually("each has heard of all", || runs(&first) == runs(&third));
+    drop(second);
+    stop(&mut third);
+    start().connect().check("GET foo", "'kept'");
 }

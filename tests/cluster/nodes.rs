@@ -10,6 +10,7 @@ use herdless_testkit::{Client, PATIENCE, Process, Reply, encode, eventually, fre
 /// Longer than a test's patience: what happens in time owes nothing to a lease's end.
 pub const LONG_LEASE: u64 = 600;
 pub const SHORT_LEASE: u64 = 2;
+pub const DOWN: &str = "-CLUSTERDOWN The cluster is down";
 
 pub fn node_on(port: u16, flags: &[&str]) -> Process {
     let flags = [&["--threads", "2"], flags].concat();
@@ -20,10 +21,15 @@ pub fn list_of(ports: &[u16]) -> String {
     ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
 }
 
+pub fn sorted_ports<const COUNT: usize>() -> [u16; COUNT] {
+    let mut ports = [(); COUNT].map(|()| free_port());
+    ports.sort();
+    ports
+}
+
 /// Three nodes with a fixed list, in the order of their slots.
 pub fn three_fixed(flags: &[&str]) -> [Process; 3] {
-    let mut ports = [free_port(), free_port(), free_port()];
-    ports.sort();
+    let ports: [_; 3] = sorted_ports();
     ports.map(|port| node_on(port, &[&["--cluster-nodes", &list_of(&ports)], flags].concat()))
 }
 

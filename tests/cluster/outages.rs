@@ -103,7 +103,7 @@ fn after_etcd_has_lost_its_data_a_node_waits_out_the_lease_that_was_granted() {
     etcd.flags.truncate(etcd.flags.len() - 2);
     etcd.resume();
     await_cluster([&nodes[1]]);
-    nodes[0].connect().check("GET bar", "-CLUSTERDOWN The cluster is down");
+    nodes[0].connect().check("GET bar", DOWN);
 }
 
 #[needs("etcd", "etcdctl")]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use herdless_testkit::{Process, eventually, free_port};
+use herdless_testkit::{Process, eventually};
 
 use super::etcd::Etcd;
 use super::nodes::*;
@@ -47,8 +47,7 @@ fn with_etcd_a_rule_reaches_replicas_spares_and_nodes_that_join_later() {
 
 #[test]
 fn with_a_fixed_list_a_rule_reaches_all_and_a_node_that_restarts() {
-    let mut ports = [free_port(), free_port(), free_port()];
-    ports.sort();
+    let ports: [_; 3] = sorted_ports();
     let start = |port| node_on(port, &[&["--cluster-nodes", &list_of(&ports)], &CONFIGURED[..]].concat());
     let nodes = ports.map(start);
     change(&nodes);

@@ -71,8 +71,7 @@ fn a_client_is_sent_to_a_port_of_its_own_kind() {
 #[test]
 fn a_fixed_list_names_tls_ports_and_a_stranger_among_them_is_not_trusted() {
     let (cli, files) = (peer("redis-cli"), Certificates::new());
-    let mut ports = [free_port(), free_port()];
-    ports.sort();
+    let ports: [_; 2] = sorted_ports();
     let (flags, ask) = (format!("--cluster-nodes {}", list_of(&ports)), |line| {
         over_tls(&mut Command::new(&cli), &files, ports[0], line)
     });

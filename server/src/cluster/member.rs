@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use herdless_cluster::{Layout, Membership, Node, Status};
 use parking_lot::Mutex;
 
+use super::fixed::Stamp;
 use super::moves;
 use super::ownership::Ownership;
 use super::peers::Peers;
@@ -22,9 +23,11 @@ pub struct Member {
     pub ownership: Ownership,
     pub peers: Arc<Peers>,
     pub rules: Arc<Rules>,
+    pub state: Mutex<SlotState>,
+    /// Used only with a fixed list.
+    pub stamp: Mutex<Stamp>,
     /// The rest is used only with etcd. This is set once the node has joined.
     pub membership: OnceLock<Arc<Membership>>,
-    pub state: Mutex<SlotState>,
     pub moved: moves::Counts,
     pub is_leaving: AtomicBool,
     pub has_left: AtomicBool,
@@ -48,6 +51,7 @@ impl Member {
             rules: Arc::new(Rules::new(settings)),
             membership: OnceLock::new(),
             state: Mutex::default(),
+            stamp: Mutex::default(),
             moved: moves::Counts::default(),
             is_leaving: false.into(),
             has_left: false.into(),

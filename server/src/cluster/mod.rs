@@ -8,6 +8,7 @@
 //!
 //! Locks are taken in this order: the keyspace, the slots' state, shards, and then the change tracker or those of replication.
 
+pub mod fixed;
 pub mod identity;
 pub mod member;
 pub mod moves;
@@ -49,13 +50,17 @@ pub fn join(
     config::cluster::check(&settings)?;
     match (&settings.cluster.nodes[..], &settings.cluster.etcd_endpoints[..]) {
         ([], []) => Ok(None),
-        (_, []) => join_fixed(replication, control).map(Some),
+        (_, []) => join_fixed(replication, control, threads).map(Some),
         ([], _) => join_elastic(replication, control, threads).map(Some),
         _ => Err("cluster-nodes and cluster-etcd exclude each other".to_owned().into()),
     }
 }
 
-fn join_fixed(replication: &Arc<Replication>, control: &ControlLink) -> Result<Arc<Member>, StartError> {
+fn join_fixed(
+    replication: &Arc<Replication>,
+    control: &ControlLink,
+    threads: &mut Threads,
+) -> Result<Arc<Member>, StartError> {
     let settings = replication.shared.settings();
     let myself = Node::fixed(identity::find_in_list(&settings)?);
     let mut layout = Layout::fixed(&settings.cluster.nodes);
@@ -73,9 +78,15 @@ fn join_fixed(replication: &Arc<Replication>, control: &ControlLink) -> Result<A
     }
     let member = Arc::new(Member::new(replication, layout, myself, control));
     member.peers.follow(&member.ownership.view());
-    member.ownership.set_service(&ownership::Service { served: slots, ..Default::default() });
+    *member.stamp.lock() =
+        fixed::Stamp::at_start(&settings.cluster.nodes, &replication.persistence.state.lock().cluster_stamp);
+    // Commands wait for the first word from the others.
+    member.state.lock().due = slots;
+    member.publish(&mut member.state.lock());
     member.ownership.serve_until(u64::MAX);
     member.rules.announce(&member.peers);
+    let polling = member.clone();
+    threads.spawn("list-poller", move || fixed::run(&polling))?;
     Ok(member)
 }
 

@@ -86,7 +86,7 @@ impl Ownership {
         }
     }
 
-    pub fn set_service(&self, service: &Service) {
+    pub(super) fn set_service(&self, service: &Service) {
         let Service { served, readable, paused, expected } = service;
         let mut states = [0; SLOTS];
         for (slots, state) in [(served, SERVED), (readable, READABLE), (paused, PAUSED), (expected, EXPECTED)]

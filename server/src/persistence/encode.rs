@@ -24,6 +24,7 @@ pub struct Preface {
     pub max_memory: u64,
     pub journal: Option<Vec<u8>>,
     pub last_token: herdless_store::Token,
+    pub cluster_stamp: String,
     pub rules: Vec<Arc<Rule>>,
 }
 
@@ -178,6 +179,7 @@ fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snap
     ];
     fields.iter().try_for_each(|(name, value)| sink.aux(name, value.as_bytes(), &[]))?;
     sink.aux(extras::JOURNAL, preface.journal.as_deref().unwrap_or_default(), &[])?;
+    sink.aux(extras::CLUSTER, preface.cluster_stamp.as_bytes(), &[])?;
     preface.rules.iter().try_for_each(|rule| {
         bytes.clear();
         extras::write_rule(&mut bytes, rule);

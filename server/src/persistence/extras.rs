@@ -32,6 +32,7 @@ pub const MAX_MEMORY: &str = "herdless-maxmemory";
 pub const TOKENS: &str = "herdless-tokens";
 pub const RULE: &str = "herdless-rule";
 pub const JOURNAL: &str = "herdless-journal";
+pub const CLUSTER: &str = "herdless-cluster";
 pub const REFRESH: &str = "herdless-refresh";
 pub const HIDDEN: &str = "herdless-hidden";
 

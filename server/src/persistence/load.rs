@@ -55,7 +55,7 @@ fn load(
     let (mut loader, started_us) =
         (Loader::new(keyspace, settings.clone(), false), shared.clock.monotonic_us());
     let outcome = read(&mut loader, &shared.clock, &file);
-    let Loader { settings: with_rules, omissions, loaded, expired, journal, .. } = loader;
+    let Loader { settings: with_rules, omissions, loaded, expired, journal, cluster_stamp, .. } = loader;
     let mut state = persistence.state.lock();
     match outcome {
         Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
@@ -82,7 +82,7 @@ fn load(
                 tracing::warn!(?file, evicted, "the dump is larger than maxmemory");
             }
             state.dump_was_skipped = !omissions.is_empty() || evicted > 0;
-            (state.loaded_keys, state.expired_keys) = (loaded, expired);
+            (state.loaded_keys, state.expired_keys, state.cluster_stamp) = (loaded, expired, cluster_stamp);
             tracing::info!(
                 keys = loaded,
                 expired,

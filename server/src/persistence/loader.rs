@@ -32,6 +32,7 @@ pub struct Loader<'a> {
     is_for_replica: bool,
     /// The journal that the keys are in step with, so that none may be left out unnoticed.
     pub journal: Option<Vec<u8>>,
+    pub cluster_stamp: String,
     next_tick: u64,
     keys_seen: u64,
     /// The refresh data and tags of coming keys, by their number.
@@ -48,6 +49,7 @@ impl<'a> Loader<'a> {
             settings,
             is_for_replica,
             journal: None,
+            cluster_stamp: String::new(),
             next_tick: TICK_BYTES,
             format: None,
             is_known_to_fit: false,
@@ -173,6 +175,9 @@ impl<'a> Loader<'a> {
                 let last = extras::read_tokens(value, self.keyspace.now().unix_us);
                 self.keyspace
                     .skip_tokens_through(last.ok_or(Error::Corrupt("the last token is out of range"))?);
+            }
+            extras::CLUSTER if !self.settings.cluster.nodes.is_empty() => {
+                self.cluster_stamp = String::from_utf8_lossy(value).into()
             }
             extras::RULE => self.rule(&extras::read_rule(fields)?),
             extras::REFRESH => self.expect_refresh(fields, format)?,

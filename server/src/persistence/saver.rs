@@ -46,6 +46,8 @@ pub struct State {
     /// The count of changes that the dump reflects. It wraps below 0 for changes that an earlier process left unsaved.
     pub saved_changes: u64,
     pub saves: u64,
+    /// Under which fixed list the keys are valid, if under any.
+    pub cluster_stamp: String,
     pub failures_in_a_row: u64,
     ended_us: u64,
     pub last_duration_us: Option<u64>,
@@ -121,6 +123,7 @@ impl Persistence {
         let mut rules = config.rules.clone();
         let is_configured = |rule: &Arc<Rule>| state.configured_rules.contains(&rule_words::show(rule));
         rules.retain(|rule| contents.has_all_rules || !is_configured(rule));
+        let cluster_stamp = state.cluster_stamp.clone();
         drop(state);
         // On loading, each of these goes ahead of those before it.
         let firsts = rules.partition_point(|rule| rule.options.first);
@@ -131,6 +134,7 @@ impl Persistence {
             max_memory: config.max_memory,
             journal: None,
             last_token: self.shared.store.last_token(),
+            cluster_stamp,
             rules,
         };
         Ok(Cut { snapshot: Snapshot::begin(keyspace), preface, changes: self.changes_so_far() })

@@ -36,7 +36,7 @@ use crate::shared::outbox::Outbox;
 
 pub struct Replication {
     pub shared: Arc<Shared>,
-    persistence: Arc<Persistence>,
+    pub persistence: Arc<Persistence>,
     pub history: Mutex<History>,
     pub role: role::SharedRole,
     pub changes: ChangeTracker,

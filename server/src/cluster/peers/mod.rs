@@ -93,11 +93,11 @@ pub struct Peers {
 }
 
 /// The answers that are due to one request.
-pub struct Receipts(Vec<(Address, oneshot::Receiver<Result<String, Failure>>)>);
+struct Receipts(Vec<(Address, oneshot::Receiver<Result<String, Failure>>)>);
 
 impl Receipts {
     /// Even after a failure the others are waited for, so that all who can be reached have been.
-    pub async fn gather(self, deadline: Instant) -> Vec<(Address, Result<String, Failure>)> {
+    async fn gather(self, deadline: Instant) -> Vec<(Address, Result<String, Failure>)> {
         let mut answers = Vec::new();
         for (address, receipt) in self.0 {
             let answer = match timeout_at(deadline, receipt).await {
@@ -193,6 +193,12 @@ impl Peers {
             let encoded = encode(&[&start[..], &words].concat());
             peers.ask(list, encoded.into(), |peer| peer.is_primary && (is_repeated || !peer.is_myself))
         })
+    }
+
+    /// Blocks for every other node's answer, unless the server ends first.
+    pub fn poll(self: &Arc<Peers>, words: &[&str]) -> Option<Vec<(Address, Result<String, Failure>)>> {
+        let receipts = self.ask(&self.list.read(), encode(words).into(), |peer| !peer.is_myself);
+        self.control.wait(receipts.gather(Instant::now() + CONFIRMATION_TIMEOUT))
     }
 
     /// Sends a command to every other node.

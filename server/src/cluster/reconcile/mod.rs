@@ -84,7 +84,7 @@ impl Host for Reconciler {
 }
 
 /// Empties client-side caches, and has each connection check what it waits for and listens to.
-fn reroute_clients(shared: &Shared) {
+pub fn reroute_clients(shared: &Shared) {
     shared.trackers.invalidate_all(&shared.outbox());
     shared.post_to_all(|| Mail::Reroute);
 }

@@ -49,6 +49,8 @@ pub const FAMILY: Family = Family { group: "cluster", category: Category::empty(
             .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
         Command::new("cluster|confirm", 4, confirm, ASKS.union(flags!(ADMIN | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
             .doc("map-version node-id", "Confirms that this node keeps to that map. Nodes serve on by it while etcd is out of reach."),
+        Command::new("cluster|stamp", 2, stamp, ASKS.union(flags!(ADMIN | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
+            .doc("", "Says which fixed list this node goes by, and since when. Nodes compare their lists with it.").tips(VARIES),
         Command::new("cluster|import", -6, import::import, IMPORTS, &[])
             .doc("map-version node-id attempt step [argument ...]", "Takes in slots that the map has on their way here. Nodes move keys with it."),
         Command { handler: |cx, args| ownership(cx).and_then(|_| (HELP.handler)(cx, args)), ..HELP },
@@ -168,6 +170,12 @@ fn confirm(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err("ERR this node does not keep to that map".into());
     }
     accept(cx, args)
+}
+
+fn stamp(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let stamp = *member(cx)?.stamp.lock();
+    cx.out.status(stamp.to_string());
+    Ok(())
 }
 
 fn rules(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
