@@ -66,11 +66,15 @@ class Site(contextlib.ExitStack):
             self.push(started.pop_all())
 
     def request(self, path, process=0, method="GET"):
+        return self.answer(path, process, method)[1]
+
+    def answer(self, path, process, method):
         with contextlib.closing(
             HTTPConnection("127.0.0.1", self.ports[process % 2], timeout=PATIENCE)
         ) as http:
             http.request(method, path, headers={"Host": "localhost"})
-            return http.getresponse().read().decode()
+            response = http.getresponse()
+            return response.status, response.read().decode()
 
     def start(self, path, process=0):
         return self._threads.submit(self.request, path, process)

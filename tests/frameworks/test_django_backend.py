@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import django
 import pytest
+import redis
 from django.conf import settings
 from django.core.cache import cache
 from django.core.cache.backends.redis import RedisCache
@@ -197,7 +198,8 @@ def test_the_site_stays_up_and_missed_deletes_follow(node, read, keys):
     node.process.kill()
     node.process.wait()
     origin.value = "new"
-    cache.delete(key)
+    with pytest.raises(redis.ConnectionError):
+        cache.delete(key)
     assert read() == "new"
     node.start(keep_files=True)
     node.call("SET", ":1:back", 1)
@@ -216,7 +218,8 @@ def test_it_follows_sentinel_and_a_delete_follows_it(start):
             cache.set_many({"kept": 1, "changed": 1})
             eventually(lambda: watched.new.call("INFO", "keyspace").get("db2", {}).get("keys") == 2)
             watched.old.stop()
-            cache.delete("changed")
+            with pytest.raises(redis.ConnectionError):
+                cache.delete("changed")
             assert cache.get_or_set("kept", origin) == "old"
             watched.fail_over()
             eventually(lambda: cache.get("kept") == 1)
@@ -234,11 +237,38 @@ def test_it_follows_sentinel_and_a_delete_follows_it(start):
 def test_a_delete_without_replicas_is_repeated(node, setting):
     cache.set_many({"kept": 1, "changed": 1})
     node.call("CONFIG", "SET", setting, 1)
-    cache.delete("changed")
+    with pytest.raises(redis.ResponseError, match="NOREPLICAS"):
+        cache.delete("changed")
     assert cache.get("changed") is None
     node.call("CONFIG", "SET", setting, 0)
     eventually(lambda: cache.get("kept") == 1)
     assert cache.get("changed") is None
+
+
+INVALIDATIONS = {
+    "delete": lambda: cache.delete("k"),
+    "delete_many": lambda: cache.delete_many(["other", "k"]),
+    "adelete_many": lambda: asyncio.run(cache.adelete_many(["other", "k"])),
+    "invalidate_tags": lambda: cache.invalidate_tags("t"),
+    "mark_tags_stale": lambda: cache.mark_tags_stale("t"),
+    "set for no time": lambda: cache.set("k", 2, 0),
+    "touch for no time": lambda: cache.touch("k", 0),
+}
+
+
+@pytest.mark.parametrize("invalidate", INVALIDATIONS.values(), ids=INVALIDATIONS)
+def test_a_refused_invalidation_raises_and_is_repeated_however_many_sets_were_lost(node, caplog, invalidate):
+    caplog.set_level("CRITICAL")
+    cache.set("k", 1, tags=["t"])
+    cache.set("kept", 1)
+    node.call("CONFIG", "SET", "min-replicas-to-write", 1)
+    cache.set("first", 1)
+    cache.set_many(dict.fromkeys(map(str, range(10_001)), 1))
+    with pytest.raises(redis.ResponseError, match="NOREPLICAS"):
+        invalidate()
+    node.call("CONFIG", "SET", "min-replicas-to-write", 0)
+    eventually(lambda: cache.get("kept") == 1)
+    assert cache.get("k") is None
 
 
 def test_plain_calls_and_sessions_in_an_outage(node):
@@ -256,7 +286,6 @@ def test_plain_calls_and_sessions_in_an_outage(node):
     assert cache.set_many({"k": 1}) == ["k"]
     with pytest.raises(ValueError, match="unreachable"):
         cache.incr("k")
-    cache.invalidate_tags("t")
     origin.respond = log_in
     with override_settings(MIDDLEWARE=SITE_WIDE):
         assert get("/bare") == "hello"
@@ -402,6 +431,32 @@ def test_tags_pass_up_from_values_to_fragments_and_pages():
     origin.value = "new"
     cache.mark_tags_stale("value")
     assert get() == "new"
+
+
+def test_a_page_has_the_tags_of_hundreds_of_fragments():
+    part = "{% cache 60 part n %}{% cache_tag n %}{% endcache %}"
+    parts = engines["django"].from_string(
+        "{% load cache herdless %}{% for n in ns %}" + part + "{% endfor %}"
+    )
+    origin.respond = lambda request: HttpResponse(parts.render({"ns": range(200)}) + origin())
+    assert [get(), get(), len(origin.loads)] == ["old", "old", 1]
+    origin.value = "new"
+    cache.invalidate_tags("199")
+    assert get() == "new"
+
+
+@each_way
+def test_past_the_limit_on_tags_nothing_is_cached(node, monkeypatch, read, keys):
+    load = Origin.__call__
+    monkeypatch.setattr(Origin, "__call__", lambda self: add_tags(*map(str, range(10_001))) or load(self))
+    assert [read(), read(), len(origin.loads)] == ["old", "old", 2]
+    assert (node.call("DBSIZE"), stampede(node, "open_leases")) == (0, 0)
+
+
+def test_a_set_with_too_many_tags_leaves_no_old_value():
+    cache.set("k", 1)
+    cache.set("k", 2, tags=map(str, range(10_001)))
+    assert cache.get("k") is None
 
 
 def test_set_takes_tags():

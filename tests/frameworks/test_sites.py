@@ -36,7 +36,9 @@ def next_site():
         "--port",
         "{port}",
     ]
-    return Site(os.environ.get("NEXT_SITE", ROOT / "clients/examples/next"), [start] * 2, NEXT_TELEMETRY_DISABLED="1")
+    return Site(
+        os.environ.get("NEXT_SITE", ROOT / "clients/examples/next"), [start] * 2, NEXT_TELEMETRY_DISABLED="1"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -61,15 +63,8 @@ def site(running, framework, kind):
 
 
 def change(site, id, query="", process=1):
-    """Next.js revalidates after its response, so this waits until the server has heard."""
     site.catalog.names[id] = "new-name"
-    site.cache.call(
-        "XSET", "witness", "", "TAGS", 3, f"product:{id}", f"next:product:{id}", "next:_herdless_any"
-    )
     site.request(f"/products/{id}/changed{query}", process, "POST")
-    eventually(lambda: not site.cache.call("EXISTS", "witness"))
-    # Both of its handlers send the tag, and the second must not void the next load.
-    time.sleep(0.1)
 
 
 def stored_page(site, id):
@@ -180,9 +175,10 @@ def test_a_failed_load_holds_nobody_up(site, kind):
 
 
 @pytest.mark.parametrize(("framework", "kind"), [("django", "products"), ("next", "products")])
-def test_the_site_outlives_the_cache(site, kind):
+def test_the_site_outlives_the_cache_but_a_revalidation_fails(site, kind):
     site.cache.stop()
     try:
         assert all_show("old-name", site.herd(f"/{kind}/{next(ids)}", 4))
+        assert site.answer("/products/1/changed", 0, "POST")[0] == 500
     finally:
         site.cache.start()

@@ -56,7 +56,9 @@ export class Engine {
       // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
       const reply = await this.server.confirm(plan.fill(key, lease.token, loaded.get(key)!));
       if (typeof reply === "boolean") return reply;
-      this.server.releaseSoon(new Map([[key, lease]]));
+      // With too many tags, no other caller's value would fit either.
+      const how = reply.message.endsWith("tags at most") ? NOTHING_TO_SHARE : [];
+      this.server.spawn(this.server.release(new Map([[key, lease]]), ...how));
       this.server.report(`cannot store ${JSON.stringify(key)}`, reply);
       return false;
     });

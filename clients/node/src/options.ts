@@ -2,7 +2,7 @@
 
 import type { Value } from "./flights.js";
 import type { Command } from "./link.js";
-import { checkedTags, withinLimit, type Tags } from "./tags.js";
+import { checkedTags, type Tags } from "./tags.js";
 
 /** Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it. */
 export const NOT_FOUND = Buffer.from("\0herdless:not-found");
@@ -143,7 +143,7 @@ export class Plan {
     this.renewFor = milliseconds("renewFor", options.renewFor ?? 300_000, 0);
     this.signal = options.signal;
     this.#ttl = milliseconds("ttl", options.ttl, 1);
-    this.tags = withinLimit(checkedTags(options.tags ?? []));
+    this.tags = checkedTags(options.tags ?? []);
     this.isAnswer = answerTest(options.answers ?? []);
     this.#jitter = options.jitter ?? 0;
     this.#notFoundTtl = milliseconds("notFoundTtl", options.notFoundTtl ?? options.ttl, 1);

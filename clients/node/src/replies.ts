@@ -46,6 +46,8 @@ export class Reply {
 /** A server that cannot be reached, and the loads that stand in for it. */
 export class Outage {
   readonly loads = new Flights();
+  /** Invalidations to repeat before the server is read again, by name. */
+  readonly owed = new Map<string, () => Promise<void>>();
   over = false;
 }
 

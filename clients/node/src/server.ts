@@ -9,6 +9,7 @@ import { leasesIn, Outage, PlainMiss, Reply, type Answer, type Leases } from "./
 import { TIMED_OUT, unlessAborted, within } from "./time.js";
 import { WaitPool } from "./wait-pool.js";
 
+const MOST_OWED = 100_000;
 const PROBE_INTERVAL = 100;
 const LONGEST_WAIT = 4000;
 /** How often a server without leases is asked again, in case herdless has taken its place. */
@@ -86,6 +87,19 @@ export class Server {
     await this.#unlessSilent("", sent).catch((error: Error) => {
       throw isUnknown(error) ? new UnsupportedError() : error;
     });
+  }
+
+  /** Runs an invalidation. If that finds the server away it rejects, and runs again when the server is back. */
+  async insist(key: string, name: string, invalidate: () => Promise<void>): Promise<void> {
+    try {
+      await invalidate();
+    } catch (error) {
+      if (this.#isOutage(asError(error))) {
+        const { owed } = this.#beginOutage(key, asError(error));
+        if (owed.size < MOST_OWED) owed.set(name, invalidate);
+      }
+      throw error;
+    }
   }
 
   /** A plain `GET`. */
@@ -227,6 +241,7 @@ export class Server {
   }
 
   #isOutage(error: Error): boolean {
+    if (error instanceof UnsupportedError) return false;
     return !this.#link.isReplyError(error) || NOT_SERVING.test(error.message);
   }
 
@@ -249,9 +264,23 @@ export class Server {
       if (outage.over) return;
       // A write that changes nothing, since a replica would answer a read.
       const error = await this.tell(["XRENEW", key, "0"]);
-      if (!error || !this.#isOutage(error)) break;
+      if (error && this.#isOutage(error)) continue;
+      await this.#repay(outage);
+      if (outage.owed.size === 0) break;
     }
     outage.over = true;
     if (this.#outages.get(node) === outage) this.#outages.delete(node);
+  }
+
+  async #repay({ owed }: Outage): Promise<void> {
+    const due = [...owed];
+    owed.clear();
+    const repeats = due.map(([name, invalidate]) =>
+      invalidate().catch((error: unknown) => {
+        if (this.#isOutage(asError(error))) owed.set(name, invalidate);
+        else this.report(`the server refused ${name}`, error);
+      }),
+    );
+    await Promise.all(repeats);
   }
 }

@@ -2,7 +2,6 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 
-export const MOST_TAGS = 128;
 export const LONGEST_TAG = 256;
 
 /** One tag, or several. */
@@ -18,13 +17,6 @@ export function checkedTags(tags: Tags): string[] {
     }
   }
   return unique;
-}
-
-export function withinLimit(tags: string[]): string[] {
-  if (tags.length <= MOST_TAGS) return tags;
-  throw new RangeError(
-    `a value may have ${MOST_TAGS} tags, with those of the cached loads inside it, not ${tags.length}`,
-  );
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
@@ -60,7 +52,7 @@ export class Scope {
   }
 
   tagsOf(key: string): string[] {
-    return withinLimit([...new Set([...(this.#tags.get(undefined) ?? []), ...(this.#tags.get(key) ?? [])])]);
+    return [...new Set([...(this.#tags.get(undefined) ?? []), ...(this.#tags.get(key) ?? [])])];
   }
 }
 

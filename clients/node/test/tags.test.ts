@@ -54,11 +54,9 @@ scenario("a batch tags its keys apart, within the limits", async ({ cache, other
   await cache.invalidateTags("only a");
   assert.deepEqual([await other.redis.exists("a"), await other.redis.exists("b")], [0, 1]);
 
-  const many = Array.from({ length: 129 }, (_, number) => String(number));
-  await assert.rejects(cache.getOrLoad("k", assert.fail, { ...TTL, tags: many }), /128 tags/);
-  await assert.rejects(
-    cache.getOrLoad("k", () => addTags(many), TTL),
-    /128 tags/,
-  );
+  const many = Array.from({ length: 10_001 }, (_, number) => String(number));
+  assert.equal(await cache.getOrLoad("k", () => (addTags(many), "served"), TTL), "served");
+  assert.equal(await other.redis.exists("k"), 0);
+  await other.seesNoLease("k");
   await assert.rejects(cache.invalidateTags("é".repeat(129)), /256 bytes/);
 });

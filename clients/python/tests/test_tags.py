@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 import redis.asyncio
-from support import Origin, start, until
+from support import Origin, herd, settle, start, until
 
 from herdless import AsyncCache, Cache, add_tags
 
@@ -88,9 +88,20 @@ def test_bad_tags_are_refused(servers):
         ("one", "collection"),
         ([7], "string"),
         (["é" * 129], "256"),
-        (map(str, range(129)), "128"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             cache.get_or_load("k", pytest.fail, 600, tags=tags)
-    with pytest.raises(ValueError, match="128"):
-        cache.get_or_load("k", lambda: add_tags(*map(str, range(129))), 600)
+
+
+async def test_a_value_with_too_many_tags_is_served_uncached_and_holds_nobody_up(cache, other):
+    origin, tags = Origin(held=True), [str(number) for number in range(10_001)]
+    first = start(cache.get_or_load("k", origin, 600, tags=tags))
+    await origin.called()
+    later = Origin("later", held=True)
+    waiting = herd(3, lambda: cache.get_or_load("k", later, 600, tags=tags))
+    await other.sees_waiters("k", 1)
+    await settle()
+    origin.gate.set()
+    await later.called(3)
+    later.gate.set()
+    assert (await first, await waiting, other.call("EXISTS", "k")) == ("new", ["later"] * 3, 0)

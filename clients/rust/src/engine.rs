@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
 use crate::flights::Flights;
-use crate::lease::{Data, Lease};
+use crate::lease::{Data, Lease, NOTHING_TO_SHARE};
 use crate::server::{Server, pipelined};
 use crate::tags::{Scope, Tags};
 use crate::{Error, Options};
@@ -47,9 +47,9 @@ impl Engine {
             let keys: Vec<String> = leases.iter().map(|lease| lease.key.clone()).collect();
             match load(keys.clone(), &loader, &leases, &options, None).await {
                 Ok(loaded) => fill(leases, &loaded, options).await,
-                Err(error) if options.is_answer(&error) => bypass(leases).await,
+                Err(error) if options.is_answer(&error) => end(leases, NOTHING_TO_SHARE).await,
                 Err(error) => {
-                    fail(leases).await;
+                    end(leases, &["FAILED"]).await;
                     log::warn!("refreshing {keys:?} failed: {error}");
                 }
             }
@@ -109,16 +109,7 @@ pub(crate) fn fill(
     async { drop(pipelined(fills).await) }
 }
 
-pub(crate) async fn fail(leases: Vec<Lease>) {
-    end(leases, &["FAILED"]).await;
-}
-
-/// Answers all waiters at once, drops the old value, and is over before the next caller comes.
-pub(crate) async fn bypass(leases: Vec<Lease>) {
-    end(leases, &["BYPASS", "1"]).await;
-}
-
-async fn end(leases: Vec<Lease>, how: &'static [&'static str]) {
+pub(crate) async fn end(leases: Vec<Lease>, how: &'static [&'static str]) {
     let releases = leases.into_iter().map(|lease| lease.end(how)).collect();
     pipelined(releases).await;
 }

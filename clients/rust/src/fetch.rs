@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::engine::{self, Encoded, Engine, Loader};
 use crate::flights::{Follower, Leader, Moment, Outcome, Role};
-use crate::lease::{Lease, Reply};
+use crate::lease::{Lease, NOTHING_TO_SHARE, Reply};
 use crate::server::{Answer, Outage, pipelined};
 use crate::tags::{self, Scope};
 use crate::{Error, Options};
@@ -64,7 +64,7 @@ impl<'a> Fetch<'a> {
 
     pub async fn run(mut self, mut missing: Vec<String>) -> Result<Encoded, Error> {
         self.options.check()?;
-        tags::check(&self.loader.tags)?;
+        tags::check_lengths(&self.loader.tags)?;
         if let Some(outer) = &self.outer {
             outer.add(None, &self.loader.tags);
         }
@@ -190,12 +190,12 @@ impl<'a> Fetch<'a> {
         };
         stand_ins.extend(plain);
         if self.options.is_answer(&error) {
-            engine::bypass(leases).await;
+            engine::end(leases, NOTHING_TO_SHARE).await;
             stand_ins.into_iter().chain(wait).for_each(|leader| leader.land(Outcome::Bypass));
             return Err(error);
         }
         let may_fall_back = !self.options.strict && leases.len() == keys.len();
-        engine::fail(leases).await;
+        engine::end(leases, &["FAILED"]).await;
         // Followers of a lease hear from the server, which may have a stale value for them.
         drop(wait);
         stand_ins.into_iter().for_each(|leader| leader.land(Outcome::Failed));

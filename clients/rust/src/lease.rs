@@ -13,6 +13,9 @@ use crate::tags::Tags;
 /// Stands for "not found" on a server that has no `XSETNIL`. All three libraries know it.
 pub(crate) const NOT_FOUND: &[u8] = b"\0herdless:not-found";
 
+/// Answers all waiters at once, drops the old value, and is over before the next caller comes.
+pub(crate) const NOTHING_TO_SHARE: &[&str] = &["BYPASS", "1"];
+
 #[derive(Clone)]
 pub(crate) struct Data {
     /// `None` for "not found".
@@ -85,7 +88,13 @@ impl Lease {
         match self.server.tell(options.fill_command(&self.key, &self.token, &data)).await {
             Ok(_) => self.answered = true,
 
-            Err(error) => log::warn!("cannot store {:?}: {error}", self.key),
+            Err(error) => {
+                log::warn!("cannot store {:?}: {error}", self.key);
+                // No other caller's value would fit either.
+                if error.detail().is_some_and(|text| text.ends_with("tags at most")) {
+                    self.end(NOTHING_TO_SHARE).await;
+                }
+            }
         }
     }
 

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use crate::Error;
 
-const MOST_TAGS: usize = 128;
 const LONGEST_TAG: usize = 256;
 
 pub(crate) type Tags = BTreeSet<Vec<u8>>;
@@ -21,15 +20,6 @@ pub(crate) fn check_lengths(tags: &Tags) -> Result<(), Error> {
         return Err(Error::InvalidOption("a tag may have 256 bytes"));
     }
     Ok(())
-}
-
-pub(crate) fn check(tags: &Tags) -> Result<(), Error> {
-    if tags.len() > MOST_TAGS {
-        return Err(Error::InvalidOption(
-            "a value may have 128 tags, with those of the cached loads inside it",
-        ));
-    }
-    check_lengths(tags)
 }
 
 tokio::task_local! {
@@ -70,7 +60,7 @@ impl Scope {
         let known = self.tags.lock();
         let tags =
             [None, Some(key.to_owned())].iter().filter_map(|of| known.get(of)).flatten().cloned().collect();
-        check(&tags).map(|()| tags)
+        check_lengths(&tags).map(|()| tags)
     }
 }
 

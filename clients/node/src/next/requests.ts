@@ -15,6 +15,32 @@ export class Request {
 
   constructor(private readonly response?: ServerResponse) {}
 
+  /**
+   * Keeps the response from ending before an invalidation has, and from succeeding if that fails.
+   * Next.js would answer a route handler's request at once, and only log the failure.
+   */
+  dependOn(invalidation: Promise<void>): void {
+    const { response } = this;
+    if (!response || response.writableEnded) return;
+    const end = response.end.bind(response) as (...rest: unknown[]) => ServerResponse;
+    const fail = (rest: unknown[]): void => {
+      if (response.statusCode >= 400) end(...rest);
+      else if (response.headersSent) response.destroy();
+      else {
+        for (const name of response.getHeaderNames()) response.removeHeader(name);
+        response.writeHead(500, "Internal Server Error");
+        end();
+      }
+    };
+    response.end = (...rest: unknown[]) => {
+      void invalidation.then(
+        () => end(...rest),
+        () => fail(rest),
+      );
+      return response;
+    };
+  }
+
   /** Calls `listener` once the whole response is out. A client that leaves does not stop the render. */
   afterResponse(listener: () => void): void {
     this.response?.once("finish", () => setTimeout(listener, LINGER).unref());

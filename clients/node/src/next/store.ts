@@ -6,7 +6,8 @@ import { deserialize, serialize } from "node:v8";
 import { engineOf, type Cache } from "../cache.js";
 import { Engine } from "../engine.js";
 import { milliseconds } from "../options.js";
-import { LONGEST_TAG, MOST_TAGS } from "../tags.js";
+import type { Server } from "../server.js";
+import { LONGEST_TAG } from "../tags.js";
 import { now, read, type Claim } from "./claim.js";
 import { Joined } from "./joined.js";
 import { currentRequest, UNKNOWN_REQUEST, type Request } from "./requests.js";
@@ -44,8 +45,6 @@ interface Stored<T> {
 const YEAR = 365 * 24 * 3600;
 /** What `revalidatePath` revalidates. */
 const PATH_TAG = "_N_T_";
-/** Stands in for an entry's tags if they are too many, and goes with every revalidation. */
-const ANY_TAG = "_herdless_any";
 /** By then a lease of the default length has lapsed, and its token can no longer fill. */
 const LONGEST_CLAIM = 70_000;
 const UNCACHEABLE_FOR = 10_000;
@@ -117,37 +116,46 @@ export class Store {
     try {
       if (this.joined.isInDoubt(claim, all)) return false;
       const data = serialize({ entry, since: claim.since, version, pathTags } satisfies Stored<unknown>);
-      const kept = all.length < MOST_TAGS ? all : [ANY_TAG];
       const fresh = Math.max(Math.min(lifetime.revalidate, lifetime.expire, YEAR), 0.001);
       const stale = Math.max(Math.min(lifetime.expire - fresh, YEAR), 0);
       this.#uncacheable.delete(claim.key);
-      const named = [version, ...kept].map((tag) => this.#tag(tag));
+      const named = [version, ...all].map((tag) => this.#tag(tag));
       return await claim.fill({ data, tags: named, ttl: fresh * 1000, grace: stale * 1000 });
     } finally {
       claim.release();
     }
   }
 
-  async delete(name: string): Promise<void> {
-    const error = await (await this.#connected()).server.tell(["DEL", this.#key(name)]);
-    if (error) throw error;
+  delete(name: string): Promise<void> {
+    const key = this.#key(name);
+    return this.#invalidate(key, `DEL ${key}`, async (server) => {
+      const error = await server.tell(["DEL", key]);
+      if (error) throw error;
+    });
   }
 
   /** @param durations How long the old entries may still be served. Without it, not at all. */
   async revalidate(tags: string[], durations?: { expire?: number }): Promise<void> {
     if (tags.length === 0) return;
-    const { server } = await this.#connected();
-    const notes = tags
-      .filter((tag) => tag.startsWith(PATH_TAG))
-      .map((tag) => server.tell(["SET", this.#revalidatedKey(tag), String(now()), "EX", String(2 * YEAR)]));
-    const error = (await Promise.all(notes)).find(Boolean);
     // A stale value is served for its own grace, so a shorter limit can only be kept by deleting.
     const how = durations && (durations.expire ?? YEAR) >= YEAR ? "STALE" : "DEL";
-    await server.revokeTags(
-      how,
-      [...new Set([...tags, ANY_TAG])].map((tag) => this.#tag(tag)),
-    );
-    if (error) throw error;
+    await this.#invalidate("", `XTAG ${how} ${JSON.stringify(tags)}`, async (server) => {
+      const notes = tags
+        .filter((tag) => tag.startsWith(PATH_TAG))
+        .map((tag) => server.tell(["SET", this.#revalidatedKey(tag), String(now()), "EX", String(2 * YEAR)]));
+      const error = (await Promise.all(notes)).find(Boolean);
+      await server.revokeTags(
+        how,
+        tags.map((tag) => this.#tag(tag)),
+      );
+      if (error) throw error;
+    });
+  }
+
+  #invalidate(key: string, name: string, send: (server: Server) => Promise<void>): Promise<void> {
+    const done = this.#connected().then(({ server }) => server.insist(key, name, () => send(server)));
+    currentRequest().dependOn(done);
+    return done;
   }
 
   #connected(): Promise<Engine> {

@@ -13,7 +13,7 @@ from ._links import Link
 from ._options import Command, Duration, Options, milliseconds
 from ._replies import Reply
 from ._runtime import Event, Runtime
-from ._server import Server, is_unknown, log
+from ._server import Server, has_too_many_tags, is_unknown, log
 from ._tags import Scope, checked
 
 Loader = Callable[[list[str]], Awaitable[Mapping[str, Any]]]
@@ -119,7 +119,11 @@ class Engine:
         # A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
         replies = await self.server.tell(fills)
         errors = {key: reply for key, reply in replies.items() if isinstance(reply, Exception)}
-        self.server.release_soon({key: leases[key] for key in errors})
+        # No other caller's value would fit either.
+        unfit = {key: leases[key] for key in errors if has_too_many_tags(errors[key])}
+        if unfit:
+            await self.server.release(unfit, *NOTHING_TO_SHARE)
+        self.server.release_soon({key: leases[key] for key in errors if key not in unfit})
         for key, error in errors.items():
             log.warning("cannot store %r: %s", key, error)
         return all(reply == 1 for reply in replies.values())

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Literal, TypedDict, get_args
 
 from ._flights import Value
-from ._tags import Tags, checked, within_limit
+from ._tags import Tags, checked
 
 Duration = float | timedelta
 """Seconds, or a `timedelta`."""
@@ -86,7 +86,7 @@ class Options:
             strict,
             milliseconds("timeout", tuning.get("timeout", 30)) / 1000,
             milliseconds("renew_for", tuning.get("renew_for", 300)) / 1000,
-            within_limit(checked(tuning.get("tags", ()))),
+            checked(tuning.get("tags", ())),
             _error_types(tuning.get("answers", ())),
             milliseconds("ttl", ttl, may_be_zero=False),
             milliseconds("not_found_ttl", tuning.get("not_found_ttl", ttl), may_be_zero=False),

@@ -22,7 +22,6 @@ _POOL_RETRY_INTERVAL = 0.01
 _POOL_PATIENCE = 5.0
 # How often a server without leases is asked again, in case herdless has taken its place.
 _PLAIN_INTERVAL = 2.0
-_MOST_OWED = 10_000
 
 
 def _is_pool_empty(error: object) -> bool:
@@ -53,6 +52,10 @@ def is_unknown(error: object) -> bool:
     """Whether the server lacks a command. redis-py's cluster client may say so itself."""
     signs = ("unknown command", "command doesn't exist")
     return isinstance(error, exceptions.RedisError) and any(sign in str(error) for sign in signs)
+
+
+def has_too_many_tags(error: object) -> bool:
+    return isinstance(error, exceptions.ResponseError) and str(error).endswith("tags at most")
 
 
 class Server:
@@ -103,9 +106,9 @@ class Server:
     def outage(self, key: str) -> Outage | None:
         return self._outages.get(self._link.node(key))
 
-    def owe(self, outage: Outage, command: Command) -> None:
-        """Sends an invalidation as soon as the server is back."""
-        if len(outage.owed) >= _MOST_OWED:
+    def owe(self, outage: Outage, command: Command, most: int) -> None:
+        """Sends an invalidation as soon as the server is back, unless `most` are owed already."""
+        if len(outage.owed) >= most and command not in outage.owed:
             log.error("the cache is unreachable, and this invalidation is lost: %r", command)
             return
         outage.owed.add(command)
@@ -219,10 +222,11 @@ class Server:
         return True
 
     async def _pay(self, outage: Outage) -> bool:
-        """Whether all that is owed reached the server."""
-        owed = {repr(command): command for command in outage.owed.copy()}
-        outage.owed.difference_update(owed.values())
-        replies = await self._exchange(owed) if owed else {}
-        unsent = [owed[name] for name, reply in replies.items() if is_outage(reply)]
-        outage.owed.update(unsent)
-        return not unsent
+        """Whether all that is owed reached the server, with what came to be owed meanwhile."""
+        while owed := {repr(command): command for command in outage.owed.copy()}:
+            outage.owed.difference_update(owed.values())
+            replies = await self._exchange(owed)
+            if unsent := [owed[name] for name, reply in replies.items() if is_outage(reply)]:
+                outage.owed.update(unsent)
+                return False
+        return True

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextvars import ContextVar
 
-MOST_TAGS = 128
 LONGEST_TAG = 256
 
 Tags = frozenset[bytes]
@@ -22,14 +21,6 @@ def checked(tags: Iterable[str]) -> Tags:
             raise ValueError(f"a tag may have {LONGEST_TAG} bytes, and {tag[:40]!r}... has {len(data)}")
         encoded.add(data)
     return frozenset(encoded)
-
-
-def within_limit(tags: Tags) -> Tags:
-    if len(tags) > MOST_TAGS:
-        raise ValueError(
-            f"a value may have {MOST_TAGS} tags, with those of the cached loads inside it, not {len(tags)}"
-        )
-    return tags
 
 
 class Scope:
@@ -55,7 +46,7 @@ class Scope:
                 outer.add(tags)
 
     def tags_of(self, key: str) -> Tags:
-        return within_limit(NO_TAGS.union(self._tags.get(None, ()), self._tags.get(key, ())))
+        return NO_TAGS.union(self._tags.get(None, ()), self._tags.get(key, ()))
 
 
 _current: ContextVar[Scope | None] = ContextVar("herdless_scope", default=None)

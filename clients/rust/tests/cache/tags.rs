@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use herdless_client::{BoxError, Cache, Error, Options, add_tags, add_tags_to};
 
-use crate::scene::{LONG, Origin, Scene, TTL, until};
+use crate::scene::{LONG, Origin, Scene, TTL, settle, until};
 
 const GRACE: Options = TTL.grace(LONG);
 
@@ -65,11 +65,22 @@ async fn a_batch_tags_its_keys_apart(scene: Scene) {
     assert_eq!([scene.run("EXISTS a").int(), scene.run("EXISTS b").int()], [0, 1]);
 }
 
-async fn tags_past_the_limits_are_refused(scene: Scene) {
-    for tags in [vec!["t".repeat(257)], (0..129).map(|number| number.to_string()).collect()] {
-        let result = scene.cache.tagged(tags).get_or_load("k", || Origin::of("new").load(), TTL).await;
-        assert!(matches!(result, Err(Error::InvalidOption(_))), "{result:?}");
+async fn a_tag_that_is_too_long_is_refused(scene: Scene) {
+    let result =
+        scene.cache.tagged(["t".repeat(257)]).get_or_load("k", || Origin::of("new").load(), TTL).await;
+    assert!(matches!(result, Err(Error::InvalidOption(_))), "{result:?}");
+}
+
+async fn a_value_with_too_many_tags_is_served_uncached(scene: Scene) {
+    for (count, stored) in [(10_001, 0), (10_000, 1)] {
+        let cache = scene.cache.tagged((0..count).map(|number| number.to_string()));
+        let value = cache.get_or_load("k", || Origin::of("new").load(), TTL).await.unwrap();
+        assert_eq!((value.as_deref(), scene.run("EXISTS k").int()), (Some("new"), stored));
+        until(async || scene.inspect("k", "lease-ms") <= 0).await;
+        settle().await;
     }
+    scene.cache.invalidate_tags(["9999"]).await.unwrap();
+    assert_eq!(scene.run("EXISTS k").int(), 0);
 }
 
 scenarios!(
@@ -77,5 +88,6 @@ scenarios!(
     a_load_does_not_slip_past_its_tag,
     a_refresh_does_not_build_on_a_stale_part,
     a_batch_tags_its_keys_apart,
-    tags_past_the_limits_are_refused,
+    a_tag_that_is_too_long_is_refused,
+    a_value_with_too_many_tags_is_served_uncached,
 );

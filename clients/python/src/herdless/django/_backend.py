@@ -17,8 +17,8 @@ from django.http import Http404
 from .._errors import Unsupported
 from .._flights import Value
 from .._runtime import run_blocking
-from .._server import is_unknown
-from .._tags import Tags, checked, within_limit
+from .._server import has_too_many_tags, is_unknown, log
+from .._tags import Tags, checked
 from . import _fragments, _pages
 from ._claim import Claim, on_event_loop
 from ._sentinel import PrimaryPools
@@ -62,7 +62,7 @@ class HerdlessCache(RedisCache):
         *,
         tags: Iterable[str] = (),
     ) -> None:
-        full, seconds, names = self._key(key, version), self.get_backend_timeout(timeout), _tags(tags)
+        full, seconds, names = self._key(key, version), self.get_backend_timeout(timeout), checked(tags)
         page = self._page_key(key, version)
         if page and _pages.store(self._server, page, self._dumps(value), seconds):
             return
@@ -71,7 +71,7 @@ class HerdlessCache(RedisCache):
         elif names and seconds != 0:
             self._server.write([full], partial(self._set_tagged, full, value, seconds, names), None)
         else:
-            self._server.write([full], partial(super().set, key, value, timeout, version), None)
+            self._write([full], timeout, partial(super().set, key, value, timeout, version), None)
 
     def get_or_set(
         self,
@@ -83,7 +83,7 @@ class HerdlessCache(RedisCache):
         tags: Iterable[str] = (),
     ) -> Any:
         """Calls `default` once across processes. `tags` and those that it adds go to the value."""
-        names = _tags(tags)
+        names = checked(tags)
         if not self._is_load(default, timeout, names):
             return super().get_or_set(key, default, timeout, version)
         claim = self._claim(key, version, names, wait=not on_event_loop(), load=callable(default))
@@ -107,7 +107,7 @@ class HerdlessCache(RedisCache):
         tags: Iterable[str] = (),
     ) -> Any:
         """`default` may also be a coroutine function."""
-        names = _tags(tags)
+        names = checked(tags)
         if not self._is_load(default, timeout, names):
             return await super().aget_or_set(key, default, timeout, version)
         read = partial(self._claim, key, version, names, load=callable(default))
@@ -162,13 +162,12 @@ class HerdlessCache(RedisCache):
         return self._server.attempt(add, _has_prefix(key, _SESSIONS))
 
     def touch(self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> Any:
-        return self._server.write(
-            [self._key(key, version)], partial(super().touch, key, timeout, version), False
+        return self._write(
+            [self._key(key, version)], timeout, partial(super().touch, key, timeout, version), False
         )
 
     def delete(self, key: Any, version: int | None = None) -> Any:
-        self._void_first_render(key, version)
-        return self._server.write([self._key(key, version)], partial(super().delete, key, version), False)
+        return self._delete([key], version, partial(super().delete, key, version))
 
     def has_key(self, key: Any, version: int | None = None) -> Any:
         return self._server.attempt(partial(super().has_key, key, version), False)
@@ -190,14 +189,15 @@ class HerdlessCache(RedisCache):
         self, data: Mapping[Any, Any], timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> Any:
         keys = [self._key(key, version) for key in data]
-        return self._server.write(keys, partial(super().set_many, data, timeout, version), list(data))
+        return self._write(keys, timeout, partial(super().set_many, data, timeout, version), list(data))
 
     def delete_many(self, keys: Iterable[Any], version: int | None = None) -> None:
         keys = list(keys)
-        for key in keys:
-            self._void_first_render(key, version)
-        full = [self._key(key, version) for key in keys]
-        self._server.write(full, partial(super().delete_many, keys, version), None)
+        self._delete(keys, version, partial(super().delete_many, keys, version))
+
+    async def adelete_many(self, keys: Iterable[Any], version: int | None = None) -> None:
+        # Django's own deletes one by one, so it would forget all but the first in an outage.
+        await sync_to_async(self.delete_many)(keys, version)
 
     @cached_property
     def _server(self) -> Server:
@@ -215,11 +215,23 @@ class HerdlessCache(RedisCache):
             return None
         return _pages.Key.parse(key, partial(self._key, version=version))
 
-    def _void_first_render(self, key: Any, version: int | None) -> None:
-        """While a URL has no header list, its render holds the claim on that, not on the page."""
-        page = self._page_key(key, version)
-        if page and page.method and self._server.look(page.header) is None:
-            self._server.write([page.header], partial(self._cache.delete, page.header), None)
+    def _write(self, keys: list[str], timeout: Any, command: Callable[[], Any], otherwise: Any) -> Any:
+        # To Django, a lifetime of 0 is a way to delete.
+        if self.get_backend_timeout(timeout) == 0:
+            return self._server.delete(keys, command)
+        return self._server.write(keys, command, otherwise)
+
+    def _delete(self, keys: list[Any], version: int | None, command: Callable[[], Any]) -> Any:
+        # While a URL has no header list, its render holds the claim on that, not on the page.
+        pages = [page for key in keys if (page := self._page_key(key, version)) and page.method]
+        headers = [page.header for page in pages if self._server.look(page.header) is None]
+
+        def delete() -> Any:
+            if headers:
+                self._cache.delete_many(headers)
+            return command()
+
+        return self._server.delete([*headers, *(self._key(key, version) for key in keys)], delete)
 
     def _dumps(self, value: Any) -> bytes:
         data = self._cache._serializer.dumps(value)
@@ -256,21 +268,19 @@ class HerdlessCache(RedisCache):
     def _set_tagged(self, key: str, value: Any, seconds: int | None, tags: Tags) -> None:
         command = self._server.options.lasting(seconds).fill(key, None, Value(self._dumps(value), tags))
         reply = run_blocking(self._server.engine.server.tell({key: command}))[key]
-        if isinstance(reply, Exception):
+        if has_too_many_tags(reply):
+            log.warning("cannot store %r: %s", key, reply)
+            self._cache.delete(key)
+        elif isinstance(reply, Exception):
             raise Unsupported() if is_unknown(reply) else reply
 
     def _revoke(self, how: Literal["DEL", "STALE"], tags: Iterable[str]) -> None:
         engine, owed = self._server.engine, [("XTAG", how, tag) for tag in checked(tags)]
-        engine.server.forget_loads(None)
-        self._server.attempt(lambda: run_blocking(engine.revoke_tags(how, tags)), None, owed)
+        self._server.invalidate(lambda: run_blocking(engine.revoke_tags(how, tags)), owed)
 
 
 def _has_prefix(key: object, prefix: str) -> bool:
     return isinstance(key, str) and key.startswith(prefix)
-
-
-def _tags(tags: Iterable[str]) -> Tags:
-    return within_limit(checked(tags))
 
 
 async def _claim_in_thread(read: Callable[[], Claim], executor: ThreadPoolExecutor | None) -> Claim:

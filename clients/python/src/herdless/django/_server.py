@@ -19,6 +19,9 @@ T = TypeVar("T")
 _HAND_OVER_TIME = 2.0
 _UNCACHEABLE_FOR = 10.0
 _MOST_UNCACHEABLE = 10_000
+# What an outage remembers. Lost writes cannot take the invalidations' room.
+_MOST_LOST_WRITES = 10_000
+_MOST_INVALIDATIONS = 100_000
 
 
 class _Bytes:
@@ -99,8 +102,8 @@ class Server:
                 if len(self._uncacheable) > _MOST_UNCACHEABLE:
                     self._uncacheable.popitem(last=False)
 
-    def attempt(self, command: Callable[[], T], otherwise: T, owed: Iterable[Command] = ()) -> T:
-        """Runs a plain command. In an outage it gives `otherwise`, and `owed` is sent afterwards."""
+    def attempt(self, command: Callable[[], T], otherwise: T, overwritten: Iterable[str] = ()) -> T:
+        """Runs a plain command. In an outage it gives `otherwise`, and later deletes `overwritten`."""
         server = self.engine.server
         outage = server.outage("")
         if outage is None:
@@ -110,13 +113,30 @@ class Server:
                 if not is_outage(error):
                     raise
                 outage = server.begin_outage("", error)
-        for invalidation in owed:
-            server.owe(outage, invalidation)
+        for key in overwritten:
+            server.owe(outage, ("DEL", key), _MOST_LOST_WRITES)
         return otherwise
 
-    def write(self, keys: Iterable[str], command: Callable[[], T], otherwise: T) -> T:
+    def write(self, keys: list[str], command: Callable[[], T], otherwise: T) -> T:
         """Like `attempt`. The keys of a write that is lost must not keep their old values."""
-        keys = list(keys)
         for key in keys:
             self.engine.server.forget_loads(key)
-        return self.attempt(command, otherwise, (("DEL", key) for key in keys))
+        return self.attempt(command, otherwise, keys)
+
+    def invalidate(self, command: Callable[[], T], owed: Iterable[Command]) -> T:
+        """Runs `command` even in an outage. If that fails it raises, and `owed` is sent afterwards."""
+        server = self.engine.server
+        try:
+            return command()
+        except Exception as error:
+            if is_outage(error):
+                outage = server.begin_outage("", error)
+                for invalidation in owed:
+                    server.owe(outage, invalidation, _MOST_LOST_WRITES + _MOST_INVALIDATIONS)
+            raise
+
+    def delete(self, keys: list[str], command: Callable[[], T]) -> T:
+        """Like `invalidate`, for a command that deletes these keys."""
+        for key in keys:
+            self.engine.server.forget_loads(key)
+        return self.invalidate(command, (("DEL", key) for key in keys))
