@@ -1,7 +1,7 @@
 //! What a command's handler works with.
 
 use herdless_protocol::Output;
-use herdless_store::Keyspace;
+use herdless_store::{Keyspace, journal};
 
 use super::batch::MAX_UNSENT_BYTES;
 use super::session::Session;
@@ -35,7 +35,18 @@ pub struct Context<'a> {
     pub serve_others: &'a mut dyn FnMut(),
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(
+        server: &'a Server,
+        (worker, keyspace): (&'a mut WorkerState, &'a mut Keyspace<'static>),
+        (session, out): (&'a mut Session, &'a mut Output),
+        origin: Origin,
+        serve_others: &'a mut dyn FnMut(),
+    ) -> Context<'a> {
+        Context { server, keyspace, worker, session, out, origin, more_input: false, serve_others }
+    }
+
     #[inline]
     pub fn may_run(&self) -> bool {
         self.session.wait.is_none() && !self.session.closing && self.out.len() < MAX_UNSENT_BYTES
@@ -64,7 +75,7 @@ impl Context<'_> {
         }
         self.worker
             .outbox
-            .anonymously(|| herdless_store::make_room(&mut self.keyspace))
+            .anonymously(|| herdless_store::make_room(self.keyspace))
             .map_err(|_| Error::OUT_OF_MEMORY)
     }
 
@@ -120,23 +131,15 @@ impl Context<'_> {
     #[inline(always)]
     pub fn journal_edits(&mut self, spec: &Spec, args: Args<'_>) {
         if self.keyspace.owes_command() {
-            herdless_store::journal::record_command(
-                &mut self.keyspace,
-                spec.name,
-                &args[1..],
-                spec.keys_of(args).map(|key| (self.session.db, key)),
-            );
+            let keys = spec.keys_of(args).map(|key| (self.session.db, key));
+            journal::record_command(self.keyspace, spec.name, &args[1..], keys);
         }
     }
 
     /// Has replicas run another command, on the one key that is its first argument.
     pub fn journal_instead(&mut self, name: &str, arguments: Args<'_>) {
-        herdless_store::journal::record_command(
-            &mut self.keyspace,
-            name,
-            arguments,
-            [(self.session.db, arguments[0])].into_iter(),
-        );
+        let key = (self.session.db, arguments[0]);
+        journal::record_command(self.keyspace, name, arguments, [key].into_iter());
     }
 
     /// Chooses the connection's database.

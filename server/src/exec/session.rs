@@ -59,6 +59,7 @@ pub struct Introduction {
     pub wants_only_dump: bool,
 }
 
+#[derive(Default)]
 pub struct Session {
     pub client: Arc<Client>,
     pub login: Login,
@@ -105,36 +106,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(client: Arc<Client>) -> Session {
-        Session {
-            login: Login::default(),
-            db: 0,
-            wait: None,
-            transaction: None,
-            watches: BTreeMap::new(),
-            watch_refused: false,
-            subscriptions: Default::default(),
-            tracking: TrackingMode::Off,
-            caching_exception: false,
-            replies: Replies::On,
-            monitor: false,
-            invalidation_bytes: 0,
-            reads_replicas: false,
-            no_touch: false,
-            no_evict: false,
-            has_bound_leases: false,
-            closing: false,
-            killed: false,
-            last_command: None,
-            command_number: 0,
-            previous_command: None,
-            last_active_us: client.connected_us,
-            has_written: false,
-            unconfirmed: Vec::new(),
-            introduction: None,
-            feed: None,
-            is_primary: false,
-            client,
-        }
+        Session { last_active_us: client.connected_us, client, ..Session::default() }
     }
 
     #[inline]

@@ -28,24 +28,21 @@ pub struct WorkerState {
 }
 
 impl WorkerState {
-    pub fn new(server: &Arc<Server>, worker: usize) -> (WorkerState, Keyspace<'static>) {
-        let (keyspace, outbox) = server.replication.keyspace(Some(worker));
-        let (settings_version, settings) = (server.settings_version(), server.settings());
-        let tally = server.stats.counters.tally();
-        (
-            WorkerState {
-                server: server.clone(),
-                index: worker,
-                settings,
-                settings_version,
-                outbox,
-                tally,
-                share: None,
-                permit: None,
-                probe: None,
-            },
-            keyspace,
-        )
+    pub fn new(server: &Arc<Server>, index: usize) -> (WorkerState, Keyspace<'static>) {
+        let (keyspace, outbox) = server.replication.keyspace(Some(index));
+        let worker = WorkerState {
+            server: server.clone(),
+            index,
+            // In this order, so that the settings are no older than their version.
+            settings_version: server.settings_version(),
+            settings: server.settings(),
+            outbox,
+            tally: server.stats.counters.tally(),
+            share: None,
+            permit: None,
+            probe: None,
+        };
+        (worker, keyspace)
     }
 
     #[inline]

@@ -116,14 +116,16 @@ impl Connection {
         let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
         if self.session.client.has_mail() || self.session.wait.is_some() {
             let was_held = !self.session.unconfirmed.is_empty();
-            let cx = context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
+            let client = (&mut self.session, &mut self.out);
+            let cx = Context::new(server, (worker, keyspace), client, Origin::Client, serve_others);
             delivery::attend(&mut Context { more_input, ..cx });
             if was_held {
                 // Replies that are confirmed go now, since the next write would hold them back again.
                 self.write(worker)?;
             }
         }
-        let cx = &mut context(server, worker, keyspace, &mut self.session, &mut self.out, serve_others);
+        let client = (&mut self.session, &mut self.out);
+        let cx = &mut Context::new(server, (worker, keyspace), client, Origin::Client, serve_others);
         // TLS decrypts whole records, and so cannot stop at an argument's end.
         let largest =
             if cx.session.client.endpoints.is_tls { 0 } else { cx.worker.settings.max_bulk_bytes as usize };
@@ -302,25 +304,14 @@ impl Connection {
             session.is_subscriber() || session.monitor || session.wait.is_some() || session.feed.is_some();
         timeout > 0 && !listens && now_us.saturating_sub(session.last_active_us) / 1_000_000 > timeout
     }
-
-    /// Closes the socket, and returns what must still be cleared away.
-    pub fn close(self) -> Session {
-        self.session
-    }
 }
 
 impl WorkerResources {
     /// Clears away a closed connection's session. False while a script is busy: ask again later.
     pub fn disconnect(&mut self, session: &mut Session) -> bool {
         let WorkerResources { server, worker, keyspace, .. } = self;
-        delivery::disconnect(&mut context(
-            server,
-            worker,
-            keyspace,
-            session,
-            &mut Output::default(),
-            &mut || {},
-        ))
+        let (client, idle) = ((session, &mut Output::default()), &mut || {});
+        delivery::disconnect(&mut Context::new(server, (worker, keyspace), client, Origin::Client, idle))
     }
 
     /// Lets go of whatever a turn that ended early left behind.
@@ -336,26 +327,5 @@ fn room_after(parser: &Parser, rest: &[u8]) -> usize {
     match parser.bytes_claimed(rest) {
         0..MIN_READ_BYTES => 0,
         claimed => (claimed + MIN_READ_BYTES).min(rest.len() * MAX_RESERVE_FACTOR),
-    }
-}
-
-#[inline]
-fn context<'a>(
-    server: &'a Server,
-    worker: &'a mut WorkerState,
-    keyspace: &'a mut Keyspace<'static>,
-    session: &'a mut Session,
-    out: &'a mut Output,
-    serve_others: &'a mut dyn FnMut(),
-) -> Context<'a> {
-    Context {
-        server,
-        keyspace,
-        worker,
-        session,
-        out,
-        origin: Origin::Client,
-        more_input: false,
-        serve_others,
     }
 }

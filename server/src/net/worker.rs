@@ -228,7 +228,7 @@ impl Worker {
         // The client is off the lists before its peer can notice that it is closed.
         let mut connection = *connection;
         if !resources.disconnect(&mut connection.session) {
-            self.closed.push(connection.close());
+            self.closed.push(connection.session);
         }
     }
 

@@ -80,16 +80,8 @@ impl Applier {
     }
 
     pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
-        work(&mut Context {
-            server: &self.server,
-            keyspace: &mut self.keyspace,
-            worker: &mut self.worker,
-            session: &mut self.session,
-            out: &mut self.out,
-            origin: Origin::Transaction,
-            more_input: false,
-            serve_others: &mut || {},
-        })
+        let Applier { server, worker, keyspace, session, out, .. } = self;
+        work(&mut Context::new(server, (worker, keyspace), (session, out), Origin::Transaction, &mut || {}))
     }
 
     /// Ends what has to be seen in one piece, and serves the readers that were blocked on it.

@@ -9,6 +9,7 @@ use herdless_protocol::Output;
 use super::applier::Applier;
 use super::foreign::Scanner;
 use super::greeting::{Offer, greet};
+use crate::config::cluster::peer_tls;
 use crate::config::replication::Address;
 use crate::exec::Server;
 use crate::platform::peer_connection::{PeerConnection, STEP};
@@ -91,7 +92,7 @@ fn follow(
     hands_over: bool,
 ) -> Result<std::convert::Infallible, Fault> {
     let (settings, replication) = (server.settings(), &server.replication);
-    let tls = credentials.map_or_else(|| settings.replication.tls(&settings), |own| (own.tls)(&settings));
+    let tls = if credentials.is_some() { peer_tls(&settings) } else { settings.replication.tls(&settings) };
     let check = link::check(replication, generation);
     let mut link = PeerConnection::connect(&primary.host, primary.port, tls.map_err(Fault::Broken)?, check)?;
     let [local, peer] = link.ends();
@@ -104,13 +105,7 @@ fn follow(
     let position = foreign
         .or_else(|| (history.source == Source::Relayed).then(|| (history.id.clone(), history.backlog.end())));
     drop(history);
-    let offer = greet(
-        &mut link,
-        &settings,
-        credentials,
-        position.as_ref().map(|(id, offset)| (&**id, *offset)),
-        hands_over,
-    )?;
+    let offer = greet(&mut link, &settings, credentials, position.clone(), hands_over)?;
     if hands_over {
         applier.enter(true)?;
         failover::end(replication, applier.worker.permit());
@@ -166,13 +161,8 @@ fn stream(applier: &mut Applier, link: &mut PeerConnection) -> Result<std::conve
         if progress.is_asked || acked_at.is_none_or(|at| at.elapsed() >= interval) {
             // Once the link is cancelled, that offset may be another history's.
             super::applier::check_generation(&server, applier.generation)?;
-            link.send(&[
-                "REPLCONF",
-                "ACK",
-                &offset.to_string(),
-                "PRIORITY",
-                &settings.replication.priority.to_string(),
-            ])?;
+            let priority = settings.replication.priority.to_string();
+            link.send(&["REPLCONF", "ACK", &offset.to_string(), "PRIORITY", &priority])?;
             (acked_at, acked) = (Some(Instant::now()), offset);
             applier.session.last_active_us = replication.role.heard_us.load(Relaxed);
             applier.session.publish(link.buffered().len(), &Output::default());

@@ -3,6 +3,7 @@
 use herdless_store::Token;
 
 use crate::config::Settings;
+use crate::config::cluster::peer_login;
 use crate::platform::peer_connection::{PeerConnection, Reply};
 use crate::replication::journal::FORMAT;
 use crate::replication::link::Fault;
@@ -62,14 +63,14 @@ pub fn greet(
     link: &mut PeerConnection,
     settings: &Settings,
     credentials: Option<&Credentials>,
-    position: Option<(&str, u64)>,
+    position: Option<(String, u64)>,
     hands_over: bool,
 ) -> Result<Offer, Fault> {
     let options = &settings.replication;
-    let [user, password] = credentials.map_or_else(
-        || [options.user.clone(), options.password.clone()],
-        |own| (own.login)(settings).unwrap_or_default(),
-    );
+    let [user, password] = match credentials {
+        Some(_) => peer_login(settings).unwrap_or_default(),
+        None => [options.user.clone(), options.password.clone()],
+    };
     match (&*user, &*password) {
         ("", "") => {}
         ("", password) => expect_ok(link, &["AUTH", password])?,
@@ -86,6 +87,7 @@ pub fn greet(
     expect_ok(link, &["REPLCONF", "capa", "eof", "capa", "psync2", "capa", FORMAT])?;
     // Redis does not know this option, and does not mind.
     let _ = link.ask(&["REPLCONF", "version", VALKEY_VERSION])?;
-    let (id, next) = position.map_or(("?", "-1".into()), |(id, offset)| (id, (offset + 1).to_string()));
-    Offer::parse(link.ask(&["PSYNC", id, &next, "FAILOVER"][..3 + usize::from(hands_over)])?)
+    let (id, next) =
+        position.map_or(("?".into(), "-1".into()), |(id, offset)| (id, (offset + 1).to_string()));
+    Offer::parse(link.ask(&["PSYNC", &id, &next, "FAILOVER"][..3 + usize::from(hands_over)])?)
 }

@@ -6,8 +6,8 @@
 
 use herdless_store::Keyspace;
 
-use super::role::Address;
 use super::{Replication, role};
+use crate::config::replication::Address;
 use crate::shared::gate::Reason;
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;

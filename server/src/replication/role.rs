@@ -1,21 +1,18 @@
 //! Whether this server is a primary or a replica, and changing that.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::*;
 use std::time::Duration;
 
 use herdless_store::{Keyspace, Token};
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustls::ClientConfig;
 
 use super::Replication;
 use super::failover::Failover;
 use super::journal::ForeignPosition;
 use super::primary::history::{History, Source};
 use crate::config::Settings;
-pub use crate::config::replication::Address;
-use crate::config::replication::Options;
+use crate::config::replication::{Address, Options};
 use crate::platform::text::random_id;
 use crate::shared::Shared;
 use crate::shared::client::Mail;
@@ -44,8 +41,6 @@ pub struct Credentials {
     pub primary_name: String,
     /// The port under which the primary is to list it.
     pub port: u16,
-    pub login: fn(&Settings) -> Option<[String; 2]>,
-    pub tls: fn(&Settings) -> Result<Option<Arc<ClientConfig>>, String>,
 }
 
 #[derive(Default)]

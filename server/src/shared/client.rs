@@ -101,6 +101,7 @@ pub struct Endpoints {
     pub is_tls: bool,
 }
 
+#[derive(Default)]
 pub struct Client {
     pub id: ClientId,
     pub worker: usize,
@@ -126,11 +127,7 @@ impl Client {
             connected_us: now_us,
             activity: Mutex::new(Activity { last_us: now_us, ..Activity::default() }),
             identity: Mutex::new(Identity { user: DEFAULT_USER.into(), ..Identity::default() }),
-            tracking: Mutex::default(),
-            blocked: Mutex::default(),
-            killed: AtomicBool::new(false),
-            has_mail: AtomicBool::new(false),
-            mailbox: Mutex::default(),
+            ..Client::default()
         }
     }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use herdless_store::ClientId;
 
 /// Which reads of a connection are tracked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TrackingMode {
+    #[default]
     Off,
     All,
     /// Only after `CLIENT CACHING YES`.

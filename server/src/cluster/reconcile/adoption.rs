@@ -9,9 +9,9 @@ use super::reroute_clients;
 use super::slot_state::{Emptying, SlotState};
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::config::cluster::{peer_login, peer_tls};
+use crate::config::replication::Address;
 use crate::replication::role;
-use crate::replication::role::{Address, Credentials};
+use crate::replication::role::Credentials;
 use crate::shared::keyspace_lock::Permit;
 use crate::shared::outbox::Outbox;
 
@@ -110,8 +110,6 @@ impl Adoption<'_> {
             own_name: own.node.id.clone(),
             primary_name: primary.node.id.clone(),
             port: own.address(uses_tls).port,
-            login: peer_login,
-            tls: peer_tls,
         };
         let herdless_cluster::Address { host, port } = primary.address(uses_tls);
         role::follow(

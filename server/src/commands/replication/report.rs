@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::commands::report::Report;
+use crate::config::replication::Address;
 use crate::exec::{Args, Context, Outcome};
 use crate::replication::Replication;
 use crate::replication::primary::history::{History, Source, Stage};
-use crate::replication::role::{Address, LinkState, Role};
+use crate::replication::role::{LinkState, Role};
 
 pub fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let replication = &cx.server.replication;

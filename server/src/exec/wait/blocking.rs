@@ -147,16 +147,8 @@ fn run_again(cx: &mut Context<'_>, client: &Arc<Client>, blocked: &Arc<Blocked>)
     let (mut session, mut out) = (Session::new(client.clone()), Output::new(blocked.protocol));
     (session.db, session.login.authenticated) = (blocked.db, true);
     let author = cx.worker.outbox.author.replace(client.id);
-    let theirs = &mut Context {
-        server: cx.server,
-        keyspace: cx.keyspace,
-        worker: cx.worker,
-        session: &mut session,
-        out: &mut out,
-        origin: Origin::Unblocking,
-        more_input: false,
-        serve_others: cx.serve_others,
-    };
+    let (thread, woken) = ((&mut *cx.worker, &mut *cx.keyspace), (&mut session, &mut out));
+    let theirs = &mut Context::new(cx.server, thread, woken, Origin::Unblocking, cx.serve_others);
     let (spec, args) = (cx.server.commands.get(blocked.request.command), &blocked.request.args());
     // The user may have lost a permission while it waited, or the server its role.
     let admitted = admission::admit(theirs, spec, args);
