@@ -1,31 +1,19 @@
 //! What the keys of one shape have done.
 
-use crate::Read;
-use crate::event::Moment;
 use crate::peak::Peak;
 use crate::times::Times;
-
-/// From a miss to its write.
-pub struct Load {
-    pub from: Moment,
-    pub to: Moment,
-    pub read: Read,
-    pub is_conditional: bool,
-    /// Another load of its key ended while it ran.
-    pub is_duplicate: bool,
-    /// Its key was deleted while it ran.
-    pub is_overtaken: bool,
-}
 
 #[derive(Clone, Default)]
 pub struct Evidence {
     pub misses: u64,
     pub loads: u64,
     pub unfilled: u64,
+    /// Loads during which another load of their key ended.
     pub duplicates: u64,
     /// The duplicates that began with each of these commands.
     pub get_duplicates: u64,
     pub mget_duplicates: u64,
+    /// Loads during which their key was deleted.
     pub raced_deletes: u64,
     /// Loads whose caller missed again before it wrote.
     pub rereads: u64,
@@ -43,17 +31,6 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn add_load(&mut self, load: &Load) {
-        self.loads += 1;
-        self.duplicates += u64::from(load.is_duplicate);
-        self.get_duplicates += u64::from(load.is_duplicate && load.read == Read::Get);
-        self.mget_duplicates += u64::from(load.is_duplicate && load.read == Read::Mget);
-        self.raced_deletes += u64::from(load.is_overtaken);
-        self.conditional_loads += u64::from(load.is_conditional);
-        self.times.add(load.to.us.saturating_sub(load.from.us));
-        self.peak.add(load.from, load.to);
-    }
-
     pub fn absorb(&mut self, other: &Evidence) {
         self.misses += other.misses;
         self.loads += other.loads;

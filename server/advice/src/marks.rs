@@ -36,11 +36,13 @@ fn tag_of(hash: u64) -> u64 {
     (hash >> 50) | 1
 }
 
-impl Marks {
-    pub fn new() -> Marks {
+impl Default for Marks {
+    fn default() -> Marks {
         Marks([const { AtomicU64::new(0) }; BUCKETS])
     }
+}
 
+impl Marks {
     #[inline(always)]
     pub fn get(&self, hash: u64) -> Mark {
         let bucket = self.0[bucket_of(hash)].load(Relaxed);

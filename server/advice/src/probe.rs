@@ -25,25 +25,16 @@ const THREADS_AT_FULL_RATE: usize = 4;
 const RECENT_MISSES: usize = 4096;
 const ALL_RECENT_MISSES: usize = 128 * 1024;
 
-pub struct SharedWatcher {
-    watcher: Mutex<Watcher>,
-    marks: Arc<Marks>,
-}
-
-impl Default for SharedWatcher {
-    fn default() -> SharedWatcher {
-        let watcher = Watcher::default();
-        SharedWatcher { marks: watcher.marks(), watcher: Mutex::new(watcher) }
-    }
-}
+#[derive(Default)]
+pub struct SharedWatcher(Mutex<Watcher>);
 
 impl SharedWatcher {
     pub fn report(&self) -> Report {
-        self.watcher.lock().report()
+        self.0.lock().report()
     }
 
     pub fn reset(&self) {
-        self.watcher.lock().reset();
+        self.0.lock().reset();
     }
 }
 
@@ -64,8 +55,9 @@ pub struct Probe {
 impl Probe {
     /// For one of `threads`.
     pub fn new(shared: Arc<SharedWatcher>, threads: usize) -> Probe {
+        let marks = shared.0.lock().marks.clone();
         Probe {
-            marks: shared.marks.clone(),
+            marks,
             shared,
             new_keys_from_us: 0,
             paid_us: 0,
@@ -108,6 +100,6 @@ impl Probe {
         } else {
             Strain::None
         };
-        self.shared.watcher.lock().note_under(strain, event);
+        self.shared.0.lock().note_under(strain, event);
     }
 }

@@ -27,13 +27,9 @@ pub struct Advice {
 }
 
 /// A copy of a watcher's evidence, which can be weighed without holding the watcher up.
-pub struct Report(Vec<Shape>);
+pub struct Report(pub(crate) Vec<Shape>);
 
 impl Report {
-    pub(crate) fn new(shapes: Vec<Shape>) -> Report {
-        Report(shapes)
-    }
-
     /// The `count` shapes with the most duplicate loads. No rule's time exceeds `longest_lease_ms`.
     pub fn advice(self, count: usize, longest_lease_ms: u64) -> Vec<Advice> {
         let mut shapes = merge_siblings(self.0);

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use crate::event::Moment;
-use crate::evidence::{Evidence, Load};
+use crate::evidence::Evidence;
 use crate::{LONGEST_LOAD_US, Read};
 
 /// How many misses are looked through, at one end of a herd.
@@ -93,16 +93,17 @@ impl Trail {
             }
             other.is_doubtful = true;
         }
-        evidence.add_load(&Load {
-            from: miss.at,
-            to: now,
-            read: miss.read,
-            is_conditional: added.is_some(),
-            is_duplicate: miss.at.order < self.last_load,
-            is_overtaken: miss.at.order < self.last_delete,
-        });
+        let (is_duplicate, took_us) = (miss.at.order < self.last_load, now.us.saturating_sub(miss.at.us));
+        evidence.loads += 1;
+        evidence.duplicates += u64::from(is_duplicate);
+        evidence.get_duplicates += u64::from(is_duplicate && miss.read == Read::Get);
+        evidence.mget_duplicates += u64::from(is_duplicate && miss.read == Read::Mget);
+        evidence.raced_deletes += u64::from(miss.at.order < self.last_delete);
+        evidence.conditional_loads += u64::from(added.is_some());
+        evidence.times.add(took_us);
+        evidence.peak.add(miss.at, now);
         (self.last_load, self.last_load_us) = (now.order, now.us);
-        self.slowest_us = self.slowest_us.max(now.us.saturating_sub(miss.at.us));
+        self.slowest_us = self.slowest_us.max(took_us);
         if self.misses.is_empty() {
             self.misses = VecDeque::new();
         }

@@ -14,38 +14,29 @@ const NOTABLE_DUPLICATES: u64 = 10;
 const INSTANT_US: u64 = 500;
 
 /// Why a shape gets no rule.
-#[derive(Clone, Debug, Copy, PartialEq, Eq)]
+#[derive(Clone, Debug, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Objection {
+    #[error("no load was a duplicate")]
     NoDuplicates,
+    #[error("too few loads were duplicates")]
     FewDuplicates,
+    #[error("most misses are never filled, so readers would wait in vain")]
     MostlyUnfilled,
+    #[error("named or rewritten like sessions")]
     Session,
+    #[error("named or used like locks")]
     Lock,
+    #[error("named or used like counters")]
     Counter,
+    #[error("read by GETEX, in a transaction or in a script, which no rule protects")]
     Unprotectable,
+    #[error("the pattern has no word, and would match other keys")]
     NoWord,
+    #[error("the pattern also matches sessions, locks, counters or unfilled keys")]
     Overlaps,
     /// The server's to say: only it knows its rules.
+    #[error("a rule covers it already")]
     HasRule,
-}
-
-impl fmt::Display for Objection {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Objection::NoDuplicates => "no load was a duplicate",
-            Objection::FewDuplicates => "too few loads were duplicates",
-            Objection::MostlyUnfilled => "most misses are never filled, so readers would wait in vain",
-            Objection::Session => "named or rewritten like sessions",
-            Objection::Lock => "named or used like locks",
-            Objection::Counter => "named or used like counters",
-            Objection::Unprotectable => {
-                "read by GETEX, in a transaction or in a script, which no rule protects"
-            }
-            Objection::NoWord => "the pattern has no word, and would match other keys",
-            Objection::Overlaps => "the pattern also matches sessions, locks, counters or unfilled keys",
-            Objection::HasRule => "a rule covers it already",
-        })
-    }
 }
 
 /// A rule. It is displayed as the words for `XRULE SET`, none of which needs quotes.

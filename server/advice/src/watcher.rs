@@ -17,10 +17,11 @@ const SWEEP_US: u64 = 10_000_000;
 const CROWDED_SWEEP_US: u64 = 250_000;
 
 /// Follows keys from a miss to the writes after it, and sums up by shape. It takes less than 8 MB.
+#[derive(Default)]
 pub struct Watcher {
     /// Laid out as the marks are, and empty until there is a key to follow.
     places: Vec<Option<Box<Followed>>>,
-    marks: Arc<Marks>,
+    pub(crate) marks: Arc<Marks>,
     shapes: Shapes,
     /// The sum of the trails' capacities.
     waiting: usize,
@@ -29,33 +30,11 @@ pub struct Watcher {
     swept_us: u64,
 }
 
-impl Default for Watcher {
-    fn default() -> Watcher {
-        Watcher::with(Arc::new(Marks::new()))
-    }
-}
-
 impl Watcher {
-    fn with(marks: Arc<Marks>) -> Watcher {
-        Watcher {
-            places: Vec::new(),
-            marks,
-            shapes: Shapes::default(),
-            waiting: 0,
-            events: 0,
-            doubt_until_us: 0,
-            swept_us: 0,
-        }
-    }
-
-    pub(crate) fn marks(&self) -> Arc<Marks> {
-        self.marks.clone()
-    }
-
     /// Forgets everything, and frees its memory.
     pub fn reset(&mut self) {
         self.marks.clear();
-        *self = Watcher::with(self.marks());
+        *self = Watcher { marks: self.marks.clone(), ..Watcher::default() };
     }
 
     /// What is known now. A miss whose write has yet to come counts as unfilled.
@@ -66,7 +45,7 @@ impl Watcher {
                 followed.trail.sum_up(&mut shapes[index].evidence);
             }
         }
-        Report::new(shapes)
+        Report(shapes)
     }
 
     /// Takes the next event. Those of one key must come in their order.

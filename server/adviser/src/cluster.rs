@@ -5,17 +5,11 @@ use std::cmp::Reverse;
 use crate::compression::{self, Saving};
 use crate::connection::{Connection, Frame, field};
 use crate::row::{self, Row};
+use crate::table;
 use crate::target::Target;
 
-pub struct Findings {
-    pub rows: Vec<Row>,
-    pub savings: Vec<Saving>,
-    /// Which nodes they cover. Empty for a single server.
-    pub remarks: String,
-}
-
-/// Asks `target`, and the other nodes if it is in a cluster.
-pub fn ask_all(target: &Target, count: u32) -> Result<Findings, String> {
+/// Asks `target`, and the other nodes if it is in a cluster. Gives the text to print.
+pub fn advise(target: &Target, count: u32) -> Result<String, String> {
     let mut connection = target.connect()?;
     let others = other_nodes(target, &mut connection)?;
     // A shape that no node has among its first may be first in the sum.
@@ -23,7 +17,7 @@ pub fn ask_all(target: &Target, count: u32) -> Result<Findings, String> {
     let ask = |node: &mut Connection| Ok::<_, String>((row::ask(node, each)?, compression::ask(node)?));
     let ((mut rows, mut savings), mut failures) = (ask(&mut connection)?, Vec::new());
     if others.is_empty() {
-        return Ok(Findings { rows, savings, remarks: String::new() });
+        return Ok(render(&rows, &savings));
     }
     for node in &others {
         match node.connect().and_then(|mut node| ask(&mut node)) {
@@ -39,21 +33,19 @@ pub fn ask_all(target: &Target, count: u32) -> Result<Findings, String> {
         rows.chunk_by(|one, other| one.pattern == other.pattern).filter_map(Row::sum).collect();
     rows.sort_by_key(|row| Reverse((row.duplicate_loads, row.misses)));
     rows.truncate(count as usize);
-    let nodes = others.len() + 1;
-    let remarks = format!(
-        "\nThis adds up {} of the cluster's {nodes} nodes.\n{}",
-        nodes - failures.len(),
-        failures.concat()
-    );
-    Ok(Findings { rows, savings, remarks })
+    let (text, nodes) = (render(&rows, &savings), others.len() + 1);
+    let answered = nodes - failures.len();
+    Ok(format!("{text}\nThis adds up {answered} of the cluster's {nodes} nodes.\n{}", failures.concat()))
+}
+
+fn render(rows: &[Row], savings: &[Saving]) -> String {
+    table::render(rows, table::as_commands) + &compression::render(savings, rows)
 }
 
 fn other_nodes(target: &Target, connection: &mut Connection) -> Result<Vec<Target>, String> {
     // Any user may ask this. A server that does not answer has its say at `XADVISE`.
-    if !connection
-        .call(&["HELLO"])
-        .is_ok_and(|hello| field(&hello, "mode").is_some_and(|mode| mode == b"cluster"))
-    {
+    let mode = connection.call(&["HELLO"]).ok().and_then(|hello| field(&hello, "mode"));
+    if mode.is_none_or(|mode| mode != b"cluster") {
         return Ok(Vec::new());
     }
     let Frame::BulkString(listing) = connection.call(&["CLUSTER", "NODES"])? else {

@@ -27,8 +27,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> 
         let (rows, caveats) = monitor::advise(&target, seconds, count as usize)?;
         format!("{}\n{caveats}", table::render(&rows, table::as_flags))
     } else {
-        let cluster::Findings { rows, savings, remarks } = cluster::ask_all(&target, count)?;
-        table::render(&rows, table::as_commands) + &compression::render(&savings, &rows) + &remarks
+        cluster::advise(&target, count)?
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot write: {error}")),

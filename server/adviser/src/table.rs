@@ -1,5 +1,7 @@
 //! The advice, for a person to read.
 
+use std::collections::HashSet;
+
 use crate::row::Row;
 
 const HEADINGS: [&str; 8] =
@@ -44,13 +46,9 @@ pub fn render(rows: &[Row], paste: fn(&[&str]) -> String) -> String {
 
 /// Shapes may share a rule's pattern, and a second rule for it would replace the first.
 fn distinct_rules(rows: &[Row]) -> Vec<&str> {
-    let mut rules: Vec<&str> = Vec::new();
-    for rule in rows.iter().filter_map(|row| row.rule.as_deref().ok()) {
-        if rules.iter().all(|earlier| split(earlier).0 != split(rule).0) {
-            rules.push(rule);
-        }
-    }
-    rules
+    let mut patterns = HashSet::new();
+    let rules = rows.iter().filter_map(|row| row.rule.as_deref().ok());
+    rules.filter(|rule| patterns.insert(split(rule).0)).collect()
 }
 
 /// A rule's pattern, and its other words.

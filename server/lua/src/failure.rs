@@ -5,9 +5,6 @@ use crate::runtime::{KILLED, NO_MEMORY};
 use crate::stack::{Index, Results, Stack, Value};
 
 const OUT_OF_MEMORY: &str = "ERR Script used more memory than script-max-memory allows";
-/// Luau's messages, and what clients know them as.
-const RESPELLINGS: [(&str, &str); 1] =
-    [("attempt to modify a readonly table", "Attempt to modify a readonly table")];
 
 /// A script's error reply.
 #[derive(Debug)]
@@ -63,11 +60,12 @@ impl Failure {
     }
 }
 
+/// Gives one of Luau's messages the capital that clients know it by.
 fn respell(message: &[u8]) -> Vec<u8> {
-    let respelled = |(luau, redis): &(&str, &str)| {
-        message.strip_suffix(luau.as_bytes()).map(|place| [place, redis.as_bytes()].concat())
-    };
-    RESPELLINGS.iter().find_map(respelled).unwrap_or_else(|| message.to_vec())
+    match message.strip_suffix(b"attempt to modify a readonly table") {
+        Some(place) => [place, b"Attempt to modify a readonly table"].concat(),
+        None => message.to_vec(),
+    }
 }
 
 /// The error handler of a whole script. It runs while the stack still shows where the error came from.

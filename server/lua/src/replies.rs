@@ -108,7 +108,7 @@ impl Writer<'_> {
         match stack.value(index) {
             Value::String(bytes) => self.out.bulk(&*bytes),
             Value::Number(number) => self.out.int(truncate(number)),
-            Value::Boolean(value) if stack.runtime().choices.get().protocol == Protocol::Resp3 => {
+            Value::Boolean(value) if stack.runtime().protocol.get() == Protocol::Resp3 => {
                 self.out.boolean(value);
             }
             Value::Boolean(true) => self.out.int(1),

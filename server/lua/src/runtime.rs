@@ -20,18 +20,12 @@ pub const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
 /// Luau's words for a refused allocation.
 pub const NO_MEMORY: &str = "not enough memory";
 
-/// What a script can change for itself. Each starts afresh.
-#[derive(Clone, Copy, Default)]
-pub struct Choices {
-    /// The protocol of the replies to `redis.call`.
-    pub protocol: Protocol,
-    pub random_state: Option<u64>,
-    pub json: JsonOptions,
-}
-
 #[derive(Default)]
 pub struct Runtime {
-    pub choices: Cell<Choices>,
+    /// The protocol of the replies to `redis.call`. A script can change it and the next two, and each starts afresh.
+    pub protocol: Cell<Protocol>,
+    pub random_state: Cell<Option<u64>>,
+    pub json: Cell<JsonOptions>,
     /// The reply to a command and, in the end, the script's own.
     pub scratch: RefCell<Output>,
     largest_reply: Cell<usize>,
@@ -63,7 +57,9 @@ impl Runtime {
         let host = unsafe { std::mem::transmute::<NonNull<dyn Host + '_>, NonNull<dyn Host>>(host.into()) };
         let _loan = Loan(self);
         self.host.set(Some(host));
-        self.choices.take();
+        self.protocol.take();
+        self.random_state.take();
+        self.json.take();
         self.killed.set(false);
         self.steps_left.set(STEPS_PER_CHECK);
         self.allowance.set(allowance);
@@ -78,12 +74,6 @@ impl Runtime {
         let answer = ask(unsafe { host.as_mut() });
         self.host.set(Some(host));
         answer
-    }
-
-    pub fn choose(&self, change: impl FnOnce(&mut Choices)) {
-        let mut choices = self.choices.get();
-        change(&mut choices);
-        self.choices.set(choices);
     }
 
     /// The scratch buffer, emptied.

@@ -14,13 +14,7 @@ pub struct Line<'a> {
     args: Vec<Vec<u8>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expiry {
-    Kept,
-    /// A Unix millisecond.
-    At(i64),
-}
-
+/// Expiries are Unix milliseconds.
 pub const NEVER: i64 = i64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +27,8 @@ pub enum Condition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Read(Read),
-    Write(Condition, Expiry),
+    /// Without an expiry, the key keeps its own.
+    Write(Condition, Option<i64>),
     Expire(i64),
     Count,
     Delete,
@@ -63,7 +58,7 @@ impl<'a> Line<'a> {
         let first = |effects: &[Option<Effect>]| {
             effects.iter().filter_map(|effect| Some((&self.args.first()?[..], (*effect)?))).collect()
         };
-        let write = |condition, at| Effect::Write(condition, Expiry::At(at));
+        let write = |condition, at| Effect::Write(condition, Some(at));
         let time = |unit: &[u8]| self.time(unit, self.args.get(1)?);
         let other_read = Some(Effect::Read(Read::Unprotectable));
         match &self.name[..] {
@@ -126,8 +121,6 @@ impl<'a> Line<'a> {
             (_, true) => Condition::IfPresent,
             _ => Condition::Always,
         };
-        let expiry =
-            if has("KEEPTTL") { Expiry::Kept } else { Expiry::At(self.expiry_among(from).unwrap_or(NEVER)) };
-        Effect::Write(condition, expiry)
+        Effect::Write(condition, (!has("KEEPTTL")).then(|| self.expiry_among(from).unwrap_or(NEVER)))
     }
 }

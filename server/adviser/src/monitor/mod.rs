@@ -37,30 +37,21 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
     let is_watching = Arc::downgrade(&watching);
     let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, db, &asked, &is_watching));
     let mut capture = Capture::default();
-    let mut ending = String::new();
-    loop {
-        match feed.receive(started + Duration::from_secs(seconds)) {
-            Ok(Frame::SimpleString(line)) => {
-                if capture
-                    .add(&String::from_utf8_lossy(&line))
-                    .into_iter()
-                    .any(|question| questions.send(question).is_err())
-                {
-                    break;
-                }
-            }
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::TimedOut => break,
-            Err(error) => {
-                ending = format!(", when the connection ended ({error})");
-                break;
-            }
+    let ending = loop {
+        let line = match feed.receive(started + Duration::from_secs(seconds)) {
+            Ok(Frame::SimpleString(line)) => line,
+            Ok(_) => continue,
+            Err(error) if error.kind() == ErrorKind::TimedOut => break String::new(),
+            Err(error) => break format!(", when the connection ended ({error})"),
+        };
+        let unknown = capture.add(&String::from_utf8_lossy(&line));
+        if unknown.into_iter().any(|question| questions.send(question).is_err()) {
+            break String::new();
         }
         if capture.is_full() {
-            ending = ", which is as much as is kept".into();
-            break;
+            break ", which is as much as is kept".into();
         }
-    }
+    };
     let summary = format!("Saw {} commands in {:.0?}{ending}.\n", capture.commands, started.elapsed());
     drop((feed, questions, watching));
     let lifetimes = answers.join().expect("asking does not panic")?;

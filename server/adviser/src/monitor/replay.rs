@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use herdless_advice::{Act, Event, Watcher};
 
 use super::capture::Capture;
-use super::line::{Condition, Effect, Expiry, NEVER};
+use super::line::{Condition, Effect, NEVER};
 
 /// A key is there until the end of a Unix millisecond.
 const ABSENT: i64 = i64::MIN;
@@ -75,7 +75,7 @@ fn apply(effect: Effect, expiry: &mut i64, now_ms: i64) -> Option<Act> {
         Effect::Write(Condition::IfPresent, _) if !is_there => (Some(Act::Delete), ABSENT),
         Effect::Write(condition, until) => {
             let act = if condition == Condition::IfAbsent { Act::Add { stored: true } } else { Act::Write };
-            (Some(act), if let Expiry::At(at) = until { at } else { kept })
+            (Some(act), until.unwrap_or(kept))
         }
         Effect::Expire(at) if is_there && at > now_ms => (None, at),
         Effect::Expire(at) if at <= now_ms => (Some(Act::Delete), ABSENT),

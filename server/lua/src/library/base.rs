@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use super::add_functions;
+use super::{Functions, add_functions};
 use crate::dialect::Origin;
 use crate::script::Bytecode;
 use crate::stack::{GLOBALS, Results, Stack, Value};
@@ -10,18 +10,16 @@ use crate::stack::{GLOBALS, Results, Stack, Value};
 /// How much of its source names a chunk that was given no name.
 const CHUNK_NAME_BYTES: usize = 60;
 
+const FUNCTIONS: Functions = &[
+    (c"pcall", native!(pcall)),
+    (c"xpcall", native!(xpcall)),
+    (c"loadstring", native!(loadstring)),
+    (c"load", native!(load)),
+    (c"collectgarbage", native!(collectgarbage)),
+];
+
 pub fn install(stack: Stack) {
-    add_functions(
-        stack,
-        GLOBALS,
-        &[
-            (c"pcall", native!(pcall)),
-            (c"xpcall", native!(xpcall)),
-            (c"loadstring", native!(loadstring)),
-            (c"load", native!(load)),
-            (c"collectgarbage", native!(collectgarbage)),
-        ],
-    );
+    add_functions(stack, GLOBALS, FUNCTIONS);
     stack.push_text("Lua 5.1");
     stack.set_field(GLOBALS, c"_VERSION");
 }

@@ -1,28 +1,22 @@
 //! `bit`: LuaBitOp's functions, on signed 32-bit numbers.
 
-use super::add_library;
+use super::Functions;
 use crate::stack::{Index, Results, Stack, Value};
 
-pub fn install(stack: Stack) {
-    add_library(
-        stack,
-        c"bit",
-        &[
-            (c"tobit", native!(|stack| push(stack, bits(stack, 1)))),
-            (c"bnot", native!(|stack| push(stack, !bits(stack, 1)))),
-            (c"bswap", native!(|stack| push(stack, bits(stack, 1).swap_bytes()))),
-            (c"band", native!(|stack| fold(stack, |all, next| all & next))),
-            (c"bor", native!(|stack| fold(stack, |all, next| all | next))),
-            (c"bxor", native!(|stack| fold(stack, |all, next| all ^ next))),
-            (c"lshift", native!(|stack| shift(stack, u32::wrapping_shl))),
-            (c"rshift", native!(|stack| shift(stack, u32::wrapping_shr))),
-            (c"arshift", native!(|stack| shift(stack, |bits, by| (bits as i32).wrapping_shr(by) as u32))),
-            (c"rol", native!(|stack| shift(stack, u32::rotate_left))),
-            (c"ror", native!(|stack| shift(stack, u32::rotate_right))),
-            (c"tohex", native!(tohex)),
-        ],
-    );
-}
+pub const FUNCTIONS: Functions = &[
+    (c"tobit", native!(|stack| push(stack, bits(stack, 1)))),
+    (c"bnot", native!(|stack| push(stack, !bits(stack, 1)))),
+    (c"bswap", native!(|stack| push(stack, bits(stack, 1).swap_bytes()))),
+    (c"band", native!(|stack| fold(stack, |all, next| all & next))),
+    (c"bor", native!(|stack| fold(stack, |all, next| all | next))),
+    (c"bxor", native!(|stack| fold(stack, |all, next| all ^ next))),
+    (c"lshift", native!(|stack| shift(stack, u32::wrapping_shl))),
+    (c"rshift", native!(|stack| shift(stack, u32::wrapping_shr))),
+    (c"arshift", native!(|stack| shift(stack, |bits, by| (bits as i32).wrapping_shr(by) as u32))),
+    (c"rol", native!(|stack| shift(stack, u32::rotate_left))),
+    (c"ror", native!(|stack| shift(stack, u32::rotate_right))),
+    (c"tohex", native!(tohex)),
+];
 
 /// An argument, rounded, modulo 2^32.
 fn bits(stack: Stack, index: Index) -> u32 {

@@ -12,7 +12,6 @@ pub fn push(stack: Stack, name: &[u8]) -> bool {
             stack.push_table(0, 0);
             stack.push_native(c"#", native!(length));
             stack.wrap_in_table(c"__pow");
-            stack.set_read_only(-1, true);
             stack.set_metatable(-2);
             stack.set_read_only(-1, true);
         }

@@ -17,7 +17,7 @@ pub use json::JsonOptions;
 
 use crate::stack::{GLOBALS, Index, Native, Results, Stack, Value};
 
-type Functions<'a> = &'a [(&'static CStr, Native)];
+type Functions = &'static [(&'static CStr, Native)];
 
 /// What Luau shares with Redis's Lua. All else is removed, whatever a later Luau adds.
 const KEPT_GLOBALS: &str = "_G assert coroutine error gcinfo getmetatable ipairs math next os pairs rawequal \
@@ -52,18 +52,18 @@ pub fn install(stack: Stack, redis_version: &str) {
     }
     stack.set_top(0);
     base::install(stack);
-    bit::install(stack);
+    add_library(stack, c"bit", bit::FUNCTIONS);
     corrections::install(stack);
     json::install(stack);
     msgpack::install(stack);
-    random::install(stack);
-    structs::install(stack);
+    stack.push_field(GLOBALS, c"math");
+    add_functions(stack, stack.top(), random::FUNCTIONS);
+    add_library(stack, c"struct", structs::FUNCTIONS);
     redis::install(stack, redis_version);
     stack.set_top(0);
 
     stack.push_native(c"__index", native!(missing_global));
     stack.wrap_in_table(c"__index");
-    stack.set_read_only(-1, true);
     stack.set_metatable(GLOBALS);
     stack.push_text("");
     stack.push_metatable(-1);
@@ -87,7 +87,7 @@ fn keep_only(stack: Stack, table: Index, names: &str) {
     });
 }
 
-fn add_functions(stack: Stack, table: Index, functions: Functions<'_>) {
+fn add_functions(stack: Stack, table: Index, functions: Functions) {
     for (name, function) in functions {
         stack.push_native(name, *function);
         stack.set_field(table, name);
@@ -95,7 +95,7 @@ fn add_functions(stack: Stack, table: Index, functions: Functions<'_>) {
 }
 
 /// Makes a global table of functions, and leaves it on the stack.
-fn add_library(stack: Stack, name: &CStr, functions: Functions<'_>) {
+fn add_library(stack: Stack, name: &CStr, functions: Functions) {
     stack.push_table(0, functions.len());
     add_functions(stack, stack.top(), functions);
     stack.push_copy(-1);

@@ -1,41 +1,29 @@
 //! `cmsgpack`.
 
+use std::ffi::CStr;
+
 use rmp::encode::{self, ByteBuf};
 use rmp::{Marker, decode};
 
-use super::{add_library, add_texts};
+use super::{Functions, add_library, add_texts};
 use crate::stack::{Index, Results, Stack, Value};
 
 /// Deeper tables are packed as nil, which is how Redis ends a cycle.
 const MAX_PACKED_DEPTH: u32 = 16;
 const MAX_UNPACKED_DEPTH: u32 = 1000;
 
+const FUNCTIONS: Functions = &[
+    (c"pack", native!(pack)),
+    (c"unpack", native!(|stack| unpack(stack, 0, 0))),
+    (c"unpack_one", native!(|stack| unpack(stack, 1, stack.integer_argument_or(2, 0)))),
+    (c"unpack_limit", native!(unpack_limit)),
+];
+const TEXTS: &[(&CStr, &str)] =
+    &[(c"_NAME", "cmsgpack"), (c"_VERSION", "lua-cmsgpack 0.4.0"), (c"_DESCRIPTION", "MessagePack for Lua")];
+
 pub fn install(stack: Stack) {
-    add_library(
-        stack,
-        c"cmsgpack",
-        &[
-            (c"pack", native!(pack)),
-            (c"unpack", native!(|stack| unpack(stack, 0, 0))),
-            (c"unpack_one", native!(|stack| unpack(stack, 1, stack.integer_argument_or(2, 0)))),
-            (
-                c"unpack_limit",
-                native!(|stack| unpack(
-                    stack,
-                    stack.number_argument(2) as i64,
-                    stack.integer_argument_or(3, 0)
-                )),
-            ),
-        ],
-    );
-    add_texts(
-        stack,
-        &[
-            (c"_NAME", "cmsgpack"),
-            (c"_VERSION", "lua-cmsgpack 0.4.0"),
-            (c"_DESCRIPTION", "MessagePack for Lua"),
-        ],
-    );
+    add_library(stack, c"cmsgpack", FUNCTIONS);
+    add_texts(stack, TEXTS);
 }
 
 fn pack(stack: Stack) -> Results {
@@ -80,6 +68,10 @@ fn pack_value(stack: Stack, index: Index, depth: u32, out: &mut ByteBuf) {
         Value::Table | Value::Nil | Value::Null | Value::Other => encode::write_nil(out).is_ok(),
     };
     stack.runtime().check_buffer(stack, out.as_slice().len());
+}
+
+fn unpack_limit(stack: Stack) -> Results {
+    unpack(stack, stack.number_argument(2) as i64, stack.integer_argument_or(3, 0))
 }
 
 /// Pushes all values. With a limit or an offset, the next offset comes first, or -1 at the end.

@@ -1,16 +1,13 @@
 //! `math.random`, on POSIX's `lrand48`, so that a seed gives the numbers that it gives in Redis.
 
-use super::add_functions;
-use crate::stack::{GLOBALS, Results, Stack};
+use super::Functions;
+use crate::stack::{Results, Stack};
 
 const MULTIPLIER: u64 = 0x5_DEEC_E66D;
 const INCREMENT: u64 = 11;
 const RANGE: u64 = i32::MAX as u64;
 
-pub fn install(stack: Stack) {
-    stack.push_field(GLOBALS, c"math");
-    add_functions(stack, stack.top(), &[(c"random", native!(random)), (c"randomseed", native!(randomseed))]);
-}
+pub const FUNCTIONS: Functions = &[(c"random", native!(random)), (c"randomseed", native!(randomseed))];
 
 fn seeded(seed: u32) -> u64 {
     u64::from(seed) << 16 | 0x330E
@@ -18,16 +15,16 @@ fn seeded(seed: u32) -> u64 {
 
 fn randomseed(stack: Stack) -> Results {
     let seed = stack.number_argument(1) as i64 as u32;
-    stack.runtime().choose(|choices| choices.random_state = Some(seeded(seed)));
+    stack.runtime().random_state.set(Some(seeded(seed)));
     0
 }
 
 fn random(stack: Stack) -> Results {
     let runtime = stack.runtime();
-    let state = runtime.choices.get().random_state;
+    let state = runtime.random_state.get();
     let state = state.unwrap_or_else(|| seeded(runtime.with_host(|host| host.random_seed())));
     let state = state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT) % (1 << 48);
-    runtime.choose(|choices| choices.random_state = Some(state));
+    runtime.random_state.set(Some(state));
     let fraction = ((state >> 17) % RANGE) as f64 / RANGE as f64;
     let bound = |index| stack.number_argument(index).trunc();
     let (low, high) = match stack.top() {

@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use herdless_protocol::{Protocol, Tokens, format_double};
 use smallvec::SmallVec;
 
-use super::add_library;
+use super::{Functions, add_library};
 use crate::replies::{push_error, push_reply};
 use crate::stack::{GLOBALS, Results, Stack, Text, Value};
 use crate::{Digest, LogLevel};
@@ -24,35 +24,32 @@ const CONSTANTS: [(&CStr, u8); 9] = [
     (c"REPL_ALL", 3),
 ];
 
+const FUNCTIONS: Functions = &[
+    (c"call", native!(|stack| if run_command(stack) { 1 } else { stack.raise() })),
+    (c"pcall", native!(pcall)),
+    (c"sha1hex", native!(sha1hex)),
+    (c"error_reply", native!(error_reply)),
+    (c"status_reply", native!(status_reply)),
+    (c"setresp", native!(setresp)),
+    (c"log", native!(log)),
+    (c"acl_check_cmd", native!(acl_check_cmd)),
+    (c"replicate_commands", native!(|stack| answer(stack, true))),
+    (c"set_repl", native!(set_repl)),
+    // Outside Redis's debugger, these two do nothing there either.
+    (c"debug", native!(|_| 0)),
+    (c"breakpoint", native!(|stack| answer(stack, false))),
+];
+
 pub fn install(stack: Stack, version: &str) {
-    add_library(
-        stack,
-        c"redis",
-        &[
-            (c"call", native!(|stack| if run_command(stack) { 1 } else { stack.raise() })),
-            (c"pcall", native!(pcall)),
-            (c"sha1hex", native!(sha1hex)),
-            (c"error_reply", native!(error_reply)),
-            (c"status_reply", native!(status_reply)),
-            (c"setresp", native!(setresp)),
-            (c"log", native!(log)),
-            (c"acl_check_cmd", native!(acl_check_cmd)),
-            (c"replicate_commands", native!(replicate_commands)),
-            (c"set_repl", native!(set_repl)),
-            // Outside Redis's debugger, these two do nothing there either.
-            (c"debug", native!(|_| 0)),
-            (c"breakpoint", native!(breakpoint)),
-        ],
-    );
+    add_library(stack, c"redis", FUNCTIONS);
     for (name, number) in CONSTANTS {
         stack.push_number(number.into());
         stack.set_field(-2, name);
     }
     stack.push_text(version);
     stack.set_field(-2, c"REDIS_VERSION");
-    stack.push_number(
-        version.split('.').flat_map(str::parse::<f64>).fold(0.0, |sum, part| sum * 256.0 + part),
-    );
+    let parts = version.split('.').flat_map(str::parse::<f64>);
+    stack.push_number(parts.fold(0.0, |sum, part| sum * 256.0 + part));
     stack.set_field(-2, c"REDIS_VERSION_NUM");
     stack.set_field(GLOBALS, c"server");
 }
@@ -64,6 +61,9 @@ fn refuse(stack: Stack, error: &str) -> ! {
 
 /// The arguments as a request. Numbers keep all their digits, unlike in `tostring`.
 fn request(stack: Stack<'_>) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
+    if stack.top() == 0 {
+        return Err("ERR Please specify at least one argument for this redis lib call");
+    }
     let (mut words, mut bytes) = (SmallVec::new(), 0usize);
     for index in 1..=stack.top() {
         let word = match stack.value(index) {
@@ -81,11 +81,7 @@ fn request(stack: Stack<'_>) -> Result<SmallVec<[&[u8]; 8]>, &'static str> {
     }
     // One string can be passed many times.
     stack.runtime().check_buffer(stack, bytes);
-    if words.is_empty() {
-        Err("ERR Please specify at least one argument for this redis lib call")
-    } else {
-        Ok(words)
-    }
+    Ok(words)
 }
 
 /// Pushes the reply, and says whether it is other than an error.
@@ -98,7 +94,7 @@ fn run_command(stack: Stack) -> bool {
         }
     };
     let runtime = stack.runtime();
-    let mut reply = runtime.fresh_scratch(runtime.choices.get().protocol);
+    let mut reply = runtime.fresh_scratch(runtime.protocol.get());
     runtime.with_host(|host| host.call(&args, &mut reply));
     runtime.check_buffer(stack, reply.len());
     let bytes = reply.contiguous().map_or_else(|| Cow::Owned(reply.to_vec()), Cow::Borrowed);
@@ -113,8 +109,7 @@ fn pcall(stack: Stack) -> Results {
 
 fn acl_check_cmd(stack: Stack) -> Results {
     let permitted = request(stack).and_then(|args| stack.runtime().with_host(|host| host.permits(&args)));
-    stack.push_boolean(permitted.unwrap_or_else(|error| refuse(stack, error)));
-    1
+    answer(stack, permitted.unwrap_or_else(|error| refuse(stack, error)))
 }
 
 fn sha1hex(stack: Stack) -> Results {
@@ -152,7 +147,7 @@ fn setresp(stack: Stack) -> Results {
         (1, _) => refuse(stack, "ERR RESP version must be 2 or 3."),
         _ => refuse(stack, "ERR redis.setresp() requires one argument."),
     };
-    stack.runtime().choose(|choices| choices.protocol = protocol);
+    stack.runtime().protocol.set(protocol);
     0
 }
 
@@ -171,13 +166,8 @@ fn log(stack: Stack) -> Results {
     0
 }
 
-fn replicate_commands(stack: Stack) -> Results {
-    stack.push_boolean(true);
-    1
-}
-
-fn breakpoint(stack: Stack) -> Results {
-    stack.push_boolean(false);
+fn answer(stack: Stack, value: bool) -> Results {
+    stack.push_boolean(value);
     1
 }
 

@@ -1,18 +1,13 @@
 //! `struct`: numbers and strings as C lays them out.
 
-use super::add_library;
+use super::Functions;
 use crate::stack::{Results, Stack};
 
 const MAX_INTEGER_BYTES: usize = 32;
 const DEFAULT_ALIGNMENT: usize = 8;
 
-pub fn install(stack: Stack) {
-    add_library(
-        stack,
-        c"struct",
-        &[(c"pack", native!(pack)), (c"unpack", native!(unpack)), (c"size", native!(size))],
-    );
-}
+pub const FUNCTIONS: Functions =
+    &[(c"pack", native!(pack)), (c"unpack", native!(unpack)), (c"size", native!(size))];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

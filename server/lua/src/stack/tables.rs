@@ -109,9 +109,9 @@ impl<'f> Stack<'f> {
         api!(lua_getmetatable(self, self.slot(index))) != 0
     }
 
-    /// Pops a table, to be another's metatable.
+    /// Pops a table, to be another's read-only metatable.
     pub fn set_metatable(self, table: Index) {
-        self.table(self.free_slot(-1));
+        self.set_read_only(self.free_slot(-1), true);
         api!(lua_setmetatable(self, self.table(table)));
     }
 

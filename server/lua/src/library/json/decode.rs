@@ -90,7 +90,6 @@ impl<'a> Decoder<'a> {
         if is_array && self.options.mark_arrays == ON {
             stack.push_boolean(true);
             stack.wrap_in_table(ARRAY_MARK);
-            stack.set_read_only(-1, true);
             stack.set_metatable(-2);
         }
         let mut token = self.token();

@@ -61,19 +61,19 @@ macro_rules! setter {
                 stack.bad_argument(count + 1, "found too many arguments");
             }
             stack.set_top(count);
-            stack.runtime().choose(|choices| {
-                $(
-                    index += 1;
-                    $read(stack, index, &mut choices.json.$field, $choices);
-                )+
-            });
+            let mut options = stack.runtime().json.get();
+            $(
+                index += 1;
+                $read(stack, index, &mut options.$field, $choices);
+            )+
+            stack.runtime().json.set(options);
             count
         })
     };
 }
 
 #[rustfmt::skip]
-const FUNCTIONS: Functions<'static> = &[
+const FUNCTIONS: Functions = &[
     (c"encode", native!(encode::encode)),
     (c"decode", native!(decode::decode)),
     (c"new", native!(push_library)),
@@ -107,7 +107,7 @@ fn start(stack: Stack) -> JsonOptions {
     if stack.top() != 1 {
         stack.bad_argument(1, "expected 1 argument");
     }
-    stack.runtime().choices.get().json
+    stack.runtime().json.get()
 }
 
 fn integer(stack: Stack, index: Index, option: &mut u32, range: RangeInclusive<u32>) {
