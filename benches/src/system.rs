@@ -98,38 +98,25 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
 }
 
 /// A process's resident memory, in bytes.
-#[derive(Clone, Copy)]
-pub struct Resident {
-    pub total: f64,
-    /// Without the program's code.
-    pub anonymous: f64,
-    pub peak: f64,
+pub fn rss(process: &Process) -> Result<f64> {
+    status_bytes(process.id(), "VmRSS")
 }
 
-impl Resident {
-    pub fn of(process: &Process) -> Result<Resident> {
-        let status = format!("/proc/{}/status", process.id());
-        Ok(Resident {
-            total: size_field(&status, "VmRSS")?,
-            anonymous: size_field(&status, "RssAnon")?,
-            peak: size_field(&status, "VmHWM")?,
-        })
-    }
+/// A size in a process's status, such as `VmHWM` for its peak or `RssAnon` for its RSS without the program's code.
+pub fn status_bytes(pid: u32, name: &str) -> Result<f64> {
+    size_field(&format!("/proc/{pid}/status"), name)
 }
 
 /// The anonymous memory and page tables of a process and its children, in bytes. Shared pages count once.
 pub fn family_memory(pid: u32) -> Result<f64> {
-    let of = |process: &str| -> Result<f64> {
-        let pages = size_field(&format!("/proc/{process}/smaps_rollup"), "Pss_Anon")?;
-        Ok(pages + size_field(&format!("/proc/{process}/status"), "VmPTE")?)
+    let of = |pid: u32| -> Result<f64> {
+        Ok(size_field(&format!("/proc/{pid}/smaps_rollup"), "Pss_Anon")? + status_bytes(pid, "VmPTE")?)
     };
-    let parent = pid.to_string();
-    let names = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let is_child =
-        |name: &String| field(&format!("/proc/{name}/status"), "PPid").is_ok_and(|of| of == parent);
-    let children: Vec<_> = names.filter(is_child).collect();
+    let all = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let parent = |other: &u32| field(&format!("/proc/{other}/status"), "PPid").ok()?.parse().ok();
+    let children: Vec<u32> = all.filter(|other| parent(other) == Some(pid)).collect();
     // In this order, a fork or an exit meanwhile makes the sum too small, and never too large.
-    Ok(of(&parent)? + children.iter().filter_map(|child| of(child).ok()).sum::<f64>())
+    Ok(of(pid)? + children.into_iter().filter_map(|child| of(child).ok()).sum::<f64>())
 }
 
 /// The processor, memory and kernel, in one line.

@@ -57,7 +57,7 @@ impl<'a> Generator<'a> {
 
 /// Sends `request` once for each key, in batches small enough not to swell the server's buffers.
 pub fn for_each_key(port: u16, request: &Request, keys: Range<u32>) -> Result<()> {
-    let pipeline = ((16 << 10) / request.size()).clamp(1, 128);
+    let pipeline = ((16 << 10) / request.bytes.len()).clamp(1, 128);
     let mut left = keys.len();
     let next_depth = || {
         let depth = left.min(pipeline);

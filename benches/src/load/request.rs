@@ -59,7 +59,7 @@ fn digits(index: u32) -> [u8; WIDTH] {
 /// One or more commands that are sent together, and the reply that they must get.
 #[derive(Clone)]
 pub struct Request {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     pub commands: usize,
     pub expect: Expect,
 }
@@ -109,10 +109,6 @@ impl Request {
     fn text(request: String, reply: String) -> Request {
         Request { bytes: request.into_bytes(), commands: 1, expect: Expect::exactly(reply) }
     }
-
-    pub(super) fn size(&self) -> usize {
-        self.bytes.len()
-    }
 }
 
 /// A request repeated to fill a pipeline.
@@ -129,7 +125,7 @@ impl Batch {
             |mark: &'static str, is_new| memmem::find_iter(&request.bytes, mark).map(move |at| (at, is_new));
         let mut slots: Vec<_> = find(NUMBER, true).chain(find(REPEAT, false)).collect();
         slots.sort_unstable();
-        Batch { bytes: request.bytes.repeat(depth), request_size: request.size(), slots }
+        Batch { bytes: request.bytes.repeat(depth), request_size: request.bytes.len(), slots }
     }
 
     /// The bytes of `count` requests, with new numbers.

@@ -9,6 +9,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 pub use row::Bound::{self, *};
 pub use row::Target::{self, *};
@@ -43,8 +44,8 @@ impl Table {
     }
 
     fn markdown(&self) -> String {
-        let contenders =
-            distinct(self.rows.iter().flat_map(|row| &row.series).map(|(name, _)| name.as_str()));
+        let series = self.rows.iter().flat_map(|row| &row.series);
+        let contenders = series.map(|(name, _)| name.as_str()).unique().collect_vec();
         let judged = if self.rows.iter().any(|row| row.target.is_some()) { 3 } else { 0 };
         let header = [&[""], &contenders[..], &["ratio", "target", "verdict"][..judged]].concat();
         let rows = self.rows.iter().map(|row| {
@@ -56,17 +57,6 @@ impl Table {
         });
         format!("## {}\n\n{}\n", self.title, grid(&header, rows))
     }
-}
-
-/// Each item once, in the order of first appearance.
-pub fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut seen = Vec::new();
-    items.for_each(|item| {
-        if !seen.contains(&item) {
-            seen.push(item)
-        }
-    });
-    seen
 }
 
 /// A Markdown table.
@@ -86,7 +76,6 @@ pub struct Report {
     pub drawings: Vec<(String, Svg)>,
     /// Markdown after the tables.
     pub closing: String,
-
     /// Any of these fails the run.
     pub missed_checks: usize,
 }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::Reply;
+use herdless_testkit::{Reply, encode};
+use itertools::Itertools;
 
 use super::interleave;
 use super::throughput::{CONNECTIONS, measure};
@@ -27,7 +28,7 @@ struct Case {
 }
 
 fn repeated(numbers: Range<u32>, words: impl Fn(u32) -> String) -> String {
-    numbers.map(words).collect::<Vec<_>>().join(" ")
+    numbers.map(words).join(" ")
 }
 
 /// Distinct, in no order, and the same in every run.
@@ -62,7 +63,10 @@ fn cases() -> Vec<Case> {
     let read =
         ["XGROUP SETID K workers 0", "XREADGROUP GROUP workers one COUNT 10 STREAMS = >", &acknowledge];
     let hash = [format!("HSETEX sample EX {TTL} FIELDS 4 name {v} mail {v} city {v} role {v}")];
-    let (near, boxed) = ("FROMLONLAT 13.4 52.5 BYRADIUS 3 km", "FROMMEMBER place:7 BYBOX 5 5 km");
+    let near = "GEOSEARCH K FROMLONLAT 13.4 52.5 BYRADIUS 3 km COUNT 10 WITHDIST";
+    let boxed = "GEOSEARCH K FROMMEMBER place:7 BYBOX 5 5 km WITHCOORD";
+    let weighted = "SORT K BY weight:* GET name:* LIMIT 0 10";
+    let append = format!("XADD K MAXLEN ~ 100 * name job data {v}");
     vec![
         case("pfadd/sparse", "PFADD of a seen element, sparse", &sparse, &["PFADD K user:7"]),
         case("pfadd/new", "DEL, and PFADD of 100 new elements", &sparse, &["DEL K", &refill]),
@@ -76,33 +80,13 @@ fn cases() -> Vec<Case> {
         case("geopos", "GEOPOS", &places, &["GEOPOS K place:7"]),
         case("geodist", "GEODIST", &places, &["GEODIST K place:7 place:8 km"]),
         case("geohash", "GEOHASH", &places, &["GEOHASH K place:7"]),
-        case(
-            "geosearch/radius",
-            "GEOSEARCH for the nearest 10",
-            &places,
-            &[&format!("GEOSEARCH K {near} COUNT 10 WITHDIST")],
-        ),
-        case(
-            "geosearch/box",
-            "GEOSEARCH in a box, with coordinates",
-            &places,
-            &[&format!("GEOSEARCH K {boxed} WITHCOORD")],
-        ),
+        case("geosearch/radius", "GEOSEARCH for the nearest 10", &places, &[near]),
+        case("geosearch/box", "GEOSEARCH in a box, with coordinates", &places, &[boxed]),
         case("sort/numbers", "SORT of 100 numbers", &list, &["SORT K"]),
         case("sort/alpha", "SORT ALPHA of 100", &list, &["SORT K ALPHA"]),
-        case(
-            "sort/by",
-            "SORT of 100 with BY, GET and LIMIT",
-            &list,
-            &["SORT K BY weight:* GET name:* LIMIT 0 10"],
-        ),
+        case("sort/by", "SORT of 100 with BY, GET and LIMIT", &list, &[weighted]),
         case("lcs", "LCS of two 100-byte strings", &texts, &["LCS K other"]),
-        varying(case(
-            "xadd",
-            "XADD with MAXLEN ~ 100",
-            &stream,
-            &[&format!("XADD K MAXLEN ~ 100 * name job data {v}")],
-        )),
+        varying(case("xadd", "XADD with MAXLEN ~ 100", &stream, &[&append])),
         case("xrange", "XRANGE of 10 entries", &stream, &["XRANGE K 40 + COUNT 10"]),
         varying(case("xreadgroup", "XGROUP SETID, XREADGROUP of 10 and XACK", &stream, &read)),
         case("hexpire", "HEXPIRE", &hash, &[&format!("HEXPIRE K {TTL} FIELDS 1 city")]),
@@ -157,12 +141,10 @@ impl Case {
     }
 
     fn request(&self, replies: Vec<u8>) -> Request {
-        let lines: Vec<_> = self.commands.iter().map(|line| words(line, [KEY, SAME_KEY, NUMBER])).collect();
-        let lines: Vec<Vec<&str>> =
-            lines.iter().map(|line| line.iter().map(String::as_str).collect()).collect();
+        let bytes = self.commands.iter().flat_map(|line| encode(&words(line, [KEY, SAME_KEY, NUMBER])));
         let expect =
             if self.numbers_vary { Expect::but_for_digits(replies) } else { Expect::exactly(replies) };
-        Request::new(&lines.iter().map(Vec::as_slice).collect::<Vec<_>>(), expect)
+        Request { bytes: bytes.collect(), commands: self.commands.len(), expect }
     }
 }
 
@@ -179,18 +161,13 @@ pub fn run(lab: &Lab) -> Result<Report> {
                 .push((server, case.request(server.awake(|| case.prepare(server)).context(case.name)?)));
         }
         // Valkey gives coordinates with more digits.
-        let like_redis = || contenders.iter().filter(|(server, _)| server.kind != Kind::Valkey);
-        let agree = like_redis().zip(like_redis().skip(1)).all(|(a, b)| a.1.expect == b.1.expect);
+        let like_redis = contenders.iter().filter(|(server, _)| server.kind != Kind::Valkey);
+        let agree = like_redis.map(|(_, request)| &request.expect).all_equal();
         ensure!(agree, "herdless and Redis answer {} differently", case.name);
         for (round, (server, request)) in interleave(&contenders, rounds) {
             let measured = measure(lab, server, request, PIPELINE / request.commands, KEYS, round);
-
-            table.record(
-                case.label,
-                Peers(AtLeast(1.0)),
-                server.kind.name(),
-                measured.context(case.name)?[0],
-            );
+            let [by_cpu, _] = measured.context(case.name)?;
+            table.record(case.label, Peers(AtLeast(1.0)), server.kind.name(), by_cpu);
         }
     }
     let method = format!(

@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::iproduct;
 use serde_json::Value;
 
 use super::interleave;
-use super::throughput::{Data, Fleet};
+use super::throughput::Data;
 use crate::load::{TTL, key};
 use crate::report::{AtLeast, Peers, Report, Table};
 use crate::servers::{Kind, Lab, Server};
@@ -69,12 +70,12 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let mut per_cpu = Table::new("memtier: thousands of operations per server CPU-second").charted("memtier");
     let mut per_wall = Table::new("Thousands of operations per second");
     let mut latencies = ["p50", "p99", "p99.9"].map(|name| Table::new(format!("{name}, in milliseconds")));
-    let mut fleet = Fleet::default();
-    for case in cases().iter().filter(|case| lab.options.picks(&case.name)) {
-        let is_xget = case.data == Data::Refreshable;
+    let picked: Vec<_> = cases().into_iter().filter(|case| lab.options.picks(&case.name)).collect();
+    for group in picked.chunk_by(|one, next| one.data == next.data) {
+        let is_xget = group[0].data == Data::Refreshable;
         let kinds = lab.among(if is_xget { &[Kind::Herdless] } else { Kind::ALL });
-        let servers = fleet.provide(lab, &kinds.iter().map(|&kind| (kind, case.data)).collect::<Vec<_>>())?;
-        for (_, server) in interleave(&servers, rounds) {
+        let servers = kinds.iter().map(|&kind| group[0].data.serve(lab, kind)).collect::<Result<Vec<_>>>()?;
+        for (case, (_, server)) in iproduct!(group, interleave(&servers, rounds)) {
             let measured = server.awake(|| {
                 let measured = server.cost(|| memtier(lab, server, case))?;
                 // memtier cannot tell an XGET's miss from its hit, so ask the server.

@@ -16,7 +16,7 @@ mod store;
 mod tags;
 mod throughput;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{TryRecvError, channel};
 use std::thread::scope;
 
 use anyhow::{Result, anyhow};
@@ -67,7 +67,7 @@ pub const SUITES: &[Suite] = &[
 ];
 
 /// Every contender once per round, each round starting one further on, so that drift favours nobody.
-fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize, &T)> {
+fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize, &T)> + Clone {
     (0..rounds).flat_map(move |round| {
         contenders.iter().cycle().skip(round).take(contenders.len()).map(move |contender| (round, contender))
     })
@@ -75,23 +75,17 @@ fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize
 
 /// Repeats `step` on another thread for the length of `work`.
 fn meanwhile<T>(mut step: impl FnMut() -> Result<()> + Send, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let done = AtomicBool::new(false);
     scope(|threads| {
-        let steps = threads.spawn(|| -> Result<()> {
-            while !done.load(Ordering::Relaxed) {
+        // Dropping `working` ends the steps, even if `work` panics.
+        let (working, watch) = channel::<()>();
+        let steps = threads.spawn(move || -> Result<()> {
+            while watch.try_recv() == Err(TryRecvError::Empty) {
                 step()?;
             }
             Ok(())
         });
-        let stop = Stop(&done);
         let outcome = work();
-        drop(stop);
+        drop(working);
         steps.join().map_err(|_| anyhow!("the second thread panicked"))??;
         outcome
     })

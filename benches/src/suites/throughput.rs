@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use itertools::iproduct;
 
 use super::interleave;
 use crate::load::closed::Generator;
 use crate::load::{Expect, KEY, MILLION, NUMBER, Request, SAME_KEY, TTL, bulk, uniform, value};
-use crate::report::{Against, AtLeast, Peers, Report, SUBJECT, Table, Target};
+use crate::report::{Against, AtLeast, Peers, Report, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
 pub(super) const CONNECTIONS: usize = 50;
@@ -126,26 +127,6 @@ pub fn names() -> Vec<String> {
     cases().iter().map(|case| case.name.into()).collect()
 }
 
-/// Paused servers, kept from case to case while their data is wanted.
-#[derive(Default)]
-pub(super) struct Fleet(Vec<(Data, Server)>);
-
-impl Fleet {
-    /// One server for each of `wanted`, in order. All others end.
-    pub fn provide(&mut self, lab: &Lab, wanted: &[(Kind, Data)]) -> Result<Vec<&Server>> {
-        self.0.retain(|(data, server)| wanted.contains(&(server.kind, *data)));
-        for (place, &(kind, data)) in wanted.iter().enumerate() {
-            let kept = self.0.iter().position(|(held, server)| (server.kind, *held) == (kind, data));
-            let entry = match kept {
-                Some(index) => self.0.remove(index),
-                None => (data, data.serve(lab, kind)?),
-            };
-            self.0.insert(place, entry);
-        }
-        Ok(self.0.iter().map(|(_, server)| server).collect())
-    }
-}
-
 /// One turn of a paused server: thousands of commands per CPU-second, and per second.
 pub(super) fn measure(
     lab: &Lab,
@@ -171,21 +152,18 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let mut per_wall = Table::new("Thousands of operations per second");
     let mut busy = Table::new("How busy the server's core was, in percent");
     let plain_get = Request::get(Kind::Herdless, 32);
-    let mut fleet = Fleet::default();
-
-    for case in cases().iter().filter(|case| lab.options.picks(case.name)) {
-        let against_itself = matches!(case.target, Against(..));
-        let kinds = lab.among(if against_itself { &[Kind::Herdless] } else { Kind::RESP });
-        let mut wanted: Vec<_> = kinds.iter().map(|&kind| (kind, case.data)).collect();
-        let mut turns: Vec<_> = kinds.iter().map(|kind| (kind.name(), &case.request)).collect();
-        if against_itself && turns.iter().any(|(name, _)| *name == SUBJECT) {
-            wanted.push((Kind::Herdless, Data::Strings(32)));
-            turns.push((OWN_GET, &plain_get));
+    let picked: Vec<_> = cases().into_iter().filter(|case| lab.options.picks(case.name)).collect();
+    for group in picked.chunk_by(|one, next| one.data == next.data) {
+        let against_itself = matches!(group[0].target, Against(..));
+        let mut contenders = Vec::new();
+        for kind in lab.among(if against_itself { &[Kind::Herdless] } else { Kind::RESP }) {
+            contenders.push((kind.name(), group[0].data.serve(lab, kind).context(group[0].name)?));
+            if against_itself {
+                contenders.push((OWN_GET, Data::Strings(32).serve(lab, kind)?));
+            }
         }
-        let contenders: Vec<_> =
-            fleet.provide(lab, &wanted).context(case.name)?.into_iter().zip(turns).collect();
-
-        for (round, &(server, (name, request))) in interleave(&contenders, rounds) {
+        for (case, (round, &(name, ref server))) in iproduct!(group, interleave(&contenders, rounds)) {
+            let request = if name == OWN_GET { &plain_get } else { &case.request };
             let measured = measure(lab, server, request, case.pipeline, case.data.keys(), round);
             let [by_cpu, by_wall] = measured.context(case.name)?;
             let table = if against_itself { &mut own } else { &mut per_cpu };

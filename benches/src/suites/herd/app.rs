@@ -12,8 +12,8 @@ use rand::seq::SliceRandom;
 use tokio::task::{LocalSet, spawn_local, yield_now};
 use tokio::time::{Instant, interval};
 
-use super::origin::{History, Loaded, Origin};
-use super::recipes::{Contender, Outcome, read_batch};
+use super::origin::{History, Origin, Outcome};
+use super::recipes::{Contender, read_batch};
 use super::scenario::{BATCH, DELETE_EVERY, Event, Scenario};
 use super::wire::{Address, Unavailable, Wire};
 use crate::servers::Kind;
@@ -33,6 +33,14 @@ pub struct Tally {
     pub failed: usize,
     /// Reads that began after a delete and got a value from before it.
     pub outdated: usize,
+}
+
+impl Tally {
+    /// The reads that came to harm, by its kind.
+    pub fn harms(&self) -> impl Iterator<Item = (usize, &'static str)> {
+        let harms = [(self.starved, "starved"), (self.failed, "failed"), (self.outdated, "outdated")];
+        harms.into_iter().filter(|&(count, _)| count > 0)
+    }
 }
 
 /// What the readers of one run share.
@@ -129,7 +137,7 @@ fn neighbours(first: u32, keys: u32) -> Vec<String> {
 
 async fn warm(app: Rc<App>, contender: Contender, key: u32) -> Result<()> {
     let warmed = contender.read(&app, &page(key), Instant::now() + app.scenario.patience).await?;
-    ensure!(matches!(warmed, Outcome::Got(Loaded::Version(_))), "could not warm a key");
+    ensure!(matches!(warmed, Outcome::Version(_)), "could not warm a key");
     Ok(())
 }
 
@@ -140,16 +148,16 @@ async fn read(app: Rc<App>, contender: Contender, key: u32, due: Instant) -> Res
     } else {
         match contender.read(&app, &page(key), due + app.scenario.patience).await {
             Err(error) if app.scenario.event.replaces_server() && error.is::<Unavailable>() => {
-                Outcome::Got(Loaded::Failed)
+                Outcome::Failed
             }
             outcome => outcome?,
         }
     };
     let (latency, mut tally) = (due.elapsed(), app.tally.borrow_mut());
     match outcome {
-        Outcome::Got(Loaded::Died) => return Ok(()),
-        Outcome::Got(Loaded::Version(version)) => tally.outdated += usize::from(version < oldest_allowed),
-        Outcome::Got(Loaded::Failed) => tally.failed += 1,
+        Outcome::Died => return Ok(()),
+        Outcome::Version(version) => tally.outdated += usize::from(version < oldest_allowed),
+        Outcome::Failed => tally.failed += 1,
         Outcome::Starved => tally.starved += 1,
     }
     tally.delayed += usize::from(latency >= DELAYED);
@@ -159,14 +167,13 @@ async fn read(app: Rc<App>, contender: Contender, key: u32, due: Instant) -> Res
 
 /// A writer that changes the data and then deletes its key, again and again.
 async fn keep_deleting(app: &App, wire: Wire, kind: Kind) -> Result<()> {
+    let delete = if kind == Kind::Memcached { "md" } else { "DEL" };
     let mut ticks = interval(DELETE_EVERY);
     loop {
         ticks.tick().await;
         let version = app.origin.version.get() + 1;
         app.origin.version.set(version);
-        wire.call(&[if kind == Kind::Memcached { "md" } else { "DEL" }, &page(0)])
-            .await
-            .context("deleting")?;
+        wire.call(&[delete, &page(0)]).await.context("deleting")?;
         app.invalidated.set(version);
     }
 }

@@ -1,8 +1,9 @@
 //! Origin load over time: a row for each contender and a column for each scenario.
 
+use itertools::Itertools;
+
 use super::Run;
 use super::origin::History;
-use crate::report::distinct;
 use crate::report::stats::figure;
 use crate::report::svg::{INK, Svg, colour};
 
@@ -14,8 +15,8 @@ const COLUMN: f64 = 140.0;
 const ROW: f64 = 62.0;
 
 pub fn draw(runs: &[&Run]) -> Svg {
-    let columns = distinct(runs.iter().map(|run| run.scenario.heading));
-    let rows = distinct(runs.iter().map(|run| run.contender));
+    let columns = runs.iter().map(|run| run.scenario.heading).unique().collect_vec();
+    let rows = runs.iter().map(|run| run.contender).unique().collect_vec();
     let width = (LEFT + COLUMN * columns.len() as f64).max(640.0);
     let bottom = TOP + ROW * rows.len() as f64;
     let mut svg = Svg::new("Loads in progress at the origin, over time", width, bottom + 16.0);
@@ -24,13 +25,9 @@ pub fn draw(runs: &[&Run]) -> Svg {
     let tallest = height_of(runs.iter().map(|run| run.tally.origin.peak()).max().unwrap_or(0).max(1));
 
     for (row, contender) in rows.iter().enumerate() {
-        let fill = format!("fill=\"{}\"", colour(&contender.label()));
-        svg.text(
-            LEFT - 10.0,
-            TOP + ROW * row as f64 + PANEL_HEIGHT,
-            &format!("text-anchor=\"end\" {fill}"),
-            &contender.label(),
-        );
+        let label = contender.label();
+        let style = format!("text-anchor=\"end\" fill=\"{}\"", colour(&label));
+        svg.text(LEFT - 10.0, TOP + ROW * row as f64 + PANEL_HEIGHT, &style, &label);
     }
     for (column, heading) in columns.iter().enumerate() {
         let x = LEFT + COLUMN * column as f64;
@@ -48,23 +45,15 @@ pub fn draw(runs: &[&Run]) -> Svg {
             let (floor, origin) = (TOP + ROW * row as f64 + PANEL_HEIGHT, &run.tally.origin);
             let mut outline = format!("M{x} {floor}");
             for pixels in peaks(origin, seconds, PANEL_WIDTH).chunk_by(|a, b| a == b) {
-                outline += &format!(
-                    "V{:.1}h{}",
-                    floor - height_of(pixels[0]) / tallest * PANEL_HEIGHT,
-                    pixels.len()
-                );
+                let top = floor - height_of(pixels[0]) / tallest * PANEL_HEIGHT;
+                outline += &format!("V{top:.1}h{}", pixels.len());
             }
             svg.path(&format!("{outline}V{floor}z"), &format!("fill=\"{}\"", colour(&run.contender.label())));
             svg.path(&format!("M{x} {floor}H{right}"), &format!("stroke=\"{INK}\" stroke-width=\"0.5\""));
             let [calls, peak] = [origin.calls, origin.peak()].map(|count| figure(count as f64));
             svg.text(x, floor + 12.0, r#"font-size="10""#, &format!("{calls} in all, {peak} at once"));
             // A quiet origin is no success if the readers paid for it.
-            let harms = [
-                (run.tally.starved, "starved"),
-                (run.tally.outdated, "outdated"),
-                (run.tally.failed, "failed"),
-            ];
-            if let Some((count @ 1.., harm)) = harms.into_iter().max() {
+            if let Some((count, harm)) = run.tally.harms().max() {
                 let text =
                     format!("{} read{} {harm}", figure(count as f64), if count == 1 { "" } else { "s" });
                 svg.text(x, floor + 23.0, r#"font-size="10" font-weight="bold""#, &text);

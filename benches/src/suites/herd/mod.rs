@@ -11,6 +11,7 @@ mod summary;
 mod wire;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::interleave;
 use crate::cluster::LEASE_SECONDS;
@@ -113,15 +114,12 @@ fn judge(runs: &[Run]) -> (String, usize) {
         let checks = checks::checks(run.scenario, run.contender, &run.tally);
         let describe = |check: &checks::Check| {
             let verdict = if check.held() { "held" } else { "**missed**" };
-            let range = match (check.least, check.most) {
-                (least, most) if least == most => format!("{most}"),
-                (least, most) => format!("{least} to {most}"),
-            };
+            let range = [check.least, check.most].iter().dedup().join(" to ");
             format!("{} {}, must be {range}: {verdict}", check.what, check.measured)
         };
         if !checks.is_empty() {
-            let results: Vec<_> = checks.iter().map(describe).collect();
-            lines += &format!("- `{}`: {}\n", case(run.scenario, run.contender), results.join("; "));
+            let results = checks.iter().map(describe).join("; ");
+            lines += &format!("- `{}`: {results}\n", case(run.scenario, run.contender));
         }
         missed += checks.iter().filter(|check| !check.held()).count();
     }

@@ -7,14 +7,16 @@ use tokio::time::{Instant, sleep};
 
 use super::scenario::{Event, LOAD};
 
-/// How a load ended.
+/// How a load or a read ended.
 #[derive(Clone, Copy)]
-pub enum Loaded {
+pub enum Outcome {
     /// The data's version when the load began, which serves as the value.
     Version(u64),
     Failed,
     /// The caller died, and does nothing more.
     Died,
+    /// A reader gave up waiting.
+    Starved,
 }
 
 pub struct Origin {
@@ -30,21 +32,21 @@ impl Origin {
         Origin { event, version: Cell::new(0), changes: RefCell::default() }
     }
 
-    pub async fn load(&self) -> Loaded {
+    pub async fn load(&self) -> Outcome {
         self.load_many(1).await
     }
 
     /// Each key counts as a call.
-    pub async fn load_many(&self, keys: usize) -> Loaded {
+    pub async fn load_many(&self, keys: usize) -> Outcome {
         let (version, is_first) = (self.version.get(), self.changes.borrow().is_empty());
         self.changes.borrow_mut().extend(repeat_n((Instant::now(), 1), keys));
         sleep(LOAD).await;
         self.changes.borrow_mut().extend(repeat_n((Instant::now(), -1), keys));
         match self.event {
-            Event::DeadHolder if is_first => Loaded::Died,
+            Event::DeadHolder if is_first => Outcome::Died,
             // The first load is the one that warms the cache.
-            Event::FailingOrigin if !is_first => Loaded::Failed,
-            _ => Loaded::Version(version),
+            Event::FailingOrigin if !is_first => Outcome::Failed,
+            _ => Outcome::Version(version),
         }
     }
 

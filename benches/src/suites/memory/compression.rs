@@ -9,12 +9,12 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution, Zipf};
 
-use super::rss_once_serving;
+use super::start;
 use crate::load::{TTL, bulk, key};
 use crate::report::{AtLeast, AtMost, Peers, Table};
 use crate::servers::{Kind, Lab, Server};
 use crate::suites::interleave;
-use crate::system::{MB, Resident};
+use crate::system::{MB, rss};
 
 const RECORDS: usize = 40_000;
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -33,21 +33,13 @@ pub fn run(lab: &Lab, path: &Path, rounds: usize) -> Result<Table> {
         let servers = lab.among(Kind::RESP).iter().map(fill).collect::<Result<Vec<_>>>()?;
         std::thread::sleep(PATIENCE);
         for (server, empty) in &servers {
-            let (name, grown) = (server.kind.name(), (Resident::of(server)?.total - empty) / MB);
+            let (name, grown) = (server.kind.name(), (rss(server)? - empty) / MB);
             table.record("MB of RSS, 20 s after writing", Peers(AtMost(0.45)), name, grown);
-            let used = server.connect().info_in("memory", "used_memory").parse::<f64>()? / MB;
-            table.record("MB of used_memory", None, name, used);
         }
-        for (_, (server, empty)) in interleave(&servers, round + 1).skip(round * servers.len()) {
+        for (_, (server, _)) in interleave(&servers, round + 1).skip(round * servers.len()) {
             let (reads, cost) = server.cost(|| read(server, &records))?;
             let (name, rate) = (server.kind.name(), reads as f64 / cost.cpu.as_secs_f64());
             table.record("Zipf reads per CPU-second, pipeline 16", Peers(AtLeast(1.0)), name, rate);
-            table.record(
-                "MB of RSS after 3 s of those",
-                None,
-                name,
-                (Resident::of(server)?.total - empty) / MB,
-            );
         }
     }
     Ok(table)
@@ -55,8 +47,9 @@ pub fn run(lab: &Lab, path: &Path, rounds: usize) -> Result<Table> {
 
 /// A server that holds the records, and its RSS before it did.
 fn filled(lab: &Lab, kind: Kind, records: &[&str]) -> Result<(Server, f64)> {
-    let server = lab.start(kind, if kind == Kind::Herdless { &["--rule", "* compress"] } else { &[] })?;
-    let (empty, mut client) = (rss_once_serving(&server)?, server.connect());
+    let flags: &[&str] = if kind == Kind::Herdless { &["--rule", "* compress"] } else { &[] };
+    let (server, empty) = start(lab, kind, flags)?;
+    let mut client = server.connect();
     for (index, record) in (0..).zip(records) {
         client.send_bytes(&encode(&["SET", &key(index), record, "EX", TTL]));
         client.expect("+OK");

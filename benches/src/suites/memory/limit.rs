@@ -5,13 +5,14 @@ use std::thread::sleep;
 use anyhow::{Context, Result, ensure};
 use herdless_testkit::encode;
 
-use super::{SETTLE, rss_once_serving};
+use super::{SETTLE, start};
 use crate::load::{KEY, TTL, key, value};
 use crate::report::{Absolute, AtMost, Table};
 use crate::servers::{Kind, Lab, Server};
 use crate::suites::interleave;
-use crate::system::{MB, Resident};
+use crate::system::{MB, rss, status_bytes};
 
+pub const NAMES: [&str; 4] = ["limit/strings", "limit/survivors", "limit/hashes", "limit/small"];
 const LIMIT: usize = 256 << 20;
 const SMALL_LIMIT: usize = 16 << 20;
 /// The limit's worth is written at each size in turn.
@@ -28,10 +29,6 @@ const WRITES_PER_READ: u32 = 4;
 enum Values {
     Strings(usize),
     Hashes(usize, usize),
-}
-
-pub fn names() -> [&'static str; 4] {
-    ["limit/strings", "limit/survivors", "limit/hashes", "limit/small"]
 }
 
 pub fn method() -> String {
@@ -53,20 +50,19 @@ pub fn run(lab: &Lab, rounds: usize) -> Result<Table> {
         ("", SMALL_LIMIT, vec![Values::Strings(273); 10], false),
     ];
     let (kinds, at_most) = (lab.among(Kind::RESP), |bound| Some(Absolute(AtMost(bound))));
-    for (name, (label, limit, phases, rereads)) in
-        names().into_iter().zip(cases).filter(|case| lab.options.picks(case.0))
-    {
+    let picked = NAMES.into_iter().zip(cases).filter(|case| lab.options.picks(case.0));
+    for (name, (label, limit, phases, rereads)) in picked {
         for (_, &kind) in interleave(&kinds, rounds) {
             let flags = ["--maxmemory", &limit.to_string(), "--maxmemory-policy", "volatile-lru"];
-            let server = lab.start(kind, &flags[..if kind == Kind::Herdless { 2 } else { 4 }])?;
-            let empty = rss_once_serving(&server)?;
+            let (server, empty) = start(lab, kind, &flags[..if kind == Kind::Herdless { 2 } else { 4 }])?;
             let refused = write(&server, limit, &phases, rereads).context(kind.name()).context(name)?;
             sleep(SETTLE);
-            let resident = Resident::of(&server)?;
-            let [last, peak] = [resident.total, resident.peak].map(|bytes| bytes / limit as f64);
+            let resident = rss(&server)?;
+            let [last, peak] =
+                [resident, status_bytes(server.id(), "VmHWM")?].map(|bytes| bytes / limit as f64);
             let mut record = |label: &str, target, figure| table.record(label, target, kind.name(), figure);
             if limit == SMALL_LIMIT {
-                record("Growth under a 16 MB limit, in MB", at_most(17.0), (resident.total - empty) / MB);
+                record("Growth under a 16 MB limit, in MB", at_most(17.0), (resident - empty) / MB);
             } else {
                 record(&format!("{label}: times a 256 MB limit, at the end"), at_most(1.2), last);
                 record(&format!("{label}: at the peak"), at_most(1.3), peak);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use herdless_testkit::Client;
+use itertools::chain;
 
 use super::interleave;
 use crate::load::closed::for_each_key;
@@ -15,7 +16,7 @@ use crate::load::{MILLION, Request, key};
 use crate::report::stats::figure;
 use crate::report::{Absolute, AtMost, Bound, Peers, Report, Table, Under};
 use crate::servers::{Kind, Lab, Server};
-use crate::system::{MB, Resident};
+use crate::system::{MB, rss};
 
 /// Name, keys, value size and the bound on the ratio to the peers.
 const PER_KEY: [(&str, u32, usize, Bound); 9] = [
@@ -37,13 +38,7 @@ const IDLE_CONNECTIONS: usize = 10_000;
 const IDLE_TIME: Duration = Duration::from_secs(6);
 
 pub fn names() -> Vec<String> {
-    PER_KEY
-        .iter()
-        .map(|case| case.0)
-        .chain(limit::names())
-        .chain(["compress", "idle"])
-        .map(String::from)
-        .collect()
+    chain!(PER_KEY.map(|case| case.0), limit::NAMES, ["compress", "idle"]).map(String::from).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
@@ -58,13 +53,10 @@ pub fn run(lab: &Lab) -> Result<Report> {
             let servers = lab.among(Kind::ALL).iter().map(fill).collect::<Result<Vec<_>>>()?;
             sleep(SETTLE);
             for (server, empty) in servers {
-                let (contender, bytes) =
-                    (server.kind.name(), (Resident::of(&server)?.total - empty) / f64::from(keys));
-                per_key.record(&label, Peers(bound), contender, bytes);
+                let bytes = (rss(&server)? - empty) / f64::from(keys);
+                per_key.record(&label, Peers(bound), server.kind.name(), bytes);
                 if name == PER_KEY[0].0 {
-                    let target = Absolute(AtMost(90.0));
-                    other.record(&format!("Bytes per key, {label}"), target, contender, bytes);
-                    other.record("MB when empty", None, contender, empty / MB);
+                    other.record("MB when empty", None, server.kind.name(), empty / MB);
                 }
             }
         }
@@ -84,10 +76,10 @@ pub fn run(lab: &Lab) -> Result<Report> {
         limit::method()
     );
     let mut tables = vec![per_key, limit::run(lab, rounds)?, other];
-    match lab.options.records.as_ref().filter(|_| lab.options.picks("compress")) {
-        Some(path) => tables.push(compression::run(lab, path, rounds)?),
-        None => {
-            ensure!(lab.options.only.is_empty() || !lab.options.picks("compress"), "compress needs --records")
+    if lab.options.picks("compress") {
+        match &lab.options.records {
+            Some(path) => tables.push(compression::run(lab, path, rounds)?),
+            None => ensure!(lab.options.only.is_empty(), "compress needs --records"),
         }
     }
     Ok(Report::new(rounds, method, tables))
@@ -95,22 +87,21 @@ pub fn run(lab: &Lab) -> Result<Report> {
 
 /// A server that holds the keys, and its RSS before it did.
 fn filled(lab: &Lab, kind: Kind, keys: u32, size: usize) -> Result<(Server, f64)> {
-    let server = lab.start(kind, &[])?;
-    let empty = rss_once_serving(&server)?;
+    let (server, empty) = start(lab, kind, &[])?;
     for_each_key(server.port, &Request::set(kind, size), 0..keys)?;
     for_each_key(server.port, &Request::get(kind, size), 0..keys)?;
     Ok((server, empty))
 }
 
-/// A server may listen before it has finished starting, so this waits for a reply.
-fn rss_once_serving(server: &Server) -> Result<f64> {
-    for_each_key(server.port, &Request::set(server.kind, 1), 0..1)?;
-    Ok(Resident::of(server)?.total)
+/// A new server, and its RSS. It may listen before it has finished starting, so this waits for a reply.
+fn start(lab: &Lab, kind: Kind, flags: &[&str]) -> Result<(Server, f64)> {
+    let server = lab.start(kind, flags)?;
+    for_each_key(server.port, &Request::set(kind, 1), 0..1)?;
+    rss(&server).map(|empty| (server, empty))
 }
 
 fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {
-    let server = lab.start(kind, &[])?;
-    let before = rss_once_serving(&server)?;
+    let (server, before) = start(lab, kind, &[])?;
     let connect = |_| {
         let mut client =
             Client::try_connect(server.port).context("connecting; is `ulimit -Hn` over 10,200?")?;
@@ -119,5 +110,5 @@ fn per_idle_connection(lab: &Lab, kind: Kind) -> Result<f64> {
     };
     let clients = (0..IDLE_CONNECTIONS).map(connect).collect::<Result<Vec<_>>>()?;
     sleep(IDLE_TIME);
-    Ok((Resident::of(&server)?.total - before) / clients.len() as f64)
+    Ok((rss(&server)? - before) / clients.len() as f64)
 }

@@ -15,7 +15,7 @@ use crate::load::closed::for_each_key;
 use crate::load::{MILLION, Request, TTL, key, value};
 use crate::report::{AtMost, Peers, Report, SUBJECT, Table};
 use crate::servers::{Kind, Lab, Server};
-use crate::system::{MB, Resident};
+use crate::system::{MB, status_bytes};
 use trace::Shape;
 
 /// Name, label, shape and the bound on the ratio to the peers.
@@ -48,7 +48,7 @@ pub fn names() -> Vec<String> {
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(1);
     let mut misses = Table::new("Misses at equal RSS, in percent of reads").charted("misses");
-    let mut memory = Table::new("Memory at the end, in MB");
+    let mut memory = Table::new("The maxmemory that gave that RSS, in MB");
     let contenders: Vec<_> =
         CONTENDERS.iter().filter(|contender| lab.options.servers.contains(&contender.kind)).collect();
     let mut limits = HashMap::new();
@@ -63,13 +63,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
             }
             let replayed =
                 cache.calibrate(lab, limit, |server| replay(server, &traces[round], VALUE_SIZE, WARM_UP));
-            let (percent, resident) = replayed.context(contender).context(name)?;
-            misses.record(label, Peers(AtMost(bound)), contender, percent);
-            for (what, bytes) in
-                [("RSS", resident.total), ("anonymous RSS", resident.anonymous), ("maxmemory", *limit)]
-            {
-                memory.record(&format!("{label}: {what}"), None, contender, bytes / MB);
-            }
+            misses.record(label, Peers(AtMost(bound)), contender, replayed.context(contender).context(name)?);
+            memory.record(label, None, contender, *limit / MB);
         }
     }
     let method = format!(
@@ -112,21 +107,16 @@ impl Contender {
     }
 
     /// Repeats `work` on new servers, adjusting `limit`, until one ends with the budgeted memory.
-    fn calibrate<T>(
-        &self,
-        lab: &Lab,
-        limit: &mut f64,
-        work: impl Fn(&Server) -> Result<T>,
-    ) -> Result<(T, Resident)> {
+    fn calibrate<T>(&self, lab: &Lab, limit: &mut f64, work: impl Fn(&Server) -> Result<T>) -> Result<T> {
         let mut tried = Vec::new();
         for _ in 0..ATTEMPTS {
             let server = self.start(lab, *limit)?;
-            let (outcome, resident) = (work(&server)?, Resident::of(&server)?);
-            if (resident.anonymous / BUDGET - 1.0).abs() <= TOLERANCE {
-                return Ok((outcome, resident));
+            let (outcome, resident) = (work(&server)?, status_bytes(server.id(), "RssAnon")?);
+            if (resident / BUDGET - 1.0).abs() <= TOLERANCE {
+                return Ok(outcome);
             }
-            tried.push(format!("{:.1} MB gave {:.1}", *limit / MB, resident.anonymous / MB));
-            *limit *= BUDGET / resident.anonymous;
+            tried.push(format!("{:.1} MB gave {:.1}", *limit / MB, resident / MB));
+            *limit *= BUDGET / resident;
         }
         bail!("no maxmemory gave {} MB of anonymous RSS: {}", BUDGET / MB, tried.join(", "))
     }
@@ -134,11 +124,8 @@ impl Contender {
 
 /// A quick stand-in for a trace, for a first estimate of the limit.
 fn overfill(server: &Server) -> Result<()> {
-    for_each_key(
-        server.port,
-        &Request::set(server.kind, VALUE_SIZE),
-        0..(1.5 * BUDGET) as u32 / VALUE_SIZE as u32,
-    )
+    let keys = (1.5 * BUDGET) as u32 / VALUE_SIZE as u32;
+    for_each_key(server.port, &Request::set(server.kind, VALUE_SIZE), 0..keys)
 }
 
 /// Reads the trace as a look-aside client does, and gives the percentage of misses after the first `warm_up` reads.

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use tokio::time::Instant;
 
-use super::{Outcome, millis, serve_or_await, version};
+use super::{millis, serve_or_await, version};
 use crate::suites::herd::app::App;
-use crate::suites::herd::origin::Loaded;
+use crate::suites::herd::origin::Outcome;
 use crate::suites::herd::scenario::{GRACE, LEASE};
 
 /// Reads by XGET with `policy`, or without one strictly, by LEASE.
@@ -25,26 +25,26 @@ pub async fn read(app: &Rc<App>, key: &str, policy: Option<&str>, deadline: Inst
     loop {
         let [value, hint, _state, token, _ms] = reply.items() else { bail!("not a hinted reply: {reply}") };
         let value = (!value.is_nil()).then(|| version(&value.text())).transpose()?;
-        return Ok(Outcome::Got(match (hint.bytes(), value) {
+        return Ok(match (hint.bytes(), value) {
             (b"use", Some(value)) => value,
             (b"refresh", old) => {
                 serve_or_await(app, old, fill(app.clone(), key.into(), token.text())).await?
             }
-            (b"failed", None) => Loaded::Failed,
-            (b"wait", None) if Instant::now() >= deadline => return Ok(Outcome::Starved),
+            (b"failed", None) => Outcome::Failed,
+            (b"wait", None) if Instant::now() >= deadline => Outcome::Starved,
             (b"wait", None) => {
                 reply = wait().await?;
                 continue;
             }
             _ => bail!("no reader caused the reply {reply}"),
-        }));
+        });
     }
 }
 
-async fn fill(app: Rc<App>, key: String, token: String) -> Result<Loaded> {
+async fn fill(app: Rc<App>, key: String, token: String) -> Result<Outcome> {
     let loaded = app.origin.load().await;
     match loaded {
-        Loaded::Version(version) => {
+        Outcome::Version(version) => {
             // A short grace, so that a failing origin takes the value into its IFERROR window.
             let (ttl, grace, if_error) = (millis(app.scenario.ttl), millis(LEASE), millis(GRACE));
             let windows = ["PX", &ttl, "GRACE", &grace, "IFERROR", &if_error];
@@ -52,8 +52,8 @@ async fn fill(app: Rc<App>, key: String, token: String) -> Result<Loaded> {
                 .call(&[&["XSET", &key, &version.to_string(), "TOKEN", &token], &windows[..]].concat())
                 .await?;
         }
-        Loaded::Failed => drop(app.wire.call(&["XRELEASE", &key, &token, "FAILED"]).await?),
-        Loaded::Died => {}
+        Outcome::Failed => drop(app.wire.call(&["XRELEASE", &key, &token, "FAILED"]).await?),
+        Outcome::Died | Outcome::Starved => {}
     }
     Ok(loaded)
 }

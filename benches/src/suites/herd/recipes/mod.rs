@@ -7,23 +7,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-
 use tokio::time::Instant;
 
 use super::app::App;
-use super::origin::Loaded;
+use super::origin::Outcome;
 use super::scenario::{BUDGET, Event, GRACE, LEASE, WAIT};
 use crate::servers::Kind;
 
 pub use peers::POLL;
 
-/// How a read ended.
-pub enum Outcome {
-    Got(Loaded),
-    Starved,
-}
-
-#[derive(Clone, Copy, PartialEq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Contender {
     Plain,
     Lock,
@@ -98,13 +91,10 @@ impl Contender {
 
     /// The rule that its server starts with.
     pub fn rule(self) -> Option<String> {
+        let protect = format!("page:* grace {} protect {}", millis(GRACE), millis(LEASE));
         match self {
-            Contender::Protect => Some(format!("page:* grace {} protect {}", millis(GRACE), millis(LEASE))),
-            Contender::Rule => Some(format!(
-                "{} budget {BUDGET} wait {} fence mget",
-                Contender::Protect.rule()?,
-                millis(WAIT)
-            )),
+            Contender::Protect => Some(protect),
+            Contender::Rule => Some(format!("{protect} budget {BUDGET} wait {} fence mget", millis(WAIT))),
             Contender::Xget(_) | Contender::Lease => Some(format!("page:* budget {BUDGET}")),
             _ => None,
         }
@@ -126,13 +116,13 @@ impl Contender {
 async fn look_aside(app: &App, key: &str) -> Result<Outcome> {
     let reply = app.wire.call(&["GET", key]).await?;
     if !reply.is_nil() {
-        return Ok(Outcome::Got(version(&reply.text())?));
+        return version(&reply.text());
     }
     let loaded = app.origin.load().await;
-    if let Loaded::Version(version) = loaded {
+    if let Outcome::Version(version) = loaded {
         app.wire.call(&["SET", key, &version.to_string(), "PX", &millis(app.scenario.ttl)]).await?;
     }
-    Ok(Outcome::Got(loaded))
+    Ok(loaded)
 }
 
 /// What the same application does with several keys: one MGET, one call to the origin for the rest, and one MSET.
@@ -142,30 +132,30 @@ pub async fn read_batch(app: &App, keys: &[String]) -> Result<Outcome> {
     let missing: Vec<&str> =
         names.zip(reply.items()).filter(|(_, value)| value.is_nil()).map(|(key, _)| key).collect();
     if missing.is_empty() {
-        return Ok(Outcome::Got(version(&reply.items()[0].text())?));
+        return version(&reply.items()[0].text());
     }
     let loaded = app.origin.load_many(missing.len()).await;
-    if let Loaded::Version(version) = loaded {
+    if let Outcome::Version(version) = loaded {
         let value = version.to_string();
         let pairs = missing.into_iter().flat_map(|key| [key, &value]);
         app.wire.call(&["MSET"].into_iter().chain(pairs).collect::<Vec<_>>()).await?;
     }
-    Ok(Outcome::Got(loaded))
+    Ok(loaded)
 }
 
 /// Serves the `old` value while `reload` runs in the background, or without one waits for `reload`.
 async fn serve_or_await(
     app: &Rc<App>,
-    old: Option<Loaded>,
-    reload: impl Future<Output = Result<Loaded>> + 'static,
-) -> Result<Loaded> {
+    old: Option<Outcome>,
+    reload: impl Future<Output = Result<Outcome>> + 'static,
+) -> Result<Outcome> {
     let Some(old) = old else { return reload.await };
     app.spawn(async { reload.await.map(drop) });
     Ok(old)
 }
 
-fn version(value: &str) -> Result<Loaded> {
-    Ok(Loaded::Version(value.parse()?))
+fn version(value: &str) -> Result<Outcome> {
+    Ok(Outcome::Version(value.parse()?))
 }
 
 fn millis(duration: Duration) -> String {

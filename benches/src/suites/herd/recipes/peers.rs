@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use herdless_testkit::Reply;
 use tokio::time::{Instant, sleep};
 
-use super::{Outcome, millis, serve_or_await, version};
+use super::{millis, serve_or_await, version};
 use crate::suites::herd::app::App;
-use crate::suites::herd::origin::Loaded;
+use crate::suites::herd::origin::Outcome;
 use crate::suites::herd::scenario::{GRACE, LEASE, LOAD, ms};
 
 /// The pause between attempts.
@@ -21,11 +21,11 @@ pub const POLL: Duration = ms(50);
 /// Repeats `attempt` until it has an answer.
 pub async fn poll<F>(deadline: Instant, attempt: impl Fn() -> F) -> Result<Outcome>
 where
-    F: Future<Output = Result<Option<Loaded>>>,
+    F: Future<Output = Result<Option<Outcome>>>,
 {
     loop {
         match attempt().await? {
-            Some(loaded) => return Ok(Outcome::Got(loaded)),
+            Some(loaded) => return Ok(loaded),
             None if Instant::now() >= deadline => return Ok(Outcome::Starved),
             None => sleep(POLL).await,
         }
@@ -54,15 +54,15 @@ impl Dated {
         Ok(Some(Dated { version: version.parse()?, is_fresh }))
     }
 
-    fn loaded(&self) -> Loaded {
-        Loaded::Version(self.version)
+    fn loaded(&self) -> Outcome {
+        Outcome::Version(self.version)
     }
 }
 
 /// Loads, and stores the value if `condition`, a list of SET's options, allows.
-async fn load_and_set(app: &App, key: &str, condition: &[&str]) -> Result<Loaded> {
+async fn load_and_set(app: &App, key: &str, condition: &[&str]) -> Result<Outcome> {
     let loaded = app.origin.load().await;
-    if let Loaded::Version(version) = loaded {
+    if let Outcome::Version(version) = loaded {
         let (value, kept) = (Dated::encode(version, app.scenario.ttl)?, millis(app.scenario.ttl + GRACE));
         app.wire.call(&[&["SET", key, &value, "PX", &kept], condition].concat()).await?;
     }
@@ -74,7 +74,7 @@ fn unique_token() -> String {
 }
 
 /// A lock in a second key. Nothing stops a fill that a delete has overtaken.
-pub async fn lock(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
+pub async fn lock(app: &Rc<App>, key: &str) -> Result<Option<Outcome>> {
     let cached = Dated::decode(&app.wire.call(&["GET", key]).await?)?;
     let old = cached.as_ref().map(Dated::loaded);
     if cached.is_some_and(|cached| cached.is_fresh) {
@@ -91,7 +91,7 @@ pub async fn lock(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
             Some(cached) if cached.is_fresh => cached.loaded(),
             _ => load_and_set(&holder, &key, &[]).await?,
         };
-        if let Loaded::Version(_) = loaded {
+        if let Outcome::Version(_) = loaded {
             holder.wire.call(&["DELEX", &lock, "IFEQ", &token]).await?;
         }
         Ok(loaded)
@@ -100,7 +100,7 @@ pub async fn lock(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
 }
 
 /// The claim lives in the key itself and the fill is conditional on it, so a delete voids the fill.
-pub async fn placeholder(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
+pub async fn placeholder(app: &Rc<App>, key: &str) -> Result<Option<Outcome>> {
     let mut claim = unique_token();
     let found = app.wire.call(&["SET", key, &claim, "NX", "GET", "PX", &millis(LEASE)]).await?;
     let cached = Dated::decode(&found)?;
@@ -121,7 +121,7 @@ pub async fn placeholder(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
 }
 
 /// memcached picks one winner on a miss (`N`) or once the TTL is down to the grace (`R`); CAS guards the fill.
-pub async fn meta(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
+pub async fn meta(app: &Rc<App>, key: &str) -> Result<Option<Outcome>> {
     // Its clock ticks in seconds, so a stub of 1 s could lapse at once.
     let (stub, recache) = (format!("N{}", LEASE.as_secs() + 1), format!("R{}", GRACE.as_secs() + 1));
     let reply = app.wire.call(&["mg", key, "v", "c", &stub, &recache]).await?;
@@ -136,17 +136,17 @@ pub async fn meta(app: &Rc<App>, key: &str) -> Result<Option<Loaded>> {
     let reload = async move {
         let loaded = holder.origin.load().await;
         match loaded {
-            Loaded::Version(version) => {
+            Outcome::Version(version) => {
                 let (value, kept) = (version.to_string(), (holder.scenario.ttl + GRACE).as_secs());
                 let rest = format!("T{kept} {cas}\r\n{value}");
                 holder.wire.call(&["ms", &key, &value.len().to_string(), &rest]).await?;
             }
             // A win never lapses by itself: marking the item stale offers it again.
-            Loaded::Failed if old.is_some() => {
+            Outcome::Failed if old.is_some() => {
                 sleep(LEASE - LOAD).await;
                 holder.wire.call(&["md", &key, "I", &cas]).await?;
             }
-            Loaded::Failed | Loaded::Died => {}
+            Outcome::Failed | Outcome::Died | Outcome::Starved => {}
         }
         Ok(loaded)
     };
