@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use redis::Cmd;
 use redis::aio::ConnectionLike;
 
-use crate::engine::{Engine, Loaded, Loader};
+use crate::engine::{Loaded, Loader};
 use crate::error::is_unknown;
 use crate::fetch::Fetch;
 use crate::link::Link;
@@ -35,18 +35,14 @@ impl Default for Config {
 ///
 /// Dropping a call cancels its loader and releases its lease; another caller takes over.
 pub struct Cache<C = Json> {
-    engine: Arc<Engine>,
+    server: Arc<Server>,
     codec: Arc<C>,
     tags: Arc<Tags>,
 }
 
 impl<C> Clone for Cache<C> {
     fn clone(&self) -> Self {
-        Cache {
-            engine: Arc::clone(&self.engine),
-            codec: Arc::clone(&self.codec),
-            tags: Arc::clone(&self.tags),
-        }
+        Cache { server: self.server.clone(), codec: self.codec.clone(), tags: self.tags.clone() }
     }
 }
 
@@ -80,15 +76,15 @@ impl Cache {
     }
 
     fn over(link: Link, client: impl Connect, config: Config) -> Self {
-        let server = Server::new(link, client, config);
-        Cache { engine: Arc::new(Engine::new(server)), codec: Arc::new(Json), tags: Arc::default() }
+        let server = Arc::new(Server::new(link, client, config));
+        Cache { server, codec: Arc::new(Json), tags: Arc::default() }
     }
 }
 
 impl<C> Cache<C> {
     /// The same cache, storing values in another form.
     pub fn with_codec<D>(&self, codec: D) -> Cache<D> {
-        Cache { engine: Arc::clone(&self.engine), codec: Arc::new(codec), tags: Arc::clone(&self.tags) }
+        Cache { server: Arc::clone(&self.server), codec: Arc::new(codec), tags: Arc::clone(&self.tags) }
     }
 
     /// The same cache, giving these tags as well to what it loads. A loader adds more with [`add_tags`].
@@ -160,9 +156,8 @@ impl<C> Cache<C> {
             })
         });
         let keys = distinct(keys);
-        let found = Fetch::new(&self.engine, Loader { load, tags: Arc::clone(&self.tags) }, options)
-            .run(keys)
-            .await?;
+        let loader = Loader { load, tags: Arc::clone(&self.tags) };
+        let found = Fetch::new(&self.server, loader, options).run(keys).await?;
         let stored = found.into_iter().filter_map(|(key, data)| Some((key, data.bytes?)));
         stored.map(|(key, data)| Ok((key, self.codec.decode(&data).map_err(Error::Codec)?))).collect()
     }
@@ -199,7 +194,7 @@ impl<C> Cache<C> {
 
     /// Waits for background refreshes and releases, and closes the idle wait connections.
     pub async fn close(&self) {
-        self.engine.server.close().await;
+        self.server.close().await;
     }
 
     async fn revoke_tags(&self, how: &str, tags: Tags) -> Result<(), Error> {
@@ -208,15 +203,15 @@ impl<C> Cache<C> {
             return Ok(());
         }
         // A running load's tags are not known before it ends.
-        self.engine.server.forget_loads(None);
-        match self.engine.server.tell(keyed("XTAG", how).arg(tags).clone()).await {
+        self.server.forget_loads(None);
+        match self.server.tell(keyed("XTAG", how).arg(tags).clone()).await {
             Err(error) if is_unknown(&error) => Err(Error::Unsupported),
             reply => Ok(reply.map(drop)?),
         }
     }
 
     async fn revoke(&self, keys: Vec<String>, command: impl Fn(&str) -> Cmd) -> Result<(), Error> {
-        let server = &self.engine.server;
+        let server = &self.server;
         let mut commands = Vec::new();
         for key in keys {
             server.forget_loads(Some(&key));

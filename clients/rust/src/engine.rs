@@ -1,4 +1,4 @@
-//! What a cache's calls share: the server, the open waits, and loads under a lease.
+//! Loads, and what becomes of their leases and values.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -8,7 +8,6 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
-use crate::flights::Flights;
 use crate::lease::{Data, Lease, NOTHING_TO_SHARE};
 use crate::server::{Server, pipelined};
 use crate::tags::{Scope, Tags};
@@ -26,54 +25,38 @@ pub(crate) struct Loader {
     pub tags: Arc<Tags>,
 }
 
-pub(crate) struct Engine {
-    pub server: Arc<Server>,
-    waits: [[Flights; 2]; 2],
+/// Reloads in the background values that callers can use meanwhile.
+pub(crate) fn refresh(server: &Server, leases: Vec<Lease>, loader: Loader, options: Options) {
+    server.tasks.spawn(async move {
+        let keys: Vec<String> = leases.iter().map(|lease| lease.key.clone()).collect();
+        match load(keys.clone(), &loader, &leases, &options, None).await {
+            Ok(loaded) => fill(leases, &loaded, options).await,
+            Err(error) if options.is_answer(&error) => end(leases, NOTHING_TO_SHARE).await,
+            Err(error) => {
+                end(leases, &["FAILED"]).await;
+                log::warn!("refreshing {keys:?} failed: {error}");
+            }
+        }
+    });
 }
 
-impl Engine {
-    pub fn new(server: Server) -> Engine {
-        Engine { server: Arc::new(server), waits: Default::default() }
+pub(crate) async fn fill_plainly(
+    server: &Server,
+    keys: Vec<&str>,
+    loaded: &Encoded,
+    options: &Options,
+) -> Result<(), Error> {
+    if keys.iter().any(|key| !loaded[*key].tags.is_empty()) {
+        return Err(Error::Unsupported);
     }
-
-    /// Callers share a wait only if they would send the same command.
-    pub fn waits(&self, strict: bool, with_tags: bool) -> &Flights {
-        &self.waits[usize::from(strict)][usize::from(with_tags)]
-    }
-
-    /// Reloads in the background values that callers can use meanwhile.
-    pub fn refresh(&self, leases: Vec<Lease>, loader: Loader, options: Options) {
-        self.server.tasks.spawn(async move {
-            let keys: Vec<String> = leases.iter().map(|lease| lease.key.clone()).collect();
-            match load(keys.clone(), &loader, &leases, &options, None).await {
-                Ok(loaded) => fill(leases, &loaded, options).await,
-                Err(error) if options.is_answer(&error) => end(leases, NOTHING_TO_SHARE).await,
-                Err(error) => {
-                    end(leases, &["FAILED"]).await;
-                    log::warn!("refreshing {keys:?} failed: {error}");
-                }
-            }
-        });
-    }
-
-    pub async fn fill_plainly(
-        &self,
-        keys: Vec<&str>,
-        loaded: &Encoded,
-        options: &Options,
-    ) -> Result<(), Error> {
-        if keys.iter().any(|key| !loaded[*key].tags.is_empty()) {
-            return Err(Error::Unsupported);
+    let fills = keys.iter().map(|key| server.tell(options.plain_fill_command(key, &loaded[*key])));
+    let fills = fills.collect();
+    for (key, reply) in keys.iter().zip(pipelined(fills).await) {
+        if let Err(error) = reply {
+            log::warn!("cannot store {key:?}: {error}");
         }
-        let fills = keys.iter().map(|key| self.server.tell(options.plain_fill_command(key, &loaded[*key])));
-        let fills = fills.collect();
-        for (key, reply) in keys.iter().zip(pipelined(fills).await) {
-            if let Err(error) = reply {
-                log::warn!("cannot store {key:?}: {error}");
-            }
-        }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Runs the loader and keeps `leases` open meanwhile. Its tags also go to `outer`.

@@ -9,10 +9,10 @@ use std::time::Duration;
 use redis::{Cmd, RedisResult};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::engine::{self, Encoded, Engine, Loader};
+use crate::engine::{self, Encoded, Loader};
 use crate::flights::{Follower, Leader, Moment, Outcome, Role};
 use crate::lease::{Lease, NOTHING_TO_SHARE, Reply};
-use crate::server::{Answer, Outage, pipelined};
+use crate::server::{Answer, Outage, Server, pipelined};
 use crate::tags::{self, Scope};
 use crate::{Error, Options};
 
@@ -39,7 +39,7 @@ struct Woken {
 }
 
 pub(crate) struct Fetch<'a> {
-    engine: &'a Engine,
+    server: &'a Arc<Server>,
     loader: Loader,
     options: Options,
     arrived: Moment,
@@ -50,10 +50,10 @@ pub(crate) struct Fetch<'a> {
 }
 
 impl<'a> Fetch<'a> {
-    pub fn new(engine: &'a Engine, loader: Loader, options: Options) -> Self {
+    pub fn new(server: &'a Arc<Server>, loader: Loader, options: Options) -> Self {
         Fetch {
             outer: Scope::current(),
-            engine,
+            server,
             loader,
             options,
             arrived: Moment::now(),
@@ -94,7 +94,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn read(&self, keys: Vec<String>, spell: Spell) -> RedisResult<Vec<(String, Answer)>> {
-        let server = &self.engine.server;
+        let server = self.server;
         let reads = keys.into_iter().map(|key| {
             let command = self.command(spell, &key);
             async move { server.read(&key, command).await.map(|answer| (key, answer)) }
@@ -135,7 +135,7 @@ impl<'a> Fetch<'a> {
                     }
                     Role::Follower(follower) => to_follow.push((follower, Some(outage))),
                 },
-                Answer::PlainMiss => match self.engine.server.plain_loads.join(&key) {
+                Answer::PlainMiss => match self.server.plain_loads.join(&key) {
                     Role::Leader(leader) => {
                         work.keys.push(key);
                         work.plain.push(leader);
@@ -145,7 +145,7 @@ impl<'a> Fetch<'a> {
             }
         }
         if !early.is_empty() {
-            self.engine.refresh(early, self.loader.clone(), self.options);
+            engine::refresh(self.server, early, self.loader.clone(), self.options);
         }
         if let Some(failure) = failure {
             return Err(failure);
@@ -171,11 +171,11 @@ impl<'a> Fetch<'a> {
         let error = match loading.await {
             Ok(loaded) => {
                 // As a task, so that a caller that leaves now does not waste the load.
-                let filling = self.engine.server.tasks.spawn(engine::fill(leases, &loaded, self.options));
+                let filling = self.server.tasks.spawn(engine::fill(leases, &loaded, self.options));
                 // A flight that has been closed was invalidated from this process.
                 let current = plain.iter().filter(|leader| leader.seat.is_open());
                 let current = current.map(|leader| leader.seat.key.as_str()).collect();
-                self.engine.fill_plainly(current, &loaded, &self.options).await?;
+                engine::fill_plainly(self.server, current, &loaded, &self.options).await?;
                 for leader in stand_ins.into_iter().chain(plain).chain(wait) {
                     let data = loaded[&leader.seat.key].clone();
                     leader.land(Outcome::Value { data, begun });
@@ -217,7 +217,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn wait(&mut self, key: String, hint: Duration) -> Result<Option<Woken>, Error> {
-        let leader = match self.engine.waits(self.options.strict, self.outer.is_some()).join(&key) {
+        let leader = match self.server.waits(self.options.strict, self.outer.is_some()).join(&key) {
             Role::Leader(leader) => leader,
             Role::Follower(follower) => return self.follow(follower, None).await.map(|()| None),
         };
@@ -240,7 +240,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn wait_at_server(&mut self, key: &str, mut hint: Duration) -> Result<(Moment, Answer), Error> {
-        let (server, started, patience) = (&self.engine.server, Instant::now(), self.patience);
+        let (server, started, patience) = (self.server, Instant::now(), self.patience);
         let left = || patience.saturating_sub(started.elapsed());
         while !left().is_zero() {
             let (mut begun, sent) = (Moment::now(), Instant::now());

@@ -87,7 +87,6 @@ impl Lease {
         // A 0 needs nothing from here: the key was invalidated, and the server has ended the lease.
         match self.server.tell(options.fill_command(&self.key, &self.token, &data)).await {
             Ok(_) => self.answered = true,
-
             Err(error) => {
                 log::warn!("cannot store {:?}: {error}", self.key);
                 // No other caller's value would fit either.

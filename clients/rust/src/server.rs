@@ -64,6 +64,7 @@ pub(crate) struct Server {
     plain_until: Mutex<HashMap<u16, Instant>>,
     /// The loads that this process shares on a server that has no leases.
     pub plain_loads: Flights,
+    waits: [[Flights; 2]; 2],
     pub tasks: TaskTracker,
 }
 
@@ -77,8 +78,14 @@ impl Server {
             outages: Mutex::default(),
             plain_until: Mutex::default(),
             plain_loads: Flights::default(),
+            waits: Default::default(),
             tasks: TaskTracker::new(),
         }
+    }
+
+    /// Callers share a wait only if they would send the same command.
+    pub fn waits(&self, strict: bool, with_tags: bool) -> &Flights {
+        &self.waits[usize::from(strict)][usize::from(with_tags)]
     }
 
     /// Asks about a key without blocking.
