@@ -30,7 +30,7 @@ pub fn command_reference(table: &Table) -> String {
         "# Commands\n\n\
          Every command that herdless has. Those outside `stampede` behave as in Redis, but for the\n\
          [differences](differences.md). The stampede commands have [their own page](stampede-commands.md).\n\n\
-         This page is generated from the command table: `UPDATE_DOCS=1 cargo test --test server docs`.\n",
+         This page is generated from the command table: `UPDATE_DOCS=1 cargo test --workspace --test server docs`.\n",
     );
     let mut groups: Vec<&str> = Vec::new();
     table.all().for_each(|spec| groups.extend((!groups.contains(&spec.group)).then_some(spec.group)));
