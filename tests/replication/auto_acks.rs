@@ -79,3 +79,18 @@ fn a_write_that_a_demotion_overtakes_is_not_answered_as_made() {
     primary.server.advance(1000);
     assert!(writer.read().to_string().starts_with("-NOREPLICAS"));
 }
+
+#[test]
+fn a_primary_that_sentinel_has_replaced_answers_no_more_writes() {
+    let mut primary = Node::start("");
+    let (mut copy, mut heir) = (primary.replica(""), primary.replica(""));
+    copy.says("REPLICAOF NO ONE => +OK");
+    await_field(&mut primary.client, "connected_slaves", 1);
+    primary.says("SET k v => +OK");
+    heir.says("CLIENT SETNAME sentinel-1234abcd-cmd => +OK \n REPLICAOF NO ONE => +OK");
+    await_field(&mut primary.client, "connected_slaves", 0);
+    assert!(primary.client.run("DEL k").to_string().starts_with("-NOREPLICAS"));
+    // Sentinel has called its failover off.
+    primary.server.advance(30_000);
+    eventually("writes go on", || primary.client.run("SET k v").to_string() == "+OK");
+}

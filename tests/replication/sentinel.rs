@@ -8,13 +8,9 @@ use std::time::Duration;
 
 use herdless_testkit::{Client, Process, Reply, await_replica, eventually, free_port, herdless_binary, peer};
 
-fn node(port: u16, primary: Option<u16>) -> Process {
+fn node(port: u16, primary: Option<u16>, flags: &[&str]) -> Process {
     let primary = primary.map_or("no one".into(), |port| format!("127.0.0.1 {port}"));
-    Process::on_port(
-        &herdless_binary(),
-        port,
-        &["--write-acks", "1", "--write-acks-timeout", "200", "--replicaof", &primary],
-    )
+    Process::on_port(&herdless_binary(), port, &[flags, &["--replicaof", &primary]].concat())
 }
 
 fn primary_port(sentinel: &Process) -> u16 {
@@ -104,9 +100,20 @@ impl Drop for Stop<'_> {
 #[needs("redis-server")]
 #[test]
 fn no_acknowledged_delete_is_undone_by_a_failover() {
+    fail_over(&["--write-acks", "1", "--write-acks-timeout", "200"], &["KILL", "STOP", "KILL"]);
+}
+
+#[needs("redis-server")]
+#[test]
+fn a_replaced_primary_acknowledges_nothing_under_the_default() {
+    fail_over(&["--write-acks-timeout", "3000"], &["none", "STOP"]);
+}
+
+/// Sends the primary of the moment each of these signals, or with "none" has Sentinel replace it as it runs.
+fn fail_over(flags: &[&str], faults: &[&str]) {
     let program = peer("redis-server");
     let (ports, sentinel_port, dir) = ([free_port(), free_port()], free_port(), tempfile::tempdir().unwrap());
-    let mut nodes = [node(ports[0], None), node(ports[1], Some(ports[0]))];
+    let mut nodes = [node(ports[0], None, flags), node(ports[1], Some(ports[0]), flags)];
     await_replica(&mut nodes[0].connect(), &mut nodes[1].connect());
     let file = dir.path().join("sentinel.conf");
     let lines = format!(
@@ -122,23 +129,30 @@ fn no_acknowledged_delete_is_undone_by_a_failover() {
     thread::scope(|scope| {
         let _stop = Stop(&history.is_over);
         (0..3).for_each(|_| drop(scope.spawn(|| history.write(&sentinel))));
-        for (old, fault) in [(0, "KILL"), (1, "STOP"), (0, "KILL")] {
+        for (old, &fault) in [0, 1].into_iter().cycle().zip(faults) {
             eventually("Sentinel knows the replica", || {
                 let replicas = sentinel.connect().run("SENTINEL replicas cache");
                 let is_ready = |replica: &Reply| {
                     replica.field("flags").text() == "slave"
                         && replica.field("master-link-status").text() == "ok"
+                        && replica.field("slave-priority").text() != "0"
                 };
                 replicas.items().iter().any(is_ready)
             });
             history.check(ports[old]);
-            nodes[old].signal(fault);
+            if fault == "none" {
+                eventually("Sentinel starts a failover", || {
+                    sentinel.connect().run("SENTINEL FAILOVER cache").to_string() == "+OK"
+                });
+            } else {
+                nodes[old].signal(fault);
+            }
             eventually("Sentinel promotes the replica", || primary_port(&sentinel) == ports[1 - old]);
             // The old one comes back as a primary, and it is for Sentinel to change that.
             if fault == "KILL" {
                 nodes[old].wait();
-                nodes[old] = node(ports[old], None);
-            } else {
+                nodes[old] = node(ports[old], None, flags);
+            } else if fault == "STOP" {
                 nodes[old].signal("CONT");
             }
             history.check(ports[1 - old]);

@@ -126,7 +126,14 @@ fn follow(
             role.trusted_from_us.min(role.attended_us + settings.replication.ack_timeout_ms * 1000);
     });
     tracing::info!(%primary, "in sync with the primary");
-    stream(&mut applier, &mut link)
+    let Err(fault) = stream(&mut applier, &mut link);
+    drop(applier);
+    if replication.role.lock().replaces_primary_of == Some(generation) {
+        link.send(&["REPLCONF", "REPLACED", "1"])?;
+        // Closing with unread input resets the connection, and that must not overtake this word.
+        std::thread::sleep(STEP);
+    }
+    Err(fault)
 }
 
 fn stream(applier: &mut Applier, link: &mut PeerConnection) -> Result<std::convert::Infallible, Fault> {

@@ -65,6 +65,8 @@ pub struct Role {
     pub trusted_from_us: u64,
     /// When the link that is up last had its thread's attention.
     pub attended_us: u64,
+    /// The generation of a link whose primary is to be told that this server has taken its place.
+    pub replaces_primary_of: Option<u64>,
 }
 
 impl Role {
@@ -189,6 +191,8 @@ pub fn promote(replication: &Replication, keyspace: &mut Keyspace<'_>, permit: &
 /// Goes on with a primary's history as this server's own, so that its other replicas need no full sync.
 pub fn write_own_journal(replication: &Replication, _: &Permit) {
     let mut history = replication.history.lock();
+    history.replaced_until_us = 0;
+    history.judge_replicas(replication.shared.clock.monotonic_us());
     if history.source == Source::Relayed {
         history.rename(random_id());
         (history.source, history.changed_through) = (Source::Own, history.backlog.end());

@@ -35,6 +35,10 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             }
             return Ok(());
         }
+        if &*option == b"REPLACED" && cx.session.feed.is_some() {
+            cx.server.replication.history.lock().note_replacement();
+            return Ok(());
+        }
         let said = cx.session.introduction.get_or_insert_default();
         match &*option {
             b"LISTENING-PORT" => said.port = integer(value)?.try_into().map_err(|_| Error::NOT_INTEGER)?,

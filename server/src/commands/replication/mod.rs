@@ -42,11 +42,15 @@ pub fn refuse_in_cluster(cx: &Context<'_>, command: &str) -> Outcome {
 fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     refuse_in_cluster(cx, "REPLICAOF")?;
     let wanted = parse_primary(args[1], args[2]).map_err(|reason| format!("ERR {reason}"))?;
-    let role = cx.server.replication.role.lock();
+    let mut role = cx.server.replication.role.lock();
     if role.failover.is_some() {
         return Err("ERR REPLICAOF not allowed while failing over.".into());
     }
     let is_following = role.primary == wanted && role.link != LinkState::Stopped;
+    // Sentinel names its connections so. Anyone else may only mean to detach a copy.
+    if wanted.is_none() && cx.session.client.identity.lock().name.starts_with("sentinel-") {
+        role.replaces_primary_of = Some(cx.server.replication.role.generation());
+    }
     drop(role);
     match wanted {
         None => role::promote(&cx.server.replication, cx.keyspace, cx.worker.permit()),

@@ -12,6 +12,8 @@ use crate::shared::client::{Client, Mail};
 use crate::shared::outbox::Outbox;
 
 const CHECK_INTERVAL: Duration = Duration::from_micros(200);
+/// Sentinel takes some 10 s to reach the primary that it has replaced. If it never does, its failover was called off.
+const REPLACED_US: u64 = 30_000_000;
 
 /// Which replicas are awaited.
 #[derive(Clone, PartialEq, Eq)]
@@ -58,7 +60,7 @@ impl History {
             Need::Any(replicas) => self.count(quorum) >= *replicas,
             Need::Confirmation(Some(0)) => true,
             // This server has been demoted since, or has begun another history.
-            Need::Confirmation(_) if era != self.era => false,
+            Need::Confirmation(_) if era != self.era || self.is_replaced() => false,
             Need::Confirmation(None) if self.roster.is_none() => {
                 self.expected == 0
                     && self.replicas().all(|replica| !replica.is_in_sync || replica.acked >= Some(offset))
@@ -103,7 +105,8 @@ impl History {
     /// Under `write-acks auto`, stops waiting for the replicas that have not met this quorum in its time, and says so.
     /// A cluster's roster does that by itself, once its map can no longer promote them.
     pub fn go_on_without_laggards(&mut self, quorum: &Quorum, outbox: &Outbox) -> bool {
-        if quorum.need != Need::Confirmation(None) || self.roster.is_some() || quorum.era != self.era {
+        let is_primary = quorum.era == self.era && !self.is_replaced();
+        if quorum.need != Need::Confirmation(None) || self.roster.is_some() || !is_primary {
             return false;
         }
         for late in
@@ -116,6 +119,18 @@ impl History {
         self.publish_awaiting();
         self.release_waiters(outbox);
         true
+    }
+
+    /// `REPLCONF REPLACED`.
+    pub fn note_replacement(&mut self) {
+        tracing::warn!("refusing writes, since Sentinel has promoted a replica");
+        let now_us = self.shared.clock.monotonic_us();
+        self.replaced_until_us = now_us + REPLACED_US;
+        self.judge_replicas(now_us);
+    }
+
+    pub(super) fn is_replaced(&self) -> bool {
+        self.replaced_until_us > 0 && self.shared.clock.monotonic_us() < self.replaced_until_us
     }
 
     /// `REPLCONF ACK`. One without an offset only shows that the replica is alive.

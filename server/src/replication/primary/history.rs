@@ -126,6 +126,8 @@ pub struct History {
     pub waiters: HashMap<ClientId, (Arc<Client>, Quorum)>,
     /// How many replicas were in sync with the process before this one, and have yet to come back.
     pub expected: usize,
+    /// Until then no write is answered as made, because Sentinel has promoted a replica in this server's place.
+    pub replaced_until_us: u64,
     /// Set in an elastic cluster.
     pub roster: Option<Roster>,
     /// How far writes have been confirmed by the rosters so far.
@@ -159,6 +161,7 @@ impl History {
             last_reader: 0,
             waiters: HashMap::new(),
             expected: 0,
+            replaced_until_us: 0,
             roster: None,
             confirmed_through: None,
             bell: Arc::default(),
@@ -259,11 +262,11 @@ impl History {
             .count()
     }
 
-    /// Has writes refused or let in again, by `min-replicas-to-write`.
+    /// Has writes refused or let in again, by `min-replicas-to-write` or for being replaced.
     pub fn judge_replicas(&self, now_us: u64) {
         let is_short =
             self.options.max_lag_seconds > 0 && self.good_replicas(now_us) < self.options.min_replicas;
-        self.shared.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short);
+        self.shared.flags.set(ReplicationFlags::TOO_FEW_REPLICAS, is_short || self.is_replaced());
         self.publish_awaiting();
     }
 
@@ -274,7 +277,7 @@ impl History {
             (None, Some(roster)) => !roster.awaited.is_empty(),
             (None, None) => self.count_in_sync() > 0,
         };
-        self.shared.flags.set(ReplicationFlags::AWAITS_REPLICAS, awaits);
+        self.shared.flags.set(ReplicationFlags::AWAITS_REPLICAS, awaits || self.is_replaced());
     }
 
     pub fn count_in_sync(&self) -> usize {
