@@ -27,6 +27,18 @@ fn dumps_of_older_versions_of_redis_load() {
     }
 }
 
+/// A primary with one replica saved this file as it stopped, at offset 182.
+#[test]
+fn the_committed_dump_with_a_journal_loads() {
+    let dir = Dir::holding(include_bytes!("dumps/herdless-journal.rdb"));
+    let server = dir.simulated("");
+    let mut client = server.connect();
+    transcript(&mut client, "GET kept => 'value' \n LRANGE list 0 -1 => ['a' 'b']");
+    assert_eq!(client.info("master_replid2"), "0b64dee967ad00b8666b6f3b211a9f5f0e070051");
+    assert_eq!(client.info("second_repl_offset"), "183");
+    assert!(client.run("XGET missing").items()[3].text().parse::<u64>().unwrap() > 1_798_702_945_877_718);
+}
+
 /// herdless saved this file at the simulated clock's start. It must load for as long as format 1 is read.
 #[test]
 fn the_committed_dump_of_format_1_loads() {
