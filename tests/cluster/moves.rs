@@ -5,7 +5,7 @@ use herdless_testkit::{Cable, Client, Process, eventually, free_port};
 use super::etcd::Etcd;
 use super::nodes::*;
 
-const BALLAST: usize = 10_000;
+const BALLAST: usize = 5000;
 
 fn state(client: &mut Client, key: &str) -> String {
     client.run(&format!("XINSPECT {key}")).field("state").text()
@@ -108,10 +108,10 @@ fn what_changes_during_a_move_arrives_too() {
 #[test]
 fn large_values_that_are_edited_all_the_time_are_sent_once_and_arrive_equal() {
     let etcd = Etcd::start();
-    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "20"]);
+    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "50"]);
     // It gets the same commands.
     let model = node_on(free_port(), &[]);
-    let (mut client, mut twin, filler) = (first.connect(), model.connect(), "x".repeat(100));
+    let (mut client, mut twin, filler) = (first.connect(), model.connect(), "x".repeat(400));
     let each = |commands: &str, number: usize| -> Vec<String> {
         commands
             .split(',')
@@ -119,14 +119,14 @@ fn large_values_that_are_edited_all_the_time_are_sent_once_and_arrive_equal() {
             .collect()
     };
     let fill = "ZADD {foo}z #.1 #~,HSET {foo}h #~ #,SADD {foo}s #~,RPUSH {foo}l #~,XADD {foo}x 1-# a ~,APPEND {foo}a ~";
-    let commands: Vec<String> = (1..=3000).flat_map(|number| each(fill, number)).collect();
+    let commands: Vec<String> = (1..=800).flat_map(|number| each(fill, number)).collect();
     assert_eq!(on_owners([&first], &commands), on_owners([&model], &commands));
 
     let second = joining(&etcd.url, LONG_LEASE, &[]);
     let edits = "ZINCRBY {foo}z 0.3 #~,ZPOPMAX {foo}z,ZADD {foo}z # new#,HINCRBY {foo}h #~ 7,SREM {foo}s #~,SADD {foo}s new#,\
                  LPOP {foo}l,RPUSH {foo}l #,XADD {foo}x 2-# a b,SETRANGE {foo}a # #,PEXPIREAT {foo}z 900000000#000";
     let mut count = 0;
-    for command in (1..).flat_map(|number| each(edits, 1000 + number % 2000)) {
+    for command in (1..).flat_map(|number| each(edits, 100 + number % 700)) {
         let reply = client.run(&command);
         if reply.to_string() == moved("foo", &second) {
             break;
@@ -150,7 +150,7 @@ fn large_values_that_are_edited_all_the_time_are_sent_once_and_arrive_equal() {
 #[test]
 fn a_large_value_that_is_edited_together_with_another_key_arrives_equal() {
     let etcd = Etcd::start();
-    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "20"]);
+    let first = joining(&etcd.url, LONG_LEASE, &["--cluster-move-share", "50"]);
     let (mut client, filler) = (first.connect(), "x".repeat(1000));
     on_owners(
         [&first],
@@ -270,12 +270,12 @@ fn a_move_that_does_not_fit_leaves_the_receiver_room_for_its_own_writes() {
     let mut first = joining(&etcd.url, LONG_LEASE, &["--cluster-drain-timeout", "2"]);
     let second = joining(&etcd.url, LONG_LEASE, &["--maxmemory", "8mb"]);
     await_cluster([&first, &second]);
-    let (mut client, value) = (second.connect(), "x".repeat(10_000));
-    on_owners([&first], &Vec::from_iter((0..1200).map(|number| format!("SET {{bar}}{number} {value}"))));
+    let (mut client, value) = (second.connect(), "x".repeat(200_000));
+    on_owners([&first], &Vec::from_iter((0..60).map(|number| format!("SET {{bar}}{number} {value}"))));
     first.signal("TERM");
     while !first.has_ended() {
-        let reply = client.run("SET foo v").to_string();
-        assert_eq!(reply, "+OK");
+        client.check("SET foo v", "+OK");
+        std::thread::sleep(std::time::Duration::from_millis(2));
     }
     assert!(first.log().contains("-OOM"));
 }

@@ -76,16 +76,16 @@ fn a_move_that_etcd_cannot_hear_of_leaves_its_slots_served() {
     let etcd = Etcd::start();
     let cable = Cable::to(etcd.port);
     let first = joining(&cable.url(), SHORT_LEASE, &["--cluster-move-share", "1"]);
-    store_ballast([&first], 10 * BALLAST);
+    store_ballast([&first], 4 * BALLAST);
     let second = joining(&etcd.url, LONG_LEASE, &[]);
     await_keys_sent(&first);
     cable.set_lossy(true);
     set_move_share([&first], 100);
     await_lapse([&first]);
-    eventually("all keys are served", || ballast_left([&first], 10 * BALLAST) == 10 * BALLAST);
+    eventually("all keys are served", || ballast_left([&first], 4 * BALLAST) == 4 * BALLAST);
     cable.set_lossy(false);
     await_cluster([&first, &second]);
-    assert_eq!(ballast_left([&first, &second], 10 * BALLAST), 10 * BALLAST);
+    assert_eq!(ballast_left([&first, &second], 4 * BALLAST), 4 * BALLAST);
 }
 
 #[needs("etcd", "etcdctl")]

@@ -6,7 +6,7 @@
 //!         moves/: slots on their way    replication: following, and being followed
 //! ```
 //!
-//! Locks are taken in this order: the keyspace, the slots' state, shards, and then the change tracker or those of replication.
+//! Locks are taken in this order: the keyspace, the slots' state, shards, and then those of replication.
 
 pub mod fixed;
 pub mod identity;

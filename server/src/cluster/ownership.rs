@@ -139,7 +139,7 @@ impl Ownership {
     ) -> Result<(), Redirect> {
         let mut slots = keys.map(key_slot);
         let Some(slot) = slots.next() else {
-            // A write that names no key, such as a flush, would failure the copies of paused slots.
+            // A write that names no key, such as a flush, would miss the copies of paused slots.
             if !self.is_any_paused.load(Acquire) || access() != Access::Write {
                 return Ok(());
             }

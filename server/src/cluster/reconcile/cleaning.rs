@@ -22,8 +22,10 @@ pub fn run(member: &Member) {
         drop_slots(&member.shared, &mut keyspace, &unclean, || {
             outbox.flush();
             let state = member.state.lock();
-            // While clients wait for one of the slots, there is no rest.
-            (state.term == term).then(|| (state.due.clone() & &state.unclean).is_empty())
+            // While clients or a move wait for one of the slots, there is no rest.
+            let awaited =
+                state.imports.iter().fold(state.due.clone(), |all, import| all | &import.planned.slots);
+            (state.term == term).then(|| (awaited & &state.unclean).is_empty())
         });
         outbox.flush();
         let mut state = member.state.lock();
