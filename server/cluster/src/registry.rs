@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::etcd::{Client, Error, KeyValue, LeaseId, Revision};
-use crate::{Layout, Node, Profile, RuleBook, Seat};
+use crate::{Layout, Node, RuleBook, Seat};
 
 const TOO_OLD: &str = "its node has no profile, and so cannot move keys: stop that node first";
 
@@ -50,10 +50,6 @@ impl Registry {
             (self.key(&format!("nodes/{id}")), address.to_string(), lease),
         ];
         self.etcd.put_if_unchanged(snapshot.map_modified, puts).await
-    }
-
-    pub async fn describe(&self, node: &Node, profile: &Profile, lease: LeaseId) -> Result<(), Error> {
-        self.etcd.put(&self.key(&format!("profiles/{}", node.id)), &json(profile), lease).await
     }
 
     /// Ends a node's lease, if it has one, and so its registration.

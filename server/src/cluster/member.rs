@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use herdless_cluster::{Layout, Membership, Node, Status};
+use herdless_cluster::{Layout, Membership, Node, SlotSet, Status};
 use parking_lot::Mutex;
 
 use super::fixed::Stamp;
@@ -74,16 +74,6 @@ impl Member {
         }
     }
 
-    /// Likewise for an `XRULE`, with the rule's new `words` unless it is removed.
-    pub fn spread_rule(
-        &self,
-        pattern: &[u8],
-        words: Option<Vec<String>>,
-        then: impl FnOnce(Result<(), String>) + Send + 'static,
-    ) {
-        self.rules.spread(pattern, words, &self.peers, self.membership.get(), then);
-    }
-
     /// `None` with a fixed list.
     pub fn etcd_status(&self) -> Option<Status> {
         self.membership.get().map(|membership| membership.status())
@@ -128,6 +118,23 @@ impl Member {
     /// Has commands go by this state. If that serves less, the caller holds the whole keyspace.
     pub fn publish(&self, state: &mut SlotState) {
         state.publish(&self.ownership, self.shared.clock.monotonic_us());
+    }
+
+    /// Holds the commands of these slots. `None` once the server has stopped.
+    pub fn pause(&self, slots: SlotSet) -> Option<()> {
+        let (_permit, mut state) = (self.shared.keyspace_lock.outwait_alone()?, self.state.lock());
+        state.pausing = slots;
+        self.publish(&mut state);
+        Some(())
+    }
+
+    /// Serves those slots again, but for what `report` has the map told of.
+    pub fn end_pause(&self, report: impl FnOnce(&mut SlotState)) {
+        let mut state = self.state.lock();
+        report(&mut state);
+        state.pausing = SlotSet::default();
+        self.publish(&mut state);
+        self.nudge();
     }
 
     /// Says that this node has something new for the map.

@@ -114,24 +114,13 @@ fn join_elastic(
 
 /// Drops what a snapshot brought besides `slots` of database 0, and counts it.
 fn keep_only(replication: &Arc<Replication>, slots: &SlotSet) -> usize {
-    let (mut keyspace, _) = replication.keyspace(None);
+    let ((mut keyspace, _), shared) = (replication.keyspace(None), &replication.shared);
     let entries = |keyspace: &mut Keyspace<'_>| -> usize {
-        replication
-            .shared
-            .store
-            .databases()
-            .map(|db| keyspace.size(db))
-            .map(|size| size.keys + size.hidden)
-            .sum()
+        shared.store.databases().map(|db| keyspace.size(db)).map(|size| size.keys + size.hidden).sum()
     };
-    let (permit, before) = (replication.shared.keyspace_lock.enter_alone(), entries(&mut keyspace));
-    replication
-        .shared
-        .store
-        .databases()
-        .filter(|db| *db != 0 || slots.is_empty())
-        .for_each(|db| keyspace.flush(db));
+    let (permit, before) = (shared.keyspace_lock.enter_alone(), entries(&mut keyspace));
+    shared.store.databases().filter(|db| *db != 0 || slots.is_empty()).for_each(|db| keyspace.flush(db));
     drop(permit);
-    cleaning::drop_slots(&replication.shared, &mut keyspace, &(SlotSet::all() - slots), || Some(false));
+    cleaning::drop_slots(shared, &mut keyspace, &(SlotSet::all() - slots), || Some(false));
     before.saturating_sub(entries(&mut keyspace))
 }

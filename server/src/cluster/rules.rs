@@ -5,12 +5,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use herdless_cluster::{Membership, RuleBook, RuleEdit};
+use herdless_cluster::{RuleBook, RuleEdit};
 use herdless_protocol::split_words;
 use herdless_store::{Keyspace, Rule};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::member::Member;
 use super::peers::{CATCH_UP_PAUSE, CONFIRMATION_TIMEOUT, Peers};
 use crate::config::Settings;
 use crate::config::rule_words::{parse_rule, spell};
@@ -64,39 +65,6 @@ impl Rules {
         replication.replace_settings(settings, keyspace, permit);
     }
 
-    /// Brings a command's change to the others: the rule's new `words`, or `None` for its removal.
-    pub fn spread(
-        self: &Arc<Rules>,
-        pattern: &[u8],
-        words: Option<Vec<String>>,
-        peers: &Arc<Peers>,
-        membership: Option<&Arc<Membership>>,
-        then: impl FnOnce(Result<(), String>) + Send + 'static,
-    ) {
-        let is_configured = self.configured.iter().any(|rule| rule.pattern.as_bytes() == pattern);
-        let edit = RuleEdit { pattern: quoted_if_need_be(pattern), words };
-        let edited = move |book: &RuleBook| book.with(edit.clone(), is_configured);
-        let Some(membership) = membership.cloned() else {
-            let mut book = self.book.lock();
-            *book = edited(&book).unwrap_or_else(|| book.clone());
-            let sent = send(&book, peers);
-            peers.control.0.spawn(async move { then(sent.await) });
-            return;
-        };
-        let (rules, others) = (self.clone(), peers.clone());
-        peers.control.0.spawn(async move {
-            let written = timeout(ETCD_PATIENCE, async {
-                let _turn = rules.turn.lock().await;
-                membership.edit_rules(edited).await.map_err(|error| error.to_string())
-            });
-            let written = written.await.unwrap_or_else(|_| Err("etcd has not answered in time".into()));
-            if let Ok(book) = &written {
-                rules.await_readers(book.version, &others).await;
-            }
-            then(written.map(drop));
-        });
-    }
-
     /// Gives every node a moment to read this version from etcd. One that is slower will still get it.
     async fn await_readers(&self, version: u64, peers: &Arc<Peers>) {
         let deadline = Instant::now() + CONFIRMATION_TIMEOUT;
@@ -109,6 +77,40 @@ impl Rules {
     /// Shows the book to the other nodes of a fixed list. One that has a greater book answers with that.
     pub fn announce(&self, peers: &Arc<Peers>) {
         peers.control.0.spawn(send(&self.book.lock(), peers));
+    }
+}
+
+impl Member {
+    /// Brings a command's change to the others: the rule's new `words`, or `None` for its removal.
+    pub fn spread_rule(
+        &self,
+        pattern: &[u8],
+        words: Option<Vec<String>>,
+        then: impl FnOnce(Result<(), String>) + Send + 'static,
+    ) {
+        let Member { rules, peers, membership, .. } = self;
+        let is_configured = rules.configured.iter().any(|rule| rule.pattern.as_bytes() == pattern);
+        let edit = RuleEdit { pattern: quoted_if_need_be(pattern), words };
+        let edited = move |book: &RuleBook| book.with(edit.clone(), is_configured);
+        let Some(membership) = membership.get().cloned() else {
+            let mut book = rules.book.lock();
+            *book = edited(&book).unwrap_or_else(|| book.clone());
+            let sent = send(&book, peers);
+            peers.control.0.spawn(async move { then(sent.await) });
+            return;
+        };
+        let (rules, others) = (rules.clone(), peers.clone());
+        peers.control.0.spawn(async move {
+            let written = timeout(ETCD_PATIENCE, async {
+                let _turn = rules.turn.lock().await;
+                membership.edit_rules(edited).await.map_err(|error| error.to_string())
+            });
+            let written = written.await.unwrap_or_else(|_| Err("etcd has not answered in time".into()));
+            if let Ok(book) = &written {
+                rules.await_readers(book.version, &others).await;
+            }
+            then(written.map(drop));
+        });
     }
 }
 

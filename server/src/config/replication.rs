@@ -1,8 +1,8 @@
 //! The settings of replication.
 
-use std::fmt;
 use std::sync::Arc;
 
+pub use herdless_cluster::Address;
 use rustls::ClientConfig;
 
 use super::value::{YES_NO, integer, memory, name_in, yes_no};
@@ -48,24 +48,9 @@ pub const SETTINGS: &[Setting] = &[
         "Its port there; 0 for the one that it listens on.").live().aliases(&["slave-announce-port"]),
 ];
 
-/// Where a server listens.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-}
-
-impl Address {
-    pub fn parse(host: &[u8], port: &[u8]) -> Result<Address, String> {
-        let port = str::from_utf8(port).ok().and_then(|port| port.parse().ok()).filter(|port| *port != 0);
-        Ok(Address { host: parse_host(host)?, port: port.ok_or("Invalid master port")? })
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.host, self.port)
-    }
+pub fn parse_address(host: &[u8], port: &[u8]) -> Result<Address, String> {
+    let port = str::from_utf8(port).ok().and_then(|port| port.parse().ok()).filter(|port| *port != 0);
+    Ok(Address { host: parse_host(host)?, port: port.ok_or("Invalid master port")? })
 }
 
 /// A name or an IP address, which cannot break a line of `INFO` or of a file.
@@ -148,7 +133,7 @@ fn announced_host(value: &str) -> Result<String, String> {
 /// Reads the two words of `REPLICAOF`.
 pub fn parse_primary(host: &[u8], port: &[u8]) -> Result<Option<Address>, String> {
     let is_nobody = host.eq_ignore_ascii_case(b"no") && port.eq_ignore_ascii_case(b"one");
-    (!is_nobody).then(|| Address::parse(host, port)).transpose()
+    (!is_nobody).then(|| parse_address(host, port)).transpose()
 }
 
 fn set_primary(settings: &mut Settings, words: &[String]) -> Result<(), String> {

@@ -43,12 +43,6 @@ impl Client {
         }
     }
 
-    /// Writes a key that ends with `lease`.
-    pub async fn put(&self, key: &str, value: &str, lease: LeaseId) -> Result<(), Error> {
-        let request = PutRequest { key: key.into(), value: value.into(), lease };
-        self.endpoints.call("/etcdserverpb.KV/Put", request, self.timeout).await.map(|Ignored {}| ())
-    }
-
     /// Writes these keys, each with its value and its lease or 0, if the first was last `modified` at that revision,
     /// or is absent if that is 0. Says whether it did.
     pub async fn put_if_unchanged(

@@ -106,7 +106,7 @@ impl Shard {
 }
 
 /// Slots on their way between two primaries. They are the first one's until it reports them as sent.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Move {
     /// The version that began it.
     pub since: u64,

@@ -84,18 +84,15 @@ impl Coordinator {
         loop {
             let snapshot = session.registry.read().await?;
             let myself = self.adopt(&snapshot).await?;
-            let (lease, profile) = (session.state.lock().lease, session.host.profile());
-            let rank = match (lease, snapshot.registered.iter().position(|seat| seat.node == myself)) {
-                (Some(_), Some(rank)) if snapshot.registered[rank].profile == profile => rank,
-                (Some(lease), Some(_)) => {
-                    session.registry.describe(&myself, &profile, lease).await?;
-                    continue;
-                }
-                _ => {
-                    lease.into_iter().for_each(|lease| session.lease_ended(lease));
-                    self.register(&snapshot, Seat { node: myself, profile }).await?;
-                    continue;
-                }
+            let (lease, seat) =
+                (session.state.lock().lease, Seat { node: myself.clone(), profile: session.host.profile() });
+            let Some((_, rank)) =
+                lease.zip(snapshot.registered.iter().position(|registered| *registered == seat))
+            else {
+                let is_listed = snapshot.registered.iter().any(|registered| registered.node == myself);
+                lease.into_iter().filter(|_| !is_listed).for_each(|lease| session.lease_ended(lease));
+                self.register(&snapshot, seat).await?;
+                continue;
             };
             let (dead, report) = (dead_nodes(&snapshot).await, session.host.report());
             let holds_clients = report.handed_over || !report.sent.is_empty();
@@ -106,10 +103,8 @@ impl Coordinator {
                 let roll = (&*snapshot.registered, &*dead);
                 let next = state.failsafe.next(layout, roll, (&myself, &report), session.host.now_us());
                 let Some(next) = next else {
-                    let is_led = layout
-                        .seats()
-                        .any(|seat| snapshot.registered.iter().any(|own| own.node == seat.node));
-                    let is_stuck = !is_led && dead.is_empty();
+                    let is_stuck =
+                        dead.is_empty() && layout.seats_besides(roll.0).count() == layout.seats().count();
                     return if is_stuck {
                         Err(Error::Abandoned(session.registry.prefix.clone()))
                     } else {
@@ -165,10 +160,13 @@ impl Coordinator {
         Ok(myself)
     }
 
-    /// A lease that is not taken up ends by itself.
+    /// Also for a change of its profile. A new lease that is not taken up ends by itself.
     async fn register(&self, snapshot: &Snapshot, seat: Seat) -> Result<(), Error> {
         let Session { host, registry, options, state, .. } = &*self.session;
-        let asked_us = host.now_us();
+        let (asked_us, present) = (host.now_us(), state.lock().lease);
+        if let Some(lease) = present {
+            return registry.register(snapshot, &seat, lease).await.map(drop);
+        }
         let (lease, length) = registry.etcd.grant(options.lease).await?;
         if registry.register(snapshot, &seat, lease).await? {
             state.lock().lease = Some(lease);

@@ -16,7 +16,7 @@ use crate::cluster::ownership::View;
 use crate::cluster::peers::Failure;
 use crate::replication::change_tracker::{BulkChanges, LARGE_BYTES};
 use crate::replication::journal::{Cause, encode};
-use crate::shared::keyspace_lock::{Permit, Share};
+use crate::shared::keyspace_lock::Share;
 use crate::shared::outbox::Outbox;
 
 /// A step looks at about so many entries, or sends so many keys or bytes. A client may have to wait for one step,
@@ -110,12 +110,6 @@ impl<'a> Migration<'a> {
         {
             rest_after(&self.member.shared, started);
         }
-    }
-
-    fn enter_alone(&mut self) -> Option<Permit> {
-        self.follow_map()?;
-        let permit = self.member.shared.keyspace_lock.outwait_alone()?;
-        self.follow_map().map(|()| permit)
     }
 
     /// A permit under which nothing that is read can be older than an invalidation that the receivers lack.
@@ -237,7 +231,8 @@ impl<'a> Migration<'a> {
 
     /// Sends every key once.
     fn copy(&mut self) -> Option<()> {
-        let (permit, slots) = (self.enter_alone()?, self.slots());
+        self.follow_map()?;
+        let (permit, slots) = (self.member.shared.keyspace_lock.outwait_alone()?, self.slots());
         self.member.replication.changes.open(&self.member.shared.store, &slots, &permit);
         drop(permit);
         let mut cursor = Some(0);
@@ -281,10 +276,8 @@ impl<'a> Migration<'a> {
     }
 
     fn finish(&mut self, patience: Duration) -> Option<()> {
-        let (permit, mut state) = (self.enter_alone()?, self.member.state.lock());
-        state.pausing = self.slots();
-        self.member.publish(&mut state);
-        drop((state, permit));
+        self.follow_map()?;
+        self.member.pause(self.slots())?;
         self.transfers.iter_mut().for_each(|transfer| transfer.connection.patience = patience);
         self.send(self.member.replication.changes.take_changed(), false)?;
         let last_token = self.member.shared.store.last_token().to_string();
@@ -293,13 +286,10 @@ impl<'a> Migration<'a> {
 
     /// Has the map told of the transfers that are left, and serves the slots of the others again.
     fn report(&mut self) {
-        let mut state = self.member.state.lock();
-        self.follow_map();
-        state.sent.extend(self.transfers.iter().map(|transfer| transfer.planned.clone()));
-        state.pausing = SlotSet::default();
-        self.member.publish(&mut state);
-        drop(state);
-        self.member.nudge();
+        self.member.end_pause(|state| {
+            self.follow_map();
+            state.sent.extend(self.transfers.iter().map(|transfer| transfer.planned.clone()));
+        });
         for transfer in &self.transfers {
             tracing::info!(to = %transfer.receiver, slots = transfer.planned.slots.len(), bytes = transfer.sent_bytes, "sent slots");
         }

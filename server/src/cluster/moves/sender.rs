@@ -65,19 +65,12 @@ fn hand_over(member: &Member, heir: &Seat) -> Result<(), &'static str> {
     };
     // Clients are not held up for one that is far behind.
     await_heir()?;
-    let Some(permit) = member.shared.keyspace_lock.outwait_alone() else { return Ok(()) };
-    let mut state = member.state.lock();
-    state.pausing = SlotSet::all();
-    member.publish(&mut state);
-    drop((state, permit));
+    member.pause(SlotSet::all()).ok_or("this node is stopping")?;
     let outcome = await_heir();
-    let (mut state, view) = (member.state.lock(), member.ownership.view());
-    let is_still_due =
-        view.own_shard().and_then(|shard| shard.successor()).is_some_and(|due| due.node == heir.node);
-    (state.handed_to, state.pausing) =
-        ((outcome.is_ok() && is_still_due).then(|| name.clone()), SlotSet::default());
-    member.publish(&mut state);
-    drop(state);
-    member.nudge();
+    member.end_pause(|state| {
+        let view = member.ownership.view();
+        let due = view.own_shard().and_then(|shard| shard.successor()).filter(|due| due.node == heir.node);
+        state.handed_to = due.filter(|_| outcome.is_ok()).map(|_| name.clone());
+    });
     outcome
 }

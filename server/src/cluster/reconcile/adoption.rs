@@ -9,7 +9,6 @@ use super::reroute_clients;
 use super::slot_state::{Emptying, SlotState};
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
-use crate::config::replication::Address;
 use crate::replication::role;
 use crate::replication::role::Credentials;
 use crate::shared::keyspace_lock::Permit;
@@ -111,14 +110,8 @@ impl Adoption<'_> {
             primary_name: primary.node.id.clone(),
             port: own.address(uses_tls).port,
         };
-        let herdless_cluster::Address { host, port } = primary.address(uses_tls);
-        role::follow(
-            &self.member.replication,
-            self.keyspace,
-            self.permit,
-            Address { host, port },
-            Some(credentials),
-        );
+        let primary = primary.address(uses_tls);
+        role::follow(&self.member.replication, self.keyspace, self.permit, primary, Some(credentials));
     }
 
     /// Settles the moves and the hand-over that the map no longer has.

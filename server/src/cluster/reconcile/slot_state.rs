@@ -12,6 +12,7 @@ use crate::cluster::ownership::{Ownership, Service, View};
 use crate::replication::primary::acks::Quorum;
 
 /// The latest attempt at one move.
+#[derive(Default)]
 pub struct Import {
     pub planned: Move,
     pub attempt: i64,
@@ -72,6 +73,13 @@ impl SlotState {
     /// The slots whose keys here are the cluster's.
     pub fn kept(&self) -> SlotSet {
         self.allowed.clone() - &self.unclean
+    }
+
+    /// Ends the attempt at a move here, and has what it has brought dropped.
+    pub fn abandon_import(&mut self, planned: &Move) {
+        for import in self.imports.extract_if(.., |import| import.planned == *planned) {
+            self.unclean = import.spoiled() | &self.unclean;
+        }
     }
 
     pub fn publish(&mut self, ownership: &Ownership, now_us: u64) {

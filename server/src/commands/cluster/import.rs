@@ -70,19 +70,9 @@ fn begin(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>) -> Outcome {
     let (mut state, view) = (member.state.lock(), member.ownership.view());
     let planned = view.layout.moves.iter().find(|planned| id.is_for(planned) && planned.to == view.myself.id);
     let planned = planned.ok_or("TRYAGAIN That move is not in this node's map")?;
-    let known = state.imports.iter().position(|import| import.planned == *planned);
-    if known.is_none_or(|at| state.imports[at].attempt < id.attempt) {
-        let spoiled = known.map(|at| state.imports.remove(at).spoiled()).unwrap_or_default();
-        state.unclean = spoiled | &state.unclean;
-        let (planned, attempt) = (planned.clone(), id.attempt);
-        state.imports.push(Import {
-            planned,
-            attempt,
-            received_bytes: 0,
-            unread: Vec::new(),
-            quorum: None,
-            is_complete: false,
-        });
+    if !state.imports.iter().any(|import| import.planned == *planned && import.attempt >= id.attempt) {
+        state.abandon_import(planned);
+        state.imports.push(Import { planned: planned.clone(), attempt: id.attempt, ..Import::default() });
         member.publish(&mut state);
     }
     id.find(&mut state).map(drop)
@@ -98,9 +88,8 @@ fn take_data(cx: &mut Context<'_>, member: &Member, id: &Attempt<'_>, offset: i6
     }
     if room.is_err() {
         // What has come is of no use, and takes the room of this node's own keys.
-        let (planned, spoiled) = (import.planned.clone(), import.spoiled());
-        state.imports.retain(|import| import.planned != planned);
-        state.unclean = spoiled | &state.unclean;
+        let planned = import.planned.clone();
+        state.abandon_import(&planned);
         return room;
     }
     (import.received_bytes, import.quorum) = (import.received_bytes + bytes.len(), None);

@@ -1,7 +1,7 @@
 //! `FAILOVER`.
 
 use super::refuse_in_cluster;
-use crate::config::replication::Address;
+use crate::config::replication::parse_address;
 use crate::exec::args::{integer, keyword};
 use crate::exec::{Args, Context, Error, Outcome};
 use crate::replication::failover;
@@ -48,7 +48,7 @@ fn parse(mut words: Args<'_>, now_us: u64) -> Outcome<Failover> {
             }
             (b"TO", [host, port, rest @ ..]) if plan.target.is_none() => {
                 integer(port)?;
-                (plan.target, words) = (Some(Address::parse(host, port).map_err(|_| NO_SUCH_REPLICA)?), rest);
+                (plan.target, words) = (Some(parse_address(host, port).map_err(|_| NO_SUCH_REPLICA)?), rest);
             }
             (b"FORCE", _) if !plan.is_forced => plan.is_forced = true,
             _ => return Err(Error::SYNTAX),
