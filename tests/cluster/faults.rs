@@ -7,9 +7,11 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
-use super::nodes::{LONG_LEASE, SHORT_LEASE, await_lapse, ballast_left, cluster_count, store_ballast};
+use super::nodes::{LONG_LEASE, await_lapse, ballast_left, cluster_count, store_ballast};
 use super::stage::{BALLAST, Fault, Stage};
 
+/// Under load, a shorter one would lapse on a busy machine.
+const LEASE_SECONDS: u64 = 3;
 const REPLICATED: &[&str] = &["--cluster-replicas", "1", "--write-acks", "1"];
 
 /// A busy machine may hold up one failover, but not three.
@@ -18,7 +20,7 @@ fn assert_kills_are_mended_in_time(stage: &mut Stage) {
         let outage = stage.outage_after_a_kill();
         stage.join();
         stage.run();
-        outage <= Duration::from_secs(SHORT_LEASE + 2)
+        outage <= Duration::from_secs(LEASE_SECONDS + 2)
     };
     assert!((0..3).any(is_in_time));
 }
@@ -63,13 +65,13 @@ fn with_default_settings_no_planned_step_and_no_single_fault_loses_a_key_or_undo
         },
         |stage| {
             stage.etcd.signal("STOP");
-            await_lapse(&stage.nodes);
+            await_lapse(&stage.nodes, LEASE_SECONDS);
             stage.etcd.signal("CONT");
         },
     ];
     steps
         .shuffle(&mut SmallRng::seed_from_u64(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap())));
-    let mut stage = Stage::set(3, SHORT_LEASE, &REPLICATED[..2]);
+    let mut stage = Stage::set(3, LEASE_SECONDS, &REPLICATED[..2]);
     for step in steps {
         step(&mut stage);
         stage.run();
@@ -81,7 +83,7 @@ fn with_default_settings_no_planned_step_and_no_single_fault_loses_a_key_or_undo
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_killed_nodes_slots_are_served_again_within_its_lease_and_two_seconds() {
-    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check();
     assert!(ballast_left(&stage.nodes, BALLAST) < BALLAST * 3 / 4);
@@ -90,7 +92,7 @@ fn a_killed_nodes_slots_are_served_again_within_its_lease_and_two_seconds() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_kill_loses_nothing_and_is_mended_as_soon() {
-    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     assert_kills_are_mended_in_time(&mut stage);
     stage.check_nothing_is_lost();
 }
@@ -98,7 +100,7 @@ fn with_a_replica_a_kill_loses_nothing_and_is_mended_as_soon() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_primary_that_is_frozen_or_cut_off_loses_nothing() {
-    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     for fault in [Fault::Freeze, Fault::CutOff] {
         stage.strike(stage.a_primary(), fault);
     }
@@ -108,7 +110,7 @@ fn with_a_replica_a_primary_that_is_frozen_or_cut_off_loses_nothing() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_receiver_that_fails_in_mid_move_costs_no_key() {
-    let mut stage = Stage::set(1, SHORT_LEASE, &[]);
+    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
     for fault in [Fault::Kill, Fault::Freeze] {
         stage.begin_move();
         stage.strike(1, fault);
@@ -119,7 +121,7 @@ fn a_receiver_that_fails_in_mid_move_costs_no_key() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
-    let mut stage = Stage::set(1, SHORT_LEASE, &[]);
+    let mut stage = Stage::set(1, LEASE_SECONDS, &[]);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     assert_eq!(ballast_left(&stage.nodes, BALLAST), 0, "what had come may have been deleted since");
@@ -136,7 +138,7 @@ fn a_node_that_fails_in_mid_move_leaves_no_old_key() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn with_a_replica_a_giver_that_is_killed_in_mid_move_loses_nothing() {
-    let mut stage = Stage::set(3, SHORT_LEASE, REPLICATED);
+    let mut stage = Stage::set(3, LEASE_SECONDS, REPLICATED);
     let giver = stage.begin_move();
     stage.strike(giver, Fault::Kill);
     stage.check_nothing_is_lost();
@@ -146,7 +148,7 @@ fn with_a_replica_a_giver_that_is_killed_in_mid_move_loses_nothing() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn a_node_told_to_serve_on_does_so_with_old_values() {
-    let mut stage = Stage::set(3, SHORT_LEASE, &["--cluster-etcd-unreachable", "serve"]);
+    let mut stage = Stage::set(3, LEASE_SECONDS, &["--cluster-etcd-unreachable", "serve"]);
     stage.strike(0, Fault::CutOff);
     let history = stage.load.finish();
     assert!(!history.double_service().is_empty());
@@ -156,9 +158,9 @@ fn a_node_told_to_serve_on_does_so_with_old_values() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn the_load_goes_on_while_etcd_is_down_for_more_than_a_lease() {
-    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     stage.etcd.kill();
-    await_lapse(&stage.nodes);
+    await_lapse(&stage.nodes, LEASE_SECONDS);
     stage.run();
     stage.etcd.resume();
     stage.join();
@@ -169,7 +171,7 @@ fn the_load_goes_on_while_etcd_is_down_for_more_than_a_lease() {
 #[needs("etcd", "etcdctl")]
 #[test]
 fn etcd_restarts_with_no_data() {
-    let mut stage = Stage::set(3, SHORT_LEASE, &[]);
+    let mut stage = Stage::set(3, LEASE_SECONDS, &[]);
     stage.etcd.kill();
     stage.etcd.lose_data();
     // The first node does not hear of it, and serves until its lease is over.

@@ -89,13 +89,13 @@ pub fn id(node: &Process) -> String {
     node.connect().run("CLUSTER MYID").text()
 }
 
-/// Waits until these nodes have had no word from etcd for so long that their leases of `SHORT_LEASE` are over.
-pub fn await_lapse<'p>(nodes: impl IntoIterator<Item = &'p Process>) {
+/// Waits until these nodes have had no word from etcd for so long that their leases are over.
+pub fn await_lapse<'p>(nodes: impl IntoIterator<Item = &'p Process>, lease_seconds: u64) {
     for mut client in nodes.into_iter().map(Process::connect) {
         eventually("it misses etcd", || cluster_info(&mut client, "etcd_reachable") == "0");
     }
     // That is said after half a lease, and etcd looks for leases to end twice a second.
-    std::thread::sleep(Duration::from_secs(SHORT_LEASE) / 2 + Duration::from_millis(500));
+    std::thread::sleep(Duration::from_secs(lease_seconds) / 2 + Duration::from_millis(500));
 }
 
 pub fn stop(node: &mut Process) {

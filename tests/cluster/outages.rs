@@ -31,7 +31,7 @@ fn the_cluster_serves_on_while_etcd_is_frozen_and_keeps_its_keys_afterwards() {
     let nodes: [_; 4] = filled(&etcd, SHORT_LEASE, &["--cluster-replicas", "1"]);
     let ids = nodes.each_ref().map(id);
     etcd.signal("STOP");
-    await_lapse(&nodes);
+    await_lapse(&nodes, SHORT_LEASE);
     eventually("all keys are served", || ballast_left(&nodes, BALLAST) == BALLAST);
     eventually("a key is deleted", || on_owners(&nodes, &["UNLINK ballast:0".into()])[0].len() == 1);
     etcd.signal("CONT");
@@ -63,7 +63,7 @@ fn a_new_node_takes_nothing_from_a_cluster_that_is_cut_off_but_all_from_one_that
     cable.set_lossy(true);
     let new = joining(&etcd.url, LONG_LEASE, &[]);
     eventually("it says why it waits", || new.log().contains("they may be serving on"));
-    await_lapse(&nodes);
+    await_lapse(&nodes, SHORT_LEASE);
     assert_eq!(cluster_count(&mut new.connect(), "my_slots_served"), 0);
     eventually("all keys are served", || ballast_left(&nodes, BALLAST) == BALLAST);
     drop(nodes);
@@ -81,7 +81,7 @@ fn a_move_that_etcd_cannot_hear_of_leaves_its_slots_served() {
     await_keys_sent(&first);
     cable.set_lossy(true);
     set_move_share([&first], 100);
-    await_lapse([&first]);
+    await_lapse([&first], SHORT_LEASE);
     eventually("all keys are served", || ballast_left([&first], 4 * BALLAST) == 4 * BALLAST);
     cable.set_lossy(false);
     await_cluster([&first, &second]);

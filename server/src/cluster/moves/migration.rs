@@ -14,6 +14,7 @@ use super::transfer::Transfer;
 use crate::cluster::member::Member;
 use crate::cluster::ownership::View;
 use crate::cluster::peers::Failure;
+use crate::cluster::reconcile::monitor::ROUND;
 use crate::replication::change_tracker::{BulkChanges, LARGE_BYTES};
 use crate::replication::journal::{Cause, encode};
 use crate::shared::keyspace_lock::Share;
@@ -276,6 +277,10 @@ impl<'a> Migration<'a> {
     }
 
     fn finish(&mut self, patience: Duration) -> Option<()> {
+        // Clients are not held up for a map that cannot be written.
+        while !self.member.reaches_etcd() && !self.member.shared.stopped.wait_for(ROUND) {
+            self.send(self.member.replication.changes.take_changed(), true)?;
+        }
         self.follow_map()?;
         self.member.pause(self.slots())?;
         self.transfers.iter_mut().for_each(|transfer| transfer.connection.patience = patience);

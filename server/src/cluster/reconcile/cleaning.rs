@@ -55,6 +55,8 @@ pub fn drop_slots(
         };
         cursor = next;
         drop(share);
-        if rests && !keyspace.is_full() { rest_after(shared, started) } else { std::thread::yield_now() }
+        if rests && !keyspace.is_full() {
+            rest_after(shared, started)
+        }
     }
 }
