@@ -118,10 +118,13 @@ impl Session {
 
     /// Serves on by the other nodes' word while etcd is out of reach.
     pub async fn ask_for_confirmations(self: Arc<Self>) {
-        while !self.options.keep_serving {
+        loop {
             sleep(ASKING_PAUSE).await;
             let (asked_us, state) = (self.host.now_us(), self.state.lock());
-            let version = state.failsafe.kept_version().filter(|_| !state.reaches_etcd(asked_us));
+            let version = state
+                .failsafe
+                .kept_version()
+                .filter(|_| !self.options.keep_serving && !state.reaches_etcd(asked_us));
             drop(state);
             if let Some(version) = version {
                 let (session, length) = (self.clone(), Duration::from_micros(PROMISE_US));
