@@ -89,7 +89,7 @@ impl<'a> Loader<'a> {
             || if self.is_for_replica {
                 !self.keyspace.is_full()
             } else {
-                herdless_store::make_room(&mut self.keyspace).is_ok()
+                herdless_store::make_room(self.keyspace).is_ok()
             }
     }
 
@@ -141,7 +141,7 @@ impl<'a> Loader<'a> {
                 .omissions
                 .add(if self.is_for_replica { Cause::ReplicaMemory } else { Cause::Memory }, Some(key));
         }
-        let entry = herdless_store::compressed_under(&mut self.keyspace, &self.settings.store, entry);
+        let entry = herdless_store::compressed_under(self.keyspace, &self.settings.store, entry);
         let mut locked = self.keyspace.key_in(db as usize, key);
         self.loaded += u64::from(locked.load_tagged(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);

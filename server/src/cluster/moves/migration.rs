@@ -242,7 +242,7 @@ impl<'a> Migration<'a> {
             while seen < STEP_ENTRIES
                 && let Some(from) = cursor
             {
-                cursor = herdless_store::slots::list_step(&mut self.keyspace, from, |key| {
+                cursor = herdless_store::slots::list_step(self.keyspace, from, |key| {
                     seen += 1;
                     keys.extend(slots.contains(key_slot(key)).then(|| Box::from(key)));
                 });

@@ -77,9 +77,7 @@ impl Adoption<'_> {
         self.state.in_sync.adopt(self.view, &mut self.member.replication.history.lock(), self.outbox);
         let withdrawn = (readable - &self.state.readable) | &lost;
         if !withdrawn.is_empty() {
-            herdless_store::slots::disown_observers(&mut self.keyspace, |key| {
-                withdrawn.contains(key_slot(key))
-            });
+            herdless_store::slots::disown_observers(self.keyspace, |key| withdrawn.contains(key_slot(key)));
             reroute_clients(&self.member.shared);
         }
         self.log(lost.len(), gained.len());
