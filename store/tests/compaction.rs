@@ -31,7 +31,10 @@ fn a_lap_moves_every_entry_unchanged_and_only_waste_keeps_it_going() {
     for (index, key) in keys.iter().enumerate() {
         let value = vec![index as u8; [10, 1000, 9000][index % 3]];
         let mut locked = keyspace.key(key.as_bytes());
-        locked.fill(Fill { value: Some(&value), ttl: Some(99), grace: Some(5), ..Fill::default() });
+        locked.fill(
+            Fill { value: Some(&value), ttl: Some(99), grace: Some(5), ..Fill::default() },
+            &TagList::default(),
+        );
         assert!(index % 2 == 0 || locked.make_stale(None).unwrap());
         keyspace.finish();
     }

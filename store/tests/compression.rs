@@ -205,7 +205,7 @@ fn observations(compress: bool) -> (Vec<String>, u64) {
             1 => {
                 let fill =
                     Fill { value: Some(&value), ttl: Some(4000), grace: Some(9000), ..Fill::default() };
-                locked.fill_tagged(fill, &TagList::new(&[b"tag"]).unwrap());
+                locked.fill(fill, &TagList::new(&[b"tag"]).unwrap());
             }
             2 => locked.set_expiry(rng.random_bool(0.7).then_some(expiry)),
             3 => {

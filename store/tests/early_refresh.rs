@@ -23,12 +23,10 @@ fn run(policy: Option<Policy>) -> (f64, u64) {
         let mut locked = keyspace.key(b"hot");
         if let Some((_, token)) = loading.pop_front_if(|(done_us, _)| *done_us <= now_us) {
             match policy {
-                Some(_) => assert!(locked.fill(Fill {
-                    value: Some(b"v"),
-                    token,
-                    ttl: Some(TTL_MS),
-                    ..Fill::default()
-                })),
+                Some(_) => assert!(locked.fill(
+                    Fill { value: Some(b"v"), token, ttl: Some(TTL_MS), ..Fill::default() },
+                    &TagList::default()
+                )),
                 None => locked.set(Value::Bytes(b"v"), Ttl::At(expiry), Event::SET),
             }
         }

@@ -88,7 +88,7 @@ fn survivors(eviction: EvictionPolicy, reader: Reader) -> [usize; 2] {
             make_room(&mut keyspace).unwrap();
             let fill =
                 Fill { value: Some(&VALUE), token: Some(token), ttl: Some(1 << 40), ..Fill::default() };
-            assert!(keyspace.key(&key.to_be_bytes()).fill(fill));
+            assert!(keyspace.key(&key.to_be_bytes()).fill(fill, &TagList::default()));
             keyspace.finish();
         }
     }

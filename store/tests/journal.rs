@@ -61,12 +61,18 @@ fn change_a_key(keyspace: &mut Keyspace<'_>, rng: &mut SmallRng) {
     };
     match rng.random_range(0..11) {
         0 => key.set(Value::Bytes(&value), Ttl::At(expiry), Event::SET),
-        1 => _ = key.fill(fill),
+        1 => _ = key.fill(fill, &TagList::default()),
         2 => key.set_expiry(rng.random_bool(0.5).then_some(expiry)),
         3 => _ = key.delete(Event::DEL),
         4 => _ = key.take(Event::DEL),
         5 => _ = key.make_stale(Some(rng.random_range(0..3) * 10)),
-        6 => _ = key.load(Entry::new(&name, Value::Bytes(&value), Some(expiry), None), false),
+        6 => {
+            _ = key.load(
+                Entry::new(&name, Value::Bytes(&value), Some(expiry), None),
+                false,
+                &TagList::default(),
+            )
+        }
         7 => key.edit_string(5).unwrap().changed("setrange"),
         8 => _ = key.acquire(Reader::Protected),
         _ => {
@@ -77,7 +83,7 @@ fn change_a_key(keyspace: &mut Keyspace<'_>, rng: &mut SmallRng) {
                 1 => _ = key.make_stale(None),
                 _ => {}
             }
-            key.fill(Fill { token: Some(token), ..fill });
+            key.fill(Fill { token: Some(token), ..fill }, &TagList::default());
         }
     }
 }

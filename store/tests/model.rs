@@ -36,7 +36,10 @@ fn entries_keep_their_contents_through_every_change() {
                 model.insert(key, (value, expiry));
             }
             1 => {
-                locked.fill(Fill { value: Some(&value), ttl: Some(8), grace: Some(5), ..Fill::default() });
+                locked.fill(
+                    Fill { value: Some(&value), ttl: Some(8), grace: Some(5), ..Fill::default() },
+                    &TagList::default(),
+                );
                 model.insert(key, (value, Some(9)));
             }
             2 => {
@@ -60,7 +63,7 @@ fn entries_keep_their_contents_through_every_change() {
                 }
             }
             5 => {
-                locked.fill(Fill { value: None, ..Fill::default() });
+                locked.fill(Fill { value: None, ..Fill::default() }, &TagList::default());
                 // An edit that changes nothing leaves the cached "not found" as it was.
                 drop(locked.edit_or_create::<List>().unwrap());
                 assert_eq!(keyspace.key(key).describe().unwrap().state, State::Fresh);

@@ -15,7 +15,7 @@ const TICK_MS: u64 = 10;
 struct Answered(RefCell<Vec<ClientId>>);
 
 impl Listener for Answered {
-    fn answer(&self, waiter: ClientId, answer: Answer) {
+    fn answer(&self, waiter: ClientId, answer: Answer, _: &TagNames) {
         assert_eq!(answer.unwrap().1, None);
         self.0.borrow_mut().push(waiter);
     }

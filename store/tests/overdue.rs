@@ -72,7 +72,7 @@ fn a_paused_thread_journals_nothing() {
     write_hash(&mut keyspace, 3);
     keyspace.key(b"expired").set(Value::Bytes(b"v"), Ttl::At(1), Event::SET);
     let fill = Fill { value: Some(b"v"), ..Fill::default() };
-    keyspace.key(b"tagged").fill_tagged(fill, &TagList::new(&[b"tag"]).unwrap());
+    keyspace.key(b"tagged").fill(fill, &TagList::new(&[b"tag"]).unwrap());
     keyspace.invalidate_tags(Invalidation::Delete, &[b"tag"]);
     set_time(&mut keyspace, 2);
     store.keep_journal(true);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use herdless_collections::{Collection, Hash};
 use herdless_store::{
-    Config, Entry, Event, Fill, Keyspace, Now, Snapshot, Store, Sweeper, Ttl, Value, Visit,
+    Config, Entry, Event, Fill, Keyspace, Now, Snapshot, Store, Sweeper, TagList, Ttl, Value, Visit,
 };
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -48,7 +48,8 @@ fn write(keyspace: &mut Keyspace<'_>, keys: &[Vec<u8>], rng: &mut SmallRng) {
         450..500 => locked.set_expiry(Some(later)),
         500..600 => {
             let value = rng.random_bool(0.7).then_some(&value[..]);
-            locked.fill(Fill { value, ttl: Some(10), grace: Some(40), ..Fill::default() });
+            locked
+                .fill(Fill { value, ttl: Some(10), grace: Some(40), ..Fill::default() }, &TagList::default());
         }
         600..630 => drop(locked.make_stale(Some(30))),
         630..700 => locked.edit_string(rng.random_range(1..20)).into_iter().for_each(|mut edit| {

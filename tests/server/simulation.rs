@@ -314,7 +314,7 @@ fn ask_each(probe: &mut Client, command: &str, keys: &[&str]) -> Vec<Reply> {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SIMULATION_SEEDS").map_or(4, |seeds| seeds.parse().unwrap())
+    0..std::env::var("SIMULATION_SEEDS").map_or(8, |seeds| seeds.parse().unwrap())
 }
 
 #[test]

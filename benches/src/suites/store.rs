@@ -7,7 +7,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use herdless_store::{
-    Config, EarlyRefresh, Entry, Event, Fill, Hint, Keyspace, LeaseTerms, Now, Reader, Store, Ttl, Value,
+    Config, EarlyRefresh, Entry, Event, Fill, Hint, Keyspace, LeaseTerms, Now, Reader, Store, TagList, Ttl,
+    Value,
 };
 
 use super::interleave;
@@ -162,7 +163,7 @@ fn load(keyspace: &mut Keyspace<'_>, keys: &[&[u8]; BATCH]) -> Result<()> {
         let fill =
             Fill { value: Some(&[b'x'; 32]), token: Some(token), ttl: Some(DAY_MS), ..Fill::default() };
         let mut locked = keyspace.key(key);
-        ensure!(locked.fill(fill) && locked.delete(Event::DEL), "a fill was refused");
+        ensure!(locked.fill(fill, &TagList::default()) && locked.delete(Event::DEL), "a fill was refused");
         keyspace.finish();
     }
     Ok(())

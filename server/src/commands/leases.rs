@@ -213,7 +213,7 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
         admission::check_replica_count(cx)?;
         cx.session.has_written = true;
     }
-    cx.out.flag(cx.keyspace.key(key).fill_tagged(fill, &tags));
+    cx.out.flag(cx.keyspace.key(key).fill(fill, &tags));
     Ok(())
 }
 

@@ -143,7 +143,7 @@ impl<'a> Loader<'a> {
         }
         let entry = herdless_store::compressed_under(self.keyspace, &self.settings.store, entry);
         let mut locked = self.keyspace.key_in(db as usize, key);
-        self.loaded += u64::from(locked.load_tagged(entry, is_stale, &tags.list()));
+        self.loaded += u64::from(locked.load(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);
         self.keyspace.unlock();
     }

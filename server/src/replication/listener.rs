@@ -76,7 +76,7 @@ impl Listener for Mailer {
         self.replication.changes.note(mutation, is_edit);
     }
 
-    fn answer_with_tags(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
+    fn answer(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
         // A client leaves its queue before it leaves the registry.
         if let Some(client) = self.shared.clients.get(waiter) {
             self.outbox.post(&client, Mail::Answer(answer, tags.clone()));

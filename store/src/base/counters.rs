@@ -102,8 +102,8 @@ impl Tallies {
         baseline.iter().enumerate().map(|(index, base)| self.lifetime(index).wrapping_sub(*base)).collect()
     }
 
-    /// Like [`Tallies::totals`] and then [`Tallies::reset`], missing nothing in between.
-    pub(crate) fn take(&self) -> Vec<u64> {
+    /// Gives the totals and starts them again, missing nothing in between.
+    pub fn reset(&self) -> Vec<u64> {
         let mut baseline = self.baseline.lock();
         let threads = self.threads.lock();
         let since = |(index, base): (usize, &mut u64)| {
@@ -111,9 +111,5 @@ impl Tallies {
             sum.wrapping_sub(std::mem::replace(base, sum))
         };
         baseline.iter_mut().enumerate().map(since).collect()
-    }
-
-    pub fn reset(&self) {
-        self.baseline.lock().iter_mut().enumerate().for_each(|(index, base)| *base = self.lifetime(index));
     }
 }

@@ -8,7 +8,7 @@ use super::{KeyHash, SHARD_BITS};
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
 
 /// A shard of a database. Shards are locked in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ShardId(u32);
 
 impl ShardId {

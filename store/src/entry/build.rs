@@ -82,14 +82,11 @@ impl Entry {
     /// An equal entry, of which a collection may only be read. It shares most of a large value with this one.
     #[cold]
     pub(crate) fn duplicate(&self) -> Entry {
-        let mut copy = match self.collection().map(Collection::view) {
-            Some(view) => Entry::new(self.key(), Value::Collection(view), self.expiry(), self.refresh()),
-            None => self.copy_as(self.key()),
-        };
-        if self.is_stale() {
-            copy.mark_stale();
-        }
-        copy
+        let view = |view| Entry::new(self.key(), Value::Collection(view), self.expiry(), self.refresh());
+        self.collection()
+            .map(Collection::view)
+            .map_or_else(|| self.copy_as(self.key()), view)
+            .in_place_of(self)
     }
 
     /// Changes the lifetime, in place if the entry's shape allows. The entry counts as fresh again.

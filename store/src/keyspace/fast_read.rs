@@ -111,7 +111,7 @@ mod tests {
         let [mut reader, mut writer] = [1, 2].map(|seed| Keyspace::new(&store, Rc::new(()), seed));
         [&mut reader, &mut writer].into_iter().for_each(|keyspace| keyspace.set_time(at(0)));
         let fill = Fill { value: Some(b"old"), ttl: Some(100), grace: Some(500), ..Fill::default() };
-        writer.key(KEY).fill_tagged(fill, &TagList::new(&[b"tag"]).unwrap());
+        writer.key(KEY).fill(fill, &TagList::new(&[b"tag"]).unwrap());
         writer.finish();
         let LockedKey { shard, local, place, hash, .. } = reader.key(KEY);
         local.hot.copy(shard, place.unwrap(), hash, 0);

@@ -189,7 +189,7 @@ impl LockedKey<'_> {
     }
 }
 
-/// The steps of a change. [`LockedKey::changed`] must follow them before the key is let go.
+/// The steps of a change. `changed` must follow them before the key is let go.
 impl LockedKey<'_> {
     /// Stores an entry, telling nobody.
     #[inline(always)]

@@ -54,10 +54,7 @@ impl Keyspace<'_> {
 impl LockedKey<'_> {
     /// Stores an entry that was built for this key.
     pub fn mirror(&mut self, mut entry: Entry, is_stale: bool, tags: &TagList<'_>, event: Option<Event>) {
-        if !tags.names().is_empty() {
-            let tags = self.tags_named(tags);
-            entry = entry.rewrap(self.key, entry.expiry(), entry.refresh(), &tags);
-        }
+        entry = self.with_tags(entry, tags);
         if is_stale {
             entry.mark_stale();
         }
@@ -95,7 +92,8 @@ impl LockedKey<'_> {
 /// Loading.
 impl LockedKey<'_> {
     /// Puts back a saved entry, telling no client, and says whether it is still worth keeping.
-    pub fn load(&mut self, mut entry: Entry, was_stale: bool) -> bool {
+    pub fn load(&mut self, mut entry: Entry, was_stale: bool, tags: &TagList<'_>) -> bool {
+        entry = self.with_tags(entry, tags);
         // What is overdue by this clock may have been saved by a change that is still on its way.
         let now = if self.local.authority == Authority::Client { self.local.unix_ms } else { i64::MIN };
         if was_stale || entry.is_expired(now) {

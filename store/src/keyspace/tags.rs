@@ -29,6 +29,11 @@ impl LockedKey<'_> {
         list.names().iter().map(|name| index.tag(name, &mut self.local.added_bytes)).collect()
     }
 
+    pub(super) fn with_tags(&mut self, entry: Entry, list: &TagList<'_>) -> Entry {
+        let tags = self.tags_named(list);
+        if tags.is_empty() { entry } else { entry.rewrap(self.key, entry.expiry(), entry.refresh(), &tags) }
+    }
+
     fn tag_index(&self) -> Arc<Index> {
         let store = &self.local.store;
         let make = || Index::new(store.hasher.clone(), store.used_memory.clone());
@@ -45,15 +50,6 @@ impl LockedKey<'_> {
             }
             tag.note_shard(self.shard.id.index());
         }
-    }
-
-    /// Like [`LockedKey::load`], for a string or a "not found" that had tags.
-    pub fn load_tagged(&mut self, entry: Entry, was_stale: bool, tags: &TagList<'_>) -> bool {
-        if tags.names().is_empty() {
-            return self.load(entry, was_stale);
-        }
-        let tags = self.tags_named(tags);
-        self.load(entry.rewrap(self.key, entry.expiry(), entry.refresh(), &tags), was_stale)
     }
 
     #[inline(always)]

@@ -40,6 +40,7 @@ pub(crate) struct ShardMetadata {
 }
 
 /// The fields that a plain command needs come first, to share a cache line with the lock.
+#[derive(Default)]
 #[repr(C)]
 pub(crate) struct Shard {
     pub table: Table,
@@ -72,22 +73,7 @@ const _: () = assert!(size_of::<ShardLock<Shard>>() <= 2 * CACHE_LINE);
 
 impl Shard {
     pub fn new(id: ShardId) -> Shard {
-        Shard {
-            table: Table::default(),
-            metadata: None,
-            entry_bytes: 0,
-            due: i64::MAX,
-            volatile: 0,
-            id,
-            hidden: 0,
-            hidden_volatile: 0,
-            stale_due: i64::MAX,
-            expiring_hashes: 0,
-            fields_due: i64::MAX,
-            tag_cursor: 0,
-            rare_expiries: None,
-            change_flag: None,
-        }
+        Shard { id, due: i64::MAX, stale_due: i64::MAX, fields_due: i64::MAX, ..Shard::default() }
     }
 
     #[inline]

@@ -91,7 +91,7 @@ pub struct ReplayCommand<'a> {
     /// Each with its database.
     pub keys: &'a [(usize, &'a [u8])],
     pub unix_ms: i64,
-    /// Whether it ran under [`Authority::ForeignStream`].
+    /// Whether it ran under [`Authority::ForeignStream`](crate::Authority).
     pub is_foreign: bool,
     /// [`length_digest`](crate::journal::length_digest) of its keys afterwards, by which a copy can tell that it has gone astray.
     pub length_digest: u64,

@@ -88,13 +88,8 @@ pub trait Listener {
     /// is on. It needs no journal.
     fn tap(&self, _mutation: Mutation<'_>, _is_edit: bool) {}
 
-    /// A waiter's wait is over.
-    fn answer(&self, _waiter: ClientId, _answer: Answer) {}
-
-    /// The same, with the tags of the value that the answer is about.
-    fn answer_with_tags(&self, waiter: ClientId, answer: Answer, _tags: &TagNames) {
-        self.answer(waiter, answer);
-    }
+    /// A waiter's wait is over. The tags are those of the value that the answer is about.
+    fn answer(&self, _waiter: ClientId, _answer: Answer, _tags: &TagNames) {}
 
     /// An event of a class that [`Config::events`](crate::Config::events) asks for.
     fn event(&self, _db: usize, _key: &[u8], _event: Event) {}

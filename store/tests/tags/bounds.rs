@@ -10,7 +10,7 @@ fn store_with(config: Config) -> Arc<Store> {
 
 fn write(keyspace: &mut Keyspace<'_>, key: &str, token: Option<Token>, tags: &[&str]) -> bool {
     let fill = Fill { value: Some(b"value"), token, grace: Some(1000), ..Fill::default() };
-    let stored = keyspace.key(key.as_bytes()).fill_tagged(fill, &TagList::new(tags).unwrap());
+    let stored = keyspace.key(key.as_bytes()).fill(fill, &TagList::new(tags).unwrap());
     keyspace.finish();
     stored
 }

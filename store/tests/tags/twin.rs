@@ -76,7 +76,7 @@ impl Side<'_> {
         let (now, tag) = (keyspace.unix_ms(), TAGS[rng.random_range(0..TAGS.len())]);
         keyspace.select(db);
         match rng.random_range(0..30) {
-            0..8 => _ = keyspace.key(&name).fill_tagged(fill, &TagList::new(&names).unwrap()),
+            0..8 => _ = keyspace.key(&name).fill(fill, &TagList::new(&names).unwrap()),
             8 => self.invalidate(Invalidation::Delete, tag),
             9..12 => self.invalidate(Invalidation::Stale, tag),
             12 => keyspace.key(&name).set(Value::Bytes(&value), Ttl::Keep, Event::SET),
@@ -105,7 +105,10 @@ impl Side<'_> {
             }
             20..22 => {
                 let Some(token) = self.tokens.remove(&(db, name[0])) else { return String::new() };
-                return keyspace.key(&name).fill(Fill { token: Some(token), ..fill }).to_string();
+                return keyspace
+                    .key(&name)
+                    .fill(Fill { token: Some(token), ..fill }, &TagList::default())
+                    .to_string();
             }
             22 => {
                 let mut keys = BTreeSet::new();
@@ -166,7 +169,7 @@ fn a_snapshot_has_what_was_invalidated_after_its_cut_and_not_before() {
     for name in [b"early", b"later"] {
         keyspace
             .key(name)
-            .fill_tagged(Fill { value: Some(b"v"), ..Fill::default() }, &TagList::new(&[name]).unwrap());
+            .fill(Fill { value: Some(b"v"), ..Fill::default() }, &TagList::new(&[name]).unwrap());
         keyspace.finish();
     }
     keyspace.invalidate_tags(Invalidation::Delete, &[b"early"]);

@@ -79,7 +79,7 @@ pub fn get(cx: &mut Context<'_>, key: &[u8], wait_ms: u64) -> Outcome {
         && **served != *key
         && now_us < until_us
         && !cx.more_input
-        && let Some(ticket) = cx.keyspace.key(key).wait_for_write(cx.session.client.id, Reader::Protected)
+        && let ticket @ Some(_) = cx.keyspace.key(key).wait_for_write(cx.session.client.id)
     {
         let reread = Reread::new(&[key], false, now_us, cx.session.tracks_reads());
         pause(cx, reread, (key, ticket, until_us));
@@ -110,17 +110,11 @@ pub fn mget(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
 }
 
 /// A key, the place in its queue, and when to leave that.
-type Queued<'k> = (&'k [u8], WaitTicket, u64);
+type Queued<'k> = (&'k [u8], Option<WaitTicket>, u64);
 
 fn pause(cx: &mut Context<'_>, reread: Reread, (key, ticket, until_us): Queued<'_>) {
-    let wait = LoadWait {
-        with_tags: false,
-        key: key.into(),
-        ticket: Some(ticket),
-        plain: true,
-        tracked: false,
-        reread: Some(Box::new(reread)),
-    };
+    let reread = Some(Box::new(reread));
+    let wait = LoadWait { key: key.into(), ticket, plain: true, with_tags: false, tracked: false, reread };
     cx.session.begin_wait(Awaited::Load(wait), Some(until_us));
 }
 
@@ -135,11 +129,7 @@ fn queue_for_one<'k>(cx: &mut Context<'_>, keys: Args<'k>, reread: &Reread) -> O
         |key| {
             let wait_ms = protection_in_batch(cx, key)?;
             let until_us = Some(reread.since_us + wait_ms * 1000).filter(|until_us| now_us < *until_us)?;
-            Some((
-                *key,
-                cx.keyspace.key(key).wait_in_batch(cx.session.client.id, Reader::Protected)?,
-                until_us,
-            ))
+            Some((*key, Some(cx.keyspace.key(key).wait_in_batch(cx.session.client.id)?), until_us))
         },
     )
 }
@@ -179,15 +169,7 @@ pub fn resume(cx: &mut Context<'_>, key: Box<[u8]>, mut reread: Box<Reread>, ans
     }
     if !cx.worker.enter(cx.keyspace) {
         // A script is busy. A deadline that has passed has this tried again.
-        let wait = LoadWait {
-            key,
-            ticket: None,
-            plain: true,
-            with_tags: false,
-            tracked: false,
-            reread: Some(reread),
-        };
-        cx.session.begin_wait(Awaited::Load(wait), Some(0));
+        pause(cx, *reread, (&key, None, 0));
         return;
     }
     let (mark, author) = (cx.out.mark(), cx.worker.outbox.author.replace(cx.session.client.id));

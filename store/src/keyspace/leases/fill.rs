@@ -49,13 +49,8 @@ impl LoadState {
 }
 
 impl LockedKey<'_> {
-    /// Stores a value, and says whether it is now the fresh one.
-    pub fn fill(&mut self, fill: Fill<'_>) -> bool {
-        self.fill_tagged(fill, &TagList::default())
-    }
-
-    /// Like [`LockedKey::fill`], for a value with tags. A token from before the invalidation of one is void.
-    pub fn fill_tagged(&mut self, fill: Fill<'_>, tags: &TagList<'_>) -> bool {
+    /// Stores a value, and says whether it is now the fresh one. A token from before the invalidation of a tag is void.
+    pub fn fill(&mut self, fill: Fill<'_>, tags: &TagList<'_>) -> bool {
         let Some(token) = fill.token else {
             let stored_delta = self.stored().and_then(Entry::refresh).map(|refresh| refresh.delta);
             self.store_fresh(

@@ -37,7 +37,7 @@ impl LockedKey<'_> {
 
     /// Queues a protected read of several keys, if another is loading this one and there is nothing to serve
     /// meanwhile. The listener's answer says that it is worth reading again, and never grants a lease.
-    pub fn wait_in_batch(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
+    pub fn wait_in_batch(&mut self, client: ClientId) -> Option<WaitTicket> {
         self.load_state()?;
         self.with_load_state(|locked, load| {
             locked.serve_waiters(load);
@@ -45,18 +45,18 @@ impl LockedKey<'_> {
             let must_wait = is_anothers
                 && locked.stand_by(load, true).hint == Hint::Wait
                 && !locked.is_known_absent(load);
-            must_wait.then(|| locked.join(load, client, reader, true))?
+            must_wait.then(|| locked.join(load, client, Reader::Protected, true))?
         })
     }
 
     /// Like [`LockedKey::wait_in_batch`], for a missing key that nobody has been told to load, but that may be
     /// about to be written.
-    pub fn wait_for_write(&mut self, client: ClientId, reader: Reader) -> Option<WaitTicket> {
+    pub fn wait_for_write(&mut self, client: ClientId) -> Option<WaitTicket> {
         self.with_load_state(|locked, load| {
             let is_unclaimed = locked.may_load(load)
                 && locked.state(load, true) == State::Miss
                 && !locked.is_known_absent(load);
-            is_unclaimed.then(|| locked.join(load, client, reader, true))?
+            is_unclaimed.then(|| locked.join(load, client, Reader::Protected, true))?
         })
     }
 
@@ -170,7 +170,7 @@ impl LockedKey<'_> {
         if let Some((turn, verdict)) = self.grant_to_first(load) {
             let waiter = load.queue.waiters.remove(&turn).expect("the waiter who got the lease");
             self.count_waits(load, &[waiter.since_us]);
-            self.local.listener.answer_with_tags(waiter.client, answer(verdict), &tags);
+            self.local.listener.answer(waiter.client, answer(verdict), &tags);
         }
         let (verdicts, is_free) =
             ([false, true].map(|takes_stale| self.stand_by(load, takes_stale)), load.lease.is_none());
@@ -228,7 +228,7 @@ impl LockedKey<'_> {
                 Ok(Hint::Wait) if !waiter.in_batch => load.count_nil(load.lease.is_some()),
                 _ => {}
             }
-            self.local.listener.answer_with_tags(waiter.client, answer, tags);
+            self.local.listener.answer(waiter.client, answer, tags);
         }
     }
 }

@@ -94,7 +94,7 @@ impl ThreadState {
         let store = self.store.clone();
         let shared = &store.adaptive;
         let Some(mut learner) = shared.learner.try_lock() else { return };
-        let (seen, step) = (shared.tallies.take(), shared.step.load(Relaxed));
+        let (seen, step) = (shared.tallies.reset(), shared.step.load(Relaxed));
         let steps = step.wrapping_sub(std::mem::replace(&mut learner.step, step));
         learner.evidence.add(steps as f32 / STEPS_PER_TURNOVER as f32, |cell| {
             [seen[cell] as f32, seen[CELLS + cell] as f32 / STAY_UNIT]

@@ -115,12 +115,6 @@ impl LeaseRegistry {
         self.last_id
     }
 
-    fn start_timer(&mut self, key: &KeyRef, deadline_us: u64) -> Timer {
-        let timer = Timer { deadline_us, id: self.next_id() };
-        self.timetable(key.db).timers.insert(timer, key.key.clone());
-        timer
-    }
-
     /// The first of the timers that `pick` finds in each database, by `order`.
     fn first_timer(
         &self,
@@ -189,10 +183,11 @@ impl LeaseRegistry {
 /// Records and waiters.
 impl LeaseRegistry {
     pub(crate) fn add_record(&mut self, key: &KeyRef, deadline_us: u64) -> Timer {
-        let (timer, bytes) = (self.start_timer(key, deadline_us), RECORD_BYTES + key_bytes(&key.key));
+        let (timer, bytes) = (Timer { deadline_us, id: self.next_id() }, RECORD_BYTES + key_bytes(&key.key));
         self.records.add(1, bytes);
         let timetable = self.timetable(key.db);
         timetable.records.add(1, bytes);
+        timetable.timers.insert(timer, key.key.clone());
         timetable.record_deadlines.insert(timer.id, deadline_us);
         timer
     }
