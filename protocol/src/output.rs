@@ -189,11 +189,36 @@ impl Output {
         values.for_each(|value| self.bulk(value));
     }
 
+    /// An array whose length is known only once `items` ends. Returns that length.
+    #[inline]
+    pub fn array_of<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Output, T),
+    ) -> usize {
+        let mark = self.mark();
+        let count = items.into_iter().map(|item| write(self, item)).count();
+        self.insert_header(mark, |out| out.array(count));
+        count
+    }
+
+    /// Starts a map's next value.
+    pub fn named(&mut self, name: impl AsRef<[u8]>) -> &mut Output {
+        self.bulk(name);
+        self
+    }
+
+    pub fn int_or_nil(&mut self, number: Option<i64>) {
+        match number {
+            Some(number) => self.int(number),
+            None => self.nil(),
+        }
+    }
+
     /// Fields of a map whose values are integers.
     pub fn named_ints<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, i64)>) {
         for (name, number) in fields {
-            self.bulk(name);
-            self.int(number);
+            self.named(name).int(number);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::killing;
+use super::clients::kill_clients;
 use super::tables::command_ids;
 use crate::config::security::describe_users;
 use crate::config::user::{User, name_of};
@@ -51,17 +51,14 @@ fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     disconnect_overreaching(cx, &user);
     Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
     cx.replace_settings(settings);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 /// Closes a user's connections that listen to a channel which it may no longer use.
 fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
     let is_denied = |topic, channel: &[u8]| !user.may_use_channel(channel, topic == Topic::Pattern);
     let listeners = cx.server.subscribers.listeners(is_denied);
-    killing::kill_clients(cx, |client| {
-        listeners.contains(&client.id) && client.identity.lock().user == user.name
-    });
+    kill_clients(cx, |client| listeners.contains(&client.id) && client.identity.lock().user == user.name);
 }
 
 fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -70,7 +67,7 @@ fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     acl_file::load(&mut settings, command_ids)
         .map_err(|reason| format!("ERR {reason}; no user has changed"))?;
     let Users(users) = &settings.security.users;
-    killing::kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
+    kill_clients(cx, |client| !users.contains_key(&client.identity.lock().user));
     users.values().for_each(|user| disconnect_overreaching(cx, user));
     cx.replace_settings(settings);
     note_file_in_step(cx)
@@ -79,8 +76,7 @@ fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 /// The file has the running users, so a take-over is to take only later changes to it for news.
 fn note_file_in_step(cx: &mut Context<'_>) -> Outcome {
     cx.server.settings_as_read.lock().insert("user".into(), describe_users(&cx.worker.settings));
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -98,7 +94,7 @@ fn deluser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut settings = Settings::clone(&cx.worker.settings);
     Users::change(&mut settings, |users| users.retain(|name, _| !names.contains(&name.as_bytes())));
     cx.out.count(cx.worker.settings.security.users.0.len() - settings.security.users.0.len());
-    killing::kill_clients(cx, |client| names.contains(&client.identity.lock().user.as_bytes()));
+    kill_clients(cx, |client| names.contains(&client.identity.lock().user.as_bytes()));
     cx.replace_settings(settings);
     Ok(())
 }
@@ -109,21 +105,13 @@ fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Ok(());
     };
     cx.out.map(6);
-    cx.out.bulk("flags");
-    cx.out.set(user.flags().len());
+    cx.out.named("flags").set(user.flags().len());
     user.flags().iter().for_each(|flag| cx.out.bulk(flag));
-    cx.out.bulk("passwords");
-    cx.out.bulks(user.password_hashes());
-    for (name, rules) in [
-        ("commands", user.command_rules().into()),
-        ("keys", user.key_rules()),
-        ("channels", user.channel_rules()),
-    ] {
-        cx.out.bulk(name);
-        cx.out.bulk(rules);
-    }
-    cx.out.bulk("selectors");
-    cx.out.array(0);
+    cx.out.named("passwords").bulks(user.password_hashes());
+    cx.out.named("commands").bulk(user.command_rules());
+    cx.out.named("keys").bulk(user.key_rules());
+    cx.out.named("channels").bulk(user.channel_rules());
+    cx.out.named("selectors").array(0);
     Ok(())
 }
 
@@ -148,14 +136,8 @@ fn cat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [name] => {
             let category =
                 Category::named(name).ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
-            cx.out.bulks(
-                cx.server
-                    .commands
-                    .all()
-                    .filter(|spec| spec.categories.contains(category))
-                    .map(|spec| spec.name)
-                    .collect::<Vec<_>>(),
-            );
+            let members = cx.server.commands.all().filter(|spec| spec.categories.contains(category));
+            cx.out.array_of(members, |out, spec| out.bulk(spec.name));
         }
         _ => return Err(Error::subcommand_syntax(args)),
     }
@@ -168,8 +150,7 @@ fn log(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [] => 10,
         [word] if word.eq_ignore_ascii_case(b"RESET") => {
             entries.clear();
-            cx.out.ok();
-            return Ok(());
+            return cx.ok();
         }
         [count] => integer(count)?.max(0) as usize,
         _ => return Err(Error::subcommand_syntax(args)),
@@ -177,20 +158,16 @@ fn log(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.array(entries.len().min(count));
     for Entry { denied, id, count, first_ms, last_ms, client } in entries.iter().take(count) {
         cx.out.map(10);
-        cx.out.named_ints([("count", *count)]);
-        ["reason", NAMES[denied.reason as usize][0], "context", denied.context]
-            .iter()
-            .for_each(|word| cx.out.bulk(word));
-        [&b"object"[..], &denied.object, b"username", &denied.user, b"age-seconds"]
-            .iter()
-            .for_each(|word| cx.out.bulk(word));
-        cx.out.double((cx.keyspace.unix_ms() - last_ms) as f64 / 1000.0);
-        ["client-info", client.trim_end()].iter().for_each(|word| cx.out.bulk(word));
-        cx.out.named_ints([
-            ("entry-id", *id),
-            ("timestamp-created", *first_ms),
-            ("timestamp-last-updated", *last_ms),
-        ]);
+        cx.out.named("count").int(*count);
+        cx.out.named("reason").bulk(NAMES[denied.reason as usize][0]);
+        cx.out.named("context").bulk(denied.context);
+        cx.out.named("object").bulk(&denied.object);
+        cx.out.named("username").bulk(&denied.user);
+        cx.out.named("age-seconds").double((cx.keyspace.unix_ms() - last_ms) as f64 / 1000.0);
+        cx.out.named("client-info").bulk(client.trim_end());
+        cx.out.named("entry-id").int(*id);
+        cx.out.named("timestamp-created").int(*first_ms);
+        cx.out.named("timestamp-last-updated").int(*last_ms);
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use herdless_protocol::parse_integer;
 
-use super::{killing, tracking};
-use crate::exec::args::{integer, keyword};
+use super::tracking;
+use crate::exec::args::{at_least, integer, is, keyword};
 use crate::exec::session::Replies;
 use crate::exec::wait::blocking;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, args};
@@ -47,10 +47,7 @@ pub const FAMILY: Family = Family { group: "connection", category: Category::CON
 
 /// Text that cannot break a line of `CLIENT LIST`.
 fn plain_word(bytes: &[u8]) -> Option<String> {
-    str::from_utf8(bytes)
-        .ok()
-        .filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
-        .map(str::to_owned)
+    bytes.iter().all(u8::is_ascii_graphic).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
 pub fn client_name(bytes: &[u8]) -> Outcome<String> {
@@ -65,8 +62,7 @@ fn id(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn setname(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.session.client.identity.lock().name = client_name(args[2])?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn getname(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -117,17 +113,13 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let registry = &cx.server.clients;
     let clients = match &args[2..] {
         [] => registry.all(),
-        [option, name] if &*keyword(option) == b"TYPE" => {
+        [option, name] if is(option, "TYPE") => {
             let wanted = type_filter(name)?;
             registry.all().into_iter().filter(|client| wanted(client)).collect()
         }
-        [option, ids @ ..] if &*keyword(option) == b"ID" && !ids.is_empty() => {
-            let ids = ids
-                .iter()
-                .map(|id| parse_integer(id))
-                .collect::<Option<Vec<_>>>()
-                .ok_or("ERR Invalid client ID")?;
-            ids.into_iter().filter_map(|id| registry.get(id as u64)).collect()
+        [option, ids @ ..] if is(option, "ID") && !ids.is_empty() => {
+            let ids: Option<Vec<_>> = ids.iter().map(|id| parse_integer(id)).collect();
+            ids.ok_or("ERR Invalid client ID")?.into_iter().filter_map(|id| registry.get(id as u64)).collect()
         }
         _ => return Err(Error::SYNTAX),
     };
@@ -142,17 +134,12 @@ fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>
         let value = args::value(&mut words)?;
         match &*keyword(option) {
             b"ID" => {
-                let id = parse_integer(value)
-                    .filter(|id| *id > 0)
-                    .ok_or("ERR client-id should be greater than 0")?;
+                let id = at_least(1, value, "ERR client-id should be greater than 0")?;
                 filters.push(Box::new(move |client| client.id == id as u64));
             }
             b"MAXAGE" => {
-                let seconds = parse_integer(value).ok_or("ERR maxage is not an integer or out of range")?;
-                let seconds = u64::try_from(seconds)
-                    .ok()
-                    .filter(|seconds| *seconds > 0)
-                    .ok_or("ERR maxage should be greater than 0")?;
+                parse_integer(value).ok_or("ERR maxage is not an integer or out of range")?;
+                let seconds = at_least(1, value, "ERR maxage should be greater than 0")? as u64;
                 filters.push(Box::new(move |client| {
                     now_us.saturating_sub(client.connected_us) / 1_000_000 >= seconds
                 }));
@@ -172,15 +159,30 @@ fn kill_filters<'a>(cx: &Context<'_>, words: Args<'a>) -> Outcome<Vec<Filter<'a>
     Ok(filters)
 }
 
+/// Closes the connections that are `wanted`, this one after its reply, and counts them.
+pub fn kill_clients(cx: &mut Context<'_>, wanted: impl Fn(&Client) -> bool) -> usize {
+    let victims: Vec<_> = cx.server.clients.all().into_iter().filter(|client| wanted(client)).collect();
+    for client in &victims {
+        if client.id == cx.session.client.id {
+            cx.session.closing = true;
+        } else {
+            cx.worker.outbox.post(client, Mail::Kill);
+            // It is gone from the lists at once, although its worker has yet to close it.
+            client.killed.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+    victims.len()
+}
+
 fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if let [_, _, address] = args {
-        if killing::kill_clients(cx, |client| client.endpoints.peer.as_bytes() == *address) == 0 {
+        if kill_clients(cx, |client| client.endpoints.peer.as_bytes() == *address) == 0 {
             return Err("ERR No such client".into());
         }
         cx.out.ok();
     } else {
         let filters = kill_filters(cx, &args[2..])?;
-        let killed = killing::kill_clients(cx, |client| filters.iter().all(|wanted| wanted(client)));
+        let killed = kill_clients(cx, |client| filters.iter().all(|wanted| wanted(client)));
         cx.out.count(killed);
     }
     Ok(())
@@ -216,21 +218,14 @@ fn pause(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let length_ms = args::timeout_ms(args[2], cx.keyspace.unix_ms())?;
     let scope = if covers_reads { Scope::All } else { Scope::Writes };
-    cx.server.gate.close(
-        Reason::ClientPause,
-        scope,
-        cx.keyspace.now().monotonic_us,
-        length_ms,
-        cx.worker.permit(),
-    );
-    cx.out.ok();
-    Ok(())
+    let now_us = cx.keyspace.now().monotonic_us;
+    cx.server.gate.close(Reason::ClientPause, scope, now_us, length_ms, cx.worker.permit());
+    cx.ok()
 }
 
 fn unpause(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.server.open_gate(Reason::ClientPause);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn reply(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -250,12 +245,10 @@ fn reply(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn no_touch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.session.no_touch = args::choice(args[2], b"ON", b"OFF")?;
     cx.keyspace.set_touches(!cx.session.no_touch);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn no_evict(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.session.no_evict = args::choice(args[2], b"ON", b"OFF")?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

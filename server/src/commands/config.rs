@@ -24,10 +24,8 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 ]};
 
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let patterns = args[2..]
-        .iter()
-        .map(|pattern| Glob::new(&pattern.to_ascii_lowercase()))
-        .collect::<Result<Vec<_>, _>>()?;
+    let globs = args[2..].iter().map(|pattern| Glob::new(&pattern.to_ascii_lowercase()));
+    let patterns = globs.collect::<Result<Vec<_>, _>>()?;
     let (settings, is_wanted) =
         (&cx.worker.settings, |name: &str| patterns.iter().any(|glob| glob.matches(name.as_bytes())));
     let own = SETTINGS.all().flat_map(|setting| setting.names().map(move |name| (name, setting)));
@@ -39,8 +37,7 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .collect();
     cx.out.map(found.len());
     for (name, value) in found {
-        cx.out.bulk(name);
-        cx.out.bulk(value);
+        cx.out.named(name).bulk(value);
     }
     Ok(())
 }
@@ -48,22 +45,16 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (pairs, []) = args[2..].as_chunks() else { return Err(Error::SYNTAX) };
     let failure = |name: &[u8], reason: &str| {
-        Error::quoting(
-            "ERR CONFIG SET failed (possibly related to argument '",
-            name,
-            &format!("') - {reason}"),
-        )
+        let lead = "ERR CONFIG SET failed (possibly related to argument '";
+        Error::quoting(lead, name, &format!("') - {reason}"))
     };
     let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
         let (table, lower) = (SETTINGS, String::from_utf8_lossy(name).to_ascii_lowercase());
         let setting = table.find(&lower);
         if setting.is_none() && !config::is_foreign(table, &lower) {
-            return Err(Error::quoting(
-                "ERR Unknown option or number of arguments for CONFIG SET - '",
-                name,
-                "'",
-            ));
+            let lead = "ERR Unknown option or number of arguments for CONFIG SET - '";
+            return Err(Error::quoting(lead, name, "'"));
         }
         let applied = match (setting, String::from_utf8(value.to_vec())) {
             (Some(setting), _) if !setting.live => Err("can't set immutable config".into()),
@@ -85,8 +76,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         tracing::warn!(directive, "ignoring a directive that does not apply to herdless");
     }
     cx.replace_settings(new);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -107,12 +97,10 @@ fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     lines.retain(|name, _| name != "user" || settings.security.acl_file.is_none());
     cx.server.settings_as_read.lock().extend(lines);
     tracing::info!(?path, "rewrote the configuration file");
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn resetstat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.server.reset_stats();
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

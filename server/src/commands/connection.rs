@@ -46,8 +46,7 @@ fn select(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         routing::check_single_database(cx, "SELECT")?;
     }
     cx.select(args::database(args[1], cx.worker.settings.databases)?);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -56,8 +55,7 @@ fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [_, user, password] => access::log_in(cx, Some(user), password)?,
         _ => return Err(Error::SYNTAX),
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -113,6 +111,5 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn quit(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.session.closing = true;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

@@ -2,7 +2,8 @@
 
 use herdless_store::Glob;
 
-use crate::exec::args::{integer, keyword};
+use super::scan_options::ScanOptions;
+use crate::exec::args::{integer, is, keyword};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
@@ -41,23 +42,11 @@ fn keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let cursor = args::cursor(args[1])?;
-    let (mut count, mut pattern, mut wanted_type, mut options) = (10, None, None, args[2..].iter());
-    while let Some(option) = options.next() {
-        let value = args::value(&mut options)?;
-        match &*keyword(option) {
-            b"COUNT" => {
-                count =
-                    usize::try_from(integer(value)?).ok().filter(|count| *count > 0).ok_or(Error::SYNTAX)?
-            }
-            b"MATCH" => pattern = Some(Glob::new(value)?),
-            b"TYPE" => wanted_type = Some(value),
-            _ => return Err(Error::SYNTAX),
-        }
-    }
+    let options = ScanOptions::parse(&args[2..], None)?;
     let (mark, mut found) = (cx.out.mark(), 0);
-    let next = cx.keyspace.scan(cursor, count, |key, type_name| {
-        let has_type = wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name.as_bytes()));
-        if has_type && pattern.as_ref().is_none_or(|pattern| pattern.matches(key)) {
+    let next = cx.keyspace.scan(cursor, options.count, |key, type_name| {
+        let has_type = options.wanted_type.is_none_or(|wanted| is(wanted, type_name));
+        if has_type && options.matches(key) {
             cx.out.bulk(key);
             found += 1;
         }
@@ -89,8 +78,7 @@ fn swapdb(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let databases = cx.worker.settings.databases;
     cx.keyspace.swap([args::database(args[1], databases)?, args::database(args[2], databases)?]);
     cx.server.trackers.invalidate_all(&cx.worker.outbox);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 /// Checks `[ASYNC | SYNC]`. Either way the data is gone at once, and freed in the background.
@@ -110,6 +98,5 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, databases: impl IntoIterator<Item
     }
     databases.into_iter().for_each(|db| cx.keyspace.flush(db));
     cx.server.trackers.invalidate_all(&cx.worker.outbox);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

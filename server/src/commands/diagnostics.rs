@@ -63,9 +63,9 @@ fn slowlog_get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.array(commands.len().min(count));
     for command in commands.iter().take(count) {
         cx.out.array(6);
-        [command.id, command.unix_seconds, command.micros as i64]
-            .into_iter()
-            .for_each(|number| cx.out.int(number));
+        cx.out.int(command.id);
+        cx.out.int(command.unix_seconds);
+        cx.out.int(command.micros as i64);
         cx.out.bulks(&command.args);
         cx.out.bulk(&command.peer);
         cx.out.bulk(&command.client_name);
@@ -80,8 +80,7 @@ fn slowlog_len(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn slowlog_reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.server.slow_log.commands.lock().1.clear();
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -98,17 +97,12 @@ fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let all = cx.server.slow_log.spikes.lock();
-    let recent: Vec<_> = all
-        .iter()
-        .filter(|(kind, _)| kind.as_bytes() == args[2])
-        .flat_map(|(_, spikes)| &spikes.recent)
-        .collect();
-    cx.out.array(recent.len());
-    for (second, ms) in recent {
-        cx.out.array(2);
-        cx.out.int(*second);
-        cx.out.int(*ms);
-    }
+    let wanted = all.iter().filter(|(kind, _)| kind.as_bytes() == args[2]);
+    cx.out.array_of(wanted.flat_map(|(_, spikes)| &spikes.recent), |out, (second, ms)| {
+        out.array(2);
+        out.int(*second);
+        out.int(*ms);
+    });
     Ok(())
 }
 

@@ -31,34 +31,52 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
         .doc("key", "Gives the Unix millisecond at which a key expires."),
 ]};
 
-fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
-    let [mut nx, mut xx, mut gt, mut lt] = [false; 4];
-    for option in &args[3..] {
-        match &*keyword(option) {
-            b"NX" => nx = true,
-            b"XX" => xx = true,
-            b"GT" => gt = true,
-            b"LT" => lt = true,
-            _ => return Err(Error::quoting("ERR Unsupported option ", option, "")),
-        }
+bitflags::bitflags! {
+    /// When a key or a hash's field takes a new expiry.
+    #[derive(Clone, Copy)]
+    pub struct Condition: u8 {
+        const NX = 1;
+        const XX = 1 << 1;
+        const GT = 1 << 2;
+        const LT = 1 << 3;
     }
-    if nx && (xx || gt || lt) {
+}
+
+impl Condition {
+    pub fn named(keyword: &[u8]) -> Option<Condition> {
+        Condition::from_name(str::from_utf8(keyword).ok()?)
+    }
+
+    pub fn allows(self, old: Option<i64>, new: i64) -> bool {
+        let met = match old {
+            None => Condition::NX | Condition::LT,
+            Some(old) if new > old => Condition::XX | Condition::GT,
+            Some(old) if new < old => Condition::XX | Condition::LT,
+            Some(_) => Condition::XX,
+        };
+        met.contains(self)
+    }
+}
+
+fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
+    let mut condition = Condition::empty();
+    for option in &args[3..] {
+        let unsupported = || Error::quoting("ERR Unsupported option ", option, "");
+        condition |= Condition::named(&keyword(option)).ok_or_else(unsupported)?;
+    }
+    if condition.contains(Condition::NX) && condition.iter().count() > 1 {
         return Err("ERR NX and XX, GT or LT options at the same time are not compatible".into());
     }
-    if gt && lt {
+    if condition.contains(Condition::GT | Condition::LT) {
         return Err("ERR GT and LT options at the same time are not compatible".into());
     }
     let at =
         unit.to_unix_ms(integer(args[2])?, cx.keyspace.unix_ms()).ok_or_else(|| invalid_expiry(args[0]))?;
     let mut locked = cx.keyspace.key(args[1]);
-    let refused = match locked.get().map(Entry::expiry) {
-        // An expiry in the past is a delete, which voids tokens even while the key is absent.
-        None => false,
-        Some(None) => xx || gt,
-        Some(Some(old)) => nx || gt && at <= old || lt && at >= old,
-    };
-    cx.out.flag(locked.exists() && !refused);
-    if !refused {
+    // An expiry in the past is a delete, which voids tokens even while the key is absent.
+    let is_allowed = locked.get().is_none_or(|entry| condition.allows(entry.expiry(), at));
+    cx.out.flag(locked.exists() && is_allowed);
+    if is_allowed {
         locked.set_expiry(Some(at));
     }
     Ok(())

@@ -110,12 +110,10 @@ fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if sketch.is_dense() {
         let mut string = key.edit_string(0)?;
         union.add_to_dense(string.bytes());
-
         string.changed(EVENT);
     } else {
         let merged = union.written_over(sketch, cx.worker.settings.hll_sparse_max_bytes as usize)?;
         key.set(Value::Bytes(&merged), Ttl::Keep, Event::string(EVENT));
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

@@ -95,17 +95,14 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
 
 fn clients(cx: &mut Context<'_>, report: &mut Report) {
     cx.session.publish(0, cx.out);
-    let all: Vec<_> = cx
-        .server
-        .clients
-        .all()
-        .iter()
-        .map(|client| (*client.activity.lock(), client.blocked.lock().clone()))
-        .collect();
+    let clients = cx.server.clients.all();
+    let all: Vec<_> =
+        clients.iter().map(|client| (*client.activity.lock(), client.blocked.lock().clone())).collect();
     let blocked = all
         .iter()
         .filter(|(activity, blocked)| blocked.is_some() || activity.is_held || activity.awaits_replicas)
         .count();
+    let count = |counts: fn(&Activity) -> bool| all.iter().filter(|(activity, _)| counts(activity)).count();
     let most =
         |bytes: fn(&Activity) -> usize| all.iter().map(|(activity, _)| bytes(activity)).max().unwrap_or(0);
     let blocking_keys = |counts: fn(&Wanted) -> bool| {
@@ -123,19 +120,19 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .find_map(pause)
         .unwrap_or(("none", now_us));
     report
-        .field("connected_clients", all.iter().filter(|(activity, _)| !activity.is_replica).count())
+        .field("connected_clients", count(|activity| !activity.is_replica))
         .field("maxclients", cx.worker.settings.max_clients)
         .field("cluster_connections", 0)
         .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
         .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
-        .field("clients_in_timeout_table", all.iter().filter(|(activity, _)| activity.has_deadline).count())
+        .field("clients_in_timeout_table", count(|activity| activity.has_deadline))
         .field("total_blocking_keys", blocking_keys(|_| true))
         .field("total_blocking_keys_on_nokey", blocking_keys(|wanted| matches!(wanted, Wanted::Group(_))))
         .field("paused_actions", paused)
         .field("paused_timeout_milliseconds", (until_us - now_us) / 1000)
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
-        .field("pubsub_clients", all.iter().filter(|(activity, _)| activity.is_subscriber()).count())
-        .field("watching_clients", all.iter().filter(|(activity, _)| activity.watches > 0).count())
+        .field("pubsub_clients", count(Activity::is_subscriber))
+        .field("watching_clients", count(|activity| activity.watches > 0))
         .field("tracking_clients", cx.server.trackers.client_count());
 }
 
@@ -297,15 +294,9 @@ fn keyspace(cx: &mut Context<'_>, report: &mut Report) {
     for db in cx.server.store.databases() {
         let size = cx.keyspace.size(db);
         if size.keys > 0 {
-            report.field(
-                format_args!("db{db}"),
-                format_args!(
-                    "keys={},expires={},avg_ttl=0,subexpiry={}",
-                    size.keys,
-                    size.expiring,
-                    cx.keyspace.expiring_hashes(db)
-                ),
-            );
+            let hashes = cx.keyspace.expiring_hashes(db);
+            let line = format!("keys={},expires={},avg_ttl=0,subexpiry={hashes}", size.keys, size.expiring);
+            report.field(format_args!("db{db}"), line);
         }
     }
 }

@@ -62,18 +62,12 @@ fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// The first key, the last and the step, as far as one range can say them.
 fn legacy_range(keys: &[KeySpec]) -> [i64; 3] {
-    let ranges = keys.iter().filter_map(|spec| match spec.span {
-        Span::Range { last, step } => Some([
-            spec.first as isize,
-            if last < 0 { last } else { spec.first as isize + last },
-            step as isize,
-        ]),
-        Span::Counted { .. } | Span::Streams | Span::Option { .. } => None,
+    let ranges = keys.iter().filter_map(|spec| {
+        let Span::Range { last, step } = spec.span else { return None };
+        let (first, last) = (spec.first as i64, last as i64);
+        Some([first, if last < 0 { last } else { first + last }, step as i64])
     });
-    ranges
-        .reduce(|[first, _, step], [_, last, _]| [first, last, step])
-        .unwrap_or_default()
-        .map(|number| number as i64)
+    ranges.reduce(|[first, _, step], [_, last, _]| [first, last, step]).unwrap_or_default()
 }
 
 fn write_info(out: &mut Output, spec: &Spec) {
@@ -96,52 +90,38 @@ fn write_info(out: &mut Output, spec: &Spec) {
     spec.children.iter().for_each(|child| write_info(out, child));
 }
 
+/// One of the two steps by which a client finds keys.
+fn write_step(out: &mut Output, kind: &str, keyword: Option<&str>, numbers: &[(&str, i64)]) {
+    out.map(2);
+    out.named("type").bulk(kind);
+    out.named("spec").map(usize::from(keyword.is_some()) + numbers.len());
+    if let Some(keyword) = keyword {
+        out.named("keyword").bulk(keyword);
+    }
+    out.named_ints(numbers.iter().copied());
+}
+
 fn write_key_spec(out: &mut Output, key: &KeySpec) {
-    let start_step = |out: &mut Output, name: &str, kind: &str| {
-        out.bulk(name);
-        out.map(2);
-        ["type", kind, "spec"].iter().for_each(|word| out.bulk(word));
-    };
-    let write_step = |out: &mut Output, name: &str, kind: &str, fields: &[(&str, i64)]| {
-        start_step(out, name, kind);
-        out.map(fields.len());
-        out.named_ints(fields.iter().copied());
-    };
     out.map(3);
-    out.bulk("flags");
-    write_words(out, &key.flags.names());
-    let write_keyword = |out: &mut Output, word: &str| {
-        start_step(out, "begin_search", "keyword");
-        out.map(2);
-        ["keyword", word].iter().for_each(|word| out.bulk(word));
-        out.named_ints([("startfrom", key.first as i64)]);
-    };
+    write_words(out.named("flags"), &key.flags.names());
+    let (begin, first) = (out.named("begin_search"), key.first as i64);
     match key.span {
-        Span::Streams => write_keyword(out, "STREAMS"),
-        Span::Option { word: Some(word), .. } => write_keyword(out, word),
-        Span::Option { word: None, .. } => write_step(out, "begin_search", "unknown", &[]),
-        _ => write_step(out, "begin_search", "index", &[("index", key.first as i64)]),
+        Span::Streams => write_step(begin, "keyword", Some("STREAMS"), &[("startfrom", first)]),
+        Span::Option { word: None, .. } => write_step(begin, "unknown", None, &[]),
+        Span::Option { word, .. } => write_step(begin, "keyword", word, &[("startfrom", first)]),
+        _ => write_step(begin, "index", None, &[("index", first)]),
     }
-    let write_range = |out: &mut Output, last: isize, step: usize, limit: i64| {
-        write_step(
-            out,
-            "find_keys",
-            "range",
-            &[("lastkey", last as i64), ("keystep", step as i64), ("limit", limit)],
-        );
+    let range = |last, step, limit| vec![("lastkey", last), ("keystep", step), ("limit", limit)];
+    let (kind, numbers) = match key.span {
+        Span::Streams => ("range", range(-1, 1, 2)),
+        Span::Option { word: None, .. } => ("unknown", vec![]),
+        Span::Option { .. } => ("range", range(0, 1, 0)),
+        Span::Range { last, step } => ("range", range(last as i64, step as i64, 0)),
+        Span::Counted { step } => {
+            ("keynum", vec![("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)])
+        }
     };
-    match key.span {
-        Span::Streams => write_range(out, -1, 1, 2),
-        Span::Option { word: Some(_), .. } => write_range(out, 0, 1, 0),
-        Span::Option { word: None, .. } => write_step(out, "find_keys", "unknown", &[]),
-        Span::Range { last, step } => write_range(out, last, step, 0),
-        Span::Counted { step } => write_step(
-            out,
-            "find_keys",
-            "keynum",
-            &[("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)],
-        ),
-    }
+    write_step(out.named("find_keys"), kind, None, &numbers);
 }
 
 fn docs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -160,8 +140,7 @@ fn write_docs(out: &mut Output, spec: &Spec) {
     ["summary", spec.summary, "group", spec.group].iter().for_each(|word| out.bulk(word));
     write_arguments(out, &arguments);
     if !spec.children.is_empty() {
-        out.bulk("subcommands");
-        out.map(spec.children.len());
+        out.named("subcommands").map(spec.children.len());
         spec.children.iter().for_each(|child| write_docs(out, child));
     }
 }
@@ -171,8 +150,7 @@ fn write_arguments(out: &mut Output, arguments: &[Argument]) {
     if arguments.is_empty() {
         return;
     }
-    out.bulk("arguments");
-    out.array(arguments.len());
+    out.named("arguments").array(arguments.len());
     for argument in arguments {
         let (kind, parts) = match &argument.kind {
             Kind::Value => ("string", &[][..]),
@@ -189,20 +167,14 @@ fn write_arguments(out: &mut Output, arguments: &[Argument]) {
         out.map(3 + usize::from(argument.token.is_some()) + usize::from(!parts.is_empty()));
         ["name", &argument.name, "type", kind].iter().for_each(|word| out.bulk(word));
         argument.token.iter().flat_map(|token| ["token", token]).for_each(|word| out.bulk(word));
-        out.bulk("flags");
-        write_words(out, &flags);
+        write_words(out.named("flags"), &flags);
         write_arguments(out, parts);
     }
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut specs: Vec<&Spec> = cx
-        .server
-        .commands
-        .top_level()
-        .into_iter()
-        .flat_map(|spec| [spec].into_iter().chain(&spec.children))
-        .collect();
+    let with_children = |spec: &'static Spec| [spec].into_iter().chain(&spec.children);
+    let mut specs: Vec<&Spec> = cx.server.commands.top_level().into_iter().flat_map(with_children).collect();
     match &args[2..] {
         [] => {}
         [filter, kind, value] if &*keyword(filter) == b"FILTERBY" => match &*keyword(kind) {
@@ -224,10 +196,7 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn getkeys(cx: &mut Context<'_>, args: Args<'_>, with_flags: bool) -> Outcome {
     let request = &args[2..];
-    let spec = cx.server.commands.find(request[0]).and_then(|spec| {
-        if spec.children.is_empty() || request.len() == 1 { Some(spec) } else { spec.subcommand(request) }
-    });
-    let spec = spec.ok_or("ERR Invalid command specified")?;
+    let spec = cx.server.commands.named_by(request).ok_or("ERR Invalid command specified")?;
     if spec.keys.iter().all(|key| key.flags.contains(KeyFlags::NOT_KEY)) {
         return Err("ERR The command has no key arguments".into());
     }

@@ -89,8 +89,7 @@ fn transfer(
 fn rename(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     transfer(cx, args[1], (cx.session.db, args[2]), true, ["rename_from", "rename_to"])
         .ok_or(Error::NO_SUCH_KEY)?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

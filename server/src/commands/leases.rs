@@ -71,10 +71,8 @@ impl<'a> Value<'a, '_> {
         parse: impl FnOnce(&[u8]) -> Option<T>,
         wanted: impl FnOnce() -> String,
     ) -> Outcome<T> {
-        self.rest
-            .next()
-            .and_then(|word| parse(word))
-            .ok_or_else(|| Error::quoting("ERR ", self.name, &format!(" must be {}", wanted())))
+        let parsed = self.rest.next().and_then(|word| parse(word));
+        parsed.ok_or_else(|| Error::quoting("ERR ", self.name, &format!(" must be {}", wanted())))
     }
 
     fn whole(&mut self, range: RangeInclusive<i64>) -> Outcome<i64> {
@@ -94,20 +92,15 @@ impl<'a> Value<'a, '_> {
     fn tags(&mut self) -> Outcome<TagList<'a>> {
         let count = |word: &[u8]| usize::try_from(parse_integer(word)?).ok();
         let count = self.read(count, || "followed by the number of tags, and then by the tags".into())?;
-        let (names, rest) = self
-            .rest
-            .as_slice()
-            .split_at_checked(count)
-            .ok_or("ERR TAGS is followed by fewer tags than its number")?;
+        let split = self.rest.as_slice().split_at_checked(count);
+        let (names, rest) = split.ok_or("ERR TAGS is followed by fewer tags than its number")?;
         *self.rest = rest.iter();
         TagList::new(names).map_err(|error| format!("ERR {error}").into())
     }
 
     fn fraction(&mut self) -> Outcome<f64> {
-        self.read(
-            |word| parse_double(word).filter(|number| (0.0..=1.0).contains(number)),
-            || "a number from 0 to 1".into(),
-        )
+        let fraction = |word: &[u8]| parse_double(word).filter(|number| (0.0..=1.0).contains(number));
+        self.read(fraction, || "a number from 0 to 1".into())
     }
 }
 
@@ -268,10 +261,8 @@ fn xinspect(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ("bypass-ms", key.bypass_left as i64),
     ];
     cx.out.map(numbers.len() + 2);
-    cx.out.bulk("state");
-    cx.out.bulk(state_name(key.state));
+    cx.out.named("state").bulk(state_name(key.state));
     cx.out.named_ints(numbers);
-    cx.out.bulk("rule");
-    cx.out.bulk_or_nil(key.rule.as_ref().map(|rule| rule.pattern.as_bytes()));
+    cx.out.named("rule").bulk_or_nil(key.rule.as_ref().map(|rule| rule.pattern.as_bytes()));
     Ok(())
 }

@@ -23,11 +23,8 @@ impl LongDouble {
         // The standard library checks the spelling, since the library below is lenient.
         let rough = text.parse::<f64>().ok().filter(|number| !number.is_nan())?;
         if !text.contains(|letter: char| letter.is_ascii_digit()) {
-            return Some(LongDouble(if rough < 0.0 {
-                -X87DoubleExtended::INFINITY
-            } else {
-                X87DoubleExtended::INFINITY
-            }));
+            let infinity = X87DoubleExtended::INFINITY;
+            return Some(LongDouble(if rough < 0.0 { -infinity } else { infinity }));
         }
         let parsed = X87DoubleExtended::from_str_r(text, Round::NearestTiesToEven).ok()?;
         let lost = parsed.value.is_infinite() || parsed.value.is_zero() && parsed.status != Status::OK;

@@ -53,27 +53,21 @@ fn describe(
     number: impl FnOnce(&LockedKey<'_>) -> Outcome<u64>,
 ) -> Outcome {
     let mut locked = cx.keyspace.key(args[2]);
-    if locked.inspect().is_some() {
-        cx.out.int(number(&locked)? as i64)
-    } else {
-        cx.out.nil()
-    }
+    let number = locked.inspect().is_some().then(|| number(&locked)).transpose()?;
+    cx.out.int_or_nil(number.map(|number| number as i64));
     Ok(())
 }
 
 fn usage(cx: &mut Context<'_>, args: Args<'_>, frequency: bool) -> Outcome {
     let note = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
     let lfu = cx.keyspace.config().eviction.is_lfu();
+    let refusal =
+        |reason: &str| Err(format!("ERR An LFU maxmemory policy is {reason} not tracked. {note}").into());
     describe(cx, args, |locked| match (frequency, lfu) {
         (true, true) => Ok(locked.frequency().map_or(0, u64::from)),
         (false, false) => Ok(locked.idle_seconds().unwrap_or(0)),
-        (true, false) => {
-            Err(format!("ERR An LFU maxmemory policy is not selected, access frequency not tracked. {note}")
-                .into())
-        }
-        (false, true) => {
-            Err(format!("ERR An LFU maxmemory policy is selected, idle time not tracked. {note}").into())
-        }
+        (true, false) => refusal("not selected, access frequency"),
+        (false, true) => refusal("selected, idle time"),
     })
 }
 
@@ -84,9 +78,7 @@ fn memory_usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             return Err(Error::SYNTAX);
         }
     }
-    match cx.keyspace.key(args[2]).get() {
-        Some(entry) => cx.out.count(entry.memory() + TABLE_BYTES_PER_KEY),
-        None => cx.out.nil(),
-    }
+    let bytes = cx.keyspace.key(args[2]).get().map(|entry| entry.memory() + TABLE_BYTES_PER_KEY);
+    cx.out.int_or_nil(bytes.map(|bytes| bytes as i64));
     Ok(())
 }

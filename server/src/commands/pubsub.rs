@@ -82,14 +82,10 @@ fn unsubscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, sharded: bool) -> Outcome {
     cx.out.count(cx.server.subscribers.publish(&cx.worker.outbox, sharded, args[1], args[2]));
+    let name = if sharded { "spublish" } else { "publish" };
     match cx.server.cluster.get() {
         Some(member) if !sharded => member.peers.publish(args[1], args[2]),
-        _ => herdless_store::journal::record_command(
-            cx.keyspace,
-            if sharded { "spublish" } else { "publish" },
-            &args[1..],
-            [].into_iter(),
-        ),
+        _ => herdless_store::journal::record_command(cx.keyspace, name, &args[1..], [].into_iter()),
     }
     Ok(())
 }

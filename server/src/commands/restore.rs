@@ -69,6 +69,5 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     with_stored(decoded, |value| locked.set(value, ttl, Event::generic("restore")))
         .map_err(|foreign| format!("ERR DUMP payload holds {foreign}, which herdless does not support"))?;
     locked.set_use(idle_seconds, frequency);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

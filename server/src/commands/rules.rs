@@ -2,11 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_protocol::Output;
-
 use crate::config::Settings;
 use crate::config::rule_words::{Word, parse_rule, spell, words};
-use crate::exec::args::integer;
+use crate::exec::args::not_below;
 use crate::exec::wait::spreading::{Spreading, await_nodes};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
@@ -63,53 +61,40 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         let (open, queued) = cx.server.store.budget_use(rule);
         let counts = rule.counts.with_names().map(|(name, count)| (name, count.load(Relaxed) as i64));
         cx.out.map(7 + terms.len() + counts.len());
-        cx.out.bulk("pattern");
-        cx.out.bulk(rule.pattern.as_bytes());
+        cx.out.named("pattern").bulk(rule.pattern.as_bytes());
         for (name, word) in terms {
             cx.out.bulk(name);
             match word {
-                Word::Number(number) => write_number(cx.out, number),
+                Word::Number(number) => cx.out.int_or_nil(number.map(|number| number as i64)),
                 Word::Flag(is_given) => cx.out.flag(is_given),
             }
         }
         cx.out.named_ints([("budget-used", open as i64), ("budget-queued", queued as i64)]);
         cx.out.named_ints(counts);
         cx.out.named_ints([("load-ms", rule.counts.mean_load_ms() as i64)]);
-        cx.out.bulk("lease-ms");
-        write_number(cx.out, rule.lease_ms());
+        cx.out.named("lease-ms").int_or_nil(rule.lease_ms().map(|ms| ms as i64));
         let (values, bytes) = rule.counts.compressed();
         cx.out.named_ints([("compressed-values", values as i64), ("bytes-saved", bytes as i64)]);
     }
     Ok(())
 }
 
-fn write_number(out: &mut Output, number: Option<u64>) {
-    match number {
-        Some(number) => out.int(number as i64),
-        None => out.nil(),
-    }
-}
-
 fn top(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let count = match args {
         [_] => 10,
-        [_, count] => usize::try_from(integer(count)?).map_err(|_| "ERR count must be 0 or more")?,
+        [_, count] => not_below(0, count, "ERR count must be 0 or more")?,
         _ => return Err(Error::wrong_arity("xtop")),
     };
     let mut rows = cx.server.store.contention();
     rows.truncate(count);
     cx.out.array(rows.len());
     for row in rows {
-        let counts = [
-            ("db", row.db as u64),
-            ("leases", row.leases),
-            ("contended", row.contended),
-            ("saved", row.saved),
-        ];
-        cx.out.map(1 + counts.len());
-        cx.out.bulk("key");
-        cx.out.bulk(row.key);
-        cx.out.named_ints(counts.map(|(name, count)| (name, count as i64)));
+        cx.out.map(5);
+        cx.out.named("key").bulk(row.key);
+        cx.out.named("db").int(row.db as i64);
+        cx.out.named("leases").int(row.leases as i64);
+        cx.out.named("contended").int(row.contended as i64);
+        cx.out.named("saved").int(row.saved as i64);
     }
     Ok(())
 }

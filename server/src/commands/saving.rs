@@ -32,8 +32,7 @@ fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let persistence = &cx.server.persistence;
     let cut = persistence.cut(cx.keyspace, cx.worker.permit())?;
     persistence.save(cut, cx.keyspace).map_err(|error| format!("ERR cannot save: {error}"))?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

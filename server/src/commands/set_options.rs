@@ -32,12 +32,12 @@ impl Comparison {
         if self.by_digest && operand.len() != DIGEST_BYTES {
             return Err("ERR must be exactly 16 hexadecimal characters".into());
         }
-        Ok(self.equal
-            == if self.by_digest {
-                digest(old).as_bytes().eq_ignore_ascii_case(operand)
-            } else {
-                old == operand
-            })
+        let is_equal = if self.by_digest {
+            digest(old).as_bytes().eq_ignore_ascii_case(operand)
+        } else {
+            old == operand
+        };
+        Ok(is_equal == self.equal)
     }
 }
 
@@ -114,11 +114,8 @@ impl<'a> SetOptions<'a> {
             (b"GET", Set) => self.get = true,
             (_, Set) if !self.only_absent && !self.only_present => {
                 let comparison = Comparison::named(word).ok_or(Error::SYNTAX)?;
-                if self
-                    .comparison
-                    .replace((comparison, args::value(rest)?))
-                    .is_some_and(|(earlier, _)| earlier != comparison)
-                {
+                let earlier = self.comparison.replace((comparison, args::value(rest)?));
+                if earlier.is_some_and(|(earlier, _)| earlier != comparison) {
                     return Err(Error::SYNTAX);
                 }
             }

@@ -170,8 +170,7 @@ fn setex(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     store(&mut locked, args[3], Ttl::At(at));
     let hash = locked.hash();
     watch(cx, Act::Write, args[1], hash);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -265,20 +264,11 @@ fn store_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], ttl: Ttl, act: Act) {
 
 fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     store_all(cx, pairs(args, "mset")?, Ttl::Never, Act::Write);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let pairs = pairs(args, "msetnx")?;
-    let all_absent = pairs.iter().all(|[key, _]| !cx.keyspace.key(key).exists());
-    if all_absent {
-        store_all(cx, pairs, Ttl::Never, Act::Add { stored: true });
-    } else {
-        watch_all(cx, pairs, Act::Add { stored: false });
-    }
-    cx.out.flag(all_absent);
-    Ok(())
+    set_all(cx, pairs(args, "msetnx")?, SetOptions::parse(&[b"NX"], OptionsOf::MSetEx)?, args[0])
 }
 
 fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -287,8 +277,12 @@ fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let count = count.ok_or("ERR invalid numkeys value")? as usize;
     let (pairs, options) =
         args[2..].split_at_checked(count * 2).ok_or("ERR wrong number of key-value pairs")?;
-    let (pairs, options) = (pairs.as_chunks().0, SetOptions::parse(options, OptionsOf::MSetEx)?);
-    let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
+    set_all(cx, pairs.as_chunks().0, SetOptions::parse(options, OptionsOf::MSetEx)?, args[0])
+}
+
+/// Stores all the pairs or, if the options refuse a key, none.
+fn set_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], options: SetOptions<'_>, command: &[u8]) -> Outcome {
+    let ttl = options.ttl(cx.keyspace.unix_ms(), command)?.unwrap_or(Ttl::Never);
     let refuses = |exists: bool| if exists { options.only_absent } else { options.only_present };
     let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.key(key).exists()));
     if passes {

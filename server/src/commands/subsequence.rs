@@ -69,8 +69,7 @@ fn lcs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn write_places(out: &mut Output, runs: &[Run], options: &Options) {
     let shown = runs.iter().filter(|run| run.length >= options.least_run);
     out.map(2);
-    out.bulk("matches");
-    out.array(shown.clone().count());
+    out.named("matches").array(shown.clone().count());
     for run in shown {
         out.array(2 + usize::from(options.run_lengths));
         for start in run.starts {
@@ -82,6 +81,5 @@ fn write_places(out: &mut Output, runs: &[Run], options: &Options) {
             out.count(run.length);
         }
     }
-    out.bulk("len");
-    out.count(runs.iter().map(|run| run.length).sum());
+    out.named("len").count(runs.iter().map(|run| run.length).sum());
 }

@@ -40,8 +40,7 @@ pub fn tracking(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         None
     };
     cx.set_tracking(tracking);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn choose_mode(old: TrackingMode, broadcast: bool, opt_in: bool, opt_out: bool) -> Outcome<TrackingMode> {
@@ -88,23 +87,18 @@ fn add_prefixes(mut all: BTreeSet<Box<[u8]>>, new: &[&[u8]]) -> Outcome<BTreeSet
 }
 
 pub fn caching(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    match (cx.session.tracking, args::choice(args[2], b"YES", b"NO")) {
-        (TrackingMode::Off, _) => {
-            return Err("ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled".into());
-        }
-        (TrackingMode::OptIn, Ok(true)) | (TrackingMode::OptOut, Ok(false)) => {
-            cx.session.caching_exception = true
-        }
-        (_, Ok(true)) => {
-            return Err("ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode.".into());
-        }
-        (_, Ok(false)) => {
-            return Err("ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.".into());
-        }
-        (_, Err(error)) => return Err(error),
+    let only_valid = |word, mode| {
+        format!("ERR CLIENT CACHING {word} is only valid when tracking is enabled in {mode} mode.").into()
+    };
+    if cx.session.tracking == TrackingMode::Off {
+        return Err("ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled".into());
     }
-    cx.out.ok();
-    Ok(())
+    match (args::choice(args[2], b"YES", b"NO")?, cx.session.tracking) {
+        (true, TrackingMode::OptIn) | (false, TrackingMode::OptOut) => cx.session.caching_exception = true,
+        (true, _) => return Err(only_valid("YES", "OPTIN")),
+        (false, _) => return Err(only_valid("NO", "OPTOUT")),
+    }
+    cx.ok()
 }
 
 pub fn getredir(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -127,11 +121,9 @@ pub fn trackinginfo(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         ("broken_redirect", tracking.as_ref().is_some_and(|tracking| tracking.redirect_broken)),
     ];
     cx.out.map(3);
-    cx.out.bulk("flags");
-    cx.out.set(flags.iter().filter(|(_, set)| *set).count());
+    cx.out.named("flags").set(flags.iter().filter(|(_, set)| *set).count());
     flags.iter().filter(|(_, set)| *set).for_each(|(name, _)| cx.out.bulk(name));
     cx.out.named_ints([("redirect", redirect_number(tracking.as_ref()))]);
-    cx.out.bulk("prefixes");
-    cx.out.bulks(tracking.map(|tracking| tracking.prefixes).unwrap_or_default());
+    cx.out.named("prefixes").bulks(tracking.map(|tracking| tracking.prefixes).unwrap_or_default());
     Ok(())
 }

@@ -26,8 +26,7 @@ fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         return Err("ERR MULTI calls can not be nested".into());
     }
     cx.session.transaction = Some(Transaction::default());
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn discard(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -46,14 +45,12 @@ fn watch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             cx.keyspace.unlock();
         }
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn unwatch(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.unwatch_all();
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {

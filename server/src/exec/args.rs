@@ -42,13 +42,30 @@ pub fn value<'a>(options: &mut impl Iterator<Item = &'a &'a [u8]>) -> Outcome<&'
     options.next().copied().ok_or(Error::SYNTAX)
 }
 
+pub fn is(arg: &[u8], word: &str) -> bool {
+    arg.eq_ignore_ascii_case(word.as_bytes())
+}
+
+/// The value that goes with the word in `arg`.
+pub fn one_of<T: Copy>(arg: &[u8], choices: &[(&str, T)]) -> Outcome<T> {
+    choices.iter().find(|(word, _)| is(arg, word)).map(|&(_, value)| value).ok_or(Error::SYNTAX)
+}
+
 /// True for the keyword `yes`, and false for `no`.
 pub fn choice(arg: &[u8], yes: &[u8], no: &[u8]) -> Outcome<bool> {
-    [no, yes]
-        .iter()
-        .position(|word| word.eq_ignore_ascii_case(arg))
-        .map(|index| index == 1)
-        .ok_or(Error::SYNTAX)
+    let index = [no, yes].iter().position(|word| word.eq_ignore_ascii_case(arg));
+    Ok(index.ok_or(Error::SYNTAX)? == 1)
+}
+
+/// An integer of `least` or more. Anything else gets the same `error`.
+pub fn at_least(least: usize, arg: &[u8], error: &'static str) -> Outcome<usize> {
+    let number = parse_integer(arg).and_then(|number| usize::try_from(number).ok());
+    number.filter(|&number| number >= least).ok_or(error.into())
+}
+
+/// Like [`at_least`], but what is no integer at all gets the usual error for that.
+pub fn not_below(least: usize, arg: &[u8], error: impl Into<Error>) -> Outcome<usize> {
+    usize::try_from(integer(arg)?).ok().filter(|&number| number >= least).ok_or_else(|| error.into())
 }
 
 /// A cursor of the `SCAN` family.

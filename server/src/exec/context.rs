@@ -79,6 +79,13 @@ impl<'a> Context<'a> {
             .map_err(|_| Error::OUT_OF_MEMORY)
     }
 
+    /// Ends a handler with the reply `OK`.
+    #[inline]
+    pub fn ok(&mut self) -> Outcome {
+        self.out.ok();
+        Ok(())
+    }
+
     #[cold]
     pub fn reply_error(&mut self, error: &Error) {
         self.out.error(error.text());

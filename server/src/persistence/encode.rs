@@ -165,11 +165,7 @@ fn format_for(snapshot: &Snapshot) -> Format {
 
 fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snapshot) -> io::Result<()> {
     let mut bytes = Vec::new();
-    if snapshot.has_field_expiries() {
-        write::header_for_field_expiries(&mut bytes)
-    } else {
-        write::header(&mut bytes)
-    }
+    write::header(&mut bytes, snapshot.has_field_expiries());
     sink.put(&bytes)?;
     let fields = [
         ("ctime", (preface.unix_ms / 1000).to_string()),

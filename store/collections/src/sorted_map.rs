@@ -4,9 +4,10 @@
 //! runs: [ up to 64 sorted pairs ][ ... ][ ... ]      none is empty
 //! ```
 
-use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::sync::Arc;
+
+use equivalent::Comparable;
 
 use crate::allocation::{allocation_size, shared_size};
 
@@ -122,30 +123,21 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
     }
 
     #[inline]
-    fn find<Q: Ord + ?Sized>(&self, key: &Q) -> Result<(usize, usize), (usize, usize)>
-    where
-        K: Borrow<Q>,
-    {
-        let (run, index) = self.boundary(|(other, _)| other.borrow() < key);
+    fn find<Q: Comparable<K> + ?Sized>(&self, key: &Q) -> Result<(usize, usize), (usize, usize)> {
+        let (run, index) = self.boundary(|(other, _)| key.compare(other).is_gt());
         let found = self.runs.get(run).and_then(|run| run.get(index));
-        if found.is_some_and(|(other, _)| other.borrow() == key) {
+        if found.is_some_and(|(other, _)| key.equivalent(other)) {
             Ok((run, index))
         } else {
             Err((run, index))
         }
     }
 
-    pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn get<Q: Comparable<K> + ?Sized>(&self, key: &Q) -> Option<&V> {
         self.find(key).ok().map(|(run, index)| &self.runs[run][index].1)
     }
 
-    pub fn get_mut<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<(&K, &mut V)>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn get_mut<Q: Comparable<K> + ?Sized>(&mut self, key: &Q) -> Option<(&K, &mut V)> {
         let (run, index) = self.find(key).ok()?;
         let (key, value) = &mut own(&mut self.runs[run])[index];
         Some((key, value))
@@ -182,10 +174,7 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
         None
     }
 
-    pub fn remove<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<V>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn remove<Q: Comparable<K> + ?Sized>(&mut self, key: &Q) -> Option<V> {
         let (run, index) = self.find(key).ok()?;
         let (_, value) = self.resizing(run, |pairs| {
             let pair = pairs.remove(index);

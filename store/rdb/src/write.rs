@@ -34,14 +34,10 @@ impl Source<'_> {
     }
 }
 
-/// Starts a dump of version 11, in which no hash may have fields that expire.
-pub fn header(out: &mut Vec<u8>) {
-    out.extend(format!("REDIS{WRITTEN_VERSION:04}").bytes());
-}
-
-/// Starts a dump of version 12, which Valkey and Redis before 7.4 do not load.
-pub fn header_for_field_expiries(out: &mut Vec<u8>) {
-    out.extend(format!("REDIS{FIELD_EXPIRY_VERSION:04}").bytes());
+/// Starts a dump. Fields that expire take version 12, which Valkey and Redis before 7.4 do not load.
+pub fn header(out: &mut Vec<u8>, has_field_expiries: bool) {
+    let version = if has_field_expiries { FIELD_EXPIRY_VERSION } else { WRITTEN_VERSION };
+    out.extend(format!("REDIS{version:04}").bytes());
 }
 
 #[inline]

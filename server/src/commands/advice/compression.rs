@@ -45,11 +45,9 @@ pub fn advise(cx: &mut Context<'_>) {
     cx.out.array(rows.len());
     for (pattern, bytes, saved) in rows {
         cx.out.map(4);
-        cx.out.bulk("pattern");
-        cx.out.bulk(&pattern);
+        cx.out.named("pattern").bulk(&pattern);
         cx.out.named_ints([("bytes", bytes as i64), ("would-save", saved as i64)]);
-        cx.out.bulk("words");
-        cx.out.bulk(words_for(&pattern, config));
+        cx.out.named("words").bulk(words_for(&pattern, config));
     }
 }
 

@@ -3,9 +3,9 @@
 pub mod compression;
 
 use herdless_advice::{Advice, Objection, Suggestion};
-use herdless_protocol::parse_integer;
 use herdless_store::Config;
 
+use crate::exec::args::{at_least, is};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 const DEFAULT_COUNT: usize = 20;
@@ -18,16 +18,14 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
 ]};
 
 fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let is = |word: &[u8], name: &str| word.eq_ignore_ascii_case(name.as_bytes());
     let watcher = &cx.server.advice;
     let (count, with_reasons) = match &args[1..] {
         [word] if is(word, "RESET") => {
             watcher.reset();
-            cx.out.ok();
-            return Ok(());
+            return cx.ok();
         }
         [word] if is(word, "COMPRESS") => {
-            crate::commands::advice::compression::advise(cx);
+            compression::advise(cx);
             return Ok(());
         }
         [] => (None, false),
@@ -36,8 +34,8 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         [count, word] if is(word, "WHY") => (Some(count), true),
         _ => return Err(Error::SYNTAX),
     };
-    let count = count.map_or(Some(DEFAULT_COUNT), |count| parse_integer(count)?.try_into().ok());
-    let count = count.ok_or("ERR count must be a whole number, 0 or more")?;
+    let read_count = |count: &&[u8]| at_least(0, count, "ERR count must be a whole number, 0 or more");
+    let count = count.map_or(Ok(DEFAULT_COUNT), read_count)?;
     let settings = &cx.worker.settings;
     if !settings.advice {
         return Err("ERR advice is turned off; CONFIG SET advice yes turns it on".into());
@@ -55,15 +53,12 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             ("raced-deletes", shape.raced_deletes),
         ];
         cx.out.map(2 + figures.len() + usize::from(with_reasons));
-        cx.out.bulk("pattern");
-        cx.out.bulk(&shape.pattern);
+        cx.out.named("pattern").bulk(&shape.pattern);
         cx.out.named_ints(figures.map(|(name, figure)| (name, figure as i64)));
         let rule = beside_rules(shape, &settings.store);
-        cx.out.bulk("rule");
-        cx.out.bulk_or_nil(rule.as_ref().ok().map(Suggestion::to_string));
+        cx.out.named("rule").bulk_or_nil(rule.as_ref().ok().map(Suggestion::to_string));
         if with_reasons {
-            cx.out.bulk("why");
-            cx.out.bulk_or_nil(rule.err().map(|objection| objection.to_string()));
+            cx.out.named("why").bulk_or_nil(rule.err().map(|objection| objection.to_string()));
         }
     }
     Ok(())

@@ -3,7 +3,8 @@
 use herdless_protocol::parse_integer;
 
 use super::bits::{bit_offset, edit_padded};
-use super::{READS, integer, is, one_of};
+use super::{READS, integer, one_of};
+use crate::exec::args::{keyword, value};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -100,28 +101,25 @@ enum Action {
     Increment(i64, Overflow),
 }
 
-fn parse(cx: &Context<'_>, mut args: Args<'_>) -> Outcome<Vec<(Field, Action)>> {
-    let (mut steps, mut overflow) = (Vec::new(), Overflow::Wrap);
-    loop {
-        args = match args {
-            [] => return Ok(steps),
-            [word, encoding, offset, rest @ ..] if is(word, "GET") => {
-                steps.push((Field::parse(cx, encoding, offset)?, Action::Get));
-                rest
-            }
-            [word, encoding, offset, number, rest @ ..] if is(word, "SET") || is(word, "INCRBY") => {
-                let action = if is(word, "SET") { Action::Set } else { Action::Increment };
+fn parse(cx: &Context<'_>, args: Args<'_>) -> Outcome<Vec<(Field, Action)>> {
+    let (mut steps, mut overflow, mut words) = (Vec::new(), Overflow::Wrap, args.iter());
+    while let Some(word) = words.next() {
+        let mut next = || value(&mut words);
+        match &*keyword(word) {
+            b"GET" => steps.push((Field::parse(cx, next()?, next()?)?, Action::Get)),
+            name @ (b"SET" | b"INCRBY") => {
+                let (encoding, offset, number) = (next()?, next()?, next()?);
+                let action = if name == b"SET" { Action::Set } else { Action::Increment };
                 steps.push((Field::parse(cx, encoding, offset)?, action(integer(number)?, overflow)));
-                rest
             }
-            [word, name, rest @ ..] if is(word, "OVERFLOW") => {
+            b"OVERFLOW" => {
                 let names = [("WRAP", Overflow::Wrap), ("SAT", Overflow::Saturate), ("FAIL", Overflow::Fail)];
-                overflow = one_of(name, &names).map_err(|_| "ERR Invalid OVERFLOW type specified")?;
-                rest
+                overflow = one_of(next()?, &names).map_err(|_| "ERR Invalid OVERFLOW type specified")?;
             }
             _ => return Err(Error::SYNTAX),
-        };
+        }
     }
+    Ok(steps)
 }
 
 fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
@@ -147,15 +145,11 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
             Action::Set(number, overflow) => field.fit((number as u64).into(), overflow),
             Action::Increment(number, overflow) => field.fit(i128::from(old) + i128::from(number), overflow),
         };
-        let Some(new) = new else {
-            cx.out.nil();
-            continue;
-        };
-        if new != old {
+        if let Some(new) = new.filter(|new| *new != old) {
             field.write(bytes, new);
             changed = true;
         }
-        cx.out.int(if let Action::Increment(..) = action { new } else { old });
+        cx.out.int_or_nil(new.map(|new| if let Action::Increment(..) = action { new } else { old }));
     }
     if changed {
         string.changed("setbit");

@@ -100,12 +100,10 @@ fn bitcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (before, whole, after) =
         split(if end < start && start < 0 { 0..0 } else { bit_range(start, end, unit, bytes) });
     let (words, rest) = bytes[whole].as_chunks();
-    let ones = words
-        .iter()
-        .map(|word| u64::from_ne_bytes(*word).count_ones())
-        .chain(rest.iter().map(|byte| byte.count_ones()));
+    let in_words: usize = words.iter().map(|word| u64::from_ne_bytes(*word).count_ones() as usize).sum();
+    let in_rest: usize = rest.iter().map(|byte| byte.count_ones() as usize).sum();
     let edges = before.chain(after).filter(|&offset| is_set(bytes, offset)).count();
-    cx.out.count(ones.map(|ones| ones as usize).sum::<usize>() + edges);
+    cx.out.count(in_words + in_rest + edges);
     Ok(())
 }
 
@@ -229,11 +227,8 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err("ERR BITOP NOT must be called with a single source key.".into());
     }
     if matches!(operation, Diff | Diff1 | AndOr) && keys.len() == 1 {
-        return Err(Error::quoting(
-            "ERR BITOP ",
-            &args[1].to_ascii_uppercase(),
-            " must be called with at least two source keys.",
-        ));
+        let name = args[1].to_ascii_uppercase();
+        return Err(Error::quoting("ERR BITOP ", &name, " must be called with at least two source keys."));
     }
     let result = combine(cx.keyspace, operation, keys)?;
     cx.out.count(result.len());

@@ -19,7 +19,7 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
         .doc("key field value [field value ...]", "Sets fields. An older form of HSET."),
     Command::new("hsetnx", 4, hsetnx, flags!(WRITE | DENY_OOM | FAST), INSERTS)
         .doc("key field value", "Sets a field unless it exists."),
-    Command::new("hget", 3, hget, flags!(READONLY | FAST), READS)
+    Command::new("hget", 3, |cx, args| with_field(cx, args, |out, value| out.bulk_or_nil(value)), flags!(READONLY | FAST), READS)
         .doc("key field", "Reads a field."),
     Command::new("hmget", -3, hmget, flags!(READONLY | FAST), READS)
         .doc("key field [field ...]", "Reads several fields."),
@@ -27,9 +27,9 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
         .doc("key field [field ...]", "Removes fields."),
     Command::new("hlen", 2, |cx, args| length(cx, args, Hash::len), flags!(READONLY | FAST), MEASURES)
         .doc("key", "Counts a hash's fields."),
-    Command::new("hstrlen", 3, hstrlen, flags!(READONLY | FAST), MEASURES)
+    Command::new("hstrlen", 3, |cx, args| with_field(cx, args, |out, value| out.count(value.map_or(0, <[u8]>::len))), flags!(READONLY | FAST), MEASURES)
         .doc("key field", "Gives the length of a field's value."),
-    Command::new("hexists", 3, hexists, flags!(READONLY | FAST), MEASURES)
+    Command::new("hexists", 3, |cx, args| with_field(cx, args, |out, value| out.flag(value.is_some())), flags!(READONLY | FAST), MEASURES)
         .doc("key field", "Says whether a field exists."),
     Command::new("hkeys", 2, |cx, args| list_all(cx, args, Output::array, |out, field, _| out.bulk(field)), flags!(READONLY), READS)
         .doc("key", "Lists a hash's fields.").tips("nondeterministic_output_order"),
@@ -86,18 +86,6 @@ fn with_field(
     Ok(())
 }
 
-fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    with_field(cx, args, |out, value| out.bulk_or_nil(value))
-}
-
-fn hstrlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    with_field(cx, args, |out, value| out.count(value.map_or(0, <[u8]>::len)))
-}
-
-fn hexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    with_field(cx, args, |out, value| out.flag(value.is_some()))
-}
-
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.keyspace.key(args[1]).read();
     write_values(cx, args[1], &args[2..])
@@ -128,10 +116,7 @@ fn list_all(
 }
 
 fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    list_all(cx, args, Output::map, |out, field, value| {
-        out.bulk(field);
-        out.bulk(value);
-    })
+    list_all(cx, args, Output::map, |out, field, value| out.named(field).bulk(value))
 }
 
 fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -1,11 +1,13 @@
 //! List commands, but for those that pop.
 
 use herdless_collections::{End, List};
+use herdless_protocol::Output;
 
 use super::{
-    DELETES, INSERTS, MEASURES, READS, UPDATES, at_least, index_range, integer, is, length, one_of,
-    or_unlimited, signed_count, starting_at,
+    DELETES, INSERTS, MEASURES, READS, UPDATES, at_least, index_range, integer, length, one_of, or_unlimited,
+    removing, signed_count, starting_at,
 };
+use crate::exec::args::keyword;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -109,15 +111,9 @@ fn linsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn lrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (count, mut removed) = (signed_count(args[2])?, 0);
-    if let Some(mut list) = cx.keyspace.key(args[1]).edit::<List>()? {
-        removed = list.remove_matches(args[3], direction(count), or_unlimited(count.unsigned_abs() as usize));
-        if removed > 0 {
-            list.changed("lrem");
-        }
-    }
-    cx.out.count(removed);
-    Ok(())
+    let count = signed_count(args[2])?;
+    let (from, limit) = (direction(count), or_unlimited(count.unsigned_abs() as usize));
+    removing::<List>(cx, args[1], "lrem", |list| Ok(list.remove_matches(args[3], from, limit)))
 }
 
 fn ltrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -129,8 +125,7 @@ fn ltrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         list.remove_range(0..kept.start);
         list.changed("ltrim");
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn lpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -138,16 +133,11 @@ fn lpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                              or use negative to start from the end of the list";
     let (mut rank, mut count, mut reach) = (1, None, 0);
     for option in args[3..].chunks(2) {
-        match option {
-            [word, value] if is(word, "RANK") => {
-                rank = Some(signed_count(value)?).filter(|&rank| rank != 0).ok_or(ZERO_RANK)?
-            }
-            [word, value] if is(word, "COUNT") => {
-                count = Some(at_least(0, value, "ERR COUNT can't be negative")?)
-            }
-            [word, value] if is(word, "MAXLEN") => {
-                reach = at_least(0, value, "ERR MAXLEN can't be negative")?
-            }
+        match (&*keyword(option[0]), option.get(1)) {
+            (b"RANK", Some(value)) if signed_count(value)? == 0 => return Err(ZERO_RANK.into()),
+            (b"RANK", Some(value)) => rank = signed_count(value)?,
+            (b"COUNT", Some(value)) => count = Some(at_least(0, value, "ERR COUNT can't be negative")?),
+            (b"MAXLEN", Some(value)) => reach = at_least(0, value, "ERR MAXLEN can't be negative")?,
             _ => return Err(Error::SYNTAX),
         }
     }
@@ -157,13 +147,10 @@ fn lpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let elements = indexes.zip(starting_at(direction(rank), list.iter())).take(or_unlimited(reach));
         elements.filter(|&(_, element)| element == args[2]).map(|(index, _)| index)
     });
-    let found: Vec<_> =
-        matches.skip(rank.unsigned_abs() as usize - 1).take(count.map_or(1, or_unlimited)).collect();
-    if count.is_some() {
-        cx.out.array(found.len());
-    } else if found.is_empty() {
-        cx.out.nil();
+    let mut found = matches.skip(rank.unsigned_abs() as usize - 1).take(count.map_or(1, or_unlimited));
+    match count {
+        Some(_) => _ = cx.out.array_of(found, Output::count),
+        None => cx.out.int_or_nil(found.next().map(|index| index as i64)),
     }
-    found.into_iter().for_each(|index| cx.out.count(index));
     Ok(())
 }

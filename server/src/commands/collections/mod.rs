@@ -20,10 +20,10 @@ mod streams;
 use std::ops::Range;
 
 use herdless_collections::{Collection, End, Variant};
-use herdless_protocol::{Output, parse_integer};
+use herdless_protocol::Output;
 use herdless_store::{Event, Ttl, Value};
 
-use crate::exec::args::integer;
+use crate::exec::args::{at_least, integer, is, one_of};
 use crate::exec::{Args, Context, Error, Family, KeySpec, Outcome};
 
 pub const FAMILIES: &[Family] = &[
@@ -53,32 +53,24 @@ const DELETES: &[KeySpec] = &[key!(1: RW | DELETE)];
 const POPS: &[KeySpec] = &[key!(1: RW | ACCESS | DELETE)];
 const MOVES: &[KeySpec] = &[key!(1: RW | ACCESS | DELETE), key!(2: RW | INSERT)];
 
-const NOT_POSITIVE: &str = "ERR value is out of range, must be positive";
 const NO_KEYS: &str = "ERR numkeys should be greater than 0";
-
-fn is(arg: &[u8], word: &str) -> bool {
-    arg.eq_ignore_ascii_case(word.as_bytes())
-}
-
-/// The value that goes with the word in `arg`.
-fn one_of<T: Copy>(arg: &[u8], choices: &[(&str, T)]) -> Outcome<T> {
-    choices.iter().find(|(word, _)| is(arg, word)).map(|&(_, value)| value).ok_or(Error::SYNTAX)
-}
-
-/// An integer of `least` or more. Anything else gets the same `error`.
-fn at_least(least: usize, arg: &[u8], error: &'static str) -> Outcome<usize> {
-    let number = parse_integer(arg).and_then(|number| usize::try_from(number).ok());
-    number.filter(|&number| number >= least).ok_or(error.into())
-}
 
 /// An integer whose sign picks a direction or a mode.
 fn signed_count(arg: &[u8]) -> Outcome<i64> {
     match integer(arg)? {
         i64::MIN => {
-            Err(format!("ERR value is out of range, value must between {} and {}", -i64::MAX, i64::MAX)
-                .into())
+            Err(format!("ERR value is out of range, value must between -{0} and {0}", i64::MAX).into())
         }
         count => Ok(count),
+    }
+}
+
+/// The count that may follow the key of a command that pops.
+fn pop_count(args: Args<'_>) -> Outcome<Option<usize>> {
+    match args[2..] {
+        [] => Ok(None),
+        [count] => at_least(0, count, "ERR value is out of range, must be positive").map(Some),
+        _ => Err(Error::SYNTAX),
     }
 }
 
@@ -101,22 +93,32 @@ fn length<C: Variant>(cx: &mut Context<'_>, args: Args<'_>, len: fn(&C) -> usize
     Ok(())
 }
 
-/// Removes the items named after the first key, and replies with how many there were.
-fn remove_each<C: Variant>(
+/// Lets `remove` work on the collection if there is one, and replies with how many items it says went.
+fn removing<C: Variant>(
     cx: &mut Context<'_>,
-    args: Args<'_>,
+    key: &[u8],
     event: &'static str,
-    remove: fn(&mut C, &[u8]) -> bool,
+    remove: impl FnOnce(&mut C) -> Outcome<usize>,
 ) -> Outcome {
     let mut removed = 0;
-    if let Some(mut collection) = cx.keyspace.key(args[1]).edit::<C>()? {
-        removed = args[2..].iter().filter(|item| remove(&mut collection, item)).count();
+    if let Some(mut collection) = cx.keyspace.key(key).edit::<C>()? {
+        removed = remove(&mut collection)?;
         if removed > 0 {
             collection.changed(event);
         }
     }
     cx.out.count(removed);
     Ok(())
+}
+
+/// Removes the items named after the first key.
+fn remove_each<C: Variant>(
+    cx: &mut Context<'_>,
+    args: Args<'_>,
+    event: &'static str,
+    remove: fn(&mut C, &[u8]) -> bool,
+) -> Outcome {
+    removing(cx, args[1], event, |all| Ok(args[2..].iter().filter(|item| remove(all, item)).count()))
 }
 
 /// Puts a result in place of `key`'s value, or deletes the key if it is empty, and replies with its length.

@@ -7,7 +7,7 @@ use herdless_collections::{List, SortedSet, Variant};
 use herdless_protocol::Output;
 use herdless_store::Edit;
 
-use super::{MOVES, NO_KEYS, NOT_POSITIVE, POPS, at_least, is, lists, one_of, starting_at};
+use super::{MOVES, NO_KEYS, POPS, at_least, is, lists, one_of, pop_count, starting_at};
 use crate::commands::long_double::LongDouble;
 use crate::exec::wait::blocking;
 use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
@@ -134,10 +134,8 @@ fn timeout_ms(cx: &Context<'_>, arg: &[u8]) -> Outcome<u64> {
     if ms < 0.0 {
         return Err("ERR timeout is negative".into());
     }
-    (ms as i64)
-        .checked_add(cx.keyspace.unix_ms())
-        .map(|_| ms as u64)
-        .ok_or("ERR timeout is out of range".into())
+    (ms as i64).checked_add(cx.keyspace.unix_ms()).ok_or("ERR timeout is out of range")?;
+    Ok(ms as u64)
 }
 
 /// Has `pop` answer from the first of `args[keys]` that exists. Failing that, blocks if there is a timeout.
@@ -165,7 +163,7 @@ fn pop_list(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
     if args.len() > 3 {
         return Err(Error::wrong_arity(List::EVENTS[usize::from(end == Back)]));
     }
-    let count = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
+    let count = pop_count(args)?;
     match (cx.keyspace.key(args[1]).edit::<List>()?, count) {
         (None, None) => cx.out.nil(),
         (None, Some(_)) => cx.out.nil_array(),
@@ -179,10 +177,7 @@ fn pop_list(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
 }
 
 fn pop_sorted(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
-    if args.len() > 3 {
-        return Err(Error::SYNTAX);
-    }
-    let given = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
+    let given = pop_count(args)?;
     let set = cx.keyspace.key(args[1]).edit::<SortedSet>()?;
     let count = given.unwrap_or(1).min(set.as_ref().map_or(0, |set| set.len()));
     let nested = given.is_some() && cx.out.is_resp3();

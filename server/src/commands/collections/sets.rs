@@ -10,10 +10,10 @@ use super::algebra::Operand;
 use super::sampling::srandmember;
 use super::scanning::scan;
 use super::{
-    DELETES, INSERTS, MEASURES, MOVES, NO_KEYS, NOT_POSITIVE, POPS, READS, algebra, at_least, length,
+    DELETES, INSERTS, MEASURES, MOVES, NO_KEYS, POPS, READS, algebra, at_least, length, pop_count,
     remove_each, store,
 };
-use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::exec::{Args, Category, Command, Context, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(1 to -1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(2 to -1 by 1: RO | ACCESS)];
@@ -112,15 +112,11 @@ fn smove(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if args.len() > 3 {
-        return Err(Error::SYNTAX);
-    }
-    let count = args.get(2).map(|arg| at_least(0, arg, NOT_POSITIVE)).transpose()?;
+    let count = pop_count(args)?;
     let Some(mut edit) = cx.keyspace.key(args[1]).edit::<Set>()? else {
-        if count.is_some() {
-            cx.out.set(0)
-        } else {
-            cx.out.nil()
+        match count {
+            Some(_) => cx.out.set(0),
+            None => cx.out.nil(),
         }
         return Ok(());
     };
@@ -141,10 +137,8 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     drop(edit);
     if !popped.is_empty() && cx.keyspace.owes_command() {
-        cx.journal_instead(
-            "srem",
-            &Vec::from_iter([args[1]].into_iter().chain(popped.iter().map(Vec::as_slice))),
-        );
+        let words: Vec<_> = [args[1]].into_iter().chain(popped.iter().map(Vec::as_slice)).collect();
+        cx.journal_instead("srem", &words);
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use herdless_protocol::parse_double;
 use herdless_store::Keyspace;
 
 use super::algebra::Operand;
-use super::{algebra, integer, is, one_of, store, write_scored};
+use super::{algebra, integer, one_of, store, write_scored};
+use crate::exec::args::{keyword, value};
 use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(count at 1 by 1: RO | ACCESS)];
@@ -94,30 +95,23 @@ struct Options {
 }
 
 impl Options {
-    fn parse(mut args: Args<'_>, operands: usize, operation: Operation, stores: bool) -> Outcome<Options> {
+    fn parse(args: Args<'_>, operands: usize, operation: Operation, stores: bool) -> Outcome<Options> {
         let mut options =
             Options { weights: vec![1.0; operands], aggregate: Aggregate::Sum, with_scores: false };
-        let combines = operation != Operation::Difference;
-        loop {
-            args = match args {
-                [] => return Ok(options),
-                [word, rest @ ..] if combines && is(word, "WEIGHTS") && rest.len() >= operands => {
-                    let weights = rest[..operands].iter().map(|weight| parse_double(weight));
-                    options.weights =
-                        weights.collect::<Option<_>>().ok_or("ERR weight value is not a float")?;
-                    &rest[operands..]
+        let (combines, mut words) = (operation != Operation::Difference, args.iter());
+        while let Some(word) = words.next() {
+            match &*keyword(word) {
+                b"WEIGHTS" if combines && words.len() >= operands => {
+                    let weights: Option<_> =
+                        words.by_ref().take(operands).map(|weight| parse_double(weight)).collect();
+                    options.weights = weights.ok_or("ERR weight value is not a float")?;
                 }
-                [word, name, rest @ ..] if combines && is(word, "AGGREGATE") => {
-                    options.aggregate = one_of(name, Aggregate::NAMES)?;
-                    rest
-                }
-                [word, rest @ ..] if !stores && is(word, "WITHSCORES") => {
-                    options.with_scores = true;
-                    rest
-                }
+                b"AGGREGATE" if combines => options.aggregate = one_of(value(&mut words)?, Aggregate::NAMES)?,
+                b"WITHSCORES" if !stores => options.with_scores = true,
                 _ => return Err(Error::SYNTAX),
-            };
+            }
         }
+        Ok(options)
     }
 
     /// The result, in order.
@@ -144,10 +138,8 @@ impl Options {
             Operation::Union => {
                 let mut totals = HashMap::with_hasher(foldhash::fast::RandomState::default());
                 for (member, score) in weighted.into_iter().flat_map(scored) {
-                    totals
-                        .entry(member)
-                        .and_modify(|total| *total = aggregate.combine(*total, score))
-                        .or_insert(score);
+                    let add = |total: &mut f64| *total = aggregate.combine(*total, score);
+                    totals.entry(member).and_modify(add).or_insert(score);
                 }
                 totals.into_iter().collect()
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use herdless_collections::{End, SortedSet};
 
-use super::{DELETES, READS, index_range, integer, is, starting_at, store, write_scored};
+use super::{DELETES, READS, index_range, integer, is, removing, starting_at, store, write_scored};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -138,10 +138,8 @@ impl<'a> Query<'a> {
         }
         let (by, from) = (by.unwrap_or(By::Rank), from.unwrap_or(End::Front));
         if by == By::Rank && limit != -1 {
-            return Err(
-                "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"
-                    .into(),
-            );
+            let fault = "LIMIT is only supported in combination with either BYSCORE or BYLEX";
+            return Err(format!("ERR syntax error, {fault}").into());
         }
         if by == By::Member && with_scores {
             return Err("ERR syntax error, WITHSCORES not supported in combination with BYLEX".into());
@@ -198,12 +196,11 @@ fn count(cx: &mut Context<'_>, args: Args<'_>, by: By) -> Outcome {
 
 fn remove(cx: &mut Context<'_>, args: Args<'_>, by: By, event: &'static str) -> Outcome {
     let bounds = Bounds::parse(by, args[2], args[3])?;
-    let set = cx.keyspace.key(args[1]).edit::<SortedSet>()?;
-    let ranks = set.as_ref().map_or(0..0, |set| bounds.ranks(set));
-    cx.out.count(ranks.len());
-    if let Some(mut set) = set.filter(|_| !ranks.is_empty()) {
-        set.remove_range(ranks);
-        set.changed(event);
-    }
-    Ok(())
+    removing::<SortedSet>(cx, args[1], event, |set| {
+        let ranks = bounds.ranks(set);
+        if !ranks.is_empty() {
+            set.remove_range(ranks.clone());
+        }
+        Ok(ranks.len())
+    })
 }

@@ -36,7 +36,7 @@ pub const FAMILY: Family = Family { group: "sorted-set", category: Category::SOR
 bitflags::bitflags! {
     /// `ZADD`'s options, by their names.
     #[derive(Clone, Copy, PartialEq, Eq)]
-    struct Options: u8 {
+    pub struct Options: u8 {
         const NX = 1;
         const XX = 1 << 1;
         const GT = 1 << 2;
@@ -47,7 +47,7 @@ bitflags::bitflags! {
 }
 
 impl Options {
-    fn named(word: &[u8]) -> Option<Options> {
+    pub fn named(word: &[u8]) -> Option<Options> {
         // Most commands have a score here.
         word.first().filter(|first| first.is_ascii_alphabetic())?;
         Options::all().iter_names().find(|(name, _)| is(word, name)).map(|(_, option)| option)
@@ -91,9 +91,19 @@ fn add(cx: &mut Context<'_>, args: Args<'_>, mut options: Options) -> Outcome {
     options.check(pairs.len())?;
     let scores: SmallVec<[f64; 8]> =
         pairs.iter().map(|[score, _]| parse_double(score)).collect::<Option<_>>().ok_or(Error::NOT_FLOAT)?;
-    let mut set = cx.keyspace.key(args[1]).edit_or_create::<SortedSet>()?;
+    add_scored(cx, args[1], pairs.iter().map(|[_, member]| *member).zip(scores), options)
+}
+
+/// Does what `ZADD` does once it has read its arguments.
+pub fn add_scored<'a>(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    pairs: impl Iterator<Item = (&'a [u8], f64)>,
+    options: Options,
+) -> Outcome {
+    let mut set = cx.keyspace.key(key).edit_or_create::<SortedSet>()?;
     let (mut added, mut moved, mut last_score) = (0, 0, None);
-    for ([_, member], given) in pairs.iter().zip(scores) {
+    for (member, given) in pairs {
         last_score =
             if options.is_empty() { Some(given) } else { options.new_score(set.score(member), given)? };
         let Some(score) = last_score else { continue };
@@ -139,20 +149,18 @@ fn rank(cx: &mut Context<'_>, args: Args<'_>, name: &str, from: End) -> Outcome 
         _ => return Err(Error::wrong_arity(name)),
     };
     let set = cx.keyspace.key(args[1]).read_collection::<SortedSet>()?;
-    let Some((set, (rank, score))) = set.and_then(|set| Some((set, set.rank(args[2])?))) else {
-        if with_score {
-            cx.out.nil_array()
-        } else {
-            cx.out.nil()
+    let found = set.and_then(|set| {
+        let (rank, score) = set.rank(args[2])?;
+        Some((if from == End::Front { rank } else { set.len() - 1 - rank }, score))
+    });
+    match found {
+        _ if !with_score => cx.out.int_or_nil(found.map(|(rank, _)| rank as i64)),
+        Some((rank, score)) => {
+            cx.out.array(2);
+            cx.out.count(rank);
+            cx.out.double(score);
         }
-        return Ok(());
-    };
-    if with_score {
-        cx.out.array(2);
-    }
-    cx.out.count(if from == End::Front { rank } else { set.len() - 1 - rank });
-    if with_score {
-        cx.out.double(score);
+        None => cx.out.nil_array(),
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::refuse_in_cluster;
 use crate::config::replication::parse_address;
-use crate::exec::args::{integer, keyword};
+use crate::exec::args::{integer, keyword, not_below};
 use crate::exec::{Args, Context, Error, Outcome};
 use crate::replication::failover;
 use crate::replication::failover::Failover;
@@ -18,8 +18,7 @@ pub fn failover(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             return Err("ERR No failover in progress.".into());
         }
         failover::abort(replication, cx.keyspace, cx.worker.permit(), "FAILOVER ABORT");
-        cx.out.ok();
-        return Ok(());
+        return cx.ok();
     }
     let plan = parse(&args[1..], now_us)?;
     if is_under_way {
@@ -33,8 +32,7 @@ pub fn failover(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     replication.history.lock().ask_for_acks(&cx.worker.outbox);
     replication.role.lock().failover = Some(plan);
     replication.role.cancel_link();
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn parse(mut words: Args<'_>, now_us: u64) -> Outcome<Failover> {
@@ -42,8 +40,7 @@ fn parse(mut words: Args<'_>, now_us: u64) -> Outcome<Failover> {
     while let Some(word) = words.split_off_first() {
         match (&*keyword(word), words) {
             (b"TIMEOUT", [ms, rest @ ..]) if plan.deadline_us.is_none() => {
-                let ms = u64::try_from(integer(ms)?).ok().filter(|ms| *ms > 0);
-                let ms = ms.ok_or("ERR FAILOVER timeout must be greater than 0")?;
+                let ms = not_below(1, ms, "ERR FAILOVER timeout must be greater than 0")? as u64;
                 (plan.deadline_us, words) = (Some(now_us.saturating_add(ms.saturating_mul(1000))), rest);
             }
             (b"TO", [host, port, rest @ ..]) if plan.target.is_none() => {

@@ -61,8 +61,7 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             }
         }
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 pub fn sync(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {

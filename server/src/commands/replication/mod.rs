@@ -61,8 +61,7 @@ fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Some(primary) => role::follow(&cx.server.replication, cx.keyspace, cx.worker.permit(), primary, None),
     }
     cx.worker.refresh_settings();
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

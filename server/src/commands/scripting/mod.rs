@@ -9,7 +9,8 @@ use herdless_lua::{Digest, Script};
 
 use self::parallel::Confinement;
 use self::run::{Access, keep_sandbox, run};
-use crate::exec::args::{integer, keyword};
+use super::databases::is_flush_mode;
+use crate::exec::args::not_below;
 use crate::exec::stats::CommandStat;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, KeySpec, Outcome, dispatch};
 use crate::services::scripts::busy;
@@ -65,7 +66,7 @@ fn eval(cx: &mut Context<'_>, args: Args<'_>, by: By, access: Access) -> Outcome
     if matches!(by, By::Digest) && Digest::parse(args[1]).is_none() {
         return Err(NO_SCRIPT);
     }
-    let count = usize::try_from(integer(args[2])?).map_err(|_| "ERR Number of keys can't be negative")?;
+    let count = not_below(0, args[2], "ERR Number of keys can't be negative")?;
     let (keys, arguments) =
         args[3..].split_at_checked(count).ok_or("ERR Number of keys can't be greater than number of args")?;
     let script = match by {
@@ -112,19 +113,15 @@ fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    match args[2..] {
-        [] => {}
-        [mode] if matches!(&*keyword(mode), b"SYNC" | b"ASYNC") => {}
-        _ => return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into()),
+    if !is_flush_mode(&args[2..]) {
+        return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into());
     }
     cx.server.scripts.cache.lock().clear();
     keep_sandbox(cx, None);
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn kill(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     busy::kill(&cx.server.scripts)?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

@@ -11,7 +11,7 @@ use rand::Rng;
 use super::parallel::Confinement;
 use crate::cluster::ownership::Redirect;
 use crate::exec::admission::{Refusal, admit};
-use crate::exec::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, Table, access, dispatch};
+use crate::exec::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, access, dispatch};
 use crate::services::scripts::busy::Busy;
 
 /// A sandbox that holds more after a script, in garbage or in old scripts, is dropped.
@@ -179,12 +179,6 @@ impl<'r, 'c> Running<'r, 'c> {
     }
 }
 
-/// The command or subcommand that a request names, whatever its arity.
-fn find(commands: &Table, args: Args<'_>) -> Option<&'static Spec> {
-    let spec = commands.find(args[0])?;
-    if spec.children.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(args) }
-}
-
 /// Redis's error, and the name that it leaves out.
 fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
     let has_subcommands = cx.server.commands.find(args[0]).is_some();
@@ -195,7 +189,7 @@ fn unknown_command(cx: &Context<'_>, args: Args<'_>) -> Error {
 impl Host for Running<'_, '_> {
     fn call(&mut self, args: Args<'_>, reply: &mut Output) {
         swap(self.cx.out, reply);
-        match find(&self.cx.server.commands, args).map(|spec| (spec, self.check(spec, args))) {
+        match self.cx.server.commands.named_by(args).map(|spec| (spec, self.check(spec, args))) {
             Some((spec, Ok(()))) => _ = dispatch::call_nested(self.cx, spec, args),
             Some((_, Err(error))) if self.is_void() => self.cx.out.error(error.text()),
             Some((spec, Err(error))) => dispatch::reject(self.cx, spec, &error),
@@ -210,7 +204,11 @@ impl Host for Running<'_, '_> {
     }
 
     fn permits(&mut self, args: Args<'_>) -> Result<bool, &'static str> {
-        let spec = find(&self.cx.server.commands, args)
+        let spec = self
+            .cx
+            .server
+            .commands
+            .named_by(args)
             .ok_or("ERR Invalid command passed to redis.acl_check_cmd()")?;
         if !spec.takes(args.len()) {
             return Err("ERR Wrong number of args for redis.acl_check_cmd()");
@@ -242,11 +240,8 @@ impl Host for Running<'_, '_> {
         if now_us >= self.due_us {
             if self.busy.is_none() {
                 tracing::warn!(client = self.cx.session.client.id, "a script is past busy-reply-threshold");
-                self.busy = Some(Busy::declare(
-                    &self.cx.server.scripts,
-                    &self.cx.server.keyspace_lock,
-                    self.has_written,
-                ));
+                let server = self.cx.server;
+                self.busy = Some(Busy::declare(&server.scripts, &server.keyspace_lock, self.has_written));
             }
             self.due_us = now_us + SERVE_EVERY_US;
             self.checks_since_serving = CHECKS_PER_SERVING;

@@ -231,6 +231,12 @@ impl Table {
         if parts.len() == 1 { Some(command) } else { command.subcommand(&parts) }
     }
 
+    /// The command or subcommand that a request names, whatever its arity.
+    pub fn named_by(&self, args: Args<'_>) -> Option<&'static Spec> {
+        let spec = self.find(args[0])?;
+        if spec.children.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(args) }
+    }
+
     /// The command or subcommand that a request names, if the request has its arity.
     pub fn resolve(&self, args: Args<'_>) -> Outcome<&'static Spec> {
         Spec::check(self.find(args[0]).map(|spec| spec.subcommand(args).unwrap_or(spec)), args)

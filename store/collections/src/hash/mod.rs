@@ -101,20 +101,15 @@ impl Hash {
         match &self.0 {
             Form::Lasting(fields) => fields.memory(),
             Form::Expiring(it) => {
-                let hidden = it
-                    .hidden
-                    .as_ref()
-                    .map_or(0, |hidden| allocation_size(size_of::<Hash>()) + hidden.memory());
+                let hidden =
+                    self.hidden().map_or(0, |hidden| allocation_size(size_of::<Hash>()) + hidden.memory());
                 allocation_size(size_of::<Expiring>()) + it.fields.memory() + it.deadlines.memory() + hidden
             }
         }
     }
 
     pub(crate) fn sample_block(&self) -> &[u8] {
-        match &self.0 {
-            Form::Lasting(fields) => fields.sample_block(),
-            Form::Expiring(it) => it.fields.sample_block(),
-        }
+        self.fields().sample_block()
     }
 
     /// Redis's name for the current form.
@@ -179,13 +174,9 @@ impl Hash {
     fn expiring(&mut self) -> &mut Expiring {
         if let Form::Lasting(fields) = &mut self.0 {
             let deadlines = Deadlines::new(vec![NEVER; fields.len()]);
-            self.0 = Form::Expiring(Box::new(Expiring {
-                fields: std::mem::take(fields),
-                deadlines,
-                earliest: NEVER,
-                hidden: None,
-                hidden_ms: 0,
-            }));
+            let fields = std::mem::take(fields);
+            let expiring = Expiring { fields, deadlines, earliest: NEVER, hidden: None, hidden_ms: 0 };
+            self.0 = Form::Expiring(Box::new(expiring));
         }
         let Form::Expiring(expiring) = &mut self.0 else { unreachable!("it was just made so") };
         expiring

@@ -46,13 +46,8 @@ impl Chain {
     pub fn take_if_small(&mut self) -> Option<Chunk> {
         let is_small =
             self.chunks.len() <= 1 && self.chunks.iter().all(|link| link.chunk.size() <= MAX_BYTES / 2);
-        is_small.then(|| {
-            std::mem::take(self)
-                .chunks
-                .pop_front()
-                .map(|link| Arc::unwrap_or_clone(link.chunk))
-                .unwrap_or_default()
-        })
+        let unshare = |link: Link| Arc::unwrap_or_clone(link.chunk);
+        is_small.then(|| std::mem::take(self).chunks.pop_front().map(unshare).unwrap_or_default())
     }
 
     /// The chunk that holds `index`, and the index within it. The list's end belongs to the last chunk.

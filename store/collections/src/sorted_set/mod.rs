@@ -106,10 +106,7 @@ impl SortedSet {
     /// How many members come before this one, and its score.
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         match &self.0 {
-            Form::Packed(packed) => {
-                let mut rows = packed.rows().enumerate();
-                rows.find(|(_, row)| row.strings[0] == member).map(|(rank, row)| (rank, unpack(row).1))
-            }
+            Form::Packed(packed) => packed.find(member).map(|row| (row.index, unpack(row).1)),
             Form::Indexed(indexed) => self.score(member).map(|score| (indexed.rank((member, score)), score)),
         }
     }
@@ -180,14 +177,13 @@ impl SortedSet {
                 self.range(0..self.len()).take_while(|(member, _)| is_before(member)).count()
             }
             _ => {
-                let steps = (0..=self.len().ilog2()).rev().map(|power| 1 << power);
-                steps.fold(0, |count, step| {
+                let mut count = 0;
+                for step in (0..=self.len().ilog2()).rev().map(|power| 1 << power) {
                     if count + step <= self.len() && is_before(at(count + step - 1).0) {
-                        count + step
-                    } else {
-                        count
+                        count += step;
                     }
-                })
+                }
+                count
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::sorted_map::SortedMap;
 /// An entry that was delivered and not acknowledged.
 #[derive(Clone, Debug)]
 pub struct Pending {
-    consumer: Arc<[u8]>,
+    pub consumer: Arc<[u8]>,
     pub delivery: Delivery,
 }
 
@@ -18,12 +18,6 @@ pub struct Delivery {
     /// The Unix millisecond of the latest one.
     pub at: i64,
     pub count: u64,
-}
-
-impl Pending {
-    pub fn consumer(&self) -> &[u8] {
-        &self.consumer
-    }
 }
 
 #[derive(Clone, Debug)]

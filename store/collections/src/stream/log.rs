@@ -55,10 +55,6 @@ impl Log {
         self.find(id).map(|(base, block, index)| block.entry(base, index))
     }
 
-    pub fn contains(&self, id: StreamId) -> bool {
-        self.find(id).is_some()
-    }
-
     /// The entry's block with its base, and its index there.
     pub(super) fn find(&self, id: StreamId) -> Option<(StreamId, &Block, usize)> {
         let (base, block) = self.blocks.after(|(_, block)| block.last < id).next()?;

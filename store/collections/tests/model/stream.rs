@@ -94,7 +94,7 @@ fn a_pending_entry_has_one_consumer() {
             if run.should_compare_all() {
                 stream = stream.clone();
                 let group = stream.group(b"g").unwrap();
-                let pending = group.pending_at(0).map(|(id, pending)| (id, pending.consumer()));
+                let pending = group.pending_at(0).map(|(id, pending)| (id, &*pending.consumer));
                 assert!(pending.eq(model.iter().map(|(id, name)| (id, &name[..]))));
                 for (name, consumer) in group.consumers() {
                     let held = model.iter().filter(|(_, holder)| *holder == name).map(|(id, _)| *id);

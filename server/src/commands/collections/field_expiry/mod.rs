@@ -6,7 +6,7 @@ use herdless_collections::Hash;
 use herdless_protocol::Output;
 use herdless_store::{Edit, Entry};
 
-use self::options::{Access, Condition, Lifetime, deadline, only_fields};
+use self::options::{Access, Lifetime, condition_and_fields, deadline, only_fields};
 use super::hashes::write_values;
 use super::{POPS, READS, READS_AND_UPDATES, UPDATES};
 use crate::exec::args::TimeUnit;
@@ -83,7 +83,7 @@ fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
     let hash = cx.keyspace.key(args[1]).edit()?;
     let at = deadline(args[2], unit, now, args[0])?;
-    let (condition, fields) = Condition::parse(&args[3..])?;
+    let (condition, fields) = condition_and_fields(&args[3..])?;
     let change = |hash: &mut Hash, field: &[u8], index| match condition.allows(hash.expiry(index), at) {
         false => REFUSED,
         true if at > past => set_expiry(hash, index, Some(at)),
@@ -93,22 +93,16 @@ fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
         }
     };
     cx.out.array(fields.len());
-    change_each(hash, fields, if at > past { "hexpire" } else { "hdel" }, change, |verdict| {
-        cx.out.int(verdict)
-    });
+    let event = if at > past { "hexpire" } else { "hdel" };
+    change_each(hash, fields, event, change, |verdict| cx.out.int(verdict));
     Ok(())
 }
 
 fn hpersist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (hash, fields) = (cx.keyspace.key(args[1]).edit()?, only_fields(args)?);
     cx.out.array(fields.len());
-    change_each(
-        hash,
-        fields,
-        "hpersist",
-        |hash, _, index| set_expiry(hash, index, None),
-        |verdict| cx.out.int(verdict),
-    );
+    let persist = |hash: &mut Hash, _: &[u8], index| set_expiry(hash, index, None);
+    change_each(hash, fields, "hpersist", persist, |verdict| cx.out.int(verdict));
     Ok(())
 }
 
@@ -154,13 +148,8 @@ fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Some(Lifetime::Never) => (None, "hpersist"),
     };
     write_values(cx, args[1], fields)?;
-    change_each(
-        cx.keyspace.key(args[1]).edit()?,
-        fields,
-        event,
-        |hash, _, index| set_expiry(hash, index, expiry),
-        drop,
-    );
+    let hash = cx.keyspace.key(args[1]).edit()?;
+    change_each(hash, fields, event, |hash, _, index| set_expiry(hash, index, expiry), drop);
     Ok(())
 }
 

@@ -2,8 +2,8 @@
 
 use herdless_collections::Hash;
 
-use crate::commands::collections::{at_least, is};
-use crate::exec::args::{TimeUnit, integer, invalid_expiry, keyword};
+use crate::commands::expiry::Condition;
+use crate::exec::args::{TimeUnit, at_least, integer, invalid_expiry, is, keyword};
 use crate::exec::{Args, Error, Outcome};
 
 const TOO_FEW: &str = "ERR wrong number of arguments";
@@ -55,50 +55,20 @@ fn with_fields<'a>(
     found.ok_or("ERR missing FIELDS argument".into())
 }
 
-/// When `HEXPIRE` applies to a field.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Condition {
-    Always,
-    Lasting,
-    Expiring,
-    Later,
-    Sooner,
-}
-
-impl Condition {
-    /// Reads what follows the time.
-    pub fn parse(rest: Args<'_>) -> Outcome<(Condition, Args<'_>)> {
-        let (mut condition, mut conflicts) = (Condition::Always, false);
-        let fields = with_fields(
-            rest,
-            |rest| match rest.len() {
-                ..2 => Err("ERR FIELDS requires at least numfields and one field argument".into()),
-                _ => counted(rest, 1, "ERR Parameter `numFields` should be greater than 0"),
-            },
-            |option, _| {
-                let given = match option {
-                    b"NX" => Condition::Lasting,
-                    b"XX" => Condition::Expiring,
-                    b"GT" => Condition::Later,
-                    b"LT" => Condition::Sooner,
-                    _ => return Ok(false),
-                };
-                conflicts |= ![Condition::Always, given].contains(&std::mem::replace(&mut condition, given));
-                Ok(true)
-            },
-        )?;
-        if conflicts { Err("ERR Multiple condition flags specified".into()) } else { Ok((condition, fields)) }
+/// Reads what follows the time of `HEXPIRE`.
+pub fn condition_and_fields<'a>(rest: Args<'a>) -> Outcome<(Condition, Args<'a>)> {
+    let fields = |rest: &mut Args<'a>| match rest.len() {
+        ..2 => Err("ERR FIELDS requires at least numfields and one field argument".into()),
+        _ => counted(rest, 1, "ERR Parameter `numFields` should be greater than 0"),
+    };
+    let mut condition = Condition::empty();
+    let fields = with_fields(rest, fields, |option, _| {
+        Ok(Condition::named(option).map(|given| condition |= given).is_some())
+    })?;
+    if condition.iter().count() > 1 {
+        return Err("ERR Multiple condition flags specified".into());
     }
-
-    pub fn allows(self, old: Option<i64>, new: i64) -> bool {
-        match self {
-            Condition::Always => true,
-            Condition::Lasting => old.is_none(),
-            Condition::Expiring => old.is_some(),
-            Condition::Later => old.is_some_and(|old| new > old),
-            Condition::Sooner => old.is_none_or(|old| new < old),
-        }
-    }
+    Ok((condition, fields))
 }
 
 /// What becomes of a field's expiry.
@@ -142,10 +112,8 @@ impl<'a> Access<'a> {
                 _ => return Ok(false),
             };
             if lifetime.is_some() {
-                return Err(format!(
-                    "ERR Only one of EX, PX, EXAT, PXAT or {fixed} arguments can be specified"
-                )
-                .into());
+                let options = format!("EX, PX, EXAT, PXAT or {fixed}");
+                return Err(format!("ERR Only one of {options} arguments can be specified").into());
             }
             lifetime = Some(match unit {
                 Some(unit) => {

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use self::query::{Form, destination};
 use self::search::search;
-use super::{READS, UPDATES, is, one_of};
+use super::sorted_sets::{Options, add_scored};
+use super::{READS, UPDATES, one_of};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -78,31 +79,16 @@ fn write_distance(out: &mut Output, distance: f64) {
 }
 
 fn geoadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let is_option = |word: &&&[u8]| ["NX", "XX", "CH"].iter().any(|option| is(word, option));
-    let (options, rest) = args[2..].split_at(args[2..].iter().take_while(is_option).count());
-    let [only_new, only_old, counts_moved] =
-        ["NX", "XX", "CH"].map(|name| options.iter().any(|word| is(word, name)));
-    let ((places @ [_, ..], []), false) = (rest.as_chunks(), only_new && only_old) else {
+    let is_allowed = |option: &Options| (Options::NX | Options::XX | Options::CH).contains(*option);
+    let given = args[2..].iter().map_while(|word| Options::named(word).filter(is_allowed));
+    let (options, rest): (Options, _) = (given.clone().collect(), &args[2 + given.count()..]);
+    let ((places @ [_, ..], []), false) = (rest.as_chunks(), options.contains(Options::NX | Options::XX))
+    else {
         return Err(Error::SYNTAX);
     };
     let scores = places.iter().map(|[longitude, latitude, _]| point(longitude, latitude).map(Point::score));
     let scores = scores.collect::<Outcome<SmallVec<[f64; 8]>>>()?;
-    let mut set = cx.keyspace.key(args[1]).edit_or_create::<SortedSet>()?;
-    let (mut added, mut moved) = (0, 0);
-    for ([_, _, member], score) in places.iter().zip(scores) {
-        if (only_new || only_old) && set.score(member).is_some() == only_new {
-            continue;
-        }
-        match set.insert(member, score) {
-            None => added += 1,
-            Some(old) => moved += usize::from(old != score),
-        }
-    }
-    if added + moved > 0 {
-        set.changed("zadd");
-    }
-    cx.out.count(if counts_moved { added + moved } else { added });
-    Ok(())
+    add_scored(cx, args[1], places.iter().map(|[_, _, member]| *member).zip(scores), options)
 }
 
 /// Replies with something for each of the members after the key.

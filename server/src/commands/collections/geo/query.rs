@@ -1,13 +1,14 @@
 //! The arguments of the six commands that search.
 
 use std::ops::Range;
+use std::slice::Iter;
 
 use herdless_algorithms::geo::{Area, Point, Shape};
 use herdless_collections::SortedSet;
 use herdless_protocol::parse_double;
 
-use super::{is, place_of, point, unit};
-use crate::exec::args::{integer, keyword};
+use super::{place_of, point, unit};
+use crate::exec::args::{is, keyword, not_below, value};
 use crate::exec::{Args, Error, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +58,7 @@ pub fn destination(args: Args<'_>, first: usize, word: &str) -> Range<usize> {
 impl<'a> Query<'a> {
     pub fn parse(args: Args<'a>, form: Form, may_store: bool, set: Option<&SortedSet>) -> Outcome<Query<'a>> {
         let mut query = Query::default();
-        let mut options = match form {
+        let options = match form {
             Form::Search => {
                 query.destination = may_store.then_some(args[1]);
                 &args[2 + usize::from(may_store)..]
@@ -75,8 +76,9 @@ impl<'a> Query<'a> {
                 &args[5..]
             }
         };
-        while let [word, rest @ ..] = options {
-            options = &rest[query.option(&keyword(word), rest, form, may_store, set)?..];
+        let mut words = options.iter();
+        while let Some(word) = words.next() {
+            query.option(&keyword(word), &mut words, form, may_store, set)?;
         }
         query.check(args[0], form)?;
         if query.count.is_some() && !query.takes_any {
@@ -85,57 +87,42 @@ impl<'a> Query<'a> {
         Ok(query)
     }
 
-    /// Returns how many of the words in `rest` belong to the option.
+    /// Takes the option's values from `rest`. An option may be repeated, but not mixed with its alternative.
     fn option(
         &mut self,
         word: &[u8],
-        rest: Args<'a>,
+        rest: &mut Iter<'a, &'a [u8]>,
         form: Form,
         may_store: bool,
         set: Option<&SortedSet>,
-    ) -> Outcome<usize> {
-        let is_search = form == Form::Search;
-        match (word, rest) {
-            (b"WITHDIST", _) => self.with_distance = true,
-            (b"WITHHASH", _) => self.with_score = true,
-            (b"WITHCOORD", _) => self.with_point = true,
-            (b"ANY", _) => self.takes_any = true,
-            (b"ASC", _) => self.order = Some(Order::NearestFirst),
-            (b"DESC", _) => self.order = Some(Order::FarthestFirst),
-            (b"COUNT", [count, ..]) => {
-                let count = usize::try_from(integer(count)?).ok().filter(|count| *count > 0);
-                self.count = Some(count.ok_or("ERR COUNT must be > 0")?);
-                return Ok(1);
+    ) -> Outcome {
+        match word {
+            b"WITHDIST" => self.with_distance = true,
+            b"WITHHASH" => self.with_score = true,
+            b"WITHCOORD" => self.with_point = true,
+            b"ANY" => self.takes_any = true,
+            b"ASC" => self.order = Some(Order::NearestFirst),
+            b"DESC" => self.order = Some(Order::FarthestFirst),
+            b"COUNT" => self.count = Some(not_below(1, value(rest)?, "ERR COUNT must be > 0")?),
+            b"STORE" | b"STOREDIST" if may_store && form != Form::Search => {
+                (self.destination, self.stores_distance) = (Some(value(rest)?), word == b"STOREDIST");
             }
-            (b"STOREDIST", _) if may_store && is_search => self.stores_distance = true,
-            (b"STORE" | b"STOREDIST", [key, ..]) if may_store && !is_search => {
-                (self.destination, self.stores_distance) = (Some(*key), word == b"STOREDIST");
-                return Ok(1);
+            // The others are options of `GEOSEARCH` alone.
+            _ if form != Form::Search => return Err(Error::SYNTAX),
+            b"STOREDIST" if may_store => self.stores_distance = true,
+            b"FROMMEMBER" if self.centre.is_none() || self.centre_is_member => {
+                self.around_member(set, value(rest)?)?
             }
-            _ if is_search => return self.area_option(word, rest, set),
+            b"FROMLONLAT" if !self.centre_is_member => self.centre = Some(point(value(rest)?, value(rest)?)?),
+            b"BYRADIUS" if !matches!(self.shape, Some(Shape::Box { .. })) => {
+                self.circle(value(rest)?, value(rest)?)?
+            }
+            b"BYBOX" if !matches!(self.shape, Some(Shape::Circle { .. })) => {
+                self.rectangle(value(rest)?, value(rest)?, value(rest)?)?
+            }
             _ => return Err(Error::SYNTAX),
         }
-        Ok(0)
-    }
-
-    /// An option may be repeated, but not mixed with its alternative.
-    fn area_option(&mut self, word: &[u8], rest: Args<'_>, set: Option<&SortedSet>) -> Outcome<usize> {
-        match (word, rest, self.shape) {
-            (b"FROMMEMBER", [member, ..], _) if self.centre.is_none() || self.centre_is_member => {
-                self.around_member(set, member).map(|()| 1)
-            }
-            (b"FROMLONLAT", [longitude, latitude, ..], _) if !self.centre_is_member => {
-                self.centre = Some(point(longitude, latitude)?);
-                Ok(2)
-            }
-            (b"BYRADIUS", [radius, unit, ..], None | Some(Shape::Circle { .. })) => {
-                self.circle(radius, unit).map(|()| 2)
-            }
-            (b"BYBOX", [width, height, unit, ..], None | Some(Shape::Box { .. })) => {
-                self.rectangle(width, height, unit).map(|()| 3)
-            }
-            _ => Err(Error::SYNTAX),
-        }
+        Ok(())
     }
 
     /// Without a set nothing is searched, so any member will do.

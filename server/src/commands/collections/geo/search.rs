@@ -28,13 +28,9 @@ pub fn search(cx: &mut Context<'_>, args: Args<'_>, form: Form, may_store: bool)
         found.iter().for_each(|place| write_place(cx.out, place, &query));
         return Ok(());
     };
-    let mut result = SortedSet::default();
-    for place in found {
-        result.insert(
-            place.member,
-            if query.stores_distance { place.distance / query.unit } else { place.score },
-        );
-    }
+    let score =
+        |place: &Found<'_>| if query.stores_distance { place.distance / query.unit } else { place.score };
+    let result: SortedSet = found.iter().map(|place| (place.member, score(place))).collect();
     store(cx, destination, result, if form == Form::Search { "geosearchstore" } else { "georadiusstore" })
 }
 

@@ -7,8 +7,7 @@ use herdless_store::Entry;
 
 use super::ids::Ids;
 use super::{ids, no_key_or_group, write_entry};
-use crate::commands::collections::{at_least, is};
-use crate::exec::args::keyword;
+use crate::exec::args::{at_least, is, keyword};
 use crate::exec::{Args, Context, Error, Outcome};
 
 const DEFAULT_COUNT: usize = 100;
@@ -43,7 +42,7 @@ impl<'a> Claim<'a> {
     }
 
     fn attempt(&mut self, log: &Log, group: &mut Group, id: StreamId) {
-        if !log.contains(id) {
+        if log.get(id).is_none() {
             return self.vanished.extend(group.acknowledge(id).then_some(id));
         }
         let earlier = match group.pending(id).map(|pending| pending.delivery) {

@@ -4,8 +4,7 @@ use herdless_collections::Stream;
 use herdless_collections::stream::{Group, Log};
 
 use super::{ids, no_group};
-use crate::commands::collections::is;
-use crate::exec::args::integer;
+use crate::exec::args::{integer, is};
 use crate::exec::{Args, Context, Error, Outcome};
 
 const NO_STREAM: &str = "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want \
@@ -85,8 +84,7 @@ pub fn set_id(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         group.entries_read = options.entries_read(log);
         Ok(Some(()))
     })?;
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 pub fn destroy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -4,30 +4,18 @@ use herdless_collections::Stream;
 use herdless_collections::stream::{Group, Log, Pending, StreamId};
 use herdless_protocol::Output;
 
-use super::{ids, no_group, no_key_or_group, write_all, write_entry};
-use crate::commands::collections::{is, or_unlimited};
-use crate::exec::args::integer;
+use super::{ids, no_group, no_key_or_group, write_entry};
+use crate::commands::collections::or_unlimited;
+use crate::exec::args::{integer, is};
 use crate::exec::{Args, Context, Error, Outcome};
 
 /// How many entries and pending entries `FULL` lists.
 const DEFAULT_COUNT: usize = 10;
 
-/// Starts a map's next value.
-fn field<'a>(out: &'a mut Output, name: &str) -> &'a mut Output {
-    out.bulk(name);
-    out
-}
-
 fn write_progress(out: &mut Output, log: &Log, group: &Group) {
-    field(out, "last-delivered-id").bulk(group.last_delivered.text());
-    for (name, number) in
-        [("entries-read", group.entries_read.map(|read| read as i64)), ("lag", group.lag(log))]
-    {
-        match number {
-            Some(number) => field(out, name).int(number),
-            None => field(out, name).nil(),
-        }
-    }
+    out.named("last-delivered-id").bulk(group.last_delivered.text());
+    out.named("entries-read").int_or_nil(group.entries_read.map(|read| read as i64));
+    out.named("lag").int_or_nil(group.lag(log));
 }
 
 pub fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -42,24 +30,24 @@ pub fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (out, log, history) = (&mut *cx.out, stream.log(), stream.log().history());
     out.map(if listed.is_some() { 9 } else { 10 });
-    field(out, "length").count(log.len());
-    field(out, "radix-tree-keys").count(log.block_count());
-    field(out, "radix-tree-nodes").count(log.block_count() + 1);
-    field(out, "last-generated-id").bulk(history.last_id.text());
-    field(out, "max-deleted-entry-id").bulk(history.max_deleted_id.text());
-    field(out, "entries-added").int(history.entries_added as i64);
-    field(out, "recorded-first-entry-id").bulk(log.oldest().unwrap_or_default().text());
+    out.named("length").count(log.len());
+    out.named("radix-tree-keys").count(log.block_count());
+    out.named("radix-tree-nodes").count(log.block_count() + 1);
+    out.named("last-generated-id").bulk(history.last_id.text());
+    out.named("max-deleted-entry-id").bulk(history.max_deleted_id.text());
+    out.named("entries-added").int(history.entries_added as i64);
+    out.named("recorded-first-entry-id").bulk(log.oldest().unwrap_or_default().text());
     if let Some(count) = listed {
-        write_all(field(out, "entries"), log.ascending(StreamId::MIN).take(count), write_entry);
-        field(out, "groups").array(stream.group_count());
+        out.named("entries").array_of(log.ascending(StreamId::MIN).take(count), write_entry);
+        out.named("groups").array(stream.group_count());
         stream.groups().for_each(|(name, group)| write_whole_group(out, log, name, group, count));
         return Ok(());
     }
-    field(out, "groups").count(stream.group_count());
+    out.named("groups").count(stream.group_count());
     for (name, id) in [("first-entry", log.oldest()), ("last-entry", log.newest())] {
         match id.and_then(|id| log.get(id)) {
-            Some(entry) => write_entry(field(out, name), entry),
-            None => field(out, name).nil(),
+            Some(entry) => write_entry(out.named(name), entry),
+            None => out.named(name).nil(),
         }
     }
     Ok(())
@@ -67,47 +55,44 @@ pub fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn write_whole_group(out: &mut Output, log: &Log, name: &[u8], group: &Group, count: usize) {
     out.map(7);
-    field(out, "name").bulk(name);
+    out.named("name").bulk(name);
     write_progress(out, log, group);
-    field(out, "pel-count").count(group.pending_len());
-    write_all(field(out, "pending"), group.pending_at(0).take(count), |out, (id, pending)| {
+    out.named("pel-count").count(group.pending_len());
+    out.named("pending").array_of(group.pending_at(0).take(count), |out, (id, pending)| {
         write_pending(out, *id, pending, pending.delivery.at)
     });
-    field(out, "consumers").array(group.consumer_count());
+    out.named("consumers").array(group.consumer_count());
     for (name, consumer) in group.consumers() {
         out.map(5);
-        field(out, "name").bulk(name);
-        field(out, "seen-time").int(consumer.seen_at);
-        field(out, "active-time").int(consumer.active_at.unwrap_or(-1));
-        field(out, "pel-count").count(consumer.pending_len());
-        write_all(
-            field(out, "pending"),
-            group.held_by(name, StreamId::MIN).take(count),
-            |out, (id, pending)| {
-                out.array(3);
-                out.bulk(id.text());
-                out.int(pending.delivery.at);
-                out.int(pending.delivery.count as i64);
-            },
-        );
+        out.named("name").bulk(name);
+        out.named("seen-time").int(consumer.seen_at);
+        out.named("active-time").int(consumer.active_at.unwrap_or(-1));
+        out.named("pel-count").count(consumer.pending_len());
+        let held = group.held_by(name, StreamId::MIN).take(count);
+        out.named("pending").array_of(held, |out, (id, pending)| {
+            out.array(3);
+            out.bulk(id.text());
+            out.int(pending.delivery.at);
+            out.int(pending.delivery.count as i64);
+        });
     }
 }
 
 fn write_pending(out: &mut Output, id: StreamId, pending: &Pending, time: i64) {
     out.array(4);
     out.bulk(id.text());
-    out.bulk(pending.consumer());
+    out.bulk(&pending.consumer);
     out.int(time);
     out.int(pending.delivery.count as i64);
 }
 
 pub fn groups(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let stream = cx.keyspace.key(args[2]).read_collection::<Stream>()?.ok_or(Error::NO_SUCH_KEY)?;
-    write_all(cx.out, stream.groups(), |out, (name, group)| {
+    cx.out.array_of(stream.groups(), |out, (name, group)| {
         out.map(6);
-        field(out, "name").bulk(name);
-        field(out, "consumers").count(group.consumer_count());
-        field(out, "pending").count(group.pending_len());
+        out.named("name").bulk(name);
+        out.named("consumers").count(group.consumer_count());
+        out.named("pending").count(group.pending_len());
         write_progress(out, stream.log(), group);
     });
     Ok(())
@@ -122,12 +107,12 @@ pub fn consumers(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = cx.keyspace.unix_ms();
     let stream = cx.keyspace.key(args[2]).read_collection::<Stream>()?.ok_or(Error::NO_SUCH_KEY)?;
     let group = stream.group(args[3]).ok_or_else(|| no_group(args[2], args[3]))?;
-    write_all(cx.out, group.consumers(), |out, (name, consumer)| {
+    cx.out.array_of(group.consumers(), |out, (name, consumer)| {
         out.map(4);
-        field(out, "name").bulk(name);
-        field(out, "pending").count(consumer.pending_len());
-        field(out, "idle").int(elapsed(consumer.seen_at, now));
-        field(out, "inactive").int(consumer.active_at.map_or(-1, |at| elapsed(at, now)));
+        out.named("name").bulk(name);
+        out.named("pending").count(consumer.pending_len());
+        out.named("idle").int(elapsed(consumer.seen_at, now));
+        out.named("inactive").int(consumer.active_at.map_or(-1, |at| elapsed(at, now)));
     });
     Ok(())
 }
@@ -162,7 +147,7 @@ impl<'a> Filter<'a> {
         let in_range = from_start.take_while(|(id, _)| *id <= self.end);
         let timed = in_range.map(|(id, pending)| (id, pending, elapsed(pending.delivery.at, now)));
         let listed = timed.filter(|(.., idle)| *idle >= self.min_idle).take(self.count);
-        write_all(out, listed, |out, (id, pending, idle)| write_pending(out, id, pending, idle));
+        out.array_of(listed, |out, (id, pending, idle)| write_pending(out, id, pending, idle));
     }
 }
 
@@ -191,13 +176,10 @@ fn write_summary(out: &mut Output, group: &Group) {
         return out.nil_array();
     };
     bounds.into_iter().for_each(|id| out.bulk(id.text()));
-    write_all(
-        out,
-        group.consumers().filter(|(_, consumer)| consumer.pending_len() > 0),
-        |out, (name, consumer)| {
-            out.array(2);
-            out.bulk(name);
-            out.bulk_number(consumer.pending_len());
-        },
-    );
+    let holders = group.consumers().filter(|(_, consumer)| consumer.pending_len() > 0);
+    out.array_of(holders, |out, (name, consumer)| {
+        out.array(2);
+        out.bulk(name);
+        out.bulk_number(consumer.pending_len());
+    });
 }

@@ -26,9 +26,9 @@ pub const FAMILY: Family = Family { group: "stream", category: Category::STREAM,
         .doc("key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", "Removes the oldest entries.").tips(VARIES),
     Command::new("xdel", -3, writes::xdel, flags!(WRITE | FAST), DELETES)
         .doc("key id [id ...]", "Removes entries."),
-    Command::new("xdelex", -5, writes::xdelex, flags!(WRITE | FAST), DELETES)
+    Command::new("xdelex", -5, |cx, args| writes::remove_counted(cx, args[1], None, &args[2..]), flags!(WRITE | FAST), DELETES)
         .doc("key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Removes entries, with a choice about those that groups refer to."),
-    Command::new("xackdel", -6, writes::xackdel, flags!(WRITE | FAST), &[key!(1: RW | UPDATE | DELETE)])
+    Command::new("xackdel", -6, |cx, args| writes::remove_counted(cx, args[1], Some(args[2]), &args[3..]), flags!(WRITE | FAST), &[key!(1: RW | UPDATE | DELETE)])
         .doc("key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", "Acknowledges pending entries and removes them."),
     Command::new("xsetid", -3, writes::xsetid, flags!(WRITE | DENY_OOM | FAST), UPDATES)
         .doc("key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]", "Sets the id that new entries must exceed."),
@@ -83,9 +83,8 @@ fn unsupported(option: &str) -> Error {
 
 /// An error of two parts, each of which quotes a name.
 fn naming(first: (&str, &[u8]), second: (&str, &[u8]), end: &str) -> Error {
-    [Error::quoting(first.0, first.1, "").text(), Error::quoting(second.0, second.1, end).text()]
-        .concat()
-        .into()
+    let (first, second) = (Error::quoting(first.0, first.1, ""), Error::quoting(second.0, second.1, end));
+    [first.text(), second.text()].concat().into()
 }
 
 fn no_key_or_group(key: &[u8], group: &[u8], context: &str) -> Error {
@@ -102,20 +101,6 @@ fn write_entry(out: &mut Output, StreamEntry { id, fields }: StreamEntry<'_>) {
     out.bulk(id.text());
     out.array(2 * fields.len());
     for [name, value] in fields {
-        out.bulk(name);
-        out.bulk(value);
+        out.named(name).bulk(value);
     }
-}
-
-/// Writes an array of `items`, and returns their number.
-#[inline]
-fn write_all<T>(
-    out: &mut Output,
-    items: impl Iterator<Item = T>,
-    mut write: impl FnMut(&mut Output, T),
-) -> usize {
-    let mark = out.mark();
-    let count = items.map(|item| write(out, item)).count();
-    out.insert_header(mark, |out| out.array(count));
-    count
 }

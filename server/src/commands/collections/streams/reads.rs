@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use herdless_collections::Stream;
 use herdless_collections::stream::{Delivery, Group, Log, StreamId};
-use herdless_protocol::{Output, parse_integer};
+use herdless_protocol::Output;
 use smallvec::SmallVec;
 
 use super::ids::Ids;
-use super::{ids, no_key_or_group, unsupported, write_all, write_entry};
-use crate::commands::collections::{is, or_unlimited};
-use crate::exec::args::{integer, keyword};
+use super::{ids, no_key_or_group, unsupported, write_entry};
+use crate::commands::collections::or_unlimited;
+use crate::exec::args::{integer, is, keyword, timeout_ms};
 use crate::exec::reply::Repeats;
 use crate::exec::wait::blocking;
 use crate::exec::{Args, Context, Error, Outcome};
@@ -29,18 +29,12 @@ pub fn range(cx: &mut Context<'_>, args: Args<'_>, reversed: bool) -> Outcome {
         None => cx.out.array(0),
         Some(_) if count == 0 => cx.out.nil_array(),
         Some(log) if reversed => {
-            write_all(
-                cx.out,
-                log.descending(end).take_while(|entry| entry.id >= start).take(count),
-                write_entry,
-            );
+            let entries = log.descending(end).take_while(|entry| entry.id >= start);
+            cx.out.array_of(entries.take(count), write_entry);
         }
         Some(log) => {
-            write_all(
-                cx.out,
-                log.ascending(start).take_while(|entry| entry.id <= end).take(count),
-                write_entry,
-            );
+            let entries = log.ascending(start).take_while(|entry| entry.id <= end);
+            cx.out.array_of(entries.take(count), write_entry);
         }
     }
     Ok(())
@@ -49,25 +43,19 @@ pub fn range(cx: &mut Context<'_>, args: Args<'_>, reversed: bool) -> Outcome {
 /// The options of `XREAD` and `XREADGROUP`.
 #[derive(Default)]
 struct Read<'a> {
+    now: i64,
     count: usize,
     timeout_ms: Option<u64>,
-    /// A group and a consumer.
-    reader: Option<[&'a [u8]; 2]>,
+    group: Option<&'a [u8]>,
+    consumer: &'a [u8],
     skips_acknowledgement: bool,
     /// As many ids follow.
     keys: Range<usize>,
 }
 
-fn timeout_ms(arg: &[u8], now: i64) -> Outcome<u64> {
-    match parse_integer(arg).ok_or("ERR timeout is not an integer or out of range")? {
-        ..0 => Err("ERR timeout is negative".into()),
-        ms => ms.checked_add(now).map(|_| ms as u64).ok_or("ERR timeout is out of range".into()),
-    }
-}
-
 impl<'a> Read<'a> {
     fn parse(args: Args<'a>, in_group: bool, now: i64) -> Outcome<Read<'a>> {
-        let (mut read, mut rest) = (Read { count: usize::MAX, ..Read::default() }, &args[1..]);
+        let (mut read, mut rest) = (Read { now, count: usize::MAX, ..Read::default() }, &args[1..]);
         loop {
             let word = keyword(rest.split_off_first().ok_or(Error::SYNTAX)?);
             match (&*word, rest) {
@@ -78,7 +66,7 @@ impl<'a> Read<'a> {
                 (b"CLAIM", [_, ..]) => return Err(unsupported("XREADGROUP CLAIM; use XAUTOCLAIM")),
                 (b"NOACK", _) => read.skips_acknowledgement = true,
                 (b"GROUP", [group, consumer, more @ ..]) => {
-                    (read.reader, rest) = (Some([*group, *consumer]), more)
+                    (read.group, read.consumer, rest) = (Some(*group), *consumer, more)
                 }
                 (b"BLOCK", [ms, more @ ..]) => (read.timeout_ms, rest) = (Some(timeout_ms(ms, now)?), more),
                 (b"COUNT", [count, more @ ..]) => {
@@ -91,10 +79,8 @@ impl<'a> Read<'a> {
         if !rest.len().is_multiple_of(2) {
             let (name, ids) =
                 if in_group { ("xreadgroup", "ID or '>'") } else { ("xread", "ID, '+', or '$'") };
-            return Err(format!(
-                "ERR Unbalanced '{name}' list of streams: for each stream key an {ids} must be specified."
-            )
-            .into());
+            let rule = format!("for each stream key an {ids} must be specified.");
+            return Err(format!("ERR Unbalanced '{name}' list of streams: {rule}").into());
         }
         read.keys = args.len() - rest.len()..args.len() - rest.len() / 2;
         Ok(read)
@@ -154,7 +140,7 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let served = read.reply(cx, args, &after, |cx, key, after| {
         let log = cx.keyspace.peek(key).map(|entry| entry.as_collection()).transpose()?.map(Stream::log);
         let Some((log, start)) = log.zip(after.next()) else { return Ok(false) };
-        Ok(write_all(cx.out, log.ascending(start).take(read.count), write_entry) > 0)
+        Ok(cx.out.array_of(log.ascending(start).take(read.count), write_entry) > 0)
     })?;
     match read.timeout_ms.filter(|_| blocking::may_block(cx)) {
         _ if served => {}
@@ -162,10 +148,8 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Some(timeout_ms) => {
             // When this runs again, `$` must still mean the last id of now.
             let texts: SmallVec<[_; 2]> = after.iter().map(|id| id.text()).collect();
-            let ids = read
-                .targets(args)
-                .zip(&texts)
-                .map(|((_, id), text)| if id == b"$" { text.as_ref() } else { id });
+            let given = read.targets(args).map(|(_, id)| id);
+            let ids = given.zip(&texts).map(|(id, text)| if id == b"$" { text.as_ref() } else { id });
             let pinned: SmallVec<[&[u8]; 12]> = args[..read.keys.end].iter().copied().chain(ids).collect();
             blocking::block(cx, &pinned, read.keys, Wanted::Type("stream"), timeout_ms);
         }
@@ -176,9 +160,8 @@ pub fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 pub fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     /// What `>` stands for.
     const UNDELIVERED: StreamId = StreamId::MAX;
-    let now = cx.keyspace.unix_ms();
-    let (read, mut after) = (Read::parse(args, true, now)?, Ids::new());
-    let [name, consumer] = read.reader.ok_or("ERR Missing GROUP option for XREADGROUP")?;
+    let (read, mut after) = (Read::parse(args, true, cx.keyspace.unix_ms())?, Ids::new());
+    let name = read.group.ok_or("ERR Missing GROUP option for XREADGROUP")?;
     for (key, id) in read.targets(args) {
         let group = cx.keyspace.key(key).read_collection::<Stream>()?.and_then(|stream| stream.group(name));
         group.ok_or_else(|| no_key_or_group(key, name, " in XREADGROUP with GROUP option"))?;
@@ -191,11 +174,10 @@ pub fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let served = read.reply(cx, args, &after, |cx, key, after| {
         let mut stream = cx.keyspace.key(key).edit_or_create::<Stream>()?;
         let outcome = stream.with_group(name, |log, group| {
-            let is_new = group.see(consumer, now);
-            let turn = Turn { log, group, consumer, now, count: read.count };
+            let is_new = group.see(read.consumer, read.now);
             match after.next() {
-                Some(start) => (is_new, turn.repeat(cx.out, start)),
-                None => (is_new, turn.deliver(cx.out, read.skips_acknowledgement)),
+                Some(start) => (is_new, read.repeat(cx.out, log, group, start)),
+                None => (is_new, read.deliver(cx.out, log, group)),
             }
         });
         let (is_new, written) = outcome.expect("the group was just found");
@@ -222,20 +204,12 @@ fn meaningless(sign: char) -> Error {
 }
 
 /// One consumer's read of one stream. Each method writes an array of entries, and returns their number.
-struct Turn<'a> {
-    log: &'a Log,
-    group: &'a mut Group,
-    consumer: &'a [u8],
-    now: i64,
-    count: usize,
-}
-
-impl Turn<'_> {
+impl Read<'_> {
     /// Gives the entries that nobody in the group has had.
-    fn deliver(self, out: &mut Output, skips_acknowledgement: bool) -> usize {
-        let Turn { log, group, consumer, now, count } = self;
+    fn deliver(&self, out: &mut Output, log: &Log, group: &mut Group) -> usize {
+        let Read { consumer, now, count, skips_acknowledgement, .. } = *self;
         let Some(start) = group.last_delivered.next() else { return 0 };
-        let delivered = write_all(out, log.ascending(start).take(count), |out, entry| {
+        let delivered = out.array_of(log.ascending(start).take(count), |out, entry| {
             group.advance(log, entry.id);
             if !skips_acknowledgement {
                 group.assign(entry.id, consumer, Delivery { at: now, count: 1 });
@@ -249,11 +223,11 @@ impl Turn<'_> {
     }
 
     /// Gives the consumer's pending entries again. A deleted one has nil for its fields.
-    fn repeat(self, out: &mut Output, start: StreamId) -> usize {
-        let Turn { log, group, consumer, now, count } = self;
+    fn repeat(&self, out: &mut Output, log: &Log, group: &mut Group, start: StreamId) -> usize {
+        let Read { consumer, now, count, .. } = *self;
         let held =
             group.held_by(consumer, start).take(count).map(|(id, pending)| (id, pending.delivery.count));
-        write_all(out, held.collect::<SmallVec<[_; 8]>>().into_iter(), |out, (id, deliveries)| {
+        out.array_of(held.collect::<SmallVec<[_; 8]>>(), |out, (id, deliveries)| {
             let Some(entry) = log.get(id) else {
                 out.array(2);
                 out.bulk(id.text());

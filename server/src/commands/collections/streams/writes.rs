@@ -6,8 +6,8 @@ use herdless_store::Entry;
 
 use super::ids::NewId;
 use super::{ids, unsupported};
-use crate::commands::collections::{at_least, is, or_unlimited};
-use crate::exec::args::{integer, keyword};
+use crate::commands::collections::{or_unlimited, removing};
+use crate::exec::args::{at_least, is, keyword, not_below};
 use crate::exec::{Args, Context, Error, Outcome};
 
 /// How many entries `~` removes at most, unless `LIMIT` says otherwise.
@@ -24,8 +24,8 @@ fn references(word: &[u8]) -> Option<References> {
     }
 }
 
-fn not_negative(arg: &[u8], option: &str) -> Outcome<usize> {
-    usize::try_from(integer(arg)?).map_err(|_| format!("ERR The {option} argument must be >= 0.").into())
+fn syntax(fault: &str) -> Error {
+    format!("ERR syntax error, {fault}").into()
 }
 
 /// The options that `XADD` and `XTRIM` share.
@@ -43,23 +43,22 @@ impl TrimOptions {
         while let [word, rest @ ..] = args {
             args = match (&*keyword(word), rest) {
                 (b"MAXLEN" | b"MINID", [_, ..]) if self.keep.is_some() => {
-                    return Err(
-                        "ERR syntax error, MAXLEN and MINID options at the same time are not compatible"
-                            .into(),
-                    );
+                    return Err(syntax("MAXLEN and MINID options at the same time are not compatible"));
                 }
                 (kind @ (b"MAXLEN" | b"MINID"), [first, ..]) => {
                     let has_sign = rest.len() > 1 && matches!(*first, b"~" | b"=");
                     let threshold = rest[usize::from(has_sign)];
                     self.is_rough = has_sign && *first == b"~";
                     self.keep = Some(match kind {
-                        b"MAXLEN" => Keep::Newest(not_negative(threshold, "MAXLEN")?),
+                        b"MAXLEN" => {
+                            Keep::Newest(not_below(0, threshold, "ERR The MAXLEN argument must be >= 0.")?)
+                        }
                         _ => Keep::From(ids::exact(threshold)?),
                     });
                     &rest[1 + usize::from(has_sign)..]
                 }
                 (b"LIMIT", [limit, rest @ ..]) => {
-                    self.limit = Some(not_negative(limit, "LIMIT")?);
+                    self.limit = Some(not_below(0, limit, "ERR The LIMIT argument must be >= 0.")?);
                     rest
                 }
                 (word, _) if self.references.is_none() && references(word).is_some() => {
@@ -83,7 +82,7 @@ impl TrimOptions {
                 return Ok(keep.map(|keep| Trim { keep, rough_limit, references }));
             }
         };
-        Err(format!("ERR syntax error, {fault}").into())
+        Err(syntax(fault))
     }
 }
 
@@ -114,10 +113,8 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let mut stream = key.edit_or_create::<Stream>()?;
     let free = stream.log().history().last_id.next();
-    let id = id.resolve(
-        free.ok_or("ERR The stream has exhausted the last possible ID, unable to add more items")?,
-        now,
-    );
+    let free = free.ok_or("ERR The stream has exhausted the last possible ID, unable to add more items")?;
+    let id = id.resolve(free, now);
     if !stream.push(id, pairs) {
         return Err("ERR The ID specified in XADD is equal or smaller than the target stream top item".into());
     }
@@ -145,35 +142,17 @@ fn journal_exactly(cx: &mut Context<'_>, name: &str, key: &[u8], trim: Option<Tr
     cx.journal_instead(name, &[&[key, references, b"MAXLEN", length.as_bytes()], &*rest.concat()].concat());
 }
 
-/// Lets `remove` work on the stream if there is one, and returns how many entries went.
-fn removing(
-    cx: &mut Context<'_>,
-    key: &[u8],
-    event: &'static str,
-    remove: impl FnOnce(&mut Stream) -> Outcome<usize>,
-) -> Outcome {
-    let mut removed = 0;
-    if let Some(mut stream) = cx.keyspace.key(key).edit::<Stream>()? {
-        removed = remove(&mut stream)?;
-        if removed > 0 {
-            stream.changed(event);
-        }
-    }
-    cx.out.count(removed);
-    Ok(())
-}
-
 pub fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut options = TrimOptions::default();
     let [] = options.read(&args[2..])? else { return Err(Error::SYNTAX) };
     let trim = options.finish(true)?;
-    removing(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))?;
+    removing::<Stream>(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))?;
     journal_exactly(cx, "xtrim", args[1], trim, &[]);
     Ok(())
 }
 
 pub fn xdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    removing(cx, args[1], "xdel", |stream| {
+    removing::<Stream>(cx, args[1], "xdel", |stream| {
         let ids = ids::all_exact(&args[2..])?;
         Ok(ids.into_iter().filter(|id| stream.remove(*id, References::Keep) == Removal::Removed).count())
     })
@@ -187,10 +166,8 @@ fn counted_ids(mut args: Args<'_>) -> Outcome<(References, Args<'_>)> {
             && let Some(count) = args.split_off_first()
         {
             let count = at_least(1, count, "ERR Number of IDs must be a positive integer")?;
-            ids = Some(
-                args.split_off(..count)
-                    .ok_or("ERR The `numids` parameter must match the number of arguments")?,
-            );
+            let mismatch = "ERR The `numids` parameter must match the number of arguments";
+            ids = Some(args.split_off(..count).ok_or(mismatch)?);
         } else {
             chosen = Some(references(&keyword(word)).filter(|_| chosen.is_none()).ok_or(Error::SYNTAX)?);
         }
@@ -198,16 +175,8 @@ fn counted_ids(mut args: Args<'_>) -> Outcome<(References, Args<'_>)> {
     Ok((chosen.unwrap_or_default(), ids.ok_or("ERR IDS option is required")?))
 }
 
-pub fn xdelex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    remove_counted(cx, args[1], None, &args[2..])
-}
-
-pub fn xackdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    remove_counted(cx, args[1], Some(args[2]), &args[3..])
-}
-
 /// Removes entries. With a group, it takes only those that it can acknowledge there.
-fn remove_counted(cx: &mut Context<'_>, key: &[u8], group: Option<&[u8]>, rest: Args<'_>) -> Outcome {
+pub fn remove_counted(cx: &mut Context<'_>, key: &[u8], group: Option<&[u8]>, rest: Args<'_>) -> Outcome {
     const NOT_FOUND: i64 = -1;
     let stream = cx.keyspace.key(key).edit::<Stream>()?;
     let (references, ids) = counted_ids(rest)?;
@@ -244,8 +213,7 @@ pub fn xsetid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     for option in args[3..].chunks(2) {
         match (&*keyword(option[0]), option.get(1)) {
             (b"ENTRIESADDED", Some(count)) => {
-                added =
-                    Some(u64::try_from(integer(count)?).map_err(|_| "ERR entries_added must be positive")?);
+                added = Some(not_below(0, count, "ERR entries_added must be positive")? as u64);
             }
             (b"MAXDELETEDID", Some(id)) => {
                 let id = Some(ids::exact(id)?).filter(|id| *id <= last_id);
@@ -265,11 +233,8 @@ pub fn xsetid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         );
     }
     let max_deleted_id = if max_deleted == StreamId::MIN { old.max_deleted_id } else { max_deleted };
-    if !stream.set_history(History {
-        last_id,
-        max_deleted_id,
-        entries_added: added.unwrap_or(old.entries_added),
-    }) {
+    let entries_added = added.unwrap_or(old.entries_added);
+    if !stream.set_history(History { last_id, max_deleted_id, entries_added }) {
         return Err(too_small("the target stream top item"));
     }
     stream.changed_quietly(Some("xsetid"));
