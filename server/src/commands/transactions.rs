@@ -59,11 +59,9 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.unwatch_all();
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
-    let requests: Vec<_> = transaction
-        .queued
-        .iter()
-        .map(|request| (cx.server.commands.get(request.command), request.args()))
-        .collect();
+    let queued = transaction.queued.iter();
+    let requests: Vec<_> =
+        queued.map(|request| (cx.server.commands.get(request.command), request.args())).collect();
     if !cx.worker.is_alone() {
         let keys = requests.iter().flat_map(|(spec, args)| spec.keys_of(args));
         cx.keyspace.lock(keys.chain(cx.session.watches.keys().map(|(_, key)| &**key)));

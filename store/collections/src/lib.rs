@@ -75,13 +75,7 @@ impl Collection {
 
     /// Unless it is empty, this starts one of the heap blocks that hold the items, and that a clone would not share.
     pub fn sample_block(&self) -> &[u8] {
-        match self {
-            Collection::Hash(hash) => hash.sample_block(),
-            Collection::Set(set) => set.sample_block(),
-            Collection::SortedSet(set) => set.sample_block(),
-            Collection::List(list) => list.sample_block(),
-            Collection::Stream(_) => &[],
-        }
+        with_inner!(self, sample_block)
     }
 
     /// A copy that is quick to make even of millions of items, and may only be read. It has no index, so to find

@@ -169,7 +169,8 @@ impl<'a> Listpack<'a> {
 
 pub struct ListpackWriter {
     bytes: Vec<u8>,
-    len: usize,
+    /// How many elements it has.
+    pub len: usize,
 }
 
 impl Default for ListpackWriter {
@@ -179,10 +180,6 @@ impl Default for ListpackWriter {
 }
 
 impl ListpackWriter {
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn integer(&mut self, number: i64) {
         let bytes = number.to_le_bytes();
         match number {

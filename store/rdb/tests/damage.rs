@@ -59,7 +59,9 @@ fn show(value: Value<'_>) -> String {
         Value::Collection(Collection::Stream(stream)) => {
             let entries = stream.log().ascending(StreamId::MIN);
             entries
-                .flat_map(|entry| once(entry.id.to_string()).chain(entry.fields.flatten().map(text)))
+                .flat_map(|entry| {
+                    once(text(entry.id.text().as_ref())).chain(entry.fields.flatten().map(text))
+                })
                 .collect()
         }
         Value::Collection(Collection::SortedSet(set)) => {

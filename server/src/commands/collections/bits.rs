@@ -6,6 +6,7 @@ use herdless_protocol::parse_integer;
 use herdless_store::{Edit, Entry, Event, Keyspace, LockedKey, Ttl, Value};
 
 use super::{READS, READS_AND_UPDATES, index_range, integer, one_of};
+use crate::exec::args::keyword;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 #[rustfmt::skip]
@@ -139,22 +140,6 @@ fn bitpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Operation {
-    And,
-    Or,
-    Xor,
-    Not,
-    /// In the first and in no other.
-    Diff,
-    /// In another and not in the first.
-    Diff1,
-    /// In the first and in another.
-    AndOr,
-    /// In exactly one.
-    One,
-}
-
 /// Combines each source in turn with `result`, so that only one at a time is decompressed. Past its end a source is 0.
 fn fold(
     keyspace: &mut Keyspace<'_>,
@@ -176,7 +161,7 @@ fn fold(
     result
 }
 
-fn combine(keyspace: &mut Keyspace<'_>, operation: Operation, keys: Args<'_>) -> Outcome<Vec<u8>> {
+fn combine(keyspace: &mut Keyspace<'_>, operation: &[u8], keys: Args<'_>) -> Outcome<Vec<u8>> {
     let (mut shortest, mut len) = (usize::MAX, 0);
     for key in keys {
         let own = keyspace.key(key).read().map_or(Some(0), Entry::string_len).ok_or(Error::WRONG_TYPE)?;
@@ -185,16 +170,17 @@ fn combine(keyspace: &mut Keyspace<'_>, operation: Operation, keys: Args<'_>) ->
     let (first, others) = keys.split_at(1);
     let any = |keyspace: &mut Keyspace<'_>, keys| fold(keyspace, vec![0; len], keys, |a, b| a | b);
     let mut result = match operation {
-        Operation::And => fold(keyspace, vec![u8::MAX; shortest], keys, |a, b| a & b),
-        Operation::Or => any(keyspace, keys),
-        Operation::Xor => fold(keyspace, vec![0; len], keys, |a, b| a ^ b),
-        Operation::Not => fold(keyspace, vec![0; len], keys, |_, byte| !byte),
-        Operation::Diff | Operation::Diff1 | Operation::AndOr => match (operation, any(keyspace, others)) {
-            (Operation::Diff, others) => fold(keyspace, others, first, |others, first| first & !others),
-            (Operation::Diff1, others) => fold(keyspace, others, first, |others, first| others & !first),
+        b"AND" => fold(keyspace, vec![u8::MAX; shortest], keys, |a, b| a & b),
+        b"OR" => any(keyspace, keys),
+        b"XOR" => fold(keyspace, vec![0; len], keys, |a, b| a ^ b),
+        b"NOT" => fold(keyspace, vec![0; len], keys, |_, byte| !byte),
+        b"DIFF" | b"DIFF1" | b"ANDOR" => match (operation, any(keyspace, others)) {
+            (b"DIFF", others) => fold(keyspace, others, first, |others, first| first & !others),
+            (b"DIFF1", others) => fold(keyspace, others, first, |others, first| others & !first),
             (_, others) => fold(keyspace, others, first, |others, first| others & first),
         },
-        Operation::One => {
+        // `ONE`: the bits that are set in exactly one source.
+        _ => {
             let (mut once, mut seen) = (vec![0; len], vec![0; len]);
             for key in keys {
                 let locked = keyspace.key(key);
@@ -211,24 +197,18 @@ fn combine(keyspace: &mut Keyspace<'_>, operation: Operation, keys: Args<'_>) ->
 }
 
 fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    use Operation::*;
-    let names = [
-        ("AND", And),
-        ("OR", Or),
-        ("XOR", Xor),
-        ("NOT", Not),
-        ("DIFF", Diff),
-        ("DIFF1", Diff1),
-        ("ANDOR", AndOr),
-        ("ONE", One),
-    ];
-    let (operation, keys) = (one_of(args[1], &names)?, &args[3..]);
-    if operation == Not && keys.len() > 1 {
-        return Err("ERR BITOP NOT must be called with a single source key.".into());
-    }
-    if matches!(operation, Diff | Diff1 | AndOr) && keys.len() == 1 {
-        let name = args[1].to_ascii_uppercase();
-        return Err(Error::quoting("ERR BITOP ", &name, " must be called with at least two source keys."));
+    let (operation, keys) = (&*keyword(args[1]), &args[3..]);
+    match (operation, keys.len()) {
+        (b"NOT", 2..) => return Err("ERR BITOP NOT must be called with a single source key.".into()),
+        (b"DIFF" | b"DIFF1" | b"ANDOR", 1) => {
+            return Err(Error::quoting(
+                "ERR BITOP ",
+                operation,
+                " must be called with at least two source keys.",
+            ));
+        }
+        (b"AND" | b"OR" | b"XOR" | b"NOT" | b"DIFF" | b"DIFF1" | b"ANDOR" | b"ONE", _) => {}
+        _ => return Err(Error::SYNTAX),
     }
     let result = combine(cx.keyspace, operation, keys)?;
     cx.out.count(result.len());

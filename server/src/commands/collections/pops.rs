@@ -67,9 +67,8 @@ trait Queue: Variant {
     const PARTS: usize;
 
     fn size(&self) -> usize;
-    /// Writes these items, starting at `end`. If `nested`, an item of several parts is an array.
-    fn write(&self, out: &mut Output, indexes: Range<usize>, end: End, nested: bool);
-    fn discard(&mut self, indexes: Range<usize>);
+    /// Writes these items, starting at `end`, and removes them. If `nested`, an item of several parts is an array.
+    fn give(&mut self, out: &mut Output, indexes: Range<usize>, end: End, nested: bool);
 }
 
 impl Queue for List {
@@ -82,11 +81,8 @@ impl Queue for List {
         self.len()
     }
 
-    fn write(&self, out: &mut Output, indexes: Range<usize>, end: End, _: bool) {
-        starting_at(end, self.range(indexes)).for_each(|element| out.bulk(element));
-    }
-
-    fn discard(&mut self, indexes: Range<usize>) {
+    fn give(&mut self, out: &mut Output, indexes: Range<usize>, end: End, _: bool) {
+        starting_at(end, self.range(indexes.clone())).for_each(|element| out.bulk(element));
         self.remove_range(indexes);
     }
 }
@@ -101,17 +97,14 @@ impl Queue for SortedSet {
         self.len()
     }
 
-    fn write(&self, out: &mut Output, indexes: Range<usize>, end: End, nested: bool) {
-        for (member, score) in starting_at(end, self.range(indexes)) {
+    fn give(&mut self, out: &mut Output, indexes: Range<usize>, end: End, nested: bool) {
+        for (member, score) in starting_at(end, self.range(indexes.clone())) {
             if nested {
                 out.array(2);
             }
             out.bulk(member);
             out.double(score);
         }
-    }
-
-    fn discard(&mut self, indexes: Range<usize>) {
         self.remove_range(indexes);
     }
 }
@@ -120,8 +113,7 @@ impl Queue for SortedSet {
 fn take<Q: Queue>(out: &mut Output, mut queue: Edit<'_, Q>, end: End, count: usize, nested: bool) {
     let indexes = end.take(count, queue.size());
     if !indexes.is_empty() {
-        queue.write(out, indexes.clone(), end, nested);
-        queue.discard(indexes);
+        queue.give(out, indexes, end, nested);
         queue.changed(Q::EVENTS[usize::from(end == Back)]);
     }
 }

@@ -26,12 +26,8 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             let offset = parse_integer(value).and_then(|offset| u64::try_from(offset).ok());
             if &*option == b"ACK" {
                 let is_promotable = !matches!(pairs, [.., [name, b"0"]] if &*keyword(name) == b"PRIORITY");
-                cx.server.replication.history.lock().acknowledge(
-                    cx.session.client.id,
-                    offset,
-                    is_promotable,
-                    &cx.worker.outbox,
-                );
+                let mut history = cx.server.replication.history.lock();
+                history.acknowledge(cx.session.client.id, offset, is_promotable, &cx.worker.outbox);
             }
             return Ok(());
         }
@@ -53,11 +49,8 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             // Valkey's replicas say which dumps they read.
             b"VERSION" => {}
             _ => {
-                return Err(Error::quoting(
-                    "ERR Unrecognized REPLCONF option: ",
-                    &option.to_ascii_lowercase(),
-                    "",
-                ));
+                let option = option.to_ascii_lowercase();
+                return Err(Error::quoting("ERR Unrecognized REPLCONF option: ", &option, ""));
             }
         }
     }

@@ -1,7 +1,5 @@
 //! The ids of a stream's entries.
 
-use std::fmt;
-
 use arrayvec::ArrayVec;
 
 /// A Unix millisecond, and a number within it.
@@ -45,11 +43,5 @@ impl From<StreamId> for u128 {
 impl From<u128> for StreamId {
     fn from(number: u128) -> StreamId {
         StreamId { ms: (number >> 64) as u64, sequence: number as u64 }
-    }
-}
-
-impl fmt::Display for StreamId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text().as_ref().escape_ascii().fmt(out)
     }
 }

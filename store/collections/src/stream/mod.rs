@@ -64,6 +64,10 @@ impl Stream {
         allocation_size(size_of::<Inner>()) + log.memory() + groups.by_name.memory() + groups.memory
     }
 
+    pub(crate) fn sample_block(&self) -> &[u8] {
+        &[]
+    }
+
     /// Redis's name for the only form.
     pub fn encoding(&self) -> &'static str {
         "stream"

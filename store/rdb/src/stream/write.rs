@@ -26,7 +26,7 @@ fn node<'a>(out: &mut Vec<u8>, entries: impl ExactSizeIterator<Item = StreamEntr
     names().for_each(|name| node.bytes(name));
     node.integer(0);
     for StreamEntry { id, fields } in entries {
-        let (same_names, before) = (fields.clone().map(|[name, _]| name).eq(names()), node.len());
+        let (same_names, before) = (fields.clone().map(|[name, _]| name).eq(names()), node.len);
         node.integer(if same_names { SAME_NAMES } else { 0 });
         node.integer(id.ms.wrapping_sub(first.id.ms) as i64);
         node.integer(id.sequence.wrapping_sub(first.id.sequence) as i64);
@@ -34,7 +34,7 @@ fn node<'a>(out: &mut Vec<u8>, entries: impl ExactSizeIterator<Item = StreamEntr
             node.integer(fields.len() as i64);
         }
         fields.for_each(|pair| pair[usize::from(same_names)..].iter().for_each(|bytes| node.bytes(bytes)));
-        node.integer((node.len() - before) as i64);
+        node.integer((node.len - before) as i64);
     }
     string(out, &u128::from(first.id).to_be_bytes());
     string(out, &node.finish());

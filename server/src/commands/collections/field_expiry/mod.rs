@@ -4,9 +4,9 @@ mod options;
 
 use herdless_collections::Hash;
 use herdless_protocol::Output;
-use herdless_store::{Edit, Entry};
+use herdless_store::{Edit, Entry, Ttl};
 
-use self::options::{Access, Lifetime, condition_and_fields, deadline, only_fields};
+use self::options::{Access, condition_and_fields, deadline, only_fields};
 use super::hashes::write_values;
 use super::{POPS, READS, READS_AND_UPDATES, UPDATES};
 use crate::exec::args::TimeUnit;
@@ -139,13 +139,13 @@ fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.keyspace.key(args[1]).read().map(Entry::as_collection::<Hash>).transpose()?;
     let Access { lifetime, fields, .. } = Access::parse(args, false, now)?;
     let (expiry, event) = match lifetime {
-        None | Some(Lifetime::Keep) => return write_values(cx, args[1], fields),
-        Some(Lifetime::Until(at)) if at <= past => {
+        None | Some(Ttl::Keep) => return write_values(cx, args[1], fields),
+        Some(Ttl::At(at)) if at <= past => {
             take(cx.out, cx.keyspace.key(args[1]).edit()?, fields);
             return Ok(());
         }
-        Some(Lifetime::Until(at)) => (Some(at), "hexpire"),
-        Some(Lifetime::Never) => (None, "hpersist"),
+        Some(Ttl::At(at)) => (Some(at), "hexpire"),
+        Some(Ttl::Never) => (None, "hpersist"),
     };
     write_values(cx, args[1], fields)?;
     let hash = cx.keyspace.key(args[1]).edit()?;
@@ -164,15 +164,15 @@ fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Ok(());
     }
     for [field, value] in pairs {
-        match lifetime.unwrap_or(Lifetime::Never) {
-            Lifetime::Never => hash.insert(field, value),
-            Lifetime::Keep => hash.update(field, value),
-            Lifetime::Until(at) if at > past => hash.insert_until(field, value, at),
-            Lifetime::Until(_) => hash.remove(field),
+        match lifetime.unwrap_or(Ttl::Never) {
+            Ttl::Never => hash.insert(field, value),
+            Ttl::Keep => hash.update(field, value),
+            Ttl::At(at) if at > past => hash.insert_until(field, value, at),
+            Ttl::At(_) => hash.remove(field),
         };
     }
     hash.changed("hset");
-    if let Some(Lifetime::Until(at)) = lifetime {
+    if let Some(Ttl::At(at)) = lifetime {
         hash.changed(if at > past { "hexpire" } else { "hdel" });
     }
     Ok(())

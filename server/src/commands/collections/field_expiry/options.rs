@@ -1,6 +1,7 @@
 //! The arguments of the commands on hash fields' expiries.
 
 use herdless_collections::Hash;
+use herdless_store::Ttl;
 
 use crate::commands::expiry::Condition;
 use crate::exec::args::{TimeUnit, at_least, integer, invalid_expiry, is, keyword};
@@ -71,17 +72,9 @@ pub fn condition_and_fields<'a>(rest: Args<'a>) -> Outcome<(Condition, Args<'a>)
     Ok((condition, fields))
 }
 
-/// What becomes of a field's expiry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lifetime {
-    Keep,
-    Never,
-    Until(i64),
-}
-
 /// The arguments of `HGETEX` or `HSETEX`.
 pub struct Access<'a> {
-    pub lifetime: Option<Lifetime>,
+    pub lifetime: Option<Ttl>,
     /// Whether all the fields must exist, or none.
     pub must_exist: Option<bool>,
     /// With their values, for `HSETEX`.
@@ -118,10 +111,10 @@ impl<'a> Access<'a> {
             lifetime = Some(match unit {
                 Some(unit) => {
                     let amount = rest.split_off_first().ok_or("ERR missing expire time")?;
-                    Lifetime::Until(deadline(amount, unit, now, args[0])?)
+                    Ttl::At(deadline(amount, unit, now, args[0])?)
                 }
-                None if sets => Lifetime::Keep,
-                None => Lifetime::Never,
+                None if sets => Ttl::Keep,
+                None => Ttl::Never,
             });
             Ok(true)
         })?;

@@ -6,12 +6,14 @@ use herdless_cluster::key_slot;
 use herdless_collections::Hash;
 use herdless_store::{Entry, Keyspace};
 
-use crate::exec::args::{integer, keyword};
+use crate::exec::args::{integer, is, keyword};
 use crate::exec::{Args, Context, Error, Outcome, access};
 
 /// Where to find a value for each element.
+#[derive(Default)]
 pub enum Pattern<'a> {
     /// `#`
+    #[default]
     Element,
     /// `before*after`, or `before*after->field`.
     Key { before: &'a [u8], after: &'a [u8], field: Option<&'a [u8]> },
@@ -62,6 +64,7 @@ impl<'a> Pattern<'a> {
     }
 }
 
+#[derive(Default)]
 pub struct Options<'a> {
     pub by: Pattern<'a>,
     /// False after a `BY` without `*`.
@@ -76,16 +79,7 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     pub fn parse(cx: &Context<'_>, args: Args<'a>, may_store: bool) -> Outcome<Options<'a>> {
-        let mut options = Options {
-            by: Pattern::Element,
-            sorts: true,
-            descending: false,
-            by_bytes: false,
-            offset: 0,
-            count: usize::MAX,
-            gets: Vec::new(),
-            destination: None,
-        };
+        let mut options = Options { sorts: true, count: usize::MAX, ..Options::default() };
         for words in split(args).map(|words| &args[words]) {
             match (&*keyword(words[0]), &words[1..]) {
                 (word @ (b"ASC" | b"DESC"), []) => options.descending = word == b"DESC",
@@ -128,8 +122,7 @@ fn split(args: Args<'_>) -> impl Iterator<Item = Range<usize>> {
 
 /// The key after the last `STORE`.
 pub fn destination(args: Args<'_>) -> Range<usize> {
-    let stores =
-        split(args).filter(|words| words.len() == 2 && args[words.start].eq_ignore_ascii_case(b"STORE"));
+    let stores = split(args).filter(|words| words.len() == 2 && is(args[words.start], "STORE"));
     stores.last().map_or(0..0, |words| words.start + 1..words.end)
 }
 

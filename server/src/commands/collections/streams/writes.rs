@@ -7,7 +7,7 @@ use herdless_store::Entry;
 use super::ids::NewId;
 use super::{ids, unsupported};
 use crate::commands::collections::{or_unlimited, removing};
-use crate::exec::args::{at_least, is, keyword, not_below};
+use crate::exec::args::{at_least, is, keyword, not_below, one_of};
 use crate::exec::{Args, Context, Error, Outcome};
 
 /// How many entries `~` removes at most, unless `LIMIT` says otherwise.
@@ -15,14 +15,8 @@ const DEFAULT_LIMIT: usize = 10_000;
 /// What a dump's listpack can hold.
 const MAX_ENTRY_BYTES: usize = 1 << 30;
 
-fn references(word: &[u8]) -> Option<References> {
-    match word {
-        b"KEEPREF" => Some(References::Keep),
-        b"DELREF" => Some(References::Delete),
-        b"ACKED" => Some(References::Respect),
-        _ => None,
-    }
-}
+const REFERENCES: [(&str, References); 3] =
+    [("KEEPREF", References::Keep), ("DELREF", References::Delete), ("ACKED", References::Respect)];
 
 fn syntax(fault: &str) -> Error {
     format!("ERR syntax error, {fault}").into()
@@ -61,8 +55,10 @@ impl TrimOptions {
                     self.limit = Some(not_below(0, limit, "ERR The LIMIT argument must be >= 0.")?);
                     rest
                 }
-                (word, _) if self.references.is_none() && references(word).is_some() => {
-                    self.references = references(word);
+                _ if self.references.is_none()
+                    && let Ok(references) = one_of(word, &REFERENCES) =>
+                {
+                    self.references = Some(references);
                     rest
                 }
                 _ => break,
@@ -134,12 +130,9 @@ fn journal_exactly(cx: &mut Context<'_>, name: &str, key: &[u8], trim: Option<Tr
         return;
     };
     let length = cx.keyspace.peek(key).and_then(Entry::collection).map_or(0, Collection::len).to_string();
-    let references: &[u8] = match trim.references {
-        References::Keep => b"KEEPREF",
-        References::Delete => b"DELREF",
-        References::Respect => b"ACKED",
-    };
-    cx.journal_instead(name, &[&[key, references, b"MAXLEN", length.as_bytes()], &*rest.concat()].concat());
+    let (references, _) = REFERENCES.iter().find(|(_, it)| *it == trim.references).expect("each has a name");
+    let options = [key, references.as_bytes(), b"MAXLEN", length.as_bytes()];
+    cx.journal_instead(name, &[&options, &*rest.concat()].concat());
 }
 
 pub fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -169,7 +162,7 @@ fn counted_ids(mut args: Args<'_>) -> Outcome<(References, Args<'_>)> {
             let mismatch = "ERR The `numids` parameter must match the number of arguments";
             ids = Some(args.split_off(..count).ok_or(mismatch)?);
         } else {
-            chosen = Some(references(&keyword(word)).filter(|_| chosen.is_none()).ok_or(Error::SYNTAX)?);
+            chosen = Some(one_of(word, &REFERENCES).ok().filter(|_| chosen.is_none()).ok_or(Error::SYNTAX)?);
         }
     }
     Ok((chosen.unwrap_or_default(), ids.ok_or("ERR IDS option is required")?))
