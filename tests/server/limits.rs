@@ -30,9 +30,9 @@ fn limited(ulimit: &str, flags: &str) -> Process {
 fn clients_cannot_take_the_descriptors_that_saving_needs() {
     let mut server = limited("-n 100", "--threads 2 --save 3600 1");
     let mut first = server.connect();
-    first.check("CONFIG GET maxclients", "['maxclients' '59']");
+    first.check("CONFIG GET maxclients", "['maxclients' '57']");
     assert!(server.log().contains("lowering maxclients"));
-    assert!(first.run("CONFIG SET maxclients 60").to_string().ends_with("clients, try with 59"));
+    assert!(first.run("CONFIG SET maxclients 58").to_string().ends_with("clients, try with 57"));
     let mut crowd: Vec<Client> = (0..120).map(|_| server.connect()).collect();
     crowd[119].expect("-ERR max number of clients reached");
     first.check("BGSAVE", "+Background saving started");
