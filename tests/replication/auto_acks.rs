@@ -14,6 +14,31 @@ fn unanswered(primary: &mut Node, key: &str) -> herdless_testkit::Client {
     writer
 }
 
+/// The last tenth of the time-out counts from when the server sees that the rest is over.
+fn time_out(primary: &Node, writer: &mut herdless_testkit::Client) {
+    primary.server.advance(900);
+    assert!(!writer.has_input());
+    eventually("the write is answered", || {
+        primary.server.advance(100);
+        writer.has_input()
+    });
+}
+
+#[test]
+fn a_primary_that_was_frozen_does_not_blame_its_replica() {
+    let mut primary = Node::start("");
+    let cable = Cable::to(primary.port());
+    let mut replica = primary.replica_through(cable.port, "");
+    cable.stall_after(0);
+    let mut writer = unanswered(&mut primary, "k");
+    primary.server.advance(5000);
+    primary.says("PING => +PONG \n PING => +PONG");
+    assert!(!writer.has_input());
+    cable.release();
+    writer.expect("+OK");
+    replica.says("GET k => 'v'");
+}
+
 #[test]
 fn a_write_waits_for_a_replica_in_sync_but_only_once_for_one_that_is_late() {
     let mut primary = Node::start("");
@@ -23,7 +48,7 @@ fn a_write_waits_for_a_replica_in_sync_but_only_once_for_one_that_is_late() {
     cable.stall_after(0);
     let mut writer = unanswered(&mut primary, "first");
     primary.feed(&mut prompt);
-    primary.server.advance(1000);
+    time_out(&primary, &mut writer);
     writer.expect("+OK");
     primary.says("DEL first => 1");
     prompt.says("EXISTS first => 0");
@@ -76,7 +101,7 @@ fn a_write_that_a_demotion_overtakes_is_not_answered_as_made() {
     cable.stall_after(0);
     let mut writer = unanswered(&mut primary, "k");
     primary.says(&format!("REPLICAOF 127.0.0.1 {} => +OK", other.port()));
-    primary.server.advance(1000);
+    time_out(&primary, &mut writer);
     assert!(writer.read().to_string().starts_with("-NOREPLICAS"));
 }
 

@@ -28,12 +28,14 @@ pub fn await_confirmation(cx: &mut Context<'_>) {
         return;
     }
     let (options, mut history) = (&cx.worker.settings.replication, cx.server.replication.history.lock());
-    let quorum = history.await_writes(Need::Confirmation(options.write_acks), &cx.worker.outbox);
+    let mut quorum = history.await_writes(Need::Confirmation(options.write_acks), &cx.worker.outbox);
     if history.add_waiter(&cx.session.client, &quorum) {
         // Under `auto`, a cluster also needs the time to strike a late replica off its map.
         let is_by_map = options.write_acks.is_none() && history.roster.is_some();
         let map_ms = if is_by_map { 2000 * cx.worker.settings.cluster.etcd_lease_seconds } else { 0 };
-        let deadline_us = cx.server.clock.monotonic_us() + (options.ack_timeout_ms + map_ms) * 1000;
+        quorum.last_chance_us = if options.write_acks.is_none() { options.ack_timeout_ms * 100 } else { 0 };
+        let patience_us = (options.ack_timeout_ms + map_ms) * 1000 - quorum.last_chance_us;
+        let deadline_us = cx.server.clock.monotonic_us() + patience_us;
         cx.session.begin_wait(Awaited::Confirmation(quorum), Some(deadline_us));
     } else {
         cx.session.unconfirmed.clear();
@@ -44,9 +46,8 @@ pub fn await_confirmation(cx: &mut Context<'_>) {
 
 /// Ends the wait if the replicas have answered or its time is up.
 pub fn review(cx: &mut Context<'_>, is_late: bool) {
-    let Some(Awaited::Replicas(quorum) | Awaited::Confirmation(quorum)) = cx.session.awaited() else {
-        return;
-    };
+    let Some(wait) = &mut cx.session.wait else { return };
+    let (Awaited::Replicas(quorum) | Awaited::Confirmation(quorum)) = &mut wait.awaited else { return };
     let mut history = cx.server.replication.history.lock();
     // A waiter leaves the list once its quorum is met, whatever becomes of the replicas afterwards.
     let (is_met, count) = (
@@ -54,6 +55,10 @@ pub fn review(cx: &mut Context<'_>, is_late: bool) {
         history.count(quorum),
     );
     if !is_met && !is_late {
+        return;
+    }
+    if !is_met && quorum.last_chance_us > 0 {
+        wait.deadline_us = Some(cx.server.clock.monotonic_us() + std::mem::take(&mut quorum.last_chance_us));
         return;
     }
     history.waiters.remove(&cx.session.client.id);

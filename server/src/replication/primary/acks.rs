@@ -35,12 +35,15 @@ pub struct Quorum {
     era: u64,
     offset: u64,
     need: Need,
+    /// Time that the replicas get once the waiter has seen its deadline pass. It may be this server that was frozen,
+    /// and then it has yet to read what they said meanwhile.
+    pub last_chance_us: u64,
 }
 
 impl History {
     /// All writes so far. Unless the replicas have them, they are asked to say when they do.
     pub fn await_writes(&mut self, need: Need, outbox: &Outbox) -> Quorum {
-        let quorum = Quorum { era: self.era, offset: self.changed_through, need };
+        let quorum = Quorum { era: self.era, offset: self.changed_through, need, last_chance_us: 0 };
         if !self.is_met(&quorum) {
             self.ask_for_acks(outbox);
         }
@@ -55,7 +58,7 @@ impl History {
     }
 
     pub fn is_met(&self, quorum: &Quorum) -> bool {
-        let Quorum { era, offset, ref need } = *quorum;
+        let Quorum { era, offset, ref need, .. } = *quorum;
         match need {
             Need::Any(replicas) => self.count(quorum) >= *replicas,
             Need::Confirmation(Some(0)) => true,
