@@ -136,7 +136,8 @@ fn each_rule_shows_its_loads_and_what_went_wrong_with_them() {
     let mut waiter = server.blocked_in("GET k");
     server.advance(250);
     waiter.expect("nil");
-    for command in ["DEL k", "SET k v", "GET k"] {
+    waiter.prepare("DEL k");
+    for command in ["SET k v", "GET k"] {
         client.prepare(command);
     }
     server.advance(400);

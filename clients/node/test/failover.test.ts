@@ -112,7 +112,7 @@ describe("under Sentinel", { concurrency: 3, timeout: 120_000 }, () => {
       const { cache, old, next, failOver, waitsAt } = await watched(t, kind);
       await waitsAt(old, "before");
       await failOver();
-      await old.call("SET", "after", '"outdated"').catch((error) => assert.match(error.message, /READONLY/));
+      await assert.rejects(old.call("SET", "after", '"outdated"'), /NOREPLICAS|READONLY/);
       const clients = String(await old.call("CLIENT", "LIST"));
       for (const [, id] of clients.matchAll(/^id=(\d+) .* cmd=(?!lease|client\|list)/gm)) {
         await old.call("CLIENT", "KILL", "ID", id);

@@ -77,7 +77,7 @@ async def test_no_wait_stays_with_a_deposed_primary(watched, following):
     await waits_at(following, watched.old, "before")
     watched.fail_over()
     with redis.Redis("127.0.0.1", watched.old.port) as old:
-        with contextlib.suppress(redis.ReadOnlyError):
+        with pytest.raises(redis.ResponseError, match=r"NOREPLICAS|read only"):
             old.set("after", '"outdated"')
         for client in old.client_list():
             if client["cmd"] not in ("lease", "client|list"):

@@ -79,8 +79,8 @@ async fn no_wait_stays_with_a_deposed_primary() {
     waits_at(&watched.old, "before").await;
     watched.fail_over().await;
     let mut old = watched.old.servers[0].connect();
-    let stored = old.run("SET after '\"outdated\"'").to_string();
-    assert!(stored == "+OK" || stored.starts_with("-READONLY"), "{stored}");
+    let refusal = old.run("SET after '\"outdated\"'").to_string();
+    assert!(refusal.starts_with("-NOREPLICAS") || refusal.starts_with("-READONLY"), "{refusal}");
     let clients = old.run("CLIENT LIST").text();
     for client in
         clients.lines().filter(|line| !line.contains("cmd=lease") && !line.contains("cmd=client|list"))

@@ -135,6 +135,7 @@ mod tests {
         let mut shard = Layout::fixed(&["primary:1".parse().unwrap()]).shards.remove(0);
         let seat = Seat { node: Node::fixed("replica:1".parse().unwrap()), profile: Profile::default() };
         shard.replicas.push(Replica { seat, in_sync });
+        shard.emptying = Default::default();
         shard
     }
 
