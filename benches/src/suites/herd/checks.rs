@@ -2,7 +2,7 @@
 
 use super::app::Tally;
 use super::recipes::Contender;
-use super::scenario::{BUDGET, Event, LOAD, Scenario};
+use super::scenario::{BUDGET, Event, LEASE, LOAD, Scenario};
 use crate::report::stats::Sorted;
 
 /// Two loads, and half of one for the round trips and timers between them.
@@ -47,12 +47,15 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
         (Event::Deletes, Xget(_) | Lease | Rule) => {
             let worst = Sorted::new(tally.latencies.iter().copied()).max().ceil() as usize;
             let outdated = check("outdated reads", tally.outdated, 0, 0);
-            vec![at_once(1), starved, check("worst wait in ms", worst, 0, WORST_WAIT_MS), outdated]
+            // These readers pool their connections, so FENCE cannot tell which write is the load, and waits out its lease.
+            let most = if matches!(contender, Rule) { (LEASE - LOAD).as_millis() as usize } else { 0 }
+                + WORST_WAIT_MS;
+            vec![at_once(1), starved, check("worst wait in ms", worst, 0, most), outdated]
         }
         (Event::ColdKeys, Xget(_) | Lease) => vec![at_once(BUDGET), starved],
         (Event::ColdKeys, Rule) => vec![at_once(BUDGET), once_per_key],
         (Event::Batches, Rule) => vec![once_per_key],
-        (Event::DeadHolder, Xget(_) | Lease | Rule) => {
+        (Event::DeadHolder, Xget(_) | Lease | Protect | Rule) => {
             vec![check("successors", tally.origin.calls.saturating_sub(1), 1, 1), starved]
         }
         (Event::FailingOrigin, Xget(_)) => vec![calls(2, BACKED_OFF_LOADS), failed(0), starved],
@@ -67,7 +70,7 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
         (Event::NodeDies { has_replica: false }, Xget(_) | Rule) => {
             vec![calls(1, scenario.keys as usize * 2 / 3), served(reads / 2)]
         }
-        // PROTECT alone promises nothing under deletes, a budget or a lapse on a cold key.
+        // PROTECT alone promises nothing under deletes or a budget.
         _ => Vec::new(),
     }
 }
