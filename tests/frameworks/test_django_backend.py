@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import django
 import pytest
 import redis
+from asgiref.sync import ThreadSensitiveContext
 from django.conf import settings
 from django.core.cache import cache
 from django.core.cache.backends.redis import RedisCache
@@ -22,6 +23,7 @@ from django.views.decorators.cache import cache_page
 from servers import PATIENCE, Servers, Watched, eventually
 
 from herdless import Unsupported, add_tags
+from herdless._fetch import Fetch
 
 SITE_WIDE = [
     "django.middleware.cache.UpdateCacheMiddleware",
@@ -102,6 +104,26 @@ def start():
     with ThreadPoolExecutor(32) as threads:
         yield threads.submit
         origin.gate.set()
+
+
+@pytest.fixture
+def followers(monkeypatch):
+    """The keys that callers have waited for within this process, which no server sees."""
+    keys, follow = [], Fetch._follow
+
+    def watched(self, key, *rest):
+        if self.options.timeout:
+            keys.append(key)
+        return follow(self, key, *rest)
+
+    monkeypatch.setattr(Fetch, "_follow", watched)
+    return keys
+
+
+def using(location, backend="herdless.django.HerdlessCache", **options):
+    return override_settings(
+        CACHES={"default": {"BACKEND": backend, "LOCATION": location, "OPTIONS": options}}
+    )
 
 
 def get(url="/page", **headers):
@@ -375,16 +397,151 @@ def test_site_wide_middleware_keeps_users_apart(url):
     assert len(origin.loads) <= 3
 
 
-def test_djangos_decorator_on_an_async_view_does_not_block_the_loop(node):
-    async def both():
-        origin.gate.clear()
-        pages = asyncio.gather(AsyncClient().get("/async"), AsyncClient().get("/async"))
-        await asyncio.to_thread(origin.called, 2)
-        origin.gate.set()
-        return [page.content for page in await pages]
+@pytest.mark.parametrize("down", [False, True])
+@pytest.mark.parametrize("url", ["/page", "/async"])
+def test_a_herd_renders_once_under_asgi(node, followers, url, down):
+    async def request():
+        # As Django's ASGI handler does, and its test client does not.
+        async with ThreadSensitiveContext():
+            return (await AsyncClient().get(url)).content
 
-    assert asyncio.run(both()) == [b"old", b"old"]
-    assert (get("/async"), len(origin.loads)) == ("old", 2)
+    async def herd():
+        pages = asyncio.gather(*(request() for _ in range(6)))
+        await asyncio.to_thread(eventually, lambda: len(origin.loads) + len(followers) >= 5 + down)
+        origin.gate.set()
+        return await pages
+
+    if down:
+        node.stop()
+    origin.gate.clear()
+    assert (asyncio.run(herd()), origin.loads) == ([b"old"] * 6, ["old"])
+    assert (asyncio.run(request()), len(origin.loads)) == (b"old", 1 + down)
+
+
+@each_way
+def test_in_an_outage_a_process_loads_once_at_a_time(node, start, followers, read, keys):
+    node.stop()
+    origin.gate.clear()
+    calls = [start(read)]
+    origin.called()
+    calls += [start(read) for _ in range(5)]
+    eventually(lambda: len(followers) == 5)
+    origin.gate.set()
+    assert ([call.result() for call in calls], origin.loads) == (["old"] * 6, ["old"])
+
+
+def test_in_an_outage_a_page_is_shared_only_with_its_own_variant(node, start, followers):
+    origin.respond = lambda request: HttpResponse(origin() + request.headers["X"], headers={"Vary": "X"})
+    node.stop()
+    origin.gate.clear()
+    calls = [start(get, X="a")]
+    origin.called()
+    calls += [start(get, X=name) for name in "ab"]
+    eventually(lambda: len(followers) == 2)
+    origin.gate.set()
+    assert ([call.result() for call in calls], len(origin.loads)) == (["olda", "olda", "oldb"], 2)
+
+
+def test_more_requests_than_the_pool_has_connections_take_turns(node):
+    def head():
+        together.wait(PATIENCE)
+        return Client().head("/page").status_code
+
+    together = threading.Barrier(40)
+    with using(node.url, max_connections=2), ThreadPoolExecutor(40) as threads:
+        get()
+        assert [call.result() for call in [threads.submit(head) for _ in range(40)]] == [200] * 40
+    assert origin.loads == ["old"]
+
+
+def test_reads_avoid_a_dead_replica_until_it_is_back(node):
+    with Servers() as other, using([node.url, other.url]):
+        [replica] = other.nodes
+        replica.stop()
+        for number in range(10):
+            cache.set("k", number)
+            assert (cache.get("k"), cache.has_key("k"), cache.get_many(["k"])) == (
+                number,
+                True,
+                {"k": number},
+            )
+        assert [get(), get(), len(origin.loads)] == ["old", "old", 1]
+        replica.start()
+        replica.call("SET", ":1:k", 99)
+        eventually(lambda: cache.get("k") == 99)
+
+
+@pytest.mark.parametrize("middleware", [[], SITE_WIDE], ids=["decorator", "both"])
+def test_a_page_whose_vary_changes_renders_as_often_as_under_rediscache(node, middleware):
+    def renders():
+        cache.clear()
+        origin.loads.clear()
+        for _ in range(10):
+            assert [get(Authorization="secret"), get()] == ["old", "old"]
+        return len(origin.loads)
+
+    with override_settings(MIDDLEWARE=middleware):
+        with using(node.url, f"{RedisCache.__module__}.RedisCache"):
+            expected = renders()
+        assert renders() == expected == 2
+
+
+def test_those_who_wait_follow_a_page_to_its_new_key(node, start, followers):
+    get(Authorization="secret")
+    origin.gate.clear()
+    calls = [start(get) for _ in range(6)]
+    eventually(lambda: len(followers) >= 4 and stampede(node, "waiters"))
+    origin.gate.set()
+    assert ([call.result() for call in calls], len(origin.loads)) == (["old"] * 6, 2)
+
+
+def test_a_page_that_comes_to_vary_is_not_given_to_those_who_wait(node, start):
+    origin.respond = lambda request: HttpResponse(origin() + request.headers.get("Authorization", ""))
+    get()
+    cache.delete(page_key())
+    origin.gate.clear()
+    private = start(get, Authorization="secret")
+    origin.called(2)
+    public = start(get)
+    eventually(lambda: stampede(node, "waiters"))
+    origin.gate.set()
+    assert [private.result(), public.result(), get()] == ["oldsecret", "old", "old"]
+
+
+@pytest.mark.parametrize("invalidate", [lambda: cache.delete(page_key()), lambda: cache.invalidate_tags("t")])
+def test_an_invalidation_fences_a_page_that_moves_to_a_new_key(start, invalidate):
+    origin.respond = lambda request: add_tags("t") or HttpResponse(origin())
+    get(Authorization="secret")
+    origin.gate.clear()
+    racing = start(get)
+    origin.called(2)
+    origin.value = "new"
+    invalidate()
+    origin.gate.set()
+    assert [racing.result(), get()] == ["old", "new"]
+
+
+@pytest.mark.parametrize("down", [False, True])
+def test_a_loader_may_ask_for_its_own_key(node, down):
+    async def outer():
+        return await cache.aget_or_set("a", origin) + "!"
+
+    if down:
+        node.stop()
+    # As under RedisCache, the value that is stored first wins.
+    expected = "old!" if down else "old"
+    assert cache.get_or_set("k", lambda: cache.get_or_set("k", origin) + "!") == expected
+    assert asyncio.run(cache.aget_or_set("a", outer)) == expected
+    assert cache.get_many(["k", "a"]) == ({} if down else {"k": "old", "a": "old"})
+
+
+def test_a_coroutine_function_is_awaited_though_nothing_is_stored():
+    async def load():
+        return origin()
+
+    assert (asyncio.run(cache.aget_or_set("k", load, 0)), cache.get("k")) == ("old", None)
+    cache.set("k", "kept")
+    assert (asyncio.run(cache.aget_or_set("k", load, 0)), origin.loads) == ("kept", ["old"])
 
 
 def test_a_cancelled_async_load_is_handed_over(node):

@@ -11,7 +11,6 @@ from django.urls import path
 from django.views.decorators.cache import cache_page
 from django.views.decorators.http import require_POST
 
-import herdless.django
 from herdless.django import add_tags
 
 
@@ -30,7 +29,7 @@ def page(request: HttpRequest, id: int) -> HttpResponse:
     return text(product_name(id))
 
 
-@herdless.django.cache_page(60)
+@cache_page(60)
 async def async_page(request: HttpRequest, id: int) -> HttpResponse:
     add_tags(f"product:{id}")
     return text(await asyncio.to_thread(product_name, id))

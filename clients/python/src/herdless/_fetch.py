@@ -221,7 +221,7 @@ class Fetch:
             await self._load([key])
             return
         # While the server is away, the only invalidations are this process's, which close the flight.
-        undisturbed = outage is not None and not outage.over and not self.options.strict
+        undisturbed = outage is not None and not outage.over and self.options.joins_earlier_loads
         if outcome is not None and (self._arrived < outcome.begun or undisturbed):
             self._found[key] = outcome.value
 

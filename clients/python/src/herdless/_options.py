@@ -61,6 +61,8 @@ def milliseconds(name: str, duration: Duration, *, may_be_zero: bool = True) -> 
 @dataclass(frozen=True)
 class Options:
     strict: bool
+    joins_earlier_loads: bool
+    """Whether, in an outage, a load that began before the call will do."""
     timeout: float
     renew_for: float
     tags: Tags
@@ -84,6 +86,7 @@ class Options:
         lease = tuning.get("lease")
         return cls(
             strict,
+            not strict,
             milliseconds("timeout", tuning.get("timeout", 30)) / 1000,
             milliseconds("renew_for", tuning.get("renew_for", 300)) / 1000,
             checked(tuning.get("tags", ())),
@@ -106,6 +109,10 @@ class Options:
     def lasting(self, seconds: float | None) -> "Options":
         """With another `ttl`, or none."""
         return replace(self, _ttl_ms=seconds if seconds is None else milliseconds("ttl", seconds))
+
+    def fleeting(self) -> "Options":
+        """For a "not found" that only those who wait are to see."""
+        return replace(self, _not_found_ttl_ms=1, _windows=("GRACE", 0))
 
     def fill(self, key: str, token: bytes | None, value: Value) -> Command:
         words = (*(("TOKEN", token) if token else ()), *self._lifetime(value), *self._windows)

@@ -2,10 +2,13 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from asgiref.sync import sync_to_async
@@ -13,14 +16,16 @@ from django.core.cache.backends.base import DEFAULT_TIMEOUT
 from django.core.cache.backends.redis import RedisCache
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404
+from django.utils.cache import get_cache_key
 
 from .._errors import Unsupported
 from .._flights import Value
 from .._runtime import run_blocking
 from .._server import has_too_many_tags, is_unknown, log
-from .._tags import Tags, checked
+from .._tags import Tags, checked, current_scope
 from . import _fragments, _pages
 from ._claim import Claim, on_event_loop
+from ._replicas import Client
 from ._sentinel import PrimaryPools
 from ._server import Server
 
@@ -31,6 +36,8 @@ _ANSWERS = (Http404, PermissionDenied, ObjectDoesNotExist)
 _SESSIONS = "django.contrib.sessions."
 
 _servers: dict[str, Server] = {}
+# The claims of the `get_or_set` calls whose loaders are running here, with their primary's URL.
+_loading: ContextVar[tuple[tuple[str, Claim], ...]] = ContextVar("herdless_loading", default=())
 
 
 class HerdlessCache(RedisCache):
@@ -46,7 +53,7 @@ class HerdlessCache(RedisCache):
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
         if (page := self._page_key(key, version)) and (request := _pages.fetching_request()):
-            data = _pages.get(self._server, page, request)
+            data = _pages.get(self._server, page, request, partial(self._find_again, page, request))
         elif _has_prefix(key, _fragments.PREFIX) and _fragments.is_tag_calling(key, to_set=False):
             data = _fragments.get(self._server, self._key(key, version))
         else:
@@ -86,16 +93,16 @@ class HerdlessCache(RedisCache):
         names = checked(tags)
         if not self._is_load(default, timeout, names):
             return super().get_or_set(key, default, timeout, version)
+        if claim := self._enclosing_claim(key, version, names):
+            return self._settle(claim, _result(default), timeout)
         claim = self._claim(key, version, names, wait=not on_event_loop(), load=callable(default))
         if claim.data is not None:
             return self._loads(claim.data)
-        claim.collect_tags()
-        try:
-            return self._settle(claim, default() if callable(default) else default, timeout)
-        except Exception as error:
-            return self._recover(claim, error)
-        finally:
-            claim.hand_over()
+        with self._holding(claim):
+            try:
+                return self._settle(claim, _result(default), timeout)
+            except Exception as error:
+                return self._recover(claim, error)
 
     async def aget_or_set(
         self,
@@ -109,7 +116,14 @@ class HerdlessCache(RedisCache):
         """`default` may also be a coroutine function."""
         names = checked(tags)
         if not self._is_load(default, timeout, names):
-            return await super().aget_or_set(key, default, timeout, version)
+            value = await self.aget(key, self._missing_key, version)
+            if value is not self._missing_key:
+                return value
+            value = await _awaited_result(default)
+            await self.aadd(key, value, timeout, version)
+            return await self.aget(key, value, version)
+        if claim := self._enclosing_claim(key, version, names):
+            return await sync_to_async(self._settle)(claim, await _awaited_result(default), timeout)
         read = partial(self._claim, key, version, names, load=callable(default))
         claim = await _claim_in_thread(partial(read, wait=False), None)
         if claim.timed_out:
@@ -121,15 +135,11 @@ class HerdlessCache(RedisCache):
                 own_thread.shutdown(wait=False)
         if claim.data is not None:
             return self._loads(claim.data)
-        claim.collect_tags()
-        try:
-            value = default() if callable(default) else default
-            value = await value if inspect.isawaitable(value) else value
-            return await sync_to_async(self._settle)(claim, value, timeout)
-        except Exception as error:
-            return await sync_to_async(self._recover)(claim, error)
-        finally:
-            claim.hand_over()
+        with self._holding(claim):
+            try:
+                return await sync_to_async(self._settle)(claim, await _awaited_result(default), timeout)
+            except Exception as error:
+                return await sync_to_async(self._recover)(claim, error)
 
     async def aset(
         self,
@@ -200,6 +210,10 @@ class HerdlessCache(RedisCache):
         await sync_to_async(self.delete_many)(keys, version)
 
     @cached_property
+    def _cache(self) -> Client:
+        return Client(self._servers, **self._options)
+
+    @cached_property
     def _server(self) -> Server:
         name = repr((self._servers, self._options, self._own_options))
         if name not in _servers:
@@ -214,6 +228,15 @@ class HerdlessCache(RedisCache):
         if not _has_prefix(key, _pages.PREFIX):
             return None
         return _pages.Key.parse(key, partial(self._key, version=version))
+
+    def _find_again(self, page: _pages.Key, request: Any) -> _pages.Key | None:
+        # Through `self`, a missing header list would be claimed.
+        unclaimed = SimpleNamespace(get=lambda key: self._look(self._key(key, None), None))
+        return self._page_key(get_cache_key(request, page.prefix, page.method, unclaimed), None)
+
+    def _look(self, key: str, default: Any) -> Any:
+        data = self._server.look(key)
+        return default if data is None else self._loads(data)
 
     def _write(self, keys: list[str], timeout: Any, command: Callable[[], Any], otherwise: Any) -> Any:
         # To Django, a lifetime of 0 is a way to delete.
@@ -245,16 +268,35 @@ class HerdlessCache(RedisCache):
         return bool(callable(default) or tags) and self.get_backend_timeout(timeout) != 0
 
     def _claim(self, key: Any, version: int | None, tags: Tags, *, wait: bool, load: bool) -> Claim:
-        options = replace(self._server.options, tags=tags, strict=not load)
+        options = replace(self._server.options, tags=tags, strict=not load, joins_earlier_loads=load)
         full = self.make_and_validate_key(key, version)
         return Claim(self._server.engine, full, options if wait else replace(options, timeout=0))
+
+    @contextmanager
+    def _holding(self, claim: Claim) -> Iterator[None]:
+        outer = _loading.get()
+        _loading.set((*outer, (self._servers[0], claim)))
+        claim.collect_tags()
+        try:
+            yield
+        finally:
+            _loading.set(outer)
+            claim.hand_over()
+
+    def _enclosing_claim(self, key: Any, version: int | None, tags: Tags) -> Claim | None:
+        """A loader that asks for its own key must not wait for itself. As in Django, the inner value wins."""
+        for url, claim in _loading.get():
+            if claim.held and (url, claim.key) == (self._servers[0], self._key(key, version)):
+                if scope := current_scope():
+                    scope.add(tags)
+                return claim
+        return None
 
     def _settle(self, claim: Claim, value: Any, timeout: Any) -> Any:
         if claim.fill(self._dumps(value), self.get_backend_timeout(timeout)):
             return value
         # As in Django, a value that another caller has stored meanwhile wins.
-        data = self._server.look(claim.key)
-        return value if data is None else self._loads(data)
+        return self._look(claim.key, value)
 
     def _recover(self, claim: Claim, error: Exception) -> Any:
         if isinstance(error, _ANSWERS):
@@ -281,6 +323,15 @@ class HerdlessCache(RedisCache):
 
 def _has_prefix(key: object, prefix: str) -> bool:
     return isinstance(key, str) and key.startswith(prefix)
+
+
+def _result(default: Any) -> Any:
+    return default() if callable(default) else default
+
+
+async def _awaited_result(default: Any) -> Any:
+    value = _result(default)
+    return await value if inspect.isawaitable(value) else value
 
 
 async def _claim_in_thread(read: Callable[[], Claim], executor: ThreadPoolExecutor | None) -> Claim:

@@ -23,7 +23,7 @@ class _Unfilled(Exception):
 
 
 class _Suspend:
-    def __await__(self) -> Generator[None, bytes, bytes]:
+    def __await__(self) -> Generator[None, bytes | None, bytes | None]:
         return (yield)
 
 
@@ -63,11 +63,11 @@ class Claim:
         """Whether the value was stored. It is not if it was invalidated meanwhile."""
         if seconds == 0:
             self.release()
-        if not self._take():
-            return False
-        self._fetch.options = self._fetch.options.lasting(seconds)
-        self._resume(self._job.send, data)
-        return not self._fetch.refused
+        return self._fill(data, self._fetch.options.lasting(seconds))
+
+    def move(self) -> bool:
+        """Sends those who wait to look for another key. Whether a fill would have been stored."""
+        return self._fill(None, self._fetch.options.fleeting())
 
     def release(self) -> None:
         """There is nothing to store, so all who wait go ahead at once."""
@@ -87,7 +87,14 @@ class Claim:
                 self._resume(self._job.throw, error)
         self.release()
 
-    async def _load(self, _: list[str]) -> dict[str, bytes]:
+    def _fill(self, data: bytes | None, options: Options) -> bool:
+        if not self._take():
+            return False
+        self._fetch.options = options
+        self._resume(self._job.send, data)
+        return not self._fetch.refused
+
+    async def _load(self, _: list[str]) -> dict[str, bytes | None]:
         self.scope = current_scope()
         return {self.key: await _Suspend()}
 

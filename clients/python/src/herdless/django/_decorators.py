@@ -1,38 +1,53 @@
-"""A `cache_page` under which async views can wait."""
+"""Lets async views wait under `cache_page`, which reads the cache on the event loop, where nothing may.
 
+Django has no hook for that. So at a view's first request, the decorator's work is moved into the view that
+it wraps, which does it in a thread.
+"""
+
+import copy
 import functools
-import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.middleware.cache import CacheMiddleware
-from django.views.decorators import cache as decorators
+from django.utils import decorators
 
-View = TypeVar("View", bound=Callable[..., Any])
+from ._requests import callers
+
+View = Callable[..., Awaitable[Any]]
+
+_moving = threading.Lock()
 
 
-def cache_page(
-    timeout: float | None, *, cache: str | None = None, key_prefix: str | None = None
-) -> Callable[[View], View]:
-    """Django's reads the cache on the event loop, where nothing may wait. This one uses a thread."""
+def move_off_loop(middleware: Any) -> bool:
+    """Whether `middleware` is such a decorator's. If so, its view is about to read the cache itself."""
+    for frame in callers():
+        if frame.f_globals is vars(decorators) and (step := frame.f_locals.get("_pre_process_request")):
+            cells = dict(zip(step.__code__.co_freevars, step.__closure__, strict=True))
+            if "view_func" in cells and any(cell.cell_contents is middleware for cell in cells.values()):
+                with _moving:
+                    _move(middleware, cells["view_func"])
+                return True
+    return False
 
-    def decorate(view: View) -> View:
-        if not inspect.iscoroutinefunction(view):
-            return cast(View, decorators.cache_page(timeout, cache=cache, key_prefix=key_prefix)(view))
-        middleware = CacheMiddleware(view, page_timeout=timeout, cache_alias=cache, key_prefix=key_prefix)
 
-        @functools.wraps(view)
-        async def cached_view(request: Any, *args: Any, **kwargs: Any) -> Any:
-            if (page := await sync_to_async(middleware.process_request)(request)) is not None:
-                return page
-            response = await view(request, *args, **kwargs)
-            update = functools.partial(middleware.process_response, request)
-            if getattr(response, "is_rendered", True):
-                return await sync_to_async(update)(response)
-            response.add_post_render_callback(update)
-            return response
+def _move(middleware: Any, view: Any) -> None:
+    if "process_request" not in vars(middleware):
+        view.cell_contents = _cached(view.cell_contents, copy.copy(middleware))
+        middleware.process_request = lambda request: None
+        middleware.process_response = lambda request, response: response
 
-        return cast(View, cached_view)
 
-    return decorate
+def _cached(view: View, middleware: Any) -> View:
+    async def cached_view(request: Any, *args: Any, **kwargs: Any) -> Any:
+        if (page := await sync_to_async(middleware.process_request)(request)) is not None:
+            return page
+        response = await view(request, *args, **kwargs)
+        update = functools.partial(middleware.process_response, request)
+        if getattr(response, "is_rendered", True):
+            return await sync_to_async(update)(response)
+        response.add_post_render_callback(update)
+        return response
+
+    return cached_view

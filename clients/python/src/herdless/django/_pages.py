@@ -11,8 +11,8 @@ from typing import Any
 
 from django.middleware.cache import FetchFromCacheMiddleware
 
-from .._tags import NO_TAGS, Tags
 from ._claim import Claim, on_event_loop
+from ._decorators import move_off_loop
 from ._requests import caller, open_renders
 from ._server import Server
 
@@ -22,6 +22,7 @@ _PAGE = re.compile(
     r"page\.(?P<prefix>.*)\.(?P<method>GET|HEAD)\.(?P<url>[0-9a-f]{32})\.[0-9a-f]{32}(?P<locale>.*)",
     re.DOTALL,
 )
+_HANDED = "_herdless_page"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Key:
     """The same for all keys of a URL, in any language."""
     method: str | None
     """`None` for a header key."""
+    prefix: str
 
     @classmethod
     def parse(cls, key: str, make_key: Callable[[str], str]) -> "Key | None":
@@ -40,9 +42,21 @@ class Key:
         if match is None:
             return None
         url = f"{PREFIX}header.{match['prefix']}.{match['url']}"
-        return cls(
-            make_key(key), make_key(url + match["locale"]), make_key(url), match.groupdict().get("method")
-        )
+        method = match.groupdict().get("method")
+        return cls(make_key(key), make_key(url + match["locale"]), make_key(url), method, match["prefix"])
+
+
+@dataclass(frozen=True)
+class _Write:
+    key: str
+    data: bytes
+    seconds: int | None
+
+
+class _ListWithPage(bytes):
+    """A header list as this process's waiters get it. In an outage they cannot find the page elsewhere."""
+
+    page: _Write
 
 
 class _Visit:
@@ -51,24 +65,85 @@ class _Visit:
     def __init__(self, server: Server, request: object, claim: Claim, *, cold: bool) -> None:
         self.request = request
         self.claim = claim
-        self.cold = cold
-        """Whether the header list was missing too."""
         self.rendered = False
-        self.header: tuple[str, bytes] | None = None
+        self._cold = cold
+        """Whether the header list was missing too."""
+        self._header: _Write | None = None
+        self._moved: tuple[_Write, _Write] | None = None
         self._server = server
         claim.collect_tags()
+
+    def store_header(self, header: _Write) -> None:
+        self.rendered = True
+        if self._cold or self.claim.held:
+            # Held back, so that nobody who reads it finds the page unclaimed.
+            self._header = header
+        else:
+            self._put(header)
+
+    def store_page(self, page: _Write) -> None:
+        """Without a claim it is dropped: it may be older than a delete."""
+        if not (self.claim.held and self._header):
+            return
+        if self._cold:
+            self._cold = False
+            self._store_unclaimed(self._header, page, listed=False)
+        elif page.key == self.claim.key:
+            self._put(self._header)
+            self.claim.fill(page.data, page.seconds)
+        else:
+            # It varies on other headers than it did, unless an outer middleware is yet to add them.
+            self._moved = self._header, page
 
     def abandon(self, error: Exception | None = None) -> None:
         if error:
             self.claim.fail(error)
+        elif self.claim.held and self._moved:
+            self._store_unclaimed(*self._moved, listed=True)
         elif self.claim.held:
             self._server.note(self.claim.key, cacheable=False)
             self.claim.release()
 
+    def _put(self, header: _Write) -> None:
+        self._server.put(header.key, header.data, header.seconds)
+
+    def _store_unclaimed(self, header: _Write, page: _Write, *, listed: bool) -> None:
+        """New claims cover the time from now on. If the first can still fill, nothing happened before."""
+        server, first, wait = self._server, self.claim, _may_wait(self.request)
+        if listed and server.look(header.key) == header.data:
+            # Another request has changed the list, so a delete may have named the new key already.
+            first.move()
+            return
+        tags = first.scope.tags_of(first.key) if first.scope else frozenset()
+        is_header = first.key == header.key
+        writes = [page] if is_header or listed else [page, header]
+        claims = [server.claim_to_store(write.key, wait=wait) for write in writes]
+        try:
+            if claims[0].scope:
+                claims[0].scope.add(tags)
+            if listed:
+                self._put(header)
+            data = _ListWithPage(header.data)
+            data.page = page
+            if not (first.move() if listed else first.fill(data, header.seconds if is_header else 0.001)):
+                return
+            for claim, write in zip(claims, writes, strict=True):
+                claim.fill(write.data, write.seconds)
+        finally:
+            for claim in claims:
+                claim.hand_over()
+        if is_header and tags:
+            # The list serves every variant of the page, so it sheds the tags of this one.
+            self._put(header)
+
 
 def fetching_request() -> Any:
     """The request for which Django's middleware is reading the cache, if it is."""
-    return (caller(FetchFromCacheMiddleware.process_request.__code__) or {}).get("request")
+    return _fetching().get("request")
+
+
+def _fetching() -> dict[str, Any]:
+    return caller(FetchFromCacheMiddleware.process_request.__code__) or {}
 
 
 def _may_wait(request: object) -> bool:
@@ -76,13 +151,18 @@ def _may_wait(request: object) -> bool:
     return not (hasattr(request, "scope") and on_event_loop())
 
 
-def get(server: Server, key: Key, request: Any) -> bytes | None:
+def get(server: Server, key: Key, request: Any, find_again: Callable[[], Key | None]) -> bytes | None:
+    """`find_again` gives the page's key by the header list as it is now."""
+    if not _may_wait(request) and move_off_loop(_fetching().get("self")):
+        return None
     renders = open_renders()
     if isinstance(visit := renders.get((server, key.url)), _Visit):
         if visit.request is request and not visit.rendered:
             # The site-wide middleware has missed, and now the view's decorator asks.
             return None
         renders.pop((server, key.url)).abandon()
+    if (handed := vars(request).pop(_HANDED, None)) and handed.key == key.full:
+        return bytes(handed.data)
     if request.method == "HEAD" and key.method != "HEAD":
         data = server.look(key.full)
         if data is not None or key.method == "GET":
@@ -92,59 +172,25 @@ def get(server: Server, key: Key, request: Any) -> bytes | None:
         data = None
     else:
         claim = server.claim_render(key.full, wait=_may_wait(request), strict=key.method is None)
+        # The render that it waited for may have found that the page varies on other headers.
+        if claim.data is None and key.method and (moved := find_again()) and moved.full != key.full:
+            claim.hand_over()
+            claim = server.claim_render(moved.full, wait=_may_wait(request))
         data = claim.data
     if data is None:
         renders[server, key.url] = _Visit(server, request, claim, cold=key.method is None)
+    elif isinstance(data, _ListWithPage):
+        setattr(request, _HANDED, data.page)
     return data
 
 
 def store(server: Server, key: Key, data: bytes, seconds: int | None) -> bool:
-    """Whether the write was a visit's. Without a claim it is dropped: it may be older than a delete."""
+    """Whether the write was a visit's."""
     visit = open_renders().get((server, key.url))
     if not isinstance(visit, _Visit):
         return False
-    visit.rendered = True
-    if key.method is None and visit.cold:
-        # Held back, so that nobody whom it wakes finds the page unclaimed.
-        visit.header = key.full, data
-    elif key.method is None:
-        server.put(key.full, data, server.with_grace(seconds))
-    elif visit.claim.scope and visit.cold and visit.header:
-        visit.cold = False
-        tags = visit.claim.scope.tags_of(visit.claim.key)
-        _store_first(server, visit, visit.header, (key.full, data), seconds, tags)
-    elif key.full == visit.claim.key:
-        # Under another key, the page varies on other headers than it did. The next request claims that key.
-        visit.claim.fill(data, seconds)
+    if key.method is None:
+        visit.store_header(_Write(key.full, data, server.with_grace(seconds)))
+    else:
+        visit.store_page(_Write(key.full, data, seconds))
     return True
-
-
-def _store_first(
-    server: Server,
-    visit: _Visit,
-    header: tuple[str, bytes],
-    page: tuple[str, bytes],
-    seconds: int | None,
-    tags: Tags,
-) -> None:
-    """New claims cover the time from now on. If the first can still fill, nothing happened before either."""
-    first, wait = visit.claim, _may_wait(visit.request)
-    header_seconds = server.with_grace(seconds)
-    writes = [(*page, seconds, tags)]
-    is_header = first.key == header[0]
-    if not is_header:
-        writes.append((*header, header_seconds, NO_TAGS))
-    claims = [server.claim_to_store(key, wait=wait) for key, *_ in writes]
-    try:
-        if not first.fill(header[1], header_seconds if is_header else 0.001):
-            return
-        for claim, (_, data, lifetime, its_tags) in zip(claims, writes, strict=True):
-            if claim.scope:
-                claim.scope.add(its_tags)
-                claim.fill(data, lifetime)
-    finally:
-        for claim in claims:
-            claim.hand_over()
-    if is_header and tags:
-        # The list serves every variant of the page, so it sheds the tags of this one.
-        server.put(*header, header_seconds)

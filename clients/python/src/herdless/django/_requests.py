@@ -1,6 +1,7 @@
 """The renders that the current request has begun, and their release when it ends."""
 
 import sys
+from collections.abc import Iterator
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, Protocol
@@ -30,18 +31,23 @@ def open_renders() -> Renders:
     return renders
 
 
+def callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    for _ in range(14):
+        if frame is None:
+            break
+        yield frame
+        frame = frame.f_back
+
+
 def caller(code: CodeType) -> dict[str, Any] | None:
     """The variables of the function with this code, if it called the cache, maybe through wrappers.
 
     Only this tells the `get` that Django will follow with a `set` from a look at the same key.
     """
-    frame: FrameType | None = sys._getframe(1)
-    for _ in range(12):
-        if frame is None:
-            break
+    for frame in callers():
         if frame.f_code is code:
             return dict(frame.f_locals)
-        frame = frame.f_back
     return None
 
 

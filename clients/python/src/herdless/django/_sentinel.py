@@ -37,7 +37,7 @@ class PrimaryPools:
         limits = {name: value for name, value in options.items() if name.startswith("socket_")}
         manager = Sentinel(self._sentinels, sentinel_kwargs={**limits, **self._options})
         # Django has a pool for each thread, and so no limit.
-        options = {"max_connections": 2**31, **options, **parse_url(url)}
+        options = {**options, **parse_url(url), "max_connections": 2**31}
         for unused in ("host", "port", "connection_class"):
             options.pop(unused, None)
         return SentinelConnectionPool(service, manager, ssl=parts.scheme == "rediss", **options)

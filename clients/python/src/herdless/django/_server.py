@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from .._cache import Cache
 from .._engine import Engine
 from .._options import Command, Duration, Options, Tuning, milliseconds
+from .._runtime import run_blocking
 from .._server import is_outage
 from ._claim import Claim
 
@@ -71,11 +72,11 @@ class Server:
         return seconds and seconds + self._grace
 
     def look(self, key: str) -> bytes | None:
-        data = self.attempt(lambda: self._client.get(key), None)
-        return None if data is None else self.encode(data)
+        return cast(bytes | None, self.attempt(lambda: self._send(key, ("GET", key)), None))
 
     def put(self, key: str, data: bytes, seconds: int | None) -> None:
-        self.write([key], lambda: self._client.set(key, data, ex=seconds), None)
+        lifetime = () if seconds is None else ("EX", seconds)
+        self.write([key], lambda: self._send(key, ("SET", key, data, *lifetime)), None)
 
     def claim_render(self, key: str, *, wait: bool, strict: bool = False) -> Claim:
         """A claim that is never renewed, since nothing says whether the render still runs."""
@@ -140,3 +141,10 @@ class Server:
         for key in keys:
             self.engine.server.forget_loads(key)
         return self.invalidate(command, (("DEL", key) for key in keys))
+
+    def _send(self, key: str, command: Command) -> Any:
+        """All threads share the client, so they take turns at its pool."""
+        reply = run_blocking(self.engine.server.tell({key: command}))[key]
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
