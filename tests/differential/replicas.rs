@@ -1,4 +1,4 @@
-//! The same random commands, sent to a primary, leave herdless equal to it as a replica.
+//! The same random commands, sent to a primary, leave its replica equal to it, whichever of the two is herdless.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,11 @@ use super::{grammar, words};
 
 const ROUNDS: u64 = 8;
 const STEPS_PER_BURST: usize = 250;
+const TOUR_REPEATS: usize = 5;
+const STREAM_START: &[&str] = &[
+    "EVAL 'for i = 1, 130 do redis.pcall(\"XADD\", KEYS[1], \"5-*\", \"a\", i) end' 1 ( stream1 | stream2 )",
+    "XGROUP CREATE ( stream1 | stream2 ) g1 0 MKSTREAM",
+];
 /// So that a dump is long enough to be interrupted.
 const BALLAST: &str =
     "for i = 1, 3000 do redis.call('SET', 'ballast:' .. i, redis.sha1hex(i) .. redis.sha1hex(-i)) end";
@@ -22,6 +27,8 @@ const EXTRA: &[&str] = &[
     "SPOP $set [ 1 | 3 ]",
     "XADD $stream MAXLEN ~ ( 0 | 5 | 150 ) * a b",
     "XTRIM $stream MAXLEN ~ ( 0 | 20 )",
+    "XADD $stream ( MAXLEN ~ 20 | MINID ~ 5-250 ) LIMIT ( 0 | 100 ) 5-* a b",
+    "XTRIM $stream ( MAXLEN ~ 20 | MINID ~ 5-250 ) LIMIT ( 0 | 100 )",
     "SET $key text PX 10000000",
     "SETRANGE $string ( 5000 | 9000 ) tail",
     "SELECT ( 0 | 0 | 0 | 1 )",
@@ -64,6 +71,33 @@ impl Traffic {
             self.send(&chosen);
         }
     }
+
+    /// Sends every template of every family, on small and on large values, and lets `compare` look after each.
+    fn tour(primary: &Process, mut compare: impl FnMut(&str)) {
+        let seed = super::seeds().start;
+        let mut traffic = Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates: Vec::new() };
+        traffic.send(&["SELECT 1"]);
+        for family in DATA.iter().chain([&EXTRA]) {
+            for start in [SMALL_START, LARGE_START] {
+                traffic.send(&["FLUSHALL"]);
+                for _ in 0..TOUR_REPEATS {
+                    for template in [start, STREAM_START, family].concat() {
+                        traffic.send(&[template]);
+                    }
+                }
+                start.iter().for_each(|template| traffic.send(&[template]));
+                compare(&format!("seed {seed}, the family of {}", family[0]));
+            }
+        }
+    }
+}
+
+#[track_caller]
+fn assert_same(copy: &BTreeMap<String, String>, reference: &BTreeMap<String, String>, when: &str) {
+    for key in reference.keys().chain(copy.keys()) {
+        assert_eq!(copy.get(key), reference.get(key), "{when}, key {key}");
+    }
+    assert!(reference.len() > 3, "{reference:?}");
 }
 
 fn check(primary: &Process, threads: &str, contents: fn(&mut Client) -> BTreeMap<String, String>) {
@@ -107,11 +141,7 @@ fn check(primary: &Process, threads: &str, contents: fn(&mut Client) -> BTreeMap
         traffic.burst();
         let mut reader = replica.connect();
         await_replica(&mut admin, &mut reader);
-        let (theirs, ours) = (contents(&mut admin), contents(&mut reader));
-        for key in theirs.keys().chain(ours.keys()) {
-            assert_eq!(ours.get(key), theirs.get(key), "seed {seed}, round {round}, key {key}");
-        }
-        assert!(theirs.len() > 3, "{theirs:?}");
+        assert_same(&contents(&mut reader), &contents(&mut admin), &format!("seed {seed}, round {round}"));
         [&mut admin, &mut reader].into_iter().for_each(|client| client.check("SELECT 3", "+OK"));
         assert_eq!(reader.run("DBSIZE"), admin.run("DBSIZE"));
         assert!(!replica.log().contains("ERROR"), "{}", replica.log());
@@ -151,4 +181,46 @@ fn of_herdless() {
     for threads in ["1", "4"] {
         check(&Process::herdless(&["--threads", threads]), threads, contents);
     }
+}
+
+fn follower_of(primary: &Process, program: &str) -> Process {
+    let port = primary.port.to_string();
+    let flags = ["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &port];
+    let replica = if program == "herdless" { Process::herdless(&flags) } else { Process::redis(program, &flags) };
+    await_field(&mut replica.connect(), "master_link_status", "up");
+    replica
+}
+
+#[needs("redis-server", "valkey-server")]
+#[test]
+fn every_command_leaves_herdless_equal_to_the_primarys_own_replica() {
+    for program in ["redis-server", "valkey-server"] {
+        let primary = Process::redis(program, &["--repl-diskless-sync-delay", "0"]);
+        let replicas = [program, "herdless"].map(|replica| follower_of(&primary, replica));
+        let (mut admin, mut readers) = (primary.connect(), replicas.each_ref().map(Process::connect));
+        Traffic::tour(&primary, |when| {
+            readers.iter_mut().for_each(|reader| await_replica(&mut admin, reader));
+            let [theirs, ours] = readers.each_mut().map(contents);
+            assert_same(&ours, &theirs, &format!("{program}, {when}"));
+        });
+        assert_eq!(admin.info("sync_full"), "2");
+    }
+}
+
+#[needs("redis-server", "valkey-server")]
+#[test]
+fn every_command_leaves_redis_and_valkey_equal_to_herdless() {
+    let primary = Process::herdless(&["--threads", "2"]);
+    let replicas = ["redis-server", "valkey-server"].map(|program| (program, follower_of(&primary, program)));
+    let mut admin = primary.connect();
+    Traffic::tour(&primary, |when| {
+        admin.check("WAIT 2 20000", "2");
+        let ours = contents_as_redis_replicates(&mut admin);
+        for (program, replica) in &replicas {
+            let theirs = contents_as_redis_replicates(&mut replica.connect());
+            assert_same(&theirs, &ours, &format!("{program}, {when}"));
+            assert!(!replica.log().contains("CRITICAL"), "{}", replica.log());
+        }
+    });
+    assert_eq!(admin.info("sync_full"), "2");
 }

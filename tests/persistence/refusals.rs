@@ -54,6 +54,27 @@ fn the_fields_of_a_newer_herdless_are_not_guessed_at() {
 }
 
 #[test]
+fn a_modules_own_record_is_passed_over_but_its_keys_are_not() {
+    const MODULE_ID: &[u8] = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
+    let record = [b"\xf7", MODULE_ID, b"\x02\x02\x02\x00\x00"].concat();
+    let dump = |more: &[u8]| [b"REDIS0011", &record[..], b"\0\x01k\x01v", more, b"\xff", &[0; 8]].concat();
+    let dir = Dir::holding(&dump(b""));
+    let (server, mut client) = dir.herdless(&[]);
+    client.check("GET k", "'v'");
+    assert_mentions(&server.log(), &["a module's own record", "ReJSON-RL"]);
+    let with_key = Dir::holding(&dump(&[b"\x07\x01j", MODULE_ID, b"\0"].concat()));
+    assert_mentions(&with_key.refusal(&[]), &["data of the module type ReJSON-RL ('j')"]);
+}
+
+#[test]
+fn a_dump_of_redis_2_loads() {
+    let dir = Dir::holding(b"REDIS0002\xfe\x00\x09\x01h\x07\x01\x01a\x01\x00b\xff\xfd\xff\xff\xff\x7f\0\x01k\x01v\xff");
+    let (_server, mut client) = dir.herdless(&[]);
+    client.check("HGETALL h", "['a' 'b']");
+    client.check("EXPIRETIME k", "2147483647");
+}
+
+#[test]
 fn a_dump_over_maxmemory_is_evicted_from_or_refused() {
     let dir = Dir::new();
     let (_first, mut client) = dir.herdless(&[]);

@@ -1,6 +1,11 @@
 //! Following Redis: what is particular to it.
 
-use herdless_testkit::{Cable, Client, Process, await_field, await_replica, eventually};
+use std::io::Write;
+use std::net::TcpListener;
+
+use herdless_testkit::{Cable, Client, Process, await_field, await_replica, encode, eventually};
+
+use crate::harness::transcript;
 
 const FUNCTION: [&str; 3] =
     ["FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('f', function() return 1 end)"];
@@ -101,4 +106,54 @@ fn a_skipped_command_leaves_no_old_value() {
     ["ARSET array 0 a", "RENAME array k"].into_iter().for_each(|command| old.prepare(command));
     await_replica(&mut old, &mut new);
     new.check("EXISTS k array", "0");
+}
+
+#[needs("redis-server", "valkey-server")]
+#[test]
+fn the_stream_of_a_replica_goes_on_in_the_database_that_its_dump_names() {
+    for program in ["redis-server", "valkey-server"] {
+        let primary = Process::redis(program, &["--repl-diskless-sync-delay", "0"]);
+        let flags = ["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &primary.port.to_string()];
+        let (between, mut application) = (Process::redis(program, &flags), primary.connect());
+        await_field(&mut between.connect(), "master_link_status", "up");
+        transcript(&mut application, "SELECT 1 => +OK\n MSET price old session 1 => +OK\n WAIT 1 0 => 1");
+        let (_herdless, mut new) = follower(between.port, &[]);
+        await_replica(&mut application, &mut new);
+        transcript(&mut application, "SET price new => +OK\n DEL session => 1");
+        await_replica(&mut application, &mut new);
+        transcript(&mut new, "DBSIZE => 0\n SELECT 1 => +OK\n MGET price session => ['new' nil]");
+    }
+}
+
+#[needs("redis-server")]
+#[test]
+fn what_the_primary_has_allowed_is_not_refused_here() {
+    let (redis, mut old) = redis();
+    let (_herdless, mut new) = follower(redis.port, &["--proto-max-bulk-len", "1mb"]);
+    await_replica(&mut old, &mut new);
+    old.prepare("EVAL \"for i = 1, 700 do redis.call('XADD', 's', '*', 'f', i) end\" 0");
+    old.prepare("XADD s MAXLEN ~ 300 LIMIT 100 * f v");
+    transcript(&mut old, "XTRIM s MAXLEN ~ 300 LIMIT 100 => 100\n SETRANGE long 2000000 x => 2000001");
+    old.check("SETBIT bits 16000000 1", "0");
+    let payload = old.run("DUMP long");
+    assert_eq!(old.call(&[b"RESTORE-ASKING", &b"moved"[..], b"0", payload.bytes()]).to_string(), "+OK");
+    await_replica(&mut old, &mut new);
+    transcript(&mut new, "XLEN s => 501\n STRLEN long => 2000001\n STRLEN bits => 2000001\n STRLEN moved => 2000001");
+}
+
+/// Redis 6 passes scripts on by their digests, and has their sources in its dump.
+#[test]
+fn a_script_of_the_dump_runs_and_an_unknown_one_stops_the_link() {
+    const SOURCE: &str = "return redis.call('INCR', 'runs')";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (_herdless, mut new) = follower(listener.local_addr().unwrap().port(), &[]);
+    let (mut link, _) = listener.accept().unwrap();
+    let digest = Process::herdless(&[]).connect().call(&["SCRIPT", "LOAD", SOURCE]).text();
+    let dump = [b"REDIS0009\xfa\x03lua", &[SOURCE.len() as u8][..], SOURCE.as_bytes(), b"\xff\0\0\0\0\0\0\0\0"].concat();
+    let greeting = format!("+OK\r\n+OK\r\n+OK\r\n+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), dump.len());
+    let [known, unknown] = [digest, "b".repeat(40)].map(|digest| encode(&["EVALSHA", &digest, "0"]));
+    link.write_all(&[greeting.into_bytes(), dump, known, unknown].concat()).unwrap();
+    await_field(&mut new, "master_link_stopped", 1);
+    assert!(new.info("master_link_error").contains("NOSCRIPT"));
+    new.check("GET runs", "'1'");
 }

@@ -144,7 +144,7 @@ fn what_the_replica_cannot_hold_stops_the_link() {
 
 #[needs("redis-cli", "redis-server")]
 #[test]
-fn redis_cli_takes_a_dump_and_redis_is_told_that_it_cannot_follow() {
+fn redis_cli_takes_a_dump() {
     let (primary, dir) = (Process::herdless(&[]), tempfile::tempdir().unwrap());
     let (cli, port) = (peer("redis-cli"), primary.port.to_string());
     primary.connect().check("HSET h a 1", "1");
@@ -154,9 +154,6 @@ fn redis_cli_takes_a_dump_and_redis_is_told_that_it_cannot_follow() {
     let redis = Process::redis("redis-server", &["--dir", dir.path().to_str().unwrap()]);
     eventually("it is loaded", || redis.connect().run("HGET h a").to_string() == "'1'");
     assert_eq!(primary.connect().info("repl_backlog_active"), "0");
-    redis.connect().check(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
-    eventually("Redis logs why", || redis.log().contains("only herdless can be a replica of herdless"));
-    redis.connect().check("HGET h a", "'1'");
 }
 
 #[needs("redis-server")]

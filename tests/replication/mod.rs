@@ -14,6 +14,7 @@ mod roles;
 mod sentinel;
 mod stampede;
 mod take_over;
+mod way_back;
 
 use herdless_testkit::{Client, await_replica};
 

@@ -159,6 +159,7 @@ fn start_background_threads(server: &Arc<Server>, threads: &mut Threads) -> io::
     spawn("saver", |server| server.persistence.run_saver(&mut server.replication.keyspace(None).0))?;
     spawn("compressor", |server| compression::run(server, &mut server.replication.keyspace(None).0))?;
     spawn("syncer", |server| syncer::run(&server.replication))?;
+    spawn("translator", |server| net::foreign_replicas::run(server))?;
     spawn("follower", follower::run)
 }
 

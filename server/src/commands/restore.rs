@@ -55,7 +55,7 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let now = cx.keyspace.unix_ms();
+    let (now, max_bytes) = (cx.keyspace.unix_ms(), cx.max_value_bytes());
     let mut locked = cx.keyspace.key(args[1]);
     if locked.exists() && !replace {
         return Err("BUSYKEY Target key name already exists.".into());
@@ -65,7 +65,7 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         0 => Ttl::Never,
         amount => Ttl::At(unit.to_unix_ms(amount, now).ok_or_else(|| args::invalid_expiry(args[0]))?),
     };
-    let decoded = rdb::restore(args[3], cx.worker.settings.max_bulk_bytes).map_err(refusal)?;
+    let decoded = rdb::restore(args[3], max_bytes).map_err(refusal)?;
     with_stored(decoded, |value| locked.set(value, ttl, Event::generic("restore")))
         .map_err(|foreign| format!("ERR DUMP payload holds {foreign}, which herdless does not support"))?;
     locked.set_use(idle_seconds, frequency);

@@ -27,7 +27,7 @@ fn length(entry: Option<&Entry>) -> Outcome<usize> {
 /// Writes `part` at `offset`, and replies with the new length.
 fn write_at(cx: &mut Context<'_>, key: &[u8], offset: u64, part: &[u8], event: &'static str) -> Outcome {
     let end = offset + part.len() as u64;
-    check_string_length(end, cx.worker.settings.max_bulk_bytes)?;
+    check_string_length(end, cx.max_value_bytes())?;
     let mut string = cx.keyspace.key(key).edit_string(end as usize)?;
     string.bytes()[offset as usize..end as usize].copy_from_slice(part);
     string.changed(event);

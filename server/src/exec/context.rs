@@ -120,6 +120,16 @@ impl<'a> Context<'a> {
         self.worker.refresh_settings();
     }
 
+    /// The longest value that a command may make. A primary has had its own limit, so only memory bounds its commands.
+    pub fn max_value_bytes(&self) -> u64 {
+        let settings = &self.worker.settings;
+        match settings.store.max_memory {
+            _ if !self.session.is_primary => settings.max_bulk_bytes,
+            0 => u32::MAX.into(),
+            memory => memory.clamp(settings.max_bulk_bytes, u32::MAX.into()),
+        }
+    }
+
     /// Bounds a reply that is made up on the spot. For stored values there is [`Repeats`](super::reply::Repeats).
     #[inline]
     pub fn check_reply_size(&self) -> Outcome {

@@ -57,6 +57,7 @@ pub struct Introduction {
     /// It can tell a dump's end by a mark, so the length need not be known ahead.
     pub reads_marked_dump: bool,
     pub wants_only_dump: bool,
+    pub dialect: herdless_rdb::Dialect,
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ pub mod accept;
 mod connection;
 mod descriptors;
 mod large_argument;
+pub mod foreign_replicas;
 pub mod listen;
 pub mod metrics;
 mod stream;

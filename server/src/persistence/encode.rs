@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_rdb::Checksum;
 use herdless_rdb::write::{self, Source};
+use herdless_rdb::{Checksum, Dialect};
 use herdless_store::{Entry, Keyspace, Rule, Snapshot, Visit};
 
 use super::extras;
@@ -21,6 +21,7 @@ const STEP_BYTES: usize = 16 * 1024;
 pub struct Preface {
     pub unix_ms: i64,
     pub has_overdue: bool,
+    pub dialect: Dialect,
     pub max_memory: u64,
     pub journal: Option<Vec<u8>>,
     pub last_token: herdless_store::Token,
@@ -88,6 +89,7 @@ struct Encoder {
     /// What ended before this Unix millisecond is left out.
     horizon_ms: i64,
     format: Format,
+    dialect: Dialect,
     db: Option<usize>,
     keys: Part,
     hidden: Part,
@@ -115,7 +117,7 @@ impl Encoder {
                 self.start_key(db, entry, Source::Collection(collection));
             }
             self.next_item =
-                write::items(&mut self.keys.bytes, collection, self.next_item.unwrap_or(0), STEP_BYTES);
+                write::items(&mut self.keys.bytes, collection, self.next_item.unwrap_or(0), STEP_BYTES, self.dialect);
         } else {
             self.start_key(db, entry, Source::String(entry.string().unwrap_or_default()));
             self.keys.push_string(entry);
@@ -134,7 +136,7 @@ impl Encoder {
         if self.db.replace(db) != Some(db) {
             write::select(&mut self.keys.bytes, db);
         }
-        write::key(&mut self.keys.bytes, entry.key(), entry.expiry(), value);
+        write::key(&mut self.keys.bytes, entry.key(), entry.expiry(), value, self.dialect);
         self.total_keys += 1;
         match entry.refresh() {
             Some(_) => {
@@ -165,7 +167,7 @@ fn format_for(snapshot: &Snapshot) -> Format {
 
 fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snapshot) -> io::Result<()> {
     let mut bytes = Vec::new();
-    write::header(&mut bytes, snapshot.has_field_expiries());
+    write::header(&mut bytes, snapshot.has_field_expiries(), preface.dialect);
     sink.put(&bytes)?;
     let fields = [
         ("ctime", (preface.unix_ms / 1000).to_string()),
@@ -195,7 +197,7 @@ pub fn write_dump(
     write_preface(&mut sink, preface, snapshot)?;
     let horizon_ms = if preface.has_overdue { i64::MIN } else { preface.unix_ms };
     let (mut encoder, mut more) =
-        (Encoder { horizon_ms, format: format_for(snapshot), ..Encoder::default() }, true);
+        (Encoder { horizon_ms, format: format_for(snapshot), dialect: preface.dialect, ..Encoder::default() }, true);
     while more {
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("it was cancelled by a shutdown"));

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
+use herdless_rdb::Dialect;
 use herdless_store::Keyspace;
 
 use super::encode::write_dump;
@@ -16,6 +17,7 @@ pub struct Contents {
     pub has_overdue: bool,
     /// The rules of the settings are in it too.
     pub has_all_rules: bool,
+    pub dialect: Dialect,
 }
 
 pub struct Export(Cut);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use herdless_rdb::{Error, Reader};
 use herdless_store::{Keyspace, Rule};
 
-use super::loader::Loader;
+use super::loader::{Loader, StreamState};
 use crate::config::Settings;
 use crate::platform::clock::Clock;
 use crate::shared::keyspace_lock::Share;
@@ -20,6 +20,7 @@ pub struct Imported {
     /// What could not be held. Unless that may be skipped, the first of it has ended the loading.
     pub omissions: Option<String>,
     pub journal: Option<Vec<u8>>,
+    pub stream_state: StreamState,
 }
 
 /// `enter` is asked for each item, since no share may be held while `source` is waited for.
@@ -43,6 +44,7 @@ pub fn import(
     Ok(Imported {
         keys: loader.loaded,
         journal: loader.journal,
+        stream_state: loader.stream_state,
         rules: loader.settings.store.rules,
         is_known_to_fit: loader.is_known_to_fit,
         omissions: (!loader.omissions.is_empty()).then(|| loader.omissions.to_string()),

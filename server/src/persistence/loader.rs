@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use herdless_collections::Collection;
+use herdless_protocol::parse_integer;
 use herdless_rdb::{Error, Foreign, Input, Item, Key};
 use herdless_store::{Authority, Entry, Keyspace, Now, Refresh, Value};
 
@@ -17,6 +18,15 @@ use crate::platform::clock::Clock;
 
 /// The clock is read once per this many bytes.
 const TICK_BYTES: u64 = 256 * 1024;
+
+/// What the stream that follows a dump of Redis's takes for granted. A replica of Redis passes its primary's stream on
+/// as it is, so nothing in that says so again.
+#[derive(Default)]
+pub struct StreamState {
+    pub db: usize,
+    /// The sources of those that Redis 6 may name in `EVALSHA`.
+    pub scripts: Vec<Vec<u8>>,
+}
 
 pub struct Loader<'a> {
     keyspace: &'a mut Keyspace<'static>,
@@ -33,6 +43,7 @@ pub struct Loader<'a> {
     /// The journal that the keys are in step with, so that none may be left out unnoticed.
     pub journal: Option<Vec<u8>>,
     pub cluster_stamp: String,
+    pub stream_state: StreamState,
     next_tick: u64,
     keys_seen: u64,
     /// The refresh data and tags of coming keys, by their number.
@@ -50,6 +61,7 @@ impl<'a> Loader<'a> {
             is_for_replica,
             journal: None,
             cluster_stamp: String::new(),
+            stream_state: StreamState::default(),
             next_tick: TICK_BYTES,
             format: None,
             is_known_to_fit: false,
@@ -66,6 +78,10 @@ impl<'a> Loader<'a> {
         match item {
             Item::Key(key) => self.key(key),
             Item::Aux { name, value } => self.aux(name, value)?,
+            // Redis Stack writes one even if the module has never been used.
+            Item::Foreign(Foreign::Module(module)) => {
+                tracing::warn!(module, "passing over a module's own record, such as its search indexes")
+            }
             Item::Foreign(foreign) => self.omissions.add(Cause::Foreign(foreign), None),
         }
         Ok(())
@@ -150,7 +166,12 @@ impl<'a> Loader<'a> {
 
     fn aux(&mut self, name: &[u8], value: &[u8]) -> Result<(), Error> {
         let fields = &mut Input::new(value);
-        if name == extras::FORMAT.as_bytes() {
+        if name.eq_ignore_ascii_case(b"repl-stream-db") {
+            let db = parse_integer(value).ok_or(Error::Corrupt("repl-stream-db is no number"))?;
+            self.stream_state.db = db.clamp(0, u16::MAX.into()) as usize;
+        } else if name.eq_ignore_ascii_case(b"lua") && self.is_for_replica {
+            self.stream_state.scripts.push(value.to_vec());
+        } else if name == extras::FORMAT.as_bytes() {
             self.format = Format::numbered(value);
             if self.format.is_none() {
                 self.omissions.add(Cause::Format, Some(value));

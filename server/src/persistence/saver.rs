@@ -131,6 +131,7 @@ impl Persistence {
         let preface = Preface {
             unix_ms: keyspace.unix_ms(),
             has_overdue: contents.has_overdue,
+            dialect: contents.dialect,
             max_memory: config.max_memory,
             journal: None,
             last_token: self.shared.store.last_token(),
@@ -251,7 +252,7 @@ impl Persistence {
         self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
         self.cancelled.store(false, Relaxed);
         let contents =
-            Contents { has_overdue: journal.is_some(), has_all_rules: self.shared.store.is_replica() };
+            Contents { has_overdue: journal.is_some(), has_all_rules: self.shared.store.is_replica(), ..Contents::default() };
         let Ok(mut cut) = self.cut_for(keyspace, contents, permit) else {
             unreachable!("a cut needs the whole keyspace")
         };

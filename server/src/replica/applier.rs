@@ -98,7 +98,9 @@ impl Applier {
     /// The command or subcommand that `words` name, if they have its arity.
     #[inline]
     pub fn find(&self, words: Args<'_>) -> Option<&'static Spec> {
-        let name = words.first()?;
+        let name: &[u8] = words.first()?;
+        // A node of Redis Cluster passes on the keys that migrate to it under this name.
+        let name = if name.eq_ignore_ascii_case(b"restore-asking") { b"restore" } else { name };
         let spec =
             self.server.commands.find(name).filter(|spec| spec.name.as_bytes().eq_ignore_ascii_case(name));
         let spec = spec.or_else(|| self.commands.get(&*name.to_ascii_lowercase()).copied());

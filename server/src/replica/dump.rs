@@ -140,10 +140,15 @@ impl Applier {
             ms = (server.clock.monotonic_us() - started_us) / 1000,
             "loaded the primary's keys"
         );
+        let (db, scripts) = (imported.stream_state.db, &imported.stream_state.scripts);
+        // One that does not compile here is missed if the stream names it.
+        for script in scripts.iter().filter_map(|source| server.scripts.by_source(source).ok()) {
+            server.scripts.cache.lock().add_loaded(script);
+        }
         let mut role = replication.role.lock();
         role.is_known_to_fit = imported.is_known_to_fit;
         role.skipped += u64::from(imported.omissions.is_some());
-        role.foreign = last_token.is_none().then(|| ForeignPosition { id: id.clone(), offset, db: 0 });
+        role.foreign = last_token.is_none().then(|| ForeignPosition { id: id.clone(), offset, db });
         drop(role);
         if last_token.is_some() {
             self.replace_rules(imported.rules);

@@ -141,7 +141,7 @@ impl Applier {
         let is_done = (!spec.flags.contains(Flags::DENY_OOM) || self.has_room()?)
             && match self.run(spec, words) {
                 // A script that Redis 6 passes on as it is may have failed there too.
-                Err(error) if spec.flags.effect() == Effect::Write => self
+                Err(error) if spec.flags.effect() == Effect::Write || error.starts_with("NOSCRIPT") => self
                     .skip(format!("the command {}, which fails here with '{error}'", quoted(name)))
                     .map(|()| false)?,
                 _ => true,

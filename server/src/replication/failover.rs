@@ -29,7 +29,7 @@ pub fn step(replication: &Replication, keyspace: &mut Keyspace<'_>, outbox: &Out
         plan.deadline_us.is_some_and(|deadline_us| replication.shared.clock.monotonic_us() >= deadline_us);
     let mut history = replication.history.lock();
     let candidates = history
-        .replicas()
+        .herdless_replicas()
         .filter(|replica| plan.target.as_ref().is_none_or(|target| replica.address == *target));
     let ready = candidates
         .filter(|replica| replica.acked == Some(history.backlog.end()))

@@ -3,12 +3,15 @@
 pub const WRITTEN_VERSION: u16 = 11;
 /// The first version with hashes whose fields expire.
 pub const FIELD_EXPIRY_VERSION: u16 = 12;
-pub const REDIS_VERSIONS: std::ops::RangeInclusive<u16> = 6..=15;
+pub const REDIS_VERSIONS: std::ops::RangeInclusive<u16> = 1..=15;
+/// The first version that ends in a checksum.
+pub const CHECKSUM_VERSION: u16 = 5;
 pub const VALKEY_VERSION: u16 = 80;
 
 /// Past version 11, Redis and Valkey give the same numbers different meanings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
+    #[default]
     Redis,
     Valkey,
 }
@@ -21,6 +24,7 @@ pub const ZSET_TEXT: u8 = 3;
 pub const HASH: u8 = 4;
 pub const ZSET: u8 = 5;
 pub const MODULE: u8 = 7;
+pub const HASH_ZIPMAP: u8 = 9;
 pub const LIST_ZIPLIST: u8 = 10;
 pub const SET_INTSET: u8 = 11;
 pub const ZSET_ZIPLIST: u8 = 12;

@@ -8,7 +8,7 @@ pub enum Error {
     Io(io::Error),
     #[error("it is not an RDB file")]
     NotRdb,
-    #[error("its version is {0}, and herdless reads REDIS0006 to REDIS0015 and VALKEY080")]
+    #[error("its version is {0}, and herdless reads REDIS0001 to REDIS0015 and VALKEY080")]
     Version(String),
     #[error("it is truncated")]
     Truncated,

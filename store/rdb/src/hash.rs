@@ -12,6 +12,7 @@ use crate::error::{Error, Result, ensure};
 use crate::input::Input;
 use crate::packed::{Element, Layout, Listpack};
 use crate::value::Buffers;
+use crate::zipmap;
 
 pub type Template = Vec<Vec<u8>>;
 
@@ -43,6 +44,10 @@ impl<R: BufRead> Input<R> {
         let has_earliest = matches!(kind, REDIS_HASH_EXPIRING | REDIS_HASH_LISTPACK_EXPIRING);
         let earliest = if has_earliest { self.time()? } else { 0 };
         match kind {
+            HASH_ZIPMAP => {
+                self.string(first)?;
+                zipmap::pairs(first, |[field, value]| add_field(&mut hash, field, value, None))?
+            }
             HASH_ZIPLIST | HASH_LISTPACK => {
                 self.packed(kind, first, |[field, value]| add_field(&mut hash, field, value, None))?
             }

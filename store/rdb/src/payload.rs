@@ -10,14 +10,18 @@ use crate::value::{Buffers, Value};
 use crate::write::{self, Source};
 
 pub fn dump(value: Source<'_>) -> Vec<u8> {
-    let mut out = vec![value.kind()];
+    dump_in(Dialect::Redis, value)
+}
+
+pub fn dump_in(dialect: Dialect, value: Source<'_>) -> Vec<u8> {
+    let mut out = vec![value.kind(dialect)];
     match value {
         Source::String(bytes) => write::string(&mut out, bytes),
         Source::Collection(collection) => {
-            write::items(&mut out, collection, 0, usize::MAX);
+            write::items(&mut out, collection, 0, usize::MAX, dialect);
         }
     }
-    let version = if value.kind() == REDIS_HASH_EXPIRING { FIELD_EXPIRY_VERSION } else { WRITTEN_VERSION };
+    let version = write::version(value.kind(Dialect::Redis) == REDIS_HASH_EXPIRING, dialect);
     out.extend(version.to_le_bytes());
     out.extend(Checksum::default().finish(&out));
     out

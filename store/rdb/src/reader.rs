@@ -35,6 +35,7 @@ pub struct Key<'a> {
 pub struct Reader<R> {
     input: Input<Summed<R>>,
     dialect: Dialect,
+    version: u16,
     db: u64,
     // What has been said of the next key.
     expiry: Option<i64>,
@@ -44,11 +45,11 @@ pub struct Reader<R> {
     buffers: Buffers,
 }
 
-fn dialect_of(header: [u8; 9]) -> Result<Dialect> {
+fn version_of(header: [u8; 9]) -> Result<(Dialect, u16)> {
     let version = |magic: &str| str::from_utf8(&header).ok()?.strip_prefix(magic)?.parse::<u16>().ok();
     match (version("REDIS"), version("VALKEY")) {
-        (Some(version), _) if REDIS_VERSIONS.contains(&version) => Ok(Dialect::Redis),
-        (_, Some(VALKEY_VERSION)) => Ok(Dialect::Valkey),
+        (Some(version), _) if REDIS_VERSIONS.contains(&version) => Ok((Dialect::Redis, version)),
+        (_, Some(VALKEY_VERSION)) => Ok((Dialect::Valkey, VALKEY_VERSION)),
         (None, None) => Err(Error::NotRdb),
         _ => Err(Error::Version(header.escape_ascii().to_string())),
     }
@@ -67,8 +68,10 @@ impl<R: Read> Reader<R> {
     /// Reads the header. `source` needs no buffer of its own.
     pub fn new(source: R) -> Result<Reader<R>> {
         let mut input = Input::new(Summed::new(source));
+        let (dialect, version) = version_of(input.array()?)?;
         Ok(Reader {
-            dialect: dialect_of(input.array()?)?,
+            dialect,
+            version,
             input,
             db: 0,
             expiry: None,
@@ -107,6 +110,9 @@ impl<R: Read> Reader<R> {
                     input.string(&mut self.name)?;
                     input.string(&mut self.buffers[0])?;
                     return Ok(Some(Item::Aux { name: &self.name, value: &self.buffers[0] }));
+                }
+                (END, _) if self.version < CHECKSUM_VERSION => {
+                    return ensure(has_clean_end(input)?, "it goes on after its end").map(|()| None);
                 }
                 (END, _) => {
                     let (computed, stored) = (input.source.checksum(), input.array()?);

@@ -71,7 +71,7 @@ impl<R: BufRead> Input<R> {
             (ZSET | ZSET_TEXT | ZSET_ZIPLIST | ZSET_LISTPACK, _) => {
                 Value::Collection(self.sorted_set(kind, buffers)?.into())
             }
-            (HASH | HASH_ZIPLIST | HASH_LISTPACK, _)
+            (HASH | HASH_ZIPMAP | HASH_ZIPLIST | HASH_LISTPACK, _)
             | (VALKEY_HASH_EXPIRING, Dialect::Valkey)
             | (REDIS_HASH_EXPIRING | REDIS_HASH_LISTPACK_EXPIRING, Dialect::Redis) => {
                 Value::Collection(self.hash(kind, buffers)?.into())

@@ -21,12 +21,15 @@ pub enum Source<'a> {
 }
 
 impl Source<'_> {
-    pub(crate) fn kind(self) -> u8 {
+    pub(crate) fn kind(self, dialect: Dialect) -> u8 {
         match self {
             Source::String(_) => STRING,
             Source::Collection(Collection::List(_)) => LIST,
             Source::Collection(Collection::Set(_)) => SET,
-            Source::Collection(Collection::Hash(hash)) if hash.next_expiry().is_some() => REDIS_HASH_EXPIRING,
+            Source::Collection(Collection::Hash(hash)) if hash.next_expiry().is_some() => match dialect {
+                Dialect::Redis => REDIS_HASH_EXPIRING,
+                Dialect::Valkey => VALKEY_HASH_EXPIRING,
+            },
             Source::Collection(Collection::Hash(_)) => HASH,
             Source::Collection(Collection::Stream(_)) => STREAM_3,
             Source::Collection(Collection::SortedSet(_)) => ZSET,
@@ -34,10 +37,21 @@ impl Source<'_> {
     }
 }
 
-/// Starts a dump. Fields that expire take version 12, which Valkey and Redis before 7.4 do not load.
-pub fn header(out: &mut Vec<u8>, has_field_expiries: bool) {
-    let version = if has_field_expiries { FIELD_EXPIRY_VERSION } else { WRITTEN_VERSION };
-    out.extend(format!("REDIS{version:04}").bytes());
+/// Fields that expire take a version that only Redis 7.4 and later load, or else only Valkey 9 and later.
+pub(crate) fn version(has_field_expiries: bool, dialect: Dialect) -> u16 {
+    match dialect {
+        _ if !has_field_expiries => WRITTEN_VERSION,
+        Dialect::Redis => FIELD_EXPIRY_VERSION,
+        Dialect::Valkey => VALKEY_VERSION,
+    }
+}
+
+/// Starts a dump.
+pub fn header(out: &mut Vec<u8>, has_field_expiries: bool, dialect: Dialect) {
+    out.extend(match version(has_field_expiries, dialect) {
+        VALKEY_VERSION => format!("VALKEY{VALKEY_VERSION:03}").into_bytes(),
+        version => format!("REDIS{version:04}").into_bytes(),
+    });
 }
 
 #[inline]
@@ -81,21 +95,21 @@ pub fn select(out: &mut Vec<u8>, db: usize) {
 
 /// Starts a key. Its [`string`] or its [`items`] must follow.
 #[inline]
-pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_>) {
+pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_>, dialect: Dialect) {
     if let Some(unix_ms) = expiry {
         out.push(EXPIRY_MS);
         time(out, unix_ms);
     }
-    out.push(value.kind());
+    out.push(value.kind(dialect));
     string(out, name);
 }
 
 /// Writes a collection from the item `from` on, until `out` holds `enough` bytes.
 /// Returns the item to go on with, if there is one.
-pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: usize) -> Option<usize> {
+pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: usize, dialect: Dialect) -> Option<usize> {
     let count = if let Collection::Hash(hash) = collection { hash.stored_len() } else { collection.len() };
     if from == 0 && !matches!(collection, Collection::Stream(_)) {
-        collection.next_expiry().into_iter().for_each(|earliest| time(out, earliest));
+        collection.next_expiry().into_iter().filter(|_| dialect == Dialect::Redis).for_each(|earliest| time(out, earliest));
         length(out, count as u64);
     }
     let mut part = Part { out, enough, from, next: from, total: 0 };
@@ -112,7 +126,7 @@ pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: us
         Collection::Hash(hash) => [hash]
             .into_iter()
             .chain(hash.hidden())
-            .for_each(|some| fields(&mut part, some, hash.next_expiry())),
+            .for_each(|some| fields(&mut part, some, hash.next_expiry(), dialect)),
         Collection::Set(set) if count <= MAX_PACKED_ITEMS => {
             part.fill(count, |from| set.iter().skip(from), |out, member| string(out, &member))
         }
@@ -124,13 +138,16 @@ pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: us
     (part.next < part.total).then_some(part.next)
 }
 
-fn fields(part: &mut Part<'_>, hash: &Hash, earliest: Option<i64>) {
+fn fields(part: &mut Part<'_>, hash: &Hash, earliest: Option<i64>, dialect: Dialect) {
     let write = |out: &mut Vec<u8>, (index, (name, value))| {
-        if let Some(earliest) = earliest {
+        if let (Some(earliest), Dialect::Redis) = (earliest, dialect) {
             length(out, hash.expiry(index).map_or(0, |expiry| expiry.abs_diff(earliest) + 1));
         }
         string(out, name);
         string(out, value);
+        if earliest.is_some() && dialect == Dialect::Valkey {
+            time(out, hash.expiry(index).unwrap_or(-1));
+        }
     };
     match hash.len() {
         count @ ..=MAX_PACKED_ITEMS => part.fill(count, |from| hash.iter().enumerate().skip(from), write),

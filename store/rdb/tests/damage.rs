@@ -5,7 +5,7 @@ use std::iter::once;
 use herdless_collections::stream::{Delivery, Group, StreamId};
 use herdless_collections::{Collection, Hash, Stream};
 use herdless_rdb::write::{self, Source};
-use herdless_rdb::{Error, Foreign, Item, Reader, Value, check};
+use herdless_rdb::{Dialect, Error, Foreign, Item, Reader, Value, check};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -21,6 +21,7 @@ const SAMPLES: &[(&[u8], &str)] = &[
     (b"\xfd\xff\xff\xff\x7f\xf8\x05\xf9\x05\0\x01k\x01v", "v"),
     (b"\x03\x01k\x02\x01a\x031.5\x01b\xfe", "a 1.5 b inf"),
     (b"\x0a\x01k\x11\x11\0\0\0\x0d\0\0\0\x02\0\0\x01a\x03\xfe\xff\xff", "a -1"),
+    (b"\x09\x01k\x13\x02\x01a\x01\x02bxx\xfe\x01\0\0\0c\x02\0de\xff", "a b c de"),
     (b"\x0b\x01k\x0c\x02\0\0\0\x02\0\0\0\xfe\xff\x07\0", "-2 7"),
     (b"\x10\x01k\x0d\x0d\0\0\0\x02\0\x81a\x02\xdf\xff\x02\xff", "a -1"),
     (b"\x11\x01k\x0c\x0c\0\0\0\xff\xff\x81a\x02\x05\x01\xff", "a 5"),
@@ -96,6 +97,16 @@ fn the_header_decides_what_an_opcode_means() {
 }
 
 #[test]
+fn only_versions_from_5_on_end_in_a_checksum() {
+    for version in 1..=6 {
+        let summed = file(&format!("REDIS{version:04}"), SAMPLES[0].0);
+        let [with, without] = [&summed[..], &summed[..summed.len() - 8]].map(|bytes| check(bytes).ok());
+        assert_eq!([with, without], if version < 5 { [None, Some(1)] } else { [Some(1), None] });
+    }
+    assert!(matches!(check(&b"REDIS0000\xff"[..]), Err(Error::Version(_))));
+}
+
+#[test]
 fn every_truncation_is_noticed() {
     let bytes = file("REDIS0015", &SAMPLES.iter().flat_map(|(body, _)| body.to_vec()).collect::<Vec<_>>());
     assert_eq!(check(&bytes[..]).unwrap(), SAMPLES.len() as u64);
@@ -144,17 +155,18 @@ fn stream(entries: u64, name: &[u8]) -> Collection {
 #[test]
 fn a_collection_written_in_parts_is_the_same_as_in_one() {
     let hashes = [1, 300, 2000].into_iter().flat_map(|fields| [hash(fields, false), hash(fields, true)]);
-    for collection in hashes.chain([stream(0, b"name"), stream(450, b"name")]) {
+    let all = hashes.chain([stream(0, b"name"), stream(450, b"name")]);
+    for (collection, dialect) in all.flat_map(|one| [(one.clone(), Dialect::Redis), (one, Dialect::Valkey)]) {
         let (mut parts, mut next) = (Vec::new(), Some(0));
         while let Some(from) = next {
             let enough = parts.len() + 50;
-            next = write::items(&mut parts, &collection, from, enough);
+            next = write::items(&mut parts, &collection, from, enough, dialect);
             assert!(parts.len() < enough + 4096);
         }
-        let payload = herdless_rdb::dump(Source::Collection(&collection));
+        let payload = herdless_rdb::dump_in(dialect, Source::Collection(&collection));
         assert_eq!(payload[1..payload.len() - 10], parts);
         let Ok(Value::Collection(back)) = herdless_rdb::restore(&payload, 0) else { panic!("not restored") };
-        assert_eq!(herdless_rdb::dump(Source::Collection(&back)), payload);
+        assert_eq!(herdless_rdb::dump_in(dialect, Source::Collection(&back)), payload);
     }
 }
 

@@ -104,6 +104,18 @@ impl Keyspace<'_> {
     }
 }
 
+impl Keyspace<'_> {
+    /// Locks the first shard from the number `from` on that an invalidation has yet to be carried out in. Gives its
+    /// number, its database and the keys that this will be done to.
+    pub fn next_invalidated(&mut self, from: usize) -> Option<(usize, usize, Vec<Vec<u8>>)> {
+        let id = self.store.next_marked_shard(from, |database| &database.tags.outdated)?;
+        let table = &self.shard(id).0.table;
+        let entries = (0..table.buckets()).flat_map(|index| table.bucket(index)).map(|(_, entry)| entry);
+        let keys = entries.filter(|entry| entry.is_invalidated()).map(|entry| entry.key().to_vec());
+        Some((id.number(), id.db(), keys.collect()))
+    }
+}
+
 impl Store {
     fn tag_id(&self, db: usize, name: &[u8]) -> TagId {
         self.hasher.hash(name).bits().wrapping_add(db as u64 * (1 << 32 | 1))

@@ -27,7 +27,7 @@ pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP,
 pub fn bit_offset(cx: &Context<'_>, offset: Option<i64>) -> Outcome<usize> {
     let offset = offset.and_then(|offset| usize::try_from(offset).ok());
     offset
-        .filter(|offset| ((offset / 8) as u64) < cx.worker.settings.max_bulk_bytes)
+        .filter(|offset| ((offset / 8) as u64) < cx.max_value_bytes())
         .ok_or("ERR bit offset is not an integer or out of range".into())
 }
 

@@ -58,9 +58,9 @@ const NO_SUCH_REPLICA: &str = "ERR FAILOVER target HOST and PORT is not a replic
 
 fn check(history: &History, plan: &Failover) -> Outcome {
     let target =
-        plan.target.as_ref().map(|target| history.replicas().find(|replica| replica.address == *target));
+        plan.target.as_ref().map(|target| history.herdless_replicas().find(|replica| replica.address == *target));
     Err(Error::new(match target {
-        _ if history.replicas().next().is_none() => "ERR FAILOVER requires connected replicas.",
+        _ if history.herdless_replicas().next().is_none() => "ERR FAILOVER requires connected replicas.",
         _ if plan.is_forced && (target.is_none() || plan.deadline_us.is_none()) => {
             "ERR FAILOVER with force option requires both a timeout and target HOST and IP."
         }

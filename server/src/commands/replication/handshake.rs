@@ -1,6 +1,7 @@
 //! The commands with which a replica introduces itself and asks for data.
 
 use herdless_protocol::parse_integer;
+use herdless_rdb::Dialect;
 
 use super::refuse_in_cluster;
 use crate::config::replication::{Address, parse_host};
@@ -13,9 +14,9 @@ use crate::replication::primary::history::Purpose;
 use crate::replication::role;
 use crate::replication::role::LinkState;
 
-const NOT_HERDLESS: Error = Error::new(
-    "ERR only herdless can be a replica of herdless; to move to Redis or Valkey, take a dump with redis-cli --rdb",
-);
+const TOO_OLD: Error = Error::new("ERR a replica of herdless must be herdless, Redis 7.2 or later, or Valkey");
+/// The first Valkey with fields that expire, for which it has its own kind of dump.
+const VALKEY_DIALECT_SINCE: i64 = 9;
 
 pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (pairs, []) = args[1..].as_chunks() else { return Err(Error::SYNTAX) };
@@ -47,7 +48,10 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 said.reads_journal |= *value == FORMAT.as_bytes();
             }
             // Valkey's replicas say which dumps they read.
-            b"VERSION" => {}
+            b"VERSION" => {
+                let major = value.split(|byte| *byte == b'.').next().and_then(parse_integer);
+                said.dialect = if major >= Some(VALKEY_DIALECT_SINCE) { Dialect::Valkey } else { Dialect::Redis };
+            }
             _ => {
                 let option = option.to_ascii_lowercase();
                 return Err(Error::quoting("ERR Unrecognized REPLCONF option: ", &option, ""));
@@ -60,14 +64,20 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 pub fn sync(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let said = cx.session.introduction.as_deref();
     if !said.is_some_and(|said| said.wants_only_dump && said.reads_marked_dump) {
-        return Err(NOT_HERDLESS);
+        return Err(TOO_OLD);
     }
     subscribe(cx, Purpose::Dump, None)
 }
 
 pub fn psync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if !cx.session.introduction.as_ref().is_some_and(|said| said.reads_journal) {
-        return Err(NOT_HERDLESS);
+    let said = cx.session.introduction.as_deref().ok_or(TOO_OLD)?;
+    if !said.reads_journal {
+        let purpose = said.reads_marked_dump.then_some(Purpose::Foreign(said.dialect)).ok_or(TOO_OLD)?;
+        if args.len() > 3 || cx.server.store.is_replica() {
+            // Redis tries again after this code, and gives up a failover.
+            return Err("NOMASTERLINK Redis and Valkey can follow herdless only while it is a primary".into());
+        }
+        return subscribe(cx, purpose, None);
     }
     // As in Redis, a replica names the first byte that it lacks, counting from 1.
     let offset = integer(args[2])?.checked_sub(1).and_then(|offset| u64::try_from(offset).ok());

@@ -28,7 +28,7 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
         .doc("[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]", "Swaps roles with a replica, losing no write."),
     Command::new("replconf", -1, handshake::replconf, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | ALLOW_BUSY), &[])
         .doc("[option value [option value ...]]", "Sent by replicas, to introduce themselves and to acknowledge."),
-    Command::new("psync", -3, handshake::psync, SYNCS, &[]).doc("replicationid offset [FAILOVER]", "Sent by a herdless replica, to be fed."),
+    Command::new("psync", -3, handshake::psync, SYNCS, &[]).doc("replicationid offset [FAILOVER]", "Sent by a replica, to be fed."),
     Command::new("sync", 1, handshake::sync, SYNCS, &[]).doc("", "Sent by `redis-cli --rdb`, to get a dump."),
 ]};
 

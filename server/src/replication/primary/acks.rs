@@ -140,16 +140,23 @@ impl History {
     pub fn acknowledge(&mut self, from: ClientId, offset: Option<u64>, is_promotable: bool, outbox: &Outbox) {
         let (now_us, end) = (self.shared.clock.monotonic_us(), self.changed_through);
         let is_sender = |reader: &&mut Reader| reader.client.as_ref().is_some_and(|client| client.id == from);
+        let Some(reader) = self.readers.iter_mut().find(is_sender) else { return };
+        let is_foreign = reader.purpose.is_foreign();
         // It cannot have what it has not been sent.
-        let Some(reader) =
-            self.readers.iter_mut().find(is_sender).filter(|reader| reader.has_had(offset.unwrap_or(0)))
-        else {
+        let offset = if is_foreign && (reader.acked.is_some() || reader.has_had(0)) {
+            let is_passed = |(bytes, _): &mut (u64, u64)| Some(*bytes) <= offset;
+            std::iter::from_fn(|| reader.milestones.pop_front_if(is_passed)).last().map(|(_, offset)| offset)
+        } else if !is_foreign && reader.has_had(offset.unwrap_or(0)) {
+            offset
+        } else {
             return;
         };
+        let is_promotable = is_promotable && !is_foreign;
         reader.heard_us = now_us;
         let Some(offset) = offset else { return };
         if reader.acked.is_none() {
             tracing::info!(replica = %reader.address, "a replica is in sync");
+            self.bell.notify_all();
         }
         reader.acked = reader.acked.max(Some(offset));
         // Under steady writes it never has them all, so it is enough that it would have met the time-out.

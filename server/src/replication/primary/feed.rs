@@ -60,6 +60,7 @@ impl Subscription {
             pending: VecDeque::from_iter(greeting),
             sent: resumed.unwrap_or(0),
             acked: None,
+            milestones: VecDeque::new(),
             is_in_sync: false,
             goal: None,
             heard_us: replication.shared.clock.monotonic_us(),
@@ -99,7 +100,9 @@ impl Subscription {
                 return Flow::Ended;
             };
             if let Some(piece) = reader.pending.pop_front() {
-                reader.heard_us = self.replication.shared.clock.monotonic_us();
+                if reader.acked.is_none() {
+                    reader.heard_us = self.replication.shared.clock.monotonic_us();
+                }
                 bell.notify_all();
                 // Writes must not wait for the disk.
                 let Ok(bytes) = MutexGuard::unlocked(&mut history, || read(piece)) else {
@@ -110,7 +113,7 @@ impl Subscription {
                 continue;
             }
             let bytes = match (reader.stage, reader.purpose) {
-                (Stage::Queued | Stage::Syncing, _) => &[],
+                (Stage::Queued | Stage::Syncing, _) | (_, Purpose::Foreign(_)) => &[],
                 (Stage::Streaming, Purpose::Dump) => return Flow::Ended,
                 (Stage::Streaming, _) => match backlog.read(reader.sent) {
                     Some(bytes) => bytes,

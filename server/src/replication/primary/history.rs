@@ -5,6 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use herdless_rdb::Dialect;
 use herdless_store::ClientId;
 use parking_lot::Condvar;
 
@@ -39,10 +40,19 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Replica,
+    /// Redis or Valkey as a replica. It gets the journal translated into commands.
+    Foreign(Dialect),
     /// `redis-cli --rdb`.
     Dump,
     /// `--take-over`.
     Successor,
+}
+
+impl Purpose {
+    #[inline]
+    pub fn is_foreign(self) -> bool {
+        matches!(self, Purpose::Foreign(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,10 +81,12 @@ pub struct Reader {
     pub address: Address,
     /// Its id in the [`Roster`].
     pub name: Option<String>,
-    /// What goes ahead of the journal.
+    /// What goes ahead of the journal, or in its place.
     pub pending: VecDeque<Piece>,
     pub sent: u64,
     pub acked: Option<u64>,
+    /// Redis acknowledges bytes of commands. These are counts of them, each with the offset that it stands for.
+    pub milestones: VecDeque<(u64, u64)>,
     /// Whether `write-acks auto` waits for it.
     pub is_in_sync: bool,
     /// Until it is, the end of the journal as of an earlier acknowledgement, and the time of that.
@@ -241,12 +253,17 @@ impl History {
     pub fn wake_readers(&mut self, outbox: &Outbox) {
         self.readers
             .iter_mut()
-            .filter(|reader| reader.stage == Stage::Streaming)
+            .filter(|reader| reader.stage == Stage::Streaming && !reader.purpose.is_foreign())
             .for_each(|reader| reader.wake(outbox));
     }
 
     pub fn replicas(&self) -> impl Iterator<Item = &Reader> {
-        self.readers.iter().filter(|reader| reader.purpose == Purpose::Replica)
+        self.readers.iter().filter(|reader| reader.purpose == Purpose::Replica || reader.purpose.is_foreign())
+    }
+
+    /// The replicas that could go on with this journal as its primary.
+    pub fn herdless_replicas(&self) -> impl Iterator<Item = &Reader> {
+        self.replicas().filter(|replica| !replica.purpose.is_foreign())
     }
 
     /// How many replicas have acknowledged `offset`.

@@ -20,7 +20,7 @@ use crate::shared::outbox::Outbox;
 
 const PIECE_BYTES: usize = 128 * 1024;
 /// With this many pieces unsent to a reader, the snapshot waits.
-const MAX_PENDING_PIECES: usize = 8;
+pub const MAX_PENDING_PIECES: usize = 8;
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn run(replication: &Arc<Replication>) {
@@ -52,8 +52,11 @@ fn sync(
 ) -> Option<()> {
     let persistence = &replication.persistence;
     let permit = (!persistence.is_saving()).then(|| replication.shared.keyspace_lock.enter_alone())??;
-    let contents =
-        Contents { has_overdue: purpose != Purpose::Dump, has_all_rules: purpose == Purpose::Replica };
+    let contents = Contents {
+        has_overdue: purpose != Purpose::Dump,
+        has_all_rules: purpose == Purpose::Replica,
+        dialect: if let Purpose::Foreign(dialect) = purpose { dialect } else { Default::default() },
+    };
     let (export, mark) = (persistence.begin_export(keyspace, contents, &permit)?, random_id());
     let mut history = replication.history.lock();
     // Replicas that lag are to find the backlog in the process that takes over.
@@ -101,7 +104,10 @@ fn begin(replication: &Replication, history: &mut History, purpose: Purpose, mar
         replication.shared.store.count_tokens_from(now.unix_us.max(0) as u64);
     }
     let (offset, mut greeting) = (history.backlog.end(), format!("$EOF:{mark}\r\n"));
-    if purpose != Purpose::Dump {
+    if purpose.is_foreign() {
+        // Its offsets are not the journal's, so it must never offer to go on with that.
+        greeting.insert_str(0, &format!("+FULLRESYNC {} 0\r\n", random_id()));
+    } else if purpose != Purpose::Dump {
         let last_token = replication.shared.store.last_token();
         greeting.insert_str(0, &format!("+FULLRESYNC {} {offset} {FORMAT} {last_token}\r\n", history.id));
     }
@@ -109,6 +115,7 @@ fn begin(replication: &Replication, history: &mut History, purpose: Purpose, mar
         history.readers.iter_mut().filter(|reader| (reader.stage, reader.purpose) == (Stage::Queued, purpose))
     {
         (reader.stage, reader.sent, reader.heard_us) = (Stage::Syncing, offset, now.monotonic_us);
+        reader.milestones.extend(purpose.is_foreign().then_some((0, offset)));
         reader.pending.push_back(Piece::Bytes(greeting.clone().into()));
     }
 }

@@ -60,6 +60,10 @@ fn drop_laggards(history: &mut History, now_us: u64) {
         if reader.over_soft_limit_since_us.is_some_and(|since_us| seconds_since(since_us) > limit.soft_seconds) {
             return Some("it has stayed further behind the writes than the soft limit of client-output-buffer-limit replica");
         }
+        if let Some(client) = reader.client.as_ref().filter(|_| reader.purpose.is_foreign() && reader.acked.is_none()) {
+            // While Redis loads its dump, it sends only empty lines.
+            reader.heard_us = reader.heard_us.max(client.activity.lock().last_us);
+        }
         let is_silent = reader.client.is_some() && seconds_since(reader.heard_us) > timeout_seconds;
         is_silent.then_some("it has been silent for repl-timeout")
     });

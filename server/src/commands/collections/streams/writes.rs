@@ -67,11 +67,14 @@ impl TrimOptions {
         Ok(args)
     }
 
-    fn finish(self, is_required: bool) -> Outcome<Option<Trim>> {
+    fn finish(self, cx: &Context<'_>, is_required: bool) -> Outcome<Option<Trim>> {
         let fault = match (self.keep, self.limit) {
             (None, Some(1..)) => "LIMIT cannot be used without specifying a trimming strategy",
             (None, _) if is_required => "XTRIM must be called with a trimming strategy",
-            (_, Some(_)) if !self.is_rough => "LIMIT cannot be used without the special ~ option",
+            // Redis tells its replicas `=` in place of `~`, and leaves the limit standing.
+            (_, Some(_)) if !self.is_rough && !cx.session.is_primary => {
+                "LIMIT cannot be used without the special ~ option"
+            }
             (keep, limit) => {
                 let rough_limit = self.is_rough.then(|| limit.map_or(DEFAULT_LIMIT, or_unlimited));
                 let references = self.references.unwrap_or_default();
@@ -92,7 +95,7 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             word => break word.map(|word| NewId::parse(word)).transpose()?,
         }
     };
-    let trim = options.finish(false)?;
+    let trim = options.finish(cx, false)?;
     let (Some(id), (pairs @ [_, ..], [])) = (id, rest.as_chunks()) else {
         return Err(Error::wrong_arity("xadd"));
     };
@@ -124,21 +127,26 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-/// What `~` removes depends on how the entries lie in blocks, so replicas are told what length it left.
+/// What `~` removes depends on how the entries lie in blocks, and `*` on the clock, so replicas are told the outcome.
 fn journal_exactly(cx: &mut Context<'_>, name: &str, key: &[u8], trim: Option<Trim>, rest: &[Args<'_>]) {
-    let Some(trim) = trim.filter(|trim| trim.rough_limit.is_some() && cx.keyspace.owes_command()) else {
+    if !cx.keyspace.owes_command() {
         return;
-    };
+    }
     let length = cx.keyspace.peek(key).and_then(Entry::collection).map_or(0, Collection::len).to_string();
-    let (references, _) = REFERENCES.iter().find(|(_, it)| *it == trim.references).expect("each has a name");
-    let options = [key, references.as_bytes(), b"MAXLEN", length.as_bytes()];
-    cx.journal_instead(name, &[&options, &*rest.concat()].concat());
+    let mut words = vec![key];
+    if let Some(trim) = trim {
+        let named = REFERENCES.iter().find(|(_, it)| *it == trim.references && *it != References::Keep);
+        words.extend(named.map(|(name, _)| name.as_bytes()));
+        words.extend([b"MAXLEN", length.as_bytes()]);
+    }
+    words.extend(rest.iter().copied().flatten());
+    cx.journal_instead(name, &words);
 }
 
 pub fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut options = TrimOptions::default();
     let [] = options.read(&args[2..])? else { return Err(Error::SYNTAX) };
-    let trim = options.finish(true)?;
+    let trim = options.finish(cx, true)?;
     removing::<Stream>(cx, args[1], "xtrim", |stream| Ok(trim.map_or(0, |trim| stream.trim(trim))))?;
     journal_exactly(cx, "xtrim", args[1], trim, &[]);
     Ok(())
