@@ -75,7 +75,8 @@ impl Traffic {
     /// Sends every template of every family, on small and on large values, and lets `compare` look after each.
     fn tour(primary: &Process, mut compare: impl FnMut(&str)) {
         let seed = super::seeds().start;
-        let mut traffic = Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates: Vec::new() };
+        let mut traffic =
+            Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates: Vec::new() };
         traffic.send(&["SELECT 1"]);
         for family in DATA.iter().chain([&EXTRA]) {
             for start in [SMALL_START, LARGE_START] {
@@ -186,7 +187,8 @@ fn of_herdless() {
 fn follower_of(primary: &Process, program: &str) -> Process {
     let port = primary.port.to_string();
     let flags = ["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &port];
-    let replica = if program == "herdless" { Process::herdless(&flags) } else { Process::redis(program, &flags) };
+    let replica =
+        if program == "herdless" { Process::herdless(&flags) } else { Process::redis(program, &flags) };
     await_field(&mut replica.connect(), "master_link_status", "up");
     replica
 }

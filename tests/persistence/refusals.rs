@@ -68,7 +68,9 @@ fn a_modules_own_record_is_passed_over_but_its_keys_are_not() {
 
 #[test]
 fn a_dump_of_redis_2_loads() {
-    let dir = Dir::holding(b"REDIS0002\xfe\x00\x09\x01h\x07\x01\x01a\x01\x00b\xff\xfd\xff\xff\xff\x7f\0\x01k\x01v\xff");
+    let dir = Dir::holding(
+        b"REDIS0002\xfe\x00\x09\x01h\x07\x01\x01a\x01\x00b\xff\xfd\xff\xff\xff\x7f\0\x01k\x01v\xff",
+    );
     let (_server, mut client) = dir.herdless(&[]);
     client.check("HGETALL h", "['a' 'b']");
     client.check("EXPIRETIME k", "2147483647");

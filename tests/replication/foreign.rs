@@ -113,7 +113,8 @@ fn a_skipped_command_leaves_no_old_value() {
 fn the_stream_of_a_replica_goes_on_in_the_database_that_its_dump_names() {
     for program in ["redis-server", "valkey-server"] {
         let primary = Process::redis(program, &["--repl-diskless-sync-delay", "0"]);
-        let flags = ["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &primary.port.to_string()];
+        let flags =
+            ["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &primary.port.to_string()];
         let (between, mut application) = (Process::redis(program, &flags), primary.connect());
         await_field(&mut between.connect(), "master_link_status", "up");
         transcript(&mut application, "SELECT 1 => +OK\n MSET price old session 1 => +OK\n WAIT 1 0 => 1");
@@ -138,7 +139,10 @@ fn what_the_primary_has_allowed_is_not_refused_here() {
     let payload = old.run("DUMP long");
     assert_eq!(old.call(&[b"RESTORE-ASKING", &b"moved"[..], b"0", payload.bytes()]).to_string(), "+OK");
     await_replica(&mut old, &mut new);
-    transcript(&mut new, "XLEN s => 501\n STRLEN long => 2000001\n STRLEN bits => 2000001\n STRLEN moved => 2000001");
+    transcript(
+        &mut new,
+        "XLEN s => 501\n STRLEN long => 2000001\n STRLEN bits => 2000001\n STRLEN moved => 2000001",
+    );
 }
 
 /// Redis 6 passes scripts on by their digests, and has their sources in its dump.
@@ -149,7 +153,9 @@ fn a_script_of_the_dump_runs_and_an_unknown_one_stops_the_link() {
     let (_herdless, mut new) = follower(listener.local_addr().unwrap().port(), &[]);
     let (mut link, _) = listener.accept().unwrap();
     let digest = Process::herdless(&[]).connect().call(&["SCRIPT", "LOAD", SOURCE]).text();
-    let dump = [b"REDIS0009\xfa\x03lua", &[SOURCE.len() as u8][..], SOURCE.as_bytes(), b"\xff\0\0\0\0\0\0\0\0"].concat();
+    let dump =
+        [b"REDIS0009\xfa\x03lua", &[SOURCE.len() as u8][..], SOURCE.as_bytes(), b"\xff\0\0\0\0\0\0\0\0"]
+            .concat();
     let greeting = format!("+OK\r\n+OK\r\n+OK\r\n+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), dump.len());
     let [known, unknown] = [digest, "b".repeat(40)].map(|digest| encode(&["EVALSHA", &digest, "0"]));
     link.write_all(&[greeting.into_bytes(), dump, known, unknown].concat()).unwrap();

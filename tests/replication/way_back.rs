@@ -79,8 +79,11 @@ fn fields_keep_their_expiries_and_go_when_they_expire_here() {
 fn going_back_loses_no_write_and_no_invalidation() {
     let mut node = Node::start("");
     let (_redis, mut copy) = follower("redis-server", node.port());
-    node.client.prepare("EVAL \"for i = 1, 3000 do redis.call('XSET', i, i, 'EX', 600, 'TAGS', 1, i % 1000) end\" 0");
-    node.client.prepare("EVAL \"for i = 1, 3000 do redis.call('XSET', -i, i, 'EX', 600, 'TAGS', 1, 'all') end\" 0");
+    node.client.prepare(
+        "EVAL \"for i = 1, 3000 do redis.call('XSET', i, i, 'EX', 600, 'TAGS', 1, i % 1000) end\" 0",
+    );
+    node.client
+        .prepare("EVAL \"for i = 1, 3000 do redis.call('XSET', -i, i, 'EX', 600, 'TAGS', 1, 'all') end\" 0");
     for command in ["MULTI", "XTAG DEL all 7", "SET last 1", "CLIENT PAUSE 600000 WRITE", "EXEC"] {
         node.client.prepare(command);
     }

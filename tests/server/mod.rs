@@ -18,6 +18,7 @@ mod operators;
 mod pausing;
 mod rules;
 mod security;
+mod selectors;
 mod settings_file;
 mod simulation;
 mod tags;

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use herdless_protocol::Output;
+use rand::seq::IndexedRandom;
+
 use super::clients::kill_clients;
 use super::tables::command_ids;
 use crate::config::security::describe_users;
+use crate::config::selector::Selector;
 use crate::config::user::{User, name_of};
 use crate::config::users::{DEFAULT_USER, Users};
 use crate::config::{Settings, acl_file};
 use crate::exec::args::integer;
-use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
-use crate::services::denials::{Entry, NAMES};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome, access};
+use crate::services::denials::{Entry, NAMES, Reason};
 use crate::shared::subscribers::Topic;
 
 const OWN: Flags = flags!(NO_SCRIPT | LOADING | STALE);
@@ -36,6 +40,8 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
         Command::new("acl|whoami", 2, whoami, OWN, &[]).doc("", "Gives this connection's user."),
         Command::new("acl|cat", -2, cat, OWN, &[]).doc("[category]", "Lists the categories, or the commands in one."),
         Command::new("acl|log", -2, log, SHOWS, &[]).doc("[count | RESET]", "Lists what was denied lately, or forgets it."),
+        Command::new("acl|dryrun", -4, dryrun, SHOWS, &[]).doc("username command [arg ...]", "Says whether a user may run a command, without running it."),
+        Command::new("acl|genpass", -2, genpass, OWN, &[]).doc("[bits]", "Makes up a password, of 256 random bits unless told otherwise."),
         Command::new("acl|load", 2, load, CHANGES, &[]).doc("", "Replaces the users with those of aclfile."),
         Command::new("acl|save", 2, save, CHANGES, &[]).doc("", "Writes the users to aclfile.").tips(EVERYWHERE),
         Command::help("acl|help"),
@@ -45,9 +51,9 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
 fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = name_of(args[2]).map_err(|reason| format!("ERR {reason}"))?;
     let mut settings = Settings::clone(&cx.worker.settings);
-    let mut user =
-        settings.security.users.0.get(name).map_or_else(|| User::new(name), |old| User::clone(old));
-    user.apply(command_ids, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
+    let (old, all_channels) = (settings.security.users.0.get(name), settings.security.all_channels);
+    let mut user = old.map_or_else(|| User::new(name, all_channels), |old| User::clone(old));
+    user.apply(command_ids, all_channels, &args[3..]).map_err(|reason| format!("ERR {reason}"))?;
     disconnect_overreaching(cx, &user);
     Users::change(&mut settings, |users| users.insert(name.into(), Arc::new(user)));
     cx.replace_settings(settings);
@@ -56,7 +62,9 @@ fn setuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Closes a user's connections that listen to a channel which it may no longer use.
 fn disconnect_overreaching(cx: &mut Context<'_>, user: &User) {
-    let is_denied = |topic, channel: &[u8]| !user.may_use_channel(channel, topic == Topic::Pattern);
+    let is_denied = |topic, channel: &[u8]| {
+        !user.permissions().any(|selector| selector.may_use_channel(channel, topic == Topic::Pattern))
+    };
     let listeners = cx.server.subscribers.listeners(is_denied);
     kill_clients(cx, |client| listeners.contains(&client.id) && client.identity.lock().user == user.name);
 }
@@ -108,10 +116,46 @@ fn getuser(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.named("flags").set(user.flags().len());
     user.flags().iter().for_each(|flag| cx.out.bulk(flag));
     cx.out.named("passwords").bulks(user.password_hashes());
-    cx.out.named("commands").bulk(user.command_rules());
-    cx.out.named("keys").bulk(user.key_rules());
-    cx.out.named("channels").bulk(user.channel_rules());
-    cx.out.named("selectors").array(0);
+    let describe = |out: &mut Output, selector: &Selector| {
+        out.named("commands").bulk(selector.command_rules());
+        out.named("keys").bulk(selector.key_rules());
+        out.named("channels").bulk(selector.channel_rules());
+    };
+    describe(cx.out, &user.root);
+    cx.out.named("selectors").array_of(user.selectors.iter(), |out, selector| {
+        out.map(3);
+        describe(out, selector);
+    });
+    Ok(())
+}
+
+fn dryrun(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (user, request) = (cx.worker.settings.security.users.get(args[2]), &args[3..]);
+    let user = user.ok_or_else(|| Error::quoting("ERR User '", args[2], "' not found"))?;
+    let spec = cx.server.commands.named_by(request);
+    let spec = spec.ok_or_else(|| Error::quoting("ERR Command '", args[3], "' not found"))?;
+    if !spec.takes(request.len()) {
+        return Err(Error::wrong_arity(spec.name));
+    }
+    let denial = access::check(user, spec, request).err().filter(|_| !spec.flags.contains(Flags::NO_AUTH));
+    let Some((reason, object)) = denial else { return cx.ok() };
+    let verb = if reason == Reason::Command { "run" } else { "access" };
+    let lead = format!("User {} has no permissions to {verb} the '", user.name);
+    cx.out.bulk([lead.as_bytes(), object, b"' ", NAMES[reason as usize][0].as_bytes()].concat());
+    Ok(())
+}
+
+fn genpass(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    const BAD_BITS: &str = "ERR ACL GENPASS argument must be the number of bits for the output password, a positive number up to 4096";
+    let bits = match &args[2..] {
+        [] => 256,
+        [bits] => Some(integer(bits)?).filter(|bits| (1..=4096).contains(bits)).ok_or(BAD_BITS)?,
+        _ => return Err(Error::subcommand_syntax(args)),
+    };
+    // Unlike the keyspace's generator, this one is cryptographic.
+    let mut rng = rand::rng();
+    let digits = (0..(bits + 3) / 4).filter_map(|_| b"0123456789abcdef".choose(&mut rng).copied());
+    cx.out.bulk(digits.collect::<Vec<u8>>());
     Ok(())
 }
 

@@ -17,6 +17,8 @@ pub struct Security {
     pub(crate) has_user_lines: bool,
     pub(crate) acl_file: Option<PathBuf>,
     pub(crate) acl_log_length: usize,
+    /// Whether a new user or selector starts with them.
+    pub(crate) all_channels: bool,
     /// Follows from `users`.
     pub(crate) is_open: bool,
 }
@@ -33,6 +35,7 @@ impl Default for Security {
             has_user_lines: false,
             acl_file: None,
             acl_log_length: 128,
+            all_channels: false,
             is_open: true,
         }
     }

@@ -63,8 +63,21 @@ pub(super) fn drop_overridden(directives: &mut Vec<Directive>, later: &[Directiv
 }
 
 impl Settings {
-    /// Applies the directives of one source in order.
-    pub(super) fn apply(&mut self, table: SettingsTable, directives: &[Directive]) -> Result<(), String> {
+    /// Applies the directives of each source in order.
+    pub(super) fn apply(&mut self, table: SettingsTable, sources: &[&[Directive]]) -> Result<(), String> {
+        // It shapes the users wherever it stands.
+        let is_early = |directive: &&Directive| directive.name == "acl-pubsub-default";
+        self.apply_source(table, sources.iter().copied().flatten().filter(is_early))?;
+        sources
+            .iter()
+            .try_for_each(|source| self.apply_source(table, source.iter().filter(|it| !is_early(it))))
+    }
+
+    fn apply_source<'a>(
+        &mut self,
+        table: SettingsTable,
+        directives: impl Iterator<Item = &'a Directive>,
+    ) -> Result<(), String> {
         let mut save_points = Vec::new();
         for Directive { name, words, place } in directives {
             let applied = match table.find(name) {

@@ -83,7 +83,7 @@ pub fn expand(directives: Vec<Directive>, depth: usize) -> Result<Vec<Directive>
 /// The settings that a file with this text gives. It may not `include` others.
 pub fn from_text(table: SettingsTable, text: &[u8]) -> Result<Settings, StartError> {
     let mut settings = Settings::default();
-    settings.apply(table, &parse(text, "the text")?)?;
+    settings.apply(table, &[&parse(text, "the text")?])?;
     settings.check()?;
     Ok(settings)
 }

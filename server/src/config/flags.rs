@@ -78,9 +78,7 @@ pub fn from_flags(
     drop_overridden(&mut from_file, &flags);
     drop_overridden(&mut flags, &[]);
     settings.flags.clone_from(&flags);
-    for source in [defaults, from_file, flags] {
-        settings.apply(table, &source)?;
-    }
+    settings.apply(table, &[&defaults, &from_file, &flags])?;
     settings.take_over = matches.get_flag(TAKE_OVER);
     settings.check()?;
     Ok(settings)
@@ -90,7 +88,7 @@ pub fn from_flags(
 pub fn read_again(table: SettingsTable, running: &Settings, path: &Path) -> Result<Settings, String> {
     let (mut settings, mut from_file) = (Settings::default(), file::read(path, 0)?);
     drop_overridden(&mut from_file, &running.flags);
-    [&from_file, &running.flags].into_iter().try_for_each(|source| settings.apply(table, source))?;
+    settings.apply(table, &[&from_file, &running.flags])?;
     Ok(settings)
 }
 

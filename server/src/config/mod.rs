@@ -20,6 +20,7 @@ pub mod rewrite;
 pub mod rule_words;
 pub mod scripting;
 pub mod security;
+pub mod selector;
 pub mod stampede;
 pub mod tls;
 pub mod user;

@@ -34,7 +34,7 @@ fn differences(table: SettingsTable, text: &[Vec<u8>], wanted: &Lines) -> Result
     // A flag may override a line that would be refused, and such a line stays.
     directives.retain(|directive| directive.name != "appendonly" && !super::directive::is_refused(directive));
     let mut settings = Settings::default();
-    settings.apply(table, &directives)?;
+    settings.apply(table, &[&directives])?;
     let given = lines_of(table, &settings);
     Ok(wanted.clone().into_iter().filter(|(name, lines)| given.get(name) != Some(lines)).collect())
 }

@@ -9,11 +9,15 @@ use super::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
 use super::{Setting, Settings};
 use crate::platform::text::quoted_if_need_be;
 
+const CHANNEL_DEFAULTS: [(&str, bool); 2] = [("allchannels", true), ("resetchannels", false)];
+
 #[rustfmt::skip]
 pub const SETTINGS: &[Setting] = &[
     Setting::new("requirepass", "password", "The default user's password; empty for none.",
         |settings| settings.security.requirepass.clone(), set_password).live(),
     setting!("aclfile", "path", security.acl_file, path, show_path, "A file of `user` lines, in place of those here. `ACL LOAD` and `ACL SAVE` use it."),
+    setting!("acl-pubsub-default", "rule", security.all_channels, one_of(&CHANNEL_DEFAULTS), name_in(&CHANNEL_DEFAULTS),
+        "Whether a new user starts with every channel, `allchannels`, or with none.").live(),
     setting!("acllog-max-len", "count", security.acl_log_length, integer(0..=i64::MAX as usize), "How many denials ACL LOG keeps.").live(),
     setting!("protected-mode", "yes|no", security.protected_mode, yes_no, name_in(&YES_NO),
         "Refuse other machines while the default user has no password.").live(),
@@ -50,8 +54,8 @@ pub fn set_password(settings: &mut Settings, words: &[String]) -> Result<(), Str
 /// A line describes its user whole, starting from one that may do nothing.
 pub fn define_user(settings: &mut Settings, commands: CommandIds, words: &[String]) -> Result<(), String> {
     let (name, rules) = words.split_first().ok_or("a user starts with its name")?;
-    let mut user = User::new(name_of(name.as_bytes())?);
-    user.apply(commands, rules)?;
+    let mut user = User::new(name_of(name.as_bytes())?, settings.security.all_channels);
+    user.apply(commands, settings.security.all_channels, rules)?;
     if name == DEFAULT_USER && user.no_password && !settings.security.requirepass.is_empty() {
         return Err("this makes the default user nopass, which would undo requirepass".into());
     }

@@ -2,24 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use herdless_store::Glob;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-/// The ids of the commands that a name or an `@category` stands for, unless there is no such name.
-pub type CommandIds = fn(&[u8]) -> Option<Vec<usize>>;
+pub use super::selector::CommandIds;
+use super::selector::Selector;
 
 pub type PasswordHash = [u8; 32];
 
 pub fn hash(password: &[u8]) -> PasswordHash {
     Sha256::digest(password).into()
-}
-
-#[derive(Clone, Debug)]
-struct KeyPattern {
-    glob: Glob,
-    read: bool,
-    write: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,38 +20,25 @@ pub struct User {
     pub enabled: bool,
     pub no_password: bool,
     passwords: BTreeSet<PasswordHash>,
-    /// Whether the command rules start from all commands or from none.
-    from_all: bool,
-    /// Each rule's sign and what it names, oldest first.
-    command_rules: Vec<(bool, String)>,
-    /// The ids of the commands that differ from `from_all`.
-    exceptions: BTreeSet<usize>,
-    all_keys: bool,
-    keys: Vec<KeyPattern>,
-    all_channels: bool,
-    channels: Vec<Glob>,
+    /// What the rules outside parentheses allow.
+    pub root: Selector,
+    pub selectors: Vec<Selector>,
 }
 
 /// Checking.
 impl User {
-    /// Disabled, and allowed nothing.
-    pub fn new(name: &str) -> User {
-        User { name: name.into(), ..User::default() }
+    /// Disabled, and allowed no command. `all_channels` is what `acl-pubsub-default` says, here and below.
+    pub fn new(name: &str, all_channels: bool) -> User {
+        User { name: name.into(), root: Selector::new(all_channels), ..User::default() }
     }
 
     pub fn unrestricted(name: &str) -> User {
-        User {
-            enabled: true,
-            no_password: true,
-            from_all: true,
-            all_keys: true,
-            all_channels: true,
-            ..User::new(name)
-        }
+        User { enabled: true, no_password: true, root: Selector::unrestricted(), ..User::new(name, true) }
     }
 
-    pub fn is_unrestricted(&self) -> bool {
-        self.from_all && self.exceptions.is_empty() && self.all_keys && self.all_channels
+    /// A command may run if one of these allows all of it.
+    pub fn permissions(&self) -> impl Iterator<Item = &Selector> {
+        [&self.root].into_iter().chain(&self.selectors)
     }
 
     pub fn accepts(&self, hash: &PasswordHash) -> bool {
@@ -67,89 +46,56 @@ impl User {
             self.passwords.iter().fold(Choice::from(0), |found, password| found | password.ct_eq(hash));
         self.enabled && (self.no_password || known.into())
     }
-
-    pub fn may_run(&self, command: usize) -> bool {
-        self.from_all != self.exceptions.contains(&command)
-    }
-
-    pub fn may_read_all_keys(&self) -> bool {
-        self.all_keys || self.keys.iter().any(|pattern| pattern.read && pattern.glob.as_bytes() == b"*")
-    }
-
-    pub fn may_write_all_keys(&self) -> bool {
-        self.all_keys || self.keys.iter().any(|pattern| pattern.write && pattern.glob.as_bytes() == b"*")
-    }
-
-    pub fn may_use_key(&self, key: &[u8], reads: bool, writes: bool) -> bool {
-        self.all_keys
-            || self.keys.iter().any(|pattern| {
-                (pattern.read || !reads) && (pattern.write || !writes) && pattern.glob.matches(key)
-            })
-    }
-
-    /// A pattern must be one of the user's own, since another could match more.
-    pub fn may_use_channel(&self, name: &[u8], is_pattern: bool) -> bool {
-        self.all_channels
-            || self
-                .channels
-                .iter()
-                .any(|own| if is_pattern { own.as_bytes() == name } else { own.matches(name) })
-    }
 }
 
 /// Changing.
 impl User {
-    /// Applies rules in order. The error names the rule, unless that is a password.
-    pub fn apply(&mut self, commands: CommandIds, rules: &[impl AsRef<[u8]>]) -> Result<(), String> {
-        rules.iter().map(AsRef::as_ref).try_for_each(|rule| {
-            self.apply_one(commands, rule).map_err(|reason| {
-                let shown = if matches!(rule, [b'>' | b'<' | b'#' | b'!', ..]) {
-                    b"(redacted)"
-                } else {
-                    &rule[..rule.len().min(128)]
-                };
-                format!("Error in ACL SETUSER modifier '{}': {reason}", shown.escape_ascii())
-            })
-        })
+    /// Applies rules in order. A selector may be spread over several. The error names the rule, unless that is a password.
+    pub fn apply(
+        &mut self,
+        commands: CommandIds,
+        all_channels: bool,
+        rules: &[impl AsRef<[u8]>],
+    ) -> Result<(), String> {
+        let mut rules = rules.iter().map(AsRef::as_ref);
+        while let Some(first) = rules.next() {
+            let mut rule = first.to_vec();
+            while rule.starts_with(b"(") && !rule.ends_with(b")") {
+                let unmatched =
+                    || format!("Unmatched parenthesis in acl selector starting at '{}'.", shown(first));
+                rule.extend([b" ", rules.next().ok_or_else(unmatched)?].concat());
+            }
+            self.apply_one(commands, all_channels, &rule)
+                .map_err(|reason| format!("Error in ACL SETUSER modifier '{}': {reason}", shown(&rule)))?;
+        }
+        Ok(())
     }
 
-    fn apply_one(&mut self, commands: CommandIds, rule: &[u8]) -> Result<(), String> {
+    fn apply_one(&mut self, commands: CommandIds, all_channels: bool, rule: &[u8]) -> Result<(), String> {
         match (&*rule.to_ascii_lowercase(), rule) {
-            (b"" | b"sanitize-payload" | b"skip-sanitize-payload" | b"clearselectors", _) => {}
+            (b"" | b"sanitize-payload" | b"skip-sanitize-payload", _) => {}
+            (b"clearselectors", _) => self.selectors.clear(),
             (word @ (b"on" | b"off"), _) => self.enabled = word == b"on",
             (word @ (b"nopass" | b"resetpass"), _) => {
                 (self.no_password, self.passwords) = (word == b"nopass", BTreeSet::new())
             }
-            (word @ (b"allkeys" | b"~*" | b"resetkeys"), _) => {
-                (self.all_keys, self.keys) = (word != b"resetkeys", Vec::new())
-            }
-            (word @ (b"allchannels" | b"&*" | b"resetchannels"), _) => {
-                (self.all_channels, self.channels) = (word != b"resetchannels", Vec::new())
-            }
-            (word @ (b"allcommands" | b"+@all" | b"nocommands" | b"-@all"), _) => {
-                self.from_all = matches!(word, b"allcommands" | b"+@all");
-                self.command_rules.clear();
-                self.exceptions.clear();
-            }
-            (b"reset", _) => *self = User::new(&self.name),
+            (b"reset", _) => *self = User::new(&self.name, all_channels),
             (_, [b'>', password @ ..]) => self.add_password(hash(password)),
             (_, [b'#', hex @ ..]) => self.add_password(parse_hash(hex)?),
             (_, [b'<', password @ ..]) => self.remove_password(hash(password))?,
             (_, [b'!', hex @ ..]) => self.remove_password(parse_hash(hex)?)?,
-            (_, [b'~' | b'%', ..]) => self.add_key_pattern(rule)?,
-            (_, [b'&', ..]) if self.all_channels => {
-                return Err(after_star(
-                    "allchannels",
-                    "'resetchannels' to start with an empty list of channels",
-                ));
+            (_, [b'(', inside @ .., b')']) => {
+                let mut selector = Selector::new(all_channels);
+                for rule in words(inside) {
+                    if rule.ends_with(b")") {
+                        // Read back from a file, it would end the selector.
+                        return Err("Syntax error".into());
+                    }
+                    selector.apply(commands, rule)?;
+                }
+                self.selectors.push(selector);
             }
-            (_, [b'&', pattern @ ..]) => {
-                let glob = pattern_of(pattern)?;
-                self.channels.extend((!self.channels.contains(&glob)).then_some(glob));
-            }
-            ([sign @ (b'+' | b'-'), name @ ..], _) => self.add_command_rule(commands, *sign == b'+', name)?,
-            (_, [b'(', ..]) => return Err("Selectors are not supported".into()),
-            _ => return Err("Syntax error".into()),
+            _ => self.root.apply(commands, rule)?,
         }
         Ok(())
     }
@@ -171,59 +117,16 @@ impl User {
             .then_some(())
             .ok_or("The password you are trying to remove from the user does not exist")
     }
-
-    fn add_key_pattern(&mut self, rule: &[u8]) -> Result<(), String> {
-        if self.all_keys {
-            return Err(after_star("allkeys", "'resetkeys' to start with an empty list of patterns"));
-        }
-        let (rights, pattern) =
-            rule.split_at(rule.iter().position(|byte| *byte == b'~').ok_or("Syntax error")?);
-        let (read, write) = match &*rights.to_ascii_uppercase() {
-            b"" | b"%RW" | b"%WR" => (true, true),
-            b"%R" => (true, false),
-            b"%W" => (false, true),
-            _ => return Err("Syntax error".into()),
-        };
-        let glob = pattern_of(&pattern[1..])?;
-        match self.keys.iter_mut().find(|old| old.glob == glob) {
-            Some(old) => (old.read, old.write) = (old.read || read, old.write || write),
-            None => self.keys.push(KeyPattern { glob, read, write }),
-        }
-        Ok(())
-    }
-
-    fn add_command_rule(
-        &mut self,
-        commands: CommandIds,
-        allow: bool,
-        name: &[u8],
-    ) -> Result<(), &'static str> {
-        for id in commands(name).ok_or("Unknown command or category name in ACL")? {
-            if allow == self.from_all {
-                self.exceptions.remove(&id)
-            } else {
-                self.exceptions.insert(id)
-            };
-        }
-        let name = String::from_utf8_lossy(name).into_owned();
-        self.command_rules.retain(|(_, earlier)| *earlier != name);
-        self.command_rules.push((allow, name));
-        Ok(())
-    }
 }
 
-fn after_star(flag: &str, remedy: &str) -> String {
-    format!(
-        "Adding a pattern after the * pattern (or the '{flag}' flag) is not valid and does not have any effect. Try {remedy}"
-    )
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
-/// A pattern that `ACL LIST` can show as one word.
-fn pattern_of(pattern: &[u8]) -> Result<Glob, String> {
-    if pattern.iter().any(|byte| byte.is_ascii_whitespace() || *byte == 0) {
-        return Err("Syntax error".into());
-    }
-    Glob::new(pattern).map_err(|error| error.to_string())
+/// A rule as an error may quote it.
+fn shown(rule: &[u8]) -> String {
+    let has_password = words(rule.strip_prefix(b"(").unwrap_or(rule)).any(|word| b"><#!".contains(&word[0]));
+    if has_password { "(redacted)".into() } else { rule[..rule.len().min(128)].escape_ascii().to_string() }
 }
 
 fn parse_hash(hex: &[u8]) -> Result<PasswordHash, &'static str> {
@@ -250,46 +153,13 @@ impl User {
         self.passwords.iter().map(|hash| hash.map(|byte| format!("{byte:02x}")).concat()).collect()
     }
 
-    pub fn command_rules(&self) -> String {
-        let rules = [(self.from_all, "@all")]
-            .into_iter()
-            .chain(self.command_rules.iter().map(|(allow, name)| (*allow, &**name)));
-        rules
-            .map(|(allow, name)| format!("{}{name}", if allow { '+' } else { '-' }))
-            .collect::<Vec<_>>()
-            .join(" ")
-    }
-
-    pub fn key_rules(&self) -> Vec<u8> {
-        let rule = |pattern: &KeyPattern| {
-            let rights: &[u8] = if !pattern.write {
-                b"%R~"
-            } else if pattern.read {
-                b"~"
-            } else {
-                b"%W~"
-            };
-            [rights, pattern.glob.as_bytes()].concat()
-        };
-        if self.all_keys { b"~*".into() } else { self.keys.iter().map(rule).collect::<Vec<_>>().join(&b' ') }
-    }
-
-    pub fn channel_rules(&self) -> Vec<u8> {
-        let rule = |glob: &Glob| [b"&", glob.as_bytes()].concat();
-        if self.all_channels {
-            b"&*".into()
-        } else {
-            self.channels.iter().map(rule).collect::<Vec<_>>().join(&b' ')
-        }
-    }
-
     /// A line of `ACL LIST`.
     pub fn describe(&self) -> Vec<u8> {
         let mut words: Vec<Vec<u8>> =
             ["user", &self.name].into_iter().chain(self.flags()).map(Vec::from).collect();
         words.extend(self.password_hashes().into_iter().map(|hash| format!("#{hash}").into_bytes()));
-        let reset = if self.all_channels { "" } else { "resetchannels" };
-        words.extend([self.key_rules(), reset.into(), self.channel_rules(), self.command_rules().into()]);
+        words.push(self.root.describe());
+        words.extend(self.selectors.iter().map(|selector| [b"(", &*selector.describe(), b")"].concat()));
         words.retain(|word| !word.is_empty());
         words.join(&b' ')
     }

@@ -3,6 +3,7 @@
 use super::admission::Refusal;
 use super::session::Login;
 use super::{Args, Context, Error, Flags, KeyFlags, Origin, Outcome, Spec};
+use crate::config::selector::Selector;
 use crate::config::user::{self, User};
 use crate::config::users::DEFAULT_USER;
 use crate::services::denials::{Denied, NAME_BYTES, Reason};
@@ -47,21 +48,33 @@ fn judge<'a>(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'a>) -> Optio
         login.user = user.map(|user| (version, user.clone()));
     }
     let (_, user) = login.user.as_ref().filter(|_| logged_in)?;
-    login.unrestricted_in = user.is_unrestricted().then_some(version);
+    login.unrestricted_in = user.root.is_unrestricted().then_some(version);
     Some(check(user, spec, args))
 }
 
-fn check<'a>(user: &User, spec: &'static Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
-    if !user.may_run(spec.id) {
+/// If none of the user's selectors allows the request, the denial is that of the one which got furthest.
+pub fn check<'a>(user: &User, spec: &'static Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
+    let progress =
+        |(reason, object): Denial<'_>| (reason as u8, args.iter().position(|arg| std::ptr::eq(*arg, object)));
+    let mut furthest = (Reason::Command, spec.name.as_bytes());
+    for selector in user.permissions() {
+        let Err(denial) = check_selector(selector, spec, args) else { return Ok(()) };
+        furthest = std::cmp::max_by_key(denial, furthest, |denial| progress(*denial));
+    }
+    Err(furthest)
+}
+
+fn check_selector<'a>(selector: &Selector, spec: &'static Spec, args: Args<'a>) -> Result<(), Denial<'a>> {
+    if !selector.may_run(spec.id, args.get(1).copied()) {
         return Err((Reason::Command, spec.name.as_bytes()));
     }
     for (key, flags) in spec.keys_with_flags(args) {
         let writes = flags.intersects(KeyFlags::INSERT | KeyFlags::UPDATE | KeyFlags::DELETE);
-        if !user.may_use_key(key, flags.contains(KeyFlags::ACCESS), writes) {
+        if !selector.may_use_key(key, flags.contains(KeyFlags::ACCESS), writes) {
             return Err((Reason::Key, key));
         }
     }
-    if spec.flags.contains(Flags::WRITES_ANY_KEY) && !user.may_write_all_keys() {
+    if spec.flags.contains(Flags::WRITES_ANY_KEY) && !selector.may_write_all_keys() {
         return Err((Reason::Key, b"*"));
     }
     let channels = match spec.name {
@@ -69,7 +82,8 @@ fn check<'a>(user: &User, spec: &'static Spec, args: Args<'a>) -> Result<(), Den
         "subscribe" | "ssubscribe" | "psubscribe" => &args[1..],
         _ => &[],
     };
-    let denied = channels.iter().find(|channel| !user.may_use_channel(channel, spec.name == "psubscribe"));
+    let denied =
+        channels.iter().find(|channel| !selector.may_use_channel(channel, spec.name == "psubscribe"));
     denied.map_or(Ok(()), |channel| Err((Reason::Channel, channel)))
 }
 
@@ -92,9 +106,14 @@ fn log_denial(cx: &Context<'_>, reason: Reason, object: &[u8], user: &[u8]) {
     );
 }
 
-/// Asked by a command that has been admitted.
-pub fn may_read_all_keys(cx: &Context<'_>) -> bool {
-    cx.session.is_primary || cx.session.login.user.as_ref().is_some_and(|(_, user)| user.may_read_all_keys())
+/// Asked by a command that has been admitted. The selector that allows it must be the one with that right.
+pub fn may_read_all_keys(cx: &Context<'_>, args: Args<'_>) -> bool {
+    let allows = |selector: &Selector| {
+        let spec = cx.server.commands.find(args[0]);
+        selector.may_read_all_keys() && spec.is_some_and(|spec| check_selector(selector, spec, args).is_ok())
+    };
+    cx.session.is_primary
+        || cx.session.login.user.as_ref().is_some_and(|(_, user)| user.permissions().any(allows))
 }
 
 /// No user means the default one, as old clients log in.

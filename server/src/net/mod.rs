@@ -3,8 +3,8 @@
 pub mod accept;
 mod connection;
 mod descriptors;
-mod large_argument;
 pub mod foreign_replicas;
+mod large_argument;
 pub mod listen;
 pub mod metrics;
 mod stream;

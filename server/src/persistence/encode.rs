@@ -116,8 +116,13 @@ impl Encoder {
             if !resumed {
                 self.start_key(db, entry, Source::Collection(collection));
             }
-            self.next_item =
-                write::items(&mut self.keys.bytes, collection, self.next_item.unwrap_or(0), STEP_BYTES, self.dialect);
+            self.next_item = write::items(
+                &mut self.keys.bytes,
+                collection,
+                self.next_item.unwrap_or(0),
+                STEP_BYTES,
+                self.dialect,
+            );
         } else {
             self.start_key(db, entry, Source::String(entry.string().unwrap_or_default()));
             self.keys.push_string(entry);
@@ -196,8 +201,10 @@ pub fn write_dump(
     let mut sink = Sink { out, sum: Checksum::default() };
     write_preface(&mut sink, preface, snapshot)?;
     let horizon_ms = if preface.has_overdue { i64::MIN } else { preface.unix_ms };
-    let (mut encoder, mut more) =
-        (Encoder { horizon_ms, format: format_for(snapshot), dialect: preface.dialect, ..Encoder::default() }, true);
+    let (mut encoder, mut more) = (
+        Encoder { horizon_ms, format: format_for(snapshot), dialect: preface.dialect, ..Encoder::default() },
+        true,
+    );
     while more {
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("it was cancelled by a shutdown"));

@@ -251,8 +251,11 @@ impl Persistence {
         self.cancelled.store(true, Relaxed);
         self.state_changed.wait_while(&mut self.state.lock(), |state| state.started_us.is_some());
         self.cancelled.store(false, Relaxed);
-        let contents =
-            Contents { has_overdue: journal.is_some(), has_all_rules: self.shared.store.is_replica(), ..Contents::default() };
+        let contents = Contents {
+            has_overdue: journal.is_some(),
+            has_all_rules: self.shared.store.is_replica(),
+            ..Contents::default()
+        };
         let Ok(mut cut) = self.cut_for(keyspace, contents, permit) else {
             unreachable!("a cut needs the whole keyspace")
         };

@@ -18,8 +18,8 @@ mod payload;
 mod reader;
 mod stream;
 mod value;
-mod zipmap;
 pub mod write;
+mod zipmap;
 
 pub use checksum::Checksum;
 pub use code::Dialect;

@@ -106,10 +106,20 @@ pub fn key(out: &mut Vec<u8>, name: &[u8], expiry: Option<i64>, value: Source<'_
 
 /// Writes a collection from the item `from` on, until `out` holds `enough` bytes.
 /// Returns the item to go on with, if there is one.
-pub fn items(out: &mut Vec<u8>, collection: &Collection, from: usize, enough: usize, dialect: Dialect) -> Option<usize> {
+pub fn items(
+    out: &mut Vec<u8>,
+    collection: &Collection,
+    from: usize,
+    enough: usize,
+    dialect: Dialect,
+) -> Option<usize> {
     let count = if let Collection::Hash(hash) = collection { hash.stored_len() } else { collection.len() };
     if from == 0 && !matches!(collection, Collection::Stream(_)) {
-        collection.next_expiry().into_iter().filter(|_| dialect == Dialect::Redis).for_each(|earliest| time(out, earliest));
+        collection
+            .next_expiry()
+            .into_iter()
+            .filter(|_| dialect == Dialect::Redis)
+            .for_each(|earliest| time(out, earliest));
         length(out, count as u64);
     }
     let mut part = Part { out, enough, from, next: from, total: 0 };

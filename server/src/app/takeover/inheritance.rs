@@ -131,8 +131,8 @@ fn apply(settings: &mut Settings, name: &str, lines: &[String]) -> Result<(), St
         match name {
             "rule" => settings.set_rule(parse_rule(&words)?),
             "user" => {
-                let mut user = User::new(name_of(&words[0])?);
-                user.apply(command_ids, &words[1..])?;
+                let mut user = User::new(name_of(&words[0])?, false);
+                user.apply(command_ids, false, &words[1..])?;
                 Users::change(settings, |users| users.insert(user.name.clone(), Arc::new(user)));
                 Ok(())
             }

@@ -57,8 +57,10 @@ fn parse(mut words: Args<'_>, now_us: u64) -> Outcome<Failover> {
 const NO_SUCH_REPLICA: &str = "ERR FAILOVER target HOST and PORT is not a replica.";
 
 fn check(history: &History, plan: &Failover) -> Outcome {
-    let target =
-        plan.target.as_ref().map(|target| history.herdless_replicas().find(|replica| replica.address == *target));
+    let target = plan
+        .target
+        .as_ref()
+        .map(|target| history.herdless_replicas().find(|replica| replica.address == *target));
     Err(Error::new(match target {
         _ if history.herdless_replicas().next().is_none() => "ERR FAILOVER requires connected replicas.",
         _ if plan.is_forced && (target.is_none() || plan.deadline_us.is_none()) => {

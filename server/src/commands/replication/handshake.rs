@@ -14,7 +14,8 @@ use crate::replication::primary::history::Purpose;
 use crate::replication::role;
 use crate::replication::role::LinkState;
 
-const TOO_OLD: Error = Error::new("ERR a replica of herdless must be herdless, Redis 7.2 or later, or Valkey");
+const TOO_OLD: Error =
+    Error::new("ERR a replica of herdless must be herdless, Redis 7.2 or later, or Valkey");
 /// The first Valkey with fields that expire, for which it has its own kind of dump.
 const VALKEY_DIALECT_SINCE: i64 = 9;
 
@@ -50,7 +51,8 @@ pub fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             // Valkey's replicas say which dumps they read.
             b"VERSION" => {
                 let major = value.split(|byte| *byte == b'.').next().and_then(parse_integer);
-                said.dialect = if major >= Some(VALKEY_DIALECT_SINCE) { Dialect::Valkey } else { Dialect::Redis };
+                said.dialect =
+                    if major >= Some(VALKEY_DIALECT_SINCE) { Dialect::Valkey } else { Dialect::Redis };
             }
             _ => {
                 let option = option.to_ascii_lowercase();

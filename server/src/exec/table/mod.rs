@@ -22,6 +22,9 @@ const SHORT_NAME_BYTES: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
 /// Commands of Redis and Valkey that herdless lacks, which their files may still name.
 const ABSENT: &str = include_str!("absent.txt");
+/// Likewise for the types that Redis 8 has besides, most of them as modules.
+const ABSENT_CATEGORIES: &str = "array bloom cms cuckoo json search tdigest timeseries topk";
+const MODULE_PREFIXES: &str = "bf. cf. cms. ft. json. tdigest. topk. ts.";
 const UNKNOWN_ARGUMENT_BYTES: usize = 128;
 const REDACTED: &[u8] = b"(redacted)";
 
@@ -191,13 +194,18 @@ impl Table {
                 .map(with_children)
                 .or_else(|| Table::is_absent(name).then(Vec::new));
         };
-        let category = Category::named(category)?;
+        let Some(category) = Category::named(category) else {
+            return ABSENT_CATEGORIES.split(' ').any(|absent| absent.as_bytes() == category).then(Vec::new);
+        };
         Some(self.all().filter(|spec| spec.categories.contains(category)).map(|spec| spec.id).collect())
     }
 
     /// Whether `name`, in lower case, is a command or subcommand of Redis or Valkey that herdless lacks.
     fn is_absent(name: &[u8]) -> bool {
+        let is_of_module =
+            |prefix: &str| name.starts_with(prefix.as_bytes()) && name.iter().all(u8::is_ascii_graphic);
         ABSENT.split_whitespace().any(|absent| absent.as_bytes() == name)
+            || MODULE_PREFIXES.split(' ').any(is_of_module)
     }
 
     /// This table after each old name, in lower case, has been replaced with a new one, or with none if that is empty.

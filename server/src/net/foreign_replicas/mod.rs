@@ -44,7 +44,8 @@ pub fn run(server: &Server) {
         });
         let mut with_room = Vec::new();
         for reader in history.readers.iter().filter(|reader| is_ready(reader)) {
-            if let (Purpose::Foreign(dialect), ..MAX_PENDING_PIECES) = (reader.purpose, reader.pending.len()) {
+            if let (Purpose::Foreign(dialect), ..MAX_PENDING_PIECES) = (reader.purpose, reader.pending.len())
+            {
                 let translation = || Translation::new(&server.commands, dialect, reader.sent);
                 feeds.entry(reader.number).or_insert_with(|| Feed::new(reader.number, translation()));
                 with_room.push(reader.number);
@@ -56,7 +57,8 @@ pub fn run(server: &Server) {
             match feed.step(server, &mut keyspace) {
                 Some(has_more) => is_busy |= feed.send(server, &outbox).is_some() && has_more,
                 None => server.replication.history.lock().drop_readers(|reader| {
-                    (reader.number == feed.number).then_some("the journal cannot be translated for it any more")
+                    (reader.number == feed.number)
+                        .then_some("the journal cannot be translated for it any more")
                 }),
             }
             outbox.flush();
@@ -124,7 +126,9 @@ impl Feed {
             let locked = keyspace.key_in(db, &key);
             self.translate(server, usize::MAX)?;
             self.translation.resend(db, &key, locked.get());
-        } else if let Some((shard, db, keys)) = round.next_shard.and_then(|from| keyspace.next_invalidated(from)) {
+        } else if let Some((shard, db, keys)) =
+            round.next_shard.and_then(|from| keyspace.next_invalidated(from))
+        {
             round.next_shard = Some(shard + 1);
             self.translate(server, usize::MAX)?;
             keys.iter().for_each(|key| self.translation.delete(db, key));
@@ -142,7 +146,8 @@ impl Feed {
     fn translate(&mut self, server: &Server, most: usize) -> Option<bool> {
         let mut history = server.replication.history.lock();
         let History { readers, backlog, .. } = &mut *history;
-        let (reader, before) = (readers.iter_mut().find(|reader| reader.number == self.number)?, self.input.len());
+        let (reader, before) =
+            (readers.iter_mut().find(|reader| reader.number == self.number)?, self.input.len());
         while reader.sent < backlog.end() && self.input.len() - before < most {
             let bytes = backlog.read(reader.sent)?;
             self.input.extend_from_slice(bytes);

@@ -115,9 +115,8 @@ impl Translation {
                 self.forget(db, key);
                 self.set(db, key, value, life.expiry);
             }
-            Record::Put { db, key, value: Payload::Collection(_), .. } | Record::ExpireFields { db, key, .. } => {
-                self.owe(db, key)
-            }
+            Record::Put { db, key, value: Payload::Collection(_), .. }
+            | Record::ExpireFields { db, key, .. } => self.owe(db, key),
             Record::Life { db, key, life, .. } if !life.is_stale => match life.expiry {
                 Some(expiry) => self.command_in(db, &[b"PEXPIREAT", key, spell(expiry).as_bytes()]),
                 None => self.command_in(db, &[b"PERSIST", key]),
@@ -167,7 +166,15 @@ impl Translation {
     }
 
     fn swap(&mut self, [first, second]: [usize; 2]) {
-        let swapped = |db| if db == first { second } else if db == second { first } else { db };
+        let swapped = |db| {
+            if db == first {
+                second
+            } else if db == second {
+                first
+            } else {
+                db
+            }
+        };
         self.owed = self.owed.drain().map(|(db, key)| (swapped(db), key)).collect();
         // The round under way looks in the old places.
         self.settling.into_iter().for_each(|debt| self.incur(debt));

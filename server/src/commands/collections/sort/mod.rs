@@ -106,9 +106,7 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
 
 /// How many bytes of values may be copied, counting one more for each.
 fn room(cx: &Context<'_>, elements: &Strings) -> usize {
-    (cx.max_value_bytes() as usize)
-        .saturating_mul(2)
-        .saturating_add(elements.bytes.len() + elements.len())
+    (cx.max_value_bytes() as usize).saturating_mul(2).saturating_add(elements.bytes.len() + elements.len())
 }
 
 /// All elements if they are to be sorted, and else just those of the result. `None` for a type that has none.

@@ -89,8 +89,8 @@ impl<'a> Options<'a> {
                     options.count = integer(count)?.try_into().unwrap_or(usize::MAX);
                 }
                 (b"BY", [pattern]) if !pattern.contains(&b'*') => options.sorts = false,
-                (b"BY", [pattern]) => options.by = permitted(cx, "BY", pattern, args[1])?,
-                (b"GET", [pattern]) => options.gets.push(permitted(cx, "GET", pattern, args[1])?),
+                (b"BY", [pattern]) => options.by = permitted(cx, "BY", pattern, args)?,
+                (b"GET", [pattern]) => options.gets.push(permitted(cx, "GET", pattern, args)?),
                 (b"STORE", [key]) if may_store => options.destination = Some(key),
                 _ => return Err(Error::SYNTAX),
             }
@@ -127,11 +127,11 @@ pub fn destination(args: Args<'_>) -> Range<usize> {
 }
 
 /// The keys of a pattern are not known beforehand, so it must be safe whatever they turn out to be.
-fn permitted<'a>(cx: &Context<'_>, option: &str, pattern: &'a [u8], key: &[u8]) -> Outcome<Pattern<'a>> {
+fn permitted<'a>(cx: &Context<'_>, option: &str, pattern: &'a [u8], args: Args<'_>) -> Outcome<Pattern<'a>> {
     let denied = |reason: &str| Err(format!("ERR {option} option of SORT denied {reason}.").into());
-    if cx.server.cluster.get().is_some() && pattern != b"#" && !keeps_to_slot_of(key, pattern) {
+    if cx.server.cluster.get().is_some() && pattern != b"#" && !keeps_to_slot_of(args[1], pattern) {
         denied("in Cluster mode when keys formed by the pattern may be in different slots")
-    } else if !access::may_read_all_keys(cx) {
+    } else if !access::may_read_all_keys(cx, args) {
         denied("due to insufficient ACL permissions")
     } else {
         Ok(Pattern::parse(pattern))
