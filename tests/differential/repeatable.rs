@@ -83,7 +83,6 @@ impl Command {
             "BLMPOP" | "BZMPOP" => !waits(self.arg(1)),
             "SETRANGE" | "SETBIT" => !any_in(&self.0, huge_string),
             // Redis saturates the very lowest numbers to the top of a field.
-            "BITFIELD" if self.has("SAT") && any_in(&self.0, i64::MIN..-(1 << 62) + 1) => false,
             "BITFIELD" => !self
                 .0
                 .windows(3)

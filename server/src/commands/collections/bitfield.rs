@@ -140,6 +140,12 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
         let old = field.read(bytes);
         let new = match action {
             Action::Get => Some(old),
+            // Redis's distance to the maximum overflows here, and a replica must come to the same value.
+            Action::Set(number, Overflow::Saturate)
+                if field.signed && field.width < 64 && number < i64::MIN + (1 << (field.width - 1)) =>
+            {
+                field.fit(i128::MAX, Overflow::Saturate)
+            }
             Action::Set(number, overflow) if field.signed => field.fit(number.into(), overflow),
             // To an unsigned field, Redis takes a negative number for a very large one.
             Action::Set(number, overflow) => field.fit((number as u64).into(), overflow),
