@@ -19,10 +19,10 @@ mod replication;
 mod services;
 mod shared;
 
-#[doc(hidden)]
-pub use app::offline;
 pub use app::running::{RunningServer as Server, run};
 pub use app::{logging, settings};
+#[doc(hidden)]
+pub use app::{offline, program};
 pub use commands::tables::command_reference;
 pub use platform::clock::Clock;
 pub use platform::{StartError, VERSION, allocator};

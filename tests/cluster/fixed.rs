@@ -45,6 +45,20 @@ fn keys_are_served_by_their_owner_alone() {
 }
 
 #[test]
+fn links_are_the_connections_to_nodes_that_answer() {
+    let [first, second, third] = three_fixed(&[]);
+    let (mut client, mut others) = (first.connect(), vec![id(&second), id(&third)]);
+    let mut linked = || {
+        client.prepare("PUBLISH news 1");
+        Vec::from_iter(client.run("CLUSTER LINKS").items().iter().map(|link| link.field("node").text()))
+    };
+    eventually("both are linked", || linked() == others);
+    drop((third, others.pop()));
+    eventually("one is left", || linked() == others);
+    assert_eq!(client.info("cluster_connections"), "1");
+}
+
+#[test]
 fn every_node_describes_the_same_cluster() {
     let nodes = three_fixed(&[]);
     let ids = nodes.each_ref().map(|node| node.connect().run("CLUSTER MYID").text());

@@ -53,6 +53,12 @@ fn replicas_are_shown_as_redis_shows_them_and_are_on_another_host() {
         line(&spare, "master -", ""),
     ];
     assert_eq!(client.run("CLUSTER NODES").text(), lines.concat());
+    client.check(&format!("CLUSTER REPLICAS {}", primary.1), &format!("['{}']", lines[1].trim_end()));
+    client.check(&format!("CLUSTER SLAVES {}", spare.1), "[]");
+    client.check(&format!("CLUSTER REPLICAS {}", replica.1), "-ERR The specified node is not a master");
+    client.check("CLUSTER REPLICAS nobody", "-ERR Unknown node nobody");
+    let shard_ids = nodes.each_ref().map(|node| node.connect().run("CLUSTER MYSHARDID").text());
+    assert_eq!(shard_ids, [&*primary.1, &*spare.1, &*primary.1]);
     assert_eq!([client.info("role"), client.info("master_port")], ["slave".into(), primary.0.to_string()]);
     client.check("CONFIG GET replicaof", "['replicaof' '']");
 }

@@ -30,3 +30,17 @@ fn a_scan_finds_all_that_stays_while_the_rest_changes() {
         }
     }
 }
+
+#[test]
+fn valkeys_shorter_forms_are_taken() {
+    let server = crate::harness::Simulated::start("");
+    crate::harness::transcript(
+        &mut server.connect(),
+        "ZADD z 1 a 2 b => 2
+         ZSCAN z 0 NOSCORES => ['0' ['a' 'b']]
+         SET s foobar => +OK
+         BITCOUNT s 1 => 22
+         BITCOUNT s -1 => 4
+         BITCOUNT s 9 => 0",
+    );
+}

@@ -330,7 +330,10 @@ pub const NOT_GENERATED: &[(&str, &str)] = &[
         "quit shutdown monitor client|kill client|reply client|pause client|unpause",
         "ends or silences a connection",
     ),
-    ("info role client|info client|list slowlog|get lastsave", "describes the server's own process"),
+    (
+        "info role client|info client|list slowlog|get lastsave latency|histogram latency|doctor memory|stats memory|doctor memory|purge module",
+        "describes the server's own process",
+    ),
     ("command|info command|list command|docs", "lists each server's own commands; `table` compares them"),
     ("config|get config|set config|rewrite", "each server has its own settings"),
     ("acl", "changes who may run the other commands"),

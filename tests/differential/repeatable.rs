@@ -82,7 +82,8 @@ impl Command {
             }
             "BLMPOP" | "BZMPOP" => !waits(self.arg(1)),
             "SETRANGE" | "SETBIT" => !any_in(&self.0, huge_string),
-            // Redis saturates the very lowest numbers to the top of a field.
+            // herdless takes a start without an end, as Valkey does.
+            "BITCOUNT" => self.0.len() != 3,
             "BITFIELD" => !self
                 .0
                 .windows(3)

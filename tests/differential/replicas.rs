@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use herdless_testkit::{
-    Cable, Client, Process, await_field, await_replica, contents, contents_as_redis_replicates,
+    Cable, Client, Process, Reply, await_field, await_replica, contents, contents_as_redis_replicates,
 };
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::catalog::{DATA, LARGE_START, RELAY, SMALL_START};
+use super::repeatable::Command;
 use super::{grammar, words};
 
 const ROUNDS: u64 = 8;
@@ -39,14 +40,29 @@ struct Traffic {
     client: Client,
     rng: StdRng,
     templates: Vec<&'static str>,
+    /// The primary is Redis or Valkey, and is itself the reference.
+    is_foreign: bool,
 }
 
 impl Traffic {
+    /// Whether Redis's own replica could end up unlike Redis. That is not told of the padding by a `BITFIELD` that
+    /// fails, and a range by member is undefined where scores differ.
+    fn may_diverge(&mut self, args: &words::Args, is_alone: bool) -> bool {
+        let command = Command::new(args);
+        let Some(key) = command.lex_key() else { return command.name() == "BITFIELD" && command.has("FAIL") };
+        let [lowest, highest] = ["ZRANGE", "ZREVRANGE"].map(|name| {
+            let end = self.client.call(&[name.as_bytes(), &args[key], b"0", b"0", b"WITHSCORES"]);
+            if let Reply::Array(pair) = end { pair.last().cloned() } else { None }
+        });
+        !is_alone || lowest != highest
+    }
+
     /// Inside a transaction or script, a blocking command does not block.
     fn send(&mut self, templates: &[&str]) {
         let commands = templates.iter().map(|template| grammar::expand(template, &mut self.rng));
         // Redis cuts the index of LSET to 32 bits. herdless refuses such a one, and so stops the link.
-        let commands: Vec<_> = commands.filter(|args| args[0] != b"LSET" || args[2].len() < 10).collect();
+        let mut commands: Vec<_> = commands.filter(|args| args[0] != b"LSET" || args[2].len() < 10).collect();
+        commands.retain(|args| !(self.is_foreign && self.may_diverge(args, templates.len() == 1)));
         let may_block =
             |args: &words::Args| args[0].starts_with(b"B") || args.iter().any(|arg| arg == b"BLOCK");
         match &commands[..] {
@@ -75,8 +91,12 @@ impl Traffic {
     /// Sends every template of every family, on small and on large values, and lets `compare` look after each.
     fn tour(primary: &Process, mut compare: impl FnMut(&str)) {
         let seed = super::seeds().start;
-        let mut traffic =
-            Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates: Vec::new() };
+        let mut traffic = Traffic {
+            client: primary.connect(),
+            rng: StdRng::seed_from_u64(seed),
+            templates: Vec::new(),
+            is_foreign: false,
+        };
         traffic.send(&["SELECT 1"]);
         for family in DATA.iter().chain([&EXTRA]) {
             for start in [SMALL_START, LARGE_START] {
@@ -101,14 +121,16 @@ fn assert_same(copy: &BTreeMap<String, String>, reference: &BTreeMap<String, Str
     assert!(reference.len() > 3, "{reference:?}");
 }
 
-fn check(primary: &Process, threads: &str, contents: fn(&mut Client) -> BTreeMap<String, String>) {
+fn check(primary: &Process, threads: &str, is_foreign: bool) {
+    let contents = if is_foreign { contents_as_redis_replicates } else { contents };
     let cable = Cable::to(primary.port);
     let start =
         || Process::herdless(&["--threads", threads, "--replicaof", &format!("127.0.0.1 {}", cable.port)]);
     let seed = super::seeds().start + threads.parse::<u64>().unwrap();
     let mut templates = [&DATA.concat(), EXTRA, EXTRA, EXTRA].concat();
     templates.retain(|template| !template.starts_with("FLUSHALL"));
-    let mut traffic = Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates };
+    let mut traffic =
+        Traffic { client: primary.connect(), rng: StdRng::seed_from_u64(seed), templates, is_foreign };
     let (mut admin, mut replica) = (primary.connect(), start());
     for round in 0..ROUNDS {
         match round % 4 {
@@ -161,7 +183,7 @@ fn check_peer(program: &str) {
             "50mb",
         ];
         let primary = Process::redis(program, &flags);
-        check(&primary, threads, contents_as_redis_replicates);
+        check(&primary, threads, true);
     }
 }
 
@@ -180,7 +202,7 @@ fn of_valkey() {
 #[test]
 fn of_herdless() {
     for threads in ["1", "4"] {
-        check(&Process::herdless(&["--threads", threads]), threads, contents);
+        check(&Process::herdless(&["--threads", threads]), threads, false);
     }
 }
 

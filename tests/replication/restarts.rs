@@ -96,6 +96,20 @@ fn shutdown_waits_ten_seconds_for_a_replica_unless_it_is_aborted_or_now() {
 }
 
 #[test]
+fn shutdown_timeout_sets_that_wait() {
+    let mut primary = Node::start("--write-acks 0 --shutdown-timeout 2");
+    let cable = Cable::to(primary.port());
+    let _replica = primary.replica_through(cable.port, "");
+    cable.stall_after(0);
+    primary.says("SET k v => +OK");
+    let mut asker = primary.server.connect();
+    asker.send("SHUTDOWN");
+    await_field(&mut primary.client, "paused_actions", "write");
+    primary.server.advance(2000);
+    asker.expect_closed();
+}
+
+#[test]
 fn a_full_sync_that_is_cut_leaves_the_old_keys() {
     let (mut primary, mut replica) = (Node::start(""), Node::start(""));
     primary.says("SETRANGE new 2000000 x => 2000001");

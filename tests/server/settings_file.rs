@@ -50,12 +50,12 @@ fn flags_override_the_file_and_what_is_ignored_is_named() {
     let (main, part) = (dir.path().join("redis.conf"), dir.path().join("part.conf"));
     fs::write(&part, "timeout 7\nsave 900 1\nhz 10").unwrap();
     fs::write(&main, format!("maxclients 5\ninclude {}\nsave 60 100", part.display())).unwrap();
-    let server = Process::herdless(&[main.to_str().unwrap(), "--maxclients", "6", "--daemonize", "yes"]);
+    let server = Process::herdless(&[main.to_str().unwrap(), "--maxclients", "6", "--activedefrag", "yes"]);
     server.connect().check(
         "CONFIG GET maxclients timeout save",
         "['maxclients' '6' 'timeout' '7' 'save' '900 1 60 100']",
     );
-    assert!(server.log().contains("directives=\"daemonize hz\""), "{}", server.log());
+    assert!(server.log().contains("directives=\"activedefrag hz\""), "{}", server.log());
     fs::write(&part, format!("include {}", main.display())).unwrap();
     assert!(
         from_flags(["herdless", main.to_str().unwrap()])

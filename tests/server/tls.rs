@@ -99,3 +99,39 @@ fn missing_or_unusable_files_are_named() {
             .starts_with("cannot use tls-cert-file with tls-key-file")
     );
 }
+
+#[needs("openssl")]
+#[test]
+fn resumption_and_the_choice_of_cipher_follow_their_settings() {
+    let dir = certificates();
+    let file = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
+    for (choice, cipher) in [("no", "CHACHA20"), ("yes", "AES256")] {
+        let port = free_port().to_string();
+        let (certificate, key) = (file("server.crt"), file("server.key"));
+        let files = ["--tls-port", &port, "--tls-cert-file", &certificate, "--tls-key-file", &key];
+        let choices = [
+            "--tls-auth-clients",
+            "no",
+            "--tls-session-caching",
+            choice,
+            "--tls-prefer-server-ciphers",
+            choice,
+        ];
+        let server = Process::herdless(&[files, choices].concat());
+        server.connect().check("PING", "+PONG");
+        let mut command = Command::new(peer("openssl"));
+        command.args([
+            "s_client",
+            "-tls1_2",
+            "-reconnect",
+            "-connect",
+            &format!("127.0.0.1:{port}"),
+            "-cipher",
+        ]);
+        let output =
+            command.arg("ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-ECDSA-AES256-GCM-SHA384").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains(&format!("Cipher is ECDHE-ECDSA-{cipher}")), "{said}");
+        assert_eq!(said.contains("Reused"), choice == "yes", "{said}");
+    }
+}

@@ -1,7 +1,9 @@
 //! Starting, stopping and taking over.
 
+mod check;
 pub mod logging;
 pub mod offline;
+pub mod program;
 pub mod running;
 pub mod settings;
 mod signals;

@@ -8,8 +8,9 @@ use super::signals::Signals;
 use super::takeover;
 use super::takeover::Successor;
 use crate::commands::tables;
-use crate::config::{Settings, acl_file, live_lines};
-use crate::exec::stop::{Plan, stop};
+use crate::config::process::Stop;
+use crate::config::{Settings, live_lines};
+use crate::exec::stop::stop;
 use crate::exec::{Ending, Server};
 use crate::net::accept::Acceptor;
 use crate::net::{Workers, listen, metrics};
@@ -17,7 +18,7 @@ use crate::persistence::Loaded;
 use crate::platform::clock::Clock;
 use crate::platform::control_plane::ControlPlane;
 use crate::platform::threads::Threads;
-use crate::platform::{StartError, VERSION, panics};
+use crate::platform::{StartError, VERSION, panics, service};
 use crate::replica::follower;
 use crate::replication::primary::syncer;
 use crate::replication::{role, saved_journal};
@@ -53,10 +54,7 @@ impl RunningServer {
         clock: Clock,
         ending: Ending,
     ) -> Result<RunningServer, StartError> {
-        if settings.cluster.is_enabled() && (settings.replication.primary.is_some() || settings.take_over) {
-            return Err("replicaof and --take-over are for a server outside a cluster".to_owned().into());
-        }
-        acl_file::load(&mut settings, tables::command_ids)?;
+        super::check::prepare(&mut settings)?;
         let as_read = live_lines(tables::SETTINGS, &settings);
         let (successor, inherited) =
             settings.take_over.then(|| Successor::call(&mut settings)).transpose()?.unzip();
@@ -116,7 +114,7 @@ impl RunningServer {
 
     /// Lets replicas catch up, saves if there are save points, and then stops as dropping does. The error is that of the save.
     pub fn shutdown(self) -> io::Result<()> {
-        stop(&self.server, Plan::default())
+        stop(&self.server, Stop::default(), 0)
     }
 }
 
@@ -130,7 +128,6 @@ impl Drop for RunningServer {
 fn load_keys(server: &Server) -> Result<(), String> {
     let (replication, (mut keyspace, _outbox)) = (&server.replication, server.replication.keyspace(None));
     let Loaded { settings, journal, has_keys } = server.persistence.warm_start(&mut keyspace)?;
-    settings.replication.tls(&settings)?;
     let primary = settings.replication.primary.clone().filter(|_| !settings.take_over);
     let permit = server.keyspace_lock.enter_alone().expect("nothing else runs yet");
     if let Some(journal) = journal {
@@ -178,7 +175,8 @@ pub fn run(settings: Settings) -> Result<Infallible, StartError> {
         maxmemory = settings.store.max_memory,
         "ready"
     );
-    running.control.link().0.spawn(signals.serve(move || drop(stop(&server, Plan::default()))));
+    running.control.link().0.spawn(signals.serve(server));
+    service::announce(settings.pid_path(), settings.is_supervised());
     loop {
         std::thread::park();
     }

@@ -1,9 +1,12 @@
 //! The signals of a process that is nothing but a server.
 
 use std::io;
+use std::sync::Arc;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::exec::Server;
+use crate::exec::stop::stop;
 use crate::platform::control_plane::ControlLink;
 
 pub struct Signals {
@@ -25,15 +28,16 @@ impl Signals {
         })
     }
 
-    /// Calls `shut_down`, which may block, at each SIGTERM or SIGINT.
-    pub async fn serve(mut self, shut_down: impl Fn() + Clone + Send + 'static) {
+    /// Tries to stop the server at each SIGTERM or SIGINT.
+    pub async fn serve(mut self, server: Arc<Server>) {
         loop {
-            tokio::select! {
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-            }
-            // It fails only when the runtime ends.
-            let _ = tokio::task::spawn_blocking(shut_down.clone()).await;
+            let plan = tokio::select! {
+                _ = self.terminate.recv() => server.settings().process.on_terminate,
+                _ = self.interrupt.recv() => server.settings().process.on_interrupt,
+            };
+            let server = server.clone();
+            // A failed stop is in the log.
+            let _ = tokio::task::spawn_blocking(move || stop(&server, plan, 0)).await;
         }
     }
 }

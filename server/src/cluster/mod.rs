@@ -24,7 +24,6 @@ use herdless_store::Keyspace;
 
 use self::member::Member;
 use self::reconcile::{Reconciler, cleaning};
-use crate::config;
 use crate::config::Settings;
 use crate::platform::StartError;
 use crate::platform::control_plane::ControlLink;
@@ -40,6 +39,18 @@ pub fn descriptors(settings: &Settings) -> usize {
     if options.etcd_endpoints.is_empty() { options.nodes.len() } else { ELASTIC_DESCRIPTORS }
 }
 
+/// Finds what would make [`join`] fail before it has asked anyone.
+pub fn check(settings: &Settings) -> Result<(), String> {
+    if !settings.cluster.nodes.is_empty() {
+        identity::find_in_list(settings)?;
+    } else if settings.cluster.is_enabled() {
+        let (access, _) = settings.cluster.for_etcd(identity::announced(settings)?)?;
+        let identity = access.identity_files.as_ref().map(|(certificate, key)| (&**certificate, &**key));
+        herdless_cluster::tls::client_config(access.ca_file.as_deref(), identity)?;
+    }
+    Ok(())
+}
+
 /// Called once the workers run, before connections are accepted. `None` on a single server.
 pub fn join(
     replication: &Arc<Replication>,
@@ -47,12 +58,10 @@ pub fn join(
     threads: &mut Threads,
 ) -> Result<Option<Arc<Member>>, StartError> {
     let settings = replication.shared.settings();
-    config::cluster::check(&settings)?;
     match (&settings.cluster.nodes[..], &settings.cluster.etcd_endpoints[..]) {
         ([], []) => Ok(None),
         (_, []) => join_fixed(replication, control, threads).map(Some),
-        ([], _) => join_elastic(replication, control, threads).map(Some),
-        _ => Err("cluster-nodes and cluster-etcd exclude each other".to_owned().into()),
+        _ => join_elastic(replication, control, threads).map(Some),
     }
 }
 

@@ -50,9 +50,9 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let (mut new, mut changed) = (Settings::clone(&cx.worker.settings), Vec::new());
     for [name, value] in pairs {
-        let (table, lower) = (SETTINGS, String::from_utf8_lossy(name).to_ascii_lowercase());
-        let setting = table.find(&lower);
-        if setting.is_none() && !config::is_foreign(table, &lower) {
+        let lower = String::from_utf8_lossy(name).to_ascii_lowercase();
+        let setting = SETTINGS.find(&lower);
+        if setting.is_none() && !config::is_foreign(&lower) {
             let lead = "ERR Unknown option or number of arguments for CONFIG SET - '";
             return Err(Error::quoting(lead, name, "'"));
         }
@@ -60,7 +60,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             (Some(setting), _) if !setting.live => Err("can't set immutable config".into()),
             _ if changed.contains(&lower) => Err("duplicate parameter".into()),
             (Some(setting), Ok(value)) => setting.apply(&mut new, &[value]),
-            (None, Ok(value)) => new.pass_over(table, &lower, &[value]),
+            (None, Ok(value)) => new.pass_over(&lower, &[value]),
             (_, Err(_)) => Err("argument is not UTF-8".into()),
         };
         applied.map_err(|reason| failure(name, &reason))?;

@@ -86,13 +86,17 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.session.client.identity.lock().name = name;
     }
     cx.out.protocol = protocol;
-    cx.out.map(8);
+    let zone = &cx.worker.settings.zone;
+    cx.out.map(8 + usize::from(!zone.is_empty()));
     ["server", "redis", "version", crate::platform::REDIS_VERSION].iter().for_each(|word| cx.out.bulk(word));
     cx.out.named_ints([("proto", protocol as i64), ("id", cx.session.client.id as i64)]);
     let role = if cx.server.store.is_replica() { "replica" } else { "master" };
     ["mode", routing::mode(cx.server), "role", role, "modules"].iter().for_each(|word| cx.out.bulk(word));
     cx.out.array(0);
     ["herdless_version", crate::platform::VERSION].iter().for_each(|word| cx.out.bulk(word));
+    if !zone.is_empty() {
+        cx.out.named("availability_zone").bulk(zone);
+    }
     Ok(())
 }
 

@@ -2,18 +2,16 @@
 
 use herdless_protocol::parse_integer;
 
-use super::objects;
+use super::{latency, memory};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Origin, Outcome};
 
 const SLOWLOG: Flags = flags!(ADMIN | LOADING | STALE);
-const LATENCY: Flags = SLOWLOG.union(Flags::NO_SCRIPT);
-const PER_NODE: &str = "nondeterministic_output request_policy:all_nodes response_policy:special";
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "server", category: Category::empty(), commands: &[
     Command::new("time", 1, time, flags!(LOADING | STALE | FAST), &[])
         .doc("", "Gives the server's Unix time.").tips("nondeterministic_output"),
-    Command::new("monitor", 1, monitor, LATENCY, &[]).doc("", "Streams every command that the server runs."),
+    Command::new("monitor", 1, monitor, SLOWLOG.union(Flags::NO_SCRIPT), &[]).doc("", "Streams every command that the server runs."),
     Command::container("slowlog", "Shows slow commands.", &[
         Command::new("slowlog|get", -2, slowlog_get, SLOWLOG, &[])
             .doc("[count]", "Gives the latest slow commands.").tips("request_policy:all_nodes nondeterministic_output"),
@@ -23,14 +21,13 @@ pub const FAMILY: Family = Family { group: "server", category: Category::empty()
             .doc("", "Forgets the slow commands.").tips("request_policy:all_nodes response_policy:all_succeeded"),
         Command::help("slowlog|help"),
     ]),
-    Command::container("latency", "Shows latency spikes.", &[
-        Command::new("latency|latest", 2, latency_latest, LATENCY, &[]).doc("", "Gives the latest spike of each kind.").tips(PER_NODE),
-        Command::new("latency|history", 3, latency_history, LATENCY, &[]).doc("event", "Gives the recent spikes of one kind.").tips(PER_NODE),
-        Command::new("latency|reset", -2, latency_reset, LATENCY, &[])
-            .doc("[event ...]", "Forgets spikes.").tips("request_policy:all_nodes response_policy:agg_sum"),
-        Command::help("latency|help"),
+    latency::LATENCY,
+    memory::MEMORY,
+    Command::container("module", "Describes modules.", &[
+        Command::new("module|list", 2, module_list, flags!(ADMIN | NO_SCRIPT), &[])
+            .doc("", "Gives an empty list, since there are no modules.").tips("nondeterministic_output_order"),
+        Command::help("module|help"),
     ]),
-    objects::MEMORY,
 ]};
 
 fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
@@ -83,33 +80,7 @@ fn slowlog_reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.ok()
 }
 
-fn latency_latest(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let all = cx.server.slow_log.spikes.lock();
-    cx.out.array(all.len());
-    for (kind, spikes) in &*all {
-        let (second, ms) = spikes.recent.back().copied().unwrap_or_default();
-        cx.out.array(4);
-        cx.out.bulk(kind);
-        [second, ms, spikes.worst_ms].into_iter().for_each(|number| cx.out.int(number));
-    }
-    Ok(())
-}
-
-fn latency_history(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let all = cx.server.slow_log.spikes.lock();
-    let wanted = all.iter().filter(|(kind, _)| kind.as_bytes() == args[2]);
-    cx.out.array_of(wanted.flat_map(|(_, spikes)| &spikes.recent), |out, (second, ms)| {
-        out.array(2);
-        out.int(*second);
-        out.int(*ms);
-    });
-    Ok(())
-}
-
-fn latency_reset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut all = cx.server.slow_log.spikes.lock();
-    let before = all.len();
-    all.retain(|kind, _| args.len() > 2 && !args[2..].contains(&kind.as_bytes()));
-    cx.out.count(before - all.len());
+fn module_list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.out.array(0);
     Ok(())
 }

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_store::{Bookkeeping, Counter};
+use herdless_store::Counter;
 
 use super::report::Report;
-use super::{replication, saving};
+use super::{latency, memory, replication, saving};
 use crate::exec::stats::{CommandStat, Stat};
 use crate::exec::{Args, Category, Command, Context, Family, Outcome, TICKS_PER_SECOND, routing};
 use crate::platform::host;
@@ -30,7 +29,7 @@ type Section = fn(&mut Context<'_>, &mut Report);
 const SECTIONS: &[(&str, bool, Section)] = &[
     ("Server", true, server),
     ("Clients", true, clients),
-    ("Memory", true, memory),
+    ("Memory", true, memory::report),
     ("Persistence", true, saving::report),
     ("Stats", true, stats),
     ("Stampede", true, stampede),
@@ -39,6 +38,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, commandstats),
     ("Errorstats", true, errorstats),
+    ("Latencystats", false, latency::report),
     ("Cluster", true, |cx, report| {
         _ = report.field("cluster_enabled", u8::from(cx.server.cluster.get().is_some()))
     }),
@@ -78,7 +78,7 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
         .field("os", os)
         .field("arch_bits", usize::BITS)
         .field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" })
-        .field("process_supervised", "no")
+        .field("process_supervised", if cx.worker.settings.is_supervised() { "systemd" } else { "no" })
         .field("process_id", std::process::id())
         .field("run_id", &cx.server.run_id)
         .field("tcp_port", cx.worker.settings.port)
@@ -90,6 +90,7 @@ fn server(cx: &mut Context<'_>, report: &mut Report) {
         .field("executable", one_line(std::env::current_exe().ok().as_deref()))
         .field("config_file", one_line(cx.worker.settings.file.as_deref()))
         .field("io_threads_active", 0)
+        .field("availability_zone", &cx.worker.settings.zone)
         .field("threads", cx.server.inboxes.len());
 }
 
@@ -113,6 +114,8 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         });
         keys.collect::<HashSet<_>>().len()
     };
+    let [ended, begun] = [Counter::WatchesEnded, Counter::WatchesBegun]
+        .map(|counter| cx.server.store.counters.lifetime(counter as usize));
     let now_us = cx.keyspace.now().monotonic_us;
     let pause = |(name, scope)| Some((name, cx.server.gate.closed_until(scope, now_us)?));
     let (paused, until_us) = [("all", Scope::All), ("write", Scope::Writes)]
@@ -122,7 +125,7 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
     report
         .field("connected_clients", count(|activity| !activity.is_replica))
         .field("maxclients", cx.worker.settings.max_clients)
-        .field("cluster_connections", 0)
+        .field("cluster_connections", cx.server.cluster.get().map_or(0, |member| member.peers.links().len()))
         .field("client_recent_max_input_buffer", most(|activity| activity.input_bytes))
         .field("client_recent_max_output_buffer", most(|activity| activity.output_bytes))
         .field("clients_in_timeout_table", count(|activity| activity.has_deadline))
@@ -133,58 +136,8 @@ fn clients(cx: &mut Context<'_>, report: &mut Report) {
         .field("blocked_clients", blocked as u64 + cx.server.store.waiters())
         .field("pubsub_clients", count(Activity::is_subscriber))
         .field("watching_clients", count(|activity| activity.watches > 0))
+        .field("total_watched_keys", begun.saturating_sub(ended))
         .field("tracking_clients", cx.server.trackers.client_count());
-}
-
-fn memory(cx: &mut Context<'_>, report: &mut Report) {
-    cx.keyspace.report_memory();
-    let (used, resident, config) =
-        (cx.server.store.used_memory(), host::resident_memory(), cx.keyspace.config());
-    let peak = cx.server.stats.peak_memory.fetch_max(used, Relaxed).max(used);
-    let buffers = cx.server.clients.all().into_iter().map(|client| *client.activity.lock());
-    report
-        .bytes("used_memory", used)
-        .bytes("used_memory_rss", resident)
-        .bytes("used_memory_peak", peak)
-        .field("used_memory_peak_perc", format_args!("{:.2}%", 100.0 * used as f64 / peak.max(1) as f64))
-        .field("used_memory_dataset", used)
-        .bytes("total_system_memory", host::total_memory())
-        .field("mem_fragmentation_bytes", resident as i64 - used as i64)
-        .field(
-            "mem_clients_normal",
-            buffers.map(|activity| activity.input_bytes + activity.output_bytes).sum::<usize>(),
-        )
-        .zeros("mem_aof_buffer")
-        .field("lazyfreed_objects", cx.server.janitor.freed())
-        .bytes("maxmemory", config.max_memory)
-        .field("maxmemory_policy", config.eviction.name())
-        .field(
-            "maxmemory_policy_adaptive",
-            u8::from(config.eviction == herdless_store::EvictionPolicy::Adaptive),
-        )
-        .field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64))
-        .field("mem_eviction_history", cx.server.store.eviction_history_bytes())
-        .field("mem_held_back", cx.server.store.held_back_memory())
-        .field("mem_not_counted_for_evict", 0)
-        .field("mem_allocator", "jemalloc")
-        .field("lazyfree_pending_objects", cx.server.janitor.backlog());
-    for kind in Bookkeeping::ALL {
-        report.field(format_args!("mem_{}", kind.name()), cx.server.store.bookkeeping_bytes(kind));
-    }
-    let (backlog, cache) =
-        (cx.server.replication.history.lock().backlog.memory(), cx.server.scripts.cache.lock());
-    let sandboxes = cx.server.scripts.sandbox_bytes.lock().values().sum::<usize>() as u64;
-    report
-        .field("mem_replication_backlog", backlog)
-        .field("mem_total_replication_buffers", backlog)
-        .field("mem_tags", cx.server.store.tag_totals().bytes)
-        .field("number_of_cached_scripts", cache.len())
-        .bytes("used_memory_scripts", cache.bytes as u64)
-        .field("used_memory_scripts_eval", cache.bytes)
-        .bytes("used_memory_lua", sandboxes)
-        .field("used_memory_vm_eval", sandboxes)
-        .bytes("used_memory_vm_total", sandboxes)
-        .zeros("mem_clients_slaves number_of_functions number_of_libraries used_memory_functions used_memory_vm_functions");
 }
 
 fn stats(cx: &mut Context<'_>, report: &mut Report) {
@@ -206,7 +159,12 @@ fn stats(cx: &mut Context<'_>, report: &mut Report) {
         .field("keyspace_misses", store[Counter::KeyspaceMisses as usize])
         .field("total_reads_processed", own[Stat::Reads as usize])
         .field("total_writes_processed", own[Stat::Writes as usize])
-        .zeros("slave_expires_tracked_keys")
+        .field("dump_payload_sanitizations", own[Stat::Restores as usize])
+        .field("active_defrag_hits", store[Counter::Compacted as usize])
+        .field("active_defrag_misses", store[Counter::NotCompacted as usize])
+        .field("active_defrag_key_hits", store[Counter::Compacted as usize])
+        .field("active_defrag_key_misses", store[Counter::NotCompacted as usize])
+        .zeros("slave_expires_tracked_keys io_threaded_reads_processed io_threaded_writes_processed")
         .zeros("evicted_clients latest_fork_usec total_forks migrate_cached_sockets unexpected_error_replies")
         .field("total_error_replies", own[Stat::ErrorReplies as usize])
         .field("client_query_buffer_limit_disconnections", own[Stat::QueryBufferDisconnections as usize])
@@ -294,8 +252,9 @@ fn keyspace(cx: &mut Context<'_>, report: &mut Report) {
     for db in cx.server.store.databases() {
         let size = cx.keyspace.size(db);
         if size.keys > 0 {
-            let hashes = cx.keyspace.expiring_hashes(db);
-            let line = format!("keys={},expires={},avg_ttl=0,subexpiry={hashes}", size.keys, size.expiring);
+            let (hashes, ttl) = (cx.keyspace.expiring_hashes(db), cx.keyspace.mean_ttl_ms(db));
+            let line =
+                format!("keys={},expires={},avg_ttl={ttl},subexpiry={hashes}", size.keys, size.expiring);
             report.field(format_args!("db{db}"), line);
         }
     }

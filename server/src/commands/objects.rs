@@ -3,15 +3,12 @@
 use herdless_protocol::parse_integer;
 use herdless_store::{Entry, LockedKey};
 
-use crate::exec::args::{integer, keyword};
-use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome, args};
+use crate::exec::{Args, Category, Command, Context, Family, KeySpec, Outcome};
 
 const KEY: &[KeySpec] = &[key!(2: RO)];
 const VARIES: &str = "nondeterministic_output";
 /// The longest string that Redis calls `embstr`.
 const MAX_EMBEDDED_BYTES: usize = 44;
-/// A key's share of its table at the average load.
-const TABLE_BYTES_PER_KEY: usize = 12;
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPACE, commands: &[
@@ -27,13 +24,6 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
         Command::help("object|help"),
     ]),
 ]};
-
-#[rustfmt::skip]
-pub const MEMORY: Command = Command::container("memory", "Shows the use of memory.", &[
-    Command::new("memory|usage", -3, memory_usage, flags!(READONLY), KEY)
-        .doc("key [SAMPLES count]", "Gives the bytes that a key takes. The figure is exact, so SAMPLES is ignored."),
-    Command::help("memory|help"),
-]);
 
 fn encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let name = |entry: &Entry| match (entry.collection(), entry.string().unwrap_or_default()) {
@@ -69,16 +59,4 @@ fn usage(cx: &mut Context<'_>, args: Args<'_>, frequency: bool) -> Outcome {
         (true, false) => refusal("not selected, access frequency"),
         (false, true) => refusal("selected, idle time"),
     })
-}
-
-fn memory_usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut options = args[3..].iter();
-    while let Some(option) = options.next() {
-        if &*keyword(option) != b"SAMPLES" || integer(args::value(&mut options)?)? < 0 {
-            return Err(Error::SYNTAX);
-        }
-    }
-    let bytes = cx.keyspace.key(args[2]).get().map(|entry| entry.memory() + TABLE_BYTES_PER_KEY);
-    cx.out.int_or_nil(bytes.map(|bytes| bytes as i64));
-    Ok(())
 }

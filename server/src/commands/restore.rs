@@ -6,6 +6,7 @@ use herdless_store::{Event, Ttl};
 
 use crate::exec::args::{TimeUnit, integer, keyword};
 use crate::exec::reply::write_derived;
+use crate::exec::stats::Stat;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args};
 use crate::persistence::with_stored;
 
@@ -65,6 +66,7 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         0 => Ttl::Never,
         amount => Ttl::At(unit.to_unix_ms(amount, now).ok_or_else(|| args::invalid_expiry(args[0]))?),
     };
+    cx.worker.tally.add(Stat::Restores as usize, 1);
     let decoded = rdb::restore(args[3], max_bytes).map_err(refusal)?;
     with_stored(decoded, |value| locked.set(value, ttl, Event::generic("restore")))
         .map_err(|foreign| format!("ERR DUMP payload holds {foreign}, which herdless does not support"))?;

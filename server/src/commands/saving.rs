@@ -1,8 +1,9 @@
 //! Saving and shutting down.
 
 use super::report::Report;
+use crate::config::process::Stop;
 use crate::exec::args::keyword;
-use crate::exec::stop::{Plan, stop};
+use crate::exec::stop::stop;
 use crate::exec::wait::Awaited;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
 use crate::persistence::AlreadySaving;
@@ -79,14 +80,9 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.out.ok();
     } else if cx.worker.is_alone() {
         let (server, client) = (cx.worker.server.clone(), cx.session.client.clone());
-        let plan = Plan {
-            saves: (save || no_save).then_some(save),
-            is_now: now,
-            is_forced: force,
-            asker: client.id,
-        };
+        let plan = Stop { saves: (save || no_save).then_some(save), is_now: now, is_forced: force };
         let work = move || {
-            if stop(&server, plan).is_err() {
+            if stop(&server, plan, client.id).is_err() {
                 server.outbox().post(
                     &client,
                     Mail::Interrupted(b"-ERR Errors trying to SHUTDOWN. Check logs.\r\n".into()),

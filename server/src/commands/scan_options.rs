@@ -22,7 +22,7 @@ impl<'a> ScanOptions<'a> {
                 (b"COUNT", _) => options.count = not_below(1, value(&mut words)?, Error::SYNTAX)?,
                 (b"MATCH", _) => options.pattern = Some(Glob::new(value(&mut words)?)?),
                 (b"TYPE", None) => options.wanted_type = Some(value(&mut words)?),
-                (b"NOVALUES", Some("hash")) => options.with_values = false,
+                (b"NOVALUES", Some("hash")) | (b"NOSCORES", Some("zset")) => options.with_values = false,
                 (b"NOVALUES", Some(_)) => return Err("ERR NOVALUES option can only be used in HSCAN".into()),
                 _ => return Err(Error::SYNTAX),
             }

@@ -22,6 +22,7 @@ pub static COMMANDS: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES));
 
 pub const SETTINGS: SettingsTable = SettingsTable(&[
     ("Network", general::NETWORK),
+    ("The process", config::process::SETTINGS),
     ("Memory", general::MEMORY),
     ("Stampede protection", config::stampede::SETTINGS),
     ("Security", security::SETTINGS),

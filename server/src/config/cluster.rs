@@ -73,6 +73,9 @@ impl Default for Options {
 pub fn check(settings: &Settings) -> Result<(), String> {
     let elastic = !settings.cluster.etcd_endpoints.is_empty();
     let clustered = settings.cluster.is_enabled();
+    if elastic && !settings.cluster.nodes.is_empty() {
+        return Err("cluster-nodes and cluster-etcd exclude each other".into());
+    }
     let defaults = Settings { cluster: Options::default(), ..settings.clone() };
     for setting in SETTINGS.iter().filter(|setting| (setting.get)(settings) != (setting.get)(&defaults)) {
         if (setting.name.starts_with("cluster-etcd-") || ONLY_WITH_ETCD.contains(&setting.name)) && !elastic {

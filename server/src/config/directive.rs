@@ -1,23 +1,9 @@
-//! Applying what a file or the flags say, including Redis's directives that herdless does not have.
+//! Applying what a file or the flags say.
 
 use std::collections::BTreeSet;
 
+use super::foreign::may_be_refused;
 use super::{Settings, SettingsTable};
-
-/// Redis's and Valkey's directives whose absence costs neither security nor durability.
-const IGNORED: &str = include_str!("ignored.txt");
-
-/// Directives that must not be lost in silence: the values that ask for nothing, and what to do instead.
-const REFUSED: [(&str, &[&str], &str); 8] = [
-    ("cluster-enabled", &["no"], "use cluster-nodes or cluster-etcd"),
-    ("tls-ciphers", &[""], "only suites with forward secrecy and authenticated encryption are offered"),
-    ("tls-ciphersuites", &[""], "only suites with forward secrecy and authenticated encryption are offered"),
-    ("tls-ca-cert-dir", &[""], "put the certificates in one file for tls-ca-cert-file"),
-    ("tls-key-file-pass", &[""], "decrypt the key first"),
-    ("tls-auth-clients-user", &["off"], "clients log in with AUTH"),
-    ("unixsocketgroup", &[""], "run the server in that group"),
-    ("maxmemory-clients", &["0"], "use client-query-buffer-limit and client-output-buffer-limit"),
-];
 
 /// One line of a file, or one flag.
 #[derive(Clone, Debug)]
@@ -29,32 +15,8 @@ pub struct Directive {
     pub place: String,
 }
 
-/// The names that are known, but are not settings.
-pub fn foreign_names(table: SettingsTable) -> impl Iterator<Item = &'static str> {
-    IGNORED
-        .split_whitespace()
-        .chain(REFUSED.iter().map(|(name, ..)| *name))
-        .filter(move |name| table.find(name).is_none())
-}
-
-pub fn is_foreign(table: SettingsTable, name: &str) -> bool {
-    foreign_names(table).any(|known| known == name)
-}
-
-/// What to do instead, if a directive that is no setting must not be ignored.
-fn refusal(name: &str, words: &[String]) -> Option<&'static str> {
-    let (_, harmless, advice) = REFUSED.iter().find(|(refused, ..)| *refused == name)?;
-    (!harmless.contains(&&*words.join(" ").to_lowercase())).then_some(advice)
-}
-
-pub(super) fn is_refused(directive: &Directive) -> bool {
-    refusal(&directive.name, &directive.words).is_some()
-}
-
 /// Drops the directives that may be refused and that a later one, here or in `later`, overrides.
 pub(super) fn drop_overridden(directives: &mut Vec<Directive>, later: &[Directive]) {
-    let may_be_refused =
-        |name: &str| name == "appendonly" || REFUSED.iter().any(|(refused, ..)| *refused == name);
     let mut overridden: BTreeSet<String> = later.iter().map(|directive| directive.name.clone()).collect();
     directives.reverse();
     directives
@@ -91,30 +53,10 @@ impl Settings {
                     setting.apply(self, &[save_points.join(" ")])
                 }
                 Some(setting) => setting.apply(self, words),
-                None => self.pass_over(table, name, words),
+                None => self.pass_over(name, words),
             };
             applied.map_err(|reason| format!("{place}: {reason}"))?;
         }
-        Ok(())
-    }
-
-    /// Notes a directive that is no setting, unless it may not be ignored.
-    pub(crate) fn pass_over(
-        &mut self,
-        table: SettingsTable,
-        name: &str,
-        words: &[String],
-    ) -> Result<(), String> {
-        if let Some(advice) = refusal(name, words) {
-            return Err(format!("not supported, and not safe to ignore: {advice}"));
-        }
-        if !is_foreign(table, name) {
-            return Err("unknown directive".into());
-        }
-        if IGNORED.split_whitespace().any(|ignored| ignored == name) {
-            self.ignored.insert(name.into());
-        }
-        self.ignored_values.insert(name.into(), words.join(" "));
         Ok(())
     }
 }

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use clap::error::ContextKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use super::directive::{Directive, drop_overridden, foreign_names};
+use super::directive::{Directive, drop_overridden};
+use super::foreign::foreign_names;
 use super::setting::split_line;
 use super::{Setting, Settings, SettingsTable, Takes, file, is_foreign};
 use crate::platform::{StartError, host};
 
 const FILE: &str = "FILE";
 const TAKE_OVER: &str = "take-over";
+const CHECK: &str = "check";
 const DEFAULT_BIND: &str = "default-bind";
 
 fn flag(name: &'static str, takes: Takes) -> Arg {
@@ -62,8 +64,14 @@ pub fn from_flags(
         .arg(Arg::new(TAKE_OVER).long(TAKE_OVER).action(ArgAction::SetTrue).help(
             "Replaces the running server that has this port, keeping its data and its listening sockets.",
         ))
+        .arg(
+            Arg::new(CHECK)
+                .long(CHECK)
+                .action(ArgAction::SetTrue)
+                .help("Checks the settings and the files that they name, and exits without serving."),
+        )
         .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
-        .args(foreign_names(table).map(|name| flag(name, Takes::Words).hide(true)));
+        .args(foreign_names().map(|name| flag(name, Takes::Words).hide(true)));
     let arguments = arguments.into_iter().map(Into::into).collect();
     let matches = command.try_get_matches_from(normalised(table, arguments)?).map_err(one_line)?;
     let (defaults, flags): (Vec<_>, Vec<_>) =
@@ -80,6 +88,7 @@ pub fn from_flags(
     settings.flags.clone_from(&flags);
     settings.apply(table, &[&defaults, &from_file, &flags])?;
     settings.take_over = matches.get_flag(TAKE_OVER);
+    settings.only_checks = matches.get_flag(CHECK);
     settings.check()?;
     Ok(settings)
 }
@@ -126,7 +135,7 @@ fn normalised(table: SettingsTable, arguments: Vec<OsString>) -> Result<Vec<OsSt
         } else {
             match &split_line(line.as_bytes()).map_err(|reason| format!("--{name}: {reason}"))?[..] {
                 [word] => format!("={word}"),
-                _ if takes_words || is_foreign(table, &name) => format!("={line}"),
+                _ if takes_words || is_foreign(&name) => format!("={line}"),
                 _ => return Err(format!("--{name}: wrong number of arguments: it takes one")),
             }
         };
@@ -138,7 +147,7 @@ fn normalised(table: SettingsTable, arguments: Vec<OsString>) -> Result<Vec<OsSt
 /// The flags as they were given, since a later one overrides an earlier.
 fn in_order(matches: &ArgMatches) -> Vec<Directive> {
     let mut placed = Vec::new();
-    for name in matches.ids().map(clap::Id::as_str).filter(|name| ![FILE, TAKE_OVER].contains(name)) {
+    for name in matches.ids().map(clap::Id::as_str).filter(|name| ![FILE, TAKE_OVER, CHECK].contains(name)) {
         let mut indices = matches.indices_of(name).into_iter().flatten();
         for words in matches.get_occurrences::<String>(name).into_iter().flatten() {
             let words: Vec<String> = words.cloned().collect();

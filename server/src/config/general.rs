@@ -59,6 +59,8 @@ pub const MEMORY: &[Setting] = &[
     .live(),
     setting!("maxmemory-samples", "count", store.eviction_samples, integer(1..=64), "How many keys are compared for each eviction.").live(),
     setting!("hll-sparse-max-bytes", "bytes", hll_sparse_max_bytes, memory(0..=MAX), "A HyperLogLog that would outgrow this takes its dense form, which is 12 KB and quicker to add to.").live(),
+    setting!("stream-node-max-entries", "count", stream_blocks.entries, integer(0..=MAX), "The most entries in a stream's block, which is what trimming with `~` removes at a time; 0 for no limit.").live(),
+    setting!("stream-node-max-bytes", "bytes", stream_blocks.bytes, memory(0..=MAX), "The most bytes in a block of several entries. It never has over 64 KB, which 0 stands for.").live(),
     Setting::new("appendonly", "no", "There is no append-only file, so `yes` is refused.", |_| "no".into(), |_, words| {
         if yes_no(&words[0])? { Err(NO_APPEND_ONLY_FILE.into()) } else { Ok(()) }
     }).live(),

@@ -10,10 +10,12 @@ pub mod directive;
 pub mod events;
 pub mod file;
 pub mod flags;
+pub mod foreign;
 pub mod general;
 pub mod limits;
 pub mod monitoring;
 pub mod persistence;
+pub mod process;
 pub mod reference;
 pub mod replication;
 pub mod rewrite;
@@ -29,12 +31,14 @@ pub mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use herdless_collections::stream::BlockSize;
 use tracing::level_filters::LevelFilter;
 
 use self::admission::{Metrics, Security};
-pub use self::directive::{Directive, is_foreign};
+pub use self::directive::Directive;
 pub use self::file::{from_text, parse_with};
 pub use self::flags::{from_flags, hide_secret_flags, read_again};
+pub use self::foreign::is_foreign;
 pub use self::limits::{OutputLimit, OutputLimits};
 pub use self::reference::reference;
 pub use self::rewrite::{Lines, live_lines, replace_file, rewrite};
@@ -69,12 +73,19 @@ pub struct Settings {
     pub tcp_keepalive_seconds: u64,
     pub max_bulk_bytes: u64,
     pub hll_sparse_max_bytes: u64,
+    pub stream_blocks: BlockSize,
     pub max_query_bytes: u64,
     pub output_limits: OutputLimits,
     /// Negative to log nothing.
     pub slowlog_threshold_us: i64,
     pub slowlog_length: u64,
+    pub slowlog_arguments: usize,
+    pub slowlog_argument_bytes: usize,
     pub latency_threshold_ms: u64,
+    pub shows_latencies: bool,
+    pub percentiles: Vec<f64>,
+    pub zone: String,
+    pub log_file: Option<std::path::PathBuf>,
     pub log_level: LevelFilter,
     pub json_logs: bool,
     /// Directives that were given and do not apply.
@@ -89,6 +100,9 @@ pub struct Settings {
     pub flags: Vec<Directive>,
     /// `--take-over`.
     pub take_over: bool,
+    /// `--check`.
+    pub only_checks: bool,
+    pub process: process::Options,
     pub security: Security,
     pub scripting: scripting::Options,
     pub persistence: persistence::Options,
@@ -120,11 +134,18 @@ impl Default for Settings {
             tcp_keepalive_seconds: 300,
             max_bulk_bytes: 512 << 20,
             hll_sparse_max_bytes: 3000,
+            stream_blocks: BlockSize::default(),
             max_query_bytes: 1 << 30,
             output_limits: OutputLimits::default(),
             slowlog_threshold_us: 10_000,
             slowlog_length: 128,
+            slowlog_arguments: 32,
+            slowlog_argument_bytes: 128,
             latency_threshold_ms: 0,
+            shows_latencies: true,
+            percentiles: vec![50.0, 99.0, 99.9],
+            zone: String::new(),
+            log_file: None,
             log_level: LevelFilter::INFO,
             json_logs: false,
             ignored: Default::default(),
@@ -133,6 +154,8 @@ impl Default for Settings {
             file: None,
             flags: Vec::new(),
             take_over: false,
+            only_checks: false,
+            process: Default::default(),
             security: Default::default(),
             scripting: Default::default(),
             persistence: Default::default(),
@@ -159,7 +182,7 @@ impl Settings {
                 return Err(format!("a rule's {word} is over max-lease-time ({})", self.max_lease_ms));
             }
         }
-        Ok(())
+        self.check_foreign()
     }
 
     /// All that the store acts on.

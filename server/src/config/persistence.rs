@@ -14,6 +14,8 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("save", "seconds changes",
         "Saves after so many seconds if there were so many changes. A clean stop saves too, unless this is `\"\"`.", get_save, set_save)
         .lines(save_lines).default("only at a clean stop").words().live(),
+    setting!("stop-writes-on-bgsave-error", "yes|no", persistence.stops_writes, yes_no, name_in(&YES_NO),
+        "With save points, answers writes with MISCONF from a failed save until one succeeds.").live(),
     setting!("skip-unloadable-keys", "yes|no", persistence.skip_unloadable, yes_no, name_in(&YES_NO),
         "Goes on without what herdless cannot hold of a dump or of a primary's stream, such as functions. Those keys are lost.").live(),
     setting!("skip-bad-dump", "yes|no", persistence.skip_bad_dump, yes_no, name_in(&YES_NO),
@@ -35,6 +37,7 @@ pub struct Options {
     pub save_points: Vec<SavePoint>,
     /// Whether `save` was given, if only as empty.
     pub is_save_set: bool,
+    pub stops_writes: bool,
     pub skip_unloadable: bool,
     pub skip_bad_dump: bool,
 }
@@ -46,6 +49,7 @@ impl Default for Options {
             file_name: "dump.rdb".into(),
             save_points: Vec::new(),
             is_save_set: false,
+            stops_writes: false,
             skip_unloadable: false,
             skip_bad_dump: false,
         }

@@ -25,5 +25,5 @@ pub fn reference(table: SettingsTable) -> String {
         writeln!(page, "| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
             .expect("writing to a string");
     }
-    page
+    page + &super::foreign::reference()
 }

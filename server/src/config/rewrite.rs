@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+use super::foreign::refusal;
 use super::setting::split_line;
 use super::{Settings, SettingsTable, file};
 use crate::platform::text::quoted_if_need_be;
@@ -32,7 +33,9 @@ pub fn live_lines(table: SettingsTable, settings: &Settings) -> Lines {
 fn differences(table: SettingsTable, text: &[Vec<u8>], wanted: &Lines) -> Result<Lines, String> {
     let mut directives = file::expand(file::parse(&text.concat(), "the file")?, 0)?;
     // A flag may override a line that would be refused, and such a line stays.
-    directives.retain(|directive| directive.name != "appendonly" && !super::directive::is_refused(directive));
+    directives.retain(|directive| {
+        directive.name != "appendonly" && refusal(&directive.name, &directive.words).is_none()
+    });
     let mut settings = Settings::default();
     settings.apply(table, &[&directives])?;
     let given = lines_of(table, &settings);

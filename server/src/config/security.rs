@@ -33,6 +33,8 @@ pub const SETTINGS: &[Setting] = &[
     setting!("tls-client-key-file", "path", security.tls.outgoing_key, path, show_path, "Its private key."),
     setting!("tls-auth-clients", "yes|no|optional", security.tls.client_certificates, one_of(&CLIENT_CERTIFICATES), name_in(&CLIENT_CERTIFICATES),
         "Whether clients must show a certificate."),
+    setting!("tls-session-caching", "yes|no", security.tls.resumes_sessions, yes_no, name_in(&YES_NO), "Whether a client may resume a session."),
+    setting!("tls-prefer-server-ciphers", "yes|no", security.tls.picks_cipher, yes_no, name_in(&YES_NO), "Whether the server's order of cipher suites decides, or the client's."),
     Setting::new("tls-protocols", "version", "The versions to accept: TLSv1.2, TLSv1.3 or both.", crate::config::tls::show_versions, crate::config::tls::set_versions).words(),
 ];
 

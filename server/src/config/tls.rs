@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 
 use super::Settings;
@@ -40,6 +40,8 @@ pub struct Options {
     /// What this server shows as a client, if not `certificate`.
     pub outgoing_certificate: Option<PathBuf>,
     pub outgoing_key: Option<PathBuf>,
+    pub resumes_sessions: bool,
+    pub picks_cipher: bool,
     versions: Vec<&'static SupportedProtocolVersion>,
 }
 
@@ -54,6 +56,8 @@ impl Default for Options {
             client_certificates: ClientCertificates::Required,
             outgoing_certificate: None,
             outgoing_key: None,
+            resumes_sessions: true,
+            picks_cipher: false,
             versions,
         }
     }
@@ -105,9 +109,13 @@ impl Options {
             .with_protocol_versions(&self.versions)
             .map_err(|error| error.to_string())?
             .with_client_cert_verifier(self.verifier()?);
-        let config = builder
+        let mut config = builder
             .with_single_cert(chain, key)
             .map_err(|error| format!("cannot use tls-cert-file with tls-key-file: {error}"))?;
+        config.ignore_client_order = self.picks_cipher;
+        if !self.resumes_sessions {
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+        }
         Ok(Arc::new(config))
     }
 

@@ -155,7 +155,7 @@ fn is_parallel_script(cx: &Context<'_>, spec: &Spec) -> bool {
         && !is_overheard(cx, true)
 }
 
-/// What being a replica, or having too few, rules out.
+/// What being a replica, having too few, or a failed save rules out.
 #[inline(never)]
 fn check_role(cx: &Context<'_>, spec: &Spec) -> Outcome {
     let (role, flags) = (cx.server.flags.get(), flags_of(cx, spec));
@@ -174,6 +174,17 @@ fn check_role(cx: &Context<'_>, spec: &Spec) -> Outcome {
         && !flags.contains(Flags::STALE)
     {
         return Err("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.".into());
+    }
+    let saving = &cx.worker.settings.persistence;
+    if role.contains(ReplicationFlags::UNSAVED)
+        && effect == Effect::Write
+        && saving.stops_writes
+        && !saving.save_points.is_empty()
+    {
+        return Err(
+            "MISCONF The last save has failed, and stop-writes-on-bgsave-error is set. The log says why."
+                .into(),
+        );
     }
     if effect == Effect::Write { check_replica_count(cx) } else { Ok(()) }
 }

@@ -237,13 +237,12 @@ pub fn is_quick(cx: &Context<'_>, spec: &Spec) -> bool {
 pub fn note_duration(cx: &Context<'_>, spec: &Spec, args: Args<'_>, micros: u64) {
     let settings = &cx.worker.settings;
     if micros >= settings.slowlog_threshold_us as u64 && !spec.flags.contains(Flags::SKIP_SLOWLOG) {
-        let most_kept = settings.slowlog_length as usize;
         cx.server.slow_log.add(
             &cx.session.client,
             &spec.redacted(args),
             cx.keyspace.unix_ms(),
             micros,
-            most_kept,
+            settings,
         );
     }
     if settings.latency_threshold_ms > 0 && micros / 1000 >= settings.latency_threshold_ms {
@@ -260,6 +259,7 @@ fn time_run(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>, calls: u64) {
     cx.keyspace.set_time(now);
     let micros = now.monotonic_us - started.monotonic_us;
     cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
+    cx.server.stats.latencies.record(cx.worker.index, spec, micros, calls);
     if cx.session.wait.is_none() {
         note_duration(cx, spec, args, micros / calls);
     }

@@ -188,6 +188,7 @@ pub fn call_nested(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) ->
     let outcome = call(cx, spec, args);
     if let Some(micros) = started_us.map(|started_us| cx.server.clock.monotonic_us() - started_us) {
         cx.worker.tally.add(CommandStat::Micros.of(spec), micros);
+        cx.server.stats.latencies.record(cx.worker.index, spec, micros, 1);
         batch::note_duration(cx, spec, args, micros);
     }
     outcome

@@ -15,12 +15,14 @@ use crate::cluster::member::Member;
 use crate::cluster::reconcile::leaving;
 use crate::config::Lines;
 use crate::persistence::Persistence;
+use crate::platform::service;
 use crate::replication::Replication;
 use crate::services::denials::DenialLog;
 use crate::services::monitors::Monitors;
 use crate::services::scripts::Scripts;
 use crate::services::slowlog::SlowLog;
 use crate::shared::Shared;
+use crate::shared::gate::Reason;
 
 /// What ends when a server stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +77,7 @@ impl Server {
         Ok(Arc::new(Server {
             commands: commands.renamed(&shared.settings().renamed_commands).map_err(io::Error::other)?,
             replication: Arc::new(Replication::new(shared.clone(), persistence.clone())),
+            stats: Stats::new(commands, shared.inboxes.len()),
             shared,
             persistence,
             cluster: OnceLock::new(),
@@ -83,7 +86,6 @@ impl Server {
             monitors: Monitors::default(),
             denials: DenialLog::default(),
             slow_log: SlowLog::default(),
-            stats: Stats::new(commands),
             blocking_turns: AtomicU64::new(0),
             client_ceiling,
             ending,
@@ -108,6 +110,10 @@ impl Server {
         tracing::info!("shutting down");
         self.stop();
         if self.ending == Ending::Process {
+            // After a take-over, the service goes on in another process.
+            if !self.gate.is_closed_for(Reason::TakeOver) {
+                service::withdraw(self.settings().pid_path(), self.settings().is_supervised());
+            }
             std::process::exit(
                 self.cluster.get().is_some_and(|member| member.abandons_keys.load(Relaxed)).into(),
             );

@@ -91,6 +91,8 @@ pub struct Session {
     pub last_command: Option<&'static Spec>,
     /// Counts the connection's commands.
     pub command_number: u64,
+    /// All the bytes that have been received, and sent.
+    pub traffic: [u64; 2],
     /// With the number of the command that it is meant for.
     pub previous_command: Option<(u64, Box<PreviousCommand>)>,
     pub last_active_us: u64,
@@ -165,6 +167,8 @@ impl Session {
             watches: self.watches.len(),
             input_bytes,
             output_bytes: out.len(),
+            traffic: self.traffic,
+            commands: self.command_number,
             is_waiting: !matches!(awaited, None | Some(Awaited::Confirmation(_))),
             is_held: matches!(awaited, Some(Awaited::Admission)),
             awaits_replicas: matches!(awaited, Some(Awaited::Replicas(_))),

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_store::Tallies;
 use parking_lot::Mutex;
 
+use super::latencies::Latencies;
 use super::{Spec, Table};
+use crate::platform::host;
 use crate::platform::rates::Rates;
 
 /// Scripts can make up error codes, so only this many are counted apart.
@@ -30,6 +32,7 @@ pub enum Stat {
     OutputBufferDisconnections,
     IdleDisconnections,
     UnconfirmedWrites,
+    Restores,
     /// The first of the counters per command.
     PerCommand,
 }
@@ -56,17 +59,25 @@ impl CommandStat {
 pub struct Stats {
     pub counters: Tallies,
     pub errors: Mutex<BTreeMap<String, u64>>,
+    pub latencies: Latencies,
     pub peak_memory: AtomicU64,
+    /// What the process took before it had keys or clients.
+    pub startup_memory: u64,
+    /// Compaction counts as running until this time.
+    pub compacts_until_us: AtomicU64,
     /// Of commands, input bytes and output bytes.
     pub rates: Rates<3>,
 }
 
 impl Stats {
-    pub fn new(commands: &Table) -> Stats {
+    pub fn new(commands: &Table, workers: usize) -> Stats {
         Stats {
             counters: Tallies::new(Stat::PerCommand as usize + commands.all().count() * CommandStat::COUNT),
             errors: Mutex::default(),
+            latencies: Latencies::new(commands.all().count(), workers),
             peak_memory: AtomicU64::new(0),
+            startup_memory: host::resident_memory(),
+            compacts_until_us: AtomicU64::new(0),
             rates: Rates::default(),
         }
     }
@@ -81,6 +92,7 @@ impl Stats {
 
     pub fn reset(&self) {
         self.counters.reset();
+        self.latencies.reset();
         self.errors.lock().clear();
         self.peak_memory.store(0, Relaxed);
     }

@@ -11,6 +11,7 @@ use herdless_store::ClientId;
 
 use super::{Ending, Server};
 use crate::cluster::reconcile::leaving;
+use crate::config::process::Stop;
 use crate::replication::failover;
 use crate::replication::journal_freeze::{self, JournalFreeze};
 use crate::replication::primary::acks::Need;
@@ -18,23 +19,13 @@ use crate::shared::client::Mail;
 use crate::shared::gate::{Reason, Scope};
 use crate::shared::replication_flags::ReplicationFlags;
 
-const CATCH_UP_US: u64 = 10_000_000;
 /// How long clients have to read their last replies.
 const DISMISSAL_TIME: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(5);
 
-/// The options of `SHUTDOWN`. A signal has none.
-#[derive(Clone, Copy, Default)]
-pub struct Plan {
-    pub saves: Option<bool>,
-    pub is_now: bool,
-    pub is_forced: bool,
-    /// Its connection closes last, so that it finds the port free.
-    pub asker: ClientId,
-}
-
 /// It waits for the workers, so no worker may call it. After an error, the server goes on.
-pub fn stop(server: &Server, plan: Plan) -> io::Result<()> {
+/// The connection of the `asker` closes last, so that it finds the port free.
+pub fn stop(server: &Server, plan: Stop, asker: ClientId) -> io::Result<()> {
     let settings = server.settings();
     let elastic = server.cluster.get().filter(|_| !settings.cluster.etcd_endpoints.is_empty());
     match elastic {
@@ -54,13 +45,13 @@ pub fn stop(server: &Server, plan: Plan) -> io::Result<()> {
         return Err(error);
     }
     if elastic.is_none() {
-        dismiss_clients(server, plan.asker);
+        dismiss_clients(server, asker);
     }
     server.shut_down();
     Ok(())
 }
 
-fn let_replicas_catch_up(server: &Server, plan: Plan) -> io::Result<()> {
+fn let_replicas_catch_up(server: &Server, plan: Stop) -> io::Result<()> {
     // Beside a busy script no replica can be heard.
     let Some(permit) = server.keyspace_lock.enter_alone() else { return Ok(()) };
     let started_us = server.clock.monotonic_us();
@@ -70,7 +61,8 @@ fn let_replicas_catch_up(server: &Server, plan: Plan) -> io::Result<()> {
         if !server.gate.is_closed_for(Reason::Stop) {
             return Err(io::Error::other("the shutdown was aborted"));
         }
-        if server.clock.monotonic_us() - started_us >= CATCH_UP_US {
+        if server.clock.monotonic_us() - started_us >= server.settings().process.catch_up_seconds * 1_000_000
+        {
             tracing::warn!("stopping before every replica has caught up");
             break;
         }

@@ -195,6 +195,7 @@ impl Connection {
             let before = buffer.len();
             (received, bytes) = (self.stream.receive(buffer)?, bytes + buffer.len() - before);
         }
+        self.session.traffic[0] += bytes as u64;
         resources.worker.count(Stat::InputBytes, bytes);
         resources.worker.count(Stat::Reads, usize::from(bytes > 0));
         self.readable = received == Received::Some || self.hung_up && bytes > 0;
@@ -232,6 +233,7 @@ impl Connection {
         if !self.session.killed && self.session.unconfirmed.is_empty() {
             self.stream.send(&mut self.out)?;
         }
+        self.session.traffic[1] += (before - self.out.len()) as u64;
         worker.count(Stat::OutputBytes, before - self.out.len());
         worker.count(Stat::Writes, usize::from(self.out.len() < before));
         Ok(self.out.len() < before)

@@ -14,6 +14,8 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use crate::config::Settings;
 use crate::platform::StartError;
 
+const NOWHERE: &str = "there is nothing to listen on: set port, tls-port or unixsocket";
+
 pub struct Listener {
     pub socket: Socket,
     pub tls: Option<Arc<ServerConfig>>,
@@ -101,9 +103,17 @@ pub fn bind_metrics(settings: &Settings, inherited: &mut Inherited) -> Result<Ve
     Ok(sockets.into_iter().map(|(_, socket)| socket.into()).collect())
 }
 
+/// Says what is wrong before any port is opened, and otherwise gives what the TLS port needs.
+pub fn check(settings: &Settings) -> Result<Option<Arc<ServerConfig>>, String> {
+    let tls = &settings.security.tls;
+    if settings.port == 0 && tls.port == 0 && settings.security.unix_socket.is_none() {
+        return Err(NOWHERE.into());
+    }
+    (tls.port != 0).then(|| tls.server_config()).transpose()
+}
+
 pub fn bind(settings: &Settings, inherited: &mut Inherited) -> Result<Vec<Listener>, StartError> {
-    let (mut listeners, tls) = (Vec::new(), &settings.security.tls);
-    let tls_config = (tls.port != 0).then(|| tls.server_config()).transpose()?;
+    let (mut listeners, tls, tls_config) = (Vec::new(), &settings.security.tls, check(settings)?);
     for (port, tls) in
         [(settings.port, None), (tls.port, tls_config)].into_iter().filter(|(port, _)| *port != 0)
     {
@@ -119,7 +129,7 @@ pub fn bind(settings: &Settings, inherited: &mut Inherited) -> Result<Vec<Listen
         listeners.push(Listener { socket, tls: None });
     }
     if listeners.is_empty() {
-        return Err("there is nothing to listen on: set port, tls-port or unixsocket".to_owned().into());
+        return Err(NOWHERE.to_owned().into());
     }
     Ok(listeners)
 }

@@ -1,6 +1,7 @@
 //! A worker thread's event loop: its connections, their deadlines, and its share of the upkeep.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -313,6 +314,12 @@ impl Worker {
             if self.compacts && !self.sweeps {
                 self.compacts = crate::platform::allocator::slabs()
                     .is_some_and(|slabs| self.compactor.step(keyspace, slabs, index, threads));
+                if self.compacts {
+                    self.server
+                        .stats
+                        .compacts_until_us
+                        .store(keyspace.now().monotonic_us + 2 * TICK_US, Relaxed);
+                }
             }
             worker.leave(keyspace);
             self.has_upkeep = evicts || self.sweeps || self.compacts;

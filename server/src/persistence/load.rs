@@ -27,9 +27,6 @@ impl Persistence {
     pub fn warm_start(&self, keyspace: &mut Keyspace<'static>) -> Result<Loaded, String> {
         let settings = self.shared.settings();
         let dir = &settings.persistence.dir;
-        if !dir.is_dir() {
-            return Err(format!("dir {dir:?} is not a directory"));
-        }
         let loaded = if settings.take_over { None } else { load(self, keyspace, &settings)? };
         let mut state = self.state.lock();
         (state.saved_at, state.saved_changes) = (self.shared.clock.now(), self.changes_so_far());

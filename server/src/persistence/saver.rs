@@ -166,6 +166,7 @@ impl Persistence {
                 tracing::warn!(?file, %error, "cannot save");
             }
         }
+        self.shared.flags.set(ReplicationFlags::UNSAVED, outcome.is_err());
         self.state_changed.notify_all();
         outcome.map(drop)
     }

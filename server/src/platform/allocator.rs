@@ -1,6 +1,7 @@
 //! jemalloc: its options, and what compaction asks of it.
 
 use std::ffi::CStr;
+use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,6 +59,16 @@ fn refuse_huge_pages(refuses: bool) {
         if let Err(error) = rustix::thread::disable_transparent_huge_pages(refuses) {
             tracing::warn!(%error, "cannot turn huge pages off or on");
         }
+    }
+}
+
+/// Gives freed pages back to the system now, and not within a second.
+pub(crate) fn purge() {
+    if IS_GLOBAL.load(Relaxed) {
+        // SAFETY: this control neither reads nor writes. 4096 stands for all arenas.
+        unsafe {
+            tikv_jemalloc_sys::mallctl(c"arena.4096.purge".as_ptr(), null_mut(), null_mut(), null_mut(), 0)
+        };
     }
 }
 

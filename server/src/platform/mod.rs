@@ -10,6 +10,7 @@ pub mod logging;
 pub mod panics;
 pub mod peer_connection;
 pub mod rates;
+pub mod service;
 pub mod text;
 pub mod threads;
 

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
 
+use crate::config::Settings;
 use crate::shared::client::Client;
 
-const ARGUMENTS_KEPT: usize = 32;
-const ARGUMENT_BYTES_KEPT: usize = 128;
 const SPIKES_KEPT: usize = 160;
 
 #[derive(Clone)]
@@ -35,9 +34,10 @@ pub struct SlowLog {
     pub spikes: Mutex<BTreeMap<&'static str, Spikes>>,
 }
 
-fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
-    let kept = if args.len() > ARGUMENTS_KEPT { ARGUMENTS_KEPT - 1 } else { args.len() };
-    let cut = |arg: &&[u8]| match arg.split_at_checked(ARGUMENT_BYTES_KEPT) {
+fn abridged(args: &[&[u8]], settings: &Settings) -> Vec<Vec<u8>> {
+    let kept =
+        if args.len() > settings.slowlog_arguments { settings.slowlog_arguments - 1 } else { args.len() };
+    let cut = |arg: &&[u8]| match arg.split_at_checked(settings.slowlog_argument_bytes) {
         Some((start, rest)) if !rest.is_empty() => {
             [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
         }
@@ -50,18 +50,18 @@ fn abridged(args: &[&[u8]]) -> Vec<Vec<u8>> {
 
 impl SlowLog {
     #[cold]
-    pub fn add(&self, client: &Client, args: &[&[u8]], unix_ms: i64, micros: u64, most_kept: usize) {
+    pub fn add(&self, client: &Client, args: &[&[u8]], unix_ms: i64, micros: u64, settings: &Settings) {
         let (next_id, commands) = &mut *self.commands.lock();
         commands.push_front(SlowCommand {
             id: *next_id,
             unix_seconds: unix_ms / 1000,
             micros,
-            args: abridged(args),
+            args: abridged(args, settings),
             peer: client.endpoints.peer.clone(),
             client_name: client.identity.lock().name.clone(),
         });
         *next_id += 1;
-        commands.truncate(most_kept);
+        commands.truncate(settings.slowlog_length as usize);
     }
 
     #[cold]

@@ -64,6 +64,9 @@ pub struct Activity {
     pub watches: usize,
     pub input_bytes: usize,
     pub output_bytes: usize,
+    /// All the bytes that have been received, and sent.
+    pub traffic: [u64; 2],
+    pub commands: u64,
     pub is_waiting: bool,
     /// Its command has yet to be admitted.
     pub is_held: bool,
@@ -156,7 +159,8 @@ impl Client {
         format!(
             "id={} addr={} laddr={} fd={} name={} age={age} idle={idle} flags={} db={db} sub={sub} psub={psub} ssub={ssub} \
          multi={} watch={watches} qbuf={input_bytes} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
-         omem={output_bytes} tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={}\n",
+         omem={output_bytes} tot-mem={} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={} \
+         tot-net-in={} tot-net-out={} tot-cmds={}\n",
             self.id,
             self.endpoints.peer,
             self.endpoints.local,
@@ -171,6 +175,9 @@ impl Client {
             activity.protocol as u8,
             identity.library,
             identity.library_version,
+            activity.traffic[0],
+            activity.traffic[1],
+            activity.commands,
         )
     }
 

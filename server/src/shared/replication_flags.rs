@@ -1,4 +1,4 @@
-//! What replication means for a command: whether it may run here, and whether its reply must wait.
+//! What replication and saving mean for a command: whether it may run here, and whether its reply must wait.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +15,8 @@ bitflags::bitflags! {
         const AWAITS_REPLICAS = 1 << 4;
         /// New connections are left to another process.
         const HANDING_OVER = 1 << 5;
+        /// The last save has failed.
+        const UNSAVED = 1 << 6;
     }
 }
 

@@ -36,6 +36,12 @@ pub enum Counter {
     LoadMicros,
     /// Fields of hashes.
     ExpiredFields,
+    /// Entries that compaction has moved, and has looked at and left.
+    Compacted,
+    NotCompacted,
+    /// A key gets its first watcher, and loses its last.
+    WatchesBegun,
+    WatchesEnded,
     /// The first bucket of the histogram of waits.
     Waits,
     /// The first bucket of the histogram of load times.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rand::Rng;
 
 use super::{Keyspace, LockedKey};
-use crate::base::{SHARDS, ShardId};
+use crate::base::{Counter, SHARDS, ShardId};
 use crate::state::{Bookkeeping, ClientId, key_bytes};
 
 /// What one client's interest in one key takes, here and in its connection, which has its own copy of the key.
@@ -91,7 +91,11 @@ impl Keyspace<'_> {
 
     pub fn watch(&mut self, db: usize, key: &[u8]) -> Watch {
         let mut locked = self.key_unchecked(db, key);
-        locked.shard.metadata_mut().observers.watched.entry(key.into()).or_default().watchers += 1;
+        let watched = locked.shard.metadata_mut().observers.watched.entry(key.into()).or_default();
+        watched.watchers += 1;
+        if watched.watchers == 1 {
+            locked.local.count(Counter::WatchesBegun);
+        }
         locked.local.rebook(Bookkeeping::Watched, 0, observer_bytes(key));
         locked.as_watched()
     }
@@ -106,6 +110,7 @@ impl Keyspace<'_> {
             locked.local.rebook(Bookkeeping::Watched, observer_bytes(key), 0);
             if watched.watchers == 0 {
                 all.remove(key);
+                locked.local.count(Counter::WatchesEnded);
             }
         }
         locked.shard.tidy_metadata();

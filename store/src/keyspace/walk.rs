@@ -6,6 +6,9 @@ use super::Keyspace;
 use crate::base::{POSITIONS, ShardId};
 use crate::entry::Entry;
 
+const SAMPLED_SHARDS: usize = 32;
+const SAMPLED_BUCKETS: usize = 4;
+
 /// The keys of a database, not counting stale entries and cached "not found".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DatabaseSize {
@@ -89,6 +92,27 @@ impl Keyspace<'_> {
             self.unlock();
         }
         size
+    }
+
+    /// The mean time to live in milliseconds, of a sample of a database's keys that have one.
+    pub fn mean_ttl_ms(&mut self, db: usize) -> u64 {
+        let (mut sum, mut count, mut shards) = (0, 0, 0);
+        for index in self.store.database(db).occupied.round(0) {
+            let (shard, local) = self.shard(ShardId::new(db, index));
+            if shard.volatile > shard.hidden_volatile {
+                let entries = (0..SAMPLED_BUCKETS).flat_map(|bucket| shard.table.bucket(bucket));
+                let live = entries.filter(|(_, entry)| entry.is_live(local.unix_ms, || true));
+                for expiry in live.filter_map(|(_, entry)| entry.expiry()) {
+                    (sum, count) = (sum + i128::from(expiry) - i128::from(local.unix_ms), count + 1);
+                }
+                shards += 1;
+            }
+            self.unlock();
+            if shards == SAMPLED_SHARDS {
+                break;
+            }
+        }
+        (sum / count.max(1)).max(0) as u64
     }
 
     /// How many of a database's hashes have a field that expires.

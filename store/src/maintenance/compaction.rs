@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use herdless_collections::Collection;
 
-use crate::base::ShardId;
+use crate::base::{Counter, ShardId};
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::shard::Place;
@@ -137,6 +137,8 @@ fn compact(keyspace: &mut Keyspace<'_>, slabs: &dyn Slabs, id: ShardId, start: u
         sparse.extend((moved_bytes <= MAX_BYTES_PER_STEP).then_some(*place));
     }
     let data = entries().map(|(_, entry)| entry.memory()).sum::<usize>() as f32;
+    local.tally.add(Counter::Compacted as usize, sparse.len() as u64);
+    local.tally.add(Counter::NotCompacted as usize, (movable.len() - sparse.len()) as u64);
     if !sparse.is_empty() {
         slabs.without_reuse(&mut || {
             for place in &sparse {

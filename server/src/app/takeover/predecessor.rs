@@ -17,6 +17,7 @@ use super::inheritance::{Inheritance, Message};
 use super::{CALL, LOADED, TAKEN, WELCOME, door};
 use crate::exec::{Server, stop};
 use crate::platform::control_plane::ControlLink;
+use crate::platform::service;
 use crate::replication::journal_freeze;
 use crate::replication::journal_freeze::JournalFreeze;
 use crate::replication::primary::feed::{Flow, Subscription};
@@ -76,9 +77,7 @@ fn answer(server: &Arc<Server>, stream: &UnixStream, process: u32, sockets: &[So
     if let Err(error) = outcome {
         return tracing::warn!(%error, "the take-over has failed, and this server goes on");
     }
-    if let Err(error) = sd_notify::notify(&[NotifyState::MainPid(process)]) {
-        tracing::warn!(%error, "cannot tell systemd of the new process");
-    }
+    service::notify(NotifyState::MainPid(process));
     stop::dismiss_clients(server, 0);
     server.shut_down();
 }

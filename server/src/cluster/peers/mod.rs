@@ -65,7 +65,15 @@ pub fn connect(shared: &Arc<Shared>, Address { host, port }: &Address) -> io::Re
     Ok(connection)
 }
 
+/// An open connection to another node.
+pub struct Link {
+    pub node: String,
+    pub opened_unix_ms: i64,
+    pub queued_bytes: usize,
+}
+
 struct Peer {
+    id: String,
     sender: Arc<PeerSender>,
     is_primary: bool,
     is_myself: bool,
@@ -129,9 +137,18 @@ impl Peers {
             let is_primary = view.layout.led_by(&seat.node).is_some();
             by_address.insert(
                 address,
-                Peer { sender, is_primary, is_myself: seat.node.address == view.myself.address },
+                Peer {
+                    id: seat.node.id.clone(),
+                    sender,
+                    is_primary,
+                    is_myself: seat.node.address == view.myself.address,
+                },
             );
         }
+    }
+
+    pub fn links(&self) -> Vec<Link> {
+        self.list.read().by_address.values().filter_map(|peer| peer.sender.link(&peer.id)).collect()
     }
 
     pub fn publish(self: &Arc<Peers>, channel: &[u8], message: &[u8]) {

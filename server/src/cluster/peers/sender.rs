@@ -10,7 +10,7 @@ use herdless_cluster::{Address, tls};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Failure, Peers, connect};
+use super::{Failure, Link, Peers, connect};
 use crate::platform::peer_connection::PeerConnection;
 
 /// With this much waiting for one peer, further messages to it are dropped.
@@ -31,6 +31,8 @@ struct Queue {
     /// Also of those that are being sent. A thread is at work unless this is 0.
     bytes: usize,
     idle_connection: Option<PeerConnection>,
+    /// When the connection was made, if there is one.
+    opened_unix_ms: Option<i64>,
     is_failing: bool,
 }
 
@@ -42,6 +44,11 @@ pub struct PeerSender {
 impl PeerSender {
     pub fn new(address: Address) -> Arc<PeerSender> {
         Arc::new(PeerSender { address, queue: Mutex::default() })
+    }
+
+    pub fn link(&self, node: &str) -> Option<Link> {
+        let queue = self.queue.lock();
+        Some(Link { node: node.into(), opened_unix_ms: queue.opened_unix_ms?, queued_bytes: queue.bytes })
     }
 
     /// Says whether there was room.
@@ -62,10 +69,13 @@ impl PeerSender {
     fn send_queued(&self, peers: &Peers) -> bool {
         let mut queue = self.queue.lock();
         let (mut requests, idle) = (std::mem::take(&mut queue.requests), queue.idle_connection.take());
-        let was_failing = queue.is_failing;
+        let (was_failing, opened_unix_ms) = (queue.is_failing, queue.opened_unix_ms);
         drop(queue);
         let messages = requests.iter().filter(|request| request.receipt.is_none()).count();
         let open = idle.and_then(|mut idle| idle.is_open().then_some(idle));
+        let opened_unix_ms = opened_unix_ms
+            .filter(|_| open.is_some())
+            .unwrap_or_else(|| peers.shared.clock.now().unix_us / 1000);
         let delivered =
             open.map_or_else(|| connect(&peers.shared, &self.address), Ok).and_then(|mut connection| {
                 requests.chunks_mut(BATCH_MESSAGES).try_for_each(|batch| exchange(&mut connection, batch))?;
@@ -84,6 +94,7 @@ impl PeerSender {
             peers.shared.stopped.wait_for(RETRY_PAUSE);
         }
         let mut queue = self.queue.lock();
+        queue.opened_unix_ms = delivered.is_ok().then_some(opened_unix_ms);
         (queue.is_failing, queue.idle_connection) = (delivered.is_err(), delivered.ok());
         queue.bytes -= requests.iter().map(|request| request.encoded.len()).sum::<usize>();
         queue.bytes > 0

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use herdless_cluster::{RuleBook, SLOTS, Slot, key_slot};
 use herdless_store::Invalidation;
 
-use self::topology::{info, myid, nodes, shards, slots};
+use self::topology::{info, links, myid, myshardid, nodes, replicas, shards, slots};
 use super::tags;
 use crate::cluster::member::Member;
 use crate::cluster::moves;
@@ -34,6 +34,10 @@ pub const FAMILY: Family = Family { group: "cluster", category: Category::empty(
         Command::new("cluster|info", 2, info, ASKS, &[]).doc("", "Gives the cluster's state as this node sees it.").tips(VARIES),
         Command::new("cluster|myid", 2, myid, ASKS, &[]).doc("", "Gives this node's id."),
         Command::new("cluster|nodes", 2, nodes, ASKS, &[]).doc("", "Lists the nodes and their slots as text.").tips(VARIES),
+        Command::new("cluster|myshardid", 2, myshardid, ASKS, &[]).doc("", "Gives the id of this node's shard, which is that of its primary.").tips(VARIES),
+        Command::new("cluster|replicas", 3, replicas, ASKS.union(Flags::ADMIN), &[]).doc("node-id", "Lists a primary's replicas, as NODES does.").tips(VARIES),
+        Command::new("cluster|slaves", 3, replicas, ASKS.union(Flags::ADMIN), &[]).doc("node-id", "An older name for REPLICAS.").tips(VARIES),
+        Command::new("cluster|links", 2, links, ASKS, &[]).doc("", "Lists the connections on which this node passes things on to others.").tips(VARIES),
         Command::new("cluster|shards", 2, shards, ASKS, &[]).doc("", "Lists the nodes and their slots.").tips(VARIES),
         Command::new("cluster|slots", 2, slots, ASKS, &[]).doc("", "Lists the ranges of slots and their nodes.").tips(VARIES),
         Command::new("cluster|keyslot", 3, keyslot, ASKS, &[]).doc("key", "Gives a key's hash slot."),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_cluster::{Profile, SLOTS, Seat, Slot, SlotSet};
+use herdless_cluster::{Profile, SLOTS, Seat, Slot};
 use herdless_protocol::Output;
 
 use super::member;
@@ -60,35 +60,71 @@ pub fn myid(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Ok(())
 }
 
-pub fn nodes(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let ((view, fenced), is_tls) = (view(cx)?, cx.session.client.endpoints.is_tls);
-    let (layout, none) = (&view.layout, SlotSet::default());
-    let line = |seat: &Seat, primary: Option<&Seat>, slots: &SlotSet| {
-        let (id, address, is_myself) = (&seat.node.id, seat.address(is_tls), seat.node.id == view.myself.id);
-        let (role, primary) = primary.map_or(("master", "-"), |primary| ("slave", &primary.node.id));
-        let flags =
-            [if is_myself { "myself," } else { "" }, role, if is_myself && fenced { ",fail" } else { "" }]
-                .concat();
-        let show = |[first, last]: [Slot; 2]| {
-            if first == last { format!(" {first}") } else { format!(" {first}-{last}") }
-        };
-        let ranges: String = slots.ranges().into_iter().map(show).collect();
-        // Nodes reach each other on the clients' port, so that stands for the bus's.
-        format!(
-            "{id} {address}@{} {flags} {primary} 0 0 {} connected{ranges}\n",
-            address.port, layout.version
-        )
+pub fn myshardid(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let (view, _) = view(cx)?;
+    cx.out.bulk(
+        &view.layout.followed_by(&view.myself).map_or(&view.myself, |(shard, _)| &shard.primary.node).id,
+    );
+    Ok(())
+}
+
+/// A node in the form of `CLUSTER NODES`.
+fn line(cx: &Context<'_>, (view, fenced): &(Arc<View>, bool), seat: &Seat, primary: Option<&Seat>) -> String {
+    let (id, address) = (&seat.node.id, seat.address(cx.session.client.endpoints.is_tls));
+    let (role, primary) = primary.map_or(("master", "-"), |primary| ("slave", &primary.node.id));
+    let is_myself = *id == view.myself.id;
+    let flags =
+        [if is_myself { "myself," } else { "" }, role, if is_myself && *fenced { ",fail" } else { "" }]
+            .concat();
+    let show = |[first, last]: [Slot; 2]| {
+        if first == last { format!(" {first}") } else { format!(" {first}-{last}") }
     };
-    let mut text = String::new();
+    let ranges: String =
+        view.layout.led_by(&seat.node).iter().flat_map(|shard| shard.slots.ranges()).map(show).collect();
+    // Nodes reach each other on the clients' port, so that stands for the bus's.
+    format!("{id} {address}@{} {flags} {primary} 0 0 {} connected{ranges}", address.port, view.layout.version)
+}
+
+pub fn nodes(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let seen = view(cx)?;
+    let (View { layout, myself, .. }, mut text) = (&*seen.0, String::new());
+    let mut add = |seat: &Seat, primary: Option<&Seat>| text += &(line(cx, &seen, seat, primary) + "\n");
     for shard in &layout.shards {
-        text += &line(&shard.primary, None, &shard.slots);
-        text.extend(shard.replicas.iter().map(|replica| line(&replica.seat, Some(&shard.primary), &none)));
+        add(&shard.primary, None);
+        shard.replicas.iter().for_each(|replica| add(&replica.seat, Some(&shard.primary)));
     }
-    text.extend(layout.spares.iter().map(|spare| line(spare, None, &none)));
-    if layout.seat(&view.myself.id).is_none() {
-        text += &line(&Seat { node: view.myself.clone(), profile: Profile::default() }, None, &none);
+    layout.spares.iter().for_each(|spare| add(spare, None));
+    if layout.seat(&myself.id).is_none() {
+        add(&Seat { node: myself.clone(), profile: Profile::default() }, None);
     }
     cx.out.verbatim(b"txt", text);
+    Ok(())
+}
+
+pub fn replicas(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let seen = view(cx)?;
+    let (layout, id) = (&seen.0.layout, String::from_utf8_lossy(args[2]));
+    let seat = layout.seat(&id).ok_or_else(|| Error::quoting("ERR Unknown node ", args[2], ""))?;
+    if layout.followed_by(&seat.node).is_some() {
+        return Err("ERR The specified node is not a master".into());
+    }
+    let replicas = layout.led_by(&seat.node).into_iter().flat_map(|shard| &shard.replicas);
+    let lines = Vec::from_iter(replicas.map(|replica| line(cx, &seen, &replica.seat, Some(seat))));
+    cx.out.bulks(lines);
+    Ok(())
+}
+
+/// What comes from other nodes arrives as from clients, and is in `CLIENT LIST`.
+pub fn links(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let links = member(cx)?.peers.links();
+    cx.out.array_of(links, |out, link| {
+        let (events, queued) = (if link.queued_bytes > 0 { "rw" } else { "r" }, link.queued_bytes as i64);
+        out.map(6);
+        ["direction", "to", "node", &link.node].iter().for_each(|word| out.bulk(word));
+        out.named("create-time").int(link.opened_unix_ms);
+        out.named("events").bulk(events);
+        out.named_ints([("send-buffer-allocated", queued), ("send-buffer-used", queued)]);
+    });
     Ok(())
 }
 

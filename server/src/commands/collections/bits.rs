@@ -16,7 +16,7 @@ pub const FAMILY: Family = Family { group: "bitmap", category: Category::BITMAP,
     Command::new("getbit", 3, getbit, flags!(READONLY | FAST), READS)
         .doc("key offset", "Reads a bit."),
     Command::new("bitcount", -2, bitcount, flags!(READONLY), READS)
-        .doc("key [start end [BYTE | BIT]]", "Counts the bits that are set."),
+        .doc("key [start [end [BYTE | BIT]]]", "Counts the bits that are set."),
     Command::new("bitpos", -3, bitpos, flags!(READONLY), READS)
         .doc("key bit [start [end [BYTE | BIT]]]", "Finds the first bit that is set, or clear."),
     Command::new("bitop", -4, bitop, flags!(WRITE | DENY_OOM), &[key!(2: OW | UPDATE), key!(3 to -1 by 1: RO | ACCESS)])
@@ -94,6 +94,7 @@ fn is_set(bytes: &[u8], offset: usize) -> bool {
 fn bitcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (start, end, unit) = match args.len() {
         2 => (0, -1, 8),
+        3 => (integer(args[2])?, -1, 8),
         4 | 5 => (integer(args[2])?, integer(args[3])?, unit(args.get(4))?),
         _ => return Err(Error::SYNTAX),
     };

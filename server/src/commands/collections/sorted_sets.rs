@@ -30,7 +30,7 @@ pub const FAMILY: Family = Family { group: "sorted-set", category: Category::SOR
     Command::new("zrandmember", -2, zrandmember, flags!(READONLY), READS)
         .doc("key [count [WITHSCORES]]", "Picks members at random; with repeats if the count is negative.").tips("nondeterministic_output"),
     Command::new("zscan", -3, |cx, args| scan(cx, args, "zset"), flags!(READONLY), READS)
-        .doc("key cursor [MATCH pattern] [COUNT count]", "Walks a sorted set a page at a time.").tips("nondeterministic_output"),
+        .doc("key cursor [MATCH pattern] [COUNT count] [NOSCORES]", "Walks a sorted set a page at a time.").tips("nondeterministic_output"),
 ]};
 
 bitflags::bitflags! {

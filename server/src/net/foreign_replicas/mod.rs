@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use herdless_store::Keyspace;
 
-use self::translation::Translation;
+use self::translation::{KeyIn, Translation};
 use crate::exec::Server;
 use crate::replication::primary::history::{History, Piece, Purpose, Reader};
 use crate::replication::primary::syncer::MAX_PENDING_PIECES;
@@ -71,7 +71,7 @@ pub fn run(server: &Server) {
 
 /// One pass over what the translation has left owing.
 struct Round {
-    keys: Vec<(usize, Vec<u8>)>,
+    keys: Vec<KeyIn>,
     /// Where the search for values with an invalidated tag goes on, if there is one.
     next_shard: Option<usize>,
     started: Instant,

@@ -22,6 +22,9 @@ const PORTABLE: &str = "append setrange setbit bitfield pfadd pfcount publish sp
     zadd zincrby zrem zremrangebyrank zremrangebyscore zpopmin zpopmax bzpopmin bzpopmax zmpop bzmpop \
     xadd xtrim xdel xsetid xack xreadgroup xgroup|create xgroup|setid xgroup|destroy xgroup|createconsumer xgroup|delconsumer";
 
+/// A database and a key there.
+pub type KeyIn = (usize, Vec<u8>);
+
 /// What the commands so far lack.
 #[derive(Clone, Copy)]
 struct Debt {
@@ -39,7 +42,7 @@ pub struct Translation {
     /// Of the next frame.
     offset: u64,
     db: Option<usize>,
-    owed: HashSet<(usize, Vec<u8>)>,
+    owed: HashSet<KeyIn>,
     /// What the round under way will settle, and what is left for the next.
     settling: Option<Debt>,
     debt: Option<Debt>,
@@ -69,7 +72,7 @@ impl Translation {
     }
 
     /// The keys to [`resend`](Self::resend), and whether values with an invalidated tag are to be deleted.
-    pub fn begin_round(&mut self) -> Option<(Vec<(usize, Vec<u8>)>, bool)> {
+    pub fn begin_round(&mut self) -> Option<(Vec<KeyIn>, bool)> {
         self.settling = self.debt.take();
         self.settling.map(|debt| (self.owed.iter().cloned().collect(), debt.has_tags))
     }

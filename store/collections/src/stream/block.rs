@@ -14,11 +14,23 @@ use std::ops::Range;
 use super::StreamId;
 use crate::allocation::Buffer;
 
-/// Redis's `stream-node-max-entries` and `stream-node-max-bytes`. Only a block of one entry is ever larger.
-const MAX_ENTRIES: u8 = 100;
-const MAX_BYTES: usize = 4096;
+/// A start has two bytes.
+const MAX_BYTES: usize = u16::MAX as usize;
 /// In place of the count of pairs.
 const SAME_NAMES: u64 = 0;
+
+/// When a block is full; 0 sets no limit. Only a block of one entry is ever larger.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockSize {
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+impl Default for BlockSize {
+    fn default() -> BlockSize {
+        BlockSize { entries: 100, bytes: 4096 }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Block {
@@ -26,7 +38,7 @@ pub(super) struct Block {
     starts: Buffer,
     /// The id of the last entry that was written, deleted or not.
     pub last: StreamId,
-    written: u8,
+    written: u16,
 }
 
 #[derive(Clone, Copy)]
@@ -120,14 +132,15 @@ impl Block {
     }
 
     /// Adds an entry if there is room, and says whether there was.
-    pub fn push(&mut self, base: StreamId, id: StreamId, pairs: &[[&[u8]; 2]]) -> bool {
-        if self.written == MAX_ENTRIES || self.bytes.len() >= MAX_BYTES {
+    pub fn push(&mut self, size: BlockSize, base: StreamId, id: StreamId, pairs: &[[&[u8]; 2]]) -> bool {
+        let max_bytes = if size.bytes == 0 { MAX_BYTES } else { size.bytes.min(MAX_BYTES as u64) as usize };
+        if (1..=self.written.into()).contains(&size.entries) || self.bytes.len() >= max_bytes {
             return false;
         }
         let first = self.first_fields();
         let same_names = first.len() == pairs.len() && first.zip(pairs).all(|(old, new)| old[0] == new[0]);
         let strings = pairs.iter().flat_map(|pair| &pair[usize::from(same_names)..]);
-        let fits = self.bytes.len() + strings.map(|string| 1 + string.len()).sum::<usize>() < MAX_BYTES;
+        let fits = self.bytes.len() + strings.map(|string| 1 + string.len()).sum::<usize>() < max_bytes;
         if fits {
             self.write(base, id, pairs, same_names);
         }

@@ -1,6 +1,6 @@
 //! A stream's entries in the order of their ids, and what is remembered of those that are gone.
 
-use super::block::Block;
+use super::block::{Block, BlockSize};
 use super::{StreamEntry, StreamId};
 use crate::sorted_map::SortedMap;
 
@@ -77,7 +77,7 @@ impl Log {
         })
     }
 
-    /// How many runs of entries there are. Each has at most 100 entries, and 4 KB unless it has only one.
+    /// How many runs of entries there are.
     pub fn block_count(&self) -> usize {
         self.blocks.len()
     }
@@ -92,11 +92,11 @@ impl Log {
             .map(|(base, block)| (0..block.len()).map(|index| block.entry(*base, index)))
     }
 
-    pub(super) fn push(&mut self, id: StreamId, pairs: &[[&[u8]; 2]]) {
+    pub(super) fn push(&mut self, size: BlockSize, id: StreamId, pairs: &[[&[u8]; 2]]) {
         let grown = self.blocks.last_mut().and_then(|(base, block)| {
             let before = block.memory();
             // `XSETID` can go back below entries that were deleted.
-            (id > block.last && block.push(*base, id, pairs)).then(|| block.memory() - before)
+            (id > block.last && block.push(size, *base, id, pairs)).then(|| block.memory() - before)
         });
         self.block_memory += grown.unwrap_or_else(|| {
             self.forget_deleted_tail();

@@ -6,7 +6,7 @@ mod id;
 mod log;
 mod trim;
 
-pub use block::{StreamEntry, StreamFields};
+pub use block::{BlockSize, StreamEntry, StreamFields};
 pub use group::{Consumer, Delivery, Group, Pending};
 pub use id::StreamId;
 pub use log::{History, Log};
@@ -80,9 +80,15 @@ impl Stream {
     /// Adds an entry, unless it has no pairs or its id is not above [`History::last_id`].
     #[must_use]
     pub fn push(&mut self, id: StreamId, pairs: &[[&[u8]; 2]]) -> bool {
+        self.push_within(BlockSize::default(), id, pairs)
+    }
+
+    /// Likewise, with blocks of another size.
+    #[must_use]
+    pub fn push_within(&mut self, size: BlockSize, id: StreamId, pairs: &[[&[u8]; 2]]) -> bool {
         let is_valid = id > self.0.log.history.last_id && !pairs.is_empty();
         if is_valid {
-            self.0.log.push(id, pairs);
+            self.0.log.push(size, id, pairs);
         }
         is_valid
     }

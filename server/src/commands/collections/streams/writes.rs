@@ -10,8 +10,6 @@ use crate::commands::collections::{or_unlimited, removing};
 use crate::exec::args::{at_least, is, keyword, not_below, one_of};
 use crate::exec::{Args, Context, Error, Outcome};
 
-/// How many entries `~` removes at most, unless `LIMIT` says otherwise.
-const DEFAULT_LIMIT: usize = 10_000;
 /// What a dump's listpack can hold.
 const MAX_ENTRY_BYTES: usize = 1 << 30;
 
@@ -20,6 +18,14 @@ const REFERENCES: [(&str, References); 3] =
 
 fn syntax(fault: &str) -> Error {
     format!("ERR syntax error, {fault}").into()
+}
+
+/// How many entries `~` removes at most, unless `LIMIT` says otherwise: a hundred blocks, within Redis's bounds.
+fn default_limit(cx: &Context<'_>) -> usize {
+    match cx.worker.settings.stream_blocks.entries {
+        0 => 10_000,
+        entries => entries.saturating_mul(100).min(1_000_000) as usize,
+    }
 }
 
 /// The options that `XADD` and `XTRIM` share.
@@ -76,7 +82,7 @@ impl TrimOptions {
                 "LIMIT cannot be used without the special ~ option"
             }
             (keep, limit) => {
-                let rough_limit = self.is_rough.then(|| limit.map_or(DEFAULT_LIMIT, or_unlimited));
+                let rough_limit = self.is_rough.then(|| limit.map_or(default_limit(cx), or_unlimited));
                 let references = self.references.unwrap_or_default();
                 return Ok(keep.map(|keep| Trim { keep, rough_limit, references }));
             }
@@ -114,7 +120,7 @@ pub fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let free = stream.log().history().last_id.next();
     let free = free.ok_or("ERR The stream has exhausted the last possible ID, unable to add more items")?;
     let id = id.resolve(free, now);
-    if !stream.push(id, pairs) {
+    if !stream.push_within(cx.worker.settings.stream_blocks, id, pairs) {
         return Err("ERR The ID specified in XADD is equal or smaller than the target stream top item".into());
     }
     stream.changed("xadd");
