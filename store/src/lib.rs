@@ -16,7 +16,7 @@ mod transfer;
 
 pub use base::{
     Counter, DURATION_BOUNDS_MS, Glob, KeyHash, Now, PatternTooComplex, Tallies, Tally, WholeKeyspace,
-    assert_no_shard_held,
+    assert_no_shard_held, key_shape,
 };
 pub use entry::{
     Entry, Invalidation, MAX_TAG_BYTES, MAX_TAGS, Refresh, Tag, TagError, TagList, TagNames, TagTotals,
@@ -29,10 +29,10 @@ pub use maintenance::{
     Allocation, Compactor, Compressor, Drawn, OutOfMemory, Progress, Slabs, Sweeper, compressed_share,
     compressed_under, make_room, survey,
 };
-pub use shard::{Authority, DATABASES, MAX_DATABASES, Store};
+pub use shard::{Authority, DATABASES, MAX_DATABASES, Store, View};
 pub use state::{
     Answer, Bookkeeping, Change, ClientId, Config, Contention, EarlyRefresh, Event, EventClass,
-    EvictionPolicy, Hint, LeaseTerms, Listener, Mutation, Policy, Reader, ReplayCommand, Rule, RuleCounts,
-    RuleOptions, RuleTerms, State, Token, Verdict,
+    EvictionPolicy, Hint, LearnedRules, LeaseTerms, Listener, Mutation, Policy, Reader, ReplayCommand, Rule,
+    RuleCounts, RuleOptions, RuleTerms, State, Token, Verdict,
 };
 pub use transfer::{Snapshot, Visit, journal, slots};

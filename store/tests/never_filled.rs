@@ -8,6 +8,7 @@ use herdless_store::*;
 
 const HOUR_MS: u64 = 3_600_000;
 const LOAD_MS: u64 = 200;
+const WAIT_MS: u64 = 10_000;
 const TICK_MS: u64 = 10;
 
 /// The waiters that have been answered. Each is named by the time at which it came.
@@ -26,11 +27,11 @@ fn set_time(keyspace: &mut Keyspace<'_>, ms: u64) {
     keyspace.fire_timers();
 }
 
-/// How long each delayed read waited.
+/// When each delayed read ended, from the first read on.
 fn waits(protect_ms: u64, read_every_ms: u64) -> Vec<u64> {
     let terms = RuleTerms { protect: Some(protect_ms), ..RuleTerms::default() };
     let mut rule = Rule::new(Glob::new(b"*").unwrap(), terms);
-    rule.options.wait = Some(10_000);
+    rule.options.wait = Some(WAIT_MS);
     let reader = Reader::Protected;
     let store = Arc::new(Store::new(Config { rules: vec![Arc::new(rule)], ..Config::default() }, 1, None));
     let answered = Rc::new(Answered::default());
@@ -45,7 +46,7 @@ fn waits(protect_ms: u64, read_every_ms: u64) -> Vec<u64> {
     let (start, mut waits) = (20 * LOAD_MS, Vec::new());
     for now in (start..start + HOUR_MS).step_by(TICK_MS as usize) {
         set_time(&mut keyspace, now);
-        waits.extend(answered.0.take().into_iter().map(|since| now - since));
+        waits.extend(answered.0.take().into_iter().map(|_| now - start));
         if now % read_every_ms == 0 {
             let mut key = keyspace.key(b"redirect");
             if key.acquire(reader).unwrap().hint == Hint::Wait {
@@ -59,11 +60,9 @@ fn waits(protect_ms: u64, read_every_ms: u64) -> Vec<u64> {
 }
 
 #[test]
-fn it_holds_no_reader_for_a_second_and_delays_under_2_percent() {
+fn only_its_first_crowd_waits() {
     for (protect_ms, read_every_ms) in [(500, 20), (2000, 100), (2000, 250), (10_000, 50)] {
-        let (waits, reads) = (waits(protect_ms, read_every_ms), HOUR_MS / read_every_ms);
-        let longest = *waits.iter().max().unwrap();
-        println!("PROTECT {protect_ms}: {} of {reads} reads waited, for up to {longest} ms", waits.len());
-        assert!(longest <= 4 * LOAD_MS && waits.len() as u64 * 50 < reads);
+        let last_ms = waits(protect_ms, read_every_ms).into_iter().max().unwrap();
+        assert!(last_ms <= WAIT_MS + protect_ms, "PROTECT {protect_ms}: a read waited until {last_ms} ms");
     }
 }

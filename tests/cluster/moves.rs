@@ -4,6 +4,7 @@ use herdless_testkit::{Cable, Client, Process, eventually, free_port};
 
 use super::etcd::Etcd;
 use super::nodes::*;
+use crate::harness::{protects_pages, teach_pages};
 
 const BALLAST: usize = 5000;
 
@@ -328,4 +329,17 @@ fn steps_that_are_no_part_of_a_move_are_refused() {
         step.split(' ').chain(["DATA", "0"]).map(str::as_bytes).chain([&frame[..]]).collect();
     assert!(client.call(&words).to_string().contains("not a whole key of the slots that are moving"));
     first.connect().check("GET foo", "'kept'");
+}
+
+#[needs("etcd", "etcdctl")]
+#[test]
+fn what_auto_protect_has_learned_moves_with_the_slots() {
+    let etcd = Etcd::start();
+    let first = joining(&etcd.url, LONG_LEASE, &[]);
+    let mut client = first.connect();
+    assert!(!protects_pages(&mut client));
+    teach_pages(&mut client);
+    let second = joining(&etcd.url, LONG_LEASE, &[]);
+    eventually("the slot has moved", || client.run("EXISTS foo").to_string() == moved("foo", &second));
+    assert!(protects_pages(&mut second.connect()));
 }

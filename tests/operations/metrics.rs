@@ -151,7 +151,7 @@ fn each_rule_shows_its_loads_and_what_went_wrong_with_them() {
         herdless_rule_fills_total{pattern="k"} 1
         herdless_rule_load_seconds_total{pattern="k"} 0.25
         herdless_rule_lease_seconds{pattern="k"} 0.4
-        herdless_bookkeeping_bytes{kind="lease_records"} 512
+        herdless_bookkeeping_bytes{kind="lease_records"} 1024
         "#,
     );
 }

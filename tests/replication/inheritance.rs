@@ -12,7 +12,7 @@ use herdless_testkit::{Cable, Process, await_replica, encode, eventually, free_p
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 use super::take_over::{refusal, take_over};
-use crate::harness::transcript;
+use crate::harness::{protects_pages, teach_pages, transcript};
 
 const WRONG_PASSWORD: &str = "-WRONGPASS invalid username-password pair or user is disabled.";
 
@@ -62,6 +62,13 @@ fn what_was_changed_at_run_time_stays_unless_the_file_has_changed_it_too() {
         );
         assert_eq!(client.info("rdb_changes_since_last_save"), "2");
     }
+}
+
+#[test]
+fn what_auto_protect_has_learned_stays() {
+    let mut server = Process::herdless(&[]);
+    teach_pages(&mut server.connect());
+    assert!(protects_pages(&mut take_over(&mut server, &[]).connect()));
 }
 
 #[test]

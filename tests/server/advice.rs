@@ -32,22 +32,23 @@ fn start_over(server: &Simulated) {
 
 #[test]
 fn a_herd_is_listed_first_with_its_rule() {
-    let server = Simulated::start("");
+    let server = Simulated::start("--auto-protect no");
     server.connect().check("MGET user:1 user:2 user:3 user:4", "[nil nil nil nil]");
     herd(&server, "GET page:1", "PING", "SET page:1 v EX 60; GET page:1");
     let page = "'pattern' 'page:*' 'misses' 3 'loads' 3 'unfilled' 0 'duplicate-loads' 2 'peak-loads' 3 \
                 'load-ms' 200 'raced-deletes' 0";
     let user = "'pattern' 'user:*' 'misses' 4 'loads' 0 'unfilled' 4 'duplicate-loads' 0 'peak-loads' 0 \
                 'load-ms' 0 'raced-deletes' 0";
-    let mut client = server.connect();
-    client.check("XADVISE", &format!("[[{page} 'rule' {RULE}] [{user} 'rule' nil]]"));
-    client.check("XADVISE 1 why", &format!("[[{page} 'rule' {RULE} 'why' nil]]"));
+    let (mut client, off) =
+        (server.connect(), "'protected' 0 'cause' 'auto-protect is off' 'auto-protect' 'yes'");
+    client.check("XADVISE", &format!("[[{page} 'rule' {RULE} {off}] [{user} 'rule' nil {off}]]"));
+    client.check("XADVISE 1 why", &format!("[[{page} 'rule' {RULE} {off} 'why' nil]]"));
     client.check("XADVISE 0", "[]");
 }
 
 #[test]
 fn every_way_to_write_a_string_ends_a_load() {
-    let server = Simulated::start("");
+    let server = Simulated::start("--auto-protect no");
     for write in [
         "SET page:1 v NX PX 9000; GET page:1",
         "SET page:1 v GET",
@@ -69,7 +70,7 @@ fn every_way_to_write_a_string_ends_a_load() {
 
 #[test]
 fn a_delete_of_the_absent_key_is_a_race() {
-    let server = Simulated::start("");
+    let server = Simulated::start("--auto-protect no");
     for delete in [
         "DEL other page:1",
         "UNLINK page:1",
@@ -92,9 +93,9 @@ fn a_delete_of_the_absent_key_is_a_race() {
 
 #[test]
 fn what_no_rule_helps_gets_none() {
-    let server = Simulated::start("");
+    let server = Simulated::start("--auto-protect no");
     for (read, write, reason) in [
-        ("MULTI; GET k:1; EXEC", "SET k:1 v", "no rule protects"),
+        ("MULTI; GET k:1; PING; EXEC", "SET k:1 v", "no rule protects"),
         ("GETEX k:1 EX 9", "SET k:1 v", "no rule protects"),
         ("GET k:1", "SET k:1 1; INCR k:1", "counters"),
         ("GET k:1", "INCRBYFLOAT k:1 1", "counters"),
@@ -111,7 +112,7 @@ fn what_no_rule_helps_gets_none() {
 
 #[test]
 fn advice_fits_the_rules_that_exist_and_the_longest_lease() {
-    let server = Simulated::start("--lease-time 500 --max-lease-time 1500");
+    let server = Simulated::start("--auto-protect no --lease-time 500 --max-lease-time 1500");
     herd(&server, "GET page:1", "PING", "SET page:1 v");
     let mut client = server.connect();
     for (existing, advised) in [
@@ -135,7 +136,7 @@ fn advice_fits_the_rules_that_exist_and_the_longest_lease() {
 #[test]
 fn it_can_be_turned_off_and_is_for_admins() {
     transcript(
-        &mut Simulated::start("").connect(),
+        &mut Simulated::start("--auto-protect no").connect(),
         "GET a => nil
          CONFIG SET advice no => +OK
          GET b => nil

@@ -27,34 +27,56 @@ fn all(clients: &mut [Client], command: &str) {
     clients.iter_mut().for_each(|client| client.prepare(command));
 }
 
-#[test]
-fn it_prints_a_table_and_lines_to_paste() {
-    let server = Simulated::start("");
+/// What it prints after herds of four shapes, of which one is on shared sockets and one is slow to load.
+fn after_herds(server_flags: &str) -> String {
+    let server = Simulated::start(server_flags);
     let flags = format!("-h 127.0.0.1 -p {}", server.port);
     assert!(run(&flags).unwrap().starts_with("No miss was seen."));
-    let mut clients = [(); 12].map(|()| server.connect());
+    let [mut clients, mut shared] = [(); 2].map(|()| [(); 12].map(|()| server.connect()));
+    all(&mut shared, "CLIENT SETINFO LIB-NAME ioredis");
     all(&mut clients, "GET page:1");
+    all(&mut shared[..8], "GET feed:1");
+    all(&mut clients[..6], "GET report:1");
     all(&mut clients[..2], "GET session:1");
     all(&mut clients[..1], "GET user:1");
     server.advance(250);
     all(&mut clients, "SET page:1 v");
+    all(&mut shared[..8], "SET feed:1 v");
     all(&mut clients[..2], "SET session:1 v");
-    let expected = "\
-duplicates  loads  peak  load time  misses  unfilled  raced  would save  keys
-        11     12    12     250 ms      12         0      0       2.8 s  page:*
-         1      2     2     250 ms       2         0      0           -  session:*
-         0      0     0          -       1         1      0           -  user:*
-
-No rule for:
-  session:*  named or rewritten like sessions
-
-Rules would have saved the origin 2.8 s. Paste into redis-cli:
-
-  XRULE SET 'page:*' PROTECT 1000 WAIT 2000
-";
-    let table = run(&flags).unwrap();
-    assert!(table.starts_with(expected), "{table}");
+    server.advance(1050);
+    all(&mut clients[..6], "SET report:1 v");
     assert!(!run(&format!("{flags} --count 1")).unwrap().contains("session"));
+    run(&flags).unwrap()
+}
+
+#[test]
+fn it_says_what_is_protected_and_what_helps_the_rest() {
+    let expected = "\
+duplicates  loads  peak  load time  misses  unfilled  raced  would save  protected  keys
+        11     12    12     250 ms      12         0      0           -        yes  page:*
+         7      8     8     250 ms       8         0      0           -         no  feed:*
+         5      6     6      1.3 s       6         0      0           -         no  report:*
+         1      2     2     250 ms       2         0      0           -         no  session:*
+         0      0     0          -       1         1      0           -         no  user:*
+
+Herds get through:
+  feed:*  its readers are on a shared socket or in a pipeline of other keys, and cannot wait
+    This ends those at an expiry: CONFIG SET auto-protect 'yes early'
+  report:*  its loads take longer than the wait
+    If your clients' read time-out is longer than this wait: CONFIG SET auto-protect 'yes wait 2000'
+    If not, add `early` in its place.
+  session:*  it is named or rewritten like sessions
+
+There is no rule to suggest.
+";
+    assert_eq!(after_herds(""), expected);
+}
+
+#[test]
+fn without_auto_protect_it_prints_only_the_rules_that_will_deliver() {
+    let table = after_herds("--auto-protect no");
+    let paste = "Rules would have saved the origin 2.8 s. Paste into redis-cli:\n\n  XRULE SET 'page:*' PROTECT 1000 WAIT 2000\n\n";
+    assert!(table.contains(paste) && table.contains("2.8 s         no  page:*"), "{table}");
 }
 
 #[test]
@@ -150,7 +172,9 @@ fn monitor_finds_the_herds_in(program: &str) {
         rows.map(|cells: Vec<&str>| [cells[0], cells[1], cells[cells.len() - 1]].join(" ")).collect();
     assert_eq!(rows, ["4 5 page:*", "3 4 item?*", "0 0 absent:*"], "{table}");
     assert!(
-        table.contains("--rule 'item?* PROTECT ") && table.contains(" MGET'") && table.contains("inferred"),
+        table.contains("yes  item?*")
+            && table.contains("With its defaults, herdless would have saved")
+            && table.contains("inferred"),
         "{table}"
     );
 }

@@ -2,7 +2,7 @@
 
 use herdless_testkit::Client;
 
-use crate::harness::{Simulated, transcript};
+use crate::harness::{Simulated, pipeline, transcript};
 
 /// A way to change the key `k`, which was written with `XSET k v PX 100 GRACE 1000`, and its keyspace event.
 type Change = (fn(&Simulated, &mut Client), &'static str);
@@ -96,7 +96,14 @@ fn a_value_that_a_get_waited_for_is_not_left_in_a_client_s_cache() {
     tracker.send("GET k");
     server.await_info("waiters", 1);
     c.check("SET k v", "+OK");
-    while tracker.read().to_string() != "'v'" {}
+    tracker.expect("'v'");
+    c.check("DEL k", "1");
+    tracker.expect(">['invalidate' ['k']]");
+    c.check("GET k", "nil");
+    tracker.send("GET k");
+    server.await_info("waiters", 1);
+    pipeline(&mut c, "SET k w; DEL k");
+    tracker.expect("'w'");
     tracker.expect(">['invalidate' ['k']]");
 }
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod advise;
+pub mod auto_protect;
 mod binary;
 mod caching;
 mod compression;

@@ -1,7 +1,9 @@
 //! Rules: their words and their order, `GRACE`, `BUDGET` and `PROTECT`.
 
 mod batches;
+mod early;
 mod fence;
+pub mod groups;
 mod waiting;
 
 use herdless_testkit::Client;
@@ -28,7 +30,7 @@ fn lease_ms(c: &mut Client, key: &str) -> i64 {
 
 #[test]
 fn the_words_come_in_any_order_and_case_and_bad_ones_change_nothing() {
-    let (_server, mut c) = start("mget Wait 30 FIRST recheck protect 20 fence budget 2 grace 10");
+    let (_server, mut c) = start("early mget Wait 30 FIRST recheck protect 20 fence budget 2 grace 10");
     transcript(
         &mut c,
         "XRULE SET * FENCE => -ERR FENCE needs PROTECT
@@ -36,13 +38,14 @@ fn the_words_come_in_any_order_and_case_and_bad_ones_change_nothing() {
          XRULE SET * PROTECT 5 WAIT => -ERR WAIT must be a whole number, 1 or more
          XRULE SET * PROTECT 5 WAIT 600001 => -ERR a rule's WAIT is over max-lease-time (600000)
          XRULE SET * PROTECT 5 MGET mget => -ERR MGET is given twice
-         XRULE SET * PROTECT 5 FENCE 1 => -ERR unknown option '1': a rule takes GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, COMPRESS and FIRST",
+         XRULE SET * PROTECT 5 FENCE 1 => -ERR unknown option '1': a rule takes GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, EARLY, COMPRESS and FIRST
+         XRULE SET * EARLY => -ERR EARLY needs PROTECT",
     );
     assert_eq!(
         c.run("CONFIG GET rule").items()[1].text(),
-        "\"*\" grace 10 budget 2 protect 20 wait 30 fence recheck mget first"
+        "\"*\" grace 10 budget 2 protect 20 wait 30 fence recheck mget early first"
     );
-    assert_eq!(counts(&mut c, ["wait", "fence", "recheck", "mget", "first"]), [30, 1, 1, 1, 1]);
+    assert_eq!(counts(&mut c, ["wait", "fence", "recheck", "mget", "early", "first"]), [30, 1, 1, 1, 1, 1]);
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn protected_gets_wait_for_the_write_or_take_the_stale_value() {
     let mut c = server.connect();
     transcript(
         &mut c,
-        "MGET k => [nil]\n MULTI => +OK\n GET k => +QUEUED\n EXEC => [nil]\n KEYS * => []\n GET k => nil",
+        "MGET k => [nil]\n MULTI => +OK\n GET k => +QUEUED\n GET j => +QUEUED\n EXEC => [nil nil]\n KEYS * => []\n GET k => nil",
     );
     let mut waiter = server.blocked_in("GET k");
     c.check("SET k v PX 10", "+OK");

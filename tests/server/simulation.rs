@@ -1,6 +1,7 @@
 //! A seeded crowd of readers, loaders, writers and deleters in virtual time. A model built only from what they
 //! send and receive checks the five promises, and the rules, after every step.
 
+mod learned;
 mod plain;
 mod tags;
 

@@ -50,7 +50,7 @@ fn redis_cli_works_in_its_modes() {
 
 #[needs("redis-benchmark")]
 #[test]
-fn redis_benchmark_runs_without_errors() {
+fn redis_benchmark_runs_without_errors_or_waits() {
     let benchmark = peer("redis-benchmark");
     let server = Process::herdless(&[]);
     let printed = run(
@@ -60,5 +60,6 @@ fn redis_benchmark_runs_without_errors() {
         b"",
     );
     assert!(printed.contains("MSET"), "{printed}");
-    assert_eq!(server.connect().info("total_error_replies"), "0");
+    run(&benchmark, server.port, &["-q", "-n", "3000", "-r", "300", "-t", "get,set,get"], b"");
+    assert_eq!(["total_error_replies", "waits"].map(|field| server.connect().info(field)), ["0", "0"]);
 }

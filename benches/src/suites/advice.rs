@@ -1,6 +1,6 @@
-//! What watching for stampedes costs: one server, with `advice` on and off by turns.
+//! What watching for stampedes costs: one server, with `auto-protect` and `advice` on and off by turns.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::interleave;
 use super::throughput::{CONNECTIONS, Data, measure};
@@ -10,7 +10,7 @@ use crate::servers::{Kind, Lab};
 
 const PIPELINE: usize = 16;
 const VALUE_BYTES: usize = 32;
-const OFF: &str = "with advice off";
+const OFF: &str = "with both off";
 const TARGET: Target = Against(OFF, AtLeast(0.97));
 
 fn cases() -> [(&'static str, &'static str, Request); 4] {
@@ -39,15 +39,15 @@ pub fn run(lab: &Lab) -> Result<Report> {
     for (case, label, request) in cases().into_iter().filter(|(name, ..)| lab.options.picks(name)) {
         for (round, (name, setting)) in interleave(&[(SUBJECT, "yes"), (OFF, "no")], rounds) {
             server.signal("CONT");
-            server.connect().prepare(&format!("CONFIG SET advice {setting}"));
+            server.connect().prepare(&format!("CONFIG SET advice {setting} auto-protect {setting}"));
             let measured = measure(lab, &server, &request, PIPELINE / request.commands, data.keys(), round);
-
             table.record(label, TARGET, name, measured.context(case)?[0]);
+            ensure!(server.connect().info("waits") == "0", "a read has waited in {case}");
         }
     }
     let method = format!(
         "As in `throughput`: {CONNECTIONS} connections, pipeline {PIPELINE}, {:?} a measurement, 1M keys with \
-         {VALUE_BYTES}-byte values. A ratio is to the same process with `advice no`, in the same round.",
+         {VALUE_BYTES}-byte values. A ratio is to the same process with `auto-protect no` and `advice no`, in the same round.",
         lab.options.seconds
     );
     Ok(Report::new(rounds, method, [table]))

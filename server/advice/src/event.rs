@@ -3,10 +3,19 @@
 /// How a key was read, which decides whether a rule can hold its reader back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Read {
+    /// By itself, or with other reads of the same key.
     Get,
     Mget,
-    /// By another command, or inside a transaction or script.
+    /// On a socket that other callers or other keys are queued on, so it cannot wait.
+    Pipelined,
+    PipelinedMget,
+    /// By another command, in a script, or in a transaction that does more than read the key.
     Unprotectable,
+}
+
+/// Whether the client with this `lib-name` has all its callers on one socket by default.
+pub fn shares_its_socket(library: &str) -> bool {
+    ["ioredis", "iovalkey", "node-redis", "Lettuce", "SE.Redis"].iter().any(|name| library.starts_with(name))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! One followed key, and whether it is worth following on.
 
 use crate::event::Moment;
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Sign};
 use crate::marks::Mark;
 use crate::shape::ShapeId;
 use crate::trail::Trail;
@@ -77,7 +77,7 @@ impl Followed {
                 return Mark::Followed;
             }
             (_, Act::Count { .. }) => {
-                evidence.counters += 1;
+                evidence.count(Sign::Counter);
                 return Mark::Absent;
             }
             (_, Act::Write) => self.trail.write(client, None, now, sees_all, evidence),

@@ -1,7 +1,9 @@
-//! Finds stampedes in an application that knows nothing of them, and the rules that would end them.
+//! Finds stampedes in an application that knows nothing of them, and the rules that end them.
 //!
 //! ```text
-//! a miss, write or delete -> [Probe] -> Watcher -> the key's Trail -> its shape's Evidence -> Report -> Advice
+//! a miss, write or delete -> [Probe] -> Watcher -> the key's Trail -> its shape's Evidence -+-> Report -> Advice
+//!                                                       how waits have ended -> Lessons <--+
+//!                                                                                  +-> the store's learned rules
 //! ```
 //!
 //! A *load* is a miss that a write of the same key follows. This crate has no clock and no socket, and its
@@ -11,20 +13,28 @@
 mod event;
 mod evidence;
 mod followed;
+mod habits;
+mod lessons;
 mod marks;
+mod obstacle;
+mod patience;
 mod peak;
 mod probe;
 mod report;
 mod shape;
+mod timeouts;
 mod times;
 mod trail;
 mod verdict;
 mod watcher;
 
-pub use event::{Act, Event, Read};
+pub use event::{Act, Event, Read, shares_its_socket};
+pub use lessons::AutoProtect;
+pub use obstacle::Obstacle;
+pub use patience::{EndedWait, WaitEnd};
 pub use probe::{Probe, SharedWatcher};
 pub use report::{Advice, Report};
-pub use shape::pattern_of;
+pub use timeouts::ClientKind;
 pub use verdict::{Objection, Suggestion};
 pub use watcher::Watcher;
 

@@ -6,11 +6,12 @@
 
 use std::sync::Arc;
 
+use herdless_store::Store;
 use parking_lot::Mutex;
 
 use crate::followed::Strain;
 use crate::marks::{Mark, Marks};
-use crate::{Act, Event, Report, Watcher};
+use crate::{Act, Event, Watcher};
 
 /// The debt for an event, and for one that takes up a key: 10,000 or 1,000 of them a second.
 const EVENT_US: u64 = 100;
@@ -25,16 +26,25 @@ const THREADS_AT_FULL_RATE: usize = 4;
 const RECENT_MISSES: usize = 4096;
 const ALL_RECENT_MISSES: usize = 128 * 1024;
 
-#[derive(Default)]
-pub struct SharedWatcher(Mutex<Watcher>);
+/// A watcher whose lessons are a store's learned rules.
+pub struct SharedWatcher {
+    watcher: Mutex<Watcher>,
+    store: Arc<Store>,
+}
 
 impl SharedWatcher {
-    pub fn report(&self) -> Report {
-        self.0.lock().report()
+    pub fn new(store: Arc<Store>) -> SharedWatcher {
+        SharedWatcher { watcher: Mutex::default(), store }
     }
 
-    pub fn reset(&self) {
-        self.0.lock().reset();
+    /// Runs `work`, and brings the rules up to date.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Watcher) -> T) -> T {
+        let mut watcher = self.watcher.lock();
+        let (version, result) = (watcher.lessons.version, work(&mut watcher));
+        if watcher.lessons.version != version {
+            self.store.set_learned(watcher.lessons.rules(&self.store.config().learned));
+        }
+        result
     }
 }
 
@@ -55,7 +65,7 @@ pub struct Probe {
 impl Probe {
     /// For one of `threads`.
     pub fn new(shared: Arc<SharedWatcher>, threads: usize) -> Probe {
-        let marks = shared.0.lock().marks.clone();
+        let marks = shared.with(|watcher| watcher.marks.clone());
         Probe {
             marks,
             shared,
@@ -100,6 +110,6 @@ impl Probe {
         } else {
             Strain::None
         };
-        self.shared.0.lock().note_under(strain, event);
+        self.shared.with(|watcher| watcher.note_under(strain, event));
     }
 }

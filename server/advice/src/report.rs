@@ -4,10 +4,14 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use herdless_store::Glob;
+use herdless_store::key_shape::names;
 
-use crate::shape::{Ending, Shape, names};
+use crate::evidence::Sign;
+use crate::habits::check_cache;
+use crate::lessons::Lessons;
+use crate::shape::{Ending, Shape};
 use crate::verdict::{harm, judge};
-use crate::{Objection, Suggestion};
+use crate::{AutoProtect, Objection, Obstacle, Suggestion};
 
 /// One shape of keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,33 +28,82 @@ pub struct Advice {
     pub load_ms: u64,
     pub raced_deletes: u64,
     pub rule: Result<Suggestion, Objection>,
+    /// Whether `auto-protect` ends its herds: all of them, or with an obstacle those at an expiry.
+    pub is_protected: bool,
+    pub obstacle: Option<Obstacle>,
+    /// The value of `auto-protect` that gets round the obstacle.
+    pub remedy: Option<AutoProtect>,
 }
 
 /// A copy of a watcher's evidence, which can be weighed without holding the watcher up.
-pub struct Report(pub(crate) Vec<Shape>);
+pub struct Report {
+    pub(crate) shapes: Vec<Shape>,
+    pub(crate) lessons: Lessons,
+}
 
 impl Report {
     /// The `count` shapes with the most duplicate loads. No rule's time exceeds `longest_lease_ms`.
     pub fn advice(self, count: usize, longest_lease_ms: u64) -> Vec<Advice> {
-        let mut shapes = merge_siblings(self.0);
-        let rank = |shape: &Shape| Reverse((shape.evidence.duplicates, shape.evidence.misses));
+        let (mut shapes, lessons) = (merge_siblings(self.shapes), self.lessons);
+        let rank = |Shape { evidence, .. }: &Shape| {
+            Reverse((evidence.total[Sign::Duplicate], evidence.total[Sign::Miss]))
+        };
         shapes.sort_by(|a, b| (rank(a), &a.pattern).cmp(&(rank(b), &b.pattern)));
         let spared: Vec<&[u8]> =
             shapes.iter().filter(|shape| harm(shape).is_some()).map(|shape| &*shape.example).collect();
-        let advise = |shape: &Shape| Advice {
-            pattern: shape.pattern.to_string(),
-            example: shape.example.to_vec(),
-            misses: shape.evidence.misses,
-            loads: shape.evidence.loads,
-            unfilled: shape.evidence.unfilled,
-            duplicate_loads: shape.evidence.duplicates,
-            peak_loads: shape.evidence.peak.most,
-            load_ms: shape.evidence.times.percentile_us(50).div_ceil(1000),
-            raced_deletes: shape.evidence.raced_deletes,
-            rule: judge(shape, longest_lease_ms).and_then(|rule| steer_clear(rule, shape.ending, &spared)),
+        let advise = |shape: &Shape| {
+            let (total, load_ms) = (&shape.evidence.total, shape.evidence.times.median_ms());
+            let (is_protected, obstacle) = standing(shape, &lessons);
+            let rule = judge(shape, longest_lease_ms).and_then(|rule| match obstacle {
+                Some(obstacle) if obstacle.rules_out_waiting() => Err(Objection::CannotWait),
+                _ => steer_clear(rule, shape.ending, &spared),
+            });
+            let slow_ms = shape.evidence.times.percentile_us(90).div_ceil(1000);
+            Advice {
+                pattern: shape.pattern.to_string(),
+                example: shape.example.to_vec(),
+                misses: total[Sign::Miss],
+                loads: total[Sign::Load],
+                unfilled: total[Sign::Unfilled],
+                duplicate_loads: total[Sign::Duplicate],
+                peak_loads: shape.evidence.peak.most,
+                load_ms,
+                raced_deletes: total[Sign::RacedDelete],
+                rule,
+                is_protected,
+                obstacle,
+                remedy: obstacle.and_then(|obstacle| obstacle.remedy(lessons.setting, slow_ms)),
+            }
         };
-        shapes.iter().filter(|shape| shape.evidence.misses > 0).take(count).map(advise).collect()
+        let is_listed = |shape: &&Shape| {
+            shape.evidence.total[Sign::Miss] > 0 || lessons.covering(&shape.pattern).is_some()
+        };
+        shapes.iter().filter(is_listed).take(count).map(advise).collect()
     }
+}
+
+/// Whether a shape is protected, and what lets its herds through.
+fn standing(shape: &Shape, lessons: &Lessons) -> (bool, Option<Obstacle>) {
+    let (recent, lesson) = (&shape.evidence.recent, lessons.covering(&shape.pattern));
+    let wait_ms = lessons.setting.unwrap_or_default().wait_ms;
+    let could_wait = recent[Sign::GetDuplicate] + recent[Sign::MgetDuplicate] + recent[Sign::Served];
+    let others = recent[Sign::Duplicate].saturating_sub(could_wait + recent[Sign::PipelinedDuplicate]);
+    let is_untried = lesson.is_none_or(|lesson| !lesson.patience.has_served());
+    let foreseen = match () {
+        () if recent[Sign::PipelinedDuplicate] > could_wait => Some(Obstacle::SharedSocket),
+        () if others > could_wait => Some(Obstacle::Unprotectable),
+        () => (is_untried && shape.evidence.times.median_ms() > wait_ms).then_some(Obstacle::SlowLoads),
+    };
+    let (Some(setting), Some(lesson)) = (lessons.setting, lesson) else {
+        let unlearned = if lessons.setting.is_some() { Obstacle::FewLoads } else { Obstacle::TurnedOff };
+        let other_use = check_cache(shape).err().filter(|obstacle| *obstacle != Obstacle::FewLoads);
+        return (false, other_use.or(foreseen).or(Some(unlearned)));
+    };
+    let obstacle = lesson.other_use.or(foreseen.filter(|foreseen| *foreseen != Obstacle::SlowLoads));
+    let obstacle = obstacle.or(lesson.bar_to_waiting(wait_ms)).or(lesson.patience.obstacle).or(foreseen);
+    let refreshes =
+        setting.has_windows() && lesson.other_use.is_none() && obstacle != Some(Obstacle::Unprotectable);
+    (obstacle.is_none() || refreshes, obstacle)
 }
 
 /// Adds each shape that was made before its siblings were known for such to the shape of them all.
@@ -69,7 +122,9 @@ fn merge_siblings(mut shapes: Vec<Shape>) -> Vec<Shape> {
             *is_merged = true;
         }
     }
-    shapes.into_iter().zip(merged).filter(|(_, is_merged)| !is_merged).map(|(shape, _)| shape).collect()
+    let mut merged = merged.into_iter();
+    shapes.retain(|_| merged.next() == Some(false));
+    shapes
 }
 
 /// `page:*` also matches `page:1:lock`, which `page:*[0-9]` does not.
@@ -77,7 +132,7 @@ fn steer_clear(mut rule: Suggestion, ending: Ending, spared: &[&[u8]]) -> Result
     let is_clear = |pattern: &str| {
         Glob::new(pattern.as_bytes()).is_ok_and(|glob| !spared.iter().any(|key| glob.matches(key)))
     };
-    if names::with_companions(&rule.pattern).is_some() || is_clear(&rule.pattern) {
+    if names::is_written_along(&rule.pattern) || is_clear(&rule.pattern) {
         return Ok(rule);
     }
     match ending {

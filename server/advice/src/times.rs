@@ -28,10 +28,23 @@ impl Times {
         }
     }
 
+    pub fn halve(&mut self) {
+        for (count, sum) in self.0.iter_mut().filter(|(count, _)| *count > 0) {
+            (*count, *sum) = (*count / 2, *sum / *count * (*count / 2));
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|(count, _)| count).sum()
+    }
+
+    pub fn median_ms(&self) -> u64 {
+        self.percentile_us(50).div_ceil(1000)
+    }
+
     /// The mean of the range in which a percentile lies, or 0.
     pub fn percentile_us(&self, percent: u64) -> u64 {
-        let (wanted, mut seen) =
-            ((self.0.iter().map(|(count, _)| count).sum::<u64>() * percent).div_ceil(100), 0);
+        let (wanted, mut seen) = ((self.count() * percent).div_ceil(100), 0);
         let found = self.0.iter().find(|(count, _)| {
             seen += count;
             seen >= wanted.max(1)

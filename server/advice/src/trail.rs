@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use crate::event::Moment;
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Sign};
 use crate::{LONGEST_LOAD_US, Read};
 
 /// How many misses are looked through, at one end of a herd.
@@ -15,6 +15,8 @@ const SEARCHED: usize = 128;
 /// A connection's miss after this long a pause probably belongs to another request than its last.
 const PAUSE_US: u64 = 1_000_000;
 const STRAGGLER_US: u64 = 100_000;
+/// A delete this soon before its connection's write only clears the way for that.
+const SAME_BATCH_US: u64 = 200;
 
 struct Miss {
     at: Moment,
@@ -35,6 +37,8 @@ pub struct Trail {
     last_load: u64,
     last_delete: u64,
     last_load_us: u64,
+    /// Who made the last delete, and when.
+    deleter: (u32, u64),
     slowest_us: u64,
     /// The connection whose conditional write made the present value.
     adder: Option<u32>,
@@ -55,7 +59,8 @@ impl Trail {
 
     /// The capacity at most doubles.
     pub fn miss(&mut self, client: u32, read: Read, now: Moment, evidence: &mut Evidence) {
-        evidence.misses += 1;
+        evidence.count(Sign::Miss);
+        evidence.add_reader(client);
         for earlier in self.misses.iter_mut().rev().take(SEARCHED).filter(|earlier| earlier.client == client)
         {
             earlier.is_doubtful |= earlier.at.order < self.last_load || earlier.at.us + PAUSE_US < now.us;
@@ -82,24 +87,49 @@ impl Trail {
         let Some(miss) = self.likeliest(client, now.us).and_then(|index| self.misses.remove(index)) else {
             // The loads of misses that went unseen are over soon after those that were seen.
             let is_late = self.last_load != 0 && now.us > self.last_load_us + self.slowest_us + STRAGGLER_US;
-            *if added.is_some() { &mut evidence.claims } else { &mut evidence.updates } +=
-                u64::from(sees_all || is_late);
+            evidence.count(match added {
+                _ if !sees_all && !is_late => Sign::PossibleUpdate,
+                Some(_) => Sign::Claim,
+                None => Sign::Update,
+            });
             return false;
         };
         let mut has_echo = false;
         for other in self.misses.iter_mut().take(SEARCHED).filter(|other| other.client == miss.client) {
             if !has_echo && other.at.order > miss.at.order && other.read == Read::Get {
+                evidence.count_if(Sign::Echo, !other.is_echo);
                 (other.is_echo, has_echo) = (true, true);
             }
             other.is_doubtful = true;
         }
         let (is_duplicate, took_us) = (miss.at.order < self.last_load, now.us.saturating_sub(miss.at.us));
-        evidence.loads += 1;
-        evidence.duplicates += u64::from(is_duplicate);
-        evidence.get_duplicates += u64::from(is_duplicate && miss.read == Read::Get);
-        evidence.mget_duplicates += u64::from(is_duplicate && miss.read == Read::Mget);
-        evidence.raced_deletes += u64::from(miss.at.order < self.last_delete);
-        evidence.conditional_loads += u64::from(added.is_some());
+        let is_cleared = self.deleter.0 == client && now.us < self.deleter.1 + SAME_BATCH_US;
+        let signs = [
+            (Sign::Load, true),
+            (Sign::MgetLoad, matches!(miss.read, Read::Mget | Read::PipelinedMget)),
+            (Sign::ConditionalLoad, added.is_some()),
+            (Sign::ReadersLoad, miss.client == client || evidence.has_reader(client)),
+            (Sign::RacedDelete, miss.at.order < self.last_delete && !is_cleared),
+            (Sign::Duplicate, is_duplicate),
+            (Sign::GetDuplicate, is_duplicate && miss.read == Read::Get),
+            (Sign::MgetDuplicate, is_duplicate && miss.read == Read::Mget),
+            (
+                Sign::PipelinedDuplicate,
+                is_duplicate && matches!(miss.read, Read::Pipelined | Read::PipelinedMget),
+            ),
+            (Sign::FilledEcho, miss.is_echo),
+        ];
+        signs.into_iter().for_each(|(sign, holds)| evidence.count_if(sign, holds));
+        if !is_duplicate
+            && self
+                .misses
+                .iter()
+                .rev()
+                .nth(usize::from(has_echo))
+                .is_none_or(|other| other.at.order < self.last_load)
+        {
+            evidence.lone_times.add(took_us);
+        }
         evidence.times.add(took_us);
         evidence.peak.add(miss.at, now);
         (self.last_load, self.last_load_us) = (now.order, now.us);
@@ -136,8 +166,8 @@ impl Trail {
     }
 
     pub fn delete(&mut self, client: u32, now: Moment, evidence: &mut Evidence) {
-        self.last_delete = now.order;
-        evidence.releases += u64::from(self.adder.take() == Some(client));
+        (self.last_delete, self.deleter) = (now.order, (client, now.us));
+        evidence.count_if(Sign::Release, self.adder.take() == Some(client));
     }
 
     /// Gives up on the misses whose writes are overdue.
@@ -156,7 +186,6 @@ impl Trail {
     }
 
     fn count_unanswered(&self, miss: &Miss, evidence: &mut Evidence) {
-        evidence.unfilled += u64::from(miss.at.order > self.last_load);
-        evidence.rereads += u64::from(miss.is_echo);
+        evidence.count_if(Sign::Unfilled, miss.at.order > self.last_load);
     }
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::evidence::Evidence;
-use crate::shape::{Shape, names};
+use herdless_store::key_shape::names::{self, Role};
+
+use crate::evidence::Sign::*;
+use crate::shape::Shape;
 
 /// A lease is this many times the slow loads, and no shorter than a second.
 const LEASE_MARGIN: u64 = 3;
@@ -28,8 +30,10 @@ pub enum Objection {
     Lock,
     #[error("named or used like counters")]
     Counter,
-    #[error("read by GETEX, in a transaction or in a script, which no rule protects")]
+    #[error("read by GETEX, a script or a transaction that does more, which no rule protects")]
     Unprotectable,
+    #[error("its readers cannot wait for a load")]
+    CannotWait,
     #[error("the pattern has no word, and would match other keys")]
     NoWord,
     #[error("the pattern also matches sessions, locks, counters or unfilled keys")]
@@ -70,28 +74,36 @@ impl fmt::Display for Suggestion {
 
 /// How a rule that matched these keys would harm them.
 pub(crate) fn harm(shape: &Shape) -> Option<Objection> {
-    let Evidence { misses, loads, unfilled, duplicates, conditional_loads, .. } = shape.evidence;
-    let Evidence { updates, claims, releases, counters, ref times, .. } = shape.evidence;
-    let fills = loads - duplicates;
-    let is_mostly_unfilled = (unfilled * 2 > misses).then_some(Objection::MostlyUnfilled);
-    if names::with_companions(&shape.pattern).is_some() {
+    let (total, loads, fills) =
+        (&shape.evidence.total, shape.evidence.total[Load], shape.evidence.total.fills());
+    let is_mostly_unfilled = (total[Unfilled] * 2 > total[Miss]).then_some(Objection::MostlyUnfilled);
+    if names::is_written_along(&shape.pattern) {
         return is_mostly_unfilled;
     }
-    let claims_at_once = conditional_loads * 2 > loads && times.percentile_us(50) < INSTANT_US;
-    names::named_role(&shape.pattern)
-        .or((counters * 4 > fills).then_some(Objection::Counter))
-        .or((claims * 4 > loads || releases * 2 > fills || claims_at_once).then_some(Objection::Lock))
+    let claims_at_once =
+        total[ConditionalLoad] * 2 > loads && shape.evidence.times.percentile_us(50) < INSTANT_US;
+    let named = names::named_role(&shape.pattern).map(|role| match role {
+        Role::Session => Objection::Session,
+        Role::Lock => Objection::Lock,
+        Role::Counter => Objection::Counter,
+    });
+    named
+        .or((total[Counter] * 4 > fills).then_some(Objection::Counter))
+        .or((total[Claim] * 4 > loads || total[Release] * 2 > fills || claims_at_once)
+            .then_some(Objection::Lock))
         .or(is_mostly_unfilled)
-        .or((updates * 4 > loads).then_some(Objection::Session))
+        .or((total[Update] * 4 > loads + total[Served]).then_some(Objection::Session))
 }
 
 /// The rule for a shape, whatever other shapes its pattern may match.
 pub(crate) fn judge(shape: &Shape, longest_lease_ms: u64) -> Result<Suggestion, Objection> {
-    let Evidence { loads, duplicates, get_duplicates, mget_duplicates, rereads, .. } = shape.evidence;
-    let savable = get_duplicates + mget_duplicates;
+    let total = &shape.evidence.total;
+    let (loads, duplicates, savable) =
+        (total[Load], total[Duplicate], total[GetDuplicate] + total[MgetDuplicate]);
     match harm(shape) {
         Some(objection) => return Err(objection),
         None if duplicates == 0 => return Err(Objection::NoDuplicates),
+        None if total[PipelinedDuplicate] > savable => return Err(Objection::CannotWait),
         None if savable == 0 => return Err(Objection::Unprotectable),
         None if savable < NOTABLE_DUPLICATES && savable * 100 < loads => {
             return Err(Objection::FewDuplicates);
@@ -102,14 +114,14 @@ pub(crate) fn judge(shape: &Shape, longest_lease_ms: u64) -> Result<Suggestion, 
     let slow_ms = shape.evidence.times.percentile_us(99).div_ceil(1000);
     let protect_ms = (LEASE_MARGIN * slow_ms).max(1).next_multiple_of(SHORTEST_LEASE_MS);
     Ok(Suggestion {
-        pattern: names::with_companions(&shape.pattern).unwrap_or_else(|| shape.pattern.to_string()),
+        pattern: shape.pattern.to_string(),
         protect_ms: protect_ms.min(longest_lease_ms),
         // Time for a holder that dies, and for the load after it.
         wait_ms: (2 * protect_ms).min(longest_lease_ms),
         // It could drop a value that is written through after its delete.
-        fence: shape.evidence.raced_deletes > 2 * shape.evidence.updates,
-        recheck: rereads * 2 >= loads,
-        mget: mget_duplicates > 0,
+        fence: total[RacedDelete] > 2 * total[Update],
+        recheck: total.rereads() * 2 >= loads,
+        mget: total[MgetDuplicate] > 0,
         compress: false,
         first: false,
     })

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::evidence::Sign;
 use crate::followed::{Followed, Means, Strain};
+use crate::lessons::Lessons;
 use crate::marks::{BUCKETS, Mark, Marks, PLACES_PER_BUCKET, bucket_of};
 use crate::shape::Shapes;
-use crate::{Event, LONGEST_LOAD_US, Report};
+use crate::timeouts::Timeouts;
+use crate::{Act, AutoProtect, ClientKind, EndedWait, Event, LONGEST_LOAD_US, Report, WaitEnd};
 
 const PLACES: usize = BUCKETS * PLACES_PER_BUCKET;
 /// Room for the misses that await their writes, of one key and of all.
@@ -16,13 +19,15 @@ const DOUBT_US: u64 = 10_000_000;
 const SWEEP_US: u64 = 10_000_000;
 const CROWDED_SWEEP_US: u64 = 250_000;
 
-/// Follows keys from a miss to the writes after it, and sums up by shape. It takes less than 8 MB.
+/// Follows keys from a miss to the writes after it, and sums up by shape. It holds less than 8 MB, and a report 4 MB more.
 #[derive(Default)]
 pub struct Watcher {
     /// Laid out as the marks are, and empty until there is a key to follow.
     places: Vec<Option<Box<Followed>>>,
     pub(crate) marks: Arc<Marks>,
     shapes: Shapes,
+    pub(crate) lessons: Lessons,
+    timeouts: Timeouts,
     /// The sum of the trails' capacities.
     waiting: usize,
     events: u64,
@@ -31,10 +36,65 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Forgets everything, and frees its memory.
+    /// Forgets all but its lessons, and frees its memory.
     pub fn reset(&mut self) {
         self.marks.clear();
-        *self = Watcher { marks: self.marks.clone(), ..Watcher::default() };
+        let (marks, lessons) = (self.marks.clone(), std::mem::take(&mut self.lessons));
+        *self =
+            Watcher { marks, lessons, timeouts: std::mem::take(&mut self.timeouts), ..Watcher::default() };
+    }
+
+    /// Has it learn under this value of `auto-protect`, or forget its lessons.
+    pub fn configure(&mut self, setting: Option<AutoProtect>) {
+        self.lessons.configure(setting);
+        if setting.is_none() {
+            self.timeouts = Timeouts::default();
+        }
+    }
+
+    /// Takes a client that has left in the middle of a wait, and says whether that may have been its time-out.
+    pub fn note_hang_up(&mut self, kind: ClientKind, since_us: u64, now_us: u64) -> bool {
+        self.timeouts.note_hang_up(kind, since_us, now_us)
+    }
+
+    /// A wait that stays below the time-out of such clients, if they have shown one.
+    pub fn bearable_wait_us(&self, kind: &ClientKind, now_us: u64) -> Option<u64> {
+        self.timeouts.bearable_wait_us(kind, now_us)
+    }
+
+    /// Takes the end of a wait under the learned rule for `pattern`.
+    pub fn note_wait(&mut self, pattern: &str, wait: EndedWait) {
+        if let Some(shape) = self.shapes.named(pattern) {
+            shape.evidence.count_if(Sign::Served, wait.end == WaitEnd::Served);
+        }
+        self.lessons.note_wait(pattern, wait);
+    }
+
+    /// Takes a reader under the learned rule for `pattern` who has got a stale value, and deleted it.
+    pub fn note_refusal(&mut self, pattern: &str) {
+        self.lessons.note_refusal(pattern);
+    }
+
+    /// Lets readers wait again where that has been paused for long enough.
+    pub fn tick(&mut self, now_us: u64) {
+        self.lessons.end_pauses(now_us);
+    }
+
+    /// A number that changes whenever the lessons do.
+    pub fn lessons_version(&self) -> u64 {
+        self.lessons.version
+    }
+
+    /// Its lessons, for another process. Empty if it has none.
+    pub fn export(&self, now_us: u64) -> String {
+        self.lessons.export(now_us)
+    }
+
+    /// Adds what another process has exported, or with `is_copy` takes that in place of its own lessons.
+    pub fn import(&mut self, text: &[u8], is_copy: bool, now_us: u64) -> serde_json::Result<()> {
+        let patterns = self.lessons.import(text, is_copy, now_us)?;
+        patterns.iter().for_each(|pattern| self.shapes.add(pattern, now_us));
+        Ok(())
     }
 
     /// What is known now. A miss whose write has yet to come counts as unfilled.
@@ -45,7 +105,7 @@ impl Watcher {
                 followed.trail.sum_up(&mut shapes[index].evidence);
             }
         }
-        Report(shapes)
+        Report { shapes, lessons: self.lessons.clone() }
     }
 
     /// Takes the next event. Those of one key must come in their order.
@@ -67,6 +127,7 @@ impl Watcher {
         };
         let followed = self.places[place].as_mut().expect("it was just found");
         let evidence = self.shapes.evidence(followed.shape).expect("it was just found");
+        evidence.age(event.now_us);
         let capacity = followed.trail.capacity();
         let means = Means {
             strain,
@@ -75,6 +136,11 @@ impl Watcher {
         };
         let mark = followed.note(&event, self.events, means, evidence);
         self.waiting = self.waiting + followed.trail.capacity() - capacity;
+        if let Some(index) =
+            self.shapes.index_of(followed.shape).filter(|_| !matches!(event.act, Act::Miss(_)))
+        {
+            self.lessons.study(&self.shapes.all()[index], &event);
+        }
         self.mark(place, mark);
     }
 
@@ -110,7 +176,7 @@ impl Watcher {
             self.doubt_until_us = event.now_us + DOUBT_US;
         }
         self.mark(place, Mark::Absent);
-        self.places[place] = Some(Box::new(Followed::new(event, self.shapes.of(event.key))));
+        self.places[place] = Some(Box::new(Followed::new(event, self.shapes.of(event.key, event.now_us))));
         self.marks.set(place, event.hash, Mark::Followed);
         place
     }

@@ -39,7 +39,7 @@ pub fn advise(target: &Target, count: u32) -> Result<String, String> {
 }
 
 fn render(rows: &[Row], savings: &[Saving]) -> String {
-    table::render(rows, table::as_commands) + &compression::render(savings, rows)
+    table::render(rows, table::Audience::Running) + &compression::render(savings, rows)
 }
 
 fn other_nodes(target: &Target, connection: &mut Connection) -> Result<Vec<Target>, String> {

@@ -1,4 +1,4 @@
-//! `herdless advise`: a server's stampedes, and the rules that would end them.
+//! `herdless advise`: a server's stampedes, which of them get through, and what would end those.
 //!
 //! A herdless server is asked with `XADVISE`, and so are the other nodes of its cluster.
 //! Any other is watched with `MONITOR`, and its traffic replayed.
@@ -25,7 +25,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> 
     let text = if flags.get_flag("monitor") {
         let seconds = flags.get_one::<u64>("seconds").copied().expect("it has a default");
         let (rows, caveats) = monitor::advise(&target, seconds, count as usize)?;
-        format!("{}\n{caveats}", table::render(&rows, table::as_flags))
+        format!("{}\n{caveats}", table::render(&rows, table::Audience::Future))
     } else {
         cluster::advise(&target, count)?
     };

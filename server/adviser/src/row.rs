@@ -1,6 +1,6 @@
 //! One shape of keys, from either source.
 
-use herdless_advice::{Advice, Objection};
+use herdless_advice::{Advice, Objection, Obstacle};
 
 use crate::connection::{Connection, parsed};
 
@@ -15,6 +15,10 @@ pub struct Row {
     pub raced_deletes: u64,
     /// The words for `XRULE SET`, or why there are none.
     pub rule: Result<String, String>,
+    pub is_protected: bool,
+    /// What lets herds through, and the value of `auto-protect` that helps.
+    pub cause: Option<String>,
+    pub remedy: Option<String>,
 }
 
 impl From<Advice> for Row {
@@ -29,11 +33,28 @@ impl From<Advice> for Row {
             load_ms: advice.load_ms,
             raced_deletes: advice.raced_deletes,
             rule: advice.rule.map(|rule| rule.to_string()).map_err(|objection| objection.to_string()),
+            is_protected: advice.is_protected,
+            cause: advice.obstacle.map(|obstacle| obstacle.to_string()),
+            remedy: advice.remedy.map(|setting| setting.to_string()),
         }
     }
 }
 
 impl Row {
+    pub fn has_cause(&self, obstacle: Obstacle) -> bool {
+        self.cause.as_ref().is_some_and(|cause| *cause == obstacle.to_string())
+    }
+
+    /// Its rule, if that is sure to do more than `auto-protect` does.
+    pub fn useful_rule(&self) -> Option<&str> {
+        let is_left_out =
+            [Obstacle::TurnedOff, Obstacle::FewLoads, Obstacle::Exempt].map(|cause| self.has_cause(cause));
+        self.rule
+            .as_deref()
+            .ok()
+            .filter(|rule| is_left_out.contains(&true) || self.cause.is_none() && rule.contains(" FENCE"))
+    }
+
     /// Which node's verdict holds: a harm that any has seen, or else the rule of the one with the most duplicates.
     fn weight(&self) -> (u8, u64) {
         let is_mild = |why: &String| {
@@ -45,6 +66,7 @@ impl Row {
     /// The sum of one or more nodes' rows for the same pattern.
     pub fn sum(rows: &[Row]) -> Option<Row> {
         let weightiest = rows.iter().max_by_key(|row| row.weight())?;
+        let most_harmed = rows.iter().max_by_key(|row| (row.duplicate_loads, row.loads))?;
         let total = |figure: fn(&Row) -> u64| rows.iter().map(figure).fold(0, u64::saturating_add);
         Some(Row {
             pattern: weightiest.pattern.clone(),
@@ -57,6 +79,9 @@ impl Row {
                 .div_ceil(total(|row| row.loads).max(1)),
             raced_deletes: total(|row| row.raced_deletes),
             rule: weightiest.rule.clone(),
+            is_protected: most_harmed.is_protected,
+            cause: most_harmed.cause.clone(),
+            remedy: most_harmed.remedy.clone(),
         })
     }
 }
@@ -74,6 +99,11 @@ pub fn ask(server: &mut Connection, count: u32) -> Result<Vec<Row>, String> {
             load_ms: parsed(fields, "load-ms")?,
             raced_deletes: parsed(fields, "raced-deletes")?,
             rule: parsed(fields, "rule").ok_or_else(|| parsed(fields, "why").unwrap_or_default()),
+            is_protected: parsed(fields, "protected") == Some(1),
+            // A node that predates these fields protects nothing by itself.
+            cause: parsed(fields, "cause")
+                .or(parsed::<u8>(fields, "protected").is_none().then(|| Obstacle::TurnedOff.to_string())),
+            remedy: parsed(fields, "auto-protect"),
         })
     })
 }

@@ -2,23 +2,34 @@
 
 use std::collections::HashSet;
 
+use herdless_advice::Obstacle;
+
 use crate::row::Row;
 
-const HEADINGS: [&str; 8] =
-    ["duplicates", "loads", "peak", "load time", "misses", "unfilled", "raced", "would save"];
+const COLUMNS: usize = 9;
+const HEADINGS: [&str; COLUMNS] =
+    ["duplicates", "loads", "peak", "load time", "misses", "unfilled", "raced", "would save", "protected"];
 const NOTHING: &str =
     "No miss was seen. Let the application run until some keys have expired, and ask again.\n";
 const FENCE: &str = "FENCE drops the first write after a delete that overtakes a load. Leave it out if the application\n\
                      deletes these keys and then writes their new values itself.\n";
 
-/// The pattern comes last, since it may be very long. `paste` writes the rules.
-pub fn render(rows: &[Row], paste: fn(&[&str]) -> String) -> String {
+/// Which server the advice is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Running,
+    /// A herdless that is yet to take the watched server's place.
+    Future,
+}
+
+/// The pattern comes last, since it may be very long.
+pub fn render(rows: &[Row], audience: Audience) -> String {
     if rows.is_empty() {
         return NOTHING.into();
     }
-    let cells: Vec<[String; 8]> =
-        [HEADINGS.map(String::from)].into_iter().chain(rows.iter().map(cells)).collect();
-    let widths: [usize; 8] =
+    let cells: Vec<[String; COLUMNS]> =
+        [HEADINGS.map(String::from)].into_iter().chain(rows.iter().map(|row| cells(row, audience))).collect();
+    let widths: [usize; COLUMNS] =
         std::array::from_fn(|column| cells.iter().map(|row| row[column].len()).max().unwrap_or(0));
     let mut text = String::new();
     for (cells, pattern) in cells.iter().zip(["keys"].into_iter().chain(rows.iter().map(|row| &*row.pattern)))
@@ -26,28 +37,63 @@ pub fn render(rows: &[Row], paste: fn(&[&str]) -> String) -> String {
         text.extend(cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}  ")));
         text += &format!("{pattern}\n");
     }
-    let refused = rows.iter().filter(|row| row.duplicate_loads > 0);
-    let refused: String = refused
-        .filter_map(|row| Some(format!("  {}  {}\n", row.pattern, row.rule.as_ref().err()?)))
-        .collect();
-    if !refused.is_empty() {
-        text += &format!("\nNo rule for:\n{refused}");
+    let causes: String = rows.iter().filter_map(|row| cause(row, audience)).collect();
+    if !causes.is_empty() {
+        text += &format!("\nHerds get through:\n{causes}");
     }
-    let (rules, saved_ms) = (distinct_rules(rows), rows.iter().filter_map(saved_ms).sum());
+    let saved_ms = |is_protected| {
+        rows.iter()
+            .filter(|row| row.is_protected == is_protected)
+            .filter_map(|row| saved_ms(row, audience))
+            .sum()
+    };
+    if let ms @ 1.. = saved_ms(true) {
+        text += &format!("\nWith its defaults, herdless would have saved the origin {}.\n", duration(ms));
+    }
+    let rules = distinct_rules(rows);
     if rules.is_empty() {
         return text + "\nThere is no rule to suggest.\n";
     }
-    text += &format!("\nRules would have saved the origin {}. {}", duration(saved_ms), paste(&rules));
+    text += &match saved_ms(false) {
+        0 => "\nDeletes overtook some loads, whose outdated values a rule can keep out. ".into(),
+        ms => format!("\nRules would have saved the origin {}. ", duration(ms)),
+    };
+    text += &if audience == Audience::Running { as_commands(&rules) } else { as_flags(&rules) };
     if rules.iter().any(|rule| rule.contains(" FENCE")) {
         text += &format!("\n{FENCE}");
     }
     text
 }
 
+/// Why a shape's duplicates go on, and the one change that helps.
+fn cause(row: &Row, audience: Audience) -> Option<String> {
+    let cause = row.cause.as_ref().filter(|_| row.duplicate_loads > 0 && row.useful_rule().is_none())?;
+    let is_undecided = row.has_cause(Obstacle::TurnedOff) || row.has_cause(Obstacle::FewLoads);
+    if let Some(objection) = row.rule.as_ref().err().filter(|_| is_undecided) {
+        return Some(format!("  {}  {objection}\n", row.pattern));
+    }
+    let set = |value: &str| match audience {
+        Audience::Running => format!("CONFIG SET auto-protect '{value}'"),
+        Audience::Future => format!("herdless --auto-protect '{value}'"),
+    };
+    let help = match row.remedy.as_deref() {
+        Some(longer) if row.has_cause(Obstacle::SlowLoads) && longer.contains("wait") => format!(
+            "    If your clients' read time-out is longer than this wait: {}\n    If not, add `early` in its place.\n",
+            set(longer)
+        ),
+        Some(remedy) => format!("    This ends those at an expiry: {}\n", set(remedy)),
+        None if row.is_protected => {
+            "    Only after a delete or a flush, since hot keys are refreshed in time.\n".into()
+        }
+        None => String::new(),
+    };
+    Some(format!("  {}  {cause}\n{help}", row.pattern))
+}
+
 /// Shapes may share a rule's pattern, and a second rule for it would replace the first.
 fn distinct_rules(rows: &[Row]) -> Vec<&str> {
     let mut patterns = HashSet::new();
-    let rules = rows.iter().filter_map(|row| row.rule.as_deref().ok());
+    let rules = rows.iter().filter_map(Row::useful_rule);
     rules.filter(|rule| patterns.insert(split(rule).0)).collect()
 }
 
@@ -56,8 +102,7 @@ fn split(rule: &str) -> (&str, &str) {
     rule.split_once(' ').unwrap_or((rule, ""))
 }
 
-/// For a running server.
-pub fn as_commands(rules: &[&str]) -> String {
+fn as_commands(rules: &[&str]) -> String {
     let lines = rules
         .iter()
         .map(|rule| split(rule))
@@ -68,17 +113,17 @@ pub fn as_commands(rules: &[&str]) -> String {
     )
 }
 
-/// For a server that is yet to be started.
-pub fn as_flags(rules: &[&str]) -> String {
+fn as_flags(rules: &[&str]) -> String {
     let flags: Vec<String> = rules.iter().map(|rule| format!("--rule '{rule}'")).collect();
     format!("In place of this server, run:\n\n  herdless {}\n", flags.join(" \\\n           "))
 }
 
-fn saved_ms(row: &Row) -> Option<u64> {
-    row.rule.is_ok().then(|| row.duplicate_loads.saturating_mul(row.load_ms))
+fn saved_ms(row: &Row, audience: Audience) -> Option<u64> {
+    let is_saved = if row.is_protected { audience == Audience::Future } else { row.useful_rule().is_some() };
+    is_saved.then(|| row.duplicate_loads.saturating_mul(row.load_ms))
 }
 
-fn cells(row: &Row) -> [String; 8] {
+fn cells(row: &Row, audience: Audience) -> [String; COLUMNS] {
     let time = |ms: Option<u64>| ms.map_or_else(|| "-".into(), duration);
     [
         row.duplicate_loads.to_string(),
@@ -88,7 +133,8 @@ fn cells(row: &Row) -> [String; 8] {
         row.misses.to_string(),
         row.unfilled.to_string(),
         row.raced_deletes.to_string(),
-        time(saved_ms(row)),
+        time(saved_ms(row, audience)),
+        if row.is_protected { "yes" } else { "no" }.into(),
     ]
 }
 

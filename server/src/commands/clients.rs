@@ -80,6 +80,7 @@ fn setinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     *field = plain_word(args[3]).ok_or_else(|| {
         Error::quoting("ERR ", args[2], " cannot contain spaces, newlines or special characters.")
     })?;
+    cx.session.is_shared |= herdless_advice::shares_its_socket(&identity.library);
     cx.out.ok();
     Ok(())
 }

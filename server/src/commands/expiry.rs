@@ -98,8 +98,8 @@ fn ttl(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
     cx.out.int(match (cx.keyspace.key(args[1]).inspect().map(Entry::expiry), unit) {
         (None, _) => -2,
         (Some(None), _) => -1,
-        (Some(Some(at)), Seconds) => seconds(at - now),
-        (Some(Some(at)), Millis) => at - now,
+        (Some(Some(at)), Seconds) => seconds((at - now).max(0)),
+        (Some(Some(at)), Millis) => (at - now).max(0),
         (Some(Some(at)), UnixSeconds) => seconds(at),
         (Some(Some(at)), UnixMillis) => at,
     });

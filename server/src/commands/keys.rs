@@ -4,6 +4,7 @@ use herdless_store::{Entry, Event, MAX_DATABASES, journal};
 
 use crate::exec::advice::{Act, watch};
 use crate::exec::args::keyword;
+use crate::exec::wait::plain_reads;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
@@ -34,7 +35,11 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
 fn del(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut deleted = 0;
     for key in &args[1..] {
+        let is_refusal = plain_reads::is_refusal_of_stale(cx, key);
         let mut locked = cx.keyspace.key(key);
+        if is_refusal && locked.drop_stale() {
+            continue;
+        }
         deleted += usize::from(locked.delete(Event::DEL));
         let hash = locked.hash();
         watch(cx, Act::Delete, key, hash);

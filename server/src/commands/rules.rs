@@ -15,7 +15,7 @@ const EVERYWHERE: &str = "request_policy:all_nodes response_policy:all_succeeded
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
     Command::container("xrule", "Manages the rules that protect keys by pattern.", &[
         Command::new("xrule|set", -3, set, CHANGES, &[])
-            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [COMPRESS] [FIRST]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
+            .doc("pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET] [EARLY]] [COMPRESS] [FIRST]", "Adds a rule, or replaces the pattern's rule in place.").tips(EVERYWHERE),
         Command::new("xrule|del", 3, delete, CHANGES, &[]).doc("pattern", "Removes a rule.").tips(EVERYWHERE),
         Command::new("xrule|list", 2, list, flags!(ADMIN | LOADING | STALE), &[]).doc("", "Lists the rules, with counts of what each did."),
         Command::help("xrule|help"),
@@ -72,7 +72,7 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.out.named_ints([("budget-used", open as i64), ("budget-queued", queued as i64)]);
         cx.out.named_ints(counts);
         cx.out.named_ints([("load-ms", rule.counts.mean_load_ms() as i64)]);
-        cx.out.named("lease-ms").int_or_nil(rule.lease_ms().map(|ms| ms as i64));
+        cx.out.named("lease-ms").int_or_nil(rule.terms.protect.map(|ms| ms as i64));
         let (values, bytes) = rule.counts.compressed();
         cx.out.named_ints([("compressed-values", values as i64), ("bytes-saved", bytes as i64)]);
     }

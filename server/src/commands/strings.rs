@@ -3,11 +3,11 @@
 use herdless_store::{Entry, Event, KeyHash, LockedKey, Ttl, Value};
 
 use super::set_options::{Comparison, OptionsOf, SetOptions, digest};
-use crate::exec::advice::{Act, Read, watch};
+use crate::exec::advice::{Act, watch, watch_miss};
 use crate::exec::args::{TimeUnit, keyword};
 use crate::exec::reply::{Repeats, write_string};
 use crate::exec::wait::plain_reads;
-use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
 const MULTI_WRITE: &str = "request_policy:multi_shard response_policy:all_succeeded";
 
@@ -90,14 +90,11 @@ fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Ok(());
     }
     let hash = locked.hash();
-    if cx.origin == Origin::Client
-        && let Some(wait_ms) = locked.protected_wait_ms(false)
-    {
-        watch(cx, Act::Miss(Read::Get), args[1], hash);
-        return plain_reads::get(cx, args[1], wait_ms);
+    locked.read();
+    if !plain_reads::write_handed_over(cx, args[1]) {
+        cx.out.nil();
+        watch_miss(cx, args[1], hash);
     }
-    write_string(cx.out, locked.read());
-    watch(cx, Act::Miss(Read::Get), args[1], hash);
     Ok(())
 }
 
@@ -113,6 +110,9 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn set_with(cx: &mut Context<'_>, args: Args<'_>, options: SetOptions<'_>) -> Outcome {
     let ttl = options.ttl(cx.keyspace.unix_ms(), args[0])?.unwrap_or(Ttl::Never);
     let mut locked = cx.keyspace.key(args[1]);
+    if options.only_absent {
+        locked.expire_if_refreshed_early();
+    }
     if options.get {
         write_string(cx.out, read_string(&mut locked)?);
     }
@@ -151,6 +151,7 @@ fn set_with(cx: &mut Context<'_>, args: Args<'_>, options: SetOptions<'_>) -> Ou
 
 fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut locked = cx.keyspace.key(args[1]);
+    locked.expire_if_refreshed_early();
     let is_fenced = locked.is_fenced();
     let (hash, stored) = (locked.hash(), !locked.exists());
     cx.out.flag(stored);
@@ -204,19 +205,13 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => {}
     }
     if is_miss {
-        watch(cx, Act::Miss(Read::Unprotectable), args[1], hash);
+        watch_miss(cx, args[1], hash);
     }
     Ok(())
 }
 
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if plain_reads::protects_batch(cx, &args[1..]) {
-        for key in &args[1..] {
-            let locked = cx.keyspace.key(key);
-            if let (hash, false) = (locked.hash(), locked.exists()) {
-                watch(cx, Act::Miss(Read::Mget), key, hash);
-            }
-        }
+    if plain_reads::protects_batch(cx) {
         return plain_reads::mget(cx, &args[1..]);
     }
     cx.out.array(args.len() - 1);
@@ -226,7 +221,7 @@ fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let (hash, entry) = (locked.hash(), locked.read());
         write_string(cx.out, entry);
         if entry.is_none() {
-            watch(cx, Act::Miss(Read::Mget), key, hash);
+            watch_miss(cx, key, hash);
         }
         repeats.check(cx.out, index)?;
     }
@@ -283,6 +278,9 @@ fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 /// Stores all the pairs or, if the options refuse a key, none.
 fn set_all(cx: &mut Context<'_>, pairs: &[[&[u8]; 2]], options: SetOptions<'_>, command: &[u8]) -> Outcome {
     let ttl = options.ttl(cx.keyspace.unix_ms(), command)?.unwrap_or(Ttl::Never);
+    if options.only_absent {
+        pairs.iter().for_each(|[key, _]| cx.keyspace.key(key).expire_if_refreshed_early());
+    }
     let refuses = |exists: bool| if exists { options.only_absent } else { options.only_present };
     let passes = !pairs.iter().any(|[key, _]| refuses(cx.keyspace.key(key).exists()));
     if passes {

@@ -31,6 +31,7 @@ pub mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use herdless_advice::AutoProtect;
 use herdless_collections::stream::BlockSize;
 use tracing::level_filters::LevelFilter;
 
@@ -65,6 +66,7 @@ pub struct Settings {
     pub lease_ms: u64,
     pub max_lease_ms: u64,
     pub advice: bool,
+    pub auto_protect: Option<AutoProtect>,
     pub parallel_scripts: bool,
     /// Whether events go to the `__keyspace` channels, and to the `__keyevent` ones.
     pub event_channels: [bool; 2],
@@ -127,6 +129,7 @@ impl Default for Settings {
             lease_ms: 10_000,
             max_lease_ms: 600_000,
             advice: true,
+            auto_protect: Some(AutoProtect::default()),
             parallel_scripts: false,
             event_channels: [false; 2],
             max_clients: 10_000,
@@ -182,7 +185,23 @@ impl Settings {
                 return Err(format!("a rule's {word} is over max-lease-time ({})", self.max_lease_ms));
             }
         }
+        if self
+            .auto_protect
+            .is_some_and(|words| words.wait_ms > self.max_lease_ms.max(AutoProtect::default().wait_ms))
+        {
+            return Err(format!("the WAIT of auto-protect is over max-lease-time ({})", self.max_lease_ms));
+        }
         self.check_foreign()
+    }
+
+    #[inline]
+    pub(crate) fn is_watching(&self) -> bool {
+        self.advice || self.auto_protect.is_some()
+    }
+
+    /// The words of `auto-protect`, whose default wait gives way to `max-lease-time`.
+    pub(crate) fn protection(&self) -> Option<AutoProtect> {
+        self.auto_protect.map(|words| AutoProtect { wait_ms: words.wait_ms.min(self.max_lease_ms), ..words })
     }
 
     /// All that the store acts on.

@@ -20,7 +20,7 @@ pub enum Word {
 }
 
 /// Each word that a rule can have, in lower case.
-pub fn words(rule: &Rule) -> [(&'static str, Word); 9] {
+pub fn words(rule: &Rule) -> [(&'static str, Word); 10] {
     let (terms, options) = (rule.terms, rule.options);
     [
         ("grace", Word::Number(terms.grace)),
@@ -30,6 +30,7 @@ pub fn words(rule: &Rule) -> [(&'static str, Word); 9] {
         ("fence", Word::Flag(options.fence)),
         ("recheck", Word::Flag(options.recheck)),
         ("mget", Word::Flag(options.mget)),
+        ("early", Word::Flag(options.early)),
         ("compress", Word::Flag(options.compress)),
         ("first", Word::Flag(options.first)),
     ]
@@ -45,7 +46,7 @@ pub fn spell(rule: &Rule) -> Vec<String> {
     words(rule).into_iter().flat_map(spell).collect()
 }
 
-/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET]] [COMPRESS] [FIRST]`, in any order.
+/// Reads `pattern [GRACE ms] [BUDGET n] [PROTECT ms [WAIT ms] [FENCE] [RECHECK] [MGET] [EARLY]] [COMPRESS] [FIRST]`, in any order.
 pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
     let mut words = words.iter().map(AsRef::as_ref);
     let pattern = words.next().ok_or("a rule starts with its pattern")?;
@@ -67,10 +68,11 @@ pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
             b"FENCE" => replace(&mut options.fence, true),
             b"RECHECK" => replace(&mut options.recheck, true),
             b"MGET" => replace(&mut options.mget, true),
+            b"EARLY" => replace(&mut options.early, true),
             b"COMPRESS" => replace(&mut options.compress, true),
             b"FIRST" => replace(&mut options.first, true),
             _ => {
-                let known = "GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, COMPRESS and FIRST";
+                let known = "GRACE, BUDGET, PROTECT, WAIT, FENCE, RECHECK, MGET, EARLY, COMPRESS and FIRST";
                 return Err(format!("unknown option '{name}': a rule takes {known}"));
             }
         };
@@ -83,6 +85,7 @@ pub fn parse_rule(words: &[impl AsRef<[u8]>]) -> Result<Rule, String> {
         ("FENCE", options.fence),
         ("RECHECK", options.recheck),
         ("MGET", options.mget),
+        ("EARLY", options.early),
     ];
     if let Some((name, _)) =
         refinements.into_iter().find(|(_, is_given)| *is_given && terms.protect.is_none())

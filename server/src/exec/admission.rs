@@ -201,7 +201,8 @@ pub fn check_replica_count(cx: &Context<'_>) -> Outcome {
 fn check_holds(cx: &Context<'_>, spec: &Spec, args: Args<'_>) -> Result<(), Refusal> {
     let now_us = cx.keyspace.now().monotonic_us;
     let may_wait = if spec.flags.contains(Flags::AWAITS_LOAD) {
-        !cx.more_input
+        // A plain read sees to this itself, once it knows that it must wait.
+        spec.flags.contains(Flags::BLOCKING) && !cx.more_input
     } else {
         spec.flags.contains(Flags::BLOCKING)
             || spec.name == "shutdown"

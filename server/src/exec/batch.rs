@@ -8,6 +8,7 @@ use herdless_store::KeyHash;
 use smallvec::SmallVec;
 
 use super::admission::admit;
+use super::group::{Group, key_of, reads_of};
 use super::stats::{CommandStat, Stat};
 use super::wait::{Awaited, replicas};
 use super::{Args, Context, Error, Flags, Spec, dispatch, routing};
@@ -127,6 +128,7 @@ pub fn run_input(
             }
         }
     }
+    cx.worker.outbox.post_answers();
     if !cx.session.unconfirmed.is_empty() {
         replicas::await_confirmation(cx);
     }
@@ -155,16 +157,19 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
     cx.worker.outbox.author.set(cx.session.client.id);
     cx.keyspace.set_touches(!cx.session.no_touch);
     cx.session.last_active_us = cx.keyspace.now().monotonic_us;
-    let (mut ran, mut untimed) = (0, 0);
+    let (mut ran, mut untimed, mut group_end) = (0, 0, 0);
     while ran < requests.len() {
         let hits = take_shortcuts(cx, &requests[ran..], all_args);
         (ran, untimed) = (ran + hits.max(1), untimed + hits.saturating_sub(1) as u64);
         let request = &requests[ran - 1];
         let args = &all_args[request.args.clone()];
-        cx.more_input = request.end < input_bytes;
         let called = if hits > 0 || args.is_empty() {
             request.spec
         } else {
+            if ran > group_end {
+                group_end = ran - 1 + begin_group(cx, &requests[ran - 1..], all_args);
+            }
+            cx.more_input = requests[group_end - 1].end < input_bytes;
             dispatch::dispatch(cx, request.spec, args)
         };
         let goes_on = cx.may_run();
@@ -183,12 +188,31 @@ fn run_batch(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>, inp
             }
         }
         if !goes_on {
-            ran -= usize::from(matches!(cx.session.awaited(), Some(Awaited::Admission)));
+            ran -= usize::from(matches!(cx.session.awaited(), Some(Awaited::Admission | Awaited::Fill(_))));
             break;
         }
     }
     cx.worker.leave(cx.keyspace);
     ran
+}
+
+/// Gives the length of the [group](super::group) with which `requests` begin.
+#[inline]
+fn begin_group(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>) -> usize {
+    cx.group = Group::default();
+    let Some(first) = requests[0].spec.filter(|spec| spec.flags.contains(Flags::READONLY)) else { return 1 };
+    cx.group.reads = reads_of(first);
+    let args_of = |request: &Request| &all_args[request.args.clone()];
+    let Some(key) = key_of(first, args_of(&requests[0])) else { return 1 };
+    let mut length = 1;
+    while let Some(next) = requests.get(length)
+        && let Some(spec) = next.spec.filter(|spec| key_of(spec, args_of(next)) == Some(key))
+        // The same request again is another caller's.
+        && requests[..length].iter().all(|earlier| args_of(earlier) != args_of(next))
+    {
+        (cx.group.reads, length) = (cx.group.reads.or(reads_of(spec)), length + 1);
+    }
+    length
 }
 
 /// Answers the run of plain hits with which `requests` begin, and counts it. Its checks and its books are done once.
@@ -199,7 +223,6 @@ fn take_shortcuts(cx: &mut Context<'_>, requests: &[Request], all_args: Args<'_>
     };
     // For a user who may use every key, only a cluster makes admission depend on the key. A hit never waits.
     let (first, in_cluster) = (&all_args[requests[0].args.clone()], cx.server.cluster.get().is_some());
-    cx.more_input = true;
     if !(first.len() == 2
         && is_quick(cx, spec)
         && dispatch::is_bare(cx)

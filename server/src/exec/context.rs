@@ -4,6 +4,7 @@ use herdless_protocol::Output;
 use herdless_store::{Keyspace, journal};
 
 use super::batch::MAX_UNSENT_BYTES;
+use super::group::Group;
 use super::session::Session;
 use super::stats::Stat;
 use super::{Args, Error, Outcome, Server, Spec, WorkerState};
@@ -29,8 +30,13 @@ pub struct Context<'a> {
     pub session: &'a mut Session,
     pub out: &'a mut Output,
     pub origin: Origin,
-    /// Whether the client has sent more after this command.
+    /// Whether the client has sent more after this command and its group.
     pub more_input: bool,
+    pub group: Group,
+    /// Whether an earlier read of this turn has missed.
+    pub has_missed: bool,
+    /// The hash of the key whose fields this turn has last set.
+    pub last_filled: u64,
     /// Serves this worker's other connections once, while a script runs long.
     pub serve_others: &'a mut dyn FnMut(),
 }
@@ -44,7 +50,26 @@ impl<'a> Context<'a> {
         origin: Origin,
         serve_others: &'a mut dyn FnMut(),
     ) -> Context<'a> {
-        Context { server, keyspace, worker, session, out, origin, more_input: false, serve_others }
+        let (more_input, group, has_missed, last_filled) = Default::default();
+        Context {
+            server,
+            keyspace,
+            worker,
+            session,
+            out,
+            origin,
+            more_input,
+            group,
+            has_missed,
+            last_filled,
+            serve_others,
+        }
+    }
+
+    /// Whether a wait of the running read would hold up no other caller, and no load that this one has been given.
+    #[inline]
+    pub fn is_lone_read(&self) -> bool {
+        !(self.more_input || self.has_missed || self.session.is_shared)
     }
 
     #[inline]
@@ -113,9 +138,6 @@ impl<'a> Context<'a> {
 
     /// Changes the settings for all threads.
     pub fn replace_settings(&mut self, settings: Settings) {
-        if !settings.advice {
-            self.server.advice.reset();
-        }
         self.server.replication.replace_settings(settings, self.keyspace, self.worker.permit());
         self.worker.refresh_settings();
     }

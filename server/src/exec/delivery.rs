@@ -1,6 +1,6 @@
 //! A connection's side of mail, and of closing.
 
-use super::wait::{self, Awaited, lease, replicas, spreading};
+use super::wait::{self, Awaited, fill, lease, replicas, spreading};
 use super::{Context, Error, routing};
 use crate::shared::client::{Mail, Rerun};
 use crate::shared::subscribers::Topic;
@@ -22,11 +22,11 @@ pub fn deliver_mail(cx: &mut Context<'_>) {
                 cx.out.int(target as i64);
             }
             Mail::Monitor(line) if cx.session.monitor => cx.out.status(line),
-            Mail::Answer(answer, tags) => {
-                if let Some(Awaited::Load(wait)) = cx.session.end_wait() {
-                    lease::write_answer(cx, wait, answer, &tags);
-                }
-            }
+            Mail::Answer(answer, tags) => match cx.session.end_wait() {
+                Some(Awaited::Load(wait)) => lease::write_answer(cx, wait, answer, &tags),
+                Some(Awaited::Fill(wait)) => fill::take_answer(cx, *wait, answer, false),
+                _ => {}
+            },
             Mail::Unblocked(rerun) => write_unblocked(cx, &rerun.lock()),
             Mail::Interrupted(reply) => write_unblocked(cx, &Rerun { reply, has_written: false }),
             Mail::EndWait(error) => replicas::end_wait(cx, error.map(Error::new).as_ref()),

@@ -4,7 +4,7 @@ use super::admission::{Refusal, admit};
 use super::delivery::deliver_mail;
 use super::session::Replies;
 use super::stats::{CommandStat, Stat};
-use super::wait::{Awaited, blocking, replicas};
+use super::wait::{Awaited, blocking, plain_reads, replicas};
 use super::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, batch, routing};
 use crate::shared::request::OwnedRequest;
 use crate::shared::tracking::TrackingMode;
@@ -43,12 +43,22 @@ pub fn dispatch(cx: &mut Context<'_>, found: Option<&'static Spec>, args: Args<'
                 cx.keyspace.lock(spec.keys_of(args));
             }
             cx.session.command_number += 1;
+            if (cx.group.reads.is_some() || spec.flags.contains(Flags::RUNS_QUEUE))
+                && plain_reads::must_wait(cx, spec, args)
+            {
+                cx.session.command_number -= 1;
+                finish_command(cx);
+                return None;
+            }
             // An error is in the reply.
             let _ = call(cx, spec, args);
             Some(spec)
         }
     };
     finish_command(cx);
+    if cx.session.held_read.is_some() {
+        plain_reads::finish(cx, called.is_some());
+    }
     if replies != Replies::On && spec.is_none_or(|spec| !spec.flags.contains(Flags::ALWAYS_REPLIES)) {
         cx.out.truncate(mark);
         if replies == Replies::SkipNext {
@@ -75,6 +85,7 @@ pub fn is_bare(cx: &Context<'_>) -> bool {
     cx.session.transaction.is_none()
         && cx.session.replies == Replies::On
         && cx.session.tracking == TrackingMode::Off
+        && cx.session.held_read.is_none()
         && !cx.keyspace.is_full()
         && !cx.server.monitors.are_listening()
 }

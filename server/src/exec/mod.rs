@@ -16,6 +16,7 @@ mod context;
 pub mod delivery;
 pub mod dispatch;
 mod error;
+pub mod group;
 pub mod latencies;
 pub mod reply;
 pub mod routing;

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once, OnceLock};
 
-use herdless_advice::SharedWatcher;
 use parking_lot::Mutex;
 
 use super::Table;
@@ -39,7 +38,6 @@ pub struct Server {
     pub cluster: OnceLock<Arc<Member>>,
     /// Under the names that `rename-command` has given them.
     pub commands: Table,
-    pub advice: Arc<SharedWatcher>,
     pub scripts: Scripts,
     pub monitors: Monitors,
     pub denials: DenialLog,
@@ -81,7 +79,6 @@ impl Server {
             shared,
             persistence,
             cluster: OnceLock::new(),
-            advice: Arc::default(),
             scripts: Scripts::default(),
             monitors: Monitors::default(),
             denials: DenialLog::default(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use herdless_protocol::Output;
 use herdless_store::Watch;
 
-use super::wait::plain_reads::PreviousCommand;
+use super::wait::plain_reads::{HeldRead, PreviousCommand};
 use super::wait::{Awaited, Wait};
 use super::{Flags, Spec};
 use crate::config::user::User;
@@ -88,6 +88,11 @@ pub struct Session {
     pub closing: bool,
     /// Close at once.
     pub killed: bool,
+    /// The client has closed its side.
+    pub has_ended: bool,
+    /// Many callers use this one socket, so `auto-protect` keeps none of them waiting.
+    pub is_shared: bool,
+    pub held_read: Option<Box<HeldRead>>,
     pub last_command: Option<&'static Spec>,
     /// Counts the connection's commands.
     pub command_number: u64,

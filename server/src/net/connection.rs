@@ -75,7 +75,6 @@ pub struct Connection {
     pub readable: bool,
     /// The peer has closed its side, so reading goes on until it says so.
     pub hung_up: bool,
-    ended: bool,
     /// Since when the unsent replies have been over their soft limit.
     backlog_since_us: Option<u64>,
     /// The deadline for which the worker has set a timer.
@@ -96,7 +95,6 @@ impl Connection {
             out: Output::default(),
             readable: false,
             hung_up: false,
-            ended: false,
             backlog_since_us: None,
             timer_us: None,
             is_due: false,
@@ -111,8 +109,11 @@ impl Connection {
     ) -> io::Result<Next> {
         resources.worker.refresh_settings();
         self.out.swap_buffer(&mut resources.output);
-        let received = self.readable && !self.ended && self.receive(resources)?;
-        let more_input = self.unrun_bytes() + resources.input.len() > 0;
+        let received = self.readable && !self.session.has_ended && self.receive(resources)?;
+        let more_input = match self.session.awaited() {
+            Some(Awaited::Fill(_)) => received,
+            _ => self.unrun_bytes() + resources.input.len() > 0,
+        };
         let WorkerResources { server, worker, keyspace, input: fresh, .. } = resources;
         if self.session.client.has_mail() || self.session.wait.is_some() {
             let was_held = !self.session.unconfirmed.is_empty();
@@ -156,17 +157,17 @@ impl Connection {
         }
         let may_go_on =
             held_back && self.out.len() < MAX_UNSENT_BYTES || flow == Some(Flow::More) && self.out.is_empty();
-        let done = self.session.closing || self.ended && !held_back;
+        let done = self.session.closing || self.session.has_ended && !held_back;
         // A client that has only stopped sending still gets the replies to its writes.
         let waits = !matches!(self.session.awaited(), None | Some(Awaited::Confirmation(_)));
-        let abandoned = self.session.killed || self.ended && (waits || flow.is_some());
+        let abandoned = self.session.killed || self.session.has_ended && (waits || flow.is_some());
         Ok(
             if abandoned
                 || done && self.out.is_empty() && self.stream.is_flushed()
                 || self.is_over_limits(&mut resources.worker)
             {
                 Next::Close
-            } else if may_go_on || self.readable && !self.ended {
+            } else if may_go_on || self.readable && !self.session.has_ended {
                 Next::Again
             } else {
                 Next::Sleep
@@ -199,7 +200,7 @@ impl Connection {
         resources.worker.count(Stat::InputBytes, bytes);
         resources.worker.count(Stat::Reads, usize::from(bytes > 0));
         self.readable = received == Received::Some || self.hung_up && bytes > 0;
-        self.ended = received == Received::End;
+        self.session.has_ended = received == Received::End;
         Ok(bytes > 0)
     }
 
@@ -321,6 +322,7 @@ impl WorkerResources {
         self.input.clear();
         self.keyspace.offer(None);
         self.worker.leave(&mut self.keyspace);
+        self.worker.outbox.post_answers();
     }
 }
 

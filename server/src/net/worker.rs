@@ -267,6 +267,7 @@ impl Worker {
         self.closed.retain_mut(|session| !resources.disconnect(session));
         if self.index == 0 {
             self.server.stats.sample(now_us, self.server.store.used_memory());
+            self.server.advice.with(|watcher| watcher.tick(now_us));
             headroom::tick(&self.server, resources.worker.settings.store.max_memory);
             self.server.replication.tick(&resources.worker.outbox);
             resources.worker.outbox.flush();

@@ -27,6 +27,7 @@ pub struct Preface {
     pub last_token: herdless_store::Token,
     pub cluster_stamp: String,
     pub rules: Vec<Arc<Rule>>,
+    pub lessons: String,
 }
 
 struct Sink<W> {
@@ -143,7 +144,7 @@ impl Encoder {
         }
         write::key(&mut self.keys.bytes, entry.key(), entry.expiry(), value, self.dialect);
         self.total_keys += 1;
-        match entry.refresh() {
+        match entry.refresh().filter(|_| entry.collection().is_none()) {
             Some(_) => {
                 write::length(&mut self.refresh, std::mem::take(&mut self.plain_keys));
                 extras::write_refresh(&mut self.refresh, self.format, entry);
@@ -183,6 +184,7 @@ fn write_preface(sink: &mut Sink<impl Write>, preface: &Preface, snapshot: &Snap
     fields.iter().try_for_each(|(name, value)| sink.aux(name, value.as_bytes(), &[]))?;
     sink.aux(extras::JOURNAL, preface.journal.as_deref().unwrap_or_default(), &[])?;
     sink.aux(extras::CLUSTER, preface.cluster_stamp.as_bytes(), &[])?;
+    sink.aux(extras::LEARNED, preface.lessons.as_bytes(), &[])?;
     preface.rules.iter().try_for_each(|rule| {
         bytes.clear();
         extras::write_rule(&mut bytes, rule);

@@ -31,6 +31,7 @@ pub const FORMAT: &str = "herdless-format";
 pub const MAX_MEMORY: &str = "herdless-maxmemory";
 pub const TOKENS: &str = "herdless-tokens";
 pub const RULE: &str = "herdless-rule";
+pub const LEARNED: &str = "herdless-learned";
 pub const JOURNAL: &str = "herdless-journal";
 pub const CLUSTER: &str = "herdless-cluster";
 pub const REFRESH: &str = "herdless-refresh";

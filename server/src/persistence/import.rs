@@ -20,6 +20,7 @@ pub struct Imported {
     /// What could not be held. Unless that may be skipped, the first of it has ended the loading.
     pub omissions: Option<String>,
     pub journal: Option<Vec<u8>>,
+    pub lessons: Vec<u8>,
     pub stream_state: StreamState,
 }
 
@@ -44,6 +45,7 @@ pub fn import(
     Ok(Imported {
         keys: loader.loaded,
         journal: loader.journal,
+        lessons: loader.lessons,
         stream_state: loader.stream_state,
         rules: loader.settings.store.rules,
         is_known_to_fit: loader.is_known_to_fit,

@@ -52,7 +52,8 @@ fn load(
     let (mut loader, started_us) =
         (Loader::new(keyspace, settings.clone(), false), shared.clock.monotonic_us());
     let outcome = read(&mut loader, &shared.clock, &file);
-    let Loader { settings: with_rules, omissions, loaded, expired, journal, cluster_stamp, .. } = loader;
+    let Loader { settings: with_rules, omissions, loaded, expired, journal, cluster_stamp, lessons, .. } =
+        loader;
     let mut state = persistence.state.lock();
     match outcome {
         Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
@@ -86,6 +87,7 @@ fn load(
                 ms = (shared.clock.monotonic_us() - started_us) / 1000,
                 "loaded"
             );
+            shared.learn(&lessons, false);
             let journal = journal.filter(|_| !state.dump_was_skipped);
             return Ok(Some(Loaded { settings: with_rules, journal, has_keys: loaded > 0 }));
         }

@@ -43,6 +43,7 @@ pub struct Loader<'a> {
     /// The journal that the keys are in step with, so that none may be left out unnoticed.
     pub journal: Option<Vec<u8>>,
     pub cluster_stamp: String,
+    pub lessons: Vec<u8>,
     pub stream_state: StreamState,
     next_tick: u64,
     keys_seen: u64,
@@ -61,6 +62,7 @@ impl<'a> Loader<'a> {
             is_for_replica,
             journal: None,
             cluster_stamp: String::new(),
+            lessons: Vec::new(),
             stream_state: StreamState::default(),
             next_tick: TICK_BYTES,
             format: None,
@@ -120,7 +122,11 @@ impl<'a> Loader<'a> {
             Value::Collection(collection) if collection.is_vacant() => None,
             Value::Collection(_) => Some(Entry::new(key.name, value, key.expiry, None)),
             _ => {
-                let by_rule = || key.expiry.and_then(|_| self.settings.store.rule_for(key.name)?.windows());
+                let by_rule = || {
+                    key.expiry.and_then(|_| {
+                        self.settings.store.rule_for(key.name)?.windows(self.keyspace.unix_ms())
+                    })
+                };
                 Some(Entry::new(key.name, value, key.expiry, refresh.or_else(by_rule)))
             }
         });
@@ -200,6 +206,7 @@ impl<'a> Loader<'a> {
             extras::CLUSTER if !self.settings.cluster.nodes.is_empty() => {
                 self.cluster_stamp = String::from_utf8_lossy(value).into()
             }
+            extras::LEARNED => self.lessons = value.to_vec(),
             extras::RULE => self.rule(&extras::read_rule(fields)?),
             extras::REFRESH => self.expect_refresh(fields, format)?,
             extras::HIDDEN => {

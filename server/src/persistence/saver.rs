@@ -137,6 +137,7 @@ impl Persistence {
             last_token: self.shared.store.last_token(),
             cluster_stamp,
             rules,
+            lessons: self.shared.lessons(),
         };
         Ok(Cut { snapshot: Snapshot::begin(keyspace), preface, changes: self.changes_so_far() })
     }

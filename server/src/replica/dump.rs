@@ -152,6 +152,7 @@ impl Applier {
         drop(role);
         if last_token.is_some() {
             self.replace_rules(imported.rules);
+            server.learn(&imported.lessons, true);
             replication.history.lock().restart((id, offset), Source::Relayed);
         }
         self.leave();

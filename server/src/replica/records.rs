@@ -75,7 +75,7 @@ impl Applier {
     }
 
     fn scope<'a>(&self, records: &'a [Record<'_>]) -> Result<Scope<'a>, Fault> {
-        if matches!(records, [only] if only.key().is_some() || matches!(only, Record::Pulse { .. } | Record::AskAck))
+        if matches!(records, [only] if only.key().is_some() || matches!(only, Record::Pulse { .. } | Record::Lessons(_) | Record::AskAck))
         {
             return Ok(Scope::Single);
         }
@@ -186,6 +186,7 @@ impl Applier {
                 self.invalidate(db, how, unix_ms, tags)?
             }
             Record::Rules(ref rules) => self.mirror_rules(rules)?,
+            Record::Lessons(lessons) => self.server.learn(lessons, true),
             Record::Pulse { last_token, max_memory } => {
                 self.hear_of_tokens(last_token);
                 let is_within = (1..=self.worker.settings.store.max_memory).contains(&max_memory);

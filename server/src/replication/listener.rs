@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use herdless_store::{Answer, ClientId, Event, Keyspace, Listener, Mutation, TagNames};
+use herdless_store::{Answer, ClientId, Event, Hint, Keyspace, Listener, Mutation, TagNames};
 
 use super::Replication;
 use super::journal::encode;
@@ -78,7 +78,10 @@ impl Listener for Mailer {
 
     fn answer(&self, waiter: ClientId, answer: Answer, tags: &TagNames) {
         // A client leaves its queue before it leaves the registry.
-        if let Some(client) = self.shared.clients.get(waiter) {
+        let Some(client) = self.shared.clients.get(waiter) else { return };
+        if answer.as_ref().is_ok_and(|(verdict, _)| verdict.hint == Hint::Use) {
+            self.outbox.post_after_turn(client, Mail::Answer(answer, tags.clone()));
+        } else {
             self.outbox.post(&client, Mail::Answer(answer, tags.clone()));
         }
     }

@@ -18,6 +18,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::*;
 
 use arc_swap::ArcSwap;
+use herdless_advice::SharedWatcher;
 use herdless_store::{Keyspace, Store};
 
 use self::client::Mail;
@@ -39,6 +40,7 @@ use crate::platform::text::random_id;
 pub struct Shared {
     pub clock: Clock,
     pub store: Arc<Store>,
+    pub advice: Arc<SharedWatcher>,
     pub keyspace_lock: KeyspaceLock,
     pub gate: Gate,
     pub flags: SharedFlags,
@@ -57,10 +59,13 @@ pub struct Shared {
 impl Shared {
     pub fn new(settings: Settings, clock: Clock, inboxes: Arc<[Inbox]>) -> io::Result<Shared> {
         let store = Store::new(settings.store_config(), rand::random(), settings.random_seed);
-        let clients = Arc::new(Clients::default());
+        let (store, clients) = (Arc::new(store.checking_lock_order()), Arc::new(Clients::default()));
+        let advice = Arc::new(SharedWatcher::new(store.clone()));
+        advice.with(|watcher| watcher.configure(settings.protection()));
         Ok(Shared {
             clock,
-            store: Arc::new(store.checking_lock_order()),
+            store,
+            advice,
             keyspace_lock: KeyspaceLock::new(inboxes.len()),
             gate: Gate::default(),
             flags: SharedFlags::default(),
@@ -87,10 +92,30 @@ impl Shared {
 
     /// The last step of `replace_settings`, which also tells the replicas.
     pub fn publish_settings(&self, settings: Settings, keyspace: &mut Keyspace<'_>, _: &Permit) {
+        self.advice.with(|watcher| {
+            watcher.configure(settings.protection());
+            if !settings.is_watching() {
+                watcher.reset();
+            }
+        });
         keyspace.configure(settings.store_config());
         logging::set_level(settings.log_level);
         self.settings.store(Arc::new(settings));
         self.settings_version.fetch_add(1, Release);
+    }
+
+    /// What `auto-protect` has learned, for another process.
+    pub fn lessons(&self) -> String {
+        self.advice.with(|watcher| watcher.export(self.clock.monotonic_us()))
+    }
+
+    /// Adds another process's lessons, or with `is_copy` takes them in place of its own.
+    pub fn learn(&self, lessons: &[u8], is_copy: bool) {
+        if let Err(error) =
+            self.advice.with(|watcher| watcher.import(lessons, is_copy, self.clock.monotonic_us()))
+        {
+            tracing::warn!(%error, "cannot read what auto-protect had learned, so it learns anew");
+        }
     }
 
     /// For posting outside a worker's batch. The addressees are woken when it is dropped.

@@ -20,6 +20,8 @@ pub struct Outbox {
     /// The client whose command is running, or 0.
     pub author: Cell<ClientId>,
     to_wake: RefCell<Vec<usize>>,
+    /// For the waiters of what this turn has written.
+    answers: RefCell<Vec<(Arc<Client>, Mail)>>,
     /// Whether the running command left anything in the two below.
     pub has_follow_up: Cell<bool>,
     /// Written keys on which clients are blocked.
@@ -34,6 +36,7 @@ impl Outbox {
             worker,
             author: Cell::new(0),
             to_wake: RefCell::default(),
+            answers: RefCell::default(),
             has_follow_up: Cell::new(false),
             ready: RefCell::default(),
             broadcasts: RefCell::default(),
@@ -44,6 +47,24 @@ impl Outbox {
         let first_for_worker = client.push_mail(mail) && self.inboxes[client.worker].note_mail(client.id);
         if first_for_worker && self.worker != Some(client.worker) {
             self.to_wake.borrow_mut().push(client.worker);
+        }
+    }
+
+    /// Posts a value once its writer's turn is over, since the next commands may add fields or an expiry to it.
+    pub fn post_after_turn(&self, client: Arc<Client>, mail: Mail) {
+        if self.worker.is_some() && self.author.get() != 0 {
+            self.answers.borrow_mut().push((client, mail));
+        } else {
+            self.post(&client, mail);
+        }
+    }
+
+    /// Ends a turn.
+    #[inline]
+    pub fn post_answers(&self) {
+        if !self.answers.borrow().is_empty() {
+            self.answers.take().into_iter().for_each(|(client, mail)| self.post(&client, mail));
+            self.flush();
         }
     }
 

@@ -1,8 +1,9 @@
-//! What knows nothing of keys: hashes, locks, patterns and counters.
+//! What knows nothing of entries: hashes, locks, patterns, shapes and counters.
 
 mod counters;
 mod glob;
 mod hash;
+pub mod key_shape;
 mod lock;
 pub mod lock_order;
 pub mod prefetch;

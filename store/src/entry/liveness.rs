@@ -43,8 +43,8 @@ impl Entry {
     /// Whether anyone could be served this entry at `unix_ms`, if only as stale or as "not found".
     pub(crate) fn is_servable(&self, unix_ms: i64) -> bool {
         match self.hash() {
-            Some(_) => self.is_live(unix_ms, || false),
-            None => self.is_servable_despite(self.stamp(None), unix_ms),
+            Some(hash) if hash.next_expiry().is_some() => self.is_live(unix_ms, || false),
+            _ => self.is_servable_despite(self.stamp(None), unix_ms),
         }
     }
 

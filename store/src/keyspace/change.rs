@@ -52,6 +52,11 @@ impl LockedKey<'_> {
         if self.shard.metadata.is_some() {
             change = self.tell_metadata(change);
         }
+        if matches!(change, Change::Deleted | Change::MadeStale | Change::Expired | Change::Evicted)
+            && !self.local.config.rules.is_empty()
+        {
+            self.local.store.leases.departures.note(self.hash, self.local.now);
+        }
         let entry = self.place.map(|place| self.shard.table.get(place));
         self.local.commit(Mutation::Key { db: self.shard.id.db(), key: self.key, change, entry });
     }

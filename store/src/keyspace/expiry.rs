@@ -56,7 +56,9 @@ impl LockedKey<'_> {
     pub(crate) fn expire(&mut self) {
         let (Some(place), Some(entry)) = (self.place, self.stored()) else { return };
         let visible = !entry.is_hidden();
-        if entry.last_servable().is_some_and(|last| self.local.unix_ms <= last) {
+        if entry.last_servable().is_some_and(|last| self.local.unix_ms <= last)
+            && entry.field_expiry().is_none()
+        {
             self.mark_stale();
         } else {
             self.place = None;

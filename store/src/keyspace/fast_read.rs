@@ -20,11 +20,27 @@ impl Keyspace<'_> {
             || self.local.hot.has_waited && std::mem::take(&mut self.local.hot.has_waited)
     }
 
-    /// [`LockedKey::read`] of such a string. If it is none, this gives false and has done nothing.
-    /// No shard may be held.
+    /// False if no rule can have a say in a plain read of `key`. That takes no lock.
+    #[inline(always)]
+    pub fn may_protect(&mut self, key: &[u8]) -> bool {
+        (!self.config().rules.is_empty() || self.config().learned.may_cover(key)) && !self.has_sure_copy(key)
+    }
+
+    fn has_sure_copy(&mut self, key: &[u8]) -> bool {
+        let (db, local) = (self.db(), &mut self.local);
+        !local.hot.is_empty()
+            && local
+                .hot
+                .find(db, key, local.now)
+                .is_ok_and(|index| !local.is_near_expiry(local.hot.entry(index)))
+    }
+
+    /// [`LockedKey::read`] of such a string. If it is none, or a rule may have it refreshed early, this gives false and
+    /// has done nothing. No shard may be held.
     #[inline(always)]
     pub fn read_fast(&mut self, key: &[u8], hash: KeyHash, reply: impl FnOnce(&Entry)) -> bool {
-        self.with_fresh_string(key, hash, |_, _| Some(()), |(), entry| reply(entry)).is_some()
+        let judge = |local: &ThreadState, entry: &Entry| (!local.is_near_expiry(entry)).then_some(());
+        self.with_fresh_string(key, hash, judge, |(), entry| reply(entry)).is_some()
     }
 
     /// Likewise for [`LockedKey::acquire`], if the reader cannot be picked to refresh the value.

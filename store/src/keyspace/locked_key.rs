@@ -44,7 +44,7 @@ impl<'a> LockedKey<'a> {
     /// The entry, without counting a hit, a miss or a use.
     #[inline(always)]
     pub fn get(&self) -> Option<&Entry> {
-        self.stored().filter(|entry| !entry.is_hidden())
+        self.stored().filter(|entry| self.local.shows(entry))
     }
 
     #[inline(always)]
@@ -100,7 +100,7 @@ impl LockedKey<'_> {
                 return;
             }
             (Ttl::At(at), _) if matches!(value, Value::Collection(_)) => (Some(at), None),
-            (Ttl::At(at), _) => (Some(at), self.windows_by_rule()),
+            (Ttl::At(at), _) => (Some(at), self.windows_by_rule(false)),
             (Ttl::Keep, Some(old)) if old.is_tagged() && !matches!(value, Value::Collection(_)) => {
                 let refresh = old.refresh().map(Refresh::after_plain_write);
                 return self.insert(Entry::tagged(self.key, value, old.expiry(), refresh, old.tags()), event);
@@ -171,9 +171,7 @@ impl LockedKey<'_> {
             return;
         }
         let Some(entry) = self.get() else { return };
-        // Frameworks write many keys with MSET and then EXPIRE each; a rule's grace is meant for those too.
-        let gains_grace = expiry.is_some() && !entry.is_volatile() && entry.string_len().is_some();
-        let refresh = entry.refresh().or_else(|| gains_grace.then(|| self.windows_by_rule())?);
+        let refresh = if expiry.is_some() { self.windows_at_expire(entry) } else { entry.refresh() };
         self.rebuild(|entry| entry.with_lifetime(expiry, refresh));
         self.touch();
         self.changed(Change::NewExpiry);

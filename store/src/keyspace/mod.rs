@@ -36,7 +36,7 @@ use smallvec::SmallVec;
 
 use crate::base::{KeyHash, Now, SHARDS, ShardGuard, ShardId, lock_order, prefetch};
 use crate::entry::{Entry, opened_bytes};
-use crate::shard::{Shard, Store, TableHint, ThreadState};
+use crate::shard::{Shard, Store, TableHint, ThreadState, View};
 use crate::state::{Config, Listener};
 
 /// Up to this many held shards are found by looking at each.
@@ -107,6 +107,12 @@ impl<'s> Keyspace<'s> {
         self.local.touches = touches;
     }
 
+    /// Chooses what is seen until the command is finished. It must not write.
+    #[inline]
+    pub fn set_view(&mut self, view: View) {
+        self.local.view = view;
+    }
+
     /// Lets a write whose value is this very buffer keep it, instead of a copy.
     #[inline]
     pub fn offer(&mut self, buffer: Option<Arc<Vec<u8>>>) {
@@ -123,11 +129,11 @@ impl<'s> Keyspace<'s> {
         &self.local.config
     }
 
-    /// Changes the store's settings. The host must keep all other threads out.
+    /// Changes the store's settings, but for its learned rules. The host must keep all other threads out.
     pub fn configure(&mut self, config: Config) {
         let rules_changed =
             !config.rules.iter().map(Arc::as_ptr).eq(self.config().rules.iter().map(Arc::as_ptr));
-        self.store.config.store(Arc::new(config));
+        self.store.config.rcu(|old| Config { learned: old.learned.clone(), ..config.clone() });
         self.local.refresh_config();
         (self.local.leases_changed, self.local.registry_changed, self.local.may_overtrack) =
             (true, true, true);
@@ -259,7 +265,7 @@ impl<'s> Keyspace<'s> {
         let table = &self.held[self.index_of(ShardId::of(self.db, hash))?].table;
         let entry = table.find(hash, key).map(|place| table.get(place));
         entry.filter(|entry| {
-            !entry.is_hidden() && (!self.local.only_hides() || entry.is_live(self.unix_ms(), || true))
+            self.local.shows(entry) && (!self.local.only_hides() || entry.is_live(self.unix_ms(), || true))
         })
     }
 
@@ -288,6 +294,7 @@ impl<'s> Keyspace<'s> {
     /// Ends a command, transaction or script: answers the waiters of what it wrote, and unlocks.
     #[inline(always)]
     pub fn finish(&mut self) {
+        self.local.view = View::AsItIs;
         if !self.local.unserved.is_empty() || self.local.leases_changed {
             self.settle_leases();
         }

@@ -141,7 +141,7 @@ impl Compressor {
         if is_compressed && !(wants_samples && len <= 2 * SAMPLE_BYTES) {
             return None;
         }
-        let rule = local.config.rule_for(entry.key()).filter(|rule| rule.options.compress)?;
+        let rule = local.config.explicit_rule_for(entry.key()).filter(|rule| rule.options.compress)?;
         if is_compressed && !rule.counts.compression.is_on_trial() {
             return None;
         }
@@ -176,7 +176,7 @@ fn swap_in(keyspace: &mut Keyspace<'_>, id: ShardId, hash: KeyHash, string: &[u8
 /// Call it with no shard held.
 pub fn compressed_under(keyspace: &Keyspace<'_>, config: &Config, entry: Entry) -> Entry {
     let packed = entry.string().filter(|string| LENGTHS.contains(&string.len())).and_then(|string| {
-        let rule = config.rule_for(entry.key()).filter(|rule| rule.options.compress)?;
+        let rule = config.explicit_rule_for(entry.key()).filter(|rule| rule.options.compress)?;
         rule.counts.compression.learn_from(string, keyspace.local.as_owner());
         rule.counts.compression.pack(string)
     });

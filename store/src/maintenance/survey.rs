@@ -45,7 +45,7 @@ pub fn survey(keyspace: &mut Keyspace<'_>) -> Vec<Drawn> {
                     if !entry.is_compressed()
                         && let Some(string) = entry.string().filter(|string| LENGTHS.contains(&string.len()))
                         && key.len() <= MAX_KEY_BYTES
-                        && local.config.rule_for(key).is_none_or(|rule| !rule.options.compress)
+                        && local.config.explicit_rule_for(key).is_none_or(|rule| !rule.options.compress)
                     {
                         let sample = string[..string.len().min(SAMPLE_BYTES)].to_vec();
                         bytes += sample.len();

@@ -15,7 +15,9 @@ use super::{Shard, TrackingTotals};
 use crate::base::{Counter, KeyHasher, SHARDS, ShardBitmap, ShardId, ShardLock, Tallies};
 use crate::entry::TagTotals;
 use crate::shard::SharedPolicy;
-use crate::state::{BookkeepingBytes, Config, DatabaseTags, Reports, SharedLog, SharedRegistry, Token};
+use crate::state::{
+    BookkeepingBytes, Config, DatabaseTags, LearnedRules, Reports, SharedLog, SharedRegistry, Token,
+};
 
 /// How many databases a server has unless it is told otherwise.
 pub const DATABASES: usize = 16;
@@ -111,6 +113,12 @@ impl Store {
     /// [`WholeKeyspace`](crate::WholeKeyspace).
     pub fn checking_lock_order(self) -> Store {
         Store { checks_lock_order: true, ..self }
+    }
+
+    /// Each thread takes them up when it next reads the time.
+    pub fn set_learned(&self, rules: LearnedRules) {
+        let learned = Arc::new(rules);
+        self.config.rcu(|old| Config { learned: learned.clone(), ..Config::clone(old) });
     }
 
     pub fn config(&self) -> Arc<Config> {

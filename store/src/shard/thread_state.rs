@@ -20,6 +20,17 @@ const MIN_DEFERRED_BYTES: usize = 4096;
 /// An entry of this size is freed by the host.
 const MIN_DISCARDED_BYTES: usize = 1 << 20;
 
+/// What the reads of one command are to see of their key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum View {
+    #[default]
+    AsItIs,
+    /// Nothing, so that their client loads it anew.
+    Absent,
+    /// Its value, though that is stale.
+    Stale,
+}
+
 pub(crate) struct ThreadState {
     pub store: Arc<Store>,
     pub config: Arc<Config>,
@@ -58,6 +69,7 @@ pub(crate) struct ThreadState {
     pub journalling: Journalling,
     pub authority: Authority,
     pub is_paused: bool,
+    pub view: View,
     /// What this round's sweep for invalidated tags has read, less what it has earned.
     pub tag_reads: i64,
     /// Whether this thread has invalidated a tag since its host last asked.
@@ -93,9 +105,20 @@ impl ThreadState {
             journalling: Journalling::default(),
             authority: Authority::Client,
             is_paused: false,
+            view: View::AsItIs,
             tag_reads: 0,
             calls_for_a_sweep: false,
             store,
+        }
+    }
+
+    /// Whether plain commands see this entry, which is not overdue.
+    #[inline(always)]
+    pub fn shows(&self, entry: &Entry) -> bool {
+        if entry.is_hidden() {
+            self.view == View::Stale && !entry.is_not_found()
+        } else {
+            self.view != View::Absent
         }
     }
 

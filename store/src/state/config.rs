@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::EventClass;
-use crate::state::Rule;
+use crate::state::{LearnedRules, Rule};
 
 /// Which keys go when memory is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub struct Config {
     pub eviction_samples: u64,
     /// The load time assumed until one is measured, in milliseconds.
     pub default_delta: u64,
-    /// The longest that a key is taken to be never filled, in milliseconds.
+    /// The longest that a lease or a wait may grow, in milliseconds.
     pub max_lease_ms: u64,
     pub max_leases: u64,
     pub max_waiters: u64,
@@ -68,6 +68,8 @@ pub struct Config {
     pub events: EventClass,
     /// In order of precedence.
     pub rules: Vec<Arc<Rule>>,
+    /// For the keys that none of those matches.
+    pub learned: Arc<LearnedRules>,
 }
 
 impl Default for Config {
@@ -83,6 +85,7 @@ impl Default for Config {
             max_tracked_keys: 1_000_000,
             events: EventClass::empty(),
             rules: Vec::new(),
+            learned: Arc::default(),
         }
     }
 }
@@ -91,6 +94,22 @@ impl Config {
     /// The rule that applies to `key`.
     #[inline]
     pub fn rule_for(&self, key: &[u8]) -> Option<&Arc<Rule>> {
+        self.explicit_rule_for(key).or_else(|| self.learned.rule_for(key))
+    }
+
+    #[inline]
+    pub fn explicit_rule_for(&self, key: &[u8]) -> Option<&Arc<Rule>> {
         self.rules.iter().find(|rule| rule.pattern.matches(key))
+    }
+
+    /// Like [`Config::rule_for`], leaving out learned rules while they have no say in writes.
+    #[inline]
+    pub(crate) fn rule_for_write(&self, key: &[u8]) -> Option<&Arc<Rule>> {
+        if self.learned.has_windows { self.rule_for(key) } else { self.explicit_rule_for(key) }
+    }
+
+    #[inline]
+    pub fn protects_batches(&self) -> bool {
+        self.learned.has_mget || self.rules.iter().any(|rule| rule.options.mget)
     }
 }

@@ -77,8 +77,7 @@ fn a_client_side_cache_hears_of_changes_to_what_a_batch_waited_for() {
     batch.send("MGET k");
     server.await_info("waiters", 1);
     c.check("SET k v", "+OK");
-    let invalidation = batch.read().to_string();
     batch.expect("['v']");
     c.check("DEL k", "1");
-    assert_eq!(batch.read().to_string(), invalidation);
+    assert!(batch.read().to_string().contains("'invalidate' ['k']"));
 }

@@ -51,7 +51,12 @@ fn when_it_is_unclear_which_write_is_the_load_neither_is_kept() {
         }
         c.expect("nil");
         transcript(&mut c, "SET k newer => +OK\n GET k => 'newer'");
-        assert_eq!(counts(&mut c, ["fenced-writes", "lapses", "duplicate-loads"]), [2, 0, 0]);
+        // The deleter's own writes are not taken for the load.
+        let unanswered = i64::from(connections == [0; 4]);
+        assert_eq!(
+            counts(&mut c, ["fenced-writes", "lapses", "duplicate-loads"]),
+            [2, unanswered, unanswered]
+        );
     }
 }
 
@@ -109,9 +114,37 @@ fn the_read_after_a_fenced_add_gets_nil_and_no_lease() {
 }
 
 #[test]
-fn with_no_lease_open_writes_are_ordinary() {
-    let (server, mut c) = start("protect 1000 fence");
-    transcript(&mut c, "DEL k => 0\n SET k v => +OK\n DEL k => 1\n GET k => nil\n DEL k => 0");
-    server.advance(1000);
-    transcript(&mut c, "SET k late => +OK\n GET k => 'late'");
+fn with_no_load_under_way_writes_are_ordinary() {
+    let (_server, mut c) = start("protect 1000 fence");
+    transcript(&mut c, "DEL k => 0\n SET k v => +OK\n GET k => 'v'");
+}
+
+#[test]
+fn a_fence_outlasts_the_lease_until_its_load_has_written_or_is_long_overdue() {
+    for (deleted_at_ms, written_at_ms, is_stored) in
+        [(0, 150, "0"), (150, 150, "0"), (0, 1099, "0"), (0, 1100, "1")]
+    {
+        let (server, mut c) = start("protect 100 fence");
+        c.check("GET k", "nil");
+        for ms in 0..written_at_ms {
+            if ms == deleted_at_ms.min(written_at_ms - 1) {
+                server.connect().check("DEL k", "0");
+            }
+            server.advance(1);
+            c.run("XINSPECT k");
+        }
+        transcript(
+            &mut c,
+            &format!("SET k old => +OK\n EXISTS k => {is_stored}\n SET k new => +OK\n GET k => 'new'"),
+        );
+    }
+}
+
+#[test]
+fn an_overtaken_load_does_not_replace_the_one_that_took_over() {
+    let (server, mut slow) = start("protect 100 fence");
+    overtake(&server, &mut slow, "DEL k");
+    server.advance(100);
+    transcript(&mut server.connect(), "GET k => nil\n SET k new => +OK");
+    transcript(&mut slow, "SET k old => +OK\n GET k => 'new'");
 }

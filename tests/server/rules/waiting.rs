@@ -45,66 +45,92 @@ fn a_wait_ends_in_nil_when_its_time_is_up() {
 }
 
 #[test]
-fn a_key_that_is_never_filled_is_left_alone_for_ever_longer_or_until_it_is_written() {
-    let (server, mut c) = start("protect 100 wait 1000 --lease-time 100 --max-lease-time 3000");
+fn a_key_that_is_never_filled_is_left_alone_after_its_first_crowd_until_it_is_written() {
+    let (server, mut c) = start("protect 100 wait 300");
     c.check("GET k", "nil");
     let mut waiters = [(); 3].map(|()| server.blocked_in("GET k"));
     server.advance(100);
     waiters[0].expect("nil");
-    server.advance(100);
+    server.advance(200);
     waiters[1..].iter_mut().for_each(|waiter| waiter.expect("nil"));
-    for quiet_ms in [1000, 2000, 3000, 3000] {
-        server.advance(quiet_ms - 1);
+    for _ in 0..100 {
+        server.advance(30_000);
         c.check("GET k", "nil");
-        assert_eq!(lease_ms(&mut c, "k"), 0);
-        server.advance(1);
-        c.check("GET k", "nil");
-        assert_eq!(lease_ms(&mut c, "k"), 100);
-        server.advance(100);
         assert_eq!(lease_ms(&mut c, "k"), 0);
     }
-    assert_eq!(counts(&mut c, ["duplicate-loads"]), [0]);
     transcript(&mut c, "SET k v => +OK\n DEL k => 1\n GET k => nil");
-    server.advance(100);
-    c.check("GET k", "nil");
     assert_eq!(lease_ms(&mut c, "k"), 100);
+}
+
+#[test]
+fn with_a_slow_origin_each_lapse_admits_one_loader_and_the_crowd_waits_on() {
+    for departure in ["DEL k", "PEXPIRE k 1"] {
+        let (server, mut c) = start("protect 500 wait 8000");
+        transcript(&mut c, &format!("SET k v => +OK\n {departure} => 1"));
+        server.advance(2);
+        c.check("GET k", "nil");
+        let mut crowd: Vec<_> = (0..39).map(|_| server.blocked_in("GET k")).collect();
+        for (loader, lease) in [500, 1000].into_iter().enumerate() {
+            assert_eq!(lease_ms(&mut c, "k"), lease);
+            server.advance(lease as u64);
+            crowd[loader].expect("nil");
+        }
+        server.advance(1500);
+        c.check("SET k v", "+OK");
+        crowd[2..].iter_mut().for_each(|reader| reader.expect("'v'"));
+        assert_eq!(counts(&mut c, ["protected-loads"]), [3]);
+    }
+}
+
+#[test]
+fn with_a_failing_origin_no_crowd_is_let_go_before_its_wait_is_over() {
+    let (server, mut c) = start("protect 500 wait 4000");
+    transcript(&mut c, "SET k v => +OK\n DEL k => 1\n GET k => nil");
+    for loaders in [3, 1, 0] {
+        let mut crowd: Vec<_> = (0..20).map(|_| server.blocked_in("GET k")).collect();
+        for ms in [500, 1000, 2000, 499] {
+            server.advance(ms);
+            c.run("XINSPECT k");
+        }
+        server.await_info("waiters", 20 - loaders);
+        server.advance(1);
+        crowd.iter_mut().for_each(|reader| reader.expect("nil"));
+    }
 }
 
 #[test]
 fn lapses_over_a_stale_value_never_stop_the_refreshing() {
     let (server, mut c) = start("protect 100 wait 1000 grace 9000");
     c.check("SET k v PX 1", "+OK");
-    for _ in 0..4 {
-        server.advance(100);
+    server.advance(2);
+    for lease in [100, 200, 400, 800] {
         transcript(&mut c, "GET k => nil\n GET k => 'v'");
+        server.advance(lease - 1);
+        c.check("GET k", "'v'");
+        server.advance(1);
     }
 }
 
 #[test]
-fn the_lease_follows_the_slowest_recent_load() {
-    for (words, load_ms, learnt_ms) in
-        [("wait 5000", 200, 400), ("wait 5000", 3, 50), ("wait 5000", 900, 1000), ("", 200, 400)]
-    {
-        let (server, mut c) = start(&format!("protect 1000 {words}"));
-        teach(&server, &mut c, 19, load_ms);
-        assert_eq!(counts(&mut c, ["lease-ms"]), [1000]);
-        teach(&server, &mut c, 1, 1);
-        transcript(&mut c, "CONFIG RESETSTAT => +OK\n GET k => nil");
-        assert_eq!(lease_ms(&mut c, "k"), learnt_ms);
-        assert_eq!(counts(&mut c, ["lease-ms", "fills", "load-ms"]), [learnt_ms, 0, 0]);
-    }
+fn a_load_within_protect_is_the_only_one_however_quick_the_others_were() {
+    let (server, mut c) = start("protect 2000 wait 4000");
+    teach(&server, &mut c, 25, 20);
+    c.check("GET k", "nil");
+    let mut crowd: Vec<_> = (0..39).map(|_| server.blocked_in("GET k")).collect();
+    server.advance(1999);
+    c.check("SET k v", "+OK");
+    crowd.iter_mut().for_each(|reader| reader.expect("'v'"));
 }
 
 #[test]
-fn a_write_after_its_lease_has_lapsed_teaches_the_rule_and_shows_the_duplicates() {
-    let (server, mut c) = start("protect 1000 wait 5000");
-    teach(&server, &mut c, 20, 10);
-    for _ in 0..3 {
+fn a_write_after_its_lease_has_lapsed_shows_the_load_time_and_the_duplicates() {
+    let (server, mut c) = start("protect 100 wait 5000");
+    for ms in [100, 200, 400] {
         server.connect().check("GET slow", "nil");
-        server.advance(100);
+        server.advance(ms);
     }
     c.check("SET slow v", "+OK");
-    assert_eq!(counts(&mut c, ["lease-ms", "duplicate-loads"]), [600, 2]);
+    assert_eq!(counts(&mut c, ["load-ms", "duplicate-loads"]), [700, 2]);
 }
 
 #[test]

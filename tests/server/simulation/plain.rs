@@ -1,6 +1,6 @@
 //! A seeded crowd that knows only `GET`, `MGET`, `SET` and `DEL`, under a rule with every word. Some of its loaders
-//! die. The others write before their leases lapse, so no read may be outdated, and each nil must have a reason.
-//! That holds even where a writer stores a new value after its delete, on a connection of the loaders or another.
+//! die, some write after their leases have lapsed, and one key is never filled. No read may be outdated, and each nil
+//! must have a reason. That holds even where a writer stores a new value after its delete, on any connection.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +13,7 @@ use super::{ask_each, seeds};
 use crate::harness::Simulated;
 
 const KEYS: [&str; 4] = ["k0", "k1", "k2", "k3"];
+const NEVER_FILLED: usize = 3;
 const BUDGET: usize = 2;
 const PROTECT_MS: u64 = 200;
 const WAIT_MS: u64 = 450;
@@ -26,10 +27,8 @@ struct Load {
     deadline: u64,
     /// Whether its write is still to come.
     writes: bool,
-    /// Whether its holder's connection has sent a delete.
-    is_shared: bool,
-    /// Whether a write has been dropped that may have been this one's.
-    is_answered: bool,
+    /// Whether a write has been dropped that may have ended its lease.
+    may_be_over: bool,
 }
 
 #[derive(Default)]
@@ -38,7 +37,19 @@ struct Key {
     version: u64,
     load: Option<Load>,
     lapses: u32,
-    quiet_until: u64,
+    /// Until then, a load without a lease may be under way, and writes may be dropped for it.
+    fenced_until: u64,
+    first_grant: Option<u64>,
+    is_given_up: bool,
+}
+
+/// A load that outlasts its lease, and keeps its connection to itself.
+#[derive(Clone, Copy)]
+struct SlowLoad {
+    actor: usize,
+    key: usize,
+    version: u64,
+    ends: u64,
 }
 
 struct Read {
@@ -53,6 +64,7 @@ struct World {
     probe: Client,
     actors: Vec<(Client, Option<Read>)>,
     keys: [Key; KEYS.len()],
+    slow_loads: Vec<SlowLoad>,
     now: u64,
     rng: SmallRng,
     seen: BTreeSet<&'static str>,
@@ -61,6 +73,10 @@ struct World {
 impl World {
     fn open_loads(&self) -> usize {
         self.keys.iter().filter(|key| key.load.is_some()).count()
+    }
+
+    fn is_free(&self, actor: usize) -> bool {
+        self.actors[actor].1.is_none() && self.slow_loads.iter().all(|load| load.actor != actor)
     }
 
     fn read(&mut self, actor: usize) {
@@ -81,7 +97,7 @@ impl World {
         let start = holder.unwrap_or(self.rng.random_range(0..ACTORS));
         // Where the holder is not known, neither is what a write from an actor would come to.
         let is_known = self.keys[key].load.is_none_or(|load| load.holder.is_some());
-        (start..ACTORS).find(|actor| is_known && self.actors[*actor].1.is_none())
+        (start..ACTORS).find(|actor| is_known && self.is_free(*actor))
     }
 
     fn client(&mut self, actor: Option<usize>) -> &mut Client {
@@ -97,33 +113,32 @@ impl World {
     }
 
     fn set(&mut self, key: usize, version: u64, actor: Option<usize>) {
-        let Key { version: current, load, lapses, quiet_until } = &mut self.keys[key];
-        let is_fenced = load.is_some_and(|load| load.version < *current);
-        let is_clear = load.is_some_and(|load| actor.is_some() && load.holder == actor && !load.is_shared);
-        *load = load.filter(|_| is_fenced && !is_clear).map(|load| Load { is_answered: true, ..load });
-        (*lapses, *quiet_until) = (0, 0);
-        self.seen.insert(match (is_fenced, is_clear) {
-            (false, _) => "stored",
-            (true, true) => "fenced",
-            (true, false) if version == *current => "a new value dropped",
-            (true, false) => "fenced until the lease ends",
-        });
-        let (name, adds) = (KEYS[key], self.rng.random_bool(0.3));
+        let Key { version: current, load, fenced_until, .. } = self.keys[key];
+        let may_be_fenced = load.is_some_and(|load| load.version < current) || self.now <= fenced_until;
+        let name = KEYS[key];
+        let adds = self.rng.random_bool(0.3) && self.probe.run(&format!("EXISTS {name}")).int() == 0;
         let client = self.client(actor);
+        let dropped = |client: &mut Client| client.run("XRULE LIST").items()[1].field("fenced-writes").int();
+        let before = dropped(client);
         client.check(&format!("SET {name} {version} PX 120 {}", if adds { "NX" } else { "" }), "+OK");
-        if adds && is_fenced {
-            client.check(&format!("GET {name}"), "nil");
-        }
-        client.check(&format!("EXISTS {name}"), if is_fenced { "0" } else { "1" });
+        let is_stored = dropped(client) == before;
+        assert!(is_stored || may_be_fenced, "a write of {name} is dropped for no reason");
+        assert!(!is_stored || version == current, "an outdated value of {name} is stored");
+        let Key { load, lapses, .. } = &mut self.keys[key];
+        (*load, *lapses) = (load.filter(|_| !is_stored).map(|load| Load { may_be_over: true, ..load }), 0);
+        self.seen.insert(match (is_stored, version == current) {
+            (true, _) => "stored",
+            (false, true) => "a new value dropped",
+            (false, false) if self.keys[key].load.is_none() => "fenced after its lease",
+            (false, false) => "fenced",
+        });
     }
 
     /// Changes the origin and tells the cache, sometimes with the new value.
     fn invalidate(&mut self, key: usize, command: &str) {
         let actor = self.pick_connection(key);
         self.client(actor).run(&format!("{command} {}", KEYS[key]));
-        let Key { version, load, .. } = &mut self.keys[key];
-        *version += 1;
-        load.iter_mut().for_each(|load| load.is_shared |= actor.is_some() && load.holder == actor);
+        self.keys[key].version += 1;
         if self.rng.random_bool(0.3) {
             self.set(key, self.keys[key].version, actor);
         }
@@ -137,31 +152,29 @@ impl World {
         }
         self.server.advance(ms);
         self.now += ms;
-        for key in &mut self.keys {
-            key.lapses += u32::from(
-                key.load
-                    .take_if(|load| load.deadline <= self.now)
-                    .filter(|load| !load.is_answered)
-                    .is_some_and(|_| {
-                        if key.lapses > 0 {
-                            key.quiet_until = self.now + ((10 * PROTECT_MS) << (key.lapses - 1));
-                        }
-                        true
-                    }),
-            );
+        for (index, key) in self.keys.iter_mut().enumerate() {
+            if let Some(lapsed) = key.load.take_if(|load| load.deadline <= self.now) {
+                (key.lapses, key.fenced_until) = (key.lapses + 1, self.now + 10 * PROTECT_MS);
+                key.is_given_up =
+                    index == NEVER_FILLED && Some(lapsed.deadline) >= key.first_grant.map(|at| at + WAIT_MS);
+            }
+        }
+        self.check();
+        while let Some(index) = self.slow_loads.iter().position(|load| load.ends <= self.now) {
+            let SlowLoad { actor, key, version, .. } = self.slow_loads.remove(index);
+            self.set(key, version, Some(actor));
+            self.check();
         }
     }
 
     fn step(&mut self) {
-        let (actor, key) = (self.rng.random_range(0..ACTORS), self.rng.random_range(0..KEYS.len()));
+        // So that a new lease can be told from the last by its deadline.
+        self.advance(1);
+        let (actor, key) = (self.rng.random_range(0..ACTORS), self.rng.random_range(0..NEVER_FILLED));
         match self.rng.random_range(0..100) {
-            0..45 if self.actors[actor].1.is_none() => self.read(actor),
+            0..45 if self.is_free(actor) => self.read(actor),
             0..58 => self.write(key),
             58..74 => self.invalidate(key, if actor < 2 { "XSTALE" } else { "DEL" }),
-            74..78 if self.keys[key].load.is_none() => {
-                self.probe.check(&format!("SET {} {} PX 30", KEYS[key], self.keys[key].version), "+OK");
-                (self.keys[key].lapses, self.keys[key].quiet_until) = (0, 0);
-            }
             _ => {
                 let ms = self.rng.random_range(1..90);
                 self.advance(ms);
@@ -215,9 +228,12 @@ impl World {
                 "a second load of {}",
                 KEYS[key]
             );
+            if reasons.iter().any(|reason| ["timed out", "batch over budget"].contains(reason)) {
+                self.keys[key].fenced_until = self.now + 10 * PROTECT_MS;
+            }
             self.seen.extend(reasons.into_iter().filter(|_| !granted[key]));
             if inspection.field("waiters").int() > 0 {
-                assert!(self.now >= self.keys[key].quiet_until, "a wait for a key that is never filled");
+                assert!(!self.keys[key].is_given_up, "a wait for a key that is never filled");
                 assert!(self.keys[key].load.is_some() || self.open_loads() == BUDGET, "a wait for nothing");
                 self.seen.extend(self.keys[key].load.is_none().then_some("queued for the budget"));
             }
@@ -226,7 +242,8 @@ impl World {
 
     /// Compares a key's lease with the model, and says whether it has just been granted.
     fn check_lease(&mut self, key: usize, left_ms: u64, nils: &[(usize, &Read)]) -> bool {
-        let Key { version, load, lapses, quiet_until } = &mut self.keys[key];
+        let Key { version, load, lapses, first_grant, is_given_up, .. } = &mut self.keys[key];
+        load.take_if(|load| std::mem::take(&mut load.may_be_over) && load.deadline != self.now + left_ms);
         if load.is_some() || left_ms == 0 {
             assert_eq!(
                 load.map_or(0, |load| load.deadline - self.now),
@@ -236,27 +253,26 @@ impl World {
             );
             return false;
         }
-        assert!(!nils.is_empty() && self.now >= *quiet_until, "a lease of {} for nobody", KEYS[key]);
-        assert!((50..=PROTECT_MS).contains(&left_ms));
+        assert!(!nils.is_empty() && !*is_given_up, "a lease of {} for nobody", KEYS[key]);
+        assert!((PROTECT_MS..=PROTECT_MS << *lapses).contains(&left_ms), "a lease of {left_ms} ms");
+        first_grant.get_or_insert(self.now);
         self.seen.extend((*lapses > 0).then_some("taken over"));
         let holder = (nils.len() == 1).then(|| nils[0].0);
-        *load = Some(Load {
-            holder,
-            version: *version,
-            deadline: self.now + left_ms,
-            writes: self.rng.random_bool(0.7),
-            is_shared: false,
-            is_answered: false,
-        });
+        let (deadline, writes) = (self.now + left_ms, key != NEVER_FILLED && self.rng.random_bool(0.7));
+        *load = Some(Load { holder, version: *version, deadline, writes, may_be_over: false });
+        if let Some(actor) = holder.filter(|_| !writes && key != NEVER_FILLED && !nils[0].1.is_batch) {
+            let ends = deadline + self.rng.random_range(0..3 * PROTECT_MS);
+            self.slow_loads.push(SlowLoad { actor, key, version: *version, ends });
+        }
         true
     }
 
     /// Why a read may get nil without a new lease.
     fn reason_for_nil(&self, key: usize, actor: usize, read: &Read) -> Option<&'static str> {
-        let Key { load, quiet_until, .. } = &self.keys[key];
+        let Key { load, is_given_up, .. } = &self.keys[key];
         let reasons = [
             (self.now >= read.since + WAIT_MS, "timed out"),
-            (self.now < *quiet_until, "never filled"),
+            (*is_given_up, "never filled"),
             (load.is_some_and(|load| load.holder.is_none_or(|holder| holder == actor)), "rechecked"),
             (
                 read.is_batch && self.open_loads() == BUDGET && (load.is_none() || read.since < self.now),
@@ -280,18 +296,20 @@ fn plain_clients_load_once_and_read_nothing_outdated() {
             actors: (0..ACTORS).map(|_| (server.connect(), None)).collect(),
             server,
             keys: Default::default(),
+            slow_loads: Vec::new(),
             now: 0,
             rng: SmallRng::seed_from_u64(seed),
             seen,
         };
-        (0..800).for_each(|_| world.step());
+        KEYS[..NEVER_FILLED].iter().for_each(|key| world.probe.check(&format!("SET {key} 0 PX 1"), "+OK"));
+        (0..600).for_each(|_| world.step());
         seen = world.seen;
     }
     let outcomes = [
         "a new value dropped",
         "batch over budget",
         "fenced",
-        "fenced until the lease ends",
+        "fenced after its lease",
         "handed over",
         "handed to a batch",
         "never filled",

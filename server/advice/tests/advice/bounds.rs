@@ -4,7 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
 
-use herdless_advice::{Act, Advice, Objection, Probe, SharedWatcher, Watcher};
+use herdless_advice::{Act, Advice, AutoProtect, Objection, Probe, SharedWatcher, Watcher};
+use herdless_store::{Config, Store};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -41,9 +42,17 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+fn shared() -> Arc<SharedWatcher> {
+    let shared = SharedWatcher::new(Arc::new(Store::new(Config::default(), 1, None)));
+    shared.with(|watcher| watcher.configure(Some(AutoProtect::default())));
+    Arc::new(shared)
+}
+
 #[test]
 fn it_takes_under_8_mb_whatever_the_keys() {
-    let (mut random, mut watcher, shared) = (SmallRng::seed_from_u64(1), Watcher::default(), Arc::default());
+    let (mut random, mut watcher, shared) = (SmallRng::seed_from_u64(1), Watcher::default(), shared());
+    HELD.set((0, 0));
+    watcher.configure(Some(AutoProtect::default()));
     let _probes: Vec<Probe> = (0..1024).map(|_| Probe::new(Arc::clone(&shared), 1024)).collect();
     let stems: Vec<String> = (0..512)
         .map(|_| (0..60).map(|_| format!("{}x.", random.random_range('g'..='z'))).collect())
@@ -59,9 +68,11 @@ fn it_takes_under_8_mb_whatever_the_keys() {
         let key = format!("{stem}:{number}:{}", "9".repeat(1000));
         (0..5000).for_each(|client| watcher.note(event(GET, key.as_bytes(), client, 0)));
     }
-    assert_eq!(watcher.report().advice(usize::MAX, 1000).len(), 512);
     assert!((5_000_000..8_000_000).contains(&HELD.get().1), "{:?}", HELD.get());
+    assert_eq!(watcher.report().advice(usize::MAX, 1000).len(), 512);
+    assert!(HELD.get().1 - HELD.get().0 < 4_000_000, "a report takes {:?}", HELD.get());
     watcher.reset();
+    watcher.configure(None);
     assert!(HELD.get().0 < 1_000_000 && watcher.report().advice(1, 1000).is_empty());
 }
 
@@ -75,7 +86,7 @@ struct Busy {
 
 impl Busy {
     fn new() -> Busy {
-        let shared = Arc::<SharedWatcher>::default();
+        let shared = shared();
         Busy { probe: Probe::new(shared.clone(), 1), shared, now_us: 0, told: 0 }
     }
 
@@ -89,7 +100,12 @@ impl Busy {
     }
 
     fn advice(&self, pattern: &str) -> Advice {
-        self.shared.report().advice(512, 60_000).into_iter().find(|advice| advice.pattern == pattern).unwrap()
+        self.shared
+            .with(|watcher| watcher.report())
+            .advice(512, 60_000)
+            .into_iter()
+            .find(|advice| advice.pattern == pattern)
+            .unwrap()
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use herdless_advice::pattern_of;
 use herdless_store::Glob;
+use herdless_store::key_shape::pattern_of;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::rngs::SmallRng;

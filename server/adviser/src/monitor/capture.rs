@@ -1,7 +1,7 @@
 //! A bounded record of what `MONITOR` showed. It keeps no value.
 
-use foldhash::HashMap;
-use herdless_advice::Read;
+use foldhash::{HashMap, HashSet};
+use herdless_advice::{Read, shares_its_socket};
 
 use super::line::{Effect, Line};
 
@@ -16,6 +16,14 @@ pub struct Step {
     pub key: u32,
     pub client: u32,
     pub effect: Effect,
+}
+
+impl Step {
+    fn change_read(&mut self, change: impl FnOnce(Read) -> Read) {
+        if let Effect::Read(read) = &mut self.effect {
+            *read = change(*read);
+        }
+    }
 }
 
 /// A key whose `PTTL` is wanted.
@@ -35,6 +43,8 @@ pub struct Capture {
     clients: HashMap<String, (u32, bool)>,
     /// A script's commands follow the line of the client that runs it.
     last_client: u32,
+    /// The first step of the transaction that is being shown, and its key for as long as it only reads one.
+    transaction: Option<(usize, Option<Vec<u8>>)>,
     name_bytes: usize,
 }
 
@@ -48,6 +58,14 @@ impl Capture {
         let Some(line) = Line::parse(text) else { return Vec::new() };
         self.commands += 1;
         let is_nested = line.source == "lua" || self.hear_client(&line);
+        if line.name == b"MULTI" {
+            self.transaction = None;
+        } else if is_nested {
+            let (_, key) = self.transaction.get_or_insert((self.steps.len(), line.key_read().map(Vec::from)));
+            key.take_if(|key| line.source == "lua" || line.key_read() != Some(key));
+        } else if let Some((first, Some(_))) = self.transaction.take() {
+            self.steps[first..].iter_mut().for_each(|step| step.change_read(|_| Read::Get));
+        }
         let mut questions = Vec::new();
         for (key, mut effect) in line.effects() {
             let next = self.keys.len() as u32;
@@ -58,12 +76,39 @@ impl Capture {
                     questions.push(Question { number, db: line.db, key: key.into() });
                 }
             }
-            if let (Effect::Read(read), true) = (&mut effect, is_nested) {
-                *read = Read::Unprotectable;
+            if is_nested && matches!(effect, Effect::Read(_)) {
+                effect = Effect::Read(Read::Unprotectable);
             }
-            self.steps.push(Step { unix_us: line.unix_us, key: number, client: self.last_client, effect });
+            // A hash is read or filled by several commands at once.
+            let is_same =
+                |last: &Step| (last.key, last.client, last.effect) == (number, self.last_client, effect);
+            if !(line.name.starts_with(b"H") && self.steps.last().is_some_and(is_same)) {
+                self.steps.push(Step {
+                    unix_us: line.unix_us,
+                    key: number,
+                    client: self.last_client,
+                    effect,
+                });
+            }
         }
         questions
+    }
+
+    /// Takes the server's `CLIENT LIST`, which shows whose reads are on a shared socket.
+    pub fn add_libraries(&mut self, list: &str) {
+        let number_if_shared = |line: &str| {
+            let field = |name| line.split(' ').find_map(|field| field.strip_prefix(name));
+            self.clients.get(field("addr=")?).filter(|_| field("lib-name=").is_some_and(shares_its_socket))
+        };
+        let shared: HashSet<u32> =
+            list.lines().filter_map(number_if_shared).map(|(number, _)| *number).collect();
+        for step in self.steps.iter_mut().filter(|step| shared.contains(&step.client)) {
+            step.change_read(|read| match read {
+                Read::Get => Read::Pipelined,
+                Read::Mget => Read::PipelinedMget,
+                other => other,
+            });
+        }
     }
 
     /// Says whether the client is in a transaction.

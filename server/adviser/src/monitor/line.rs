@@ -51,6 +51,16 @@ impl<'a> Line<'a> {
         Some(Line { unix_us, db: db.parse().ok()?, source, name, args })
     }
 
+    /// Its key, if it is one of the reads that go with a cached value's.
+    pub fn key_read(&self) -> Option<&[u8]> {
+        const READS: [&str; 10] =
+            ["GET", "HGET", "HMGET", "HGETALL", "HLEN", "TTL", "PTTL", "EXISTS", "TYPE", "STRLEN"];
+        self.args
+            .first()
+            .filter(|_| READS.iter().any(|name| name.as_bytes() == self.name))
+            .map(|key| &key[..])
+    }
+
     /// A flush has an empty key.
     pub fn effects(&self) -> Vec<(&[u8], Effect)> {
         let each =
@@ -62,7 +72,7 @@ impl<'a> Line<'a> {
         let time = |unit: &[u8]| self.time(unit, self.args.get(1)?);
         let other_read = Some(Effect::Read(Read::Unprotectable));
         match &self.name[..] {
-            b"GET" => first(&[Some(Effect::Read(Read::Get))]),
+            b"GET" | b"HGET" | b"HMGET" | b"HGETALL" => first(&[Some(Effect::Read(Read::Get))]),
             b"MGET" => each(1, Effect::Read(Read::Mget)),
             b"GETEX" => first(&[other_read, self.expiry_among(1).map(Effect::Expire)]),
             b"SET" => first(&[Some(self.write_with_options(2))]),
@@ -70,6 +80,7 @@ impl<'a> Line<'a> {
             b"SETEX" => first(&[time(b"EX").map(|at| write(Condition::Always, at))]),
             b"PSETEX" => first(&[time(b"PX").map(|at| write(Condition::Always, at))]),
             b"GETSET" => first(&[Some(write(Condition::Always, NEVER))]),
+            b"HSET" | b"HMSET" | b"HSETNX" => first(&[Some(Effect::Write(Condition::Always, None))]),
             b"MSET" => each(2, write(Condition::Always, NEVER)),
             b"MSETNX" => each(2, write(Condition::IfAbsent, NEVER)),
             b"MSETEX" => {
@@ -83,7 +94,9 @@ impl<'a> Line<'a> {
             b"EXPIREAT" => first(&[time(b"EXAT").map(Effect::Expire)]),
             b"PEXPIREAT" => first(&[time(b"PXAT").map(Effect::Expire)]),
             b"PERSIST" => first(&[Some(Effect::Expire(NEVER))]),
-            b"INCR" | b"INCRBY" | b"INCRBYFLOAT" | b"DECR" | b"DECRBY" => first(&[Some(Effect::Count)]),
+            b"INCR" | b"INCRBY" | b"INCRBYFLOAT" | b"DECR" | b"DECRBY" | b"HINCRBY" => {
+                first(&[Some(Effect::Count)])
+            }
             b"DEL" | b"UNLINK" => each(1, Effect::Delete),
             b"GETDEL" | b"DELEX" | b"DELIFEQ" => first(&[Some(Effect::Delete)]),
             b"PTTL" => first(&[Some(Effect::Asked)]),

@@ -55,6 +55,12 @@ pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, 
     let summary = format!("Saw {} commands in {:.0?}{ending}.\n", capture.commands, started.elapsed());
     drop((feed, questions, watching));
     let lifetimes = answers.join().expect("asking does not panic")?;
+    // A user who may not list clients gets advice all the same.
+    if let Ok(Frame::BulkString(list)) =
+        target.connect().and_then(|mut server| server.call(&["CLIENT", "LIST"]))
+    {
+        capture.add_libraries(&String::from_utf8_lossy(&list));
+    }
     let advice = replay::replay(&capture, &lifetimes).report().advice(count, LONGEST_LEASE_MS);
     Ok((advice.into_iter().map(Row::from).collect(), summary + CAVEATS))
 }

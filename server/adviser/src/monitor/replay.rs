@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use herdless_advice::{Act, Event, Watcher};
+use herdless_advice::{Act, AutoProtect, Event, Watcher};
 
 use super::capture::Capture;
 use super::line::{Condition, Effect, NEVER};
@@ -44,6 +44,7 @@ pub fn replay(capture: &Capture, lifetimes: &[(u32, i64)]) -> Watcher {
         first_expiries(capture, lifetimes).into_iter().map(|expiry| (expiry, 0)).collect();
     let (mut all_flushed, mut flushed) = (0, HashMap::<u32, usize>::default());
     let (mut watcher, mut now_us) = (Watcher::default(), 0);
+    watcher.configure(Some(AutoProtect::default()));
     for (step, order) in capture.steps.iter().zip(1..) {
         let ((db, key), (expiry, touched)) = (names[step.key as usize], &mut states[step.key as usize]);
         if std::mem::replace(touched, order) < all_flushed.max(flushed.get(&db).copied().unwrap_or(0)) {
@@ -142,8 +143,23 @@ mod tests {
     }
 
     #[test]
-    fn reads_in_transactions_and_scripts_get_no_rule() {
-        let script = "0 a DEL k, 1 a EVAL s 0, 1 lua GET k, 2 b MULTI, 2 b GET k, 2 b EXEC, 3 c DEL k";
+    fn a_transaction_that_only_reads_one_key_is_a_plain_read_and_so_is_that_of_a_hash() {
+        let read = |client| format!("1 {client} MULTI, 1 {client} TTL k, 1 {client} GET k, 1 {client} EXEC");
+        assert_eq!(
+            play(0, &format!("0 a DEL k, {}, {}, 9 a SET k v, 9 b SET k v", read("a"), read("b"))),
+            "2 2 1 0 k"
+        );
+        let fills = "9 a HSET k f v, 9 a HSET k g v, 9 b HSET k f v, 9 b HSET k g v";
+        assert_eq!(
+            play(0, &format!("0 a DEL k, 1 a HGET k f, 1 a HGET k g, 2 b HGETALL k, {fills}")),
+            "2 2 1 0 k"
+        );
+    }
+
+    #[test]
+    fn reads_in_other_transactions_and_in_scripts_get_no_rule() {
+        let script =
+            "0 a DEL k, 1 a EVAL s 0, 1 lua GET k, 2 b MULTI, 2 b GET k, 2 b TTL j, 2 b EXEC, 3 c DEL k";
         assert_eq!(play(0, &format!("{script}, 9 a SET k v, 9 b SET k v")), "2 2 1 2 Unprotectable");
     }
 

@@ -187,7 +187,9 @@ impl<'a> Migration<'a> {
     /// Sends what these keys hold now, and the edits of those that are followed.
     fn send(&mut self, keys: impl IntoIterator<Item = Box<[u8]>>, rests: bool) -> Option<()> {
         let (mut keys, changes) = (keys.into_iter().peekable(), &self.member.replication.changes);
-        let is_large = |entry: &&Entry| entry.value_bytes() >= LARGE_BYTES && entry.tags().is_empty();
+        let is_large = |entry: &&Entry| {
+            entry.value_bytes() >= LARGE_BYTES && entry.tags().is_empty() && encode::is_passed_on(entry)
+        };
         loop {
             let (permit, started, mut count, mut bytes, mut large) =
                 (self.enter()?, Instant::now(), 0, 0, None);

@@ -39,7 +39,10 @@ impl Transfer {
         planned: Move,
         attempt: u64,
     ) -> io::Result<Transfer> {
-        let connection = peers::connect(shared, &receiver)?;
+        let mut connection = peers::connect(shared, &receiver)?;
+        connection.send(&[b"CLUSTER", b"LESSONS", shared.lessons().as_bytes()])?;
+        // A node that refuses them learns for itself.
+        let _ = connection.reply()?;
         let start = ["CLUSTER", "IMPORT", &planned.since.to_string(), &planned.from, &attempt.to_string()]
             .map(String::from);
         Ok(Transfer {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use herdless_advice::pattern_of;
+use herdless_store::key_shape::pattern_of;
 use herdless_store::{Config, compressed_share};
 
 use crate::config::rule_words::spell;

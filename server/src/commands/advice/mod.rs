@@ -2,7 +2,7 @@
 
 pub mod compression;
 
-use herdless_advice::{Advice, Objection, Suggestion};
+use herdless_advice::{Advice, Objection, Obstacle, Suggestion, Watcher};
 use herdless_store::Config;
 
 use crate::exec::args::{at_least, is};
@@ -13,7 +13,7 @@ const DEFAULT_COUNT: usize = 20;
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMPEDE, commands: &[
     Command::new("xadvise", -1, advise, flags!(ADMIN | NO_SCRIPT | LOADING | STALE), &[])
-        .doc("[count | RESET | COMPRESS] [WHY]", "Lists the shapes of keys that stampede, each with a rule that would end it; or those worth compressing.")
+        .doc("[count | RESET | COMPRESS] [WHY]", "Lists the shapes of keys that stampede, and whether each is protected or why not; or those worth compressing.")
         .tips("nondeterministic_output"),
 ]};
 
@@ -21,7 +21,7 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let watcher = &cx.server.advice;
     let (count, with_reasons) = match &args[1..] {
         [word] if is(word, "RESET") => {
-            watcher.reset();
+            watcher.with(Watcher::reset);
             return cx.ok();
         }
         [word] if is(word, "COMPRESS") => {
@@ -40,9 +40,10 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !settings.advice {
         return Err("ERR advice is turned off; CONFIG SET advice yes turns it on".into());
     }
-    let shapes = watcher.report().advice(count, settings.max_lease_ms);
+    let shapes = watcher.with(|watcher| watcher.report()).advice(count, settings.max_lease_ms);
     cx.out.array(shapes.len());
     for shape in shapes {
+        let shape = under_its_rule(shape, &settings.store);
         let figures = [
             ("misses", shape.misses),
             ("loads", shape.loads),
@@ -52,11 +53,14 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             ("load-ms", shape.load_ms),
             ("raced-deletes", shape.raced_deletes),
         ];
-        cx.out.map(2 + figures.len() + usize::from(with_reasons));
+        cx.out.map(5 + figures.len() + usize::from(with_reasons));
         cx.out.named("pattern").bulk(&shape.pattern);
         cx.out.named_ints(figures.map(|(name, figure)| (name, figure as i64)));
-        let rule = beside_rules(shape, &settings.store);
+        let rule = beside_rules(&shape, &settings.store);
         cx.out.named("rule").bulk_or_nil(rule.as_ref().ok().map(Suggestion::to_string));
+        cx.out.named("protected").flag(shape.is_protected);
+        cx.out.named("cause").bulk_or_nil(shape.obstacle.map(|obstacle| obstacle.to_string()));
+        cx.out.named("auto-protect").bulk_or_nil(shape.remedy.map(|setting| setting.to_string()));
         if with_reasons {
             cx.out.named("why").bulk_or_nil(rule.err().map(|objection| objection.to_string()));
         }
@@ -64,10 +68,24 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+/// An explicit rule wins over what has been learned.
+fn under_its_rule(shape: Advice, config: &Config) -> Advice {
+    let Some(rule) = config.explicit_rule_for(&shape.example) else { return shape };
+    let obstacle = match shape.obstacle {
+        _ if rule.terms.protect.is_none() => Some(Obstacle::Exempt),
+        obstacle => {
+            obstacle.filter(|obstacle| matches!(obstacle, Obstacle::SharedSocket | Obstacle::Unprotectable))
+        }
+    };
+    let has_windows = rule.options.early || rule.terms.grace.is_some_and(|ms| ms > 0);
+    let is_protected = obstacle.is_none() || obstacle == Some(Obstacle::SharedSocket) && has_windows;
+    Advice { is_protected, obstacle, remedy: None, ..shape }
+}
+
 /// Fits a suggestion to the rule that its keys fall under now.
-fn beside_rules(shape: Advice, config: &Config) -> Result<Suggestion, Objection> {
-    let wanted = shape.rule?;
-    let Some(rule) = config.rule_for(&shape.example) else { return Ok(wanted) };
+fn beside_rules(shape: &Advice, config: &Config) -> Result<Suggestion, Objection> {
+    let wanted = shape.rule.clone()?;
+    let Some(rule) = config.explicit_rule_for(&shape.example) else { return Ok(wanted) };
     let (terms, has) = (rule.terms, rule.options);
     let adds_words = has.wait.is_none()
         || (wanted.fence && !has.fence)

@@ -51,6 +51,8 @@ pub const FAMILY: Family = Family { group: "cluster", category: Category::empty(
             .doc("map-version <DEL | STALE> tag [tag ...]", "Invalidates tags on this node alone. Nodes pass XTAG on with it."),
         Command::new("cluster|rules", -3, rules, flags!(ADMIN | NO_SCRIPT | LOADING | STALE | WHOLE_KEYSPACE), &[])
             .doc("version [book]", "Confirms or takes the cluster's rules. Nodes pass XRULE on with it."),
+        Command::new("cluster|lessons", 3, lessons, ASKS.union(flags!(ADMIN | NO_SCRIPT)), &[])
+            .doc("lessons", "Adds to what auto-protect has learned. Nodes send it ahead of the slots that they move."),
         Command::new("cluster|confirm", 4, confirm, ASKS.union(flags!(ADMIN | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
             .doc("map-version node-id", "Confirms that this node keeps to that map. Nodes serve on by it while etcd is out of reach."),
         Command::new("cluster|stamp", 2, stamp, ASKS.union(flags!(ADMIN | NO_SCRIPT | FAST | ALLOW_BUSY)), &[])
@@ -174,6 +176,12 @@ fn confirm(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err("ERR this node does not keep to that map".into());
     }
     accept(cx, args)
+}
+
+fn lessons(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    member(cx)?;
+    cx.server.learn(args[2], false);
+    cx.ok()
 }
 
 fn stamp(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {

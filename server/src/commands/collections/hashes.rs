@@ -8,6 +8,7 @@ use super::sampling::hrandfield;
 use super::scanning::scan;
 use super::{DELETES, INSERTS, MEASURES, READS, READS_AND_UPDATES, UPDATES, integer, length, remove_each};
 use crate::commands::long_double::LongDouble;
+use crate::exec::advice::{Act, watch, watch_fields, watch_miss};
 use crate::exec::reply::Repeats;
 use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
 
@@ -19,9 +20,9 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
         .doc("key field value [field value ...]", "Sets fields. An older form of HSET."),
     Command::new("hsetnx", 4, hsetnx, flags!(WRITE | DENY_OOM | FAST), INSERTS)
         .doc("key field value", "Sets a field unless it exists."),
-    Command::new("hget", 3, |cx, args| with_field(cx, args, |out, value| out.bulk_or_nil(value)), flags!(READONLY | FAST), READS)
+    Command::new("hget", 3, hget, flags!(READONLY | FAST | AWAITS_LOAD), READS)
         .doc("key field", "Reads a field."),
-    Command::new("hmget", -3, hmget, flags!(READONLY | FAST), READS)
+    Command::new("hmget", -3, hmget, flags!(READONLY | FAST | AWAITS_LOAD), READS)
         .doc("key field [field ...]", "Reads several fields."),
     Command::new("hdel", -3, |cx, args| remove_each(cx, args, "hdel", Hash::remove), flags!(WRITE | FAST), DELETES)
         .doc("key field [field ...]", "Removes fields."),
@@ -31,11 +32,11 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
         .doc("key field", "Gives the length of a field's value."),
     Command::new("hexists", 3, |cx, args| with_field(cx, args, |out, value| out.flag(value.is_some())), flags!(READONLY | FAST), MEASURES)
         .doc("key field", "Says whether a field exists."),
-    Command::new("hkeys", 2, |cx, args| list_all(cx, args, Output::array, |out, field, _| out.bulk(field)), flags!(READONLY), READS)
+    Command::new("hkeys", 2, |cx, args| list_all(cx, args, |out, field, _| out.bulk(field)), flags!(READONLY), READS)
         .doc("key", "Lists a hash's fields.").tips("nondeterministic_output_order"),
-    Command::new("hvals", 2, |cx, args| list_all(cx, args, Output::array, |out, _, value| out.bulk(value)), flags!(READONLY), READS)
+    Command::new("hvals", 2, |cx, args| list_all(cx, args, |out, _, value| out.bulk(value)), flags!(READONLY), READS)
         .doc("key", "Lists a hash's values.").tips("nondeterministic_output_order"),
-    Command::new("hgetall", 2, hgetall, flags!(READONLY), READS)
+    Command::new("hgetall", 2, hgetall, flags!(READONLY | AWAITS_LOAD), READS)
         .doc("key", "Reads a whole hash.").tips("nondeterministic_output_order"),
     Command::new("hincrby", 4, hincrby, flags!(WRITE | DENY_OOM | FAST), READS_AND_UPDATES)
         .doc("key field increment", "Adds an integer to a field."),
@@ -50,9 +51,13 @@ pub const FAMILY: Family = Family { group: "hash", category: Category::HASH, com
 /// Returns how many fields are new.
 fn set_fields(cx: &mut Context<'_>, args: Args<'_>, name: &str) -> Outcome<usize> {
     let (pairs, []) = args[2..].as_chunks() else { return Err(Error::wrong_arity(name)) };
-    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
+    let mut locked = cx.keyspace.key(args[1]);
+    locked.expire_if_refreshed_early();
+    let (key_hash, mut hash) = (locked.hash(), locked.edit_or_create::<Hash>()?);
     let added = pairs.iter().filter(|[field, value]| hash.insert(field, value)).count();
     hash.changed("hset");
+    drop(hash);
+    watch_fields(cx, args[1], key_hash);
     Ok(added)
 }
 
@@ -65,13 +70,17 @@ fn hmset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
+    let mut locked = cx.keyspace.key(args[1]);
+    locked.expire_if_refreshed_early();
+    let (key_hash, mut hash) = (locked.hash(), locked.edit_or_create::<Hash>()?);
     let is_new = hash.get(args[2]).is_none();
     if is_new {
         hash.insert(args[2], args[3]);
         hash.changed("hset");
     }
+    drop(hash);
     cx.out.flag(is_new);
+    watch_fields(cx, args[1], key_hash);
     Ok(())
 }
 
@@ -86,8 +95,24 @@ fn with_field(
     Ok(())
 }
 
+/// Replies to a read that a load follows if it finds no hash.
+#[inline]
+fn read_cached(cx: &mut Context<'_>, key: &[u8], reply: impl FnOnce(&mut Output, Option<&Hash>)) -> Outcome {
+    let locked = cx.keyspace.key(key);
+    let (key_hash, hash) = (locked.hash(), locked.read_collection::<Hash>()?);
+    reply(cx.out, hash);
+    if hash.is_none() {
+        watch_miss(cx, key, key_hash);
+    }
+    Ok(())
+}
+
+fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    read_cached(cx, args[1], |out, hash| out.bulk_or_nil(hash.and_then(|hash| hash.get(args[2]))))
+}
+
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keyspace.key(args[1]).read();
+    read_cached(cx, args[1], |_, _| {})?;
     write_values(cx, args[1], &args[2..])
 }
 
@@ -103,30 +128,31 @@ pub fn write_values(cx: &mut Context<'_>, key: &[u8], fields: Args<'_>) -> Outco
     Ok(())
 }
 
-fn list_all(
-    cx: &mut Context<'_>,
-    args: Args<'_>,
-    header: fn(&mut Output, usize),
-    write: impl Fn(&mut Output, &[u8], &[u8]),
-) -> Outcome {
+fn list_all(cx: &mut Context<'_>, args: Args<'_>, write: impl Fn(&mut Output, &[u8], &[u8])) -> Outcome {
     let hash = cx.keyspace.key(args[1]).read_collection::<Hash>()?;
-    header(cx.out, hash.map_or(0, Hash::len));
+    cx.out.array(hash.map_or(0, Hash::len));
     hash.into_iter().flat_map(Hash::iter).for_each(|(field, value)| write(cx.out, field, value));
     Ok(())
 }
 
 fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    list_all(cx, args, Output::map, |out, field, value| out.named(field).bulk(value))
+    read_cached(cx, args[1], |out, hash| {
+        out.map(hash.map_or(0, Hash::len));
+        hash.into_iter().flat_map(Hash::iter).for_each(|(field, value)| out.named(field).bulk(value));
+    })
 }
 
 fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let increment = integer(args[3])?;
-    let mut hash = cx.keyspace.key(args[1]).edit_or_create::<Hash>()?;
+    let locked = cx.keyspace.key(args[1]);
+    let (key_hash, created, mut hash) = (locked.hash(), !locked.exists(), locked.edit_or_create::<Hash>()?);
     let old = hash.get(args[2]).map_or(Some(0), parse_integer).ok_or("ERR hash value is not an integer")?;
     let sum = old.checked_add(increment).ok_or("ERR increment or decrement would overflow")?;
     hash.update(args[2], itoa::Buffer::new().format(sum).as_bytes());
     hash.changed("hincrby");
+    drop(hash);
     cx.out.int(sum);
+    watch(cx, Act::Count { created }, args[1], key_hash);
     Ok(())
 }
 

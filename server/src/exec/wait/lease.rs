@@ -1,40 +1,29 @@
-//! A connection that waits for another's load, in `LEASE ... WAIT` or a protected `GET`.
+//! A connection that waits for another's load, in `LEASE ... WAIT`.
 
 use std::sync::Arc;
 
 use herdless_protocol::Output;
 use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict, WaitTicket};
 
-use super::plain_reads::Reread;
-use super::{Awaited, plain_reads};
+use super::Awaited;
 use crate::exec::reply::write_string;
 use crate::exec::{Context, Error, Origin, Outcome, routing};
 use crate::shared::client::Mail;
 
 pub struct LoadWait {
     pub key: Box<[u8]>,
-    /// `None` once the connection has left the queue, and only waits for a busy script to end.
-    pub ticket: Option<WaitTicket>,
-    /// The reply is `GET`'s.
-    pub plain: bool,
+    pub ticket: WaitTicket,
     pub with_tags: bool,
-    pub tracked: bool,
-    /// What to read when the wait is over, if its answer is not the reply.
-    pub reread: Option<Box<Reread>>,
 }
 
-/// `[value, hint, state, token, ms]` and the tags if they are asked for, or only the value for a plain `GET`.
+/// `[value, hint, state, token, ms]`, and the tags if they are asked for.
 #[inline]
 fn write_verdict<'t>(
     out: &mut Output,
-    plain: bool,
     verdict: Verdict,
     tags: Option<impl ExactSizeIterator<Item = &'t [u8]>>,
     write_value: impl FnOnce(&mut Output),
 ) {
-    if plain {
-        return write_value(out);
-    }
     out.array(5 + usize::from(tags.is_some()));
     write_value(out);
     out.bulk(hint_name(verdict.hint));
@@ -98,7 +87,6 @@ pub fn read_protected(
     wait_ms: u64,
     with_tags: bool,
 ) -> Outcome {
-    let plain = reader == Reader::Protected;
     let may_wait = wait_ms > 0 && cx.origin == Origin::Client && !cx.more_input;
     let now_us = cx.keyspace.now().monotonic_us;
     let mut locked = cx.keyspace.key(key);
@@ -107,17 +95,12 @@ pub fn read_protected(
         && may_wait
         && let Some(ticket) = locked.wait(cx.session.client.id, reader)
     {
-        let tracked = plain && cx.session.tracks_reads();
-        let wait =
-            LoadWait { key: key.into(), ticket: Some(ticket), plain, with_tags, tracked, reread: None };
+        let wait = LoadWait { key: key.into(), ticket, with_tags };
         cx.session.begin_wait(Awaited::Load(wait), Some(now_us + wait_ms * 1000));
     } else {
-        if plain && verdict.hint == Hint::Wait {
-            locked.count_unprotected_nil();
-        }
         let value: Option<&Entry> = locked.value(verdict);
         let tags = with_tags.then(|| locked.tags(verdict).iter().map(Tag::name));
-        write_verdict(cx.out, plain, verdict, tags, |out| write_string(out, value));
+        write_verdict(cx.out, verdict, tags, |out| write_string(out, value));
     }
     Ok(())
 }
@@ -130,11 +113,7 @@ pub fn write_shared(out: &mut Output, value: &Option<Arc<Vec<u8>>>) {
 }
 
 pub fn write_answer(cx: &mut Context<'_>, wait: LoadWait, answer: Answer, tags: &TagNames) {
-    if let Some(reread) = wait.reread {
-        return plain_reads::resume(cx, wait.key, reread, Some(answer));
-    }
-    let may_lease =
-        |()| if wait.plain || !cx.server.store.is_replica() { Ok(()) } else { Err(Error::READ_ONLY) };
+    let may_lease = |()| if cx.server.store.is_replica() { Err(Error::READ_ONLY) } else { Ok(()) };
     if let Err(refusal) = routing::route_again(cx, &wait.key).and_then(may_lease) {
         // While a script is busy the lease cannot be given back, and lapses.
         if cx.worker.enter(cx.keyspace) {
@@ -142,52 +121,27 @@ pub fn write_answer(cx: &mut Context<'_>, wait: LoadWait, answer: Answer, tags: 
         }
         return cx.reply_error(&refusal);
     }
-    let was_served = matches!(answer, Ok((_, Some(_))));
     match answer {
         Ok((verdict, value)) => {
             let tags = if verdict.state == State::Miss { &[] } else { tags.names() };
             let tags = wait.with_tags.then(|| tags.iter().map(|tag| &**tag));
-            write_verdict(cx.out, wait.plain, verdict, tags, |out| write_shared(out, &value));
+            write_verdict(cx.out, verdict, tags, |out| write_shared(out, &value));
         }
         Err(wrong_type) => cx.reply_error(&wrong_type.into()),
     }
-    if wait.tracked {
-        // The write that ended the wait used up the tracking, so the client must not keep this value.
-        cx.server.trackers.invalidate_read(&cx.worker.outbox, cx.session.client.id, &wait.key);
-    }
-    if wait.plain && was_served {
-        plain_reads::note_served(cx, wait.key);
-    }
-}
-
-/// Whether this node has lost the key's slot, or its role, so that no load will come.
-pub fn is_futile(cx: &Context<'_>, wait: &LoadWait) -> bool {
-    routing::route_again(cx, &wait.key).is_err() || cx.server.store.is_replica()
 }
 
 /// Leaves the queue and replies, unless the answer is already in the mail.
 pub fn stop_waiting(cx: &mut Context<'_>) {
     let Some(Awaited::Load(wait)) = cx.session.awaited() else { return };
-    let Some(ticket) = wait.ticket else {
-        if let Some(Awaited::Load(LoadWait { key, reread: Some(reread), .. })) = cx.session.end_wait() {
-            plain_reads::resume(cx, key, reread, None);
-        }
-        return;
-    };
     let timed_out =
         cx.session.wake_us().is_some_and(|deadline_us| deadline_us <= cx.keyspace.now().monotonic_us);
     let mut locked = cx.keyspace.key_in(cx.session.db, &wait.key);
-    let answer = locked.stop_waiting(ticket);
+    let answer = locked.stop_waiting(wait.ticket);
     let tags =
         answer.iter().flatten().next().map_or(TagNames::NONE, |(verdict, _)| locked.tags(*verdict).into());
-    if matches!(answer, Some(Ok((Verdict { hint: Hint::Wait, .. }, _)))) {
-        // A `GET` that is to be read again has only paused for a write that it hoped for.
-        if timed_out && wait.reread.as_ref().is_none_or(|reread| reread.is_batch) {
-            locked.count_wait_timeout();
-        }
-        if wait.plain && wait.reread.is_none() {
-            locked.count_unprotected_nil();
-        }
+    if timed_out && matches!(answer, Some(Ok((Verdict { hint: Hint::Wait, .. }, _)))) {
+        locked.count_wait_timeout();
     }
     cx.keyspace.finish();
     if let Some(answer) = answer
@@ -200,10 +154,8 @@ pub fn stop_waiting(cx: &mut Context<'_>) {
 /// Leaves the queue for good. A lease that was granted just too late goes to the next waiter.
 pub fn abandon_wait(cx: &mut Context<'_>) {
     let Some(Awaited::Load(wait)) = cx.session.end_wait() else { return };
-    if let Some(ticket) = wait.ticket {
-        cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(ticket);
-        cx.keyspace.finish();
-    }
+    cx.keyspace.key_in(cx.session.db, &wait.key).stop_waiting(wait.ticket);
+    cx.keyspace.finish();
     for mail in cx.session.client.take_mail() {
         if let Mail::Answer(answer, _) = mail {
             decline(cx, &wait, &answer);

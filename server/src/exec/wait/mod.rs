@@ -1,14 +1,16 @@
 //! Why a connection runs no commands for now. It waits for one thing at a time, and each turn looks at that again.
 
 pub mod blocking;
+pub mod fill;
 pub mod lease;
 pub mod plain_reads;
 pub mod replicas;
 pub mod spreading;
 
+use self::fill::FillWait;
 use self::lease::LoadWait;
 use self::spreading::Spreading;
-use super::{Context, Error};
+use super::{Context, Error, routing};
 use crate::replication::primary::acks::Quorum;
 
 pub struct Wait {
@@ -22,8 +24,10 @@ pub struct Wait {
 pub enum Awaited {
     /// The gate to open, or a slot to change hands. The command is still in the input.
     Admission,
-    /// Another's load. The next command ends this wait.
+    /// Another's load, in `LEASE`. The next command ends this wait.
     Load(LoadWait),
+    /// The same for a plain read, which is still in the input.
+    Fill(Box<FillWait>),
     /// A write to the keys of `BLPOP` or its like.
     Keys,
     /// The replicas of `WAIT`.
@@ -38,17 +42,30 @@ pub enum Awaited {
 
 /// Ends the connection's wait if it is over, or has its answer mailed.
 pub fn review(cx: &mut Context<'_>) {
+    if let Some(Wait { awaited: Awaited::Fill(fill), .. }) = &mut cx.session.wait {
+        fill.is_interrupted |= cx.more_input;
+    }
     let Some(wait) = &cx.session.wait else { return };
     let is_late = wait.deadline_us.is_some_and(|deadline_us| deadline_us <= cx.server.clock.monotonic_us());
     match &wait.awaited {
         Awaited::Admission => cx.session.wait = None,
-        Awaited::Load(load) if is_late || cx.more_input || lease::is_futile(cx, load) => {
+        Awaited::Load(load) if is_late || cx.more_input || is_futile(cx, &load.key) => {
             with_share(cx, lease::stop_waiting)
+        }
+        Awaited::Fill(fill)
+            if is_late || fill.is_interrupted || cx.session.has_ended || is_futile(cx, &fill.key) =>
+        {
+            with_share(cx, fill::stop_waiting)
         }
         Awaited::Keys => with_share(cx, |cx| blocking::review(cx, is_late)),
         Awaited::Replicas(_) | Awaited::Confirmation(_) => replicas::review(cx, is_late),
-        Awaited::Load(_) | Awaited::Nodes(_) | Awaited::Stop => {}
+        Awaited::Load(_) | Awaited::Fill(_) | Awaited::Nodes(_) | Awaited::Stop => {}
     }
+}
+
+/// Whether this node has lost the key's slot, or its role, so that no load will come.
+fn is_futile(cx: &Context<'_>, key: &[u8]) -> bool {
+    routing::route_again(cx, key).is_err() || cx.server.store.is_replica()
 }
 
 /// Whatever touches keys needs a share of the keyspace, and so cannot run in the middle of a script.
@@ -69,7 +86,10 @@ pub fn abandon(cx: &mut Context<'_>) {
         Some(Awaited::Replicas(_) | Awaited::Confirmation(_)) => {
             _ = cx.server.replication.history.lock().waiters.remove(&cx.session.client.id)
         }
-        Some(Awaited::Admission | Awaited::Nodes(_) | Awaited::Stop) | None => {}
+        Some(Awaited::Fill(_) | Awaited::Admission | Awaited::Nodes(_) | Awaited::Stop) | None => {}
+    }
+    if cx.session.held_read.is_some() {
+        fill::abandon(cx);
     }
 }
 

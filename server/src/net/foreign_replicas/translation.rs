@@ -136,7 +136,7 @@ impl Translation {
             Record::Tags { .. } => self.incur(Debt { since: self.offset, has_tags: true }),
             Record::Pulse { .. } => self.command(&[b"PING"]),
             Record::AskAck => self.asked_through = Some(self.offset),
-            Record::Rules(_) | Record::Farewell(_) => {}
+            Record::Rules(_) | Record::Lessons(_) | Record::Farewell(_) => {}
         }
         Ok(())
     }

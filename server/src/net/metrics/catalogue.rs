@@ -141,7 +141,7 @@ fn rules(server: &Server, page: &mut Page) {
     page.metric("herdless_rule_load_seconds_total", "The time that those loads took.")
         .fractions_by("pattern", rules().map(|(label, rule)| (label, rule.counts.load_micros.load(Relaxed) as f64 / 1e6)));
     page.metric("herdless_rule_lease_seconds", "The length of the lease that a plain read takes.")
-        .fractions_by("pattern", rules().filter_map(|(label, rule)| Some((label, rule.lease_ms()? as f64 / 1e3))));
+        .fractions_by("pattern", rules().filter_map(|(label, rule)| Some((label, rule.terms.protect? as f64 / 1e3))));
 }
 
 fn replication(server: &Server, page: &mut Page) {

@@ -188,6 +188,7 @@ impl<'a> Cursor<'a> {
                 tags: self.words()?,
             },
             code::RULES => Record::Rules(self.list(Self::words)?),
+            code::LESSONS => Record::Lessons(self.word()?),
             code::PULSE => Record::Pulse { last_token: self.token()?, max_memory: self.0.try_get_u64_le()? },
             code::ASK_ACK => Record::AskAck,
             code::FAREWELL => Record::Farewell(Box::new(self.farewell()?)),

@@ -29,7 +29,8 @@ fn start(out: &mut Vec<u8>, code: u8, db: usize) {
 
 #[inline]
 fn life(out: &mut Vec<u8>, cause: Cause, entry: &Entry) {
-    let (expiry, refresh, mut traits) = (entry.expiry(), entry.refresh(), Traits::empty());
+    let refresh = entry.refresh().filter(|_| entry.collection().is_none());
+    let (expiry, mut traits) = (entry.expiry(), Traits::empty());
     traits.set(Traits::EXPIRES, expiry.is_some());
     traits.set(Traits::HAS_REFRESH, refresh.is_some());
     traits.set(Traits::STALE, entry.is_stale());
@@ -44,9 +45,16 @@ fn life(out: &mut Vec<u8>, cause: Cause, entry: &Entry) {
     }
 }
 
+/// A hash's grace is this server's alone, so to others a stale one is gone.
+#[inline]
+pub fn is_passed_on(entry: &Entry) -> bool {
+    !entry.is_stale() || entry.collection().is_none()
+}
+
 /// All that a key holds, or that it holds nothing.
 #[inline]
 pub fn whole(out: &mut Vec<u8>, db: usize, key: &[u8], cause: Cause, entry: Option<&Entry>) {
+    let entry = entry.filter(|entry| is_passed_on(entry));
     start(out, if entry.is_some() { code::PUT } else { code::DELETE }, db);
     word(out, key);
     let Some(entry) = entry else { return out.push(cause as u8) };
@@ -67,7 +75,9 @@ pub fn whole(out: &mut Vec<u8>, db: usize, key: &[u8], cause: Cause, entry: Opti
 pub fn mutation(out: &mut Vec<u8>, mutation: Mutation<'_>) {
     use Change::{Expired, FieldsExpired, MadeStale, NewExpiry};
     match mutation {
-        Mutation::Key { db, key, change: change @ (NewExpiry | MadeStale | Expired), entry: Some(entry) } => {
+        Mutation::Key { db, key, change: change @ (NewExpiry | MadeStale | Expired), entry: Some(entry) }
+            if is_passed_on(entry) =>
+        {
             start(out, code::LIFE, db);
             word(out, key);
             life(out, Cause::of(change), entry);
@@ -111,6 +121,11 @@ pub fn rules(out: &mut Vec<u8>, rules: &[Arc<Rule>]) {
             [rule.pattern.as_bytes()].into_iter().chain(terms.iter().map(String::as_bytes)),
         );
     }
+}
+
+pub fn lessons(out: &mut Vec<u8>, lessons: &str) {
+    out.push(code::LESSONS);
+    word(out, lessons.as_bytes());
 }
 
 pub fn pulse(out: &mut Vec<u8>, last_token: Token, max_memory: u64) {

@@ -18,6 +18,7 @@ pub mod code {
     pub const PULSE: u8 = 10;
     pub const ASK_ACK: u8 = 11;
     pub const FAREWELL: u8 = 12;
+    pub const LESSONS: u8 = 13;
 }
 
 bitflags::bitflags! {
@@ -152,6 +153,8 @@ pub enum Record<'a> {
     },
     /// All rules in order, each as the words of `XRULE SET`.
     Rules(Vec<Words<'a>>),
+    /// All that `auto-protect` has learned.
+    Lessons(&'a [u8]),
     /// Once a second, so that silence means trouble.
     Pulse {
         last_token: Token,

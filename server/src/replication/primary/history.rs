@@ -147,6 +147,8 @@ pub struct History {
     /// Rung when the syncer may be able to go on.
     pub bell: Arc<Condvar>,
     pub pulsed_us: u64,
+    /// Of the lessons that were last written.
+    pub lessons_version: u64,
     /// When there last was a reader.
     pub read_us: u64,
     pub counts: Counts,
@@ -178,6 +180,7 @@ impl History {
             confirmed_through: None,
             bell: Arc::default(),
             pulsed_us: 0,
+            lessons_version: shared.advice.with(|watcher| watcher.lessons_version()),
             read_us: 0,
             counts: Counts::default(),
             successor_dropped_for: None,

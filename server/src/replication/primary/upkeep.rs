@@ -14,6 +14,14 @@ pub fn tick(history: &mut History, shared: &Shared, outbox: &Outbox) {
     let (now_us, last_token) = (shared.clock.monotonic_us(), shared.store.last_token());
     if now_us.saturating_sub(history.pulsed_us) >= PULSE_INTERVAL_US {
         history.pulsed_us = now_us;
+        let version = shared.advice.with(|watcher| watcher.lessons_version());
+        if std::mem::replace(&mut history.lessons_version, version) != version
+            && history.source == Source::Own
+        {
+            let mut record = Vec::new();
+            encode::lessons(&mut record, &shared.lessons());
+            history.write_frame(&record);
+        }
         if !history.readers.is_empty() {
             let mut pulse = Vec::new();
             encode::pulse(&mut pulse, last_token, shared.settings().store.max_memory);

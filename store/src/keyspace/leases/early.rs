@@ -33,6 +33,17 @@ impl ThreadState {
         is_sure.then(|| verdict(left))
     }
 
+    /// Whether a rule's `EARLY` could pick a plain read of this fresh entry.
+    #[inline(always)]
+    pub(crate) fn is_near_expiry(&self, entry: &Entry) -> bool {
+        entry.refresh().is_some_and(|refresh| refresh.written_at != 0 && self.is_within_reach(entry))
+    }
+
+    #[inline(never)]
+    fn is_within_reach(&self, entry: &Entry) -> bool {
+        self.sure_verdict(entry, Some(EarlyRefresh::PLAIN)).is_none()
+    }
+
     #[inline]
     pub(crate) fn delta_or_default(&self, measured: u32) -> u64 {
         if measured == 0 { self.config.default_delta } else { u64::from(measured) }

@@ -66,7 +66,7 @@ impl LockedKey<'_> {
             locked.local.observe(Counter::Loads, Counter::LoadMicros, load_us);
             load.delta = load_us.div_ceil(1000).clamp(1, u64::from(u32::MAX)) as u32;
             if let Some(rule) = &load.rule {
-                rule.counts.note_fill(load_us, locked.local.now.monotonic_us);
+                rule.counts.note_fill(load_us);
             }
             let overtaken = locked.local.store.overtaken(locked.shard.id.db(), token, tags);
             let grant = overtaken.map_or(grant, |overtaken| load.void_since(grant, overtaken));
@@ -102,7 +102,7 @@ impl LockedKey<'_> {
         let now = self.local.unix_ms;
         let shortening = if fill.jitter > 0.0 { fill.jitter * self.draw() } else { 0.0 };
         let expiry = fill.ttl.map(|ttl| now + (ttl - (ttl as f64 * shortening) as i64).max(1));
-        let by_rule = || expiry.and_then(|_| self.windows_by_rule()).map_or(0, |refresh| refresh.grace);
+        let by_rule = || expiry.and_then(|_| self.windows_by_rule(false)).map_or(0, |refresh| refresh.grace);
         let grace = fill.grace.unwrap_or_else(by_rule);
         let refresh = Refresh { written_at: now, grace, if_error: fill.if_error, delta, reads: 0 };
         // To plain clients, a cached "not found" is a delete.

@@ -68,6 +68,8 @@ impl LockedKey<'_> {
             written_since: false,
             deleted_since: false,
             is_shared: false,
+            was_cached: self.place.is_some() || self.local.store.leases.departures.has(self.hash, now),
+            deleter: 0,
         });
         load.pending_contention.leases = load.pending_contention.leases.saturating_add(1);
         Some(token)
@@ -136,6 +138,8 @@ impl LockedKey<'_> {
         }
         if let Holder::Tokenless(client) = lease.holder {
             self.record_unfilled(load, lease, client);
+            let deleter = lease.grant.is_void().then_some(lease.deleter);
+            self.add_straggler(load, Some(client).filter(|_| !lease.is_shared), deleter);
         }
     }
 }

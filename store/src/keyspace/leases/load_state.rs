@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::LeaseEnd;
 use crate::keyspace::LockedKey;
-use crate::state::{Change, Holder, KeyRef, LazyBox, LoadState, PendingContention, Record};
+use crate::state::{Change, KeyRef, LazyBox, LoadState, PendingContention, Record};
 
 impl LockedKey<'_> {
     #[inline(always)]
@@ -97,18 +97,20 @@ impl LockedKey<'_> {
 
     pub(crate) fn apply_change(&mut self, load: &mut LoadState, change: Change) {
         load.void();
-        if let Some(lease) = &mut load.lease {
-            lease.is_shared |= lease.holder == Holder::Tokenless(self.local.listener.author());
+        let is_write = change == Change::Written;
+        if is_write {
+            self.count_load_home(load);
+        } else {
+            load.note_overtaking(self.local.listener.author());
         }
         if change == Change::MadeStale {
             return;
         }
-        let is_write = change == Change::Written;
         if let Some(lease) = &mut load.lease {
             lease.written_since |= is_write;
             lease.deleted_since |= !is_write;
             // Nobody can answer a lease without a token, so a write or delete is taken as its answer.
-            if lease.is_tokenless() && (is_write || !load.is_fenced()) {
+            if lease.is_tokenless() && (is_write || !load.has_fence()) {
                 self.end_lease(load, if is_write { LeaseEnd::Written } else { LeaseEnd::Deleted });
             }
         }

@@ -1,10 +1,10 @@
-//! Reading under protection: `XGET`, `LEASE` and a protected `GET`.
+//! Reading under protection: `XGET`, `LEASE` and what plain reads share with them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::Counter;
-use crate::entry::{Entry, Refresh, WrongType};
+use crate::entry::{Entry, WrongType};
 use crate::keyspace::LockedKey;
 use crate::state::{ClientId, Hint, Holder, LoadState, Reader, Rule, State, Verdict};
 
@@ -12,9 +12,6 @@ const MIN_WAIT_MS: u64 = 5;
 const MAX_WAIT_MS: u64 = 1000;
 /// The turn of a caller who is not waiting: after everyone who is.
 const NEWCOMER: u64 = u64::MAX;
-
-/// For the holder of a lease who reads its key again: it is to go on loading.
-const RECHECKED: Verdict = Verdict { hint: Hint::Bypass, state: State::Miss, ms: 0 };
 
 /// A key as `XINSPECT` shows it. Durations are in milliseconds.
 #[derive(Clone, Debug)]
@@ -55,15 +52,20 @@ impl LockedKey<'_> {
             self.with_load_state(|locked, load| locked.contend(load, reader))
         };
         self.count_lookup(verdict.state != State::Miss);
+        self.count_verdict(verdict);
+        if verdict.state != State::Miss {
+            self.touch();
+        }
+        Ok(verdict)
+    }
+
+    #[inline]
+    pub(crate) fn count_verdict(&mut self, verdict: Verdict) {
         self.local.count(match verdict.state {
             State::Fresh => Counter::FreshHits,
             State::Stale => Counter::StaleHits,
             State::Miss => Counter::Misses,
         });
-        if verdict.state != State::Miss {
-            self.touch();
-        }
-        Ok(verdict)
     }
 
     /// The entry that goes with a verdict, unless its value is nil.
@@ -84,9 +86,9 @@ impl LockedKey<'_> {
     }
 
     /// Decides for a reader whose key calls for a load.
-    fn contend(&mut self, load: &mut LoadState, reader: Reader) -> Verdict {
+    pub(crate) fn contend(&mut self, load: &mut LoadState, reader: Reader) -> Verdict {
         let behind_waiters = if reader == Reader::Protected {
-            // Such a read is never part of a transaction, so the waiters need not wait for its end.
+            // Such a read comes before all else that its command does, so the waiters need not wait for the end.
             self.serve_waiters(load);
             false
         } else {
@@ -94,16 +96,17 @@ impl LockedKey<'_> {
         };
         let client = self.local.listener.author();
         if reader == Reader::Protected && load.is_rechecked_by(client) {
-            return RECHECKED;
+            // The holder is to go on loading.
+            return Verdict::NIL;
         }
-        let may_load = self.may_load(load) && !(reader == Reader::Protected && self.is_known_absent(load));
+        let may_load = self.may_load(load) && (reader != Reader::Protected || self.needs_plain_load(load));
         if may_load
             && !behind_waiters
             && let Some(verdict) = self.grant(load, client, reader, NEWCOMER)
         {
             return verdict;
         }
-        let verdict = self.stand_by(load, reader.takes_stale());
+        let verdict = self.stand_by(load, reader.takes_stale(load.rule.as_deref()));
         self.local.count(Counter::ContendedReads);
         load.pending_contention.contended = load.pending_contention.contended.saturating_add(1);
         load.pending_contention.saved =
@@ -126,10 +129,15 @@ impl LockedKey<'_> {
             && load.setbacks.backoff_left_us(self.local.now) == 0
     }
 
-    /// Whether a new protected `GET` is to get nil at once.
+    fn needs_plain_load(&mut self, load: &mut LoadState) -> bool {
+        self.remember_never_filled(load);
+        !self.is_known_absent(load)
+    }
+
+    /// Whether a new plain read is to get nil at once.
     pub(crate) fn is_known_absent(&self, load: &LoadState) -> bool {
         let cached = self.stored().is_some_and(Entry::is_not_found) && self.state(load, true) != State::Miss;
-        cached || load.is_never_filled(self.local.now)
+        cached || load.is_never_filled()
     }
 
     pub(crate) fn grant(
@@ -143,7 +151,7 @@ impl LockedKey<'_> {
             Reader::Eager(terms, _) | Reader::Strict { terms, .. } => {
                 (terms.bound_to.map_or(Holder::Token, Holder::Bound), terms.length_ms)
             }
-            Reader::Protected => (Holder::Tokenless(client), load.rule.as_ref()?.lease_ms()?),
+            Reader::Protected => (Holder::Tokenless(client), self.plain_lease_ms(load)?),
         };
         let token = self.open_lease(load, holder, length_ms, turn)?;
         let overlaps =
@@ -162,7 +170,7 @@ impl LockedKey<'_> {
             count.fetch_add(1, Relaxed);
         }
         // Only a nil makes a plain client load.
-        let state = self.state(load, reader.takes_stale() && reader != Reader::Protected);
+        let state = self.state(load, reader.takes_stale(load.rule.as_deref()) && reader != Reader::Protected);
         Some(Verdict { hint: Hint::Refresh(token), state, ms: length_ms as i64 })
     }
 
@@ -232,24 +240,5 @@ impl LockedKey<'_> {
                 rule: load.rule.clone(),
             }
         }))
-    }
-
-    /// The refresh data that a rule gives a string written with an expiry.
-    #[inline]
-    pub(crate) fn windows_by_rule(&self) -> Option<Refresh> {
-        self.rule()?.windows()
-    }
-
-    /// The rule that applies to this key.
-    #[inline]
-    fn rule(&self) -> Option<&Arc<Rule>> {
-        self.local.config.rule_for(self.key)
-    }
-
-    /// If the key has no fresh value and a rule protects it: how long a plain read may wait. A replica grants no lease.
-    #[inline]
-    pub fn protected_wait_ms(&self, is_mget: bool) -> Option<u64> {
-        let rule = (!self.exists()).then(|| self.rule())?.filter(|rule| rule.options.mget || !is_mget)?;
-        rule.wait_ms(self.local.config.max_lease_ms).filter(|_| !self.local.store.is_replica())
     }
 }

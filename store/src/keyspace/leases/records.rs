@@ -1,10 +1,7 @@
 //! Starting and ending the records of a key's trouble.
 
 use crate::keyspace::LockedKey;
-use crate::state::{Failure, Grant, LoadState, Record, Timer};
-
-/// How long a lapse or a failure is remembered after its end.
-pub(crate) const MEMORY_US: u64 = 60_000_000;
+use crate::state::{Failure, Grant, LoadState, MEMORY_US, Record, Timer};
 
 impl LockedKey<'_> {
     /// Starts the timer of a record that ends `after_us` from now.

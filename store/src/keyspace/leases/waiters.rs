@@ -11,6 +11,8 @@ use crate::state::{Answer, ClientId, Grant, Hint, LoadState, Reader, State, Verd
 impl Verdict {
     /// Goes with a value which is right for its waiter, but is not stored as fresh.
     pub const HANDED_OVER: Verdict = Verdict { hint: Hint::Use, state: State::Fresh, ms: 0 };
+    /// For a plain read that is to get nil and no lease.
+    pub(crate) const NIL: Verdict = Verdict { hint: Hint::Bypass, state: State::Miss, ms: 0 };
 }
 
 /// A waiter's place in its queue, with which it can leave.
@@ -35,15 +37,19 @@ impl LockedKey<'_> {
         })
     }
 
+    pub fn is_being_loaded(&self) -> bool {
+        self.load_state().is_some_and(|load| load.lease.is_some() || load.queue.has_waiters())
+    }
+
     /// Queues a protected read of several keys, if another is loading this one and there is nothing to serve
     /// meanwhile. The listener's answer says that it is worth reading again, and never grants a lease.
     pub fn wait_in_batch(&mut self, client: ClientId) -> Option<WaitTicket> {
-        self.load_state()?;
         self.with_load_state(|locked, load| {
             locked.serve_waiters(load);
             let is_anothers = load.lease.is_some() && !load.is_rechecked_by(client);
             let must_wait = is_anothers
-                && locked.stand_by(load, true).hint == Hint::Wait
+                && locked.stand_by(load, Reader::Protected.takes_stale(load.rule.as_deref())).hint
+                    == Hint::Wait
                 && !locked.is_known_absent(load);
             must_wait.then(|| locked.join(load, client, Reader::Protected, true))?
         })
@@ -54,7 +60,7 @@ impl LockedKey<'_> {
     pub fn wait_for_write(&mut self, client: ClientId) -> Option<WaitTicket> {
         self.with_load_state(|locked, load| {
             let is_unclaimed = locked.may_load(load)
-                && locked.state(load, true) == State::Miss
+                && locked.plain_state(load) == State::Miss
                 && !locked.is_known_absent(load);
             is_unclaimed.then(|| locked.join(load, client, Reader::Protected, true))?
         })
@@ -84,7 +90,7 @@ impl LockedKey<'_> {
         self.with_load_state(|locked, load| {
             let waiter = load.queue.waiters.remove(&ticket.0)?;
             locked.count_waits(load, &[waiter.since_us]);
-            let verdict = locked.stand_by(load, waiter.reader.takes_stale());
+            let verdict = locked.stand_by(load, waiter.reader.takes_stale(load.rule.as_deref()));
             Some(locked.check_type().map(|()| (verdict, locked.value(verdict).and_then(share))))
         })
     }
@@ -99,7 +105,10 @@ impl LockedKey<'_> {
     /// Counts, for the key's rule, a plain read that was told to wait and gets nil instead.
     pub fn count_unprotected_nil(&mut self) {
         if self.load_state().is_some() {
-            self.with_load_state(|_, load| load.count_nil(load.lease.is_some()));
+            self.with_load_state(|locked, load| {
+                load.count_nil(load.lease.is_some());
+                locked.add_straggler(load, Some(locked.local.listener.author()), None);
+            });
         }
     }
 
@@ -148,8 +157,14 @@ impl LockedKey<'_> {
         let tags = TagNames::from(self.stored().map_or(&[][..], Entry::tags));
         if self.state(load, false) == State::Fresh {
             let value = written.map_or_else(|| self.stored().and_then(share), |(value, _)| value);
-            let answer = self.check_type().map(|()| (self.use_fresh(), value));
-            return self.answer_waiters(load, &tags, |_, _| Some(answer.clone()));
+            let (is_string, answer) = (self.check_type(), (self.use_fresh(), value));
+            // A plain read is made anew, and finds out the type for itself.
+            return self.answer_waiters(load, &tags, |_, waiter| {
+                Some(
+                    if waiter.reader == Reader::Protected { Ok(()) } else { is_string }
+                        .map(|()| answer.clone()),
+                )
+            });
         }
         if let Some((value, tags)) = written {
             // A protected `GET` must not get a value from before a delete, and takes over instead.
@@ -161,10 +176,9 @@ impl LockedKey<'_> {
         let value = self.stored().filter(|_| stale).and_then(share);
         let answer = |verdict: Verdict| Ok((verdict, value.clone().filter(|_| verdict.state != State::Miss)));
         let has_lost_its_rule = load.protect_ms().is_none() && load.lease.is_none();
-        if has_lost_its_rule || load.is_never_filled(self.local.now) {
-            let verdict = self.stand_by(load, true);
+        if has_lost_its_rule || load.is_never_filled() {
             self.answer_waiters(load, &tags, |_, waiter| {
-                (waiter.reader == Reader::Protected).then(|| answer(verdict))
+                (waiter.reader == Reader::Protected).then(|| answer(Verdict::NIL))
             });
         }
         if let Some((turn, verdict)) = self.grant_to_first(load) {
@@ -175,8 +189,9 @@ impl LockedKey<'_> {
         let (verdicts, is_free) =
             ([false, true].map(|takes_stale| self.stand_by(load, takes_stale)), load.lease.is_none());
         if is_free || verdicts.iter().any(|verdict| verdict.hint != Hint::Wait) {
+            let rule = load.rule.clone();
             self.answer_waiters(load, &tags, |_, waiter| {
-                let verdict = verdicts[usize::from(waiter.reader.takes_stale())];
+                let verdict = verdicts[usize::from(waiter.reader.takes_stale(rule.as_deref()))];
                 (verdict.hint != Hint::Wait || is_free && waiter.in_batch).then(|| answer(verdict))
             });
         }
@@ -221,12 +236,8 @@ impl LockedKey<'_> {
         }
         self.count_waits(load, &answered.iter().map(|waiter| waiter.since_us).collect::<Vec<_>>());
         for (waiter, answer) in answered.into_iter().zip(answers) {
-            match answer.as_ref().map(|(verdict, _)| verdict.hint) {
-                Ok(Hint::Use) => {
-                    load.pending_contention.saved = load.pending_contention.saved.saturating_add(1)
-                }
-                Ok(Hint::Wait) if !waiter.in_batch => load.count_nil(load.lease.is_some()),
-                _ => {}
+            if answer.as_ref().is_ok_and(|(verdict, _)| verdict.hint == Hint::Use) {
+                load.pending_contention.saved = load.pending_contention.saved.saturating_add(1);
             }
             self.local.listener.answer(waiter.client, answer, tags);
         }

@@ -41,6 +41,10 @@ pub(crate) struct Lease {
     pub deleted_since: bool,
     /// The holder's connection has invalidated the key, so it may be in other hands by now.
     pub is_shared: bool,
+    /// The key had a value when this was granted, or had lately had one.
+    pub was_cached: bool,
+    /// The low bits of the connection that last invalidated the key.
+    pub deleter: u32,
 }
 
 impl Lease {

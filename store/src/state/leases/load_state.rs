@@ -48,7 +48,10 @@ impl LoadState {
     /// Whether `SCAN` lists the key even without an entry.
     pub fn is_listed(&self, now: Now) -> bool {
         let can_fill = self.late.back().is_some_and(|(grant, _)| !grant.is_void());
-        self.lease.is_some() || can_fill || self.setbacks.bypass_left_us(now) > 0
+        // Under a learned rule, plain clients must see the keys that they would see in Redis.
+        let is_learned = self.rule.as_ref().is_some_and(|rule| rule.options.is_learned);
+        let is_loading = self.lease.as_ref().is_some_and(|lease| !(is_learned && lease.is_tokenless()));
+        is_loading || can_fill || self.setbacks.bypass_left_us(now) > 0
     }
 
     pub(crate) fn budget(&self) -> Budget<'_> {
@@ -85,10 +88,13 @@ impl LoadState {
         self.lease.is_none().then(|| self.queue.candidates().next().map(|(turn, _)| turn))?
     }
 
-    /// Whether the key's writes are to be dropped, unless the lease lapses first.
-    pub(crate) fn is_fenced(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.is_tokenless() && lease.grant.is_void())
-            && self.rule.as_ref().is_some_and(|rule| rule.options.fence)
+    pub(crate) fn has_fence(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.options.fence)
+    }
+
+    /// The open lease, if it is a plain read's whose write is to be dropped.
+    pub(crate) fn fenced_lease(&self) -> Option<&Lease> {
+        self.lease.as_ref().filter(|lease| lease.is_tokenless() && lease.grant.is_void() && self.has_fence())
     }
 
     pub(crate) fn has_lease(&self) -> bool {

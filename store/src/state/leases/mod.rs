@@ -5,12 +5,13 @@
 
 mod budgets;
 mod contention;
+mod departures;
 mod issuer;
 mod lanes;
 mod lazy_box;
+mod learned;
 mod lease;
 mod load_state;
-mod load_times;
 mod records;
 mod registry;
 mod rule;
@@ -19,12 +20,13 @@ mod wait_queue;
 
 pub(crate) use budgets::*;
 pub use contention::*;
+pub(crate) use departures::Departures;
 pub(crate) use issuer::TokenIssuer;
 pub(crate) use lanes::*;
 pub(crate) use lazy_box::*;
+pub use learned::LearnedRules;
 pub(crate) use lease::*;
 pub(crate) use load_state::*;
-pub(crate) use load_times::LoadTimes;
 pub(crate) use records::*;
 pub(crate) use registry::*;
 pub use rule::*;
@@ -90,13 +92,20 @@ pub enum Reader {
     Eager(LeaseTerms, EarlyRefresh),
     /// `LEASE`: takes stale values only if it says so.
     Strict { terms: LeaseTerms, stale: bool },
-    /// `GET` under a `PROTECT` rule: its lease has no token.
+    /// A plain read under a `PROTECT` rule: its lease has no token.
     Protected,
 }
 
 impl Reader {
-    pub(crate) fn takes_stale(self) -> bool {
-        !matches!(self, Reader::Strict { stale: false, .. })
+    pub(crate) fn takes_stale(self, rule: Option<&Rule>) -> bool {
+        match self {
+            Reader::Eager(..) => true,
+            Reader::Strict { stale, .. } => stale,
+            // A value may have a grace of its own, which nobody has asked for on behalf of plain clients.
+            Reader::Protected => {
+                rule.is_none_or(|rule| !rule.options.is_learned || rule.terms.grace > Some(0))
+            }
+        }
     }
 }
 
@@ -118,6 +127,11 @@ pub struct EarlyRefresh {
     pub beta: f64,
     /// The share of the lifetime before which nobody is picked.
     pub after: f64,
+}
+
+impl EarlyRefresh {
+    /// A rule's `EARLY`. A plain reader who comes too late has to wait, so the draw errs on the early side.
+    pub(crate) const PLAIN: EarlyRefresh = EarlyRefresh { policy: Policy::XFetch, beta: 2.0, after: 0.9 };
 }
 
 impl Default for EarlyRefresh {

@@ -4,6 +4,9 @@ use super::{Blank, Grant, LoadState, Timer, Token};
 use crate::base::Now;
 use crate::state::ClientId;
 
+/// How long a lapse or a failure is remembered after its end.
+pub(crate) const MEMORY_US: u64 = 60_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Record {
     /// A token that has outlasted its lease.
@@ -11,10 +14,11 @@ pub(crate) enum Record {
     Failure,
     Bypass,
     Unfilled,
+    Stragglers,
 }
 
 impl Record {
-    pub const SETBACKS: [Record; 3] = [Record::Failure, Record::Bypass, Record::Unfilled];
+    pub const SETBACKS: [Record; 4] = [Record::Failure, Record::Bypass, Record::Unfilled, Record::Stragglers];
 }
 
 /// An origin that failed or hung. While this is kept, the `IFERROR` window is open.
@@ -31,13 +35,17 @@ pub(crate) struct Setbacks {
     pub failure: Option<Failure>,
     pub bypass: Option<Timer>,
     pub unfilled: Option<Unfilled>,
+    pub stragglers: Option<Box<Stragglers>>,
 }
 
 impl Blank for Setbacks {
-    const BLANK: &Setbacks = &Setbacks { failure: None, bypass: None, unfilled: None };
+    const BLANK: &Setbacks = &Setbacks { failure: None, bypass: None, unfilled: None, stragglers: None };
 
     fn is_blank(&self) -> bool {
-        self.failure.is_none() && self.bypass.is_none() && self.unfilled.is_none()
+        self.failure.is_none()
+            && self.bypass.is_none()
+            && self.unfilled.is_none()
+            && self.stragglers.is_none()
     }
 }
 
@@ -48,6 +56,7 @@ impl Setbacks {
             Record::Failure => self.failure.as_ref().map(|failure| failure.timer),
             Record::Bypass => self.bypass,
             Record::Unfilled => self.unfilled.map(|unfilled| unfilled.timer),
+            Record::Stragglers => self.stragglers.as_ref().map(|stragglers| stragglers.timer),
         }
     }
 
@@ -95,6 +104,7 @@ impl LoadState {
             Record::Failure => self.setbacks.failure = None,
             Record::Bypass => self.setbacks.bypass = None,
             Record::Unfilled => self.setbacks.unfilled = None,
+            Record::Stragglers => self.setbacks.stragglers = None,
         }
         timer
     }
@@ -111,12 +121,24 @@ pub(crate) struct Loader {
 #[derive(Clone, Copy)]
 pub(crate) struct Unfilled {
     pub timer: Timer,
-    /// Those with no stale value to serve.
     pub lapses: u32,
     /// The nils given since `first` lapsed. They count as duplicate loads if a write shows that it was just slow.
     pub nils: u32,
-    pub quiet_until_us: u64,
+    /// When the key will count as never filled, if it still has no value.
+    pub give_up_us: u64,
+    pub is_given_up: bool,
     /// The first and the latest holder whose write may still come.
     pub first: Loader,
     pub latest: Loader,
+}
+
+/// Under `FENCE`: the loads of plain readers that have no lease, and whose writes may still come.
+pub(crate) struct Stragglers {
+    /// When they are long overdue.
+    pub timer: Timer,
+    pub count: u32,
+    /// The connection of the latest, unless it has since invalidated the key.
+    pub loader: Option<ClientId>,
+    /// Once they have been overtaken: the low bits of the connection that did it.
+    pub deleter: Option<u32>,
 }

@@ -11,8 +11,8 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::{
-    Budget, DatabaseTimers, Holder, KeyRef, LANES, Lane, Pools, Ranking, Timer, Token, TokenIssuer, Usage,
-    pool_id,
+    Budget, DatabaseTimers, Departures, Holder, KeyRef, LANES, Lane, Pools, Ranking, Timer, Token,
+    TokenIssuer, Usage, pool_id,
 };
 use crate::base::lock_order;
 use crate::state::{Bookkeeping, ClientId, Config, key_bytes};
@@ -45,12 +45,20 @@ pub(crate) struct SharedRegistry {
     /// Whether any key waits for a lease. Whoever sets it looks at the caps afterwards, and whoever ends a lease
     /// looks at this afterwards, so one of them sees the free place.
     pub has_queue: AtomicBool,
+    pub departures: Departures,
 }
 
 impl Default for SharedRegistry {
     fn default() -> SharedRegistry {
-        let (registry, issuer, lanes, has_queue) = Default::default();
-        SharedRegistry { registry, issuer, lanes, next_deadline_us: AtomicU64::new(u64::MAX), has_queue }
+        let (registry, issuer, lanes, has_queue, departures) = Default::default();
+        SharedRegistry {
+            registry,
+            issuer,
+            lanes,
+            next_deadline_us: AtomicU64::new(u64::MAX),
+            has_queue,
+            departures,
+        }
     }
 }
 

@@ -3,15 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
-use super::LoadTimes;
 use crate::base::Glob;
 use crate::entry::{Refresh, Savings};
 use crate::state::RuleCompression;
-
-/// However quick the loads are, a lease must outlast a hiccup of its holder.
-const MIN_LEARNT_LEASE_MS: u64 = 50;
 
 /// What a rule does. Durations are in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,11 +14,11 @@ pub struct RuleTerms {
     pub grace: Option<u64>,
     /// The most leases that may be open among the rule's keys.
     pub budget: Option<u64>,
-    /// The longest lease that a plain `GET` takes on a miss.
+    /// The lease that a plain read takes on a miss.
     pub protect: Option<u64>,
 }
 
-/// How a rule does it. All but `first` and `compress` refine [`RuleTerms::protect`].
+/// How a rule does it. Those up to `early` refine [`RuleTerms::protect`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RuleOptions {
     /// How long plain reads queue in all, across lapses and for the budget. See [`Rule::wait_ms`].
@@ -35,10 +29,16 @@ pub struct RuleOptions {
     pub recheck: bool,
     /// `MGET` is protected too.
     pub mget: bool,
+    /// One plain read gets nil shortly before a hot key expires.
+    pub early: bool,
     /// The rule was put ahead of the others.
     pub first: bool,
     /// Its strings are compressed while they are cold.
     pub compress: bool,
+    /// No operator asked for it, so plain clients must lose nothing by it.
+    pub is_learned: bool,
+    /// Its values never go out of date, so `early` gives a hot one a new lifetime instead of a load.
+    pub is_renewed: bool,
 }
 
 /// What a rule has done.
@@ -67,7 +67,6 @@ pub struct RuleCounts {
     /// Loads that ended in a write, and the time that they took.
     pub fills: AtomicU64,
     pub load_micros: AtomicU64,
-    load_times: Mutex<LoadTimes>,
     pub(crate) compression: RuleCompression,
 }
 
@@ -94,16 +93,15 @@ impl RuleCounts {
         self.load_micros.load(Relaxed) / self.fills.load(Relaxed).max(1) / 1000
     }
 
-    /// Starts the counts again. What the rule has learnt stays.
+    /// Starts the counts again.
     pub fn reset(&self) {
         self.with_names().iter().for_each(|(_, count)| count.store(0, Relaxed));
         self.load_micros.store(0, Relaxed);
     }
 
-    pub(crate) fn note_fill(&self, load_us: u64, now_us: u64) {
+    pub fn note_fill(&self, load_us: u64) {
         self.fills.fetch_add(1, Relaxed);
         self.load_micros.fetch_add(load_us, Relaxed);
-        self.load_times.lock().add(load_us, now_us);
     }
 
     /// How many values are compressed now, and the bytes that this saves beyond what the dictionaries take.
@@ -127,24 +125,24 @@ impl Rule {
         Rule { pattern, terms, options: RuleOptions::default(), counts: Arc::default() }
     }
 
-    /// The length of the lease that a plain read would take now.
-    pub fn lease_ms(&self) -> Option<u64> {
-        let longest = self.terms.protect?;
-        let slowest_us = self.counts.load_times.lock().slowest_us();
-        Some(slowest_us.map_or(longest, |us| (2 * us).div_ceil(1000).max(MIN_LEARNT_LEASE_MS).min(longest)))
-    }
-
     /// How long a plain read may wait, if the rule protects it. By default that outlasts one dead holder.
     #[inline]
     pub fn wait_ms(&self, max_lease_ms: u64) -> Option<u64> {
         self.terms.protect.map(|ms| self.options.wait.unwrap_or(ms.saturating_mul(2).min(max_lease_ms)))
     }
 
-    /// The refresh data for a string that is stored with an expiry and no windows. It counts as graced.
+    /// The refresh data for a value that gets an expiry at `unix_ms`, and has no windows. It counts as graced.
     #[inline]
-    pub fn windows(&self) -> Option<Refresh> {
-        let grace = self.terms.grace.filter(|grace| *grace > 0)?;
-        self.counts.graced.fetch_add(1, Relaxed);
-        Some(Refresh { grace: grace as i64, ..Refresh::default() })
+    pub fn windows(&self, unix_ms: i64) -> Option<Refresh> {
+        let grace = self.terms.grace.unwrap_or(0) as i64;
+        if grace > 0 {
+            self.counts.graced.fetch_add(1, Relaxed);
+        } else if !self.options.early {
+            return None;
+        }
+        let written_at = if self.options.early { unix_ms } else { 0 };
+        let load_ms = if self.options.is_renewed { u32::MAX } else { self.counts.mean_load_ms() as u32 };
+        let delta = self.terms.protect.map_or(0, |_| load_ms);
+        Some(Refresh { written_at, grace, delta, ..Refresh::default() })
     }
 }

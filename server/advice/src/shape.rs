@@ -1,17 +1,13 @@
 //! The bounded table of shapes.
 
-pub mod names;
-mod pattern;
-
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use herdless_store::key_shape::{MAX_KEY_BYTES, names, pattern_of};
 
-use crate::evidence::Evidence;
-use pattern::MAX_KEY_BYTES;
-pub use pattern::pattern_of;
+use crate::evidence::{Evidence, Sign};
 
-const MAX_SHAPES: usize = 512;
+pub const MAX_SHAPES: usize = 512;
 /// A new shape replaces the dullest of this many.
 const CANDIDATES: usize = 8;
 /// When this many shapes differ in one part, that part is a name or a slug, and they are one shape.
@@ -40,6 +36,8 @@ pub struct Shape {
     /// One of its keys, or the start of one.
     pub example: Box<[u8]>,
     pub ending: Ending,
+    /// It stands for many shapes that differ in one word.
+    pub is_wide: bool,
     pub evidence: Evidence,
 }
 
@@ -66,14 +64,26 @@ impl Shapes {
         self.index_of(id).map(|index| &mut self.shapes[index].evidence)
     }
 
+    pub fn named(&mut self, pattern: &str) -> Option<&mut Shape> {
+        self.by_pattern.get(pattern).map(|index| &mut self.shapes[usize::from(*index)])
+    }
+
+    /// Makes sure of a shape that was seen elsewhere.
+    pub fn add(&mut self, pattern: &str, now_us: u64) {
+        if !self.by_pattern.contains_key(pattern) {
+            self.make(pattern.into(), pattern.as_bytes(), false, now_us);
+        }
+    }
+
     /// A key's shape, which is made if need be.
-    pub fn of(&mut self, key: &[u8]) -> ShapeId {
+    pub fn of(&mut self, key: &[u8], now_us: u64) -> ShapeId {
         let pattern = pattern_of(key);
         let known = |pattern: &str| self.by_pattern.get(pattern).copied();
         let index = known(&pattern).or_else(|| names::wider(&pattern).find_map(|wider| known(&wider)));
         let index = index.unwrap_or_else(|| {
             let wider = names::wider(&pattern).find(|wider| self.count_sibling(wider) >= SIBLINGS);
-            self.make(wider.unwrap_or(pattern), key)
+            let is_wide = wider.is_some();
+            self.make(wider.unwrap_or(pattern), key, is_wide, now_us)
         });
         let shape = &mut self.shapes[usize::from(index)];
         shape.ending = shape.ending.max(match key.last() {
@@ -92,14 +102,15 @@ impl Shapes {
         family.1
     }
 
-    fn make(&mut self, pattern: String, key: &[u8]) -> u16 {
+    fn make(&mut self, pattern: String, key: &[u8], is_wide: bool, now_us: u64) -> u16 {
         self.made = self.made.wrapping_add(1);
         let shape = Shape {
             serial: self.made,
             pattern: pattern.into(),
             example: key[..key.len().min(MAX_KEY_BYTES)].into(),
             ending: Ending::Digit,
-            evidence: Evidence::default(),
+            is_wide,
+            evidence: Evidence::new(now_us),
         };
         let index = if self.shapes.len() < MAX_SHAPES { self.shapes.len() } else { self.dullest() };
         self.by_pattern.insert(shape.pattern.clone(), index as u16);
@@ -113,8 +124,8 @@ impl Shapes {
     fn dullest(&self) -> usize {
         let first = self.made as usize * CANDIDATES % MAX_SHAPES;
         let worth = |index: &usize| {
-            let Shape { evidence, serial, .. } = &self.shapes[*index];
-            (evidence.duplicates, evidence.misses + evidence.claims + evidence.counters, *serial)
+            let Shape { evidence: Evidence { total, .. }, serial, .. } = &self.shapes[*index];
+            (total[Sign::Duplicate], total[Sign::Miss] + total[Sign::Claim] + total[Sign::Counter], *serial)
         };
         (first..first + CANDIDATES).min_by_key(worth).expect("there are candidates")
     }

@@ -1,4 +1,6 @@
-//! From a key to the glob for keys like it.
+//! From a key to its *shape*: the glob for keys like it.
+
+pub mod names;
 
 /// The rest of a longer key is a `*`.
 pub const MAX_KEY_BYTES: usize = 200;
@@ -12,6 +14,10 @@ const UUID_LENGTH: usize = 36;
 /// A byte that a shell, a glob or a configuration file would take for more than itself becomes `?`, so the
 /// pattern is always one plain word.
 pub fn pattern_of(key: &[u8]) -> String {
+    names::framework_pattern(key, pattern_by_parts(key))
+}
+
+fn pattern_by_parts(key: &[u8]) -> String {
     let (mut pattern, is_cut) = (String::with_capacity(64), key.len() > MAX_KEY_BYTES);
     let mut rest = &key[..key.len().min(MAX_KEY_BYTES)];
     if is_cut {
