@@ -7,7 +7,7 @@ from django.template import engines
 from django.test import Client
 from django.urls import path
 from django.views.decorators.cache import cache_page
-from worker import URL, load, serve
+from worker import TTL, URL, load, serve_in_processes
 
 settings.configure(
     ALLOWED_HOSTS=["testserver"],
@@ -19,33 +19,33 @@ settings.configure(
     TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates"}],
 )
 django.setup()
-SIDEBAR = engines["django"].from_string("{% load cache %}{% cache 600 sidebar id %}{{ text }}{% endcache %}")
+SIDEBAR = engines["django"].from_string("{% load cache %}{% cache ttl sidebar id %}{{ text }}{% endcache %}")
 
 
-@cache_page(600)
+@cache_page(TTL)
 def page(request, id):
-    return HttpResponse(load(f"page {id}"))
+    return HttpResponse(load())
 
 
-@cache_page(600)
+@cache_page(TTL)
 def moved(request, id):
     return redirect(f"/page/{id}")
 
 
 def fragment(request, id):
-    return HttpResponse(SIDEBAR.render({"id": id, "text": lambda: load(f"fragment {id}")}))
+    return HttpResponse(SIDEBAR.render({"id": id, "ttl": TTL, "text": load}))
 
 
 def product(request, id):
-    return HttpResponse(cache.get_or_set(f"product:{id}", lambda: load(f"product {id}"), 600))
+    return HttpResponse(cache.get_or_set(f"product:{id}", load, TTL))
 
 
 def prices(request, id):
     keys = [f"price:{id}", f"price:{id + 100}"]
     found = cache.get_many(keys)
     if missing := [key for key in keys if key not in found]:
-        found |= dict.fromkeys(missing, load(f"prices {id}"))
-        cache.set_many({key: found[key] for key in missing}, 600)
+        found |= dict.fromkeys(missing, load())
+        cache.set_many({key: found[key] for key in missing}, TTL)
     return HttpResponse(found[keys[0]])
 
 
@@ -59,16 +59,17 @@ urlpatterns = [
 ]
 
 
-def handle(job):
-    browser, address = Client(), "/" + job.replace(" ", "/")
-    if job.startswith("visit"):
+def handle(kind, id):
+    browser, address = Client(), f"/{kind}/{id}"
+    if kind == "visit":
         # All come back with one session that has ended, and go on with new ones.
-        browser.cookies["sessionid"] = "0a" * 16
+        browser.cookies["sessionid"] = id.rjust(32, "a")
         browser.get(address)
     response = browser.get(address)
-    return response.headers.get("Location") or response.content
+    return response.headers.get("Location") or response.text
 
 
-# Its first request loads Django's middleware, which would spread out the first crowd.
+# These load Django's middleware and its client, which would spread out the first crowd.
 Client().get("/")
-serve(handle)
+cache.has_key("anything")
+serve_in_processes(handle)

@@ -1,13 +1,13 @@
 from dogpile.cache import make_region
-from worker import URL, load, serve
+from worker import TTL, URL, load, serve_in_processes
 
 region = make_region(key_mangler=lambda key: f"dogpile:{key}")
-region.configure("dogpile.cache.redis", arguments={"url": URL, "redis_expiration_time": 600})
+region.configure("dogpile.cache.redis", arguments={"url": URL, "redis_expiration_time": TTL})
 
 
 @region.cache_on_arguments()
 def product(id):
-    return load(f"product {id}")
+    return load()
 
 
-serve(lambda job: product(job.split()[1]))
+serve_in_processes(lambda kind, id: product(id))

@@ -1,20 +1,21 @@
 from flask import Flask
 from flask_caching import Cache
-from worker import URL, load, serve
+from worker import TTL, URL, load, serve_in_threads
 
 app = Flask(__name__)
+app.testing = True
 cache = Cache(app, config={"CACHE_TYPE": "RedisCache", "CACHE_REDIS_URL": URL})
 
 
 @app.get("/page/<id>")
-@cache.cached(600)
+@cache.cached(TTL)
 def page(id):
-    return load(f"page {id}")
+    return load()
 
 
-@cache.memoize(600)
+@cache.memoize(TTL)
 def memoized(id):
-    return load(f"product {id}")
+    return load()
 
 
 @app.get("/product/<id>")
@@ -22,4 +23,4 @@ def product(id):
     return memoized(id)
 
 
-serve(lambda job: app.test_client().get("/" + job.replace(" ", "/")).text)
+serve_in_threads(lambda kind, id: app.test_client().get(f"/{kind}/{id}").text)
