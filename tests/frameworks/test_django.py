@@ -51,8 +51,8 @@ def test_get_or_set_loads_once_under_a_protect_rule(processes):
     assert loads_in_a_stampede(processes, "--rule", f":1:page:* protect {PATIENCE * 1000}") == 1
 
 
-def test_get_or_set_stampedes_without_a_rule(processes):
-    assert loads_in_a_stampede(processes) > THREADS
+def test_get_or_set_stampedes_without_protection(processes):
+    assert loads_in_a_stampede(processes, "--auto-protect", "no") > THREADS
 
 
 def use_the_cache_api(backend, url):

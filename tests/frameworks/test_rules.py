@@ -2,12 +2,11 @@
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
-from crowd import Crowd
-from servers import BINARY
+from crowd import Crowd, advice
+from servers import Servers
 
 GUIDE = Path(__file__).parents[2] / "docs/guide/rules.md"
 SITES = {
@@ -19,9 +18,16 @@ SITES = {
 }
 
 
+@pytest.fixture
+def server():
+    """Only the rules may end a stampede here."""
+    with Servers("--auto-protect", "no") as servers:
+        yield servers
+
+
 def follow_advice(server):
     """Pastes what `herdless advise` prints."""
-    printed = subprocess.check_output([BINARY, "advise", "-p", str(server.port)], text=True)
+    printed = advice(server)
     print(printed)
     for line in re.findall(r"^ +(XRULE SET .*)", printed, re.MULTILINE):
         server.nodes[0].call(*shlex.split(line))
@@ -54,7 +60,7 @@ def test_django_goes_from_no_rule_through_advice_to_one_load_per_key(server):
         assert crowd.client.info("stampede")["waits"] == waits
 
 
-@pytest.mark.parametrize("framework", ["Rails", "Laravel", "dogpile.cache"])
+@pytest.mark.parametrize("framework", ["Rails", "Laravel", "Flask-Caching", "dogpile.cache"])
 def test_advice_ends_the_stampedes_of(server, framework):
     site, kinds = SITES[framework]
     with Crowd(server, site) as crowd:
