@@ -63,6 +63,8 @@ impl Traffic {
         // Redis cuts the index of LSET to 32 bits. herdless refuses such a one, and so stops the link.
         let mut commands: Vec<_> = commands.filter(|args| args[0] != b"LSET" || args[2].len() < 10).collect();
         commands.retain(|args| !(self.is_foreign && self.may_diverge(args, templates.len() == 1)));
+        // Redis would build a reply of gigabytes.
+        commands.retain(|args| !args[0].ends_with(b"RANDMEMBER") && args[0] != b"HRANDFIELD");
         let may_block =
             |args: &words::Args| args[0].starts_with(b"B") || args.iter().any(|arg| arg == b"BLOCK");
         match &commands[..] {

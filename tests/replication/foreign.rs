@@ -163,3 +163,24 @@ fn a_script_of_the_dump_runs_and_an_unknown_one_stops_the_link() {
     assert!(new.info("master_link_error").contains("NOSCRIPT"));
     new.check("GET runs", "'1'");
 }
+
+#[needs("valkey-server")]
+#[test]
+fn what_only_valkey_takes_does_not_stop_the_link() {
+    let valkey = Process::redis("valkey-server", &["--repl-diskless-sync-delay", "0"]);
+    let (mut old, (_herdless, mut new)) = (valkey.connect(), follower(valkey.port, &[]));
+    await_replica(&mut old, &mut new);
+    for command in [
+        "HSETEX h PXAT 9223372036854775807 FIELDS 2 f 1 g 2",
+        "HPEXPIREAT h 9223372036854775806 FIELDS 1 g",
+        "MSET lock a other a",
+        "DELIFEQ lock a",
+        "SET other b IFEQ a",
+    ] {
+        old.prepare(command);
+    }
+    await_replica(&mut old, &mut new);
+    for read in ["HGETALL h", "MGET lock other"] {
+        assert_eq!(new.run(read), old.run(read), "{read}");
+    }
+}

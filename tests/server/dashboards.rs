@@ -107,6 +107,17 @@ fn a_client_is_listed_with_its_traffic() {
 }
 
 #[test]
+fn an_error_that_ends_a_wait_is_counted() {
+    let server = Simulated::start("");
+    let (mut c, mut waiter) = (server.connect(), server.connect());
+    let id = waiter.run("CLIENT ID").int();
+    waiter.send("BLPOP queue 0");
+    server.await_info("blocked_clients", 1);
+    c.check(&format!("CLIENT UNBLOCK {id} ERROR"), "1");
+    assert_eq!([c.info("errorstat_UNBLOCKED"), c.info("total_error_replies")], ["count=1", "1"]);
+}
+
+#[test]
 fn compaction_shows_as_defragmentation() {
     let server = Process::herdless(&[]);
     let mut c = server.connect();

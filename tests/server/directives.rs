@@ -73,7 +73,9 @@ fn a_failed_save_stops_writes_if_that_is_asked_for() {
     let mut c = server.connect();
     assert!(c.run("SAVE").to_string().starts_with("-ERR cannot save"));
     transcript(&mut c, "SET k 1 => +OK \n CONFIG SET stop-writes-on-bgsave-error yes => +OK \n GET k => '1'");
-    for write in ["SET k 2", "EVAL \"return redis.call('del', 'k')\" 0"] {
+    for write in
+        ["SET k 2", "XSET k 2", "EVAL \"#!lua\nreturn 1\" 0", "EVAL \"return redis.call('del', 'k')\" 0"]
+    {
         assert!(c.run(write).to_string().starts_with("-MISCONF"), "{write}");
     }
     transcript(&mut c, "CONFIG SET save '' => +OK \n INCR k => 2 \n CONFIG SET save '3600 1' => +OK");

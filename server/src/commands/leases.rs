@@ -203,7 +203,7 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
     })?;
     if fill.token.is_none() {
         // Without a token it is an ordinary write.
-        admission::check_replica_count(cx)?;
+        admission::check_durability(cx)?;
         cx.session.has_written = true;
     }
     cx.out.flag(cx.keyspace.key(key).fill(fill, &tags));

@@ -175,23 +175,20 @@ fn check_role(cx: &Context<'_>, spec: &Spec) -> Outcome {
     {
         return Err("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.".into());
     }
+    if effect == Effect::Write { check_durability(cx) } else { Ok(()) }
+}
+
+/// For a write whose loss would cost more than a load.
+#[inline]
+pub fn check_durability(cx: &Context<'_>) -> Outcome {
     let saving = &cx.worker.settings.persistence;
-    if role.contains(ReplicationFlags::UNSAVED)
-        && effect == Effect::Write
-        && saving.stops_writes
-        && !saving.save_points.is_empty()
+    if cx.server.flags.has(ReplicationFlags::UNSAVED) && saving.stops_writes && !saving.save_points.is_empty()
     {
         return Err(
             "MISCONF The last save has failed, and stop-writes-on-bgsave-error is set. The log says why."
                 .into(),
         );
     }
-    if effect == Effect::Write { check_replica_count(cx) } else { Ok(()) }
-}
-
-/// For a write whose loss would cost more than a load.
-#[inline]
-pub fn check_replica_count(cx: &Context<'_>) -> Outcome {
     let is_short = cx.server.flags.has(ReplicationFlags::TOO_FEW_REPLICAS);
     if is_short { Err("NOREPLICAS Not enough good replicas to write.".into()) } else { Ok(()) }
 }

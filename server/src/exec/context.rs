@@ -114,6 +114,10 @@ impl<'a> Context<'a> {
     #[cold]
     pub fn reply_error(&mut self, error: &Error) {
         self.out.error(error.text());
+        self.count_error(error);
+    }
+
+    pub fn count_error(&mut self, error: &Error) {
         self.worker.count(Stat::ErrorReplies, 1);
         self.server.stats.count_error(error.text());
     }

@@ -10,7 +10,7 @@ use rand::Rng;
 
 use super::parallel::Confinement;
 use crate::cluster::ownership::Redirect;
-use crate::exec::admission::{Refusal, admit};
+use crate::exec::admission::{self, Refusal, admit};
 use crate::exec::{Args, Context, Effect, Error, Flags, Origin, Outcome, Spec, access, dispatch};
 use crate::services::scripts::busy::Busy;
 
@@ -97,6 +97,9 @@ impl<'r, 'c> Running<'r, 'c> {
         if call.script.shebang.is_some() && !flags.no_writes {
             if !cx.session.is_primary && cx.server.store.is_replica() {
                 return Err("READONLY Can not run script with write flag on readonly replica".into());
+            }
+            if !cx.session.is_primary {
+                admission::check_durability(cx)?;
             }
             if lacks_memory {
                 return Err(Error::OUT_OF_MEMORY);

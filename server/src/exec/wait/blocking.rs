@@ -73,7 +73,10 @@ pub fn interrupt(cx: &mut Context<'_>, client: &Client, error: Option<&Error>) -
     let ended = claim(cx, client, &blocked, |cx| {
         let mut out = Output::new(blocked.protocol);
         match error {
-            Some(error) => out.error(error.text()),
+            Some(error) => {
+                out.error(error.text());
+                cx.count_error(error);
+            }
             None => out.nil_array(),
         }
         cx.worker.outbox.post(client, Mail::Interrupted(out.to_vec()));

@@ -80,9 +80,8 @@ fn set_expiry(hash: &mut Hash, index: usize, expiry: Option<i64>) -> i64 {
 }
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
-    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
-    let hash = cx.keyspace.key(args[1]).edit()?;
-    let at = deadline(args[2], unit, now, args[0])?;
+    let (at, past) = (deadline(cx, args[2], unit, args[0]), cx.keyspace.past_ms());
+    let (hash, at) = (cx.keyspace.key(args[1]).edit()?, at?);
     let (condition, fields) = condition_and_fields(&args[3..])?;
     let change = |hash: &mut Hash, field: &[u8], index| match condition.allows(hash.expiry(index), at) {
         false => REFUSED,
@@ -135,9 +134,9 @@ fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
+    let past = cx.keyspace.past_ms();
     cx.keyspace.key(args[1]).read().map(Entry::as_collection::<Hash>).transpose()?;
-    let Access { lifetime, fields, .. } = Access::parse(args, false, now)?;
+    let Access { lifetime, fields, .. } = Access::parse(cx, args, false)?;
     let (expiry, event) = match lifetime {
         None | Some(Ttl::Keep) => return write_values(cx, args[1], fields),
         Some(Ttl::At(at)) if at <= past => {
@@ -154,8 +153,8 @@ fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (now, past) = (cx.keyspace.unix_ms(), cx.keyspace.past_ms());
-    let Access { lifetime, must_exist, fields } = Access::parse(args, true, now)?;
+    let past = cx.keyspace.past_ms();
+    let Access { lifetime, must_exist, fields } = Access::parse(cx, args, true)?;
     let (mut hash, (pairs, _)) = (cx.keyspace.key(args[1]).edit_or_create::<Hash>()?, fields.as_chunks());
     let allowed =
         must_exist.is_none_or(|wanted| pairs.iter().all(|[field, _]| hash.get(field).is_some() == wanted));

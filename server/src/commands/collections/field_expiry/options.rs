@@ -5,7 +5,7 @@ use herdless_store::Ttl;
 
 use crate::commands::expiry::Condition;
 use crate::exec::args::{TimeUnit, at_least, integer, invalid_expiry, is, keyword};
-use crate::exec::{Args, Error, Outcome};
+use crate::exec::{Args, Context, Error, Outcome};
 
 const TOO_FEW: &str = "ERR wrong number of arguments";
 
@@ -20,11 +20,13 @@ pub fn only_fields(args: Args<'_>) -> Outcome<Args<'_>> {
 }
 
 /// The Unix millisecond that `arg` means.
-pub fn deadline(arg: &[u8], unit: TimeUnit, now: i64, command: &[u8]) -> Outcome<i64> {
+pub fn deadline(cx: &Context<'_>, arg: &[u8], unit: TimeUnit, command: &[u8]) -> Outcome<i64> {
     match integer(arg)? {
         ..0 => Err("ERR invalid expire time, must be >= 0".into()),
         amount => unit
-            .to_unix_ms(amount, now)
+            .to_unix_ms(amount, cx.keyspace.unix_ms())
+            // Valkey takes later ones, and nobody can tell them from the year 4199.
+            .map(|at| if cx.session.is_primary { at.min(Hash::MAX_EXPIRY) } else { at })
             .filter(|at| *at <= Hash::MAX_EXPIRY)
             .ok_or_else(|| invalid_expiry(command)),
     }
@@ -82,7 +84,7 @@ pub struct Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    pub fn parse(args: Args<'a>, sets: bool, now: i64) -> Outcome<Access<'a>> {
+    pub fn parse(cx: &Context<'_>, args: Args<'a>, sets: bool) -> Outcome<Access<'a>> {
         let (name, fixed) = if sets { ("hsetex", "KEEPTTL") } else { ("hgetex", "PERSIST") };
         let (mut lifetime, mut must_exist) = (None, None);
         let fields = |rest: &mut Args<'a>| match rest {
@@ -111,7 +113,7 @@ impl<'a> Access<'a> {
             lifetime = Some(match unit {
                 Some(unit) => {
                     let amount = rest.split_off_first().ok_or("ERR missing expire time")?;
-                    Ttl::At(deadline(amount, unit, now, args[0])?)
+                    Ttl::At(deadline(cx, amount, unit, args[0])?)
                 }
                 None if sets => Ttl::Keep,
                 None => Ttl::Never,
