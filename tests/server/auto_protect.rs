@@ -246,3 +246,17 @@ fn readers_who_delete_stale_values_get_no_more_of_them() {
         waiter.expect("'new'");
     }
 }
+
+#[test]
+fn a_memoized_functions_version_is_never_taken_away_while_it_can_be_served() {
+    let server = Simulated::start("--auto-protect yes early grace 30000");
+    let mut c = server.connect();
+    transcript(
+        &mut c,
+        "MGET app.price_memver => [nil]\n SET app.price_memver v EX 1 => +OK\n SET app.price_memver v EX 1 => +OK",
+    );
+    for ms in [990, 990, 5000] {
+        server.advance(ms);
+        (0..50).for_each(|_| c.check("MGET app.price_memver", "['v']"));
+    }
+}

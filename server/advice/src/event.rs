@@ -33,6 +33,8 @@ pub enum Act {
     },
     /// Whether or not there was anything to delete.
     Delete,
+    /// A delete on a condition, as by a script, which is how locks are released.
+    GuardedDelete,
 }
 
 impl Act {

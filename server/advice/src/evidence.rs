@@ -39,6 +39,8 @@ pub enum Sign {
     Claim,
     /// A delete by the connection whose conditional write had made the key.
     Release,
+    /// A guarded delete of such a key, by any connection.
+    GuardedRelease,
     /// A key that was incremented.
     Counter,
     /// A reader who waited, and got the value.

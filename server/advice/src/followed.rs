@@ -82,8 +82,8 @@ impl Followed {
             }
             (_, Act::Write) => self.trail.write(client, None, now, sees_all, evidence),
             (_, Act::Add { stored }) => self.trail.write(client, Some(stored), now, sees_all, evidence),
-            (_, Act::Delete) => {
-                self.trail.delete(client, now, evidence);
+            (_, Act::Delete | Act::GuardedDelete) => {
+                self.trail.delete(client, event.act == Act::GuardedDelete, now, evidence);
                 false
             }
         };

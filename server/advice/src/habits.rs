@@ -64,10 +64,18 @@ pub fn other_use(shape: &Shape, is_protected: bool) -> Option<Obstacle> {
     let is_taken_and_released = recent[Sign::Release] * 2 > recent.fills().max(STRAY_SIGNS)
         && recent[Sign::ConditionalLoad] * 2 > recent[Sign::Load]
         && shape.evidence.times.median_ms() < INSTANT_MS;
+    let is_lock = outweighs(recent[Sign::Claim])
+        || is_taken_and_released
+        || recent[Sign::GuardedRelease] * 3 > recent.fills();
     if outweighs(recent[Sign::Counter] * 2) {
         Some(Obstacle::Counter)
-    } else if outweighs(recent[Sign::Claim]) || is_taken_and_released {
-        Some(Obstacle::Lock)
+    } else if is_lock {
+        // Sessions are made with `SET NX` too.
+        Some(if names::named_role(&shape.pattern) == Some(Role::Session) {
+            Obstacle::Session
+        } else {
+            Obstacle::Lock
+        })
     } else {
         (outweighs(recent[Sign::Update]) && !is_along).then_some(Obstacle::Session)
     }

@@ -165,8 +165,9 @@ impl Trail {
         })
     }
 
-    pub fn delete(&mut self, client: u32, now: Moment, evidence: &mut Evidence) {
+    pub fn delete(&mut self, client: u32, is_guarded: bool, now: Moment, evidence: &mut Evidence) {
         (self.last_delete, self.deleter) = (now.order, (client, now.us));
+        evidence.count_if(Sign::GuardedRelease, is_guarded && self.adder.is_some());
         evidence.count_if(Sign::Release, self.adder.take() == Some(client));
     }
 

@@ -89,7 +89,9 @@ pub(crate) fn harm(shape: &Shape) -> Option<Objection> {
     });
     named
         .or((total[Counter] * 4 > fills).then_some(Objection::Counter))
-        .or((total[Claim] * 4 > loads || total[Release] * 2 > fills || claims_at_once)
+        .or((total[Claim] * 4 > loads
+            || total[Release].max(total[GuardedRelease]) * 2 > fills
+            || claims_at_once)
             .then_some(Objection::Lock))
         .or(is_mostly_unfilled)
         .or((total[Update] * 4 > loads + total[Served]).then_some(Objection::Session))

@@ -59,6 +59,9 @@ pub fn render(rows: &[Row], audience: Audience) -> String {
         ms => format!("\nRules would have saved the origin {}. ", duration(ms)),
     };
     text += &if audience == Audience::Running { as_commands(&rules) } else { as_flags(&rules) };
+    if rows.iter().any(|row| row.has_cause(Obstacle::TurnedOff)) {
+        text += "\nOr let the server protect such keys by itself: CONFIG SET auto-protect yes\n";
+    }
     if rules.iter().any(|rule| rule.contains(" FENCE")) {
         text += &format!("\n{FENCE}");
     }

@@ -5,7 +5,7 @@ use herdless_store::{Entry, Event, MAX_DATABASES, journal};
 use crate::exec::advice::{Act, watch};
 use crate::exec::args::keyword;
 use crate::exec::wait::plain_reads;
-use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome, args, routing};
 
 const SUMMED: &str = "request_policy:multi_shard response_policy:agg_sum";
 const SAME_OBJECT: Error = Error::new("ERR source and destination objects are the same");
@@ -33,7 +33,7 @@ pub const FAMILY: Family = Family { group: "generic", category: Category::KEYSPA
 ]};
 
 fn del(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut deleted = 0;
+    let (mut deleted, is_guarded) = (0, cx.origin == Origin::Script && args.len() == 2);
     for key in &args[1..] {
         let is_refusal = plain_reads::is_refusal_of_stale(cx, key);
         let mut locked = cx.keyspace.key(key);
@@ -42,7 +42,7 @@ fn del(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         deleted += usize::from(locked.delete(Event::DEL));
         let hash = locked.hash();
-        watch(cx, Act::Delete, key, hash);
+        watch(cx, if is_guarded { Act::GuardedDelete } else { Act::Delete }, key, hash);
     }
     cx.out.count(deleted);
     Ok(())

@@ -310,7 +310,7 @@ fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.out.flag(passes && locked.delete(Event::DEL));
     if passes {
         let hash = locked.hash();
-        watch(cx, Act::Delete, args[1], hash);
+        watch(cx, if args.len() > 2 { Act::GuardedDelete } else { Act::Delete }, args[1], hash);
     }
     Ok(())
 }

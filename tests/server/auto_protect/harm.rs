@@ -19,6 +19,8 @@ fn sessions_locks_counters_and_polled_results_are_told_by_their_behaviour() {
     for (steps, cause) in [
         (&[(0, "GET"), (0, "SET _ v"), (1, "GET"), (1, "SET _ w"), (0, "SET _ x")][..], "sessions"),
         (&[(0, "SET _ me NX PX 999"), (1, "GET"), (1, "SET _ you NX PX 999"), (0, "DEL _")], "locks"),
+        (&[(0, "GET"), (0, "SET _ me NX PX 999"), (1, "DELEX _ IFEQ me")], "locks"),
+        (&[(0, "GET"), (0, "SET _ me NX PX 999"), (1, "EVAL redis.call(ARGV[1],KEYS[1]) 1 _ del")], "locks"),
         (&[(0, "GET"), (0, "INCR _"), (0, "EXPIRE _ 9")], "counters"),
         (&[(0, "GET"), (0, "SET _ 0 NX EX 9"), (0, "INCR _")], "counters"),
         (&[(0, "HGETALL _"), (0, "HINCRBY _ hits 1")], "counters"),

@@ -41,7 +41,9 @@ impl LockedKey<'_> {
                 if load.lease.is_none() && !load.queue.has_waiters() {
                     load.rule = Some(rule.clone());
                 }
-                if locked.plain_state(load) != State::Miss && is_page_index(locked.key) {
+                if locked.plain_state(load) != State::Miss
+                    && (rule.options.is_renewed || is_page_index(locked.key))
+                {
                     locked.stand_by(load, true)
                 } else {
                     locked.contend(load, Reader::Protected)
