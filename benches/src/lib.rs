@@ -3,6 +3,7 @@
 
 mod cluster;
 mod load;
+mod no_store;
 mod options;
 mod replicas;
 mod report;
@@ -23,7 +24,13 @@ use suites::SUITES;
 
 /// Runs the suites named on the command line.
 pub fn main() -> ExitCode {
-    match run(Options::parse()) {
+    let outcome = match &std::env::args().collect::<Vec<_>>()[..] {
+        [_, command, _, port] if command == no_store::COMMAND => {
+            port.parse().map_err(Into::into).and_then(no_store::serve)
+        }
+        _ => run(Options::parse()),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -10,7 +10,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use crate::servers::Kind;
 use crate::suites::SUITES;
 
-/// Benchmarks herdless beside Redis, Valkey and memcached, on loopback.
+/// Benchmarks herdless beside Redis, Valkey, memcached and Pogocache, on loopback.
 #[derive(Parser)]
 #[command(name = "herdless-bench")]
 pub struct Options {
@@ -20,7 +20,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_name = "CASES")]
     pub only: Vec<String>,
     /// Servers to run, in the suites that have a use for them
-    #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached")]
+    #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached,pogocache,no-store")]
     pub servers: Vec<Kind>,
     /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, herd, growth, sync and upgrade]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]

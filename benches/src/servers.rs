@@ -25,14 +25,19 @@ pub enum Kind {
     Redis,
     Valkey,
     Memcached,
+    Pogocache,
+    /// It keeps nothing, and so shows the limit.
+    NoStore,
     /// Another build of herdless.
     #[value(skip)]
     Baseline,
 }
 
 impl Kind {
-    pub const ALL: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey, Kind::Memcached];
-    /// Those that speak Redis's protocol.
+    pub const ALL: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey, Kind::Memcached, Kind::Pogocache];
+    /// Those that take `GET` and `SET` in Redis's protocol.
+    pub const STRINGS: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey, Kind::Pogocache, Kind::NoStore];
+    /// Those that have Redis's other commands too.
     pub const RESP: &[Kind] = &[Kind::Herdless, Kind::Redis, Kind::Valkey];
 
     pub const fn name(self) -> &'static str {
@@ -41,6 +46,8 @@ impl Kind {
             Kind::Redis => "Redis",
             Kind::Valkey => "Valkey",
             Kind::Memcached => "memcached",
+            Kind::Pogocache => "Pogocache",
+            Kind::NoStore => "no store",
             Kind::Baseline => "baseline",
         }
     }
@@ -96,7 +103,7 @@ impl Lab {
         let memtier = memtier.map(|_| Program::at("memtier_benchmark")).transpose()?;
         let mut programs = Vec::new();
         // Peers first, so that a missing one is reported before the long build.
-        let chosen = Kind::ALL.iter().rev().filter(|kind| options.servers.contains(kind));
+        let chosen = Kind::value_variants().iter().rev().filter(|kind| options.servers.contains(kind));
         for &kind in [&Kind::Baseline].into_iter().chain(chosen) {
             if suites.iter().any(|suite| suite.servers.contains(&kind)) {
                 let peer =
@@ -108,6 +115,11 @@ impl Lab {
                     Kind::Redis => peer("redis-server"),
                     Kind::Valkey => peer("valkey-server"),
                     Kind::Memcached => peer("memcached"),
+                    Kind::Pogocache => peer("pogocache"),
+                    Kind::NoStore => Ok(Program {
+                        path: std::env::current_exe()?,
+                        version: env!("CARGO_PKG_VERSION").into(),
+                    }),
                     Kind::Baseline => {
                         Program::at(absolute(options.baseline.as_ref().context("no --baseline")?)?)
                     }
@@ -149,10 +161,7 @@ impl Lab {
 
     /// Starts a server, and lets it come to rest with so many keys.
     pub fn filled(&self, kind: Kind, flags: &[&str], write: &Request, keys: u32) -> Result<Server> {
-        let server = self.start(kind, flags)?;
-        eprintln!("loading {keys} keys into {}, process {}", kind.name(), server.id());
-        for_each_key(server.port, write, 0..keys)?;
-        server.settle().map(|()| server)
+        self.start(kind, flags)?.filled(write, keys)
     }
 
     pub fn program(&self, kind: Kind) -> Result<&Path> {
@@ -163,17 +172,32 @@ impl Lab {
     /// Like `start`, on any core and port.
     pub fn start_on(&self, core: usize, port: u16, kind: Kind, flags: &[&str]) -> Result<Server> {
         let mut command = Command::new(self.program(kind)?);
-        command.args(["--port", &port.to_string()]);
+        let (local, number) = (["--bind", "127.0.0.1", "--maxclients", MAX_CLIENTS], port.to_string());
         match kind {
-            Kind::Herdless | Kind::Baseline => command.args(["--threads", "1"]),
-            Kind::Redis | Kind::Valkey => command.args(["--save", "", "--appendonly", "no"]),
+            Kind::Herdless | Kind::Baseline => command.args(local).args(["--threads", "1", "--port"]),
+            Kind::Redis | Kind::Valkey => {
+                command.args(local).args(["--save", "", "--appendonly", "no", "--port"])
+            }
             // It refuses to run as root without `-u`, and ignores `-u` for anyone else.
-            Kind::Memcached => command.args(["-t", "1", "-m", "8192", "-u", "root"]),
+            Kind::Memcached => command.args([
+                "-l",
+                "127.0.0.1",
+                "-c",
+                MAX_CLIENTS,
+                "-t",
+                "1",
+                "-m",
+                "8192",
+                "-u",
+                "root",
+                "-p",
+            ]),
+            Kind::Pogocache => {
+                command.args(["-h", "127.0.0.1", "--maxconns", MAX_CLIENTS, "--threads", "1", "-p"])
+            }
+            Kind::NoStore => command.args([crate::no_store::COMMAND, "--port"]),
         };
-        match kind {
-            Kind::Memcached => command.args(["-l", "127.0.0.1", "-c", MAX_CLIENTS]),
-            _ => command.args(["--bind", "127.0.0.1", "--maxclients", MAX_CLIENTS]),
-        };
+        command.arg(number);
         let process = Process::spawn(system::confine(command.args(flags), core), port);
         Ok(Server { kind, process })
     }
@@ -200,6 +224,13 @@ pub struct Cost {
 }
 
 impl Server {
+    /// Writes so many keys, and lets it come to rest.
+    pub fn filled(self, write: &Request, keys: u32) -> Result<Server> {
+        eprintln!("loading {keys} keys into {}, process {}", self.kind.name(), self.id());
+        for_each_key(self.port, write, 0..keys)?;
+        self.settle().map(|()| self)
+    }
+
     /// Freezes the server, so that its timers take nothing from another's turn on the core.
     pub fn pause(&self) {
         self.signal("STOP");

@@ -16,6 +16,8 @@ use crate::format_double;
 
 /// Below this, copying a value is cheaper than pointing at it.
 const MIN_SHARED_BYTES: usize = 16 * 1024;
+/// With more than this unsent, memory counts for more than time.
+const BACKLOG_BYTES: usize = 256 * 1024;
 /// About as much as a socket's buffer holds.
 const MAX_WRITE_BYTES: usize = 4 << 20;
 
@@ -155,9 +157,11 @@ impl Output {
         self.share_line(Piece::Deferred(len, LazyLock::new(Box::new(make))));
     }
 
-    /// Like [`Output::raw`], but large input is sent from where it lies.
+    /// Like [`Output::raw`], but input that is large, or far from being sent, stays where it lies.
     pub fn raw_shared(&mut self, encoded: Bytes) {
-        match encoded.strip_suffix(b"\r\n").filter(|line| line.len() >= MIN_SHARED_BYTES) {
+        let least =
+            if self.len() > BACKLOG_BYTES { 2 * size_of::<(usize, Piece)>() } else { MIN_SHARED_BYTES };
+        match encoded.strip_suffix(b"\r\n").filter(|line| line.len() >= least) {
             Some(line) => self.share_line(Piece::Shared(encoded.slice(..line.len()))),
             None => self.raw(&encoded),
         }
@@ -376,6 +380,28 @@ impl Output {
             let gone = std::mem::take(&mut self.bytes_sent);
             self.bytes.drain(..gone);
             self.shared.iter_mut().for_each(|(offset, _)| *offset -= gone);
+        }
+    }
+
+    /// Moves a long tail into a piece of its own size, so that a backlog's buffer does not keep doubling. Marks end here.
+    pub fn set_tail_aside(&mut self) {
+        let from = self.shared.back().map_or(0, |(offset, _)| *offset).max(self.bytes_sent);
+        if self.bytes.len() - from > BACKLOG_BYTES {
+            // Something must follow a piece.
+            let tail = Bytes::copy_from_slice(&self.bytes[from..self.bytes.len() - 1]);
+            self.bytes.drain(from..self.bytes.len() - 1);
+            self.shared_bytes += tail.len();
+            self.shared.push_back((from, Piece::Shared(tail)));
+        }
+    }
+
+    /// Keeps what is unsent in a buffer of its own size, and gives the one that it had to `spare`.
+    #[inline]
+    pub fn return_buffer(&mut self, spare: &mut Vec<u8>) {
+        if self.bytes.capacity() > spare.capacity() {
+            let own = self.bytes.clone();
+            *spare = std::mem::replace(&mut self.bytes, own);
+            spare.clear();
         }
     }
 

@@ -27,7 +27,7 @@ fn document(kind: u64, number: u32) -> Vec<u8> {
 fn config(compress: bool) -> Config {
     let mut rule = Rule::new(Glob::new(b"doc:*").unwrap(), RuleTerms::default());
     rule.options.compress = compress;
-    Config { rules: vec![Arc::new(rule)], ..Config::default() }
+    Config { rules: vec![Arc::new(rule)].into(), ..Config::default() }
 }
 
 struct Scene<'s> {

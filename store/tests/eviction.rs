@@ -72,7 +72,8 @@ fn the_default_is_about_as_good_as_the_better_of_lru_and_lfu() {
 /// How many of the even keys and of the odd ones are left, when the odd ones took a hundred times as long to load.
 fn survivors(eviction: EvictionPolicy, reader: Reader) -> [usize; 2] {
     let rule = Rule::new(Glob::new(b"*").unwrap(), RuleTerms { protect: Some(9000), ..RuleTerms::default() });
-    let config = Config { max_memory: LIMIT, eviction, rules: vec![Arc::new(rule)], ..Config::default() };
+    let config =
+        Config { max_memory: LIMIT, eviction, rules: vec![Arc::new(rule)].into(), ..Config::default() };
     let store = Arc::new(Store::new(config, 1, None));
     let (mut keyspace, mut now) = (Keyspace::new(&store, Rc::new(()), 1), 0);
     for key in 0..10_000u32 {

@@ -94,8 +94,12 @@ fn the_journal_alone_keeps_a_copy_equal() {
         Rule::new(Glob::new(b"[0-3]").unwrap(), RuleTerms { protect: Some(20), ..RuleTerms::default() });
     rule.options.fence = true;
     let rules = vec![Arc::new(rule)];
-    let config =
-        Config { max_memory: 1500, eviction: EvictionPolicy::AllKeysRandom, rules, ..Config::default() };
+    let config = Config {
+        max_memory: 1500,
+        eviction: EvictionPolicy::AllKeysRandom,
+        rules: rules.into(),
+        ..Config::default()
+    };
     let (store, replica) = (Arc::new(Store::new(config, 1, Some(1))), Rc::new(Replica::default()));
     let (mut keyspace, mut rng) = (Keyspace::new(&store, replica.clone(), 1), SmallRng::seed_from_u64(1));
     store.keep_journal(true);

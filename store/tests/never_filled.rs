@@ -33,7 +33,8 @@ fn waits(protect_ms: u64, read_every_ms: u64) -> Vec<u64> {
     let mut rule = Rule::new(Glob::new(b"*").unwrap(), terms);
     rule.options.wait = Some(WAIT_MS);
     let reader = Reader::Protected;
-    let store = Arc::new(Store::new(Config { rules: vec![Arc::new(rule)], ..Config::default() }, 1, None));
+    let store =
+        Arc::new(Store::new(Config { rules: vec![Arc::new(rule)].into(), ..Config::default() }, 1, None));
     let answered = Rc::new(Answered::default());
     let mut keyspace = Keyspace::new(&store, answered.clone(), 1);
     for key in 0..20 {

@@ -32,7 +32,7 @@ fn fields_seen(keyspace: &mut Keyspace<'_>) -> Option<usize> {
     let seen = keyspace.key(b"hash").read_collection::<Hash>().unwrap().map(|hash| hash.iter().count());
     assert_eq!(keyspace.peek(b"hash").is_some(), seen.is_some());
     keyspace.finish();
-    assert_eq!(keyspace.random_key().is_some(), seen.is_some());
+    assert_eq!(keyspace.random_key(None, usize::MAX).unwrap().is_some(), seen.is_some());
     seen
 }
 
@@ -82,4 +82,23 @@ fn a_paused_thread_journals_nothing() {
         assert_eq!(fields_seen(&mut keyspace), Some(2));
         assert_eq!((journalled.0.get(), keyspace.size(0).keys), (changes, keys));
     }
+}
+
+#[test]
+fn a_read_of_one_field_leaves_a_large_hashs_expired_fields_to_the_sweep() {
+    let store = Arc::new(Store::new(Config::default(), 1, None));
+    let mut keyspace = Keyspace::new(&store, Rc::new(()), 1);
+    let mut hash = keyspace.key(b"hash").edit_or_create::<Hash>().unwrap();
+    (0..5000u32)
+        .for_each(|field| _ = hash.insert_until(&field.to_le_bytes(), b"v", 1 + i64::from(field == 7)));
+    hash.changed("hset");
+    drop(hash);
+    keyspace.finish();
+    keyspace.set_time(Now { unix_us: 2000, monotonic_us: 0 });
+    let hash = keyspace.key_for_fields(b"hash").read_collection::<Hash>().unwrap().unwrap();
+    assert_eq!(
+        (hash.len(), [6u32, 7].map(|field| hash.get_at(&field.to_le_bytes(), 2).is_some())),
+        (5000, [false, true])
+    );
+    assert_eq!(keyspace.key(b"hash").read_collection::<Hash>().unwrap().unwrap().len(), 1);
 }

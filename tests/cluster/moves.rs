@@ -191,12 +191,12 @@ fn a_move_that_fails_in_its_pause_leaves_the_old_owner_serving_and_is_made_again
     in_transaction.check("MULTI", "+OK");
     in_transaction.check("INCR foo", "+QUEUED");
     let (second, cable) = behind_a_cable(&etcd);
-    // Once the receiver knows of the move, it says OK to BEGIN, DATA and SYNC. Its answer to END never comes.
+    // Once the receiver knows of the move, it says OK to LESSONS, BEGIN, DATA and SYNC, and then nothing to END.
     eventually("the move is planned", || cluster_count(&mut second.connect(), "slots_moving") > 0);
     let failures = |client: &mut Client| cluster_count(client, "stats_moves_failed");
     cable.await_stall();
     cable.cut();
-    cable.stall_after(3 * "+OK\r\n".len());
+    cable.stall_after(4 * "+OK\r\n".len());
     let mut observer = first.connect();
     eventually("the slots are paused", || cluster_count(&mut observer, "my_slots_served") == 8192);
     in_transaction.check("EXEC", "[2]");

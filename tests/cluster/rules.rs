@@ -79,7 +79,7 @@ fn advice_adds_up_all_nodes_and_names_one_that_it_cannot_ask() {
     let figures =
         |table: &str| table.lines().nth(1).unwrap().split_whitespace().take(2).collect::<Vec<_>>().join(" ");
     let table = advise();
-    assert_eq!((&*figures(&table), table.matches("XRULE SET 'page:*'").count()), ("33 36", 1), "{table}");
+    assert_eq!((&*figures(&table), table.matches("yes  page:*").count()), ("33 36", 1), "{table}");
     let port = third.port;
     drop(third);
     let table = advise();

@@ -76,7 +76,12 @@ There is no rule to suggest.
 fn without_auto_protect_it_prints_only_the_rules_that_will_deliver() {
     let table = after_herds("--auto-protect no");
     let paste = "Rules would have saved the origin 2.8 s. Paste into redis-cli:\n\n  XRULE SET 'page:*' PROTECT 1000 WAIT 2000\n\n";
-    assert!(table.contains(paste) && table.contains("2.8 s         no  page:*"), "{table}");
+    assert!(
+        table.contains(paste)
+            && table.contains("2.8 s         no  page:*")
+            && table.contains("auto-protect yes"),
+        "{table}"
+    );
 }
 
 #[test]

@@ -58,3 +58,15 @@ fn a_dump_holds_the_databases_as_they_were_before_a_swap() {
     let restarted = Simulated::start(&flags);
     transcript(&mut restarted.connect(), "DBSIZE => 20000 \n SELECT 63 => +OK \n KEYS * => ['other']");
 }
+
+#[test]
+fn randomkey_finds_the_one_live_key_among_many_that_are_not() {
+    let server = Simulated::start("");
+    let mut c = server.connect();
+    c.check("EVAL \"for i = 1, 30000 do redis.call('XSETNIL', i) end\" 0", "nil");
+    transcript(
+        &mut c,
+        "RANDOMKEY => nil\n SET live v => +OK\n MULTI => +OK\n RANDOMKEY => +QUEUED\n EXEC => ['live']",
+    );
+    assert_eq!(crate::harness::pipeline(&mut c, &["RANDOMKEY"; 9].join("; ")), ["'live'"; 9].join("; "));
+}

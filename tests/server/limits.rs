@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use herdless_testkit::{Client, Process, eventually, free_port, herdless_binary};
+use herdless_testkit::{Client, Process, encode, eventually, free_port, herdless_binary};
 
 use crate::harness::Simulated;
 
@@ -254,4 +254,43 @@ fn a_tracking_client_may_read_a_huge_value_but_not_ignore_its_invalidations() {
     // The kernel's buffers may have grown to take tens of megabytes.
     (0..90).for_each(|_| assert_eq!(c.call(&["SET", &"k".repeat(1 << 20), "v"]).to_string(), "+OK"));
     server.await_info("client_output_buffer_limit_disconnections", 1);
+}
+
+#[test]
+fn past_maxmemory_clients_those_that_hold_most_are_closed() {
+    let server = Simulated::start("--maxmemory 100mb --maxmemory-clients 1%");
+    let mut c = server.connect();
+    c.check("CONFIG GET maxmemory-clients", "['maxmemory-clients' '1%']");
+    let queue = |client: &mut Client, kilobytes: usize| {
+        client.check("MULTI", "+OK");
+        client.send_bytes(&encode(&["SET", "k", &"v".repeat(kilobytes * 1000)]));
+        client.expect("+QUEUED");
+    };
+    let [mut exempt, mut large, mut small] = [(); 3].map(|()| server.connect());
+    exempt.check("CLIENT NO-EVICT ON", "+OK");
+    queue(&mut exempt, 2000);
+    queue(&mut large, 700);
+    assert_eq!(c.info("evicted_clients"), "0");
+    queue(&mut small, 400);
+    large.expect_closed();
+    [exempt, small].iter_mut().for_each(|client| client.check("EXEC", "[+OK]"));
+    assert_eq!(c.info("evicted_clients"), "1");
+}
+
+#[test]
+fn a_subscriber_that_falls_far_behind_gets_every_message_whole() {
+    let server = Simulated::start("");
+    let [mut c, mut subscriber] = [(); 2].map(|()| server.connect());
+    subscriber.prepare("SUBSCRIBE news");
+    let message =
+        |number: usize| number.to_string().repeat(if number < 150_000 { 1 + number % 3 } else { 100 });
+    for first in (0..170_000).step_by(10_000) {
+        c.send_bytes(
+            &(first..first + 10_000)
+                .flat_map(|number| encode(&["PUBLISH", "news", &message(number)]))
+                .collect::<Vec<_>>(),
+        );
+        (0..10_000).for_each(|_| _ = c.read());
+    }
+    (0..170_000).for_each(|number| assert_eq!(subscriber.read().items()[2].text(), message(number)));
 }

@@ -40,7 +40,7 @@ impl fmt::Display for Bound {
 /// What a bound applies to.
 #[derive(Clone, Copy)]
 pub enum Target {
-    /// The ratio to the best Redis or Valkey contender of the same round.
+    /// The ratio to the best Redis, Valkey or Pogocache contender of the same round.
     Peers(Bound),
     /// The ratio to the named contender in the same round.
     Against(&'static str, Bound),
@@ -71,7 +71,7 @@ impl Row {
     /// herdless's ratio to the target's baseline, round by round. None if either did not run.
     pub fn ratios(&self) -> Option<Vec<f64>> {
         let (baselines, bound) = match &self.target? {
-            Target::Peers(bound) => (PEERS.to_vec(), *bound),
+            Target::Peers(bound) => ([&PEERS[..], &[Kind::Pogocache.name()]].concat(), *bound),
             Target::Against(name, bound) => (vec![*name], *bound),
             Target::Absolute(_) => return None,
         };

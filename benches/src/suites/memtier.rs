@@ -100,8 +100,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let method = format!(
         "The server has one core and memtier_benchmark another, which it often fills before the server does. \
          {CONNECTIONS} connections, a fixed number of requests, and uniform draws from 1M keys of 16 bytes \
-         (5,000 for 100 KB values), each with a TTL. 1:10 is one write to ten reads. A ratio is to the better \
-         of Redis and Valkey in the same round."
+         (5,000 for 100 KB values), each with a TTL. 1:10 is one write to ten reads. A ratio is to the best \
+         of Redis, Valkey and Pogocache in the same round."
     );
     Ok(Report::new(rounds, method, [per_cpu, per_wall].into_iter().chain(latencies).collect::<Vec<_>>()))
 }

@@ -49,12 +49,12 @@ macro_rules! suite {
 
 #[rustfmt::skip]
 pub const SUITES: &[Suite] = &[
-    suite!(throughput, Kind::RESP, "Operations per server CPU-second, under the project's own generator"),
+    suite!(throughput, Kind::STRINGS, "Operations per server CPU-second, under the project's own generator"),
     suite!(commands, Kind::RESP, "The same for HyperLogLog, geo, SORT, LCS, streams and hash-field expiry"),
     suite!(baseline, &[Herdless, Baseline], "The same for GET and SET, beside the build that --baseline names"),
     suite!(memtier, Kind::ALL, "The same and latency, under memtier_benchmark"),
     suite!(latency, Kind::RESP, "Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL"),
-    suite!(memory, Kind::ALL, "Resident memory per key, at the memory limit and per idle connection"),
+    suite!(memory, &[Herdless, Redis, Kind::Valkey, Memcached], "Resident memory per key, at the memory limit and per idle connection"),
     suite!(misses, Kind::RESP, "Miss ratios of the eviction policies at equal memory"),
     suite!(collections, Kind::RESP, "A range removed from a huge sorted set, and a write to a huge collection during a save"),
     suite!(store, &[], "The store alone, in process: two threads against one"),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use herdless_testkit::free_port;
 use itertools::iproduct;
 
 use super::interleave;
@@ -15,7 +16,7 @@ pub(super) const CONNECTIONS: usize = 50;
 pub(super) const WARM_UP: Duration = Duration::from_millis(50);
 pub(super) const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
 pub(super) const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
-const OWN_GET: &str = "its plain GET";
+const PLAIN: &str = "a plain herdless";
 
 /// What a server holds before it is measured.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +32,10 @@ pub(super) enum Data {
     Refreshable,
     /// Strings under the last of ten rules.
     Ruled,
+    /// Strings under none of a thousand rules, half of whose patterns begin with a star.
+    Unruled,
+    /// Strings on the only node of a cluster.
+    Clustered,
 }
 
 impl Data {
@@ -41,9 +46,18 @@ impl Data {
     /// Starts a server that holds this, and pauses it.
     pub fn serve(self, lab: &Lab, kind: Kind) -> Result<Server> {
         let sections = ["page", "user", "cart", "feed", "item", "list", "menu", "post", "view", "key"];
-        let rules = sections.map(|section| format!("{section}:* grace 60000 budget 32 protect 1000"));
-        let flags = rules.iter().filter(|_| self == Data::Ruled).flat_map(|rule| ["--rule", rule]);
-        let server = lab.filled(kind, &flags.collect::<Vec<_>>(), &self.write(kind), self.keys())?;
+        let (port, words) = (free_port(), "grace 60000 budget 32 protect 1000");
+        let flags: Vec<String> = match self {
+            Data::Ruled => sections.map(|section| format!("--rule={section}:* {words}")).into(),
+            Data::Unruled => {
+                (0..1000).map(|id| format!("--rule={}key:app{id}:* {words}", ["", "*"][id % 2])).collect()
+            }
+            Data::Clustered => vec![format!("--cluster-nodes=127.0.0.1:{port}")],
+            _ => Vec::new(),
+        };
+        let flags: Vec<&str> = flags.iter().map(String::as_str).collect();
+        let server =
+            lab.start_on(lab.cores.server, port, kind, &flags)?.filled(&self.write(kind), self.keys())?;
         if self == Data::Scripted {
             server.connect().call(&["SCRIPT", "LOAD", SCRIPT]);
         }
@@ -58,7 +72,7 @@ impl Data {
         let v = &value(32);
         match self {
             Data::Strings(size) => Request::set(kind, size),
-            Data::Scripted | Data::Ruled => Request::set(kind, 32),
+            Data::Scripted | Data::Ruled | Data::Unruled | Data::Clustered => Request::set(kind, 32),
             Data::Refreshable => Request::xset(32),
             Data::Hashes => four(&["HSET", KEY, "name", v, "mail", v, "city", v, "role", v]),
             Data::Sets => four(&["SADD", KEY, "north", "east", "south", "west"]),
@@ -87,26 +101,26 @@ pub(super) fn cases() -> Vec<Case> {
         Case { name, label, data, pipeline: pipeline / request.commands, request, target }
     };
     let peers = |times| Peers(AtLeast(times));
-    let own = |times| Against(OWN_GET, AtLeast(times));
+    let own = |times| Against(PLAIN, AtLeast(times));
     let (get, set) = (|size| Request::get(Kind::Redis, size), |size| Request::set(Kind::Redis, size));
     let one = Request::one;
     let (small, medium, large) = (Data::Strings(32), Data::Strings(1024), Data::Strings(102_400));
     let hit = bulk(&value(32));
     let mget = one(&[&["MGET"][..], &[KEY; 100]].concat(), &format!("*100\r\n{}", hit.repeat(100)));
-
+    let miss = one(&["GET", &format!("key:absent:{NUMBER}")], "$-1\r\n");
     let evalsha = one(&["EVALSHA", SCRIPT_SHA, "1", KEY], &hit);
     let (sadd, zadd) =
         (one(&["SADD", KEY, "south"], ":0\r\n"), one(&["ZADD", KEY, NUMBER, "south"], ":0\r\n"));
     let churn =
         Request::new(&[&["SADD", KEY, "up"], &["SREM", SAME_KEY, "up"]], Expect::exactly(":1\r\n:1\r\n"));
     vec![
-        case("get/p1", "GET 32 B", small, get(32), 1, peers(1.0)),
+        case("get/p1", "GET 32 B", small, get(32), 1, peers(1.05)),
         case("get/p16", "GET 32 B", small, get(32), 16, peers(2.0)),
-        case("get/p64", "GET 32 B", small, get(32), 64, peers(2.8)),
+        case("get/p64", "GET 32 B", small, get(32), 64, peers(3.0)),
         case("mget", "MGET of 100 keys", small, mget, 1, peers(2.0)),
         case("set/p1", "SET 32 B", small, set(32), 1, peers(1.0)),
-        case("set/p16", "SET 32 B", small, set(32), 16, peers(2.0)),
-        case("set/p64", "SET 32 B", small, set(32), 64, peers(1.0)),
+        case("set/p16", "SET 32 B", small, set(32), 16, peers(1.7)),
+        case("set/p64", "SET 32 B", small, set(32), 64, peers(2.6)),
         case("get/1kb", "GET 1 KB", medium, get(1024), 16, peers(1.0)),
         case("set/1kb", "SET 1 KB", medium, set(1024), 16, peers(1.0)),
         case("get/60kb", "GET 60 KB", Data::Strings(61_440), get(61_440), 1, peers(1.0)),
@@ -119,7 +133,11 @@ pub(super) fn cases() -> Vec<Case> {
         case("zadd", "ZADD of a new score", Data::SortedSets, zadd, 16, peers(1.0)),
         case("evalsha", "EVALSHA of one GET", Data::Scripted, evalsha, 16, peers(1.0)),
         case("xget", "XGET of a fresh value", Data::Refreshable, Request::xget(32), 16, own(0.9)),
-        case("rules", "GET under ten rules", Data::Ruled, get(32), 16, own(0.9)),
+        case("rules/ten", "GET under ten rules", Data::Ruled, get(32), 16, own(0.9)),
+        case("rules/miss", "A miss beside 1,000 rules", Data::Unruled, miss, 16, own(0.5)),
+        case("rules/set", "SET beside 1,000 rules", Data::Unruled, set(32), 16, own(0.5)),
+        case("node/get", "GET on a cluster's node", Data::Clustered, get(32), 16, own(0.95)),
+        case("node/set", "SET on a cluster's node", Data::Clustered, set(32), 16, own(0.95)),
     ]
 }
 
@@ -148,7 +166,8 @@ pub(super) fn measure(
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(3);
     let mut per_cpu = Table::new("Thousands of operations per server CPU-second").charted("throughput");
-    let mut own = Table::new("Stampede protection: thousands of operations per server CPU-second");
+    let mut own =
+        Table::new("Stampede protection and clusters: thousands of operations per server CPU-second");
     let mut per_wall = Table::new("Thousands of operations per second");
     let mut busy = Table::new("How busy the server's core was, in percent");
     let plain_get = Request::get(Kind::Herdless, 32);
@@ -156,19 +175,25 @@ pub fn run(lab: &Lab) -> Result<Report> {
     for group in picked.chunk_by(|one, next| one.data == next.data) {
         let against_itself = matches!(group[0].target, Against(..));
         let mut contenders = Vec::new();
-        for kind in lab.among(if against_itself { &[Kind::Herdless] } else { Kind::RESP }) {
+        let kinds = match group[0].data {
+            _ if against_itself => &[Kind::Herdless],
+            Data::Strings(_) => Kind::STRINGS,
+            _ => Kind::RESP,
+        };
+        for kind in lab.among(kinds) {
             contenders.push((kind.name(), group[0].data.serve(lab, kind).context(group[0].name)?));
             if against_itself {
-                contenders.push((OWN_GET, Data::Strings(32).serve(lab, kind)?));
+                contenders.push((PLAIN, Data::Strings(32).serve(lab, kind)?));
             }
         }
         for (case, (round, &(name, ref server))) in iproduct!(group, interleave(&contenders, rounds)) {
-            let request = if name == OWN_GET { &plain_get } else { &case.request };
+            let request =
+                if name == PLAIN && case.data == Data::Refreshable { &plain_get } else { &case.request };
             let measured = measure(lab, server, request, case.pipeline, case.data.keys(), round);
             let [by_cpu, by_wall] = measured.context(case.name)?;
             let table = if against_itself { &mut own } else { &mut per_cpu };
             table.record(&case.label, case.target, name, by_cpu);
-            if name != OWN_GET {
+            if name != PLAIN {
                 per_wall.record(&case.label, None, name, by_wall);
                 busy.record(&case.label, None, name, 100.0 * by_wall / by_cpu);
             }
@@ -177,8 +202,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let method = format!(
         "The server has one core and the load another. {CONNECTIONS} connections, {:?} a measurement, uniform \
          draws from 1M keys of 16 bytes (5,000 from 60 KB on), each with a TTL. Collections have four \
-         members. An MGET is one operation. A ratio is to the better of Redis and Valkey in the same round, or \
-         to herdless's plain GET.",
+         members. An MGET is one operation. A ratio is to the best of Redis, Valkey and Pogocache in the same \
+         round, or to a herdless with no rule and no cluster, where GET stands for XGET.",
         lab.options.seconds
     );
     Ok(Report::new(rounds, method, [per_cpu, own, per_wall, busy]))

@@ -31,7 +31,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(settings: &Settings) -> Rules {
-        Rules { configured: settings.store.rules.clone(), book: Mutex::default(), turn: Default::default() }
+        Rules { configured: settings.store.rules.to_vec(), book: Mutex::default(), turn: Default::default() }
     }
 
     /// Makes this node's rules those of the book.
@@ -44,7 +44,7 @@ impl Rules {
     ) {
         *self.book.lock() = book;
         let mut settings = Settings::clone(&replication.shared.settings());
-        let present = std::mem::replace(&mut settings.store.rules, self.configured.clone());
+        let present = std::mem::replace(&mut settings.store.rules, self.configured.clone().into());
         for edit in &self.book.lock().edits {
             if let Err(reason) = make(edit, &mut settings) {
                 tracing::warn!(
@@ -54,7 +54,7 @@ impl Rules {
                 );
             }
         }
-        for rule in &mut settings.store.rules {
+        for rule in settings.store.rules.iter_mut() {
             let Some(old) = present.iter().find(|old| old.pattern == rule.pattern) else { continue };
             *rule = if spell(old) == spell(rule) {
                 old.clone()

@@ -34,7 +34,7 @@ pub const FAMILY: Family = Family { group: "connection", category: Category::CON
         Command::new("client|unpause", 2, unpause, OTHERS.union(Flags::WHOLE_KEYSPACE), &[]).doc("", "Ends a pause of writes."),
         Command::new("client|reply", 3, reply, OWN.union(Flags::ALWAYS_REPLIES), &[]).doc("<ON | OFF | SKIP>", "Turns replies on or off."),
         Command::new("client|no-touch", 3, no_touch, OWN, &[]).doc("<ON | OFF>", "Keeps this connection's reads from counting as use."),
-        Command::new("client|no-evict", 3, no_evict, OTHERS, &[]).doc("<ON | OFF>", "Only sets a flag: no connection is ever evicted."),
+        Command::new("client|no-evict", 3, no_evict, OTHERS, &[]).doc("<ON | OFF>", "Exempts this connection from maxmemory-clients."),
         Command::new("client|tracking", -3, tracking::tracking, OWN, &[])
             .doc("<ON | OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
                  "Has this connection told when keys that it caches change."),

@@ -4,7 +4,8 @@ use herdless_store::Glob;
 
 use super::scan_options::ScanOptions;
 use crate::exec::args::{integer, is, keyword};
-use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome, args, routing};
+use crate::exec::wait::Awaited;
+use crate::exec::{Args, Category, Command, Context, Error, Family, Origin, Outcome, args, routing};
 
 const FLUSH_TIPS: &str = "request_policy:all_shards response_policy:all_succeeded";
 
@@ -60,7 +61,17 @@ fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn randomkey(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.bulk_or_nil(cx.keyspace.random_key());
+    // A few milliseconds' work. Among very many dead keys, others get their turns in between.
+    let patience = if cx.origin == Origin::Client { 8192 } else { usize::MAX };
+    let number = cx.session.command_number;
+    let from = cx.session.random_key_search.take().filter(|(for_command, _)| *for_command == number);
+    match cx.keyspace.random_key(from.map(|(_, shard)| shard), patience) {
+        Ok(key) => cx.out.bulk_or_nil(key),
+        Err(shard) => {
+            cx.session.random_key_search = Some((number + 1, shard));
+            cx.session.begin_wait(Awaited::Admission, Some(cx.keyspace.now().monotonic_us));
+        }
+    }
     Ok(())
 }
 

@@ -56,7 +56,7 @@ fn delete(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let rules = &cx.worker.settings.store.rules;
     cx.out.array(rules.len());
-    for rule in rules {
+    for rule in rules.iter() {
         let terms = words(rule);
         let (open, queued) = cx.server.store.budget_use(rule);
         let counts = rule.counts.with_names().map(|(name, count)| (name, count.load(Relaxed) as i64));

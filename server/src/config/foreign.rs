@@ -19,7 +19,6 @@ const REFUSED: &[Refusal] = &[
     ("import-mode", &["no"], "follow the source with replicaof"),
     ("locale-collate", &["", "c", "c.utf-8", "posix"], "SORT ALPHA and scripts compare bytes"),
     ("log-timestamp-format", &["legacy", "iso8601"], "the log's times are in ISO 8601"),
-    ("maxmemory-clients", &["0"], "use client-query-buffer-limit and client-output-buffer-limit"),
     ("oom-score-adj", &["no"], "use choom, or OOMScoreAdjust= under systemd"),
     ("propagation-error-behavior", &["ignore"], "a replica that cannot follow stops its link or syncs again, and says why in INFO"),
     ("replica-ignore-maxmemory slave-ignore-maxmemory", &["yes"], "a replica is an exact copy, so give it its primary's maxmemory"),

@@ -72,6 +72,7 @@ pub const LIMITS: &[Setting] = &[
     setting!("timeout", "seconds", idle_timeout_seconds, integer(0..=MAX_DURATION), "Close a connection that is idle for this long; 0 for never.").live(),
     setting!("proto-max-bulk-len", "bytes", max_bulk_bytes, memory(1 << 20..=u64::from(u32::MAX)), "The largest argument or string.").live(),
     setting!("client-query-buffer-limit", "bytes", max_query_bytes, memory(1 << 20..=MAX), "The most input that a connection may have waiting, queued commands included.").live(),
+    setting!("maxmemory-clients", "bytes|percent", client_memory, limits::ClientMemory::parse, "The most that all clients' unprocessed input and unsent output may take, such as 1gb, or 10% of maxmemory; 0 for no limit. Past it, those that hold most are closed. Replicas do not count.").live(),
     Setting::new(
         "client-output-buffer-limit", "class hard soft seconds",
         "Close a client whose unsent output passes `hard`, or `soft` for `seconds`. Class `pubsub` covers monitors too, and clients with 16 MB of unread invalidations. A replica that is past the limit of class `replica`, and past `repl-backlog-size`, is dropped and syncs again.",

@@ -1,4 +1,6 @@
-//! `client-output-buffer-limit`.
+//! `client-output-buffer-limit` and `maxmemory-clients`.
+
+use std::fmt;
 
 use super::{Settings, value};
 
@@ -59,4 +61,42 @@ pub fn lines(settings: &Settings) -> Vec<String> {
         format!("{} {} {} {}", value::name_in(&CLASSES)(&class), limit.hard, limit.soft, limit.soft_seconds)
     };
     settings.output_limits.0.iter().enumerate().map(show).collect()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ClientMemory {
+    Bytes(u64),
+    /// Of `maxmemory`.
+    Percent(u64),
+}
+
+impl ClientMemory {
+    pub fn parse(text: &str) -> Result<ClientMemory, String> {
+        match text.strip_suffix('%') {
+            Some(percent) => value::integer(0..=100)(percent).map(ClientMemory::Percent),
+            None => value::memory(0..=i64::MAX as u64)(text).map(ClientMemory::Bytes),
+        }
+    }
+}
+
+impl fmt::Display for ClientMemory {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ClientMemory::Bytes(bytes) => write!(out, "{bytes}"),
+            ClientMemory::Percent(percent) => write!(out, "{percent}%"),
+        }
+    }
+}
+
+impl Settings {
+    #[inline]
+    pub(crate) fn max_client_bytes(&self) -> Option<u64> {
+        /// As in Redis, so that a tiny limit cannot lock its operator out.
+        const LEAST_BYTES: u64 = 128 * 1024;
+        let bytes = match self.client_memory {
+            ClientMemory::Bytes(bytes) => bytes,
+            ClientMemory::Percent(percent) => self.store.max_memory / 100 * percent,
+        };
+        (bytes > 0).then(|| bytes.max(LEAST_BYTES))
+    }
 }

@@ -78,6 +78,7 @@ pub struct Settings {
     pub stream_blocks: BlockSize,
     pub max_query_bytes: u64,
     pub output_limits: OutputLimits,
+    pub client_memory: limits::ClientMemory,
     /// Negative to log nothing.
     pub slowlog_threshold_us: i64,
     pub slowlog_length: u64,
@@ -140,6 +141,7 @@ impl Default for Settings {
             stream_blocks: BlockSize::default(),
             max_query_bytes: 1 << 30,
             output_limits: OutputLimits::default(),
+            client_memory: limits::ClientMemory::Bytes(0),
             slowlog_threshold_us: 10_000,
             slowlog_length: 128,
             slowlog_arguments: 32,

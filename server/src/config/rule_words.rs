@@ -9,7 +9,7 @@ use herdless_store::{Glob, Rule, RuleOptions, RuleTerms};
 use super::Settings;
 use crate::platform::text::quoted;
 
-/// Each write of a string with an expiry may try every rule.
+/// Each change of a rule copies and indexes them all.
 const MAX_RULES: usize = 1000;
 
 /// A word of a rule, with what it is set to.

@@ -178,7 +178,7 @@ fn call(cx: &mut Context<'_>, spec: &'static Spec, args: Args<'_>) -> Outcome {
 
 #[inline(never)]
 fn track_reads(cx: &mut Context<'_>, spec: &Spec, args: Args<'_>) {
-    spec.keys_of(args).for_each(|key| cx.keyspace.key(key).track(cx.session.client.id));
+    spec.keys_of(args).for_each(|key| cx.keyspace.key_for_fields(key).track(cx.session.client.id));
 }
 
 #[cold]

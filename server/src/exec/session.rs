@@ -100,6 +100,8 @@ pub struct Session {
     pub traffic: [u64; 2],
     /// With the number of the command that it is meant for.
     pub previous_command: Option<(u64, Box<PreviousCommand>)>,
+    /// Likewise, the shard from which `RANDOMKEY` goes on.
+    pub random_key_search: Option<(u64, usize)>,
     pub last_active_us: u64,
     /// The running command has made a write that replicas must confirm.
     pub has_written: bool,

@@ -31,6 +31,7 @@ pub enum Stat {
     QueryBufferDisconnections,
     OutputBufferDisconnections,
     IdleDisconnections,
+    EvictedClients,
     UnconfirmedWrites,
     Restores,
     /// The first of the counters per command.

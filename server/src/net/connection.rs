@@ -1,13 +1,15 @@
 //! One connection's turn: read once, run what came, write.
 //!
 //! It borrows its worker's buffers for the turn, and owns memory only while a request is incomplete or a
-//! reply is unsent.
+//! reply is unsent. Where several are ready, all read first and all write last, so that their keys can be
+//! prefetched together, and neither the server's code nor the kernel's keeps pushing the other out of the caches.
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use herdless_protocol::{Output, Parser};
-use herdless_store::Keyspace;
+use herdless_protocol::{Limits, Output, Parsed, Parser};
+use herdless_store::{KeyHash, Keyspace};
 
 use super::large_argument::{LargeArgument, MAX_RESERVE_FACTOR};
 use super::stream::{Received, Stream};
@@ -23,6 +25,8 @@ use crate::shared::client::Client;
 const READ_BYTES: usize = 256 * 1024;
 /// The least room that is added to a connection's own input.
 const MIN_READ_BYTES: usize = 16 * 1024;
+/// Input or output of up to this much is worth a copy, to be dealt with beside others.
+const MAX_PUT_OFF_BYTES: usize = 16 * 1024;
 /// A reply buffer that has grown past this is not kept for the next turn.
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
@@ -58,6 +62,8 @@ pub enum Next {
     Sleep,
     /// Another turn.
     Again,
+    /// [`Connection::send_replies`], once the others have had their turns.
+    Send,
     Close,
 }
 
@@ -75,6 +81,10 @@ pub struct Connection {
     pub readable: bool,
     /// The peer has closed its side, so reading goes on until it says so.
     pub hung_up: bool,
+    /// Input has come ahead of its turn.
+    has_read_ahead: bool,
+    /// Its last read was too large for that.
+    sends_much: bool,
     /// Since when the unsent replies have been over their soft limit.
     backlog_since_us: Option<u64>,
     /// The deadline for which the worker has set a timer.
@@ -95,21 +105,54 @@ impl Connection {
             out: Output::default(),
             readable: false,
             hung_up: false,
+            has_read_ahead: false,
+            sends_much: false,
             backlog_since_us: None,
             timer_us: None,
             is_due: false,
         }
     }
 
+    /// Does the reading of its next turn now. An error is left for that turn to find.
+    #[inline(always)]
+    pub fn read_ahead(&mut self, resources: &mut WorkerResources) {
+        if self.input.is_empty() && !self.sends_much && !self.session.has_ended {
+            self.has_read_ahead = self.receive(resources).unwrap_or(false);
+            self.input.extend_from_slice(&resources.input);
+            resources.input.clear();
+        }
+    }
+
+    /// Starts loading the bucket of a lone request's key. A pipeline sees to its own.
+    #[inline]
+    pub fn prefetch(&self, resources: &mut WorkerResources) -> Option<KeyHash> {
+        let (mut args, limits) =
+            (Vec::with_capacity(8), Limits { max_bulk_bytes: MAX_PUT_OFF_BYTES, authenticated: true });
+        let input =
+            Some(&self.input).filter(|input| self.has_read_ahead && input.len() <= MAX_PUT_OFF_BYTES)?;
+        let is_lone = matches!(Parser::default().parse(input, limits, &mut args), Ok(Parsed::Array { length }) if length == input.len());
+        args.get(1)
+            .filter(|_| is_lone && self.session.db == resources.keyspace.db())
+            .map(|key| resources.keyspace.prefetch_bucket(key))
+    }
+
+    /// Ends a turn that has asked for it. Whatever is out of the ordinary gets a whole turn more.
+    #[inline(always)]
+    pub fn send_replies(&mut self, resources: &mut WorkerResources) -> Next {
+        if self.send(resources).is_ok() && self.out.is_empty() { Next::Sleep } else { Next::Again }
+    }
+
     /// Takes a turn.
     pub fn serve(
         &mut self,
         resources: &mut WorkerResources,
+        has_company: bool,
         serve_others: &mut dyn FnMut(),
     ) -> io::Result<Next> {
         resources.worker.refresh_settings();
         self.out.swap_buffer(&mut resources.output);
-        let received = self.readable && !self.session.has_ended && self.receive(resources)?;
+        let received = std::mem::take(&mut self.has_read_ahead)
+            || self.readable && !self.session.has_ended && self.receive(resources)?;
         let more_input = match self.session.awaited() {
             Some(Awaited::Fill(_)) => received,
             _ => self.unrun_bytes() + resources.input.len() > 0,
@@ -150,6 +193,19 @@ impl Connection {
         // Idleness counts from the last bytes that moved, however long the server took over them.
         let now_us = (worker.settings.idle_timeout_seconds > 0).then(|| server.clock.monotonic_us());
         self.session.publish(self.unrun_bytes(), &self.out);
+        let is_plain = flow.is_none()
+            && self.input.is_empty()
+            && !self.readable
+            && !self.session.has_ended
+            && self.session.wait.is_none()
+            && !self.session.closing
+            && self.session.transaction.is_none()
+            && self.session.client.buffered.load(Relaxed) == 0;
+        if has_company && is_plain && received && (1..=MAX_PUT_OFF_BYTES).contains(&self.out.len()) {
+            self.session.last_active_us = now_us.unwrap_or(self.session.last_active_us);
+            self.out.return_buffer(&mut resources.output);
+            return Ok(Next::Send);
+        }
         if (self.send(resources)? || received)
             && let Some(now_us) = now_us
         {
@@ -201,6 +257,7 @@ impl Connection {
         resources.worker.count(Stat::Reads, usize::from(bytes > 0));
         self.readable = received == Received::Some || self.hung_up && bytes > 0;
         self.session.has_ended = received == Received::End;
+        self.sends_much = bytes > MAX_PUT_OFF_BYTES || self.large.is_some();
         Ok(bytes > 0)
     }
 
@@ -273,6 +330,17 @@ impl Connection {
             let _ = self.write(worker);
             return true;
         }
+        if let Some(limit) = worker.settings.max_client_bytes() {
+            let (clients, is_exempt) =
+                (&worker.server.clients, self.session.no_evict || self.session.feed.is_some());
+            if clients.book(&self.session.client, if is_exempt { 0 } else { (input + self.out.len()) as u64 })
+                > limit
+            {
+                let evicted = clients.evict(limit, &worker.outbox);
+                worker.count(Stat::EvictedClients, evicted);
+                worker.outbox.flush();
+            }
+        }
         // A feed has limits of its own.
         if self.out.is_empty() || self.session.feed.is_some() {
             (self.backlog_since_us, self.session.invalidation_bytes) = (None, 0);
@@ -281,6 +349,9 @@ impl Connection {
         // Pushes keep coming whether or not the client reads, so only a limit can bound them.
         let pushed = self.session.invalidation_bytes;
         let gets_pushes = self.session.is_subscriber() || self.session.monitor || pushed >= MAX_UNSENT_BYTES;
+        if gets_pushes {
+            self.out.set_tail_aside();
+        }
         let limit = worker.settings.output_limits.of(gets_pushes);
         let (now_us, unsent) = (worker.server.clock.monotonic_us(), self.out.len() as u64);
         self.backlog_since_us =

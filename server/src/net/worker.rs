@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use herdless_store::ClientId;
 use mio::{Events, Poll, Token};
+use smallvec::SmallVec;
 
 use super::Accepted;
 use super::connection::{Connection, Next, WorkerResources};
@@ -18,6 +19,8 @@ use crate::services::headroom;
 
 const TICK_US: u64 = 1_000_000 / TICKS_PER_SECOND;
 const TICKS_PER_PATROL: u64 = 10;
+/// How many connections read, run and write together.
+const COMPANY: usize = 32;
 const EVENTS_PER_POLL: usize = 1024;
 /// Upkeep may take one part in this many of a busy worker's time.
 const UPKEEP_SHARE: u32 = 4;
@@ -41,6 +44,8 @@ struct Worker {
     deadlines: BTreeSet<(u64, ClientId)>,
     /// The turns of this round. A busy script goes on with them from inside its own turn.
     ready: VecDeque<(ClientId, Cause)>,
+    /// Those whose turns are over but for their replies.
+    unsent: Vec<ClientId>,
     /// Connections that get a turn in the next round without a new event.
     due: Vec<(ClientId, Cause)>,
     /// Sessions that closed while a script was busy.
@@ -78,6 +83,7 @@ impl EventLoop {
             connections: HashMap::default(),
             deadlines: BTreeSet::new(),
             ready: VecDeque::new(),
+            unsent: Vec::new(),
             due: Vec::new(),
             closed: Vec::new(),
             next_tick_us: 0,
@@ -157,8 +163,43 @@ impl Worker {
     }
 
     fn serve_ready(&mut self, resources: &mut WorkerResources) {
-        while let Some((id, cause)) = self.ready.pop_front() {
-            self.serve(resources, id, cause);
+        while !self.ready.is_empty() {
+            let count = self.ready.len().min(COMPANY);
+            if count > 1 {
+                self.read_ahead(resources, count);
+            }
+            for _ in 0..count {
+                // A busy script may have served the rest.
+                let Some((id, cause)) = self.ready.pop_front() else { break };
+                self.serve(resources, id, cause, count > 1);
+            }
+            self.send_replies(resources);
+        }
+    }
+
+    fn read_ahead(&mut self, resources: &mut WorkerResources, count: usize) {
+        for (id, cause) in
+            self.ready.iter_mut().take(count).filter(|(_, cause)| cause.readable && !cause.hung_up)
+        {
+            if let Some(Some(connection)) = self.connections.get_mut(id) {
+                (connection.readable, cause.readable) = (true, false);
+                connection.read_ahead(resources);
+            }
+        }
+        let connections =
+            self.ready.iter().take(count).filter_map(|(id, _)| self.connections.get(id)?.as_ref());
+        let hashes: SmallVec<[_; COMPANY]> =
+            connections.filter_map(|connection| connection.prefetch(resources)).collect();
+        resources.keyspace.prefetch_entries(hashes);
+    }
+
+    fn send_replies(&mut self, resources: &mut WorkerResources) {
+        for id in self.unsent.drain(..) {
+            if let Some(Some(connection)) = self.connections.get_mut(&id)
+                && connection.send_replies(resources) == Next::Again
+            {
+                self.due.push((id, Cause::default()));
+            }
         }
     }
 
@@ -179,7 +220,7 @@ impl Worker {
         }
     }
 
-    fn serve(&mut self, resources: &mut WorkerResources, id: ClientId, cause: Cause) {
+    fn serve(&mut self, resources: &mut WorkerResources, id: ClientId, cause: Cause, has_company: bool) {
         let Some(place) = self.connections.get_mut(&id) else { return };
         let Some(mut connection) = place.take() else {
             // Its script is running further up this stack.
@@ -190,7 +231,9 @@ impl Worker {
         connection.readable |= cause.readable;
         connection.hung_up |= cause.hung_up;
         let mut nested = None;
-        let turn = panics::contain(|| connection.serve(resources, &mut || self.serve_others(&mut nested)));
+        let turn = panics::contain(|| {
+            connection.serve(resources, has_company, &mut || self.serve_others(&mut nested))
+        });
         let next = match turn {
             Some(Ok(next)) => next,
             Some(Err(error)) => {
@@ -209,6 +252,8 @@ impl Worker {
         if next == Next::Close {
             resources.recover();
             self.close(resources, id);
+        } else if next == Next::Send {
+            self.unsent.push(id);
         } else if takes_turn_again {
             self.due.push((id, Cause { was_due: true, ..Cause::default() }));
         }
@@ -219,6 +264,7 @@ impl Worker {
         let (resources, events) = &mut **nested.get_or_insert_with(|| {
             Box::new((WorkerResources::new(&self.server, self.index), Events::with_capacity(EVENTS_PER_POLL)))
         });
+        self.send_replies(resources);
         self.wait(events, Duration::ZERO);
         self.serve_events(resources, events);
     }
@@ -284,7 +330,7 @@ impl Worker {
         });
         for id in suspects.map(|(id, _)| *id).collect::<Vec<_>>() {
             // It may be the server that has been away, so each gets a turn first. That also checks its backlog.
-            self.serve(resources, id, Cause { readable: true, ..Cause::default() });
+            self.serve(resources, id, Cause { readable: true, ..Cause::default() }, false);
             if let Some(Some(connection)) = self.connections.get(&id)
                 && connection.is_idle(&resources.worker, now_us)
             {

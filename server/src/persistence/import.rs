@@ -47,7 +47,7 @@ pub fn import(
         journal: loader.journal,
         lessons: loader.lessons,
         stream_state: loader.stream_state,
-        rules: loader.settings.store.rules,
+        rules: loader.settings.store.rules.to_vec(),
         is_known_to_fit: loader.is_known_to_fit,
         omissions: (!loader.omissions.is_empty()).then(|| loader.omissions.to_string()),
     })

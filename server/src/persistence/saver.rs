@@ -120,7 +120,7 @@ impl Persistence {
         keyspace.set_time(self.shared.clock.now());
         (state.started_us, state.is_flushed) = (Some(keyspace.now().monotonic_us), false);
         let config = keyspace.config();
-        let mut rules = config.rules.clone();
+        let mut rules = config.rules.to_vec();
         let is_configured = |rule: &Arc<Rule>| state.configured_rules.contains(&rule_words::show(rule));
         rules.retain(|rule| contents.has_all_rules || !is_configured(rule));
         let cluster_stamp = state.cluster_stamp.clone();

@@ -158,7 +158,7 @@ impl Applier {
             return;
         }
         let mut settings = Settings::clone(&self.server.settings());
-        settings.store.rules = rules;
+        settings.store.rules = rules.into();
         self.with_context(|cx| cx.replace_settings(settings));
     }
 

@@ -272,7 +272,7 @@ impl Applier {
         for words in spelled {
             let checked = parse_rule(words).and_then(|rule| {
                 let counts = old.iter().find(|old| old.pattern == rule.pattern).map(|old| old.counts.clone());
-                trial.store.rules = vec![Arc::new(Rule { counts: counts.unwrap_or(rule.counts), ..rule })];
+                *trial.store.rules = vec![Arc::new(Rule { counts: counts.unwrap_or(rule.counts), ..rule })];
                 trial.check()
             });
             match checked {

@@ -1,8 +1,8 @@
 //! What other threads can see of a connection, and how they reach it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::*;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use bytes::Bytes;
 use herdless_protocol::Protocol;
@@ -117,6 +117,8 @@ pub struct Client {
     pub blocked: Mutex<Option<Arc<Blocked>>>,
     /// Told to close, which its worker may not have done yet.
     pub killed: AtomicBool,
+    /// The bytes of its buffers that count towards `maxmemory-clients`.
+    pub buffered: AtomicU64,
     has_mail: AtomicBool,
     mailbox: Mutex<Vec<Mail>>,
 }

@@ -8,11 +8,14 @@ use dashmap::DashMap;
 use foldhash::fast::FixedState;
 use herdless_store::ClientId;
 
-use super::client::Client;
+use super::client::{Client, Mail};
+use super::outbox::Outbox;
 
 #[derive(Default)]
 pub struct Clients {
     last_id: AtomicU64,
+    /// The sum of their [`Client::buffered`].
+    buffered: AtomicU64,
     by_id: DashMap<ClientId, Arc<Client>, FixedState>,
 }
 
@@ -26,7 +29,32 @@ impl Clients {
     }
 
     pub fn remove(&self, id: ClientId) {
-        self.by_id.remove(&id);
+        self.by_id.remove(&id).into_iter().for_each(|(_, client)| _ = self.book(&client, 0));
+    }
+
+    /// Notes what a client's buffers hold, and gives the sum for all.
+    pub fn book(&self, client: &Client, bytes: u64) -> u64 {
+        let growth = bytes.wrapping_sub(client.buffered.swap(bytes, Relaxed));
+        // Two threads may book one client out of order, and so take the sum below 0 for a moment.
+        self.buffered.fetch_add(growth, Relaxed).wrapping_add(growth).cast_signed().max(0) as u64
+    }
+
+    /// Closes the clients whose buffers hold most, until the others are within `limit`. Gives their number.
+    #[cold]
+    pub fn evict(&self, limit: u64, outbox: &Outbox) -> usize {
+        let mut all: Vec<_> =
+            self.all().into_iter().map(|client| (client.buffered.load(Relaxed), client)).collect();
+        all.sort_unstable_by_key(|(bytes, _)| *bytes);
+        let (mut sum, mut count) = (all.iter().map(|(bytes, _)| bytes).sum::<u64>(), 0);
+        while sum > limit
+            && let Some((bytes, client)) = all.pop()
+        {
+            tracing::warn!(peer = client.endpoints.peer, bytes, "closing a client for maxmemory-clients");
+            client.killed.store(true, Relaxed);
+            outbox.post(&client, Mail::Kill);
+            (sum, count) = (sum - bytes, count + 1);
+        }
+        count
     }
 
     pub fn get(&self, id: ClientId) -> Option<Arc<Client>> {

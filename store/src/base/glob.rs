@@ -30,6 +30,17 @@ impl Glob {
         &self.0
     }
 
+    /// The stretches that any match has in it as they are.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = &[u8]> {
+        let (mut rest, is_special) = (&*self.0, |byte: &u8| b"*?[\\".contains(byte));
+        std::iter::from_fn(move || {
+            while is_special(rest.first()?) {
+                rest = &rest[element(rest, 0).1..];
+            }
+            rest.split_off(..rest.iter().position(is_special).unwrap_or(rest.len()))
+        })
+    }
+
     #[inline]
     pub fn matches(&self, mut text: &[u8]) -> bool {
         let mut pattern = &*self.0;

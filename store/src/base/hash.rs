@@ -47,6 +47,16 @@ impl KeyHash {
         self.0
     }
 
+    /// Its shard and most of its position, which lead to a few keys at most.
+    pub(crate) fn short(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The first hash with this short one.
+    pub(crate) fn from_short(short: u32) -> KeyHash {
+        KeyHash(u64::from(short) << 32)
+    }
+
     #[inline(always)]
     pub fn shard(self) -> usize {
         (self.0 >> (64 - SHARD_BITS)) as usize

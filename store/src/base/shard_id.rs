@@ -52,11 +52,6 @@ impl ShardBitmap {
         }
     }
 
-    #[inline(always)]
-    pub fn has(&self, index: usize) -> bool {
-        self.0[index / 64].load(Relaxed) >> (index % 64) & 1 == 1
-    }
-
     pub fn count(&self) -> u32 {
         self.0.iter().map(|word| word.load(Relaxed).count_ones()).sum()
     }

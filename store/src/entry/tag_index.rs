@@ -2,7 +2,7 @@
 //!
 //! A stripe's lock is the last to be taken. Dropping a tag takes it, so no tag is dropped under it.
 
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -11,7 +11,8 @@ use herdless_collections::allocation_size;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::base::{KeyHasher, SHARDS};
+use super::Places;
+use crate::base::{KeyHash, KeyHasher};
 
 /// So many that growing one is a small step, and threads rarely meet.
 const STRIPES: usize = 256;
@@ -28,33 +29,21 @@ pub struct Tag(Arc<Cohort>);
 struct Cohort {
     name: Arc<Name>,
     staled: AtomicI64,
+    /// Empty from its invalidation on, when the sweep takes them over.
+    places: Mutex<Places>,
 }
 
 /// A tag from its first value until it is deleted.
 struct Name {
     deleted: AtomicI64,
-    /// The bits of [`Shards`].
-    shards: AtomicU64,
     index: Arc<Index>,
     bytes: Box<[u8]>,
     hash: u64,
 }
 
-/// Some shards, as the rows and columns of a square that they lie in. That is exact for one shard, and close for a few.
-#[derive(Clone, Copy)]
-pub(crate) struct Shards(u64);
-
-impl Shards {
-    const SIDE: usize = 32;
-
-    fn only(index: usize) -> Shards {
-        const { assert!(Shards::SIDE * Shards::SIDE == SHARDS) };
-        Shards(1 << (Shards::SIDE + index / Shards::SIDE) | 1 << (index % Shards::SIDE))
-    }
-
-    pub fn indices(self) -> impl Iterator<Item = usize> {
-        let lines = move |first| (0..Shards::SIDE).filter(move |line| self.0 >> (first + line) & 1 == 1);
-        lines(Shards::SIDE).flat_map(move |row| lines(0).map(move |column| row * Shards::SIDE + column))
+impl PartialEq for Tag {
+    fn eq(&self, other: &Tag) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -78,12 +67,25 @@ impl Tag {
         Arc::ptr_eq(&self.0.name.index, index)
     }
 
-    /// Notes that a value with this tag lies in a shard.
-    pub(crate) fn note_shard(&self, index: usize) {
-        let (shards, Shards(bits)) = (&self.0.name.shards, Shards::only(index));
-        if shards.load(Relaxed) & bits != bits {
-            shards.fetch_or(bits, Relaxed);
+    /// Notes that a value with this tag has come into the table. Gives the bytes that this has taken.
+    pub(crate) fn add_place(&self, hash: KeyHash) -> usize {
+        self.change_places(|places| places.add(hash.short())).max(0) as usize
+    }
+
+    pub(crate) fn remove_place(&self, hash: KeyHash) {
+        self.change_places(|places| places.remove(hash.short()));
+    }
+
+    fn change_places(&self, change: impl FnOnce(&mut Places)) -> isize {
+        let (mut places, name) = (self.0.places.lock(), &self.0.name);
+        let before = places.memory();
+        change(&mut places);
+        let grown = places.memory() - before;
+        drop(places);
+        if grown != 0 {
+            name.index.change(name.hash, |_, growth| *growth += grown);
         }
+        grown
     }
 }
 
@@ -176,8 +178,8 @@ impl Index {
             let slot = match stripe.find(hash, bytes, &mut seen) {
                 Some(slot) => slot,
                 None => {
-                    let (deleted, shards, index) = (NEVER.into(), 0.into(), self.clone());
-                    let name = Arc::new(Name { deleted, shards, index, bytes: bytes.into(), hash });
+                    let (deleted, index) = (NEVER.into(), self.clone());
+                    let name = Arc::new(Name { deleted, index, bytes: bytes.into(), hash });
                     *growth += name.memory() as isize;
                     let slot = Slot { hash, name: Arc::downgrade(&name), cohort: Weak::new() };
                     seen.push(name);
@@ -186,7 +188,7 @@ impl Index {
             };
             slot.cohort.upgrade().unwrap_or_else(|| {
                 let name = seen.pop().expect("the slot's name");
-                let cohort = Arc::new(Cohort { name, staled: NEVER.into() });
+                let cohort = Arc::new(Cohort { name, staled: NEVER.into(), places: Mutex::default() });
                 *growth += shared_bytes::<Cohort>() as isize;
                 slot.cohort = Arc::downgrade(&cohort);
                 cohort
@@ -196,11 +198,11 @@ impl Index {
         Tag(cohort)
     }
 
-    /// Stamps a tag. If any value has it, says where they may lie.
-    pub fn invalidate(&self, bytes: &[u8], how: Invalidation, (cut, unix_ms): (u16, i64)) -> Option<Shards> {
+    /// Stamps a tag. If any value has it, gives the places of those that no earlier stamp has reached.
+    pub fn invalidate(&self, bytes: &[u8], how: Invalidation, (cut, unix_ms): (u16, i64)) -> Option<Places> {
         let (hash, mut seen, mut cohort) = (self.hasher.hash(bytes).bits(), Seen::new(), None);
         let now = unix_ms.min((NEVER >> CUT_BITS) - 1) << CUT_BITS | i64::from(cut);
-        let stamp = |stripe: &mut Stripe, _: &mut isize| {
+        let stamp = |stripe: &mut Stripe, growth: &mut isize| {
             cohort = std::mem::take(&mut stripe.find(hash, bytes, &mut seen)?.cohort).upgrade();
             let name = seen.last().expect("the slot's name");
             match how {
@@ -211,7 +213,10 @@ impl Index {
                 // Without a current cohort, every value has an earlier stamp still to be carried out.
                 Invalidation::Stale => cohort.as_ref()?.staled.store(now, Relaxed),
             }
-            Some(Shards(name.shards.load(Relaxed)))
+            let places =
+                cohort.as_ref().map(|cohort| std::mem::take(&mut *cohort.places.lock())).unwrap_or_default();
+            *growth -= places.memory();
+            Some(places)
         };
         self.change(hash, stamp).0
     }
@@ -232,7 +237,8 @@ impl Index {
 
 impl Drop for Cohort {
     fn drop(&mut self) {
-        self.name.index.change(self.name.hash, |_, growth| *growth -= shared_bytes::<Cohort>() as isize);
+        let bytes = shared_bytes::<Cohort>() as isize + self.places.get_mut().memory();
+        self.name.index.change(self.name.hash, |_, growth| *growth -= bytes);
     }
 }
 

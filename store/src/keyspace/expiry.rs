@@ -23,7 +23,7 @@ impl LockedKey<'_> {
     #[inline(always)]
     pub(crate) fn expire_if_due(&mut self) {
         let Some(entry) = self.stored() else { return };
-        if let Some(overdue) = entry.overdue(self.local.unix_ms, || self.is_in_outdated_shard()) {
+        if let Some(overdue) = entry.overdue(self.local.unix_ms, || self.may_be_invalidated()) {
             self.carry_out(overdue);
         }
     }

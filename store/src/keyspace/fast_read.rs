@@ -84,7 +84,7 @@ impl Keyspace<'_> {
         let entry = locked.stored().filter(|entry| {
             entry.collection().is_none()
                 && !entry.is_compressed()
-                && entry.is_live(locked.local.unix_ms, || locked.is_in_outdated_shard())
+                && entry.is_live(locked.local.unix_ms, || locked.may_be_invalidated())
         })?;
         reply(judge(locked.local, entry)?, entry);
         locked.touch();

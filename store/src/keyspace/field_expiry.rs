@@ -4,11 +4,30 @@
 
 use herdless_collections::{Hash, Variant};
 
-use super::LockedKey;
+use super::{Keyspace, LockedKey};
 use crate::base::Counter;
-use crate::entry::Entry;
+use crate::entry::{Entry, Overdue};
 use crate::shard::Place;
 use crate::state::{Change, Event, EventClass};
+
+/// A hash of up to this many fields loses all that have expired as soon as it is reached.
+const FEW_FIELDS: usize = 4096;
+
+impl Keyspace<'_> {
+    /// Like [`Keyspace::key`], for a read with [`Hash::get_at`]. A large hash's expired fields are left to the sweep.
+    #[inline]
+    pub fn key_for_fields<'a>(&'a mut self, key: &'a [u8]) -> LockedKey<'a> {
+        let mut locked = self.key_unchecked(self.db(), key);
+        let can_wait = |entry: &Entry| {
+            entry.hash().is_some_and(|hash| hash.len() > FEW_FIELDS)
+                && entry.overdue(locked.local.unix_ms, || false) == Some(Overdue::Fields)
+        };
+        if !locked.stored().is_some_and(can_wait) {
+            locked.expire_if_due();
+        }
+        locked
+    }
+}
 
 impl LockedKey<'_> {
     /// Changes the entry's hash, telling nobody.

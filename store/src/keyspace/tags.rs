@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::{Keyspace, LockedKey};
+use crate::base::SHARDS;
 use crate::entry::{Entry, Index, Invalidation, NEVER, Tag, TagList};
 use crate::shard::{Store, ThreadState};
 use crate::state::{Bookkeeping, Event, Log, Mutation, Overtaken, State, TagId, Token, Verdict};
@@ -40,7 +41,7 @@ impl LockedKey<'_> {
         store.database(self.shard.id.db()).tags.index(make).clone()
     }
 
-    /// Has the tags of an entry that is about to be stored here, from whichever database, lead to this shard.
+    /// Has the tags of an entry that is about to be stored here, from whichever database, be those of this one.
     #[inline(never)]
     pub(crate) fn adopt_tags(&mut self, entry: &mut Entry) {
         let index = self.tag_index();
@@ -48,13 +49,12 @@ impl LockedKey<'_> {
             if !tag.is_in(&index) {
                 *tag = index.tag(tag.name(), &mut self.local.added_bytes);
             }
-            tag.note_shard(self.shard.id.index());
         }
     }
 
     #[inline(always)]
-    pub(crate) fn is_in_outdated_shard(&self) -> bool {
-        self.local.store.database(self.shard.id.db()).tags.outdated.has(self.shard.id.index())
+    pub(crate) fn may_be_invalidated(&self) -> bool {
+        self.local.store.database(self.shard.id.db()).tags.is_outdated.load(Relaxed)
     }
 
     /// Deletes the entry or makes it stale if one of its tags says so, and says whether one did.
@@ -81,6 +81,7 @@ impl LockedKey<'_> {
             self.shard.table.get_mut(place).tags_mut().iter_mut().filter(|tag| tag.stamps(None).1 != NEVER)
         {
             *tag = index.tag(tag.name(), &mut self.local.added_bytes);
+            self.local.added_bytes += tag.add_place(self.hash);
         }
     }
 }
@@ -93,8 +94,8 @@ impl Keyspace<'_> {
         let now = (self.store.last_cut.load(Relaxed), self.local.unix_ms);
         let state = &self.store.database(db).tags;
         if let Some(index) = state.existing_index() {
-            for shards in tags.iter().filter_map(|tag| index.invalidate(tag, how, now)) {
-                state.outdate(shards);
+            for places in tags.iter().filter_map(|tag| index.invalidate(tag, how, now)) {
+                state.outdate(places);
                 had_values += 1;
             }
         }
@@ -105,10 +106,12 @@ impl Keyspace<'_> {
 }
 
 impl Keyspace<'_> {
-    /// Locks the first shard from the number `from` on that an invalidation has yet to be carried out in. Gives its
+    /// Locks the first shard from the number `from` on that an invalidation may have yet to be carried out in. Gives its
     /// number, its database and the keys that this will be done to.
     pub fn next_invalidated(&mut self, from: usize) -> Option<(usize, usize, Vec<Vec<u8>>)> {
-        let id = self.store.next_marked_shard(from, |database| &database.tags.outdated)?;
+        let is_outdated = |db: &usize| self.store.database(*db).tags.is_outdated.load(Relaxed);
+        let first_in = |db| self.store.next_occupied_shard(from.max(db * SHARDS)).filter(|id| id.db() == db);
+        let id = self.store.databases().filter(is_outdated).find_map(first_in)?;
         let table = &self.shard(id).0.table;
         let entries = (0..table.buckets()).flat_map(|index| table.bucket(index)).map(|(_, entry)| entry);
         let keys = entries.filter(|entry| entry.is_invalidated()).map(|entry| entry.key().to_vec());

@@ -60,13 +60,21 @@ impl Keyspace<'_> {
         0
     }
 
-    /// A key that plain commands can see.
-    pub fn random_key(&mut self) -> Option<Vec<u8>> {
-        let db = self.db();
-        let marked: Vec<usize> = self.store.database(db).occupied.round(0).collect();
-        let first = self.rng().random_range(0..marked.len().max(1));
-        marked[first..].iter().chain(&marked[..first]).find_map(|index| {
-            let (shard, local) = self.shard(ShardId::new(db, *index));
+    /// A key that plain commands can see, in the shards from `from` on or else in any. If `patience` entries in a
+    /// row are none, it gives up with the shard from which to go on.
+    pub fn random_key(&mut self, from: Option<usize>, patience: usize) -> Result<Option<Vec<u8>>, usize> {
+        let (db, mut seen) = (self.db(), 0);
+        let mut marked: Vec<usize> =
+            self.store.database(db).occupied.round(0).filter(|index| Some(*index) >= from).collect();
+        if from.is_none() {
+            let first = self.rng().random_range(0..marked.len().max(1));
+            marked.rotate_left(first);
+        }
+        for index in marked {
+            if seen >= patience {
+                return Err(from.map_or(0, |_| index));
+            }
+            let (shard, local) = self.shard(ShardId::new(db, index));
             let buckets = shard.table.buckets();
             let start = local.rng.random_range(0..buckets.max(1));
             let now = local.unix_ms;
@@ -75,10 +83,14 @@ impl Keyspace<'_> {
                 let fresh = entries.filter(|entry| entry.is_live(now, || true));
                 Some(rand::seq::IteratorRandom::choose(fresh, &mut local.rng)?.key().to_vec())
             });
+            seen += shard.table.len();
             shard.update_marks(local);
             self.unlock();
-            key
-        })
+            if key.is_some() {
+                return Ok(key);
+            }
+        }
+        Ok(None)
     }
 
     /// As in Redis, this counts expired keys until they are reclaimed.

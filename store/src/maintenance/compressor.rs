@@ -104,7 +104,7 @@ impl Compressor {
 
     fn end_lap(&mut self, local: &ThreadState) -> Progress {
         self.cursor = None;
-        for rule in &local.config.rules {
+        for rule in local.config.rules.iter() {
             if !rule.options.compress {
                 rule.counts.compression.stop();
             } else if rule.counts.compression.end_lap(local.as_owner()) {

@@ -92,7 +92,7 @@ impl Sweeper {
     /// Allows the sweep another round. Call it about ten times a second.
     pub fn start(&mut self, keyspace: &mut Keyspace<'_>) {
         self.reads_left = self.reads_left.min(0) + READS_PER_ROUND;
-        (self.wrapped, keyspace.local.tag_reads, self.has_sought_tokens) = (false, 0, false);
+        (self.wrapped, self.has_sought_tokens) = (false, false);
         keyspace.local.forget_evictions_if_over();
     }
 

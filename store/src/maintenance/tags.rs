@@ -2,53 +2,40 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rand::Rng;
-
 use super::Sweeper;
-use crate::base::{POSITIONS, SHARDS, ShardId};
+use crate::base::{KeyHash, SHARD_BITS, ShardId};
+use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::shard::{DATABASES, Shard, ThreadState};
+use crate::shard::{Shard, ThreadState};
 use crate::state::{Bookkeeping, Token};
 
 /// Shards and load states that the search for the oldest token may look at per round.
 const LOOKS_PER_ROUND: usize = 2048;
 
-/// About how many entries one step looks at.
-const STEP_ENTRIES: usize = 256;
-/// Entries that may be read per round, if nothing is found: some milliseconds' work.
-const READS_PER_ROUND: i64 = 50_000;
-/// Reads earned by each invalidated entry.
-const READS_PER_FIND: i64 = 25;
+/// How many places one step visits.
+const STEP_PLACES: usize = 64;
+/// How many steps an eviction may take in search of an invalidated entry.
+const EVICTION_STEPS: usize = 16;
 
 impl Shard {
-    /// Takes the sweep one step further, and returns how many entries were read and how many were invalidated.
-    fn sweep_tags(&mut self, local: &mut ThreadState) -> (usize, usize) {
-        let (db, index) = (self.id.db(), self.id.index());
-        if self.tag_cursor == 0 {
-            local.store.database(db).tags.outdated_again.set(index, false);
+    /// Carries out the invalidations of the entries from `start` to the next short hash, and says whether there were any.
+    fn sweep_place(&mut self, start: KeyHash, local: &mut ThreadState) -> bool {
+        let (hasher, mut position, mut found) = (&local.store.hasher, start.position(), Vec::new());
+        while position < start.position() + (1 << SHARD_BITS) {
+            let visit =
+                |entry: &Entry| found.extend(entry.is_invalidated().then(|| hasher.hash(entry.key())));
+            position = self.table.scan(position, 1, hasher, visit).end;
         }
-        let (hasher, mut read, mut found) = (&local.store.hasher, 1, Vec::new());
-        let range = self.table.scan(self.tag_cursor.into(), STEP_ENTRIES, hasher, |entry| {
-            read += 1;
-            found.extend(entry.is_invalidated().then(|| hasher.hash(entry.key())));
-        });
         found.iter().for_each(|hash| self.with_key(*hash, local, |locked| locked.expire_if_due()));
-        self.tag_cursor = (range.end % POSITIONS) as u32;
-        if self.tag_cursor == 0 {
-            let tags = &local.store.database(db).tags;
-            tags.outdated.set(index, tags.outdated_again.has(index));
-            self.update_marks(local);
-        }
-        (read, found.len())
+        self.update_marks(local);
+        !found.is_empty()
     }
 }
 
 impl Sweeper {
-    /// Says whether the round goes on. It is paced, unless a client-side cache may be waiting to hear from it.
+    /// Says whether the round goes on.
     pub(crate) fn tag_sweep_step(&mut self, keyspace: &mut Keyspace<'_>) -> bool {
-        let trims = self.trim_invalidations(keyspace);
-        let may_read = keyspace.local.tag_reads < READS_PER_ROUND || keyspace.store.has_trackers();
-        may_read && sweep_an_outdated_shard(keyspace).is_some() || trims
+        self.trim_invalidations(keyspace) | sweep_places(keyspace, false).is_some()
     }
 
     /// Drops some records that no token needs any more, and says whether to call again.
@@ -67,28 +54,28 @@ impl Sweeper {
 
 /// Says whether a short search found invalidated entries, which are better to give up than any other.
 pub(crate) fn free_invalidated(keyspace: &mut Keyspace<'_>) -> bool {
-    let enough = READS_PER_ROUND.min(keyspace.local.tag_reads + STEP_ENTRIES as i64);
-    while keyspace.local.tag_reads < enough
-        && let Some(found) = sweep_an_outdated_shard(keyspace)
-    {
-        if found > 0 {
-            return true;
-        }
-    }
-    false
+    (0..EVICTION_STEPS).map_while(|_| sweep_places(keyspace, true)).any(|has_found| has_found)
 }
 
-/// Returns how many entries it found, if there was such a shard. Threads pick at random so as not to meet.
-fn sweep_an_outdated_shard(keyspace: &mut Keyspace<'_>) -> Option<usize> {
-    let next_from = |from| keyspace.store.next_marked_shard(from, |database| &database.tags.outdated);
-    let first: ShardId = next_from(0)?;
-    let end = keyspace.store.databases().last().map_or(DATABASES, |db| db + 1) * SHARDS;
-    let id = next_from(keyspace.local.rng.random_range(first.db() * SHARDS..end)).unwrap_or(first);
-    let (shard, local) = keyspace.shard(id);
-    let (read, found) = shard.sweep_tags(local);
-    keyspace.local.tag_reads += read as i64 - found as i64 * READS_PER_FIND;
-    keyspace.finish();
-    Some(found)
+/// Takes a step, if there is one to take, and says whether it has found anything. One thread sweeps at a time.
+fn sweep_places(keyspace: &mut Keyspace<'_>, waits_its_turn: bool) -> Option<bool> {
+    let store = keyspace.store;
+    let db = store.databases().find(|db| store.database(*db).tags.is_outdated.load(Relaxed))?;
+    let tags = &store.database(db).tags;
+    let mut unswept = if waits_its_turn { tags.unswept.lock() } else { tags.unswept.try_lock()? };
+    let mut has_found = false;
+    for _ in 0..STEP_PLACES {
+        let Some(places) = unswept.last_mut() else { break };
+        let Some(start) = places.next().map(KeyHash::from_short) else {
+            unswept.pop();
+            continue;
+        };
+        let (shard, local) = keyspace.shard(ShardId::of(db, start));
+        has_found |= shard.sweep_place(start, local);
+        keyspace.finish();
+    }
+    tags.is_outdated.store(!unswept.is_empty(), Relaxed);
+    Some(has_found)
 }
 
 /// Takes the search a step further. At its end, gives a token that none which is still out is older than.

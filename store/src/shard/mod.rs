@@ -62,14 +62,23 @@ pub(crate) struct Shard {
     pub expiring_hashes: u32,
     /// No field here is due until after this Unix millisecond.
     pub fields_due: i64,
-    /// The position from which the sweep for invalidated tags goes on.
-    pub tag_cursor: u32,
     pub rare_expiries: Option<Box<RareExpiries>>,
     /// Given to threads that have copied an entry.
     pub change_flag: Option<ChangeFlag>,
 }
 
 const _: () = assert!(size_of::<ShardLock<Shard>>() <= 2 * CACHE_LINE);
+
+/// Tells the tags of a key's old and new entry.
+#[inline(never)]
+fn move_places(old: Option<&Entry>, new: Option<&Entry>, local: &mut ThreadState) {
+    let [old_tags, new_tags] = [old, new].map(|entry| entry.map_or(&[][..], Entry::tags));
+    if let Some(entry) = old.or(new).filter(|_| old_tags != new_tags) {
+        let hash = local.store.hasher.hash(entry.key());
+        old_tags.iter().for_each(|tag| tag.remove_place(hash));
+        new_tags.iter().for_each(|tag| local.added_bytes += tag.add_place(hash));
+    }
+}
 
 impl Shard {
     pub fn new(id: ShardId) -> Shard {
@@ -78,6 +87,9 @@ impl Shard {
 
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, entry: Entry, local: &mut ThreadState) -> Place {
+        if entry.is_tagged() {
+            move_places(None, Some(&entry), local);
+        }
         let table_bytes = self.table.memory();
         let place = self.table.insert(hash, entry, &local.store.hasher);
         self.table_changed(table_bytes, local);
@@ -87,6 +99,9 @@ impl Shard {
 
     #[inline(always)]
     pub fn replace(&mut self, place: Place, entry: Entry, local: &mut ThreadState) {
+        if entry.is_tagged() || self.table.get(place).is_tagged() {
+            move_places(Some(self.table.get(place)), Some(&entry), local);
+        }
         let bytes = self.unbook(place);
         let old = std::mem::replace(self.table.get_mut(place), entry);
         self.end_change(place, bytes, local);
@@ -113,6 +128,9 @@ impl Shard {
 
     #[inline(always)]
     fn extract(&mut self, place: Place, local: &mut ThreadState) -> (Entry, usize) {
+        if self.table.get(place).is_tagged() {
+            move_places(Some(self.table.get(place)), None, local);
+        }
         let bytes = self.unbook(place);
         local.resized(bytes, 0);
         (self.table.remove(place, &local.store.hasher), bytes)

@@ -70,8 +70,6 @@ pub(crate) struct ThreadState {
     pub authority: Authority,
     pub is_paused: bool,
     pub view: View,
-    /// What this round's sweep for invalidated tags has read, less what it has earned.
-    pub tag_reads: i64,
     /// Whether this thread has invalidated a tag since its host last asked.
     pub calls_for_a_sweep: bool,
 }
@@ -106,7 +104,6 @@ impl ThreadState {
             authority: Authority::Client,
             is_paused: false,
             view: View::AsItIs,
-            tag_reads: 0,
             calls_for_a_sweep: false,
             store,
         }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
-use super::{Store, ThreadState};
-use crate::state::{Bookkeeping, ClientId, Reports, key_bytes};
+use super::ThreadState;
+use crate::state::{Bookkeeping, ClientId, key_bytes};
 
 /// From this many trackers of one key on, those that have left are dropped at each doubling.
 const MIN_PRUNED_TRACKERS: usize = 64;
@@ -98,13 +98,5 @@ impl Tracked {
     pub fn take_all(&mut self, local: &mut ThreadState) -> Tracked {
         self.recount(self.amount, Amount::default(), local);
         std::mem::take(self)
-    }
-}
-
-impl Store {
-    /// Whether any client-side cache may hold a key.
-    pub(crate) fn has_trackers(&self) -> bool {
-        let reports = Reports::from_bits_retain(self.reports.load(Relaxed));
-        self.tracking.keys.load(Relaxed) > 0 || reports.contains(Reports::CHANGED_KEYS)
     }
 }

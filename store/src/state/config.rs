@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::EventClass;
-use crate::state::{LearnedRules, Rule};
+use crate::state::{LearnedRules, Rule, Rules};
 
 /// Which keys go when memory is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,8 +66,7 @@ pub struct Config {
     pub max_tracked_keys: u64,
     /// The events that the listener hears of.
     pub events: EventClass,
-    /// In order of precedence.
-    pub rules: Vec<Arc<Rule>>,
+    pub rules: Rules,
     /// For the keys that none of those matches.
     pub learned: Arc<LearnedRules>,
 }
@@ -84,7 +83,7 @@ impl Default for Config {
             max_waiters: 100_000,
             max_tracked_keys: 1_000_000,
             events: EventClass::empty(),
-            rules: Vec::new(),
+            rules: Rules::default(),
             learned: Arc::default(),
         }
     }
@@ -99,7 +98,7 @@ impl Config {
 
     #[inline]
     pub fn explicit_rule_for(&self, key: &[u8]) -> Option<&Arc<Rule>> {
-        self.rules.iter().find(|rule| rule.pattern.matches(key))
+        self.rules.first_for(key)
     }
 
     /// Like [`Config::rule_for`], leaving out learned rules while they have no say in writes.
@@ -110,6 +109,6 @@ impl Config {
 
     #[inline]
     pub fn protects_batches(&self) -> bool {
-        self.learned.has_mget || self.rules.iter().any(|rule| rule.options.mget)
+        self.learned.has_mget || self.rules.has_mget()
     }
 }

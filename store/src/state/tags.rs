@@ -1,28 +1,29 @@
 //! Tags: invalidating any number of values in constant time.
 //!
 //! ```text
-//! entry -> Tag: when it was made stale -> Name: when it was deleted, which shards have it <- the database's Index
+//! entry -> Tag: when it was made stale, where its values lie -> Name: when it was deleted <- the database's Index
 //! ```
 //!
-//! An invalidation stamps the tag and marks its shards as outdated. In such a shard, whoever comes to a tagged entry
-//! first looks at the stamps and carries the invalidation out, and a sweep does so for the entries that nobody comes
-//! to. Fills bring their tags only at the end of a load, so recent invalidations are also kept in a log.
+//! An invalidation stamps the tag, and leaves the places of its values to the sweep. Until that is done, whoever comes
+//! to a tagged entry first looks at the stamps and carries the invalidation out. Fills bring their tags only at the
+//! end of a load, so recent invalidations are also kept in a log.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
-use crate::base::{SHARDS, ShardBitmap};
-use crate::entry::{Index, Shards};
+use crate::entry::{Index, Places};
 
 #[derive(Default)]
 pub(crate) struct DatabaseTags {
     /// `None` until a value has a tag.
     index: RwLock<Option<Arc<Index>>>,
-    /// Shards where an invalidation may not have been carried out yet.
-    pub(crate) outdated: ShardBitmap,
-    /// Those of them that got another since their sweep began.
-    pub(crate) outdated_again: ShardBitmap,
+    /// The places where an invalidation may not have been carried out yet. Its lock comes before a shard's.
+    pub(crate) unswept: Mutex<Vec<Box<dyn Iterator<Item = u32> + Send>>>,
+    /// Whether there are any.
+    pub(crate) is_outdated: AtomicBool,
 }
 
 impl DatabaseTags {
@@ -38,13 +39,9 @@ impl DatabaseTags {
     }
 
     /// All other threads must be kept out, here and below.
-    pub(crate) fn outdate(&self, shards: Shards) {
-        shards.indices().for_each(|index| self.mark(index, true));
-    }
-
-    fn mark(&self, index: usize, outdated: bool) {
-        self.outdated.set(index, outdated);
-        self.outdated_again.set(index, outdated);
+    pub(crate) fn outdate(&self, places: Places) {
+        self.unswept.lock().push(places.into_iter());
+        self.is_outdated.store(true, Relaxed);
     }
 
     /// For a flush.
@@ -52,16 +49,14 @@ impl DatabaseTags {
         if let Some(index) = self.index.write().take() {
             index.write_off();
         }
-        self.outdated.round(0).for_each(|index| self.mark(index, false));
+        self.unswept.lock().clear();
+        self.is_outdated.store(false, Relaxed);
     }
 
     /// For two different databases that exchange their tables.
     pub fn exchange(&self, other: &DatabaseTags) {
         std::mem::swap(&mut *self.index.write(), &mut *other.index.write());
-        for index in 0..SHARDS {
-            let (mine, theirs) = (self.outdated.has(index), other.outdated.has(index));
-            self.mark(index, theirs);
-            other.mark(index, mine);
-        }
+        std::mem::swap(&mut *self.unswept.lock(), &mut *other.unswept.lock());
+        self.is_outdated.store(other.is_outdated.swap(self.is_outdated.load(Relaxed), Relaxed), Relaxed);
     }
 }

@@ -51,7 +51,10 @@ fn an_invalidation_touches_no_key_and_the_sweep_frees_every_byte() {
     assert_eq!(store.tag_totals().tags, 5001);
     store.keep_journal(true);
     delete(&mut keyspace, "all");
-    assert_eq!((changes.0.get(), keyspace.size(0).keys, keyspace.random_key()), (1, 5000, None));
+    assert_eq!(
+        (changes.0.get(), keyspace.size(0).keys, keyspace.random_key(None, usize::MAX).unwrap()),
+        (1, 5000, None)
+    );
     sweep(&mut keyspace, 1);
     assert_eq!((changes.0.get(), store.used_memory(), store.tag_totals()), (5001, 0, TagTotals::default()));
 }
@@ -151,4 +154,16 @@ fn a_flood_of_invalidations_stays_in_bounds_and_lets_no_void_fill_pass() {
     assert!(fills(100..200, "unrelated") >= 95);
     sweep(&mut keyspace, 3);
     assert_eq!(store.bookkeeping_bytes(Bookkeeping::Invalidations), 0);
+}
+
+#[test]
+fn the_steps_of_a_sweep_go_with_the_tagged_values_and_not_with_all() {
+    let store = store_with(Config::default());
+    let mut keyspace = keyspace_of(&store, Rc::new(()));
+    (0..50_000).for_each(|number| {
+        _ = write(&mut keyspace, &number.to_string(), None, &[&format!("t{}", number % 500)])
+    });
+    delete(&mut keyspace, "t7");
+    (0..2).for_each(|_| _ = Sweeper::default().step(&mut keyspace, 0, 1));
+    assert_eq!(keyspace.size(0).keys, 49_900);
 }

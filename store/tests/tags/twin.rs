@@ -113,7 +113,7 @@ impl Side<'_> {
             22 => {
                 let mut keys = BTreeSet::new();
                 keyspace.scan(0, usize::MAX, |key, _| _ = keys.insert(key.to_vec()));
-                return format!("{keys:?} {}", keyspace.random_key().is_some());
+                return format!("{keys:?} {}", keyspace.random_key(None, usize::MAX).unwrap().is_some());
             }
             23..26 => match self.watches.remove(&(db, name[0])) {
                 Some(watch) => return keyspace.unwatch(db, &name, watch).to_string(),

@@ -50,7 +50,11 @@ pub fn run(lab: &Lab) -> Result<Report> {
         let label = format!("{} keys, {} B values", figure(keys.into()), figure(size as f64));
         for _ in 0..rounds {
             let fill = |kind: &Kind| filled(lab, *kind, keys, size).context(kind.name()).context(name);
-            let servers = lab.among(Kind::ALL).iter().map(fill).collect::<Result<Vec<_>>>()?;
+            let servers = lab
+                .among(&[Kind::RESP, &[Kind::Memcached]].concat())
+                .iter()
+                .map(fill)
+                .collect::<Result<Vec<_>>>()?;
             sleep(SETTLE);
             for (server, empty) in servers {
                 let bytes = (rss(&server)? - empty) / f64::from(keys);

@@ -90,15 +90,16 @@ fn with_field(
     args: Args<'_>,
     reply: impl FnOnce(&mut Output, Option<&[u8]>),
 ) -> Outcome {
-    let hash = cx.keyspace.key(args[1]).read_collection::<Hash>()?;
-    reply(cx.out, hash.and_then(|hash| hash.get(args[2])));
+    let now = cx.keyspace.unix_ms();
+    let hash = cx.keyspace.key_for_fields(args[1]).read_collection::<Hash>()?;
+    reply(cx.out, hash.and_then(|hash| hash.get_at(args[2], now)));
     Ok(())
 }
 
 /// Replies to a read that a load follows if it finds no hash.
 #[inline]
 fn read_cached(cx: &mut Context<'_>, key: &[u8], reply: impl FnOnce(&mut Output, Option<&Hash>)) -> Outcome {
-    let locked = cx.keyspace.key(key);
+    let locked = cx.keyspace.key_for_fields(key);
     let (key_hash, hash) = (locked.hash(), locked.read_collection::<Hash>()?);
     reply(cx.out, hash);
     if hash.is_none() {
@@ -108,7 +109,8 @@ fn read_cached(cx: &mut Context<'_>, key: &[u8], reply: impl FnOnce(&mut Output,
 }
 
 fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    read_cached(cx, args[1], |out, hash| out.bulk_or_nil(hash.and_then(|hash| hash.get(args[2]))))
+    let now = cx.keyspace.unix_ms();
+    read_cached(cx, args[1], |out, hash| out.bulk_or_nil(hash.and_then(|hash| hash.get_at(args[2], now))))
 }
 
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -118,11 +120,12 @@ fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Replies with these fields of a key that the command has already read.
 pub fn write_values(cx: &mut Context<'_>, key: &[u8], fields: Args<'_>) -> Outcome {
-    let hash = cx.keyspace.peek(key).map(Entry::as_collection::<Hash>).transpose()?;
+    let (now, hash) =
+        (cx.keyspace.past_ms(), cx.keyspace.peek(key).map(Entry::as_collection::<Hash>).transpose()?);
     cx.out.array(fields.len());
     let mut repeats = Repeats::new(&cx.worker.settings, fields);
     for (index, field) in fields.iter().enumerate() {
-        cx.out.bulk_or_nil(hash.and_then(|hash| hash.get(field)));
+        cx.out.bulk_or_nil(hash.and_then(|hash| hash.get_at(field, now)));
         repeats.check(cx.out, index)?;
     }
     Ok(())
@@ -136,6 +139,8 @@ fn list_all(cx: &mut Context<'_>, args: Args<'_>, write: impl Fn(&mut Output, &[
 }
 
 fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    // This removes all fields that have expired.
+    cx.keyspace.key(args[1]);
     read_cached(cx, args[1], |out, hash| {
         out.map(hash.map_or(0, Hash::len));
         hash.into_iter().flat_map(Hash::iter).for_each(|(field, value)| out.named(field).bulk(value));

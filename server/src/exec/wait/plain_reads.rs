@@ -117,8 +117,12 @@ fn forbid_caching(cx: &Context<'_>, key: &[u8]) {
 
 fn protection(cx: &mut Context<'_>, key: &[u8]) -> Option<Arc<Rule>> {
     let (as_hash, is_batch) = (cx.group.reads == Some(Reads::Hash), cx.group.reads == Some(Reads::Batch));
-    let rule =
-        cx.keyspace.key(key).protection(as_hash).filter(|rule| !is_batch || rule.options.mget)?.clone();
+    let rule = cx
+        .keyspace
+        .key_for_fields(key)
+        .protection(as_hash)
+        .filter(|rule| !is_batch || rule.options.mget)?
+        .clone();
     let reads_back =
         matches!(previous_command(cx), Some(PreviousCommand::FencedAdd(added)) if **added == *key);
     (!reads_back && !cx.session.has_ended).then_some(rule)

@@ -64,6 +64,7 @@ fn traffic(server: &Server, page: &mut Page) {
     page.metric("herdless_dropped_connections_total", "Connections closed by a limit.").by("limit", [
         ("input", total(QueryBufferDisconnections)),
         ("output", total(OutputBufferDisconnections)),
+        ("memory", total(EvictedClients)),
         ("idle", total(IdleDisconnections)),
     ]);
     page.metric("herdless_commands_total", "Commands run.").set(total(Commands));

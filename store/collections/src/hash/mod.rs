@@ -14,7 +14,37 @@ pub struct Hash(Form);
 #[derive(Clone, Debug)]
 enum Form {
     Lasting(Fields),
+    /// A few fields, of which all that expire do so together. It is [`Expiring`] while it changes.
+    Few(Fields, SharedExpiry),
     Expiring(Box<Expiring>),
+}
+
+/// An expiry, over a bit for each position that has it.
+#[derive(Clone, Copy, Debug)]
+struct SharedExpiry(u64);
+
+impl SharedExpiry {
+    const POSITIONS: usize = 18;
+
+    fn of(it: &Expiring) -> Option<SharedExpiry> {
+        let time = if it.earliest == NEVER { 0 } else { it.earliest };
+        let fits = it.fields.len() <= SharedExpiry::POSITIONS
+            && it.hidden.is_none()
+            && (0..=Hash::MAX_EXPIRY).contains(&time);
+        let add = |bits: u64, position| match it.deadlines.get(position) {
+            NEVER => Some(bits),
+            own => (own == time).then_some(bits | 1 << position),
+        };
+        fits.then(|| (0..it.fields.len()).try_fold((time as u64) << SharedExpiry::POSITIONS, add))?
+            .map(SharedExpiry)
+    }
+
+    /// The time, if it is that of one of these positions.
+    #[inline]
+    fn among(self, positions: u64) -> Option<i64> {
+        let own = self.0 % (1 << SharedExpiry::POSITIONS);
+        (own & positions != 0).then_some((self.0 >> SharedExpiry::POSITIONS) as i64)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +100,7 @@ impl Hash {
     pub(crate) fn view(&self) -> Hash {
         Hash(match &self.0 {
             Form::Lasting(fields) => Form::Lasting(fields.view()),
+            Form::Few(fields, expiry) => Form::Few(fields.view(), *expiry),
             Form::Expiring(old) => Form::Expiring(Box::new(Expiring {
                 fields: old.fields.view(),
                 deadlines: old.deadlines.clone(),
@@ -83,7 +114,7 @@ impl Hash {
     #[inline]
     fn fields(&self) -> &Fields {
         match &self.0 {
-            Form::Lasting(fields) => fields,
+            Form::Lasting(fields) | Form::Few(fields, _) => fields,
             Form::Expiring(expiring) => &expiring.fields,
         }
     }
@@ -99,7 +130,7 @@ impl Hash {
     /// Heap bytes owned, in O(1).
     pub fn memory(&self) -> usize {
         match &self.0 {
-            Form::Lasting(fields) => fields.memory(),
+            Form::Lasting(fields) | Form::Few(fields, _) => fields.memory(),
             Form::Expiring(it) => {
                 let hidden =
                     self.hidden().map_or(0, |hidden| allocation_size(size_of::<Hash>()) + hidden.memory());
@@ -116,7 +147,7 @@ impl Hash {
     pub fn encoding(&self) -> &'static str {
         match (self.fields(), &self.0) {
             (Fields::Packed(_), Form::Lasting(_)) => "listpack",
-            (Fields::Packed(_), Form::Expiring(_)) => "listpackex",
+            (Fields::Packed(_), _) => "listpackex",
             (Fields::Table(_), _) => "hashtable",
         }
     }
@@ -130,7 +161,7 @@ impl Hash {
     pub fn insert(&mut self, field: &[u8], value: &[u8]) -> bool {
         match &mut self.0 {
             Form::Lasting(fields) => fields.insert(field, value).is_none(),
-            Form::Expiring(_) => self.insert_until(field, value, NEVER),
+            _ => self.insert_until(field, value, NEVER),
         }
     }
 
@@ -138,7 +169,7 @@ impl Hash {
     pub fn update(&mut self, field: &[u8], value: &[u8]) -> bool {
         match &mut self.0 {
             Form::Lasting(fields) => fields.insert(field, value).is_none(),
-            Form::Expiring(expiring) => expiring.insert(field, value).1,
+            _ => self.change(|it| it.insert(field, value).1),
         }
     }
 
@@ -146,7 +177,7 @@ impl Hash {
     pub fn remove(&mut self, field: &[u8]) -> bool {
         match &mut self.0 {
             Form::Lasting(fields) => fields.remove(field),
-            Form::Expiring(it) => it.fields.position(field).map(|position| it.remove_at(position)).is_some(),
+            _ => self.change(|it| it.fields.position(field).map(|position| it.remove_at(position)).is_some()),
         }
     }
 
@@ -172,14 +203,37 @@ impl Hash {
     pub const MAX_EXPIRY: i64 = (1 << 46) - 1;
 
     fn expiring(&mut self) -> &mut Expiring {
-        if let Form::Lasting(fields) = &mut self.0 {
-            let deadlines = Deadlines::new(vec![NEVER; fields.len()]);
-            let fields = std::mem::take(fields);
-            let expiring = Expiring { fields, deadlines, earliest: NEVER, hidden: None, hidden_ms: 0 };
+        if !matches!(self.0, Form::Expiring(_)) {
+            let deadlines =
+                Deadlines::new((0..self.len()).map(|index| self.expiry(index).unwrap_or(NEVER)).collect());
+            let (Form::Lasting(fields) | Form::Few(fields, _)) = &mut self.0 else {
+                unreachable!("it is no other")
+            };
+            let (fields, earliest) = (std::mem::take(fields), deadlines.earliest());
+            let expiring = Expiring { fields, deadlines, earliest, hidden: None, hidden_ms: 0 };
             self.0 = Form::Expiring(Box::new(expiring));
         }
         let Form::Expiring(expiring) = &mut self.0 else { unreachable!("it was just made so") };
         expiring
+    }
+
+    /// Leaves the hash in the smallest form that can hold the result.
+    fn change<T>(&mut self, work: impl FnOnce(&mut Expiring) -> T) -> T {
+        let it = self.expiring();
+        let result = work(it);
+        if let Some(expiry) = SharedExpiry::of(it) {
+            self.0 = Form::Few(std::mem::take(&mut it.fields), expiry);
+        }
+        result
+    }
+
+    /// Like [`Hash::get`], for a hash that may still have fields whose expiry is before `unix_ms`.
+    #[inline]
+    pub fn get_at(&self, field: &[u8], unix_ms: i64) -> Option<&[u8]> {
+        let has_expired = || {
+            self.index_of(field).and_then(|index| self.expiry(index)).is_some_and(|expiry| expiry < unix_ms)
+        };
+        self.get(field).filter(|_| !(self.is_overdue(unix_ms) && has_expired()))
     }
 
     /// The field's index in [`Hash::iter`], until a field is removed.
@@ -189,42 +243,54 @@ impl Hash {
 
     /// The expiry of the field at `index`.
     pub fn expiry(&self, index: usize) -> Option<i64> {
-        let Form::Expiring(expiring) = &self.0 else { return None };
-        Some(expiring.deadlines.get(index)).filter(|time| *time != NEVER)
+        match &self.0 {
+            Form::Lasting(_) => None,
+            Form::Few(_, expiry) => expiry.among(1 << index),
+            Form::Expiring(it) => Some(it.deadlines.get(index)).filter(|time| *time != NEVER),
+        }
     }
 
     pub fn set_expiry(&mut self, index: usize, expiry: Option<i64>) {
         if expiry != self.expiry(index) {
-            self.expiring().set_deadline(index, expiry.unwrap_or(NEVER));
+            self.change(|it| it.set_deadline(index, expiry.unwrap_or(NEVER)));
         }
     }
 
     /// Sets a field with its expiry, and says whether it is new.
     pub fn insert_until(&mut self, field: &[u8], value: &[u8], expiry: i64) -> bool {
-        let expiring = self.expiring();
-        let (position, is_new) = expiring.insert(field, value);
-        expiring.set_deadline(position, expiry);
-        is_new
+        self.change(|it| {
+            let (position, is_new) = it.insert(field, value);
+            it.set_deadline(position, expiry);
+            is_new
+        })
     }
 
     /// The earliest expiry, hidden or not, in O(1).
     #[inline]
     pub fn next_expiry(&self) -> Option<i64> {
-        let Form::Expiring(expiring) = &self.0 else { return None };
+        let expiring = match &self.0 {
+            Form::Lasting(_) => return None,
+            Form::Few(_, expiry) => return expiry.among(u64::MAX),
+            Form::Expiring(expiring) => expiring,
+        };
         let hidden = expiring.hidden.as_deref().and_then(Hash::next_expiry);
         Some(expiring.earliest.min(hidden.unwrap_or(NEVER))).filter(|time| *time != NEVER)
     }
 
     /// Removes up to `limit` fields whose expiry is before `unix_ms`, and returns how many.
     pub fn remove_expired(&mut self, unix_ms: i64, limit: usize) -> usize {
-        let Form::Expiring(expiring) = &mut self.0 else { return 0 };
-        let mut removed = expiring.hidden.as_mut().map_or(0, |hidden| hidden.remove_expired(unix_ms, limit));
-        expiring.hidden.take_if(|hidden| hidden.is_empty());
-        while removed < limit && expiring.earliest < unix_ms {
-            expiring.remove_at(expiring.deadlines.position_of_earliest(expiring.earliest));
-            removed += 1;
+        if !self.is_overdue(unix_ms) {
+            return 0;
         }
-        removed
+        self.change(|it| {
+            let mut removed = it.hidden.as_mut().map_or(0, |hidden| hidden.remove_expired(unix_ms, limit));
+            it.hidden.take_if(|hidden| hidden.is_empty());
+            while removed < limit && it.earliest < unix_ms {
+                it.remove_at(it.deadlines.position_of_earliest(it.earliest));
+                removed += 1;
+            }
+            removed
+        })
     }
 }
 
@@ -268,7 +334,7 @@ impl Hash {
     /// Whether any field is hidden, or has its expiry before `unix_ms`.
     #[inline]
     pub fn is_overdue(&self, unix_ms: i64) -> bool {
-        matches!(&self.0, Form::Expiring(it) if it.earliest < unix_ms || it.hidden.is_some())
+        self.next_expiry().is_some_and(|expiry| expiry < unix_ms) || self.hidden().is_some()
     }
 
     /// Whether any field is left at `unix_ms`.

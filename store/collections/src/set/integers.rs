@@ -2,22 +2,19 @@
 
 use crate::allocation::Buffer;
 
-#[derive(Clone, Debug)]
+/// The width, and then the numbers, little-endian in two's complement.
+#[derive(Clone, Debug, Default)]
 pub(super) struct Integers {
-    /// Little-endian, two's complement.
     bytes: Buffer,
-    width: u8,
-}
-
-impl Default for Integers {
-    fn default() -> Integers {
-        Integers { bytes: Buffer::default(), width: 1 }
-    }
 }
 
 impl Integers {
+    fn width(&self) -> usize {
+        self.bytes.first().map_or(0, |width| usize::from(*width))
+    }
+
     pub fn len(&self) -> usize {
-        self.bytes.len() / usize::from(self.width)
+        self.bytes.len().saturating_sub(1).checked_div(self.width()).unwrap_or(0)
     }
 
     pub fn memory(&self) -> usize {
@@ -29,8 +26,9 @@ impl Integers {
     }
 
     pub fn get(&self, index: usize) -> i64 {
-        let width = usize::from(self.width);
-        let (&top, rest) = self.bytes[index * width..][..width].split_last().expect("a width of 1 or more");
+        let width = self.width();
+        let (&top, rest) =
+            self.bytes[1 + index * width..][..width].split_last().expect("a width of 1 or more");
         rest.iter().rfold(i64::from(top as i8), |number, &byte| number << 8 | i64::from(byte))
     }
 
@@ -51,18 +49,19 @@ impl Integers {
     pub fn insert(&mut self, index: usize, number: i64) {
         let sign_bits = if number < 0 { number.leading_ones() } else { number.leading_zeros() };
         let needed = (65 - sign_bits).div_ceil(8) as u8;
-        if needed > self.width {
-            let mut wider = Integers { bytes: Buffer::default(), width: needed };
+        if usize::from(needed) > self.width() {
+            let mut wider = Integers::default();
+            wider.bytes.append(&[needed]);
             (0..self.len()).for_each(|index| wider.insert(index, self.get(index)));
             *self = wider;
         }
-        let width = usize::from(self.width);
-        self.bytes.splice(index * width..index * width, &[&number.to_le_bytes()[..width]]);
+        let width = self.width();
+        self.bytes.splice(1 + index * width..1 + index * width, &[&number.to_le_bytes()[..width]]);
     }
 
     pub fn remove(&mut self, index: usize) {
-        let width = usize::from(self.width);
-        self.bytes.splice(index * width..(index + 1) * width, &[]);
+        let width = self.width();
+        self.bytes.splice(1 + index * width..1 + (index + 1) * width, &[]);
     }
 }
 

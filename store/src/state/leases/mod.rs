@@ -15,6 +15,7 @@ mod load_state;
 mod records;
 mod registry;
 mod rule;
+mod rules;
 mod timers;
 mod wait_queue;
 
@@ -30,6 +31,7 @@ pub(crate) use load_state::*;
 pub(crate) use records::*;
 pub(crate) use registry::*;
 pub use rule::*;
+pub use rules::Rules;
 pub(crate) use timers::*;
 pub(crate) use wait_queue::*;
 
