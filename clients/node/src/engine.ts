@@ -69,8 +69,8 @@ export class Engine {
   async fillPlainly(keys: string[], loaded: Encoded, plan: Plan): Promise<void> {
     if (keys.some((key) => loaded.get(key)!.tags.length > 0)) throw new UnsupportedError();
     const fills = keys.map(async (key) => {
-      const error = await this.server.tell(plan.plainFill(key, loaded.get(key)!));
-      if (error) this.server.report(`cannot store ${JSON.stringify(key)}`, error);
+      const error = await this.server.confirm(plan.plainFill(key, loaded.get(key)!));
+      if (error instanceof Error) this.server.report(`cannot store ${JSON.stringify(key)}`, error);
     });
     await Promise.all(fills);
   }

@@ -69,6 +69,11 @@ export function createCache(client: Redis | Cluster, options?: CacheOptions): Ca
       isReplyError: (error) => error.name === "ReplyError",
       socketTimeout: shortest(settings?.commandTimeout, settings?.socketTimeout),
       connect: () => connect(client),
+      watch(connected, failed) {
+        if (isCluster(client)) return;
+        if (client.status === "connect" || client.status === "ready") connected();
+        client.on("connect", connected).on("close", failed);
+      },
       onEnd: (listener) => client.on("end", listener),
     },
     options,

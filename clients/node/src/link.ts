@@ -25,6 +25,11 @@ export interface Link {
   socketTimeout: number | undefined;
   /** Opens a connection with the client's settings. */
   connect(): WaitConnection;
+  /**
+   * Calls `connected` when the client has a connection, and `failed` when that ends or cannot be had. A
+   * cluster's client has no use for it, since it looks for another node.
+   */
+  watch?(connected: () => void, failed: () => void): void;
   /** Calls `listener` when the application closes its client. */
   onEnd(listener: () => void): void;
 }

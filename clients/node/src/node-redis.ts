@@ -1,5 +1,7 @@
 /** The cache over node-redis, with one server, Sentinel or a cluster. */
 
+import { errorMonitor } from "node:events";
+
 import calculateSlot from "cluster-key-slot";
 import { ErrorReply, RESP_TYPES } from "redis";
 
@@ -21,11 +23,12 @@ interface Common {
   readonly isOpen: boolean;
   connect(): Promise<unknown>;
   destroy(): unknown;
-  on(event: string, listener: () => void): unknown;
+  on(event: string | symbol, listener: () => void): unknown;
 }
 
 /** What `createClient` returns. */
 export interface NodeRedisClient extends Common {
+  readonly isReady: boolean;
   readonly options?: Settings;
   duplicate(overrides: object): unknown;
   sendCommand(args: Argument[], options: object): Promise<unknown>;
@@ -152,6 +155,13 @@ export function createCache(
       isReplyError: (error) => error instanceof ErrorReply,
       socketTimeout: shortest(settingsOf(client)?.socket?.socketTimeout),
       connect: () => connect(client),
+      watch(connected, failed) {
+        if (isCluster(client) || isSentinel(client)) return;
+        if (client.isReady) connected();
+        client.on("connect", connected);
+        // Unlike a listener for errors, this leaves an unhandled one unhandled.
+        client.on(errorMonitor, () => client.isReady || failed());
+      },
       onEnd: (listener) => client.on(isCluster(client) ? "disconnect" : "end", listener),
     },
     client.duplicate ? options : { ...options, waitConnections: 0 },

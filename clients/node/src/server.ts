@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { asError, HerdlessError, isUnknown, UnsupportedError } from "./errors.js";
 import type { Command, Link, WaitConnection } from "./link.js";
 import { checked, milliseconds, type CacheOptions } from "./options.js";
+import { Refusals } from "./refusals.js";
 import { leasesIn, Outage, PlainMiss, Reply, type Answer, type Leases } from "./replies.js";
 import { TIMED_OUT, unlessAborted, within } from "./time.js";
 import { WaitPool } from "./wait-pool.js";
@@ -25,6 +26,7 @@ function field(clientInfo: unknown, name: string): string | undefined {
 export class Server {
   readonly #link: Link;
   readonly #pool: WaitPool;
+  readonly #refusals: Refusals;
   readonly #responseTimeout: number;
   readonly #onError: (error: Error) => void;
   readonly #outages = new Map<string, Outage>();
@@ -35,6 +37,7 @@ export class Server {
 
   constructor(link: Link, { waitConnections: size = 16, responseTimeout = 2000, onError }: CacheOptions) {
     this.#link = link;
+    this.#refusals = new Refusals(link);
     this.#pool = new WaitPool(link, checked("waitConnections", size, "0 or more", size >= 0));
     this.#responseTimeout = milliseconds("responseTimeout", responseTimeout, 1);
     this.#onError = onError ?? ((error) => process.emitWarning(error));
@@ -65,14 +68,14 @@ export class Server {
     }
   }
 
-  /** Sends a command, even in an outage. Resolves to its error, if there is one. */
+  /** Sends a command, even in an outage, and gives the client time to reconnect. Resolves to its error, if there is one. */
   tell(command: Command): Promise<Error | undefined> {
     return this.#unlessSilent(command[1], this.#link.send(command)).then(() => undefined, asError);
   }
 
-  /** Like `tell`, for a command that answers 1 or 0. */
+  /** Like `tell`, for a command that answers 1 or 0 and is not worth a caller's wait for a connection. */
   confirm(command: Command): Promise<boolean | Error> {
-    return this.#unlessSilent(command[1], this.#link.send(command)).then(
+    return this.#unlessAway(command[1], this.#link.send(command)).then(
       (reply) => Number(reply) === 1,
       asError,
     );
@@ -109,9 +112,13 @@ export class Server {
     return answer instanceof Reply ? answer.value.data : null;
   }
 
+  isAway(key: string): boolean {
+    return this.#outages.has(this.#link.node(key));
+  }
+
   /** A release that is lost costs only time: the lease lapses. */
   async release(leases: Leases, ...how: string[]): Promise<void> {
-    await Promise.all([...leases].map(([key, { token }]) => this.tell(["XRELEASE", key, token, ...how])));
+    await Promise.all([...leases].map(([key, { token }]) => this.confirm(["XRELEASE", key, token, ...how])));
   }
 
   releaseSoon(leases: Leases): void {
@@ -167,7 +174,7 @@ export class Server {
       ? this.#link.send(["GET", key]).then((data) => (data === null ? this.#plainMiss : Reply.plain(data)))
       : this.#link.send(command).then((raw) => new Reply(raw));
     try {
-      return await this.#unlessSilent(key, reply);
+      return await this.#unlessAway(key, reply);
     } catch (thrown) {
       // The client may yet deliver it, after a reconnection.
       reply.then((late) => this.releaseSoon(leasesIn([[key, late]]))).catch(() => undefined);
@@ -213,7 +220,8 @@ export class Server {
   ): Promise<Reply | undefined> {
     const slice = Math.ceil(Math.min(ms, LONGEST_WAIT, 0.8 * (this.#link.socketTimeout ?? Infinity)));
     // The application's client knows best what a failure means: a moved slot, an outage or nothing.
-    const sent = this.#followClient(connection)
+    const sent = this.#refusals
+      .unlessRefused(this.#followClient(connection))
       .then(() => connection.send([...lease, "WAIT", signal?.aborted ? "0" : String(slice)]))
       .catch(() => undefined);
     const raw = await within(sent, slice + this.#responseTimeout);
@@ -223,6 +231,10 @@ export class Server {
     }
     this.#pool.keep(connection);
     return new Reply(raw);
+  }
+
+  #unlessAway<T>(key: string, reply: Promise<T>): Promise<T> {
+    return this.#unlessSilent(key, this.#refusals.unlessRefused(reply));
   }
 
   /** Both clients queue commands for a server that is away. One that is working through a backlog is not. */

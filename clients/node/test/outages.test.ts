@@ -79,3 +79,45 @@ scenario("a frozen server is an outage, and its late grant is released", async (
   servers[0].process.kill("SIGCONT");
   await recovered(cache);
 });
+
+scenario(
+  "no call waits for a server that refuses connections",
+  async ({ open, servers, other }) => {
+    // Longer than the test may take.
+    const { cache } = await open({ responseTimeout: 600_000 }, { maxRetriesPerRequest: null });
+    const [good, bad] = [new Origin().held(), new Origin(new RangeError()).held()];
+    await other.lease("taken");
+    const calls = Promise.all([
+      herd(1, () => cache.getOrLoad("good", good.load, TTL)),
+      herd(1, () => cache.getOrLoad("bad", bad.load, TTL)),
+      herd(1, () => cache.getOrLoad("taken", () => "new", TTL)),
+    ]);
+    await Promise.all([good.called(), bad.called(), other.seesWaiters("taken", 1)]);
+    await servers[0].stop();
+    assert.equal(await cache.getOrLoad(KEY, () => "new", TTL), "new");
+    good.release();
+    bad.release();
+    assert.deepEqual((await calls).flat(), ["new", "RangeError", "new"]);
+    await servers[0].start();
+    await recovered(cache);
+  },
+  ["ioredis", "node-redis"],
+);
+
+scenario(
+  "a connection that is cut and made again is no outage",
+  async ({ cache, other, reported }) => {
+    for (let cuts = 0; cuts < 2; cuts++) {
+      await cache.getOrLoad(KEY, () => "old", TTL);
+      await other.call("CLIENT", "KILL", "TYPE", "normal");
+      await until(async () =>
+        String(await other.call("CLIENT", "LIST"))
+          .trim()
+          .includes("\n"),
+      );
+      assert.equal(await cache.getOrLoad(KEY, () => "new", TTL), "old");
+    }
+    assert.deepEqual(reported, []);
+  },
+  ["ioredis", "node-redis"],
+);
