@@ -70,7 +70,7 @@ class Site(contextlib.ExitStack):
 
     def answer(self, path, process, method):
         with contextlib.closing(
-            HTTPConnection("127.0.0.1", self.ports[process % 2], timeout=PATIENCE)
+            HTTPConnection("127.0.0.1", self.ports[process % len(self.ports)], timeout=PATIENCE)
         ) as http:
             http.request(method, path, headers={"Host": "localhost"})
             response = http.getresponse()

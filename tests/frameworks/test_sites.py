@@ -138,6 +138,13 @@ def test_a_whole_page_is_stored_and_goes_with_its_tag(site):
     assert site.loads(id) == 2
 
 
+def test_next_stores_a_page_whose_request_came_before_its_handlers_were_loaded():
+    with next_site() as site:
+        site.catalog.gate.set()
+        assert "old-name" in site.request("/products/1")
+        stored_page(site, 1)
+
+
 @pytest.mark.parametrize(("framework", "kind"), [("next", "products")])
 def test_a_page_that_joined_an_outdated_load_is_not_stored(site):
     """Within a process, Next.js gives a running `use cache` call to every request that makes the same."""

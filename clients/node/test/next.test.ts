@@ -46,9 +46,10 @@ scenario(
       await other.call("CONFIG", "SET", "min-replicas-to-write", 1);
       assert.equal((await post("/")).status, 500);
       await assert.rejects(post("/streamed").then((response) => response.text()));
-      assert.equal(await other.redis.dbsize(), 1);
+      const entries = async () => (await other.redis.keys("next:v8-*")).length;
+      assert.equal(await entries(), 1);
       await other.call("CONFIG", "SET", "min-replicas-to-write", 0);
-      await until(async () => (await other.redis.dbsize()) === 0);
+      await until(async () => (await entries()) === 0);
     } finally {
       site.close();
       site.closeAllConnections();

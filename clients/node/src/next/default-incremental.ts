@@ -1,3 +1,3 @@
-import { handlers } from "./defaults.js";
+import { handlers } from "#next-handlers";
 
 export default handlers.cacheHandler;

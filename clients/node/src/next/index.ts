@@ -1,5 +1,6 @@
 /** Cache handlers for Next.js. */
 
+import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 
 import type { Cache } from "../cache.js";
@@ -14,14 +15,28 @@ interface Config {
   cacheHandlers?: Record<string, string | undefined>;
 }
 
+function isNext15(): boolean {
+  const require = createRequire(import.meta.url);
+  // A linked package does not see the site's modules.
+  const paths = [fileURLToPath(new URL(".", import.meta.url)), process.cwd()];
+  return (require(require.resolve("next/package.json", { paths })) as { version: string }).version.startsWith(
+    "15.",
+  );
+}
+
 /** Points a Next.js configuration at the server in `HERDLESS_URL`, through ioredis. */
 export function withHerdless<T extends object>(config: T): T & Config {
   const path = (file: string): string => fileURLToPath(new URL(file, import.meta.url));
   const useCache = path("./default-use-cache.js");
+  const withHandlers = (options: Config = {}): Config => ({
+    ...options,
+    cacheHandlers: { default: useCache, remote: useCache, ...options.cacheHandlers },
+  });
+  const { experimental } = config as { experimental?: Config };
   return {
     ...config,
+    ...(isNext15() ? { experimental: withHandlers(experimental) } : withHandlers(config)),
     cacheHandler: path("./default-incremental.js"),
-    cacheHandlers: { default: useCache, remote: useCache, ...(config as Config).cacheHandlers },
   };
 }
 

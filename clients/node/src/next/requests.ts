@@ -12,6 +12,8 @@ const LINGER = 200;
 export class Request {
   /** Its claims that are still open. */
   readonly claims = new Set<Claim>();
+  /** Whether it has called `res.revalidate`, under which Next.js loads data without asking the cache. */
+  revalidates = false;
 
   constructor(private readonly response?: ServerResponse) {}
 
@@ -39,6 +41,12 @@ export class Request {
       );
       return response;
     };
+  }
+
+  /** Leaves its renders to the next request that wants them. */
+  stepAside(): void {
+    for (const claim of this.claims) claim.stepAside();
+    this.claims.clear();
   }
 
   /** Calls `listener` once the whole response is out. A client that leaves does not stop the render. */

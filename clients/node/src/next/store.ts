@@ -5,10 +5,13 @@ import { deserialize, serialize } from "node:v8";
 
 import { engineOf, type Cache } from "../cache.js";
 import { Engine } from "../engine.js";
+import type { Command } from "../link.js";
 import { milliseconds } from "../options.js";
 import type { Server } from "../server.js";
 import { LONGEST_TAG } from "../tags.js";
-import { now, read, type Claim } from "./claim.js";
+import type { Build, CacheControl } from "./build.js";
+import { isBuilding, readInBuild } from "./building.js";
+import { now, read, type Claim, type Reading } from "./claim.js";
 import { Joined } from "./joined.js";
 import { currentRequest, UNKNOWN_REQUEST, type Request } from "./requests.js";
 
@@ -44,7 +47,9 @@ interface Stored<T> {
 /** No entry is fresh, or stale, for longer. It is the `expire` of Next.js's `max` profile. */
 const YEAR = 365 * 24 * 3600;
 /** What `revalidatePath` revalidates. */
-const PATH_TAG = "_N_T_";
+export const PATH_TAG = "_N_T_";
+/** How long other tags' revalidations are noted. It is for a build that has yet to start. */
+const MONTH = 30 * 24 * 3600;
 /** By then a lease of the default length has lapsed, and its token can no longer fill. */
 const LONGEST_CLAIM = 70_000;
 const UNCACHEABLE_FOR = 10_000;
@@ -57,8 +62,22 @@ export function digest(text: string): string {
   return createHash("sha256").update(text).digest("base64url");
 }
 
+/** What is left of a lifetime after `age` ms. */
+export function lifetimeOf({ revalidate, expire = Infinity }: CacheControl, age = 0): Lifetime {
+  return {
+    revalidate: (revalidate === false ? Infinity : revalidate) - age / 1000,
+    expire: expire - age / 1000,
+  };
+}
+
+function opened<T>({ data, claim }: Reading): Found<T> {
+  return { entry: data && (deserialize(data) as Stored<T>).entry, claim };
+}
+
 export class Store {
   readonly joined = new Joined();
+  /** Known once Next.js has said where it is. */
+  build: Build | undefined;
   readonly #prefix: string;
   readonly #timeout: number;
   readonly #lease: number | undefined;
@@ -80,8 +99,7 @@ export class Store {
    * @param mayComeLate Whether the entry may be rendered after the response, which was then a fallback.
    */
   async get<T>(name: string, pathTags: string[] = [], mayComeLate = false): Promise<Found<T>> {
-    // A build needs no server, and must not feed the running site.
-    if (process.env.NEXT_PHASE === "phase-production-build") return {};
+    if (isBuilding()) return opened(readInBuild(name));
     const [key, request] = [this.#key(name), currentRequest()];
     const own = request !== UNKNOWN_REQUEST && [...request.claims].find((claim) => claim.key === key);
     // Next.js renders some pages twice, and a request must not wait for itself.
@@ -92,7 +110,7 @@ export class Store {
       const options = {
         timeout: waits ? this.#timeout : 0,
         lease: this.#lease,
-        nested: request.claims.size > 0,
+        nested: request.claims.size > 0 && !this.build?.isRenderingDynamically(),
       };
       const { data, claim, timedOut } = await read(engine, key, options);
       if (claim) this.#watch(claim, request, mayComeLate);
@@ -100,12 +118,45 @@ export class Store {
       if (!data) return { claim: claim ?? (own || undefined) };
       this.#uncacheable.delete(key);
       const stored = deserialize(data) as Stored<T>;
-      if (!(await this.#isOutdatedFor(pathTags, stored))) return { entry: stored.entry, claim };
+      // An entry has the tags of the page that rendered it. Other pages that use it compare times.
+      const others = pathTags.filter((tag) => !stored.pathTags.includes(tag));
+      if (!(await this.isRevalidated(others, stored.since))) return { entry: stored.entry, claim };
       if (claim) return { claim };
       // By its own tag, since a DEL from each reader would void the render that replaces it.
       await engine.server.revokeTags("DEL", [this.#tag(stored.version)]);
     }
     return {};
+  }
+
+  /**
+   * Like `get`, but claims a fresh entry too. Others are served it until the claim is answered.
+   *
+   * @param subject What `isRevalidated` will know it by.
+   */
+  async getToReplace<T>(name: string, subject: string): Promise<Found<T>> {
+    const [key, engine] = [this.#key(name), await this.#connected()];
+    const options = { timeout: this.#timeout, lease: this.#lease, nested: false };
+    let reading: Reading = {};
+    for (let attempt = 0; attempt < 3 && !reading.claim && !reading.timedOut; attempt++) {
+      // This also voids a running render, whose data may be older.
+      await this.#invalidate(key, `XSTALE ${key}`, (server) =>
+        this.#send(server, ["XSTALE", key], this.#note(subject)),
+      );
+      reading = await read(engine, key, options);
+      // Another render has the lease, so this one is next.
+      if (!reading.claim && !reading.timedOut)
+        reading = { ...(await read(engine, key, { ...options, nested: true })), data: reading.data };
+    }
+    if (reading.claim) this.#watch(reading.claim, currentRequest(), true);
+    return opened(reading);
+  }
+
+  /** A claim that belongs to no request. */
+  async claimIfMissing(name: string): Promise<Claim | undefined> {
+    const options = { timeout: 0, lease: this.#lease, nested: false };
+    const { data, claim } = await read(await this.#connected(), this.#key(name), options);
+    if (data) claim?.release(new Error("it is left to the next request"));
+    return data ? undefined : claim;
   }
 
   /** Whether the entry was stored. Its lifetime counts from now. */
@@ -128,10 +179,12 @@ export class Store {
 
   delete(name: string): Promise<void> {
     const key = this.#key(name);
-    return this.#invalidate(key, `DEL ${key}`, async (server) => {
-      const error = await server.tell(["DEL", key]);
-      if (error) throw error;
-    });
+    return this.#invalidate(key, `DEL ${key}`, (server) => this.#send(server, ["DEL", key]));
+  }
+
+  /** Deletes by a tag that Next.js does not know. */
+  discard(tag: string): Promise<void> {
+    return this.#invalidate("", `XTAG DEL ${tag}`, (server) => server.revokeTags("DEL", [this.#tag(tag)]));
   }
 
   /** @param durations How long the old entries may still be served. Without it, not at all. */
@@ -140,16 +193,41 @@ export class Store {
     // A stale value is served for its own grace, so a shorter limit can only be kept by deleting.
     const how = durations && (durations.expire ?? YEAR) >= YEAR ? "STALE" : "DEL";
     await this.#invalidate("", `XTAG ${how} ${JSON.stringify(tags)}`, async (server) => {
-      const notes = tags
-        .filter((tag) => tag.startsWith(PATH_TAG))
-        .map((tag) => server.tell(["SET", this.#revalidatedKey(tag), String(now()), "EX", String(2 * YEAR)]));
-      const error = (await Promise.all(notes)).find(Boolean);
+      const errors = await Promise.all(tags.map((tag) => server.tell(this.#note(tag))));
       await server.revokeTags(
         how,
         tags.map((tag) => this.#tag(tag)),
       );
+      // A full server refuses notes, and only those of paths are worth a failed request.
+      const error = errors.find((error, index) => error && tags[index]!.startsWith(PATH_TAG));
       if (error) throw error;
     });
+  }
+
+  /** Whether an instance has noted a revalidation of one of these since that time. */
+  async isRevalidated(subjects: string[], since: number): Promise<boolean> {
+    const { server } = await this.#connected();
+    const times = await Promise.all(subjects.map((subject) => server.look(this.#noteKey(subject))));
+    return times.some((time) => time !== null && Number(time.toString()) >= since);
+  }
+
+  /** Whether the server was there to be told. */
+  async mark(name: string): Promise<boolean> {
+    const [key, { server }] = [this.#key(name), await this.#connected()];
+    if (!server.isAway(key)) await server.confirm(["SET", key, "1", "EX", String(2 * YEAR)]);
+    return !server.isAway(key);
+  }
+
+  /** Gives nothing while the server is away. */
+  async isMarked(name: string): Promise<boolean | undefined> {
+    const [key, { server }] = [this.#key(name), await this.#connected()];
+    const mark = await server.look(key);
+    return server.isAway(key) ? undefined : mark !== null;
+  }
+
+  async #send(server: Server, command: Command, note?: Command): Promise<void> {
+    const [error] = await Promise.all([server.tell(command), note && server.tell(note)]);
+    if (error) throw error;
   }
 
   #invalidate(key: string, name: string, send: (server: Server) => Promise<void>): Promise<void> {
@@ -164,14 +242,6 @@ export class Store {
       this.#engine = undefined;
       throw error;
     }));
-  }
-
-  /** An entry has the tags of the page that rendered it. Other pages that use it compare times. */
-  async #isOutdatedFor(pathTags: string[], stored: Stored<unknown>): Promise<boolean> {
-    const { server } = await this.#connected();
-    const others = pathTags.filter((tag) => !stored.pathTags.includes(tag));
-    const times = await Promise.all(others.map((tag) => server.look(this.#revalidatedKey(tag))));
-    return times.some((time) => time !== null && Number(time.toString()) >= stored.since);
   }
 
   /** Sees to it that a claim ends even if no `set` comes. */
@@ -206,8 +276,13 @@ export class Store {
     return `${this.#prefix}v8-${parseInt(process.versions.v8)}:${name}`;
   }
 
-  #revalidatedKey(tag: string): string {
-    return `${this.#prefix}revalidated:${tag}`;
+  #note(subject: string): Command {
+    const seconds = subject.startsWith(PATH_TAG) ? 2 * YEAR : MONTH;
+    return ["SET", this.#noteKey(subject), String(now()), "EX", String(seconds)];
+  }
+
+  #noteKey(subject: string): string {
+    return `${this.#prefix}revalidated:${subject}`;
   }
 
   #tag(tag: string): string {

@@ -3,6 +3,7 @@
 import { buffer } from "node:stream/consumers";
 
 import { now, type Claim } from "./claim.js";
+import { currentRequest } from "./requests.js";
 import { digest, type Store } from "./store.js";
 
 /** Times are in ms, and durations in seconds. */
@@ -21,6 +22,8 @@ export interface UseCacheHandler {
   refreshTags(): Promise<void>;
   getExpiration(tags: string[]): Promise<number>;
   updateTags(tags: string[], durations?: { expire?: number }): Promise<void>;
+  /** Next.js 15's `updateTags`. */
+  expireTags(...tags: string[]): Promise<void>;
 }
 
 function streamOf(data: Uint8Array): ReadableStream<Uint8Array> {
@@ -33,10 +36,12 @@ function streamOf(data: Uint8Array): ReadableStream<Uint8Array> {
 }
 
 export function useCacheHandler(store: Store): UseCacheHandler {
+  const nameOf = (key: string): string =>
+    `use:${digest(store.build?.owns(key) ? store.build.id + key : key)}`;
   const open = new Map<string, { claim: Claim; softTags: string[] }>();
   return {
     async get(key, softTags) {
-      const { entry, claim } = await store.get<Entry<Buffer>>(`use:${digest(key)}`, softTags);
+      const { entry, claim } = await store.get<Entry<Buffer>>(nameOf(key), softTags);
       if (claim) {
         open.set(key, { claim, softTags });
         void claim.answered.then(() => open.get(key)?.claim === claim && open.delete(key));
@@ -50,6 +55,7 @@ export function useCacheHandler(store: Store): UseCacheHandler {
 
     async set(key, pending) {
       const held = open.get(key);
+      const { revalidates } = currentRequest();
       // Next.js reports a failure to the request.
       const failed = (error: unknown): undefined => void held?.claim.release(error);
       const rendered = await pending.catch(failed);
@@ -60,7 +66,11 @@ export function useCacheHandler(store: Store): UseCacheHandler {
         const { tags, timestamp, revalidate, expire } = rendered;
         const unstored = { began: timestamp, tags };
         // A render without a claim is not stored: it may be older than a revalidation.
-        if (!held || timestamp < held.claim.since) return unstored;
+        if (!held || timestamp < held.claim.since) {
+          // But what `res.revalidate` has loaded anew must not be read again.
+          if (revalidates) await store.delete(nameOf(key));
+          return unstored;
+        }
         if (revalidate === 0 || expire === 0) return void held.claim.release();
         await earlier;
         const age = (now() - timestamp) / 1000;
@@ -79,5 +89,6 @@ export function useCacheHandler(store: Store): UseCacheHandler {
     // This has Next.js leave the soft tags to `get`.
     getExpiration: () => Promise.resolve(Infinity),
     updateTags: (tags, durations) => store.revalidate(tags, durations),
+    expireTags: (...tags) => store.revalidate(tags),
   };
 }
