@@ -31,8 +31,8 @@ pub use maintenance::{
 };
 pub use shard::{Authority, DATABASES, MAX_DATABASES, Store, View};
 pub use state::{
-    Answer, Bookkeeping, Change, ClientId, Config, Contention, EarlyRefresh, Event, EventClass,
-    EvictionPolicy, Hint, LearnedRules, LeaseTerms, Listener, Mutation, Policy, Reader, ReplayCommand, Rule,
-    RuleCounts, RuleOptions, RuleTerms, Rules, State, Token, Verdict,
+    Answer, AwaitedKey, Bookkeeping, Change, ClientId, Config, Contention, EarlyRefresh, Event, EventClass,
+    EvictionPolicy, FinishedLoad, Hint, LearnedRules, LeaseTerms, Listener, Mutation, Policy, Reader,
+    ReplayCommand, Rule, RuleCounts, RuleOptions, RuleTerms, Rules, State, Token, Verdict,
 };
 pub use transfer::{Snapshot, Visit, journal, slots};

@@ -36,9 +36,9 @@ fn a_herd_is_listed_first_with_its_rule() {
     server.connect().check("MGET user:1 user:2 user:3 user:4", "[nil nil nil nil]");
     herd(&server, "GET page:1", "PING", "SET page:1 v EX 60; GET page:1");
     let page = "'pattern' 'page:*' 'misses' 3 'loads' 3 'unfilled' 0 'duplicate-loads' 2 'peak-loads' 3 \
-                'load-ms' 200 'raced-deletes' 0";
+                'load-ms' 200 'raced-deletes' 0 'loads-saved' 0 'peak-herd' 3";
     let user = "'pattern' 'user:*' 'misses' 4 'loads' 0 'unfilled' 4 'duplicate-loads' 0 'peak-loads' 0 \
-                'load-ms' 0 'raced-deletes' 0";
+                'load-ms' 0 'raced-deletes' 0 'loads-saved' 0 'peak-herd' 0";
     let (mut client, off) =
         (server.connect(), "'protected' 0 'cause' 'auto-protect is off' 'auto-protect' 'yes'");
     client.check("XADVISE", &format!("[[{page} 'rule' {RULE} {off}] [{user} 'rule' nil {off}]]"));

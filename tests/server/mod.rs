@@ -20,6 +20,7 @@ mod memory;
 mod operators;
 mod pausing;
 mod rules;
+mod savings;
 mod security;
 mod selectors;
 mod service;

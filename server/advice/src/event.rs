@@ -58,6 +58,17 @@ pub struct Event<'k> {
     pub now_us: u64,
 }
 
+/// What a watcher is told of a lease. The store knows when its load began and ended, so its key is not followed.
+#[derive(Clone, Copy, Debug)]
+pub enum LeaseNews {
+    /// To `XGET` or `LEASE`.
+    Granted,
+    /// With its token.
+    Filled { load_us: u64, saved: u64 },
+    /// By a plain write, which is an [`Event`] too.
+    Written { saved: u64 },
+}
+
 /// When something happened. Many events share a reading of the clock, so their order is kept beside it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {

@@ -43,6 +43,9 @@ pub enum Sign {
     GuardedRelease,
     /// A key that was incremented.
     Counter,
+    /// A lease with a token, and a fill with one. `auto-protect` learns nothing from these.
+    Lease,
+    LeasedLoad,
     /// A reader who waited, and got the value.
     Served,
 }
@@ -64,6 +67,16 @@ impl Tally {
         self[Sign::Load].saturating_sub(self[Sign::Duplicate])
     }
 
+    /// Under sampling, a fill may be seen and its lease not.
+    pub fn leases(&self) -> u64 {
+        self[Sign::Lease].max(self[Sign::LeasedLoad])
+    }
+
+    /// Of plain reads and of leases.
+    pub fn all_misses(&self) -> u64 {
+        self[Sign::Miss] + self.leases()
+    }
+
     /// The loads whose caller missed again before it wrote.
     pub fn rereads(&self) -> u64 {
         self[Sign::Echo].saturating_sub(self[Sign::FilledEcho])
@@ -78,6 +91,9 @@ pub struct Evidence {
     /// Of the recent loads that had the origin to themselves. A herd slows its own loads down.
     pub lone_times: Times,
     pub peak: Peak,
+    /// The loads that leases have saved: in all, and the most by one.
+    pub saved: u64,
+    pub most_saved: u64,
     /// Some of the connections that have missed.
     readers: [u16; READERS],
     halved_us: u64,
@@ -85,8 +101,18 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn new(now_us: u64) -> Evidence {
-        let (total, recent, times, lone_times, peak) = Default::default();
-        Evidence { total, recent, times, lone_times, peak, readers: [u16::MAX; READERS], halved_us: now_us }
+        let (total, recent, times, lone_times, peak, saved, most_saved) = Default::default();
+        Evidence {
+            total,
+            recent,
+            times,
+            lone_times,
+            peak,
+            saved,
+            most_saved,
+            readers: [u16::MAX; READERS],
+            halved_us: now_us,
+        }
     }
 
     pub fn count(&mut self, sign: Sign) {
@@ -121,6 +147,7 @@ impl Evidence {
             own.0.iter_mut().zip(other.0).for_each(|(own, other)| *own += other);
         }
         self.times.absorb(&other.times);
+        (self.saved, self.most_saved) = (self.saved + other.saved, self.most_saved.max(other.most_saved));
         self.peak.most = self.peak.most.max(other.peak.most);
     }
 }

@@ -28,7 +28,7 @@ mod trail;
 mod verdict;
 mod watcher;
 
-pub use event::{Act, Event, Read, shares_its_socket};
+pub use event::{Act, Event, LeaseNews, Read, shares_its_socket};
 pub use lessons::AutoProtect;
 pub use obstacle::Obstacle;
 pub use patience::{EndedWait, WaitEnd};

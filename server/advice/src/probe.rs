@@ -11,11 +11,13 @@ use parking_lot::Mutex;
 
 use crate::followed::Strain;
 use crate::marks::{Mark, Marks};
-use crate::{Act, Event, Watcher};
+use crate::{Act, Event, LeaseNews, Watcher};
 
 /// The debt for an event, and for one that takes up a key: 10,000 or 1,000 of them a second.
 const EVENT_US: u64 = 100;
 const NEW_KEY_US: u64 = 1000;
+/// Leases have a debt of their own, so that they cannot crowd out what `auto-protect` learns from.
+const LEASE_US: u64 = 500;
 /// The debts at which a thread gives up each of the three.
 const NEW_KEYS_LIMIT_US: u64 = 6_000_000;
 const REPEATS_LIMIT_US: u64 = 7_000_000;
@@ -56,6 +58,7 @@ pub struct Probe {
     new_keys_from_us: u64,
     /// When it will be paid.
     paid_us: u64,
+    leases_paid_us: u64,
     /// Stretches debts and their limits alike.
     scale: u64,
     /// Parts of the hashes of skipped misses. Its length is a power of two.
@@ -71,6 +74,7 @@ impl Probe {
             shared,
             new_keys_from_us: 0,
             paid_us: 0,
+            leases_paid_us: 0,
             scale: threads.div_ceil(THREADS_AT_FULL_RATE).max(1) as u64,
             recent: vec![0; (ALL_RECENT_MISSES / threads.next_power_of_two()).clamp(1, RECENT_MISSES)].into(),
         }
@@ -95,6 +99,19 @@ impl Probe {
 
     fn owes(&self, debt_us: u64, now_us: u64) -> bool {
         self.paid_us > now_us + debt_us * self.scale
+    }
+
+    /// Passes the news on if it can afford to. Herds are the last to be left out.
+    pub fn tell_lease(&mut self, key: &[u8], news: LeaseNews, now_us: u64) {
+        let limit_us = match news {
+            LeaseNews::Granted => NEW_KEYS_LIMIT_US,
+            LeaseNews::Filled { saved: 0, .. } => REPEATS_LIMIT_US,
+            LeaseNews::Filled { .. } | LeaseNews::Written { .. } => LIMIT_US,
+        };
+        if self.leases_paid_us <= now_us + limit_us * self.scale {
+            self.leases_paid_us = self.leases_paid_us.max(now_us) + LEASE_US * self.scale;
+            self.shared.with(|watcher| watcher.note_lease(key, news, now_us));
+        }
     }
 
     #[cold]

@@ -27,6 +27,11 @@ pub struct Advice {
     /// The median, rounded up.
     pub load_ms: u64,
     pub raced_deletes: u64,
+    pub loads_saved: u64,
+    /// The most readers who needed a load at once, whether they made it or were saved it.
+    pub peak_herd: u64,
+    /// Its readers use `XGET` or `LEASE`, which need no rule.
+    pub is_leased: bool,
     pub rule: Result<Suggestion, Objection>,
     /// Whether `auto-protect` ends its herds: all of them, or with an obstacle those at an expiry.
     pub is_protected: bool,
@@ -46,14 +51,17 @@ impl Report {
     pub fn advice(self, count: usize, longest_lease_ms: u64) -> Vec<Advice> {
         let (mut shapes, lessons) = (merge_siblings(self.shapes), self.lessons);
         let rank = |Shape { evidence, .. }: &Shape| {
-            Reverse((evidence.total[Sign::Duplicate], evidence.total[Sign::Miss]))
+            Reverse((evidence.total[Sign::Duplicate], evidence.total.all_misses()))
         };
         shapes.sort_by(|a, b| (rank(a), &a.pattern).cmp(&(rank(b), &b.pattern)));
         let spared: Vec<&[u8]> =
             shapes.iter().filter(|shape| harm(shape).is_some()).map(|shape| &*shape.example).collect();
         let advise = |shape: &Shape| {
             let (total, load_ms) = (&shape.evidence.total, shape.evidence.times.median_ms());
-            let (is_protected, obstacle) = standing(shape, &lessons);
+            let recent = &shape.evidence.recent;
+            let is_leased = recent.leases() > recent[Sign::Miss] && recent[Sign::Duplicate] == 0;
+            let (is_protected, obstacle) = if is_leased { (true, None) } else { standing(shape, &lessons) };
+            let peak_loads = shape.evidence.peak.most.max(total[Sign::LeasedLoad].min(1));
             let rule = judge(shape, longest_lease_ms).and_then(|rule| match obstacle {
                 Some(obstacle) if obstacle.rules_out_waiting() => Err(Objection::CannotWait),
                 _ => steer_clear(rule, shape.ending, &spared),
@@ -62,11 +70,14 @@ impl Report {
             Advice {
                 pattern: shape.pattern.to_string(),
                 example: shape.example.to_vec(),
-                misses: total[Sign::Miss],
-                loads: total[Sign::Load],
-                unfilled: total[Sign::Unfilled],
+                misses: total.all_misses(),
+                loads: total[Sign::Load] + total[Sign::LeasedLoad],
+                unfilled: total[Sign::Unfilled] + total.leases() - total[Sign::LeasedLoad],
                 duplicate_loads: total[Sign::Duplicate],
-                peak_loads: shape.evidence.peak.most,
+                peak_loads,
+                loads_saved: shape.evidence.saved,
+                peak_herd: peak_loads.max(shape.evidence.most_saved + peak_loads.min(1)),
+                is_leased,
                 load_ms,
                 raced_deletes: total[Sign::RacedDelete],
                 rule,
@@ -76,7 +87,7 @@ impl Report {
             }
         };
         let is_listed = |shape: &&Shape| {
-            shape.evidence.total[Sign::Miss] > 0 || lessons.covering(&shape.pattern).is_some()
+            shape.evidence.total.all_misses() > 0 || lessons.covering(&shape.pattern).is_some()
         };
         shapes.iter().filter(is_listed).take(count).map(advise).collect()
     }

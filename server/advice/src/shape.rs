@@ -125,7 +125,7 @@ impl Shapes {
         let first = self.made as usize * CANDIDATES % MAX_SHAPES;
         let worth = |index: &usize| {
             let Shape { evidence: Evidence { total, .. }, serial, .. } = &self.shapes[*index];
-            (total[Sign::Duplicate], total[Sign::Miss] + total[Sign::Claim] + total[Sign::Counter], *serial)
+            (total[Sign::Duplicate], total.all_misses() + total[Sign::Claim] + total[Sign::Counter], *serial)
         };
         (first..first + CANDIDATES).min_by_key(worth).expect("there are candidates")
     }

@@ -8,7 +8,7 @@ use crate::lessons::Lessons;
 use crate::marks::{BUCKETS, Mark, Marks, PLACES_PER_BUCKET, bucket_of};
 use crate::shape::Shapes;
 use crate::timeouts::Timeouts;
-use crate::{Act, AutoProtect, ClientKind, EndedWait, Event, LONGEST_LOAD_US, Report, WaitEnd};
+use crate::{Act, AutoProtect, ClientKind, EndedWait, Event, LONGEST_LOAD_US, LeaseNews, Report, WaitEnd};
 
 const PLACES: usize = BUCKETS * PLACES_PER_BUCKET;
 /// Room for the misses that await their writes, of one key and of all.
@@ -68,6 +68,22 @@ impl Watcher {
             shape.evidence.count_if(Sign::Served, wait.end == WaitEnd::Served);
         }
         self.lessons.note_wait(pattern, wait);
+    }
+
+    pub(crate) fn note_lease(&mut self, key: &[u8], news: LeaseNews, now_us: u64) {
+        let shape = self.shapes.of(key, now_us);
+        let evidence = self.shapes.evidence(shape).expect("it was just found");
+        evidence.age(now_us);
+        let saved = match news {
+            LeaseNews::Granted => return evidence.count(Sign::Lease),
+            LeaseNews::Written { saved } => saved,
+            LeaseNews::Filled { load_us, saved } => {
+                evidence.count(Sign::LeasedLoad);
+                evidence.times.add(load_us);
+                saved
+            }
+        };
+        (evidence.saved, evidence.most_saved) = (evidence.saved + saved, evidence.most_saved.max(saved));
     }
 
     /// Takes a reader under the learned rule for `pattern` who has got a stale value, and deleted it.

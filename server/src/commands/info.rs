@@ -203,11 +203,14 @@ fn stampede(cx: &mut Context<'_>, report: &mut Report) {
         ("refused_fills", RefusedFills),
         ("failures", Failures),
         ("bypasses", Bypasses),
+        ("leased_loads", LeasedLoads),
+        ("loads_saved", LoadsSaved),
     ];
     for (name, counter) in counters {
         report.field(name, totals[counter as usize]);
     }
     report
+        .field("load_time_saved_ms", totals[SavedMicros as usize] / 1000)
         .field("open_leases", store.open_leases())
         .field("lease_records", store.lease_records())
         .field("waiters", store.waiters())

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use herdless_protocol::{parse_double, parse_integer};
 use herdless_store::{EarlyRefresh, Fill, LeaseTerms, Policy, Reader, Release, TagList, Token};
 
+use crate::exec::advice::{LeaseNews, watch_lease};
 use crate::exec::args::keyword;
 use crate::exec::wait::lease;
 use crate::exec::wait::lease::state_name;
@@ -206,7 +207,12 @@ fn fill(cx: &mut Context<'_>, key: &[u8], value: Option<&[u8]>, options: Args<'_
         admission::check_durability(cx)?;
         cx.session.has_written = true;
     }
-    cx.out.flag(cx.keyspace.key(key).fill(fill, &tags));
+    let mut locked = cx.keyspace.key(key);
+    let hash = locked.hash();
+    cx.out.flag(locked.fill(fill, &tags));
+    if let Some(load) = cx.keyspace.take_finished_load(hash).filter(|_| fill.token.is_some()) {
+        watch_lease(cx, key, LeaseNews::Filled { load_us: load.load_us, saved: load.saved });
+    }
     Ok(())
 }
 

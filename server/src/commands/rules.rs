@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::config::Settings;
 use crate::config::rule_words::{Word, parse_rule, spell, words};
-use crate::exec::args::not_below;
+use crate::exec::args::{is, not_below};
 use crate::exec::wait::spreading::{Spreading, await_nodes};
 use crate::exec::{Args, Category, Command, Context, Error, Family, Flags, Outcome};
 
@@ -20,8 +20,8 @@ pub const FAMILY: Family = Family { group: "stampede", category: Category::STAMP
         Command::new("xrule|list", 2, list, flags!(ADMIN | LOADING | STALE), &[]).doc("", "Lists the rules, with counts of what each did."),
         Command::help("xrule|help"),
     ]),
-    Command::new("xtop", -1, top, flags!(ADMIN | LOADING | STALE), &[])
-        .doc("[count]", "Lists the keys with the most contention, and the loads that were saved.").tips("nondeterministic_output"),
+    Command::new("xtop", -1, top, flags!(ADMIN | LOADING | STALE | OWN_LOCKS), &[])
+        .doc("[count] [WAITING]", "Lists the keys with the most contention so far, or with the most waiters now.").tips("nondeterministic_output"),
 ]};
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -80,11 +80,16 @@ fn list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn top(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let count = match args {
+    let is_now = args[1..].last().is_some_and(|word| is(word, "WAITING"));
+    let count = match &args[..args.len() - usize::from(is_now)] {
         [_] => 10,
         [_, count] => not_below(0, count, "ERR count must be 0 or more")?,
         _ => return Err(Error::wrong_arity("xtop")),
     };
+    if is_now {
+        list_awaited(cx, count);
+        return Ok(());
+    }
     let mut rows = cx.server.store.contention();
     rows.truncate(count);
     cx.out.array(rows.len());
@@ -97,4 +102,19 @@ fn top(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.out.named("saved").int(row.saved as i64);
     }
     Ok(())
+}
+
+fn list_awaited(cx: &mut Context<'_>, count: usize) {
+    let mut rows = cx.keyspace.awaited_keys();
+    rows.truncate(count);
+    cx.out.array(rows.len());
+    for row in rows {
+        cx.out.map(4);
+        cx.out.named("key").bulk(row.key);
+        cx.out.named_ints([
+            ("db", row.db as i64),
+            ("waiters", row.waiters as i64),
+            ("waited-ms", row.waited_ms as i64),
+        ]);
+    }
 }

@@ -1,6 +1,6 @@
-//! Watching plain commands for stampedes.
+//! Watching commands for stampedes.
 
-pub use herdless_advice::{Act, Read};
+pub use herdless_advice::{Act, LeaseNews, Read};
 use herdless_advice::{Event, Probe};
 
 use super::Context;
@@ -49,6 +49,19 @@ fn tell(cx: &mut Context<'_>, act: Act, key: &[u8], hash: u64) {
         return;
     }
     let (db, client, now_us) = (cx.keyspace.db(), cx.session.client.id, cx.keyspace.now().monotonic_us);
-    let new_probe = || Probe::new(cx.server.advice.clone(), cx.server.inboxes.len());
-    cx.worker.probe.get_or_insert_with(new_probe).tell(Event { act, db, key, hash, client, now_us });
+    probe(cx).tell(Event { act, db, key, hash, client, now_us });
+    if let Some(load) = cx.keyspace.take_finished_load(hash).filter(|load| load.saved > 0) {
+        watch_lease(cx, key, LeaseNews::Written { saved: load.saved });
+    }
+}
+
+pub fn watch_lease(cx: &mut Context<'_>, key: &[u8], news: LeaseNews) {
+    if cx.worker.settings.advice {
+        let now_us = cx.keyspace.now().monotonic_us;
+        probe(cx).tell_lease(key, news, now_us);
+    }
+}
+
+fn probe<'c>(cx: &'c mut Context<'_>) -> &'c mut Probe {
+    cx.worker.probe.get_or_insert_with(|| Probe::new(cx.server.advice.clone(), cx.server.inboxes.len()))
 }

@@ -32,6 +32,10 @@ pub enum Counter {
     RefusedFills,
     Failures,
     Bypasses,
+    /// Loads under a lease that ended in a write, the loads that those saved, and the time of the latter.
+    LeasedLoads,
+    LoadsSaved,
+    SavedMicros,
     WaitMicros,
     LoadMicros,
     /// Fields of hashes.

@@ -11,7 +11,7 @@ use super::{HotKeys, Store};
 use crate::base::{Counter, Now, Tally};
 use crate::entry::{Entry, Value};
 use crate::shard::LocalPolicy;
-use crate::state::{Bookkeeping, Config, KeyRef, Listener};
+use crate::state::{Bookkeeping, Config, FinishedLoad, KeyRef, Listener};
 
 /// How far a thread's count of memory may run ahead of the shared one.
 const MAX_UNREPORTED_BYTES: u64 = 32 * 1024;
@@ -61,6 +61,7 @@ pub(crate) struct ThreadState {
     pub registry_changed: bool,
     /// Where the timers of this thread's leases are kept.
     pub lane: u8,
+    pub finished_load: Option<FinishedLoad>,
     pub hot: HotKeys,
     /// Whether more keys may be tracked than the limit allows.
     pub may_overtrack: bool,
@@ -96,6 +97,7 @@ impl ThreadState {
             leases_changed: false,
             registry_changed: false,
             lane: 0,
+            finished_load: None,
             hot: HotKeys::default(),
             may_overtrack: false,
             garbage: Vec::new(),

@@ -33,6 +33,8 @@ pub struct Tally {
     pub failed: usize,
     /// Reads that began after a delete and got a value from before it.
     pub outdated: usize,
+    /// What herdless says that it has saved, if one server had all the reads.
+    pub loads_saved: Option<usize>,
 }
 
 impl Tally {

@@ -75,6 +75,14 @@ pub fn checks(scenario: &Scenario, contender: Contender, tally: &Tally) -> Vec<C
     }
 }
 
+/// `loads_saved` against the loads that the same reads made on Redis. It may be 5% over, since these are two runs.
+pub fn savings(event: Event, tally: &Tally, on_redis: &Tally) -> Option<Check> {
+    let spared = on_redis.origin.calls.saturating_sub(tally.origin.calls);
+    // Of a plain herd it must see most, and elsewhere it may see none.
+    let least = if matches!(event, Event::Cold | Event::Expiry) { spared * 3 / 4 } else { 0 };
+    Some(Check { what: "loads_saved", measured: tally.loads_saved?, least, most: spared + spared / 20 })
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::origin::History;
@@ -95,6 +103,17 @@ mod tests {
             assert!(!missed(scenario.event, &stampede).is_empty(), "{}", scenario.name);
             assert!(!missed(scenario.event, &Tally::default()).is_empty(), "{}", scenario.name);
         }
+    }
+
+    #[test]
+    fn savings_may_be_neither_boasted_nor_lost() {
+        let on_redis = Tally { origin: History::new([(0.0, 1); 101]), ..Tally::default() };
+        let holds = |saved| {
+            let tally =
+                Tally { origin: History::new([(0.0, 1)]), loads_saved: Some(saved), ..Tally::default() };
+            savings(Event::Cold, &tally, &on_redis).unwrap().held()
+        };
+        assert_eq!([5, 100, 120].map(holds), [false, true, false]);
     }
 
     #[test]

@@ -111,7 +111,14 @@ fn measures(tally: &Tally) -> [(&'static str, f64); 10] {
 fn judge(runs: &[Run]) -> (String, usize) {
     let (mut lines, mut missed) = (String::new(), 0);
     for run in runs {
-        let checks = checks::checks(run.scenario, run.contender, &run.tally);
+        let mut checks = checks::checks(run.scenario, run.contender, &run.tally);
+        let is_on_redis = |other: &&Run| {
+            (other.scenario.name, other.contender, other.round)
+                == (run.scenario.name, Contender::Plain, run.round)
+        };
+        let on_redis = runs.iter().find(is_on_redis);
+        checks
+            .extend(on_redis.and_then(|redis| checks::savings(run.scenario.event, &run.tally, &redis.tally)));
         let describe = |check: &checks::Check| {
             let verdict = if check.held() { "held" } else { "**missed**" };
             let range = [check.least, check.most].iter().dedup().join(" to ");

@@ -5,6 +5,7 @@ use std::thread::{scope, sleep};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
+use herdless_testkit::Client;
 
 use super::app::{Tally, play};
 use super::recipes::Contender;
@@ -13,7 +14,7 @@ use super::wire::Address;
 use crate::cluster::Cluster;
 use crate::load::{MILLION, Request};
 use crate::replicas::{add_replica, add_sentinel, upgrade};
-use crate::servers::Lab;
+use crate::servers::{Kind, Lab};
 
 /// The keys that nobody reads, which an upgrade has to carry over too.
 pub fn other_keys(lab: &Lab) -> u32 {
@@ -54,7 +55,9 @@ pub fn run(lab: &Lab, scenario: &'static Scenario, contender: Contender) -> Resu
         }
         _ => {
             let server = start()?;
-            play(scenario, contender, Address::Port(server.port), || ())
+            let tally = play(scenario, contender, Address::Port(server.port), || ())?;
+            let ask = || Client::connect(server.port).info_in("stampede", "loads_saved").parse();
+            Ok(Tally { loads_saved: (contender.kind() == Kind::Herdless).then(ask).transpose()?, ..tally })
         }
     }
 }

@@ -52,6 +52,8 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             ("peak-loads", shape.peak_loads),
             ("load-ms", shape.load_ms),
             ("raced-deletes", shape.raced_deletes),
+            ("loads-saved", shape.loads_saved),
+            ("peak-herd", shape.peak_herd),
         ];
         cx.out.map(5 + figures.len() + usize::from(with_reasons));
         cx.out.named("pattern").bulk(&shape.pattern);
@@ -70,7 +72,9 @@ fn advise(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// An explicit rule wins over what has been learned.
 fn under_its_rule(shape: Advice, config: &Config) -> Advice {
-    let Some(rule) = config.explicit_rule_for(&shape.example) else { return shape };
+    let Some(rule) = config.explicit_rule_for(&shape.example).filter(|_| !shape.is_leased) else {
+        return shape;
+    };
     let obstacle = match shape.obstacle {
         _ if rule.terms.protect.is_none() => Some(Obstacle::Exempt),
         obstacle => {

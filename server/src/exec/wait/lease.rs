@@ -6,6 +6,7 @@ use herdless_protocol::Output;
 use herdless_store::{Answer, EarlyRefresh, Entry, Hint, Reader, State, Tag, TagNames, Verdict, WaitTicket};
 
 use super::Awaited;
+use crate::exec::advice::{LeaseNews, watch_lease};
 use crate::exec::reply::write_string;
 use crate::exec::{Context, Error, Origin, Outcome, routing};
 use crate::shared::client::Mail;
@@ -101,6 +102,9 @@ pub fn read_protected(
         let value: Option<&Entry> = locked.value(verdict);
         let tags = with_tags.then(|| locked.tags(verdict).iter().map(Tag::name));
         write_verdict(cx.out, verdict, tags, |out| write_string(out, value));
+    }
+    if matches!(verdict.hint, Hint::Refresh(_)) {
+        watch_lease(cx, key, LeaseNews::Granted);
     }
     Ok(())
 }

@@ -104,6 +104,8 @@ fn stampede(server: &Server, page: &mut Page) {
         .by("result", [("stored", total(Fills)), ("refused", total(RefusedFills))]);
     page.metric("herdless_unfilled_leases_total", "Leases that lapsed, or were released with FAILED or BYPASS.")
         .by("cause", [("lapsed", total(Lapses)), ("failed", total(Failures)), ("bypassed", total(Bypasses))]);
+    page.metric("herdless_loads_saved_total", "Loads that a wait, a stale value or an early refresh kept from the origin.").set(total(LoadsSaved));
+    page.metric("herdless_load_time_saved_seconds_total", "The time that those loads would have taken.").set_fraction(total(SavedMicros) as f64 / 1e6);
     page.metric("herdless_open_leases", "Loads under way.").set(store.open_leases());
     page.metric("herdless_max_leases", "The setting max-leases.").set(config.max_leases);
     page.metric("herdless_waiters", "Connections waiting for a load.").set(store.waiters());

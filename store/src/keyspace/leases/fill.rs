@@ -70,6 +70,7 @@ impl LockedKey<'_> {
             }
             let overtaken = locked.local.store.overtaken(locked.shard.id.db(), token, tags);
             let grant = overtaken.map_or(grant, |overtaken| load.void_since(grant, overtaken));
+            locked.count_load(load, lease.as_ref().filter(|_| !grant.is_void()), load_us);
             if !grant.is_void() {
                 locked.store_fresh(fill, tags, load.delta);
                 locked.apply_change(load, Change::Written);

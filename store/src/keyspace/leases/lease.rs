@@ -70,6 +70,8 @@ impl LockedKey<'_> {
             is_shared: false,
             was_cached: self.place.is_some() || self.local.store.leases.departures.has(self.hash, now),
             deleter: 0,
+            spared: 0,
+            percent_lived: self.percent_lived(),
         });
         load.pending_contention.leases = load.pending_contention.leases.saturating_add(1);
         Some(token)

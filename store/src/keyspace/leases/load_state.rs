@@ -111,7 +111,12 @@ impl LockedKey<'_> {
             lease.deleted_since |= !is_write;
             // Nobody can answer a lease without a token, so a write or delete is taken as its answer.
             if lease.is_tokenless() && (is_write || !load.has_fence()) {
-                self.end_lease(load, if is_write { LeaseEnd::Written } else { LeaseEnd::Deleted });
+                let ended =
+                    self.end_lease(load, if is_write { LeaseEnd::Written } else { LeaseEnd::Deleted });
+                if let Some(lease) = ended.filter(|_| is_write) {
+                    let load_us = self.local.now.monotonic_us.saturating_sub(lease.grant.granted_us);
+                    self.count_load(load, Some(&lease), load_us);
+                }
             }
         }
         self.forget(load, Record::Bypass);

@@ -9,6 +9,7 @@ mod plain;
 mod read;
 mod records;
 mod registry;
+mod savings;
 mod unfilled;
 mod upkeep;
 mod waiters;

@@ -34,6 +34,7 @@ impl LockedKey<'_> {
             self.renew_lifetime();
             self.use_fresh()
         } else if self.exists() && !is_rechecked && !self.picks(EarlyRefresh::PLAIN) {
+            self.load_state_mut().into_iter().for_each(LoadState::note_spared);
             self.use_fresh()
         } else {
             self.with_load_state(|locked, load| {
@@ -83,6 +84,11 @@ impl LockedKey<'_> {
             self.load_state().and_then(|load| load.lease.as_ref()).is_some_and(Lease::is_tokenless);
         let drops = is_plain_load && self.stored().is_some_and(Entry::is_stale);
         if drops {
+            // Readers who throw it away load after all.
+            self.load_state_mut()
+                .into_iter()
+                .flat_map(|load| &mut load.lease)
+                .for_each(|lease| lease.spared = 0);
             self.erase();
             self.changed(Change::Expired);
         }

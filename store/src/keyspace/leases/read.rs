@@ -47,6 +47,7 @@ impl LockedKey<'_> {
         self.check_type()?;
         let fresh = self.stored().is_some_and(|entry| !entry.is_stale());
         let verdict = if fresh && !matches!(reader, Reader::Eager(_, early) if self.picks(early)) {
+            self.load_state_mut().into_iter().for_each(LoadState::note_spared);
             self.use_fresh()
         } else {
             self.with_load_state(|locked, load| locked.contend(load, reader))
@@ -108,6 +109,9 @@ impl LockedKey<'_> {
         }
         let verdict = self.stand_by(load, reader.takes_stale(load.rule.as_deref()));
         self.local.count(Counter::ContendedReads);
+        if verdict.hint == Hint::Use {
+            load.note_spared();
+        }
         load.pending_contention.contended = load.pending_contention.contended.saturating_add(1);
         load.pending_contention.saved =
             load.pending_contention.saved.saturating_add((verdict.state == State::Stale).into());

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
+use crate::base::ShardId;
 use crate::keyspace::Keyspace;
 use crate::shard::{Store, ThreadState};
-use crate::state::{Bookkeeping, Contention, DatabaseTimers, LANES, LeaseRegistry, Ranking, Rule, Token};
+use crate::state::{
+    AwaitedKey, Bookkeeping, Contention, DatabaseTimers, KEY_BYTES_KEPT, LANES, LeaseRegistry, Ranking, Rule,
+    Token,
+};
 
 impl ThreadState {
     /// Changes the registry, and then publishes its memory and its next deadline.
@@ -45,6 +49,29 @@ impl Keyspace<'_> {
     /// Says which of the host's threads this is, counting from 0. The leases that it grants are that thread's to lapse.
     pub fn set_thread(&mut self, index: usize) {
         self.local.lane = (index % LANES) as u8;
+    }
+
+    /// The keys that have waiters, in all databases, with the most waiters first.
+    pub fn awaited_keys(&mut self) -> Vec<AwaitedKey> {
+        let (store, mut keys) = (self.store, Vec::new());
+        for db in store.databases().filter(|_| store.waiters() > 0) {
+            let occupied = |from| store.database(db).occupied.next(from);
+            for index in std::iter::successors(occupied(0), |index| occupied(index + 1)) {
+                let (shard, local) = self.shard(ShardId::new(db, index));
+                for loads in shard.metadata.iter().map(|metadata| &metadata.loads) {
+                    keys.extend(loads.awaited.iter().filter_map(|key| {
+                        let waiters = &loads.by_key.get(key)?.queue.waiters;
+                        let waited_us =
+                            local.now.monotonic_us.saturating_sub(waiters.values().next()?.since_us);
+                        let key = key[..key.len().min(KEY_BYTES_KEPT)].to_vec();
+                        Some(AwaitedKey { db, key, waiters: waiters.len(), waited_ms: waited_us / 1000 })
+                    }));
+                }
+                self.unlock();
+            }
+        }
+        keys.sort_by_key(|key| std::cmp::Reverse((key.waiters, key.waited_ms)));
+        keys
     }
 
     /// Has all later tokens be larger than `last`.

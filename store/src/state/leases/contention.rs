@@ -1,7 +1,7 @@
 //! The keys with the most contention, in bounded memory.
 
 const KEYS_KEPT: usize = 128;
-const KEY_BYTES_KEPT: usize = 256;
+pub(crate) const KEY_BYTES_KEPT: usize = 256;
 
 /// What happened to one key while it was being loaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,27 @@ pub struct Contention {
     /// Reads that called for a load and did not get the lease.
     pub contended: u64,
     /// Reads that found no fresh value, and got one without loading.
+    pub saved: u64,
+}
+
+/// A key that has waiters now.
+#[derive(Clone, Debug)]
+pub struct AwaitedKey {
+    pub db: usize,
+    /// Cut at 256 bytes.
+    pub key: Vec<u8>,
+    pub waiters: usize,
+    /// By the first of them.
+    pub waited_ms: u64,
+}
+
+/// A load under a lease that has ended in a write.
+#[derive(Clone, Copy, Debug)]
+pub struct FinishedLoad {
+    /// Of its key.
+    pub hash: u64,
+    pub load_us: u64,
+    /// The loads that it has saved.
     pub saved: u64,
 }
 

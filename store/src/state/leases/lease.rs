@@ -45,6 +45,10 @@ pub(crate) struct Lease {
     pub was_cached: bool,
     /// The low bits of the connection that last invalidated the key.
     pub deleter: u32,
+    /// Readers who have got the old value meanwhile.
+    pub spared: u32,
+    /// Below 100 for an early refresh.
+    pub percent_lived: u8,
 }
 
 impl Lease {
