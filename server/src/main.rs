@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use herdless::{StartError, allocator, settings};
+use herdless::{Clock, Server, StartError, allocator, settings};
 
 #[global_allocator]
 static ALLOCATOR: allocator::Jemalloc = allocator::Jemalloc;
@@ -21,6 +21,12 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let outcome = match arguments.next() {
         Some(first) if first == "advise" => herdless_adviser::run(arguments),
+        Some(first) if first == "watch" => herdless_adviser::watch::run(arguments),
+        Some(first) if first == "demo" => herdless_adviser::demo::run(arguments, |flags| {
+            let server =
+                settings::from_flags(flags).and_then(|settings| Server::start(settings, Clock::system()));
+            server.map_err(|error| error.to_string())
+        }),
         _ => run().map_err(|error| error.to_string()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

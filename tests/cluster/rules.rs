@@ -80,8 +80,13 @@ fn advice_adds_up_all_nodes_and_names_one_that_it_cannot_ask() {
         |table: &str| table.lines().nth(1).unwrap().split_whitespace().take(2).collect::<Vec<_>>().join(" ");
     let table = advise();
     assert_eq!((&*figures(&table), table.matches("yes  page:*").count()), ("33 36", 1), "{table}");
+    let watch = crate::server::watch::Watch::of(first.port, "");
+    watch.state(|state| state["shapes"][0]["loads"] == 36 && state["nodes"][2]["role"] == "primary");
     let port = third.port;
     drop(third);
+    let is_down =
+        |node: &serde_json::Value| node["name"] == format!("127.0.0.1:{port}") && node["trouble"].is_string();
+    assert!(watch.state(|state| state["nodes"].as_array().unwrap().iter().any(is_down))["failure"].is_null());
     let table = advise();
     assert!(
         figures(&table) == "22 24" && table.contains(&format!("cannot connect to 127.0.0.1:{port}")),

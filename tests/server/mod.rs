@@ -31,4 +31,5 @@ mod threads;
 mod tls;
 mod tools;
 mod users_file;
+pub mod watch;
 mod wire;

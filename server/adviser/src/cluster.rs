@@ -1,7 +1,5 @@
 //! Adding up the advice of all nodes of a cluster.
 
-use std::cmp::Reverse;
-
 use crate::compression::{self, Saving};
 use crate::connection::{Connection, Frame, field};
 use crate::row::{self, Row};
@@ -28,10 +26,7 @@ pub fn advise(target: &Target, count: u32) -> Result<String, String> {
             Err(failure) => failures.push(format!("Left out: {failure}\n")),
         }
     }
-    rows.sort_by(|one, other| one.pattern.cmp(&other.pattern));
-    let mut rows: Vec<Row> =
-        rows.chunk_by(|one, other| one.pattern == other.pattern).filter_map(Row::sum).collect();
-    rows.sort_by_key(|row| Reverse((row.duplicate_loads, row.misses)));
+    let mut rows = row::merge(rows);
     rows.truncate(count as usize);
     let (text, nodes) = (render(&rows, &savings), others.len() + 1);
     let answered = nodes - failures.len();
@@ -42,7 +37,7 @@ fn render(rows: &[Row], savings: &[Saving]) -> String {
     table::render(rows, table::Audience::Running) + &compression::render(savings, rows)
 }
 
-fn other_nodes(target: &Target, connection: &mut Connection) -> Result<Vec<Target>, String> {
+pub fn other_nodes(target: &Target, connection: &mut Connection) -> Result<Vec<Target>, String> {
     // Any user may ask this. A server that does not answer has its say at `XADVISE`.
     let mode = connection.call(&["HELLO"]).ok().and_then(|hello| field(&hello, "mode"));
     if mode.is_none_or(|mode| mode != b"cluster") {

@@ -12,7 +12,7 @@ pub struct Saving {
 }
 
 pub fn ask(server: &mut Connection) -> Result<Vec<Saving>, String> {
-    server.advise(&["COMPRESS"], |fields| {
+    server.list(&["XADVISE", "COMPRESS"], |fields| {
         Some(Saving {
             pattern: field(fields, "pattern")?,
             bytes: parsed(fields, "bytes")?,

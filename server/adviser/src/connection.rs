@@ -20,11 +20,13 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     input: Vec<u8>,
     taken: usize,
+    /// A call got no reply, so the next might get the wrong one.
+    is_broken: bool,
 }
 
 impl Connection {
     pub fn new(name: String, stream: Box<dyn Stream>) -> Connection {
-        Connection { name, stream, input: Vec::new(), taken: 0 }
+        Connection { name, stream, input: Vec::new(), taken: 0, is_broken: false }
     }
 
     pub fn send(&mut self, requests: &Output) -> io::Result<()> {
@@ -62,7 +64,20 @@ impl Connection {
         let mut request = Output::default();
         request.bulks(words);
         let reply = self.send(&request).and_then(|()| self.receive(Instant::now() + PATIENCE));
+        self.is_broken |= reply.is_err();
         self.checked(words[0], reply)
+    }
+
+    /// Asks what the server may refuse. That is the inner error, and the outer one is the connection's end.
+    pub fn optional<T>(
+        &mut self,
+        ask: impl FnOnce(&mut Connection) -> Result<T, String>,
+    ) -> Result<Result<T, String>, String> {
+        match ask(self) {
+            Err(failure) if self.is_broken => Err(failure),
+            _ if self.is_broken => Err(format!("the connection to {} has ended", self.name)),
+            answer => Ok(answer),
+        }
     }
 
     /// Puts a command's failure into words.
@@ -83,13 +98,13 @@ impl Connection {
         }
     }
 
-    /// Asks `XADVISE` for a list of maps.
-    pub fn advise<T>(&mut self, words: &[&str], read: fn(&Frame) -> Option<T>) -> Result<Vec<T>, String> {
-        let items = match self.call(&[&["XADVISE"], words].concat())? {
+    /// Runs a command that gives a list of maps.
+    pub fn list<T>(&mut self, words: &[&str], read: fn(&Frame) -> Option<T>) -> Result<Vec<T>, String> {
+        let items = match self.call(words)? {
             Frame::Array(items) => items.iter().map(read).collect(),
             _ => None,
         };
-        items.ok_or_else(|| format!("{} gave a reply that is not XADVISE's", self.name))
+        items.ok_or_else(|| format!("{} gave a reply that is not {}'s", self.name, words[0]))
     }
 }
 

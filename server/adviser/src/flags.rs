@@ -19,8 +19,8 @@ fn file(name: &'static str, help: &'static str) -> Arg {
     long(name, help).value_name("file").value_parser(value_parser!(PathBuf))
 }
 
-pub fn command() -> Command {
-    let connection = [
+fn connection() -> [Arg; 11] {
+    [
         short("host", 'h', "The server's host [default: 127.0.0.1]"),
         short("port", 'p', "The server's port [default: 6379]").value_parser(value_parser!(u16)),
         short("socket", 's', "The server's Unix socket, in place of host and port")
@@ -42,23 +42,51 @@ pub fn command() -> Command {
         file("cacert", "The authorities to trust, in place of the system's"),
         file("cert", "The client's certificate").requires("key"),
         file("key", "The key of the client's certificate").requires("cert"),
-    ];
-    Command::new("advise")
-        .bin_name("herdless advise")
-        .about("Shows which keys stampede, and the rules that would end it")
+    ]
+}
+
+fn command(name: &'static str, about: &'static str, own: impl IntoIterator<Item = Arg>) -> Command {
+    Command::new(name)
+        .bin_name(name)
+        .about(about)
         .disable_help_flag(true)
         .args_override_self(true)
-        .args([
-            long("count", "How many shapes of keys to list")
-                .value_parser(value_parser!(u32).range(1..))
-                .default_value("20"),
-            long("monitor", MONITOR).action(ArgAction::SetTrue),
-            long("seconds", "How long to watch")
-                .value_parser(value_parser!(u64).range(1..=3600))
-                .default_value("30")
-                .requires("monitor"),
-            long("help", "Print this").action(ArgAction::Help),
-        ])
+        .args(own)
+        .arg(long("help", "Print this").action(ArgAction::Help))
         .next_help_heading("Connection")
-        .args(connection)
+}
+
+fn monitor() -> Arg {
+    long("monitor", MONITOR).action(ArgAction::SetTrue)
+}
+
+fn page_port() -> Arg {
+    long("page-port", "The page's port on 127.0.0.1 [default: any that is free]")
+        .value_name("port")
+        .value_parser(value_parser!(u16))
+}
+
+pub fn advise() -> Command {
+    let own = [
+        long("count", "How many shapes of keys to list")
+            .value_parser(value_parser!(u32).range(1..))
+            .default_value("20"),
+        monitor(),
+        long("seconds", "How long to watch")
+            .value_parser(value_parser!(u64).range(1..=3600))
+            .default_value("30")
+            .requires("monitor"),
+    ];
+    command("herdless advise", "Shows which keys stampede, and the rules that would end it", own)
+        .args(connection())
+}
+
+pub fn watch() -> Command {
+    let about = "Serves a live page of what stampedes and what has been saved, and prints its URL";
+    command("herdless watch", about, [monitor(), page_port()]).args(connection())
+}
+
+pub fn demo() -> Command {
+    let about = "Sends herds to a private server with protection off and on, and shows them on a live page";
+    command("herdless demo", about, [page_port()])
 }

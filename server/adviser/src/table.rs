@@ -75,12 +75,9 @@ fn cause(row: &Row, audience: Audience) -> Option<String> {
     if let Some(objection) = row.rule.as_ref().err().filter(|_| is_undecided) {
         return Some(format!("  {}  {objection}\n", row.pattern));
     }
-    let set = |value: &str| match audience {
-        Audience::Running => format!("CONFIG SET auto-protect '{value}'"),
-        Audience::Future => format!("herdless --auto-protect '{value}'"),
-    };
+    let set = |value| setting(value, audience);
     let help = match row.remedy.as_deref() {
-        Some(longer) if row.has_cause(Obstacle::SlowLoads) && longer.contains("wait") => format!(
+        Some(longer) if needs_longer_wait(row) => format!(
             "    If your clients' read time-out is longer than this wait: {}\n    If not, add `early` in its place.\n",
             set(longer)
         ),
@@ -91,6 +88,38 @@ fn cause(row: &Row, audience: Audience) -> Option<String> {
         None => String::new(),
     };
     Some(format!("  {}  {cause}\n{help}", row.pattern))
+}
+
+fn setting(value: &str, audience: Audience) -> String {
+    match audience {
+        Audience::Running => format!("CONFIG SET auto-protect '{value}'"),
+        Audience::Future => format!("herdless --auto-protect '{value}'"),
+    }
+}
+
+fn needs_longer_wait(row: &Row) -> bool {
+    row.has_cause(Obstacle::SlowLoads) && row.remedy.as_ref().is_some_and(|remedy| remedy.contains("wait"))
+}
+
+/// The one line that would help a shape, and what to know before it is used.
+pub fn line_to_copy(row: &Row, audience: Audience) -> Option<(String, Option<&'static str>)> {
+    const TIME_OUT: &str = "Keep the wait below your clients' read time-out.";
+    if let Some(rule) = row.useful_rule() {
+        let line = if audience == Audience::Running {
+            as_command(rule)
+        } else {
+            format!("herdless --rule '{rule}'")
+        };
+        return Some((line, Some(if rule.contains(" FENCE") { FENCE } else { TIME_OUT })));
+    }
+    let remedy = row.remedy.as_deref().filter(|_| row.duplicate_loads > 0)?;
+    let is_for_expiries = !row.has_cause(Obstacle::TurnedOff);
+    let condition = if needs_longer_wait(row) {
+        Some(TIME_OUT)
+    } else {
+        is_for_expiries.then_some("This ends the herds at an expiry:")
+    };
+    Some((setting(remedy, audience), condition))
 }
 
 /// Shapes may share a rule's pattern, and a second rule for it would replace the first.
@@ -105,11 +134,13 @@ fn split(rule: &str) -> (&str, &str) {
     rule.split_once(' ').unwrap_or((rule, ""))
 }
 
+fn as_command(rule: &str) -> String {
+    let (pattern, words) = split(rule);
+    format!("XRULE SET '{pattern}' {words}")
+}
+
 fn as_commands(rules: &[&str]) -> String {
-    let lines = rules
-        .iter()
-        .map(|rule| split(rule))
-        .map(|(pattern, words)| format!("  XRULE SET '{pattern}' {words}\n"));
+    let lines = rules.iter().map(|rule| format!("  {}\n", as_command(rule)));
     format!(
         "Paste into redis-cli:\n\n{}\nTo keep a rule over a restart, put it in the configuration file, with `rule` for `XRULE SET`.\n",
         lines.collect::<String>()
@@ -123,7 +154,7 @@ fn as_flags(rules: &[&str]) -> String {
 
 fn saved_ms(row: &Row, audience: Audience) -> Option<u64> {
     let is_saved = if row.is_protected { audience == Audience::Future } else { row.useful_rule().is_some() };
-    is_saved.then(|| row.duplicate_loads.saturating_mul(row.load_ms))
+    is_saved.then(|| row.wasted_ms())
 }
 
 fn cells(row: &Row, audience: Audience) -> [String; COLUMNS] {

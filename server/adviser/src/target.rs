@@ -84,11 +84,16 @@ impl Target {
         Target { host: host.into(), port, socket: None, ..self.clone() }
     }
 
+    pub fn on_socket(path: PathBuf) -> Target {
+        Target { socket: Some(path), ..Target::default() }
+    }
+
+    pub fn name(&self) -> String {
+        self.socket.as_ref().map_or(format!("{}:{}", self.host, self.port), |path| path.display().to_string())
+    }
+
     pub fn connect(&self) -> Result<Connection, String> {
-        let name = self
-            .socket
-            .as_ref()
-            .map_or(format!("{}:{}", self.host, self.port), |path| path.display().to_string());
+        let name = self.name();
         let stream = self.open().map_err(|error| format!("cannot connect to {name}: {error}"))?;
         let mut connection = Connection::new(name, stream);
         if let Some(password) = &self.password {

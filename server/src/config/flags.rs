@@ -45,7 +45,7 @@ pub fn from_flags(
     let command = Command::new("herdless")
         .version(crate::platform::VERSION)
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help("To see which keys stampede, run `herdless advise`; it has a --help of its own.")
+        .after_help("To see which keys stampede, run `herdless advise`, or `herdless watch` for a live page.\n`herdless demo` shows a simulated application. Each has a --help of its own.")
         .arg(
             Arg::new(FILE)
                 .value_parser(value_parser!(PathBuf))

@@ -7,9 +7,10 @@
 mod capture;
 mod line;
 mod replay;
+mod tape;
 
 use std::io::ErrorKind;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use crate::connection::{Connection, Frame, PATIENCE};
 use crate::row::Row;
 use crate::target::Target;
 use capture::{Capture, Question};
+pub use tape::Tape;
 
 /// The default of `max-lease-time`.
 const LONGEST_LEASE_MS: u64 = 600_000;
@@ -26,53 +28,96 @@ const QUESTIONS_AT_ONCE: usize = 256;
 const CAVEATS: &str = "MONITOR shows no replies, so misses are inferred from each key's TTL and the writes and deletes seen.\n\
                        Evictions are not seen, nor are keys that did not expire meanwhile. Times are the server's.\n";
 
-/// The shapes, and what to bear in mind.
-pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, String), String> {
-    let (mut feed, mut asker) = (target.connect()?, target.connect()?);
-    feed.call(&["MONITOR"])?;
-    let (name, db) = (&feed.name, target.db);
-    eprintln!("Watching {name} for {seconds} s. MONITOR slows a busy server down; Ctrl-C ends it at once.");
-    let (started, (questions, asked)) = (Instant::now(), channel());
-    let watching = Arc::new(());
-    let is_watching = Arc::downgrade(&watching);
-    let answers = std::thread::spawn(move || ask_lifetimes(&mut asker, db, &asked, &is_watching));
-    let mut capture = Capture::default();
-    let ending = loop {
-        let line = match feed.receive(started + Duration::from_secs(seconds)) {
-            Ok(Frame::SimpleString(line)) => line,
-            Ok(_) => continue,
-            Err(error) if error.kind() == ErrorKind::TimedOut => break String::new(),
-            Err(error) => break format!(", when the connection ended ({error})"),
-        };
-        let unknown = capture.add(&String::from_utf8_lossy(&line));
-        if unknown.into_iter().any(|question| questions.send(question).is_err()) {
-            break String::new();
-        }
-        if capture.is_full() {
-            break ", which is as much as is kept".into();
-        }
-    };
-    let summary = format!("Saw {} commands in {:.0?}{ending}.\n", capture.commands, started.elapsed());
-    drop((feed, questions, watching));
-    let lifetimes = answers.join().expect("asking does not panic")?;
-    // A user who may not list clients gets advice all the same.
-    if let Ok(Frame::BulkString(list)) =
-        target.connect().and_then(|mut server| server.call(&["CLIENT", "LIST"]))
-    {
-        capture.add_libraries(&String::from_utf8_lossy(&list));
-    }
-    let advice = replay::replay(&capture, &lifetimes).report().advice(count, LONGEST_LEASE_MS);
-    Ok((advice.into_iter().map(Row::from).collect(), summary + CAVEATS))
+/// A key's number with its `PTTL`.
+type Lifetime = (u32, i64);
+
+/// Dropping it ends `MONITOR`, and the questions.
+struct Recording {
+    feed: Connection,
+    questions: Sender<Question>,
+    answers: Receiver<Result<Lifetime, String>>,
+    watching: Arc<()>,
+    notes: Notes,
 }
 
-/// Each key's number with its `PTTL`. A cluster's node has none for a key that has moved.
+#[derive(Default)]
+struct Notes {
+    capture: Capture,
+    lifetimes: Vec<Lifetime>,
+}
+
+impl Recording {
+    fn start(target: &Target) -> Result<Recording, String> {
+        let (mut feed, mut asker) = (target.connect()?, target.connect()?);
+        feed.call(&["MONITOR"])?;
+        let ((questions, asked), (answered, answers), watching) = (channel(), channel(), Arc::new(()));
+        let (db, is_watching) = (target.db, Arc::downgrade(&watching));
+        std::thread::spawn(move || {
+            let answer = |lifetime| drop(answered.send(Ok(lifetime)));
+            ask_lifetimes(&mut asker, db, &asked, &is_watching, answer)
+                .map_err(|failure| answered.send(Err(failure)))
+        });
+        Ok(Recording { feed, questions, answers, watching, notes: Notes::default() })
+    }
+
+    /// Takes notes until the deadline, or else says why it cannot go on.
+    fn listen(&mut self, deadline: Instant) -> Option<String> {
+        loop {
+            let line = match self.feed.receive(deadline) {
+                Ok(Frame::SimpleString(line)) => line,
+                Ok(_) => continue,
+                Err(error) if error.kind() == ErrorKind::TimedOut => return None,
+                Err(error) => return Some(format!(", when the connection ended ({error})")),
+            };
+            let unknown = self.notes.capture.add(&String::from_utf8_lossy(&line));
+            if unknown.into_iter().any(|question| self.questions.send(question).is_err()) {
+                return Some(String::new());
+            }
+            if self.notes.capture.is_full() {
+                return Some(", which is as much as is kept".into());
+            }
+        }
+    }
+}
+
+impl Notes {
+    /// A user who may not list clients gets advice all the same.
+    fn add_libraries(&mut self, server: &mut Connection) {
+        if let Ok(Frame::BulkString(list)) = server.call(&["CLIENT", "LIST"]) {
+            self.capture.add_libraries(&String::from_utf8_lossy(&list));
+        }
+    }
+
+    fn rows(&self, count: usize) -> Vec<Row> {
+        let advice = replay::replay(&self.capture, &self.lifetimes).report().advice(count, LONGEST_LEASE_MS);
+        advice.into_iter().map(Row::from).collect()
+    }
+}
+
+/// The shapes, and what to bear in mind.
+pub fn advise(target: &Target, seconds: u64, count: usize) -> Result<(Vec<Row>, String), String> {
+    let (mut recording, name) = (Recording::start(target)?, target.name());
+    eprintln!("Watching {name} for {seconds} s. MONITOR slows a busy server down; Ctrl-C ends it at once.");
+    let started = Instant::now();
+    let ending = recording.listen(started + Duration::from_secs(seconds)).unwrap_or_default();
+    let Recording { feed, questions, answers, watching, mut notes } = recording;
+    let summary = format!("Saw {} commands in {:.0?}{ending}.\n", notes.capture.commands, started.elapsed());
+    drop((feed, questions, watching));
+    notes.lifetimes = answers.into_iter().collect::<Result<_, _>>()?;
+    if let Ok(mut server) = target.connect() {
+        notes.add_libraries(&mut server);
+    }
+    Ok((notes.rows(count), summary + CAVEATS))
+}
+
+/// A cluster's node has no answer for a key that has moved.
 fn ask_lifetimes(
     server: &mut Connection,
     mut db: u32,
     asked: &Receiver<Question>,
     is_watching: &Weak<()>,
-) -> Result<Vec<(u32, i64)>, String> {
-    let mut lifetimes = Vec::new();
+    answer: impl Fn(Lifetime),
+) -> Result<(), String> {
     // An answer is of no use once its question can no longer show in the feed.
     while let Ok(first) = asked.recv()
         && is_watching.strong_count() > 0
@@ -89,11 +134,11 @@ fn ask_lifetimes(
         server.send(&pipeline).map_err(|error| format!("PTTL failed on {}: {error}", server.name))?;
         for number in numbers {
             match server.receive(Instant::now() + PATIENCE) {
-                Ok(Frame::Integer(ms)) => lifetimes.extend(number.map(|number| (number, ms))),
+                Ok(Frame::Integer(ms)) => number.into_iter().for_each(|number| answer((number, ms))),
                 Ok(Frame::Error(error)) if error.starts_with("MOVED") || error.starts_with("ASK") => {}
                 other => drop(server.checked(if number.is_some() { "PTTL" } else { "SELECT" }, other)?),
             }
         }
     }
-    Ok(lifetimes)
+    Ok(())
 }

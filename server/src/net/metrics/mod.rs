@@ -1,7 +1,6 @@
 //! The metrics port: `/metrics` for Prometheus, and `/health`. Neither waits for a worker.
 
 mod catalogue;
-mod http;
 mod page;
 mod probe;
 
@@ -9,9 +8,8 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use hyper::StatusCode;
+use herdless_http::{self as http, Answer, StatusCode};
 
-use self::http::Answer;
 use self::probe::Probe;
 use crate::config::Settings;
 use crate::exec::Server;
@@ -36,7 +34,8 @@ pub fn start(
     let (probe, _runtime) = (Probe::start(server, threads)?, control.0.enter());
     for listener in listeners {
         let (listener, probe) = (tokio::net::TcpListener::from_std(listener)?, probe.clone());
-        let task = tokio::spawn(http::serve(listener, move |path| respond(&probe.server, &probe, path)));
+        let task =
+            tokio::spawn(http::serve(listener, move |call| respond(&probe.server, &probe, &call.path)));
         server.stopped.when_set(move || task.abort());
     }
     Ok(())

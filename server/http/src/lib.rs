@@ -1,12 +1,13 @@
-//! The HTTP side of the metrics port: one `GET` or `HEAD` per connection, within fixed bounds.
+//! HTTP for the metrics port and for `herdless watch`: one `GET` or `HEAD` per connection, within fixed bounds.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use hyper::header::{ALLOW, CONTENT_TYPE};
+pub use hyper::StatusCode;
+use hyper::header::{ALLOW, CONTENT_TYPE, HOST};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,20 +21,27 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// How long to rest after an error that would otherwise repeat at once.
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
 
+pub struct Call {
+    pub path: String,
+    /// Empty if none was given.
+    pub host: String,
+}
+
 pub struct Answer {
     pub status: StatusCode,
     pub content_type: &'static str,
+    pub headers: Vec<(&'static str, String)>,
     pub body: String,
 }
 
 impl Answer {
     pub fn text(status: StatusCode, body: impl Into<String>) -> Answer {
-        Answer { status, content_type: "text/plain; charset=utf-8", body: body.into() }
+        Answer { status, content_type: "text/plain; charset=utf-8", headers: Vec::new(), body: body.into() }
     }
 }
 
-/// Answers callers until it is cancelled. `respond` is given the path, and may block.
-pub async fn serve(listener: TcpListener, respond: impl Fn(&str) -> Answer + Clone + Send + Sync + 'static) {
+/// Answers callers until it is cancelled. `respond` may block.
+pub async fn serve(listener: TcpListener, respond: impl Fn(&Call) -> Answer + Clone + Send + Sync + 'static) {
     let mut callers: VecDeque<JoinHandle<_>> = VecDeque::new();
     loop {
         match listener.accept().await {
@@ -52,19 +60,19 @@ pub async fn serve(listener: TcpListener, respond: impl Fn(&str) -> Answer + Clo
                 )));
             }
             Err(error) => {
-                tracing::debug!(%error, "cannot take a call on the metrics port");
+                tracing::debug!(%error, "cannot take an HTTP call");
                 tokio::time::sleep(ERROR_PAUSE).await;
             }
         }
     }
 }
 
-async fn converse(mut stream: TcpStream, respond: impl Fn(&str) -> Answer + Clone + Send + 'static) {
+async fn converse(mut stream: TcpStream, respond: impl Fn(&Call) -> Answer + Clone + Send + 'static) {
     let service = service_fn(move |request| answer(request, respond.clone()));
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).title_case_headers(true).max_buf_size(MAX_REQUEST_BYTES);
     if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), service).await {
-        tracing::debug!(%error, "a call on the metrics port failed");
+        tracing::debug!(%error, "an HTTP call failed");
     }
     // Closing with input unread would reset the connection, and might lose the answer.
     let _ = stream.shutdown().await;
@@ -73,13 +81,15 @@ async fn converse(mut stream: TcpStream, respond: impl Fn(&str) -> Answer + Clon
 
 async fn answer<B>(
     request: Request<B>,
-    respond: impl Fn(&str) -> Answer + Send + 'static,
+    respond: impl Fn(&Call) -> Answer + Send + 'static,
 ) -> Result<Response<String>, Box<dyn std::error::Error + Send + Sync>> {
-    let path = request.uri().path().to_owned();
+    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let call = Call { path: request.uri().path().into(), host: host.into() };
     let page = match *request.method() {
-        Method::GET | Method::HEAD => tokio::task::spawn_blocking(move || respond(&path)).await?,
+        Method::GET | Method::HEAD => tokio::task::spawn_blocking(move || respond(&call)).await?,
         _ => Answer::text(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"),
     };
     let head = Response::builder().status(page.status).header(CONTENT_TYPE, page.content_type);
+    let head = page.headers.into_iter().fold(head, |head, (name, value)| head.header(name, value));
     Ok(head.header(ALLOW, "GET, HEAD").body(page.body)?)
 }
