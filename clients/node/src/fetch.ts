@@ -24,6 +24,8 @@ export class Fetch {
   readonly #led = new Map<string, Flight>();
   /** The keys among those that it stores with `SET`. */
   readonly #plain = new Map<string, PlainMiss>();
+  /** The keys for which it has followed another caller, and has neither loaded nor waited since. */
+  readonly #spared = new Set<string>();
   readonly #outer = Scope.current();
   readonly #server: Server;
   #leases: Leases = new Map();
@@ -50,6 +52,7 @@ export class Fetch {
         answers = await this.#round(new Map([...answers, ...(await this.#read(reads, this.plan.signal))]));
       }
       for (const { tags } of this.#found.values()) this.#outer?.add(tags);
+      for (const key of this.#spared) this.#server.reportSpared(key);
       return this.#found;
     } finally {
       this.#server.releaseSoon(this.#takeLeases());
@@ -120,6 +123,7 @@ export class Fetch {
   }
 
   async #load(keys: string[]): Promise<void> {
+    for (const key of keys) this.#spared.delete(key);
     const begun = moment();
     let loaded: Encoded;
     try {
@@ -176,6 +180,7 @@ export class Fetch {
       return new Map();
     }
     this.#led.set(key, flight);
+    this.#spared.delete(key);
     const { begun, answer } = await this.#waitAtServer(key, reply);
     if (answer instanceof Reply && answer.token && !answer.hasValue) {
       // All who follow so far arrived before the coming load. Later callers need a wait of their own.
@@ -215,6 +220,7 @@ export class Fetch {
   }
 
   async #follow(key: string, flight: Flight, outage?: Outage): Promise<void> {
+    this.#spared.add(key);
     const started = performance.now();
     const outcome = await within(flight.landed, this.#patience, this.plan.signal);
     this.#patience -= performance.now() - started;

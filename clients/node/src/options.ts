@@ -33,6 +33,8 @@ export interface CacheOptions {
   responseTimeout?: number;
   /** Hears of what no caller does: outages, failed refreshes and fills. Default: `process.emitWarning`. */
   onError?: (error: Error) => void;
+  /** Gets the key for each caller that shared another's wait or load, which the server cannot see. */
+  onSpared?: (key: string) => void;
 }
 
 export interface StrictOptions {

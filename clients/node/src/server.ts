@@ -29,18 +29,23 @@ export class Server {
   readonly #refusals: Refusals;
   readonly #responseTimeout: number;
   readonly #onError: (error: Error) => void;
+  readonly #onSpared: CacheOptions["onSpared"];
   readonly #outages = new Map<string, Outage>();
   readonly #lastHeard = new Map<string, number>();
   readonly #plainMiss = new PlainMiss();
   readonly #plainUntil = new Map<string, number>();
   readonly #background = new Set<Promise<void>>();
 
-  constructor(link: Link, { waitConnections: size = 16, responseTimeout = 2000, onError }: CacheOptions) {
+  constructor(
+    link: Link,
+    { waitConnections: size = 16, responseTimeout = 2000, onError, onSpared }: CacheOptions,
+  ) {
     this.#link = link;
     this.#refusals = new Refusals(link);
     this.#pool = new WaitPool(link, checked("waitConnections", size, "0 or more", size >= 0));
     this.#responseTimeout = milliseconds("responseTimeout", responseTimeout, 1);
     this.#onError = onError ?? ((error) => process.emitWarning(error));
+    this.#onSpared = onSpared;
     link.onEnd(() => this.#pool.close());
   }
 
@@ -141,6 +146,14 @@ export class Server {
     const error = new HerdlessError(`${what}: ${asError(cause).message}`, { cause });
     // Outside the cache's own work, so that a listener that throws cannot strand a lease.
     queueMicrotask(() => this.#onError(error));
+  }
+
+  reportSpared(key: string): void {
+    try {
+      this.#onSpared?.(key);
+    } catch (error) {
+      this.report("onSpared failed", error);
+    }
   }
 
   async close(): Promise<void> {

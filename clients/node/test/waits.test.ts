@@ -20,6 +20,22 @@ scenario("a herd loads once and shares a wait that other commands do not end", a
   assert.deepEqual([new Set(await calls).size, origin.calls.length], [300, 1]);
 });
 
+scenario("the hook hears of the callers that the server does not see", async ({ open, other, reported }) => {
+  const spared: string[] = [];
+  const onSpared = (key: string) => {
+    spared.push(key);
+    throw new Error("this must fail no call");
+  };
+  const [{ cache }, token] = [await open({ onSpared }), await other.lease("k")];
+  const calls = herd(20, () => cache.getOrLoad("k", () => "own", TTL));
+  await other.seesWaiters("k", 1);
+  await settle();
+  await other.fill("k", token, '"filled"');
+  assert.deepEqual(await calls, Array(20).fill("filled"));
+  for (const key of ["k", "alone"]) await cache.getOrLoad(key, () => "own", TTL);
+  assert.deepEqual([spared, reported.length], [Array(19).fill("k"), 19]);
+});
+
 scenario("a caller after a delete does not share the wait from before it", async ({ cache, other }) => {
   for (const form of ["getOrLoad", "getOrLoadStrict"] as const) {
     const token = await other.lease(form);

@@ -22,6 +22,28 @@ async def test_a_herd_larger_than_the_clients_pool_loads_once_and_shares_a_wait(
     assert len(origin.calls) == 1
 
 
+async def test_the_hook_hears_of_the_callers_that_the_server_does_not_see(make_cache, other):
+    spared = []
+
+    def on_spared(key):
+        spared.append(key)
+        raise RuntimeError("this must fail no call")
+
+    cache, token = make_cache(on_spared=on_spared), other.lease("k")
+    calls = herd(20, lambda: cache.get_or_load("k", Origin(), 600))
+    await other.sees_waiters("k", 1)
+    await settle()
+    other.fill("k", token, '"filled"')
+    assert await calls == ["filled"] * 20
+    # One waited at the server. A caller that starts late is a plain hit.
+    assert set(spared) == {"k"}
+    assert len(spared) <= 19
+    spared.clear()
+    await cache.get_or_load("k", Origin(), 600)
+    await cache.get_or_load("alone", Origin(), 600)
+    assert spared == []
+
+
 @pytest.mark.parametrize("form", ["get_or_load", "get_or_load_strict"])
 async def test_a_caller_after_a_delete_does_not_share_the_wait_from_before_it(cache, other, form):
     token, read = other.lease("k"), getattr(cache, form)

@@ -40,6 +40,14 @@ pub struct Cache<C = Json> {
     tags: Arc<Tags>,
 }
 
+impl<C> Cache<C> {
+    /// Has `hook` get the key for each caller that shared another's wait or load, which the server cannot see.
+    /// It holds for all clones, and replaces an earlier hook.
+    pub fn on_spared(&self, hook: impl Fn(&str) + Send + Sync + 'static) {
+        *self.server.on_spared.lock() = Some(Arc::new(hook));
+    }
+}
+
 impl<C> Clone for Cache<C> {
     fn clone(&self) -> Self {
         Cache { server: self.server.clone(), codec: self.codec.clone(), tags: self.tags.clone() }

@@ -3,6 +3,7 @@
 //! Each round reads the keys that are still missing and then either loads or waits, never both, so a
 //! call holds no lease while it blocks. Leases and flights are guards, so the call may be dropped anywhere.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,6 +46,8 @@ pub(crate) struct Fetch<'a> {
     arrived: Moment,
     patience: Duration,
     found: Encoded,
+    /// The keys for which it has followed another caller, and has neither loaded nor waited since.
+    spared: HashSet<String>,
     /// The load that this call is part of.
     outer: Option<Arc<Scope>>,
 }
@@ -59,6 +62,7 @@ impl<'a> Fetch<'a> {
             arrived: Moment::now(),
             patience: options.timeout,
             found: Encoded::new(),
+            spared: HashSet::new(),
         }
     }
 
@@ -83,6 +87,10 @@ impl<'a> Fetch<'a> {
         }
         if let Some(outer) = &self.outer {
             self.found.values().for_each(|data| outer.add(None, &data.tags));
+        }
+        for key in &self.spared {
+            let hook = self.server.on_spared.lock().clone();
+            hook.inspect(|hook| hook(key));
         }
         Ok(self.found)
     }
@@ -166,6 +174,7 @@ impl<'a> Fetch<'a> {
 
     async fn load(&mut self, work: Work) -> Result<(), Error> {
         let Work { keys, leases, mut stand_ins, plain, wait } = work;
+        keys.iter().for_each(|key| _ = self.spared.remove(key));
         let begun = Moment::now();
         let loading = engine::load(keys.clone(), &self.loader, &leases, &self.options, self.outer.clone());
         let error = match loading.await {
@@ -221,6 +230,7 @@ impl<'a> Fetch<'a> {
             Role::Leader(leader) => leader,
             Role::Follower(follower) => return self.follow(follower, None).await.map(|()| None),
         };
+        self.spared.remove(&key);
         let (begun, answer) = self.wait_at_server(&key, hint).await?;
         // All who follow so far arrived before any coming load. Later callers need a wait of their own.
         leader.seat.close();
@@ -267,6 +277,7 @@ impl<'a> Fetch<'a> {
     }
 
     async fn follow(&mut self, mut follower: Follower, outage: Option<&Outage>) -> Result<(), Error> {
+        self.spared.insert(follower.key.clone());
         let started = Instant::now();
         let Ok(outcome) = timeout(self.patience, follower.landed()).await else {
             // In an outage no lease lapses, so a hung loader is replaced from here.

@@ -55,6 +55,8 @@ pub(crate) enum Answer {
     PlainMiss,
 }
 
+type Hook = Arc<dyn Fn(&str) + Send + Sync>;
+
 pub(crate) struct Server {
     link: Link,
     pool: WaitPool,
@@ -66,6 +68,7 @@ pub(crate) struct Server {
     pub plain_loads: Flights,
     waits: [[Flights; 2]; 2],
     pub tasks: TaskTracker,
+    pub on_spared: Mutex<Option<Hook>>,
 }
 
 impl Server {
@@ -80,6 +83,7 @@ impl Server {
             plain_loads: Flights::default(),
             waits: Default::default(),
             tasks: TaskTracker::new(),
+            on_spared: Mutex::default(),
         }
     }
 

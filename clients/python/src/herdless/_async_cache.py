@@ -29,9 +29,10 @@ class AsyncCache:
         codec: Codec | None = None,
         wait_connections: int = 16,
         max_refreshes: int = 64,
+        on_spared: Callable[[str], object] | None = None,
     ) -> None:
         self._new_engine: Callable[[], Engine] = lambda: Engine(
-            AsyncLink(client, wait_connections), Tasks(), codec or JsonCodec(), max_refreshes
+            AsyncLink(client, wait_connections), Tasks(), codec or JsonCodec(), max_refreshes, on_spared
         )
         self._engine = self._new_engine()
 

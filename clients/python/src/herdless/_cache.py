@@ -22,6 +22,7 @@ class Cache:
 
     `wait_connections` bounds the extra connections that waits block on; further waits poll.
     `max_refreshes` bounds the background refreshes; further stale keys are refreshed by a later read.
+    `on_spared` gets the key for each caller that shared another's wait or load, which the server cannot see.
     """
 
     def __init__(
@@ -31,9 +32,10 @@ class Cache:
         codec: Codec | None = None,
         wait_connections: int = 16,
         max_refreshes: int = 64,
+        on_spared: Callable[[str], object] | None = None,
     ) -> None:
         self._new_engine: Callable[[], Engine] = lambda: Engine(
-            BlockingLink(client, wait_connections), Threads(), codec or JsonCodec(), max_refreshes
+            BlockingLink(client, wait_connections), Threads(), codec or JsonCodec(), max_refreshes, on_spared
         )
         self._engines = {os.getpid(): self._new_engine()}
 

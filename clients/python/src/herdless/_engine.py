@@ -34,7 +34,14 @@ def distinct(keys: Iterable[str]) -> list[str]:
 
 
 class Engine:
-    def __init__(self, link: Link, runtime: Runtime, codec: Codec, max_refreshes: int) -> None:
+    def __init__(
+        self,
+        link: Link,
+        runtime: Runtime,
+        codec: Codec,
+        max_refreshes: int,
+        on_spared: Callable[[str], object] | None,
+    ) -> None:
         if max_refreshes < 1:
             raise ValueError(f"max_refreshes must be 1 or more, not {max_refreshes!r}")
         self.runtime = runtime
@@ -42,6 +49,14 @@ class Engine:
         self.server = Server(link, runtime)
         self.waits = Flights(runtime)
         self._refresh_places = threading.Semaphore(max_refreshes)
+        self._on_spared = on_spared
+
+    def report_spared(self, key: str) -> None:
+        try:
+            if self._on_spared:
+                self._on_spared(key)
+        except Exception:
+            log.warning("on_spared failed", exc_info=True)
 
     async def load(
         self,

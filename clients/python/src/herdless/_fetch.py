@@ -47,6 +47,8 @@ class Fetch:
         """The flights that this call must land."""
         self._plain: list[str] = []
         """The keys among those that it stores with `SET`."""
+        self._spared: set[str] = set()
+        """The keys for which it has followed another caller, and has neither loaded nor waited since."""
 
     async def run(self, missing: list[str]) -> Encoded:
         answers: dict[str, Answer] = {}
@@ -59,6 +61,8 @@ class Fetch:
                 answers = await self._round(answers)
             if self._outer:
                 self._outer.add(NO_TAGS.union(*(value.tags for value in self._found.values())))
+            for key in self._spared:
+                self._engine.report_spared(key)
             return self._found
         finally:
             self._server.release_soon(self._take_leases())
@@ -126,6 +130,7 @@ class Fetch:
             self._engine.refresh(early, self._loader, self.options)
 
     async def _load(self, keys: list[str]) -> None:
+        self._spared.difference_update(keys)
         begun = moment()
         try:
             loaded = await self._engine.load(keys, self._loader, self._leases, self.options, self._outer)
@@ -171,6 +176,7 @@ class Fetch:
             await self._follow(key, flight)
             return {}
         self._led[key] = flight
+        self._spared.discard(key)
         begun, answer = await self._wait_at_server(key, reply)
         if isinstance(answer, Reply) and answer.token and not answer.has_value:
             # All who follow so far arrived before the coming load. Later callers need a wait of their own.
@@ -207,6 +213,7 @@ class Fetch:
             await self._engine.runtime.sleep(seconds)
 
     async def _follow(self, key: str, flight: Flight, outage: Outage | None = None) -> None:
+        self._spared.add(key)
         started = time.monotonic()
         if not await flight.landed.wait(max(self._patience, 0)):
             # In an outage no lease lapses, so a hung loader is replaced from here.

@@ -25,6 +25,23 @@ async fn a_herd_loads_once_and_shares_a_wait(scene: Scene) {
     assert_eq!(origin.calls().len(), 1);
 }
 
+async fn the_hook_hears_of_the_callers_that_the_server_does_not_see(scene: Scene) {
+    let (spared, token, origin) = (Arc::new(AtomicU64::new(0)), scene.lease("k"), Origin::of("own"));
+    let counter = spared.clone();
+    scene.cache.on_spared(move |key| _ = counter.fetch_add(if key == "k" { 1 } else { 100 }, SeqCst));
+    let calls: Vec<Call> = (0..20).map(|_| scene.read("k", &origin, TTL)).collect();
+    scene.sees_waiters("k", 1).await;
+    settle().await;
+    scene.fill("k", &token, "filled");
+    assert_eq!(join_all(calls.into_iter().map(Call::value)).await, ["filled"; 20]);
+    // One waited at the server. A caller that starts late is a plain hit.
+    assert!((1..=19).contains(&spared.swap(0, SeqCst)));
+    for key in ["k", "alone"] {
+        scene.read(key, &origin, TTL).value().await;
+    }
+    assert_eq!(spared.load(SeqCst), 0);
+}
+
 async fn a_caller_after_a_delete_does_not_share_the_wait_from_before_it(scene: Scene) {
     for read in [Scene::read, Scene::read_strict] {
         scene.prepare("DEL k");
@@ -161,6 +178,7 @@ async fn overlapping_batches_load_each_key_once(scene: Scene) {
 
 scenarios!(
     a_herd_loads_once_and_shares_a_wait,
+    the_hook_hears_of_the_callers_that_the_server_does_not_see,
     a_caller_after_a_delete_does_not_share_the_wait_from_before_it,
     a_refused_fill_is_good_only_for_callers_from_before,
     under_constant_deletes_no_read_is_outdated_or_starved,
