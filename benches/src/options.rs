@@ -22,7 +22,7 @@ pub struct Options {
     /// Servers to run, in the suites that have a use for them
     #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached,pogocache,no-store")]
     pub servers: Vec<Kind>,
-    /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, herd, growth, sync and upgrade]
+    /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, costs, herd, growth, sync and upgrade]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
     /// Length of one measurement. Ignored by memory, misses, moves, herd and latency's events, whose work is fixed

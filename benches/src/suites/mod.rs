@@ -4,6 +4,7 @@ mod advice;
 mod baseline;
 mod collections;
 mod commands;
+mod costs;
 mod herd;
 mod latency;
 mod memory;
@@ -57,6 +58,7 @@ pub const SUITES: &[Suite] = &[
     suite!(memory, &[Herdless, Redis, Kind::Valkey, Memcached], "Resident memory per key, at the memory limit and per idle connection"),
     suite!(misses, Kind::RESP, "Miss ratios of the eviction policies at equal memory"),
     suite!(collections, Kind::RESP, "A range removed from a huge sorted set, and a write to a huge collection during a save"),
+    suite!(costs, &[Herdless, Redis], "Costs that could grow with all keys, with dead entries or with clients that do not read"),
     suite!(store, &[], "The store alone, in process: two threads against one"),
     suite!(scripts, &[Herdless], "GET on two threads, with and without a stream of short scripts"),
     suite!(tags, &[Herdless, Redis], "Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis"),

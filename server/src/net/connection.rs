@@ -25,7 +25,8 @@ use crate::shared::client::Client;
 const READ_BYTES: usize = 256 * 1024;
 /// The least room that is added to a connection's own input.
 const MIN_READ_BYTES: usize = 16 * 1024;
-/// Input or output of up to this much is worth a copy, to be dealt with beside others.
+/// Input and output of up to this much are worth a copy, to be dealt with beside others.
+const MAX_READ_AHEAD_BYTES: usize = 1024;
 const MAX_PUT_OFF_BYTES: usize = 16 * 1024;
 /// A reply buffer that has grown past this is not kept for the next turn.
 const MAX_SPARE_BYTES: usize = 1 << 20;
@@ -127,9 +128,8 @@ impl Connection {
     #[inline]
     pub fn prefetch(&self, resources: &mut WorkerResources) -> Option<KeyHash> {
         let (mut args, limits) =
-            (Vec::with_capacity(8), Limits { max_bulk_bytes: MAX_PUT_OFF_BYTES, authenticated: true });
-        let input =
-            Some(&self.input).filter(|input| self.has_read_ahead && input.len() <= MAX_PUT_OFF_BYTES)?;
+            (Vec::with_capacity(8), Limits { max_bulk_bytes: MAX_READ_AHEAD_BYTES, authenticated: true });
+        let input = Some(&self.input).filter(|_| self.has_read_ahead && !self.sends_much)?;
         let is_lone = matches!(Parser::default().parse(input, limits, &mut args), Ok(Parsed::Array { length }) if length == input.len());
         args.get(1)
             .filter(|_| is_lone && self.session.db == resources.keyspace.db())
@@ -257,7 +257,7 @@ impl Connection {
         resources.worker.count(Stat::Reads, usize::from(bytes > 0));
         self.readable = received == Received::Some || self.hung_up && bytes > 0;
         self.session.has_ended = received == Received::End;
-        self.sends_much = bytes > MAX_PUT_OFF_BYTES || self.large.is_some();
+        self.sends_much = bytes > MAX_READ_AHEAD_BYTES || self.large.is_some();
         Ok(bytes > 0)
     }
 

@@ -20,7 +20,7 @@ use crate::services::headroom;
 const TICK_US: u64 = 1_000_000 / TICKS_PER_SECOND;
 const TICKS_PER_PATROL: u64 = 10;
 /// How many connections read, run and write together.
-const COMPANY: usize = 32;
+const COMPANY: usize = 64;
 const EVENTS_PER_POLL: usize = 1024;
 /// Upkeep may take one part in this many of a busy worker's time.
 const UPKEEP_SHARE: u32 = 4;
