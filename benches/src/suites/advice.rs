@@ -42,7 +42,10 @@ pub fn run(lab: &Lab) -> Result<Report> {
             server.connect().prepare(&format!("CONFIG SET advice {setting} auto-protect {setting}"));
             let measured = measure(lab, &server, &request, PIPELINE / request.commands, data.keys(), round);
             table.record(label, TARGET, name, measured.context(case)?[0]);
-            ensure!(server.connect().info("waits") == "0", "a read has waited in {case}");
+            ensure!(
+                server.awake(|| Ok(server.connect().info("waits")))? == "0",
+                "a read has waited in {case}"
+            );
         }
     }
     let method = format!(

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
-use crc::{CRC_16_XMODEM, Crc};
+use crc::{CRC_16_XMODEM, Crc, Table};
 use serde::{Deserialize, Serialize};
 
 /// A number below [`SLOTS`].
@@ -10,7 +10,8 @@ pub type Slot = u16;
 
 pub const SLOTS: usize = 16_384;
 
-static CHECKSUM: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
+/// It takes 16 bytes at a time.
+static CHECKSUM: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
 /// The slot of a key, or of its hash tag if it has one.
 #[inline]

@@ -129,6 +129,12 @@ impl Ownership {
         now_us < self.held_until_us.load(Acquire) && !self.is_fenced(now_us)
     }
 
+    /// The usual case of [`Ownership::check`].
+    #[inline]
+    pub fn serves(&self, key: &[u8], now_us: u64) -> bool {
+        self.states[usize::from(key_slot(key))].load(Acquire) & SERVED != 0 && !self.is_fenced(now_us)
+    }
+
     /// Checks that all these keys share a slot that is served here. `access` is asked only if that is in doubt.
     #[inline]
     pub fn check<'k>(

@@ -1,7 +1,10 @@
 //! Whether a command's keys are this node's to serve.
 
+use std::sync::Arc;
+
 use super::admission::{Refusal, effect_of};
 use super::{Args, Context, Effect, Error, Flags, Origin, Outcome, Server, Spec};
+use crate::cluster::member::Member;
 use crate::cluster::ownership::{Access, Redirect};
 
 /// How soon a command whose slot is changing hands tries again.
@@ -12,8 +15,20 @@ pub fn mode(server: &Server) -> &'static str {
 }
 
 /// Checks that this node serves the command's keys, or for `EXEC` all those of its transaction.
-#[inline(never)]
+#[inline]
 pub fn route(cx: &Context<'_>, spec: &Spec, args: Args<'_>) -> Result<(), Refusal> {
+    let is_served =
+        |(member, key): (&Arc<Member>, &&[u8])| member.ownership.serves(key, cx.keyspace.now().monotonic_us);
+    let only_key = spec.only_key.and_then(|position| args.get(position));
+    if cx.server.cluster.get().zip(only_key).is_some_and(is_served) {
+        Ok(())
+    } else {
+        route_in_full(cx, spec, args)
+    }
+}
+
+#[inline(never)]
+fn route_in_full(cx: &Context<'_>, spec: &Spec, args: Args<'_>) -> Result<(), Refusal> {
     let routed = if spec.flags.contains(Flags::RUNS_QUEUE) {
         let queued: Vec<_> = cx.queued().collect();
         let names = queued.iter().flat_map(|(spec, args)| spec.routed_names(args));
