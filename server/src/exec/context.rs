@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether a wait of the running read would hold up no other caller, and no load that this one has been given.
+    /// Whether a wait of the running read would hold up no other caller, and no other load of this one's.
     #[inline]
     pub fn is_lone_read(&self) -> bool {
         !(self.more_input || self.has_missed || self.session.is_shared)

@@ -149,10 +149,11 @@ fn a_shared_socket_waits_once_at_most_and_is_named_as_the_cause() {
 }
 
 #[test]
-fn a_pipeline_that_has_been_given_one_load_waits_for_no_other() {
+fn a_pipeline_of_several_keys_neither_waits_nor_makes_others_wait() {
     let server = taught("");
     server.connect().check("GET page:2", "nil");
     assert_eq!(pipeline(&mut server.connect(), "GET page:1; GET page:2"), "nil; nil");
+    server.connect().check("GET page:1", "nil");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use rand::Rng;
 
 use super::fill::{FillWait, Patience};
 use super::{Awaited, lease};
-use crate::exec::advice::watch_miss;
+use crate::exec::advice::{Read, watch_miss};
 use crate::exec::group::{self, Reads};
 use crate::exec::reply::{Repeats, write_string};
 use crate::exec::{Args, Context, Flags, Outcome, Spec};
@@ -116,11 +116,12 @@ fn forbid_caching(cx: &Context<'_>, key: &[u8]) {
 }
 
 fn protection(cx: &mut Context<'_>, key: &[u8]) -> Option<Arc<Rule>> {
+    let can_wait = cx.group.miss.map_or(cx.is_lone_read(), |read| read == Read::Mget);
     let (as_hash, is_batch) = (cx.group.reads == Some(Reads::Hash), cx.group.reads == Some(Reads::Batch));
     let rule = cx
         .keyspace
         .key_for_fields(key)
-        .protection(as_hash)
+        .protection(as_hash, can_wait)
         .filter(|rule| !is_batch || rule.options.mget)?
         .clone();
     let reads_back =

@@ -15,9 +15,14 @@ impl LockedKey<'_> {
     }
 
     /// The rule that has a say in a plain read of this key as a hash, or else as a string. A replica grants no lease.
+    /// Nor does a learned rule for a plain miss that cannot wait, since whatever crowd it is in could not either.
     #[inline(always)]
-    pub fn protection(&self, as_hash: bool) -> Option<&Arc<Rule>> {
-        let rule = (!self.is_sure_hit()).then(|| self.local.config.rule_for(self.key))??;
+    pub fn protection(&self, as_hash: bool, can_wait: bool) -> Option<&Arc<Rule>> {
+        let rule = match self.stored() {
+            _ if self.is_sure_hit() => return None,
+            None if !can_wait => self.local.config.explicit_rule_for(self.key)?,
+            _ => self.local.config.rule_for(self.key)?,
+        };
         let is_right_type =
             |entry: &Entry| if as_hash { entry.hash().is_some() } else { entry.collection().is_none() };
         let applies = rule.terms.protect.is_some()
