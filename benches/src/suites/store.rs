@@ -31,7 +31,7 @@ enum Operation {
 
 /// Name, label, operation, keys drawn from, and the target.
 const CASES: [(&str, &str, Operation, u32, Option<f64>); 5] = [
-    ("uniform/get", "GET, uniform keys", Operation::Get, MILLION, Some(1.8)),
+    ("uniform/get", "GET, uniform keys", Operation::Get, MILLION, Some(1.85)),
     ("uniform/set", "SET, uniform keys", Operation::Set, MILLION, Some(1.8)),
     ("hot/get", "GET, one hot key", Operation::Get, 1, Some(1.5)),
     ("hot/set", "SET, one hot key", Operation::Set, 1, None),
