@@ -115,8 +115,17 @@ impl Traffic {
     }
 }
 
+type Contents = BTreeMap<String, String>;
+
 #[track_caller]
-fn assert_same(copy: &BTreeMap<String, String>, reference: &BTreeMap<String, String>, when: &str) {
+fn assert_same(contents: fn(&mut Client) -> Contents, [copy, original]: [&mut Client; 2], when: &str) {
+    // A key may expire between the two readings, and then they are taken again.
+    let (copy, reference) = loop {
+        let (before, copied) = (contents(original), contents(copy));
+        if contents(original) == before {
+            break (copied, before);
+        }
+    };
     for key in reference.keys().chain(copy.keys()) {
         assert_eq!(copy.get(key), reference.get(key), "{when}, key {key}");
     }
@@ -166,7 +175,7 @@ fn check(primary: &Process, threads: &str, is_foreign: bool) {
         traffic.burst();
         let mut reader = replica.connect();
         await_replica(&mut admin, &mut reader);
-        assert_same(&contents(&mut reader), &contents(&mut admin), &format!("seed {seed}, round {round}"));
+        assert_same(contents, [&mut reader, &mut admin], &format!("seed {seed}, round {round}"));
         [&mut admin, &mut reader].into_iter().for_each(|client| client.check("SELECT 3", "+OK"));
         assert_eq!(reader.run("DBSIZE"), admin.run("DBSIZE"));
         assert!(!replica.log().contains("ERROR"), "{}", replica.log());
@@ -226,8 +235,8 @@ fn every_command_leaves_herdless_equal_to_the_primarys_own_replica() {
         let (mut admin, mut readers) = (primary.connect(), replicas.each_ref().map(Process::connect));
         Traffic::tour(&primary, |when| {
             readers.iter_mut().for_each(|reader| await_replica(&mut admin, reader));
-            let [theirs, ours] = readers.each_mut().map(contents);
-            assert_same(&ours, &theirs, &format!("{program}, {when}"));
+            let [theirs, ours] = readers.each_mut();
+            assert_same(contents, [ours, theirs], &format!("{program}, {when}"));
         });
         assert_eq!(admin.info("sync_full"), "2");
     }
@@ -241,10 +250,9 @@ fn every_command_leaves_redis_and_valkey_equal_to_herdless() {
     let mut admin = primary.connect();
     Traffic::tour(&primary, |when| {
         admin.check("WAIT 2 20000", "2");
-        let ours = contents_as_redis_replicates(&mut admin);
         for (program, replica) in &replicas {
-            let theirs = contents_as_redis_replicates(&mut replica.connect());
-            assert_same(&theirs, &ours, &format!("{program}, {when}"));
+            let both = [&mut replica.connect(), &mut admin];
+            assert_same(contents_as_redis_replicates, both, &format!("{program}, {when}"));
             assert!(!replica.log().contains("CRITICAL"), "{}", replica.log());
         }
     });
