@@ -127,9 +127,9 @@ impl Connection {
     /// Starts loading the bucket of a lone request's key. A pipeline sees to its own.
     #[inline]
     pub fn prefetch(&self, resources: &mut WorkerResources) -> Option<KeyHash> {
+        let input = Some(&self.input).filter(|_| self.has_read_ahead && !self.sends_much)?;
         let (mut args, limits) =
             (Vec::with_capacity(8), Limits { max_bulk_bytes: MAX_READ_AHEAD_BYTES, authenticated: true });
-        let input = Some(&self.input).filter(|_| self.has_read_ahead && !self.sends_much)?;
         let is_lone = matches!(Parser::default().parse(input, limits, &mut args), Ok(Parsed::Array { length }) if length == input.len());
         args.get(1)
             .filter(|_| is_lone && self.session.db == resources.keyspace.db())

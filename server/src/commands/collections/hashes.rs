@@ -2,7 +2,7 @@
 
 use herdless_collections::Hash;
 use herdless_protocol::{Output, parse_integer};
-use herdless_store::Entry;
+use herdless_store::{Entry, Keyspace, LockedKey};
 
 use super::sampling::hrandfield;
 use super::scanning::scan;
@@ -98,8 +98,13 @@ fn with_field(
 
 /// Replies to a read that a load follows if it finds no hash.
 #[inline]
-fn read_cached(cx: &mut Context<'_>, key: &[u8], reply: impl FnOnce(&mut Output, Option<&Hash>)) -> Outcome {
-    let locked = cx.keyspace.key_for_fields(key);
+fn read_cached(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    reach: impl for<'a> FnOnce(&'a mut Keyspace<'static>, &'a [u8]) -> LockedKey<'a>,
+    reply: impl FnOnce(&mut Output, Option<&Hash>),
+) -> Outcome {
+    let locked = reach(cx.keyspace, key);
     let (key_hash, hash) = (locked.hash(), locked.read_collection::<Hash>()?);
     reply(cx.out, hash);
     if hash.is_none() {
@@ -110,11 +115,13 @@ fn read_cached(cx: &mut Context<'_>, key: &[u8], reply: impl FnOnce(&mut Output,
 
 fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = cx.keyspace.unix_ms();
-    read_cached(cx, args[1], |out, hash| out.bulk_or_nil(hash.and_then(|hash| hash.get_at(args[2], now))))
+    read_cached(cx, args[1], Keyspace::key_for_fields, |out, hash| {
+        out.bulk_or_nil(hash.and_then(|hash| hash.get_at(args[2], now)))
+    })
 }
 
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    read_cached(cx, args[1], |_, _| {})?;
+    read_cached(cx, args[1], Keyspace::key_for_fields, |_, _| {})?;
     write_values(cx, args[1], &args[2..])
 }
 
@@ -139,9 +146,7 @@ fn list_all(cx: &mut Context<'_>, args: Args<'_>, write: impl Fn(&mut Output, &[
 }
 
 fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    // This removes all fields that have expired.
-    cx.keyspace.key(args[1]);
-    read_cached(cx, args[1], |out, hash| {
+    read_cached(cx, args[1], Keyspace::key, |out, hash| {
         out.map(hash.map_or(0, Hash::len));
         hash.into_iter().flat_map(Hash::iter).for_each(|(field, value)| out.named(field).bulk(value));
     })

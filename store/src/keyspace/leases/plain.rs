@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crate::base::key_shape::names::is_page_index;
 use crate::entry::{Entry, Refresh};
 use crate::keyspace::LockedKey;
-use crate::state::{Change, EarlyRefresh, Holder, Lease, LoadState, Reader, Rule, State, Verdict};
+use crate::state::{Change, EarlyRefresh, Lease, LoadState, Reader, Rule, State, Verdict};
 
 impl LockedKey<'_> {
     /// Whether a plain read gets the value, whatever the rules say.
     #[inline(always)]
-    pub fn is_sure_hit(&self) -> bool {
+    fn is_sure_hit(&self) -> bool {
         self.get().is_some_and(|entry| !self.local.is_near_expiry(entry))
     }
 
@@ -77,7 +77,7 @@ impl LockedKey<'_> {
     pub fn expire_if_refreshed_early(&mut self) {
         let Some(lease) = self.load_state().and_then(|load| load.lease.as_ref()) else { return };
         let is_open = !lease.grant.is_void() && lease.timer.deadline_us > self.local.now.monotonic_us;
-        if is_open && matches!(lease.holder, Holder::Tokenless(_)) && self.exists() {
+        if is_open && lease.is_tokenless() && self.exists() {
             self.erase();
             self.changed(Change::Expired);
         }
