@@ -7,14 +7,13 @@ use herdless_testkit::{Client, Reply, encode};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::interleave;
+use super::{interleave, send_all};
 use crate::load::MILLION;
 use crate::replicas::until;
 use crate::report::{AtMost, Peers, Report, Table, Target};
 use crate::servers::{Kind, Lab, Server};
 
 const ITEMS: u32 = 2 * MILLION;
-const ITEMS_PER_BATCH: u32 = 1000;
 const NEVER_BEHIND: Target = Peers(AtMost(1.0));
 /// Name, label, and whether members are added in the order of their scores.
 const RANGES: [(&str, &str, bool); 2] =
@@ -67,19 +66,9 @@ fn add(command: &str, number: u32, score: u32) -> Vec<u8> {
     }
 }
 
-fn exchange(client: &mut Client, requests: &[Vec<u8>]) {
-    client.send_bytes(&requests.concat());
-    for reply in requests.iter().map(|_| client.read()) {
-        assert!(!matches!(reply, Reply::Error(_)), "a command answered {reply}");
-    }
-}
-
 fn filled(server: &Server, command: &str, mut score: impl FnMut(u32) -> u32) -> Result<Client> {
     let mut client = server.connect();
-    for first in (0..ITEMS).step_by(ITEMS_PER_BATCH as usize) {
-        let batch = (first..first + ITEMS_PER_BATCH).map(|number| add(command, number, score(number)));
-        exchange(&mut client, &batch.collect::<Vec<_>>());
-    }
+    send_all(&mut client, ITEMS, |number| add(command, number, score(number)))?;
     server.settle().map(|()| client)
 }
 
@@ -94,7 +83,8 @@ fn remove_range(server: &Server, is_ordered: bool) -> Result<Duration> {
 
 fn write_while_saving(server: &Server, command: &str) -> Result<Duration> {
     let (mut client, started) = (filled(server, command, |number| number)?, Instant::now());
-    exchange(&mut client, &[encode(&["BGSAVE"]), add(command, ITEMS, 0)]);
+    let requests = [encode(&["BGSAVE"]), add(command, ITEMS, 0)];
+    send_all(&mut client, 2, |index| requests[index as usize].clone())?;
     let stall = started.elapsed();
     // A peer's child must not outlive its directory.
     until("the save is over", || client.info_in("persistence", "rdb_bgsave_in_progress") == "0")?;

@@ -4,9 +4,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use herdless_testkit::{Client, encode};
+use herdless_testkit::encode;
 
-use super::interleave;
+use super::{interleave, send_all};
 use crate::load::closed::for_each_key;
 use crate::load::{Expect, KEY, MILLION, Request, SAME_KEY, TTL, key, value};
 use crate::report::{Absolute, AtMost, Peers, Report, Table, Target, Under};
@@ -41,18 +41,6 @@ pub fn run(lab: &Lab) -> Result<Report> {
         }
     }
     Ok(Report::new(rounds, "Each measurement has a new server. Keys have 16 bytes.", [table]))
-}
-
-/// Sends a command for each number, a thousand at a time.
-fn send_all(client: &mut Client, count: u32, command: impl Fn(u32) -> Vec<u8>) -> Result<()> {
-    for first in (0..count).step_by(1000) {
-        let numbers = first..count.min(first + 1000);
-        client.send_bytes(&numbers.clone().flat_map(&command).collect::<Vec<_>>());
-        for reply in numbers.map(|_| client.read().to_string()) {
-            ensure!(!reply.starts_with('-'), "a command answered {reply}");
-        }
-    }
-    Ok(())
 }
 
 fn tags(server: &Server) -> Result<f64> {

@@ -20,7 +20,8 @@ mod throughput;
 use std::sync::mpsc::{TryRecvError, channel};
 use std::thread::scope;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use herdless_testkit::{Client, Reply};
 
 use crate::report::Report;
 use crate::servers::Kind::{self, Baseline, Herdless, Memcached, Redis};
@@ -73,6 +74,18 @@ fn interleave<T>(contenders: &[T], rounds: usize) -> impl Iterator<Item = (usize
     (0..rounds).flat_map(move |round| {
         contenders.iter().cycle().skip(round).take(contenders.len()).map(move |contender| (round, contender))
     })
+}
+
+/// Sends a command for each number, a thousand at a time.
+fn send_all(client: &mut Client, count: u32, mut command: impl FnMut(u32) -> Vec<u8>) -> Result<()> {
+    for first in (0..count).step_by(1000) {
+        let numbers = first..count.min(first + 1000);
+        client.send_bytes(&numbers.clone().flat_map(&mut command).collect::<Vec<_>>());
+        for reply in numbers.map(|_| client.read()) {
+            ensure!(!matches!(reply, Reply::Error(_)), "a command answered {reply}");
+        }
+    }
+    Ok(())
 }
 
 /// Repeats `step` on another thread for the length of `work`.
