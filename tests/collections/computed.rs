@@ -110,3 +110,32 @@ fn a_hyperloglog_turns_dense_at_the_setting_and_survives_damage() {
     }
     client.check("PFCOUNT large", "3");
 }
+
+#[test]
+fn a_pfadd_that_meets_damage_adds_none_of_its_elements() {
+    let server = Process::herdless(&[]);
+    let mut client = server.connect();
+    // Its runs end after half of the registers.
+    let damaged = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80\x5f\xff";
+    client.call(&[&b"MSET"[..], b"one", damaged, b"other", damaged]);
+    client.check("PFADD one c", "-INVALIDOBJ Corrupted HLL object detected");
+    client.check("PFADD one d", "1");
+    client.check("PFADD other d c", "-INVALIDOBJ Corrupted HLL object detected");
+    assert_eq!(client.run("GET other").bytes(), damaged);
+}
+
+#[test]
+fn a_bound_is_read_as_c_reads_it_and_a_score_is_not() {
+    let server = Process::herdless(&[]);
+    let mut client = server.connect();
+    client.check("ZADD scores 0 a 1 b 2 c", "3");
+    let mut count = |min: &str| client.call(&["ZCOUNT", "scores", min, "1e400"]).to_string();
+    for (min, expected) in [("", "3"), ("(\0x", "2"), ("\x0b 2", "1"), ("1\0x", "2"), ("0x1.8", "1")] {
+        assert_eq!(count(min), expected, "{min:?}");
+    }
+    for min in [" ", "1 ", "nan", "0x", "0x.", "0xp1", "0x1p", "0x1p1p1", "--0x1", "0x1.1.1", "0xg", "1p1"] {
+        assert_eq!(count(min), "-ERR min or max is not a float", "{min:?}");
+    }
+    assert_eq!(count("0x1p99999999999999999999"), "0");
+    client.check("ZADD scores 0x10 d", "-ERR value is not a valid float");
+}

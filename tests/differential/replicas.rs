@@ -23,6 +23,9 @@ const STREAM_START: &[&str] = &[
 /// So that a dump is long enough to be interrupted.
 const BALLAST: &str =
     "for i = 1, 3000 do redis.call('SET', 'ballast:' .. i, redis.sha1hex(i) .. redis.sha1hex(-i)) end";
+/// Has the primary tell its replicas what a string holds.
+const RESEND: &str = "local value = redis.pcall('GET', KEYS[1]) \
+    if type(value) == 'string' then redis.call('SET', KEYS[1], value, 'KEEPTTL') end";
 /// What a replica cannot repeat by running the same command, and the other databases.
 const EXTRA: &[&str] = &[
     "SPOP $set [ 1 | 3 ]",
@@ -67,15 +70,21 @@ impl Traffic {
         commands.retain(|args| !args[0].ends_with(b"RANDMEMBER") && args[0] != b"HRANDFIELD");
         let may_block =
             |args: &words::Args| args[0].starts_with(b"B") || args.iter().any(|arg| arg == b"BLOCK");
-        match &commands[..] {
+        let reply = match &commands[..] {
             [args] if self.rng.random_ratio(1, 8) => {
-                self.client.call(&[&[b"EVAL".to_vec(), RELAY.into(), b"0".to_vec()], &args[..]].concat());
+                self.client.call(&[&[b"EVAL".to_vec(), RELAY.into(), b"0".to_vec()], &args[..]].concat())
             }
-            [args] if !may_block(args) => drop(self.client.call(args)),
+            [args] if !may_block(args) => self.client.call(args),
             _ => {
                 self.client.check("MULTI", "+OK");
                 commands.iter().for_each(|args| drop(self.client.call(args)));
-                self.client.run("EXEC");
+                self.client.run("EXEC")
+            }
+        };
+        // Redis keeps what a PFADD had added before it found the sketch corrupt, and tells no replica of that.
+        if self.is_foreign && reply.to_string().contains("INVALIDOBJ") {
+            for args in commands.iter().filter(|args| args[0] == b"PFADD") {
+                self.client.call(&[b"EVAL", RESEND.as_bytes(), b"1", &args[1]]);
             }
         }
     }

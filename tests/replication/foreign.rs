@@ -145,6 +145,33 @@ fn what_the_primary_has_allowed_is_not_refused_here() {
     );
 }
 
+#[needs("redis-server")]
+#[test]
+fn floats_that_only_redis_takes_do_not_stop_the_link() {
+    let (redis, mut old) = redis();
+    let (_herdless, mut new) = follower(redis.port, &[]);
+    await_replica(&mut old, &mut new);
+    for command in [
+        "RPUSH list 0x10 9 -0X1.8P1",
+        "SORT list STORE sorted",
+        "ZADD scores 0x10 a 1 b 2 c",
+        "ZINCRBY scores 0x.8 a",
+        "ZREMRANGEBYSCORE scores (0x1 0x2",
+        "ZUNIONSTORE weighted 1 scores WEIGHTS 0x1p1",
+        "GEOADD places 0x10 0x20 near 50 50 far",
+        "GEOSEARCHSTORE found places FROMLONLAT 0x10 0x20 BYRADIUS 0xa km",
+    ] {
+        old.prepare(command);
+    }
+    await_replica(&mut old, &mut new);
+    transcript(
+        &mut new,
+        "LRANGE sorted 0 -1 => ['-0X1.8P1' '9' '0x10']
+         ZRANGE weighted 0 -1 WITHSCORES => ['b' '2' 'a' '33']
+         ZRANGE found 0 -1 => ['near']",
+    );
+}
+
 /// Redis 6 passes scripts on by their digests, and has their sources in its dump.
 #[test]
 fn a_script_of_the_dump_runs_and_an_unknown_one_stops_the_link() {
@@ -176,11 +203,16 @@ fn what_only_valkey_takes_does_not_stop_the_link() {
         "MSET lock a other a",
         "DELIFEQ lock a",
         "SET other b IFEQ a",
+        // Its SORT reads a number up to a zero byte.
+        "RPUSH list a b",
+        "MSET weight:a 7 weight:b 3",
+        "SETBIT weight:a 23 0",
+        "SORT list BY weight:* STORE sorted",
     ] {
         old.prepare(command);
     }
     await_replica(&mut old, &mut new);
-    for read in ["HGETALL h", "MGET lock other"] {
+    for read in ["HGETALL h", "MGET lock other", "LRANGE sorted 0 -1"] {
         assert_eq!(new.run(read), old.run(read), "{read}");
     }
 }

@@ -7,7 +7,7 @@ use super::batch::MAX_UNSENT_BYTES;
 use super::group::Group;
 use super::session::Session;
 use super::stats::Stat;
-use super::{Args, Error, Outcome, Server, Spec, WorkerState};
+use super::{Args, Error, Floats, Outcome, Server, Spec, WorkerState};
 use crate::config::Settings;
 use crate::shared::subscribers::Topic;
 use crate::shared::tracking::{Tracking, TrackingMode};
@@ -154,6 +154,12 @@ impl<'a> Context<'a> {
             0 => u32::MAX.into(),
             memory => memory.clamp(settings.max_bulk_bytes, u32::MAX.into()),
         }
+    }
+
+    /// A float that a primary has taken must not stop the link.
+    #[inline]
+    pub fn floats(&self) -> Floats {
+        if self.session.is_primary { Floats::Lenient } else { Floats::Strict }
     }
 
     /// Bounds a reply that is made up on the spot. For stored values there is [`Repeats`](super::reply::Repeats).

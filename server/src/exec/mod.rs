@@ -16,6 +16,7 @@ mod context;
 pub mod delivery;
 pub mod dispatch;
 mod error;
+mod floats;
 pub mod group;
 pub mod latencies;
 pub mod reply;
@@ -29,6 +30,7 @@ mod worker_state;
 
 pub use context::{Context, Origin};
 pub use error::{Error, Outcome};
+pub use floats::Floats;
 pub use server::{Ending, Server};
 pub use table::{Args, Category, Command, Effect, Family, Flags, KeyFlags, KeySpec, Span, Spec, Table};
 pub use worker_state::WorkerState;

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use herdless_collections::{Member, SortedSet};
-use herdless_protocol::parse_double;
 use herdless_store::Keyspace;
 
 use super::algebra::Operand;
 use super::{algebra, integer, one_of, store, write_scored};
 use crate::exec::args::{keyword, value};
-use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Floats, KeySpec, Outcome};
 
 const READS_ALL: &[KeySpec] = &[key!(count at 1 by 1: RO | ACCESS)];
 const STORES: &[KeySpec] = &[key!(1: OW | UPDATE), key!(count at 2 by 1: RO | ACCESS)];
@@ -95,7 +94,13 @@ struct Options {
 }
 
 impl Options {
-    fn parse(args: Args<'_>, operands: usize, operation: Operation, stores: bool) -> Outcome<Options> {
+    fn parse(
+        args: Args<'_>,
+        operands: usize,
+        operation: Operation,
+        stores: bool,
+        floats: Floats,
+    ) -> Outcome<Options> {
         let mut options =
             Options { weights: vec![1.0; operands], aggregate: Aggregate::Sum, with_scores: false };
         let (combines, mut words) = (operation != Operation::Difference, args.iter());
@@ -103,7 +108,7 @@ impl Options {
             match &*keyword(word) {
                 b"WEIGHTS" if combines && words.len() >= operands => {
                     let weights: Option<_> =
-                        words.by_ref().take(operands).map(|weight| parse_double(weight)).collect();
+                        words.by_ref().take(operands).map(|weight| floats.parse(weight)).collect();
                     options.weights = weights.ok_or("ERR weight value is not a float")?;
                 }
                 b"AGGREGATE" if combines => options.aggregate = one_of(value(&mut words)?, Aggregate::NAMES)?,
@@ -150,16 +155,19 @@ impl Options {
 }
 
 fn read(cx: &mut Context<'_>, args: Args<'_>, name: &str, operation: Operation) -> Outcome {
+    let floats = cx.floats();
     let (operands, options) = operands(cx.keyspace, &args[1..], name)?;
-    let options = Options::parse(options, operands.len(), operation, false)?;
+    let options = Options::parse(options, operands.len(), operation, false, floats)?;
     let result = options.apply(operation, &operands);
     write_scored(cx.out, result.len(), result.into_iter(), options.with_scores);
     Ok(())
 }
 
 fn write(cx: &mut Context<'_>, args: Args<'_>, name: &'static str, operation: Operation) -> Outcome {
+    let floats = cx.floats();
     let (operands, options) = operands(cx.keyspace, &args[2..], name)?;
-    let result = Options::parse(options, operands.len(), operation, true)?.apply(operation, &operands);
+    let result =
+        Options::parse(options, operands.len(), operation, true, floats)?.apply(operation, &operands);
     let set = SortedSet::from_iter(result);
     store(cx, args[1], set, name)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use herdless_collections::{End, SortedSet};
 
 use super::{DELETES, READS, index_range, integer, is, removing, starting_at, store, write_scored};
-use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Floats, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "sorted-set", category: Category::SORTEDSET, commands: &[
@@ -54,10 +54,9 @@ enum Cut<'a> {
 impl<'a> Cut<'a> {
     fn by_score(text: &[u8], is_max: bool) -> Outcome<Cut<'a>> {
         let (digits, inclusive) = text.strip_prefix(b"(").map_or((text, true), |rest| (rest, false));
-        // Unlike a score, a bound may be empty, start with spaces or overflow.
-        let parsed = str::from_utf8(digits.trim_ascii_start()).ok().and_then(|text| text.parse::<f64>().ok());
-        let value = if digits.is_empty() { Some(0.0) } else { parsed.filter(|value| !value.is_nan()) };
-        Ok(Cut::Score { value: value.ok_or("ERR min or max is not a float")?, after: inclusive == is_max })
+        // Redis is less strict about a bound than about a score.
+        let value = Floats::Lenient.parse(digits).ok_or("ERR min or max is not a float")?;
+        Ok(Cut::Score { value, after: inclusive == is_max })
     }
 
     fn by_member(text: &'a [u8], is_max: bool) -> Outcome<Cut<'a>> {

@@ -1,7 +1,7 @@
 //! Sorted set commands on single members.
 
 use herdless_collections::{End, SortedSet};
-use herdless_protocol::{Output, parse_double};
+use herdless_protocol::Output;
 use smallvec::SmallVec;
 
 use super::sampling::zrandmember;
@@ -89,8 +89,11 @@ fn add(cx: &mut Context<'_>, args: Args<'_>, mut options: Options) -> Outcome {
     }
     let (pairs @ [_, ..], []) = rest.as_chunks() else { return Err(Error::SYNTAX) };
     options.check(pairs.len())?;
-    let scores: SmallVec<[f64; 8]> =
-        pairs.iter().map(|[score, _]| parse_double(score)).collect::<Option<_>>().ok_or(Error::NOT_FLOAT)?;
+    let scores: SmallVec<[f64; 8]> = pairs
+        .iter()
+        .map(|[score, _]| cx.floats().parse(score))
+        .collect::<Option<_>>()
+        .ok_or(Error::NOT_FLOAT)?;
     add_scored(cx, args[1], pairs.iter().map(|[_, member]| *member).zip(scores), options)
 }
 

@@ -5,14 +5,14 @@ mod search;
 
 use herdless_algorithms::geo::Point;
 use herdless_collections::SortedSet;
-use herdless_protocol::{Output, parse_double};
+use herdless_protocol::Output;
 use smallvec::SmallVec;
 
 use self::query::{Form, destination};
 use self::search::search;
 use super::sorted_sets::{Options, add_scored};
 use super::{READS, UPDATES, one_of};
-use crate::exec::{Args, Category, Command, Context, Error, Family, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Floats, Outcome};
 
 #[rustfmt::skip]
 pub const FAMILY: Family = Family { group: "geo", category: Category::GEO, commands: &[
@@ -46,9 +46,9 @@ pub const FAMILY: Family = Family { group: "geo", category: Category::GEO, comma
         .doc("key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]", "GEORADIUSBYMEMBER that cannot store."),
 ]};
 
-fn point(longitude: &[u8], latitude: &[u8]) -> Outcome<Point> {
+fn point(floats: Floats, longitude: &[u8], latitude: &[u8]) -> Outcome<Point> {
     let (longitude, latitude) =
-        parse_double(longitude).zip(parse_double(latitude)).ok_or(Error::NOT_FLOAT)?;
+        floats.parse(longitude).zip(floats.parse(latitude)).ok_or(Error::NOT_FLOAT)?;
     Point::new(longitude, latitude)
         .ok_or_else(|| format!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}").into())
 }
@@ -86,7 +86,9 @@ fn geoadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     else {
         return Err(Error::SYNTAX);
     };
-    let scores = places.iter().map(|[longitude, latitude, _]| point(longitude, latitude).map(Point::score));
+    let scores = places
+        .iter()
+        .map(|[longitude, latitude, _]| point(cx.floats(), longitude, latitude).map(Point::score));
     let scores = scores.collect::<Outcome<SmallVec<[f64; 8]>>>()?;
     add_scored(cx, args[1], places.iter().map(|[_, _, member]| *member).zip(scores), options)
 }

@@ -5,11 +5,10 @@ use std::slice::Iter;
 
 use herdless_algorithms::geo::{Area, Point, Shape};
 use herdless_collections::SortedSet;
-use herdless_protocol::parse_double;
 
 use super::{place_of, point, unit};
 use crate::exec::args::{is, keyword, not_below, value};
-use crate::exec::{Args, Error, Outcome};
+use crate::exec::{Args, Error, Floats, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -27,6 +26,7 @@ pub enum Order {
 
 #[derive(Default)]
 pub struct Query<'a> {
+    floats: Floats,
     centre: Option<Point>,
     centre_is_member: bool,
     shape: Option<Shape>,
@@ -56,15 +56,21 @@ pub fn destination(args: Args<'_>, first: usize, word: &str) -> Range<usize> {
 }
 
 impl<'a> Query<'a> {
-    pub fn parse(args: Args<'a>, form: Form, may_store: bool, set: Option<&SortedSet>) -> Outcome<Query<'a>> {
-        let mut query = Query::default();
+    pub fn parse(
+        args: Args<'a>,
+        floats: Floats,
+        form: Form,
+        may_store: bool,
+        set: Option<&SortedSet>,
+    ) -> Outcome<Query<'a>> {
+        let mut query = Query { floats, ..Query::default() };
         let options = match form {
             Form::Search => {
                 query.destination = may_store.then_some(args[1]);
                 &args[2 + usize::from(may_store)..]
             }
             Form::AroundPoint => {
-                query.centre = Some(point(args[2], args[3])?);
+                query.centre = Some(point(floats, args[2], args[3])?);
                 query.circle(args[4], args[5])?;
                 &args[6..]
             }
@@ -113,7 +119,9 @@ impl<'a> Query<'a> {
             b"FROMMEMBER" if self.centre.is_none() || self.centre_is_member => {
                 self.around_member(set, value(rest)?)?
             }
-            b"FROMLONLAT" if !self.centre_is_member => self.centre = Some(point(value(rest)?, value(rest)?)?),
+            b"FROMLONLAT" if !self.centre_is_member => {
+                self.centre = Some(point(self.floats, value(rest)?, value(rest)?)?)
+            }
             b"BYRADIUS" if !matches!(self.shape, Some(Shape::Box { .. })) => {
                 self.circle(value(rest)?, value(rest)?)?
             }
@@ -134,7 +142,7 @@ impl<'a> Query<'a> {
     }
 
     fn circle(&mut self, radius: &[u8], unit_name: &[u8]) -> Outcome {
-        let radius = parse_double(radius).ok_or("ERR need numeric radius")?;
+        let radius = self.floats.parse(radius).ok_or("ERR need numeric radius")?;
         if radius < 0.0 {
             return Err("ERR radius cannot be negative".into());
         }
@@ -144,8 +152,8 @@ impl<'a> Query<'a> {
     }
 
     fn rectangle(&mut self, width: &[u8], height: &[u8], unit_name: &[u8]) -> Outcome {
-        let width = parse_double(width).ok_or("ERR need numeric width")?;
-        let height = parse_double(height).ok_or("ERR need numeric height")?;
+        let width = self.floats.parse(width).ok_or("ERR need numeric width")?;
+        let height = self.floats.parse(height).ok_or("ERR need numeric height")?;
         if width.min(height) < 0.0 {
             return Err("ERR height or width cannot be negative".into());
         }

@@ -20,8 +20,9 @@ struct Found<'s> {
 
 pub fn search(cx: &mut Context<'_>, args: Args<'_>, form: Form, may_store: bool) -> Outcome {
     let source = if form == Form::Search && may_store { args[2] } else { args[1] };
+    let floats = cx.floats();
     let set = cx.keyspace.key(source).read_collection::<SortedSet>()?;
-    let query = Query::parse(args, form, may_store, set)?;
+    let query = Query::parse(args, floats, form, may_store, set)?;
     let found = set.zip(query.area()).map(|(set, area)| find(set, &area, &query)).unwrap_or_default();
     let Some(destination) = query.destination else {
         cx.out.array(found.len());

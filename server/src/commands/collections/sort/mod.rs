@@ -6,13 +6,13 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use herdless_collections::{Collection, End, List};
-use herdless_protocol::{parse_double, parse_integer};
+use herdless_protocol::parse_integer;
 use herdless_store::Entry;
 
 use self::options::{Options, Pattern};
 use super::store;
 use crate::exec::reply::write_string;
-use crate::exec::{Args, Category, Command, Context, Error, Family, KeySpec, Origin, Outcome};
+use crate::exec::{Args, Category, Command, Context, Error, Family, Floats, KeySpec, Origin, Outcome};
 
 const CATEGORIES: Category =
     Category::SET.union(Category::SORTEDSET).union(Category::LIST).union(Category::DANGEROUS);
@@ -136,10 +136,11 @@ fn order(
     // Each is a number that settles most comparisons, and an index.
     let mut items = Vec::with_capacity(elements.len());
     let (mut weights, room, name) = (Strings::default(), room(cx, elements), &mut Vec::new());
+    let floats = cx.floats();
     let has_weights = options.by_bytes && !matches!(options.by, Pattern::Element);
     for index in 0..elements.len() {
         let weight = options.by.look_up(cx.keyspace, elements.get(index), name);
-        let key = if options.by_bytes { first_bytes(weight) } else { number_in_order(weight)? };
+        let key = if options.by_bytes { first_bytes(weight) } else { number_in_order(weight, floats)? };
         items.push((key, index));
         if has_weights {
             // The first byte puts a missing value before an empty one.
@@ -176,9 +177,9 @@ fn first_bytes(text: Option<&[u8]>) -> u64 {
 }
 
 /// An integer that compares as the number in `text` does. A missing one is 0.
-fn number_in_order(text: Option<&[u8]>) -> Outcome<u64> {
+fn number_in_order(text: Option<&[u8]>, floats: Floats) -> Outcome<u64> {
     let number = text.map_or(Some(0.0), |text| {
-        parse_integer(text).map(|whole| whole as f64).or_else(|| parse_double(text))
+        parse_integer(text).map(|whole| whole as f64).or_else(|| floats.parse(text))
     });
     // Adding zero turns -0 into 0.
     let bits = (number.ok_or("ERR One or more scores can't be converted into double")? + 0.0).to_bits();
