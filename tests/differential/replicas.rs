@@ -49,9 +49,15 @@ struct Traffic {
 
 impl Traffic {
     /// Whether Redis's own replica could end up unlike Redis. That is not told of the padding by a `BITFIELD` that
-    /// fails, and a range by member is undefined where scores differ.
+    /// fails, nor of the references that `XDELEX` drops to an entry already deleted, and a range by member is undefined
+    /// where scores differ.
     fn may_diverge(&mut self, args: &words::Args, is_alone: bool) -> bool {
         let command = Command::new(args);
+        if command.name() == "XDELEX" && command.has("DELREF") {
+            let is_gone =
+                |id: &Vec<u8>| self.client.call(&[b"XRANGE", &args[1][..], id, id]) == Reply::Array(vec![]);
+            return !is_alone || args.iter().skip(5).any(is_gone);
+        }
         let Some(key) = command.lex_key() else { return command.name() == "BITFIELD" && command.has("FAIL") };
         let [lowest, highest] = ["ZRANGE", "ZREVRANGE"].map(|name| {
             let end = self.client.call(&[name.as_bytes(), &args[key], b"0", b"0", b"WITHSCORES"]);
