@@ -17,7 +17,6 @@ mod listener;
 pub mod primary;
 pub mod role;
 pub mod saved_journal;
-pub mod summary;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,6 +1,7 @@
 //! Every metric. Counters run from the start of the process, whatever `CONFIG RESETSTAT` does to `INFO`;
 //! only those of rules start again.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +13,7 @@ use crate::cluster::member::Member;
 use crate::exec::Server;
 use crate::exec::stats::Stat;
 use crate::platform::host;
-use crate::replication::summary::Summary;
+use crate::replication::role::LinkState;
 
 type RuleCount = fn(&RuleCounts) -> &AtomicU64;
 
@@ -148,23 +149,33 @@ fn rules(server: &Server, page: &mut Page) {
 }
 
 fn replication(server: &Server, page: &mut Page) {
-    let Summary { link, lags, offset, backlog_bytes } = Summary::of(&server.replication);
-    page.metric("herdless_replica", "1 on a replica, 0 on a primary.").set(link.is_some().into());
+    let seconds_since = |then_us: u64| server.clock.monotonic_us().saturating_sub(then_us) as f64 / 1e6;
+    let (role, history) = (server.replication.role.lock(), server.replication.history.lock());
+    // A replica that has come back can be listed twice until its old connection times out.
+    let lags = BTreeMap::from_iter(history.replicas().filter_map(|replica| {
+        Some((replica.address.to_string(), (history.backlog.end() - replica.acked?, replica.heard_us)))
+    }));
+    page.metric("herdless_replica", "1 on a replica, 0 on a primary.").set(role.primary.is_some().into());
     page.metric("herdless_replication_offset_bytes", "How far the keys are in their primary's history.")
-        .set(offset);
-    page.metric("herdless_replication_backlog_bytes", "Memory that the journal takes.").set(backlog_bytes);
+        .set(role.position(&history).1);
+    page.metric("herdless_replication_backlog_bytes", "Memory that the journal takes.")
+        .set(history.backlog.memory() as u64);
+    let link = role.primary.as_ref().map(|_| role.link);
+    drop((history, role));
     page.metric("herdless_replicas", "Replicas that have finished their sync.").set(lags.len() as u64);
     page.metric("herdless_replica_lag_bytes", "Bytes of the journal that a replica has not acknowledged.")
-        .by("replica", lags.iter().map(|(address, bytes, _)| (address, *bytes)));
-    page.metric("herdless_replica_lag_seconds", "Time since a replica last acknowledged.")
-        .fractions_by("replica", lags.iter().map(|(address, _, seconds)| (address, *seconds)));
+        .by("replica", lags.iter().map(|(address, (bytes, _))| (address, *bytes)));
+    page.metric("herdless_replica_lag_seconds", "Time since a replica last acknowledged.").fractions_by(
+        "replica",
+        lags.iter().map(|(address, (_, heard_us))| (address, seconds_since(*heard_us))),
+    );
     page.metric("herdless_unconfirmed_writes_total", "Writes answered with NOREPLICAS under write-acks.")
         .set(server.stats.counters.lifetime(Stat::UnconfirmedWrites as usize));
-    if let Some((is_up, silent_seconds)) = link {
+    if let Some(link) = link {
         page.metric("herdless_primary_link_up", "1 while a replica is in sync with its primary.")
-            .set(is_up.into());
+            .set((link == LinkState::Connected).into());
         page.metric("herdless_primary_silence_seconds", "Time since a replica last heard from its primary.")
-            .set_fraction(silent_seconds);
+            .set_fraction(seconds_since(server.replication.role.heard_us.load(Relaxed)));
     }
 }
 

@@ -1,50 +1,45 @@
 //! A page in Prometheus's text format, made from numbers that are kept elsewhere.
 
-use prometheus::TextEncoder;
-use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
-
-pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
 
 #[derive(Default)]
-pub struct Page(Vec<MetricFamily>);
+pub struct Page(String);
 
 /// A counter or gauge that is being given its values.
-pub struct Series<'a>(&'a mut MetricFamily);
+pub struct Series<'a> {
+    page: &'a mut String,
+    name: &'a str,
+    /// It goes before the first value, so a metric with none is left out.
+    heading: Option<String>,
+}
 
 impl Page {
     /// Starts a counter if the name ends in `_total`, and otherwise a gauge.
-    pub fn metric(&mut self, name: &str, help: &str) -> Series<'_> {
-        let kind = if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE };
-        Series(self.family(name, help, kind))
+    pub fn metric<'a>(&'a mut self, name: &'a str, help: &str) -> Series<'a> {
+        self.series(name, help, if name.ends_with("_total") { "counter" } else { "gauge" })
     }
 
     /// `counts` has one item for each of `bounds`, and one more for the rest.
     pub fn histogram(&mut self, name: &str, help: &str, bounds: &[f64], counts: &[u64], sum: f64) {
-        let buckets = bounds.iter().enumerate().map(|(index, bound)| {
-            let mut bucket = Bucket::default();
-            bucket.set_upper_bound(*bound);
-            bucket.set_cumulative_count(counts[..=index].iter().sum());
-            bucket
-        });
-        let (mut metric, mut histogram) = (Metric::default(), Histogram::default());
-        histogram.set_bucket(buckets.collect());
-        histogram.set_sample_count(counts.iter().sum());
-        histogram.set_sample_sum(sum);
-        metric.set_histogram(histogram);
-        self.family(name, help, MetricType::HISTOGRAM).set_metric(vec![metric]);
+        let (mut series, mut total) = (self.series(name, help, "histogram"), 0);
+        for (bound, count) in bounds.iter().map(f64::to_string).chain(["+Inf".into()]).zip(counts) {
+            total += count;
+            series.add(&format!("_bucket{{le=\"{bound}\"}}"), total as f64);
+        }
+        series.add("_sum", sum);
+        series.add("_count", total as f64);
     }
 
-    fn family(&mut self, name: &str, help: &str, kind: MetricType) -> &mut MetricFamily {
-        let mut family = MetricFamily::default();
-        family.set_name(name.into());
-        family.set_help(help.into());
-        family.set_field_type(kind);
-        self.0.push_mut(family)
+    fn series<'a>(&'a mut self, name: &'a str, help: &str, kind: &str) -> Series<'a> {
+        Series {
+            page: &mut self.0,
+            name,
+            heading: Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")),
+        }
     }
 
-    pub fn into_text(mut self) -> String {
-        self.0.retain(|family| !family.get_metric().is_empty());
-        TextEncoder::new().encode_to_string(&self.0).expect("every family has a name and a value")
+    pub fn into_text(self) -> String {
+        self.0
     }
 }
 
@@ -55,7 +50,7 @@ impl Series<'_> {
     }
 
     pub fn set_fraction(mut self, value: f64) {
-        self.add(Vec::new(), value);
+        self.add("", value);
     }
 
     /// A value for each text of one label.
@@ -65,24 +60,13 @@ impl Series<'_> {
 
     pub fn fractions_by(mut self, label: &str, values: impl IntoIterator<Item = (impl ToString, f64)>) {
         for (text, value) in values {
-            let mut pair = LabelPair::default();
-            pair.set_name(label.into());
-            pair.set_value(text.to_string());
-            self.add(vec![pair], value);
+            let text = text.to_string().replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+            self.add(&format!("{{{label}=\"{text}\"}}"), value);
         }
     }
 
-    fn add(&mut self, labels: Vec<LabelPair>, value: f64) {
-        let mut metric = Metric::from_label(labels);
-        if self.0.get_field_type() == MetricType::COUNTER {
-            let mut counter = Counter::default();
-            counter.set_value(value);
-            metric.set_counter(counter);
-        } else {
-            let mut gauge = Gauge::default();
-            gauge.set_value(value);
-            metric.set_gauge(gauge);
-        }
-        self.0.mut_metric().push(metric);
+    fn add(&mut self, suffix: &str, value: f64) {
+        self.page.extend(self.heading.take());
+        *self.page += &format!("{}{suffix} {value}\n", self.name);
     }
 }
