@@ -65,9 +65,7 @@ pub fn write_rule(out: &mut Vec<u8>, rule: &Rule) {
 pub fn read_rule(fields: &mut Fields<'_>) -> Result<Vec<Vec<u8>>, Error> {
     let mut words = Vec::new();
     while !fields.is_at_end()? {
-        let mut word = Vec::new();
-        fields.string(&mut word)?;
-        words.push(word);
+        words.push(fields.owned_string()?);
     }
     Ok(words)
 }
@@ -93,12 +91,8 @@ pub struct SavedTags(Vec<Vec<u8>>);
 
 impl SavedTags {
     fn read(fields: &mut Fields<'_>) -> Result<SavedTags, Error> {
-        let read_one = |fields: &mut Fields<'_>| {
-            let mut name = Vec::new();
-            fields.string(&mut name).map(|_| name)
-        };
         let count: u16 = number(fields)?;
-        let names = (0..count).map(|_| read_one(fields)).collect::<Result<Vec<_>, _>>()?;
+        let names = (0..count).map(|_| fields.owned_string()).collect::<Result<Vec<_>, _>>()?;
         TagList::new(&names).map_err(|_| Error::Corrupt("a value's tags are too many or too long"))?;
         Ok(SavedTags(names))
     }
@@ -143,9 +137,7 @@ pub fn read_hidden(fields: &mut Fields<'_>, format: Format) -> Result<Hidden, Er
     let (db, flags) = (fields.length()?, fields.length()?);
     let expiry = (flags & EXPIRES != 0).then(|| number(fields)).transpose()?;
     let (refresh, tags) = read_refresh(fields, format)?;
-    let (mut key, mut bytes) = (Vec::new(), Vec::new());
-    fields.string(&mut key)?;
-    fields.string(&mut bytes)?;
+    let (key, bytes) = (fields.owned_string()?, fields.owned_string()?);
     let value = if flags & NOT_FOUND == 0 { Value::Bytes(&bytes) } else { Value::NotFound };
     Ok(Hidden {
         db,

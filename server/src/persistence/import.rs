@@ -1,29 +1,17 @@
 //! Loading a dump that a primary sends, while the server runs.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 
 use herdless_rdb::{Error, Reader};
-use herdless_store::{Keyspace, Rule};
+use herdless_store::Keyspace;
 
-use super::loader::{Loader, StreamState};
+use super::loader::{Findings, Loader};
 use crate::config::Settings;
 use crate::platform::clock::Clock;
 use crate::shared::keyspace_lock::Share;
 
-pub struct Imported {
-    pub keys: u64,
-    /// Those of the settings that were given, and the dump's.
-    pub rules: Vec<Arc<Rule>>,
-    /// Whether it came from a herdless with the same `maxmemory` or less.
-    pub is_known_to_fit: bool,
-    /// What could not be held. Unless that may be skipped, the first of it has ended the loading.
-    pub omissions: Option<String>,
-    pub journal: Option<Vec<u8>>,
-    pub lessons: Vec<u8>,
-    pub stream_state: StreamState,
-}
-
+/// Gives `settings` back with the dump's rules added. The first omission ends the loading, unless it may be skipped.
+///
 /// `enter` is asked for each item, since no share may be held while `source` is waited for.
 pub fn import(
     clock: &Clock,
@@ -31,10 +19,10 @@ pub fn import(
     settings: Settings,
     source: impl Read,
     mut enter: impl FnMut() -> io::Result<Share>,
-) -> Result<Imported, Error> {
+) -> Result<(Findings, Settings), Error> {
     let (skips, mut reader) = (settings.persistence.skip_unloadable, Reader::new(source)?);
     let mut loader = Loader::new(keyspace, settings, true);
-    while (skips || loader.omissions.is_empty())
+    while (skips || loader.found.omissions.is_empty())
         && let Some(item) = reader.next_item()?
     {
         let share = enter()?;
@@ -42,13 +30,5 @@ pub fn import(
         drop(share);
         loader.keep_time(clock, reader.position());
     }
-    Ok(Imported {
-        keys: loader.loaded,
-        journal: loader.journal,
-        lessons: loader.lessons,
-        stream_state: loader.stream_state,
-        rules: loader.settings.store.rules.to_vec(),
-        is_known_to_fit: loader.is_known_to_fit,
-        omissions: (!loader.omissions.is_empty()).then(|| loader.omissions.to_string()),
-    })
+    Ok((loader.found, loader.settings))
 }

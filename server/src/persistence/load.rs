@@ -7,7 +7,7 @@ use std::path::Path;
 use herdless_rdb::{Error, Reader};
 use herdless_store::{Counter, Keyspace};
 
-use super::loader::Loader;
+use super::loader::{Findings, Loader};
 use super::saver::Persistence;
 use crate::config::Settings;
 use crate::platform::clock::Clock;
@@ -52,8 +52,8 @@ fn load(
     let (mut loader, started_us) =
         (Loader::new(keyspace, settings.clone(), false), shared.clock.monotonic_us());
     let outcome = read(&mut loader, &shared.clock, &file);
-    let Loader { settings: with_rules, omissions, loaded, expired, journal, cluster_stamp, lessons, .. } =
-        loader;
+    let Loader { settings: with_rules, found, .. } = loader;
+    let Findings { omissions, loaded, expired, journal, cluster_stamp, lessons, .. } = found;
     let mut state = persistence.state.lock();
     match outcome {
         Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => {}
@@ -106,7 +106,11 @@ fn read(loader: &mut Loader<'_>, clock: &Clock, path: &Path) -> Result<(), Error
             && now.monotonic_us - logged_us >= PROGRESS_INTERVAL_US
         {
             logged_us = now.monotonic_us;
-            tracing::info!(percent = reader.position() * 100 / bytes.max(1), keys = loader.loaded, "loading");
+            tracing::info!(
+                percent = reader.position() * 100 / bytes.max(1),
+                keys = loader.found.loaded,
+                "loading"
+            );
         }
     }
     Ok(())

@@ -28,30 +28,36 @@ pub struct StreamState {
     pub scripts: Vec<Vec<u8>>,
 }
 
-pub struct Loader<'a> {
-    keyspace: &'a mut Keyspace<'static>,
-    /// The server's, with the dump's rules added.
-    pub settings: Settings,
-    /// That of herdless's fields, if the dump has them in one that this version reads.
-    format: Option<Format>,
-    /// Whether the dump was saved within the same `maxmemory` or less.
+/// What a dump has brought, beside its rules.
+#[derive(Default)]
+pub struct Findings {
+    pub loaded: u64,
+    pub expired: u64,
+    pub omissions: Omissions,
+    /// Whether it was saved within the same `maxmemory` or less.
     pub is_known_to_fit: bool,
-    /// Once there is no room, nothing makes any.
-    is_full: bool,
-    /// A replica drops nothing by its own clock, and evicts nothing.
-    is_for_replica: bool,
     /// The journal that the keys are in step with, so that none may be left out unnoticed.
     pub journal: Option<Vec<u8>>,
     pub cluster_stamp: String,
     pub lessons: Vec<u8>,
     pub stream_state: StreamState,
+}
+
+pub struct Loader<'a> {
+    keyspace: &'a mut Keyspace<'static>,
+    /// The server's, with the dump's rules added.
+    pub settings: Settings,
+    pub found: Findings,
+    /// That of herdless's fields, if the dump has them in one that this version reads.
+    format: Option<Format>,
+    /// Once there is no room, nothing makes any.
+    is_full: bool,
+    /// A replica drops nothing by its own clock, and evicts nothing.
+    is_for_replica: bool,
     next_tick: u64,
     keys_seen: u64,
     /// The refresh data and tags of coming keys, by their number.
     refresh: VecDeque<(u64, (Refresh, SavedTags))>,
-    pub loaded: u64,
-    pub expired: u64,
-    pub omissions: Omissions,
 }
 
 impl<'a> Loader<'a> {
@@ -59,20 +65,13 @@ impl<'a> Loader<'a> {
         Loader {
             keyspace,
             settings,
-            is_for_replica,
-            journal: None,
-            cluster_stamp: String::new(),
-            lessons: Vec::new(),
-            stream_state: StreamState::default(),
-            next_tick: TICK_BYTES,
+            found: Findings::default(),
             format: None,
-            is_known_to_fit: false,
             is_full: false,
+            is_for_replica,
+            next_tick: TICK_BYTES,
             keys_seen: 0,
             refresh: VecDeque::new(),
-            loaded: 0,
-            expired: 0,
-            omissions: Omissions::default(),
         }
     }
 
@@ -84,7 +83,7 @@ impl<'a> Loader<'a> {
             Item::Foreign(Foreign::Module(module)) => {
                 tracing::warn!(module, "passing over a module's own record, such as its search indexes")
             }
-            Item::Foreign(foreign) => self.omissions.add(Cause::Foreign(foreign), None),
+            Item::Foreign(foreign) => self.found.omissions.add(Cause::Foreign(foreign), None),
         }
         Ok(())
     }
@@ -99,11 +98,11 @@ impl<'a> Loader<'a> {
 
     /// What ended before this Unix millisecond is left out.
     fn horizon_ms(&self) -> i64 {
-        if self.is_for_replica || self.journal.is_some() { i64::MIN } else { self.keyspace.unix_ms() }
+        if self.is_for_replica || self.found.journal.is_some() { i64::MIN } else { self.keyspace.unix_ms() }
     }
 
     fn has_room(&mut self) -> bool {
-        self.is_known_to_fit
+        self.found.is_known_to_fit
             || if self.is_for_replica {
                 !self.keyspace.is_full()
             } else {
@@ -136,9 +135,9 @@ impl<'a> Loader<'a> {
                 self.store(key.db, key.name, (entry, tags), false, (key.idle_seconds, key.frequency));
             }
             Err(foreign) if key.expiry.is_none_or(|expiry| expiry >= self.keyspace.unix_ms()) => {
-                self.omissions.add(Cause::Foreign(foreign), Some(key.name))
+                self.found.omissions.add(Cause::Foreign(foreign), Some(key.name))
             }
-            _ => self.expired += 1,
+            _ => self.found.expired += 1,
         }
     }
 
@@ -151,21 +150,22 @@ impl<'a> Loader<'a> {
         usage: (Option<u64>, Option<u8>),
     ) {
         if entry.last_servable().or(entry.expiry()).is_some_and(|last| last < self.horizon_ms()) {
-            self.expired += 1;
+            self.found.expired += 1;
             return;
         }
         if db >= self.settings.databases as u64 {
-            return self.omissions.add(Cause::Database(self.settings.databases - 1), Some(key));
+            return self.found.omissions.add(Cause::Database(self.settings.databases - 1), Some(key));
         }
         self.is_full = self.is_full || !self.has_room();
         if self.is_full {
             return self
+                .found
                 .omissions
                 .add(if self.is_for_replica { Cause::ReplicaMemory } else { Cause::Memory }, Some(key));
         }
         let entry = herdless_store::compressed_under(self.keyspace, &self.settings.store, entry);
         let mut locked = self.keyspace.key_in(db as usize, key);
-        self.loaded += u64::from(locked.load(entry, is_stale, &tags.list()));
+        self.found.loaded += u64::from(locked.load(entry, is_stale, &tags.list()));
         locked.set_use(usage.0, usage.1);
         self.keyspace.unlock();
     }
@@ -174,20 +174,20 @@ impl<'a> Loader<'a> {
         let fields = &mut Input::new(value);
         if name.eq_ignore_ascii_case(b"repl-stream-db") {
             let db = parse_integer(value).ok_or(Error::Corrupt("repl-stream-db is no number"))?;
-            self.stream_state.db = db.clamp(0, u16::MAX.into()) as usize;
+            self.found.stream_state.db = db.clamp(0, u16::MAX.into()) as usize;
         } else if name.eq_ignore_ascii_case(b"lua") && self.is_for_replica {
-            self.stream_state.scripts.push(value.to_vec());
+            self.found.stream_state.scripts.push(value.to_vec());
         } else if name == extras::FORMAT.as_bytes() {
             self.format = Format::numbered(value);
             if self.format.is_none() {
-                self.omissions.add(Cause::Format, Some(value));
+                self.found.omissions.add(Cause::Format, Some(value));
             }
         }
         let Some(format) = self.format else { return Ok(()) };
         match str::from_utf8(name).unwrap_or_default() {
             extras::MAX_MEMORY => {
                 let limit = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
-                self.is_known_to_fit =
+                self.found.is_known_to_fit =
                     limit.is_some_and(|limit| (1..=self.settings.store.max_memory).contains(&limit));
             }
             extras::JOURNAL if !self.settings.cluster.is_enabled() => {
@@ -195,7 +195,7 @@ impl<'a> Loader<'a> {
                     // A replica's rules are its primary's, and follow in the dump.
                     self.settings.store.rules.clear();
                 }
-                self.journal = Some(value.to_vec());
+                self.found.journal = Some(value.to_vec());
                 self.keyspace.set_authority(Authority::Journal);
             }
             extras::TOKENS => {
@@ -204,9 +204,9 @@ impl<'a> Loader<'a> {
                     .skip_tokens_through(last.ok_or(Error::Corrupt("the last token is out of range"))?);
             }
             extras::CLUSTER if !self.settings.cluster.nodes.is_empty() => {
-                self.cluster_stamp = String::from_utf8_lossy(value).into()
+                self.found.cluster_stamp = String::from_utf8_lossy(value).into()
             }
-            extras::LEARNED => self.lessons = value.to_vec(),
+            extras::LEARNED => self.found.lessons = value.to_vec(),
             extras::RULE => self.rule(&extras::read_rule(fields)?),
             extras::REFRESH => self.expect_refresh(fields, format)?,
             extras::HIDDEN => {
@@ -250,7 +250,7 @@ impl<'a> Loader<'a> {
                 .inspect_err(|_| self.settings.store.rules.retain(|rule| rule.pattern.as_bytes() != words[0]))
         });
         if let Err(reason) = added {
-            self.omissions.add(Cause::Rule(reason), words.first().map(Vec::as_slice));
+            self.found.omissions.add(Cause::Rule(reason), words.first().map(Vec::as_slice));
         }
     }
 }

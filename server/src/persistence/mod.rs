@@ -14,7 +14,8 @@ mod omissions;
 mod saver;
 
 pub use export::Contents;
-pub use import::{Imported, import};
+pub use import::import;
 pub use load::Loaded;
+pub use loader::Findings;
 pub use loader::with_stored;
 pub use saver::{AlreadySaving, Persistence};

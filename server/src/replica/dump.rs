@@ -12,7 +12,7 @@ use memchr::memmem;
 use super::applier::{Applier, check_generation};
 use crate::config::Settings;
 use crate::persistence;
-use crate::persistence::Imported;
+use crate::persistence::Findings;
 use crate::platform::peer_connection::PeerConnection;
 use crate::replication::journal::ForeignPosition;
 use crate::replication::link::Fault;
@@ -133,10 +133,10 @@ impl Applier {
         let imported = self.import(dump, last_token.is_some() && !self.is_successor);
         self.enter(true)?;
         server.flags.set(ReplicationFlags::LOADING, false);
-        let imported = imported
+        let (imported, settings) = imported
             .inspect_err(|_| role::forget_keys(replication, &mut self.keyspace, self.worker.permit()))?;
         tracing::info!(
-            keys = imported.keys,
+            keys = imported.loaded,
             ms = (server.clock.monotonic_us() - started_us) / 1000,
             "loaded the primary's keys"
         );
@@ -147,11 +147,11 @@ impl Applier {
         }
         let mut role = replication.role.lock();
         role.is_known_to_fit = imported.is_known_to_fit;
-        role.skipped += u64::from(imported.omissions.is_some());
+        role.skipped += u64::from(!imported.omissions.is_empty());
         role.foreign = last_token.is_none().then(|| ForeignPosition { id: id.clone(), offset, db });
         drop(role);
         if last_token.is_some() {
-            self.replace_rules(imported.rules);
+            self.replace_rules(settings.store.rules.to_vec());
             server.learn(&imported.lessons, true);
             replication.history.lock().restart((id, offset), Source::Relayed);
         }
@@ -183,7 +183,7 @@ impl Applier {
         Ok(copied.map(|()| Some(file))?)
     }
 
-    fn import(&mut self, dump: impl Read, replaces_rules: bool) -> Result<Imported, Fault> {
+    fn import(&mut self, dump: impl Read, replaces_rules: bool) -> Result<(Findings, Settings), Fault> {
         let (server, generation) = (&self.server, self.generation);
         let mut settings = Settings::clone(&server.settings());
         let skips = settings.persistence.skip_unloadable;
@@ -198,7 +198,7 @@ impl Applier {
             share.map_err(io::Error::other)
         };
         self.keyspace.set_authority(Authority::Journal);
-        let imported = persistence::import(&server.clock, &mut self.keyspace, settings, dump, enter)
+        let (found, settings) = persistence::import(&server.clock, &mut self.keyspace, settings, dump, enter)
             .map_err(|error| match error {
                 Error::Io(error) => Fault::from(error),
                 Error::Version(_) | Error::UnknownType(_) | Error::TooLarge => {
@@ -206,11 +206,11 @@ impl Applier {
                 }
                 _ => Fault::Broken(format!("cannot load its dump: {error}")),
             })?;
-        match &imported.omissions {
-            Some(omissions) if !skips => return Err(Fault::Unholdable(omissions.clone())),
-            Some(omissions) => tracing::warn!(skipped = omissions, "the primary's dump is not wholly loaded"),
-            None => {}
+        match found.omissions.to_string() {
+            _ if found.omissions.is_empty() => {}
+            omissions if !skips => return Err(Fault::Unholdable(omissions)),
+            omissions => tracing::warn!(skipped = omissions, "the primary's dump is not wholly loaded"),
         }
-        Ok(imported)
+        Ok((found, settings))
     }
 }

@@ -28,8 +28,7 @@ pub fn encode(history: &History, foreign: Option<&ForeignPosition>) -> Option<Ve
 pub fn restore(replication: &Replication, saved: &[u8]) -> Result<(), Error> {
     let mut fields = Input::new(saved);
     let mut position = || {
-        let mut id = Vec::new();
-        fields.string(&mut id)?;
+        let id = fields.owned_string()?;
         let is_id = id.iter().all(u8::is_ascii_hexdigit);
         let (id, offset) = (String::from_utf8(id).ok().filter(|_| is_id), fields.length()?);
         let id =
@@ -37,11 +36,9 @@ pub fn restore(replication: &Replication, saved: &[u8]) -> Result<(), Error> {
         Ok::<_, Error>((id, offset, fields.length()? as usize))
     };
     let ((foreign_id, offset, db), (id, start, in_sync)) = (position()?, position()?);
-    let (mut backlog, mut bytes) = (Backlog::starting_at(start), Vec::new());
+    let mut backlog = Backlog::starting_at(start);
     while !fields.is_at_end()? {
-        fields.string(&mut bytes)?;
-        backlog.append(&bytes);
-        bytes.clear();
+        backlog.append(&fields.owned_string()?);
     }
     replication.role.lock().foreign =
         (!foreign_id.is_empty()).then_some(ForeignPosition { id: foreign_id, offset, db });

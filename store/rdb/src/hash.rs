@@ -77,10 +77,7 @@ impl<R: BufRead> Input<R> {
 
     fn names(&mut self) -> Result<Template> {
         let mut names = Template::new();
-        self.repeat(|input| {
-            let mut name = Vec::new();
-            input.string(&mut name).map(|()| names.push(name))
-        })?;
+        self.repeat(|input| input.owned_string().map(|name| names.push(name)))?;
         Ok(names)
     }
 

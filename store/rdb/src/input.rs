@@ -101,6 +101,11 @@ impl<R: BufRead> Input<R> {
         Ok(())
     }
 
+    pub fn owned_string(&mut self) -> Result<Vec<u8>> {
+        let mut string = Vec::new();
+        self.string(&mut string).map(|()| string)
+    }
+
     fn compressed_string(&mut self, out: &mut Vec<u8>) -> Result {
         let (stored, length) = (self.length()?, self.length()?);
         if length > self.may_inflate.min(MAX_STRING_BYTES) {
