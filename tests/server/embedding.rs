@@ -66,7 +66,7 @@ fn a_start_that_fails_leaves_nothing_behind() {
 fn a_server_starts_from_async_code() {
     let port = free_port();
     let mut settings = Settings { port, threads: 1, ..Settings::default() };
-    (settings.metrics.port, settings.security.protected_mode) = (free_port(), false);
+    (settings.metrics_port, settings.security.protected_mode) = (free_port(), false);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let server = runtime.block_on(async { Server::start(settings, Clock::simulated(0)) }).unwrap();
     let mut client = Client::connect(port);

@@ -48,8 +48,3 @@ impl Security {
         self.is_open
     }
 }
-
-#[derive(Clone, Debug, Default)]
-pub struct Metrics {
-    pub port: u16,
-}

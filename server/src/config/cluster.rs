@@ -8,7 +8,7 @@ use herdless_cluster::etcd::{Access, parse_endpoint};
 use herdless_cluster::{Address, JoinOptions, SLOTS};
 use rustls::ClientConfig;
 
-use super::value::{YES_NO, integer, name_in, one_of, path, show_path, yes_no};
+use super::value::{YES_NO, integer, name_in, one_of, path, show_path, text, yes_no};
 use super::{Setting, Settings};
 use crate::platform::text::quoted_if_need_be;
 
@@ -235,10 +235,6 @@ pub const SETTINGS: &[Setting] = &[
 
 fn host_or_none(text: &str) -> Result<String, String> {
     if text.is_empty() { Ok(String::new()) } else { Address::parse_host(text) }
-}
-
-fn text(text: &str) -> Result<String, String> {
-    Ok(text.into())
 }
 
 fn secret(text: &str) -> Result<Secret, String> {

@@ -35,7 +35,7 @@ use herdless_advice::AutoProtect;
 use herdless_collections::stream::BlockSize;
 use tracing::level_filters::LevelFilter;
 
-use self::admission::{Metrics, Security};
+use self::admission::Security;
 pub use self::directive::Directive;
 pub use self::file::{from_text, parse_with};
 pub use self::flags::{from_flags, hide_secret_flags, read_again};
@@ -109,7 +109,7 @@ pub struct Settings {
     pub security: Security,
     pub scripting: scripting::Options,
     pub persistence: persistence::Options,
-    pub metrics: Metrics,
+    pub metrics_port: u16,
     pub cluster: cluster::Options,
     pub replication: replication::Options,
 }
@@ -164,7 +164,7 @@ impl Default for Settings {
             security: Default::default(),
             scripting: Default::default(),
             persistence: Default::default(),
-            metrics: Default::default(),
+            metrics_port: 0,
             cluster: Default::default(),
             replication: Default::default(),
         }

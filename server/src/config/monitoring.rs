@@ -57,7 +57,7 @@ pub const SETTINGS: &[Setting] = &[
 pub const METRICS: &[Setting] = &[setting!(
     "metrics-port",
     "port",
-    metrics.port,
+    metrics_port,
     integer(0..=u16::MAX),
     "Serve /metrics and /health over HTTP on this port of the `bind` addresses, with no log-in; 0 for none."
 )];

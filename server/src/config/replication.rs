@@ -5,7 +5,7 @@ use std::sync::Arc;
 pub use herdless_cluster::Address;
 use rustls::ClientConfig;
 
-use super::value::{YES_NO, integer, memory, name_in, yes_no};
+use super::value::{YES_NO, integer, memory, name_in, text, yes_no};
 use super::{Setting, Settings};
 
 const MAX_HOST_BYTES: usize = 255;
@@ -120,10 +120,6 @@ impl Options {
 
 fn write_acks(value: &str) -> Result<Option<usize>, String> {
     (!value.eq_ignore_ascii_case("auto")).then(|| integer(0..=u16::MAX as usize)(value)).transpose()
-}
-
-fn text(value: &str) -> Result<String, String> {
-    Ok(value.into())
 }
 
 fn announced_host(value: &str) -> Result<String, String> {

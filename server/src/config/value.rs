@@ -69,6 +69,10 @@ pub fn yes_no(text: &str) -> Result<bool, String> {
     one_of(&YES_NO)(text).map_err(|_| "argument must be 'yes' or 'no'".into())
 }
 
+pub fn text(text: &str) -> Result<String, String> {
+    Ok(text.into())
+}
+
 /// A path, or none if it is empty.
 pub fn path(text: &str) -> Result<Option<PathBuf>, String> {
     Ok((!text.is_empty()).then(|| text.into()))

@@ -93,7 +93,7 @@ fn listen_on_port(
 }
 
 pub fn bind_metrics(settings: &Settings, inherited: &mut Inherited) -> Result<Vec<TcpListener>, StartError> {
-    let sockets = match settings.metrics.port {
+    let sockets = match settings.metrics_port {
         0 => Vec::new(),
         port => {
             listen_on_port(settings, port, inherited).map_err(|error| format!("metrics-port: {error}"))?

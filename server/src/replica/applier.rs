@@ -1,9 +1,8 @@
 //! What a thread needs to make a primary's changes here. It runs commands as a worker does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::fast::FixedState;
 use herdless_protocol::Output;
 use herdless_store::{Keyspace, Rule, Token};
 
@@ -31,8 +30,6 @@ pub struct Applier {
     pub keyspace: Keyspace<'static>,
     pub session: Session,
     out: Output,
-    /// By their own names, whatever `rename-command` has done.
-    commands: HashMap<&'static [u8], &'static Spec, FixedState>,
     /// That of the link which it works for.
     pub generation: u64,
     /// It copies the process that this one is to replace.
@@ -57,7 +54,6 @@ impl Applier {
             keyspace,
             session,
             out: Output::default(),
-            commands: server.commands.all().map(|spec| (spec.name.as_bytes(), spec)).collect(),
             generation,
             is_successor: false,
             logged_skips: BTreeSet::new(),
@@ -103,7 +99,7 @@ impl Applier {
         let name = if name.eq_ignore_ascii_case(b"restore-asking") { b"restore" } else { name };
         let spec =
             self.server.commands.find(name).filter(|spec| spec.name.as_bytes().eq_ignore_ascii_case(name));
-        let spec = spec.or_else(|| self.commands.get(&*name.to_ascii_lowercase()).copied());
+        let spec = spec.or_else(|| self.server.commands.find_original(name));
         // Redis's stream has the names that its own `rename-command` gave.
         let spec = spec.or_else(|| self.server.commands.find(name))?;
         Spec::check(Some(spec.subcommand(words).unwrap_or(spec)), words).ok()

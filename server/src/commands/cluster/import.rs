@@ -56,8 +56,7 @@ pub fn import(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         (b"END", [last_token]) => end(cx, member, &id, integer(last_token)?)?,
         _ => return Err(Error::SYNTAX),
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }
 
 fn enter_alone(cx: &mut Context<'_>) -> Outcome {

@@ -87,18 +87,13 @@ pub fn authorize_as(cx: &mut Context<'_>, name: &str, args: Args<'_>) -> Outcome
     .map_err(|refusal| refusal.into_error(cx))
 }
 
-fn accept(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.out.ok();
-    Ok(())
+fn accept_in_cluster(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    ownership(cx).and_then(|_| cx.ok())
 }
 
-fn accept_in_cluster(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    ownership(cx).and_then(|_| accept(cx, args))
-}
-
-fn readonly(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+fn readonly(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.session.reads_replicas = true;
-    accept(cx, args)
+    cx.ok()
 }
 
 fn readwrite(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -140,7 +135,7 @@ fn relay(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     authorize_as(cx, "publish", &[b"publish", args[2], args[3]])?;
     cx.server.subscribers.publish(&cx.worker.outbox, false, args[2], args[3]);
     member(cx)?.peers.counts.received.fetch_add(1, Relaxed);
-    accept(cx, args)
+    cx.ok()
 }
 
 /// A node that the sender has not heard of can have got its slots only from one that has, which says so here.
@@ -163,7 +158,7 @@ fn xtag(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err("TRYAGAIN The cluster has changed".into());
     }
     let forwarded @ Some(_) = cx.server.replication.changes.forwarded(cx.worker.permit()) else {
-        return accept(cx, args);
+        return cx.ok();
     };
     let then = spreading::await_nodes(cx, Spreading::Invalidation);
     member.peers.control.0.spawn(async move { then(moves::await_forwarding(forwarded).await) });
@@ -175,7 +170,7 @@ fn confirm(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !membership.is_some_and(|membership| membership.confirm(&String::from_utf8_lossy(args[3]), version)) {
         return Err("ERR this node does not keep to that map".into());
     }
-    accept(cx, args)
+    cx.ok()
 }
 
 fn lessons(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -217,6 +212,5 @@ fn rules(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         _ => return Err(Error::SYNTAX),
     }
-    cx.out.ok();
-    Ok(())
+    cx.ok()
 }

@@ -18,7 +18,7 @@ use crate::platform::threads::Threads;
 
 /// The file descriptors that the metrics port may need at once.
 pub fn descriptors(settings: &Settings) -> usize {
-    if settings.metrics.port == 0 { 0 } else { settings.bind.len() * (http::MAX_CALLERS + 2) }
+    if settings.metrics_port == 0 { 0 } else { settings.bind.len() * (http::MAX_CALLERS + 2) }
 }
 
 /// Called once the workers run.
