@@ -20,9 +20,9 @@ mod services;
 mod shared;
 
 pub use app::running::{RunningServer as Server, run};
-pub use app::{logging, settings};
 #[doc(hidden)]
-pub use app::{offline, program};
+pub use app::{generate, health, offline, program};
+pub use app::{logging, settings};
 pub use commands::tables::command_reference;
 pub use platform::clock::Clock;
 pub use platform::{StartError, VERSION, allocator};

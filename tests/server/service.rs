@@ -128,3 +128,15 @@ fn a_check_finds_what_would_stop_a_start_and_touches_nothing() {
         assert!(started.ends_with(&checked), "{lines}: {checked} / {started}");
     }
 }
+
+#[test]
+fn a_server_is_healthy_while_it_answers_even_with_a_refusal() {
+    let mut server = Process::herdless(&["--requirepass", "secret"]);
+    let health = ["health", "-p", &server.port.to_string()];
+    assert!(Command::new(herdless_binary()).args(health).status().unwrap().success());
+    server.signal("STOP");
+    assert_eq!(refusal(&health), format!("the server on port {} does not answer", server.port));
+    server.signal("KILL");
+    server.wait();
+    assert_eq!(refusal(&health), "no server listens on TCP");
+}

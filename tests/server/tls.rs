@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use herdless_testkit::{Process, free_port, peer};
+use herdless_testkit::{Process, free_port, herdless_binary, peer};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
@@ -134,4 +134,17 @@ fn resumption_and_the_choice_of_cipher_follow_their_settings() {
         assert!(said.contains(&format!("Cipher is ECDHE-ECDSA-{cipher}")), "{said}");
         assert_eq!(said.contains("Reused"), choice == "yes", "{said}");
     }
+}
+
+#[test]
+fn a_server_with_only_tls_is_healthy_and_logs_nothing_of_the_check() {
+    let (dir, port) = (certificates(), free_port());
+    let mut command = Command::new(herdless_binary());
+    command.args(["--port", "0", "--tls-port", &port.to_string(), "--tls-auth-clients", "no"]);
+    command.arg("--tls-cert-file").arg(dir.path().join("server.crt"));
+    let server = Process::spawn(command.arg("--tls-key-file").arg(dir.path().join("server.key")), port);
+    assert!(
+        Command::new(herdless_binary()).args(["health", "-p", &port.to_string()]).status().unwrap().success()
+    );
+    assert!(!server.log().contains("TLS"), "{}", server.log());
 }

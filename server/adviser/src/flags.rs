@@ -47,7 +47,7 @@ fn connection() -> [Arg; 11] {
 
 fn command(name: &'static str, about: &'static str, own: impl IntoIterator<Item = Arg>) -> Command {
     Command::new(name)
-        .bin_name(name)
+        .bin_name(format!("herdless {name}"))
         .about(about)
         .disable_help_flag(true)
         .args_override_self(true)
@@ -77,16 +77,15 @@ pub fn advise() -> Command {
             .default_value("30")
             .requires("monitor"),
     ];
-    command("herdless advise", "Shows which keys stampede, and the rules that would end it", own)
-        .args(connection())
+    command("advise", "Shows which keys stampede, and the rules that would end it", own).args(connection())
 }
 
 pub fn watch() -> Command {
     let about = "Serves a live page of what stampedes and what has been saved, and prints its URL";
-    command("herdless watch", about, [monitor(), page_port()]).args(connection())
+    command("watch", about, [monitor(), page_port()]).args(connection())
 }
 
 pub fn demo() -> Command {
     let about = "Sends herds to a private server with protection off and on, and shows them on a live page";
-    command("herdless demo", about, [page_port()])
+    command("demo", about, [page_port()])
 }

@@ -20,6 +20,11 @@ use std::io::{self, Write};
 
 use target::Target;
 
+/// The command lines of `demo`, `watch` and `advise`.
+pub fn commands() -> [clap::Command; 3] {
+    [flags::demo(), flags::watch(), flags::advise()]
+}
+
 /// Runs `advise` with the arguments after its name. `--help` and bad flags print and exit.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> {
     let flags = flags::advise().no_binary_name(true).get_matches_from(arguments);

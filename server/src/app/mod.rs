@@ -1,6 +1,8 @@
 //! Starting, stopping and taking over.
 
 mod check;
+pub mod generate;
+pub mod health;
 pub mod logging;
 pub mod offline;
 pub mod program;

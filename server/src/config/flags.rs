@@ -16,6 +16,13 @@ const FILE: &str = "FILE";
 const TAKE_OVER: &str = "take-over";
 const CHECK: &str = "check";
 const DEFAULT_BIND: &str = "default-bind";
+const TOOLS: &str = "\
+herdless [FILE]    serves
+herdless demo      shows a simulated application with protection off and on
+herdless watch     serves a live page of what stampedes and what has been saved
+herdless advise    prints which keys stampede, and what would end it
+herdless health    succeeds if the servers on this host answer
+herdless generate  prints the manual page, or a shell's completions";
 
 fn flag(name: &'static str, takes: Takes) -> Arg {
     let flag = Arg::new(name).long(name).action(ArgAction::Append).allow_negative_numbers(true);
@@ -36,16 +43,12 @@ fn documented_flag(heading: &'static str, setting: &Setting, defaults: &Settings
         .help_heading(heading)
 }
 
-/// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.
-pub fn from_flags(
-    table: SettingsTable,
-    arguments: impl IntoIterator<Item: Into<OsString> + Clone>,
-) -> Result<Settings, StartError> {
-    let mut settings = Settings::default();
-    let command = Command::new("herdless")
+/// The arguments that `--help` shows.
+pub fn command(table: SettingsTable) -> Command {
+    let defaults = Settings::default();
+    Command::new("herdless")
         .version(crate::platform::VERSION)
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help("To see which keys stampede, run `herdless advise`, or `herdless watch` for a live page.\n`herdless demo` shows a simulated application. Each has a --help of its own.")
         .arg(
             Arg::new(FILE)
                 .value_parser(value_parser!(PathBuf))
@@ -70,7 +73,17 @@ pub fn from_flags(
                 .action(ArgAction::SetTrue)
                 .help("Checks the settings and the files that they name, and exits without serving."),
         )
-        .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &settings)))
+        .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &defaults)))
+}
+
+/// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.
+pub fn from_flags(
+    table: SettingsTable,
+    arguments: impl IntoIterator<Item: Into<OsString> + Clone>,
+) -> Result<Settings, StartError> {
+    let mut settings = Settings::default();
+    let command = command(table)
+        .before_help(TOOLS)
         .args(foreign_names().map(|name| flag(name, Takes::Words).hide(true)));
     let arguments = arguments.into_iter().map(Into::into).collect();
     let matches = command.try_get_matches_from(normalised(table, arguments)?).map_err(one_line)?;

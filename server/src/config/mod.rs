@@ -38,7 +38,7 @@ use tracing::level_filters::LevelFilter;
 use self::admission::Security;
 pub use self::directive::Directive;
 pub use self::file::{from_text, parse_with};
-pub use self::flags::{from_flags, hide_secret_flags, read_again};
+pub use self::flags::{command, from_flags, hide_secret_flags, read_again};
 pub use self::foreign::is_foreign;
 pub use self::limits::{OutputLimit, OutputLimits};
 pub use self::reference::reference;

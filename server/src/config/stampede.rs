@@ -10,7 +10,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new(
         "auto-protect",
         "no|yes [WAIT ms] [EARLY] [GRACE ms] [BUDGET n]",
-        "Learn which keys are cached values, and [protect them](../guide/auto-protect.md) with no rule. WAIT is 800 unless given.",
+        "Learn which keys are cached values, and protect them with no rule. WAIT is 800 unless given.",
         |settings| settings.auto_protect.map_or_else(|| "no".into(), |words| words.to_string()),
         set_auto_protect,
     )
@@ -19,7 +19,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new(
         "rule",
         "rule",
-        "A rule: a pattern, then any of the [words](stampede-commands.md#rules) of `XRULE SET`, such as `protect 2000 wait 5000`. May be repeated.",
+        "A rule: a pattern, then any of the words of `XRULE SET`, such as `protect 2000 wait 5000`. May be repeated.",
         rule_words::get,
         rule_words::set,
     )

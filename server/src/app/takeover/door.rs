@@ -17,6 +17,7 @@ use crate::config::Settings;
 use crate::net::listen;
 use crate::net::listen::Inherited;
 
+const NAME: &str = "herdless/take-over/";
 /// The most that the kernel passes at once.
 const MAX_SOCKETS: usize = 253;
 
@@ -29,7 +30,16 @@ pub fn addresses(settings: &Settings) -> Vec<SocketAddr> {
 }
 
 pub fn door_of(address: SocketAddr) -> io::Result<SockAddr> {
-    SockAddr::unix(format!("\0herdless/take-over/{address}"))
+    SockAddr::unix(format!("\0{NAME}{address}"))
+}
+
+/// The addresses of all servers in this network namespace.
+pub fn running_addresses() -> io::Result<Vec<SocketAddr>> {
+    let sockets = std::fs::read("/proc/net/unix")?;
+    Ok(String::from_utf8_lossy(&sockets)
+        .lines()
+        .filter_map(|line| line.split_once(NAME)?.1.parse().ok())
+        .collect())
 }
 
 /// For the doors, a copy of each listening socket, a caller and its side channel.

@@ -20,7 +20,7 @@ mod inheritance;
 mod predecessor;
 mod successor;
 
-pub use self::door::{descriptors, open_doors};
+pub use self::door::{descriptors, open_doors, running_addresses};
 pub use self::predecessor::offer;
 pub use self::successor::Successor;
 
