@@ -102,6 +102,19 @@ def test_grace_lets_one_load_at_a_time_reach_a_sick_origin_in(server, applicatio
         assert (origin.peak, crowd.waits()) == (1, waits)
 
 
+def test_rails_renews_a_hot_key_in_time_though_the_origin_has_become_ten_times_as_slow(server):
+    configure(server, "yes early grace 30000")
+    job = "product 1"
+    with Crowd(server, "rails_site.rb", 40, ttl=20) as crowd:
+        crowd.origin.seconds = 0.13
+        crowd.warm_up("product")
+        crowd.ask(job).result()
+        crowd.origin.seconds, crowd.origin.peak, waits = 1.3, 0, crowd.waits()
+        time.sleep(17.5)
+        assert served_loads(crowd.stream([job] * 150, 0.02), job) == 1
+        assert (crowd.origin.peak, crowd.waits()) == (1, waits)
+
+
 def test_rails_refuses_stale_values_so_under_grace_it_waits(server):
     configure(server, "yes early grace 30000")
     job = "product 1"

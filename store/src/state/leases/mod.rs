@@ -132,8 +132,9 @@ pub struct EarlyRefresh {
 }
 
 impl EarlyRefresh {
-    /// A rule's `EARLY`. A plain reader who comes too late has to wait, so the draw errs on the early side.
-    pub(crate) const PLAIN: EarlyRefresh = EarlyRefresh { policy: Policy::XFetch, beta: 2.0, after: 0.9 };
+    /// A rule's `EARLY`. Some plain readers can neither wait nor use a stale value, so the draw allows for an
+    /// origin that has become ten times as slow.
+    pub(crate) const PLAIN: EarlyRefresh = EarlyRefresh { policy: Policy::XFetch, beta: 10.0, after: 0.9 };
 }
 
 impl Default for EarlyRefresh {
