@@ -1,4 +1,4 @@
-"""The image, and the .deb on a Debian that runs systemd. These need root, podman, runc, mmdebstrap and lintian."""
+"""The image, and the .deb under systemd. These need root, podman, runc, mmdebstrap and lintian."""
 
 import functools
 import shutil
