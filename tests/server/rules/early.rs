@@ -42,6 +42,17 @@ fn one_read_in_the_last_tenth_misses_and_all_others_get_the_fresh_value() {
 }
 
 #[test]
+fn a_hot_key_is_picked_in_time_for_a_load_that_takes_ten_times_as_long() {
+    let (server, mut c) = loaded("GET k", "SET k v EX 60");
+    for _ in 0..10 {
+        server.advance(58_000);
+        assert!(read_until_picked(&server, &mut c, "GET k", "nil") < 1000);
+        server.advance(100);
+        c.check("SET k v EX 60", "+OK");
+    }
+}
+
+#[test]
 fn a_holder_that_only_adds_does_not_waste_its_load() {
     for add in ["SET k new NX EX 9 => +OK", "SETNX k new => 1", "MSETNX k new => 1"] {
         let (server, mut c) = loaded("GET k", "SET k v EX 10");
