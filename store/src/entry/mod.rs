@@ -180,10 +180,9 @@ impl Entry {
 
     #[inline(always)]
     pub fn refresh(&self) -> Option<Refresh> {
-        let shape = self.shape();
+        let shape = (self.flags() & REFRESH != 0).then(|| self.shape())?;
         // SAFETY: the shape is this entry's.
-        (shape.flags & REFRESH != 0)
-            .then(|| Refresh::from_bytes(unsafe { self.part(shape.refresh, shape.value) }))
+        Some(Refresh::from_bytes(unsafe { self.part(shape.refresh, shape.value) }))
     }
 
     /// The value, if it is a string. One that is compressed is decompressed.
@@ -280,6 +279,12 @@ impl Entry {
 
     pub(crate) fn is_inline(&self) -> bool {
         self.flags() & KIND == INLINE
+    }
+
+    /// Whether both are short strings with nothing else, or both with only an expiry.
+    #[inline(always)]
+    pub(crate) fn is_bare_like(&self, other: &Entry) -> bool {
+        self.flags() & !EXPIRY == INLINE && self.flags() == other.flags()
     }
 
     /// Starts loading the header and a short key.

@@ -8,7 +8,7 @@ use super::{Entry, Tag};
 impl Entry {
     #[inline(always)]
     pub(crate) fn is_tagged(&self) -> bool {
-        self.shape().tags > 0
+        self.flags() & REFRESH != 0 && self.shape().tags > 0
     }
 
     #[inline(always)]

@@ -99,8 +99,17 @@ impl Shard {
 
     #[inline(always)]
     pub fn replace(&mut self, place: Place, entry: Entry, local: &mut ThreadState) {
-        if entry.is_tagged() || self.table.get(place).is_tagged() {
-            move_places(Some(self.table.get(place)), Some(&entry), local);
+        let old = self.table.get(place);
+        if entry.is_bare_like(old) && !self.is_in_snapshot() {
+            // The usual `SET` leaves all counts as they are.
+            let (before, after) = (old.memory(), entry.memory());
+            self.due = self.due.min(entry.expiry().unwrap_or(i64::MAX));
+            (self.entry_bytes, self.change_flag) = (self.entry_bytes - before + after, None);
+            local.resized(before, after);
+            return local.dispose(std::mem::replace(self.table.get_mut(place), entry), before);
+        }
+        if entry.is_tagged() || old.is_tagged() {
+            move_places(Some(old), Some(&entry), local);
         }
         let bytes = self.unbook(place);
         let old = std::mem::replace(self.table.get_mut(place), entry);
