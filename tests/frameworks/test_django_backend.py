@@ -157,6 +157,18 @@ def test_a_herd_loads_once(node, start, read, keys):
     assert origin.loads == ["old"]
 
 
+def test_the_hook_hears_of_those_who_shared_a_load_within_the_process(node, start, followers):
+    spared = []
+    with using(node.url, on_spared=lambda key: spared.append(key)):
+        origin.gate.clear()
+        calls = [start(lambda: cache.get_or_set("k", origin, 60)) for _ in range(5)]
+        eventually(lambda: len(followers) + stampede(node, "waiters") == 4)
+        origin.gate.set()
+        assert [call.result() for call in calls] == ["old"] * 5
+    assert spared
+    assert spared == [":1:k"] * (4 - stampede(node, "loads_saved"))
+
+
 @each_way
 @pytest.mark.parametrize("emptied", ["delete_many", "clear"])
 def test_a_delete_fences_the_load(start, read, keys, emptied):

@@ -29,7 +29,7 @@ from ._replicas import Client
 from ._sentinel import PrimaryPools
 from ._server import Server
 
-_OWN_OPTIONS = ("grace", "lease", "wait_timeout", "wait_connections")
+_OWN_OPTIONS = ("grace", "lease", "wait_timeout", "wait_connections", "on_spared")
 # Without limits, a server that hangs would take the site with it.
 _TIME_LIMITS = {"socket_connect_timeout": 2, "socket_timeout": 5}
 _ANSWERS = (Http404, PermissionDenied, ObjectDoesNotExist)

@@ -44,6 +44,7 @@ class Server:
         wait_connections: int = 16,
         wait_timeout: Duration = 30,
         lease: Duration | None = None,
+        on_spared: Callable[[str], object] | None = None,
     ) -> None:
         tuning: Tuning = {"policy": "none", "timeout": wait_timeout}
         if lease is not None:
@@ -52,7 +53,7 @@ class Server:
         self.options = Options.of(1, grace, tuning)
         self._grace = math.ceil(milliseconds("grace", grace or 0) / 1000)
         self._client = client
-        self._cache = Cache(client, codec=_Bytes(), wait_connections=wait_connections)
+        self._cache = Cache(client, codec=_Bytes(), wait_connections=wait_connections, on_spared=on_spared)
         self._uncacheable: OrderedDict[str, float] = OrderedDict()
         self._lock = threading.Lock()
 
