@@ -1,6 +1,7 @@
 //! `loads_saved` and `load_time_saved_ms`, and the same by shape and by key.
 
 use crate::harness::{Simulated, teach_pages, transcript};
+use crate::operations::scrape::{Scrape, monitored};
 
 /// The loads, the loads saved and the milliseconds saved.
 fn figures(server: &Simulated) -> String {
@@ -21,7 +22,7 @@ fn token(server: &Simulated, read: &str) -> String {
 
 #[test]
 fn plain_readers_who_wait_are_saved_a_load_each() {
-    let server = Simulated::start("");
+    let (server, metrics_port) = monitored("");
     let mut loader = server.connect();
     teach_pages(&mut loader);
     transcript(&mut loader, "CONFIG RESETSTAT => +OK \n GET page:{foo}:1 => nil");
@@ -32,6 +33,7 @@ fn plain_readers_who_wait_are_saved_a_load_each() {
     waiters.iter_mut().for_each(|waiter| waiter.expect("'v'"));
     loader.check("GET page:{foo}:1", "'v'");
     assert_eq!(figures(&server), "1 3 600");
+    Scrape::of(metrics_port).has("herdless_loads_saved_total 3\n herdless_load_time_saved_seconds_total 0.6");
     assert_eq!(shape(&server, "loads loads-saved peak-herd"), "25 3 4");
 }
 

@@ -8,6 +8,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tempfile::TempDir;
 
 use super::binary::refusal;
+use super::watch::Watch;
 
 /// `ca.crt` with `server` and `client` signed by it, and a `stranger` signed by another.
 fn certificates() -> TempDir {
@@ -137,7 +138,7 @@ fn resumption_and_the_choice_of_cipher_follow_their_settings() {
 }
 
 #[test]
-fn a_server_with_only_tls_is_healthy_and_logs_nothing_of_the_check() {
+fn health_and_watch_reach_a_server_with_only_tls() {
     let (dir, port) = (certificates(), free_port());
     let mut command = Command::new(herdless_binary());
     command.args(["--port", "0", "--tls-port", &port.to_string(), "--tls-auth-clients", "no"]);
@@ -147,4 +148,6 @@ fn a_server_with_only_tls_is_healthy_and_logs_nothing_of_the_check() {
         Command::new(herdless_binary()).args(["health", "-p", &port.to_string()]).status().unwrap().success()
     );
     assert!(!server.log().contains("TLS"), "{}", server.log());
+    let watch = Watch::of(port, &format!("--tls --cacert {}", dir.path().join("ca.crt").display()));
+    watch.state(|state| state["hasRead"] == true && state["failure"].is_null());
 }
