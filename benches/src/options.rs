@@ -22,10 +22,10 @@ pub struct Options {
     /// Servers to run, in the suites that have a use for them
     #[arg(long, value_delimiter = ',', default_value = "herdless,redis,valkey,memcached,pogocache,no-store")]
     pub servers: Vec<Kind>,
-    /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, costs, herd, sync and upgrade]
+    /// Interleaved rounds [default: 3; 7 for baseline and advice; 1 for memory, misses, costs, herd, growth, sync and upgrade]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Length of one measurement. Ignored by memory, misses, moves and herd, whose work is fixed
+    /// Length of one measurement. Ignored by memory, misses, moves, herd and latency's events, whose work is fixed
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     pub seconds: Duration,
     /// Keys that a sync, an upgrade or a move has to copy [default: 5,000,000 in replication; otherwise 1,000,000]

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use herdless_testkit::Process;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub const MB: f64 = (1 << 20) as f64;
@@ -43,16 +43,29 @@ pub fn pin(core: usize) -> io::Result<()> {
     Ok(sched_setaffinity(None, &set)?)
 }
 
+/// Lets every thread of a process run on both cores.
+pub fn spread(pid: u32, cores: Cores) -> Result<()> {
+    let mut set = CpuSet::new();
+    [cores.server, cores.load].into_iter().for_each(|core| set.set(core));
+    Ok(threads(pid)?.into_iter().try_for_each(|id| sched_setaffinity(Some(id), &set))?)
+}
+
 /// Lets a process run only when no other wants its core.
 pub fn demote(pid: u32) -> Result<()> {
-    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
-        let thread = task?.file_name().to_string_lossy().parse()?;
+    for id in threads(pid)? {
         let param = libc::sched_param { sched_priority: 0 };
         // SAFETY: the call only reads `param`, which is a live local.
-        let result = unsafe { libc::sched_setscheduler(thread, libc::SCHED_IDLE, &param) };
+        let result = unsafe { libc::sched_setscheduler(id.as_raw_pid(), libc::SCHED_IDLE, &param) };
         ensure!(result == 0, io::Error::last_os_error());
     }
     Ok(())
+}
+
+fn threads(pid: u32) -> Result<Vec<Pid>> {
+    let id = |task: io::Result<fs::DirEntry>| {
+        Pid::from_raw(task?.file_name().to_string_lossy().parse()?).context("a thread has no id")
+    };
+    fs::read_dir(format!("/proc/{pid}/task"))?.map(id).collect()
 }
 
 /// Makes a child run on one core and die with the calling thread, however that ends.

@@ -80,7 +80,7 @@ impl Request {
         let value = value(size);
         match kind {
             Kind::Memcached => Request::text(format!("mg {KEY} v\r\n"), format!("VA {size}\r\n{value}\r\n")),
-            _ => Request::one(&["GET", KEY], &bulk(&value)),
+            _ => Request::new(&[&["GET", KEY]], Expect::exactly(bulk(&value))),
         }
     }
 
@@ -91,7 +91,7 @@ impl Request {
             Kind::Memcached => {
                 Request::text(format!("set {KEY} 0 {TTL} {size}\r\n{value}\r\n"), "STORED\r\n".into())
             }
-            _ => Request::one(&["SET", KEY, &value, "EX", TTL], "+OK\r\n"),
+            _ => Request::new(&[&["SET", KEY, &value, "EX", TTL]], Expect::exactly("+OK\r\n")),
         }
     }
 

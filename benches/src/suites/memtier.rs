@@ -14,58 +14,94 @@ use crate::servers::{Kind, Lab, Server};
 use crate::system::confine;
 
 const CONNECTIONS: usize = 50;
-const VALUE_BYTES: usize = 32;
-const DATA: Data = Data::Strings(VALUE_BYTES);
 
 struct Case {
-    name: &'static str,
+    name: String,
+    label: String,
+    data: Data,
+    keys: u32,
     pipeline: usize,
-    /// For each write.
-    reads: usize,
     /// Requests for each of `--seconds`. A count, because memtier idles for a second after a timed run.
     requests: f64,
+    flags: Vec<String>,
 }
 
-const CASES: [Case; 4] = [
-    Case { name: "p1/1:10", pipeline: 1, reads: 10, requests: 70e3 },
-    Case { name: "p1/1:1", pipeline: 1, reads: 1, requests: 70e3 },
-    Case { name: "p16/1:10", pipeline: 16, reads: 10, requests: 400e3 },
-    Case { name: "p16/1:1", pipeline: 16, reads: 1, requests: 400e3 },
-];
+fn cases() -> Vec<Case> {
+    let case = |name: &str, what: &str, size: usize, pipeline: usize, reads: usize| Case {
+        name: format!("{name}/p{pipeline}/1:{reads}"),
+        label: format!("{what}, 1:{reads}, pipeline {pipeline}"),
+        data: Data::Strings(size),
+        keys: Data::Strings(size).keys(),
+        pipeline,
+        requests: match (size, pipeline) {
+            (10_000.., _) => 10e3,
+            (_, 1) => 70e3,
+            (1000.., _) => 250e3,
+            _ => 400e3,
+        },
+        flags: vec![
+            format!("--ratio=1:{reads}"),
+            format!("--data-size={size}"),
+            format!("--expiry-range={TTL}-{TTL}"),
+        ],
+    };
+    let mut cases = Vec::new();
+    for (name, what, size) in [("100kb", "100 KB", 102_400), ("1kb", "1 KB", 1024), ("32b", "32 B", 32)] {
+        let shapes = [(1, 10), (1, 1), (16, 10), (16, 1)];
+        cases.splice(..0, shapes.map(|(pipeline, reads)| case(name, what, size, pipeline, reads)));
+    }
+    cases.insert(4, Case { keys: 1, ..case("hot", "One hot key", 32, 16, 10) });
+    cases.push(Case {
+        name: "xget".into(),
+        label: "XGET 32 B, pipeline 16".into(),
+        data: Data::Refreshable,
+        flags: vec!["--command=XGET __key__".into()],
+        ..case("", "", 32, 16, 0)
+    });
+    cases
+}
 
 pub fn names() -> Vec<String> {
-    CASES.map(|case| case.name.into()).into()
+    cases().into_iter().map(|case| case.name).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(3);
-    let mut per_cpu = Table::new("memtier: thousands of operations per server CPU-second");
+    let mut per_cpu = Table::new("memtier: thousands of operations per server CPU-second").charted("memtier");
     let mut per_wall = Table::new("Thousands of operations per second");
     let mut latencies = ["p50", "p99", "p99.9"].map(|name| Table::new(format!("{name}, in milliseconds")));
-    let servers =
-        lab.among(Kind::ALL).iter().map(|&kind| DATA.serve(lab, kind)).collect::<Result<Vec<_>>>()?;
-    let picked = CASES.iter().filter(|case| lab.options.picks(case.name));
-    for (case, (_, server)) in iproduct!(picked, interleave(&servers, rounds)) {
-        let (totals, cost) =
-            server.awake(|| server.cost(|| memtier(lab, server, case))).context(case.name)?;
-        let (label, contender) =
-            (format!("1:{}, pipeline {}", case.reads, case.pipeline), server.kind.name());
-        per_cpu.record(
-            &label,
-            Peers(AtLeast(1.0)),
-            contender,
-            totals.operations / cost.cpu.as_secs_f64() / 1e3,
-        );
-        per_wall.record(&label, None, contender, totals.per_second / 1e3);
-        for (table, latency) in latencies.iter_mut().zip(totals.latencies) {
-            table.record(&label, None, contender, latency);
+    let picked: Vec<_> = cases().into_iter().filter(|case| lab.options.picks(&case.name)).collect();
+    for group in picked.chunk_by(|one, next| one.data == next.data) {
+        let is_xget = group[0].data == Data::Refreshable;
+        let kinds = lab.among(if is_xget { &[Kind::Herdless] } else { Kind::ALL });
+        let servers = kinds.iter().map(|&kind| group[0].data.serve(lab, kind)).collect::<Result<Vec<_>>>()?;
+        for (case, (_, server)) in iproduct!(group, interleave(&servers, rounds)) {
+            let measured = server.awake(|| {
+                let measured = server.cost(|| memtier(lab, server, case))?;
+                // memtier cannot tell an XGET's miss from its hit, so ask the server.
+                if is_xget {
+                    let info = server.connect().run("INFO stampede").text();
+                    let misses: Vec<_> = info.lines().filter(|line| line.contains("misses:")).collect();
+                    let none = !misses.is_empty() && misses.iter().all(|line| line.ends_with(":0"));
+                    ensure!(none, "INFO stampede should count no misses, and has {misses:?}");
+                }
+                Ok(measured)
+            });
+            let (totals, cost) = measured.context(case.name.clone())?;
+            let (contender, by_cpu) = (server.kind.name(), totals.operations / cost.cpu.as_secs_f64() / 1e3);
+            let target = (!is_xget).then_some(Peers(AtLeast(1.0)));
+            per_cpu.record(&case.label, target, contender, by_cpu);
+            per_wall.record(&case.label, None, contender, totals.per_second / 1e3);
+            for (table, latency) in latencies.iter_mut().zip(totals.latencies) {
+                table.record(&case.label, None, contender, latency);
+            }
         }
     }
     let method = format!(
         "The server has one core and memtier_benchmark another, which it often fills before the server does. \
-         {CONNECTIONS} connections, a fixed number of requests, and uniform draws from 1M keys of 16 bytes, each \
-         with {VALUE_BYTES} bytes and a TTL. 1:10 is one write to ten reads. A ratio is to the best of Redis, \
-         Valkey and Pogocache in the same round."
+         {CONNECTIONS} connections, a fixed number of requests, and uniform draws from 1M keys of 16 bytes \
+         (5,000 for 100 KB values), each with a TTL. 1:10 is one write to ten reads. A ratio is to the best \
+         of Redis, Valkey and Pogocache in the same round."
     );
     Ok(Report::new(rounds, method, [per_cpu, per_wall].into_iter().chain(latencies).collect::<Vec<_>>()))
 }
@@ -77,7 +113,7 @@ struct Totals {
 }
 
 fn memtier(lab: &Lab, server: &Server, case: &Case) -> Result<Totals> {
-    let (first, last) = (key(0), key(DATA.keys() - 1));
+    let (first, last) = (key(0), key(case.keys - 1));
     let (prefix, minimum) = first.split_at(8);
     let each = (case.requests * lab.options.seconds.as_secs_f64() / CONNECTIONS as f64).ceil();
     // memcached answers pipelines several times faster in its binary protocol than in its text one.
@@ -89,8 +125,8 @@ fn memtier(lab: &Lab, server: &Server, case: &Case) -> Result<Totals> {
         .args(["--threads=1", &format!("--clients={CONNECTIONS}"), &format!("--requests={each}")])
         .args(["--key-prefix", prefix, "--key-minimum", minimum, "--key-maximum", &last[prefix.len()..]])
         .args(["--distinct-client-seed", "--randomize", &format!("--pipeline={}", case.pipeline)])
-        .args([format!("--ratio=1:{}", case.reads), format!("--data-size={VALUE_BYTES}")])
-        .args([&format!("--expiry-range={TTL}-{TTL}"), "--json-out-file"])
+        .args(&case.flags)
+        .arg("--json-out-file")
         .arg(json.path());
     let output = confine(&mut command, lab.cores.load).output()?;
     let log = String::from_utf8_lossy(&output.stderr);

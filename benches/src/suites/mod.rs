@@ -2,6 +2,7 @@
 
 mod advice;
 mod baseline;
+mod collections;
 mod commands;
 mod costs;
 mod herd;
@@ -11,6 +12,7 @@ mod memtier;
 mod misses;
 mod moves;
 mod replication;
+mod scripts;
 mod store;
 mod tags;
 mod throughput;
@@ -53,11 +55,13 @@ pub const SUITES: &[Suite] = &[
     suite!(commands, Kind::RESP, "The same for HyperLogLog, geo, SORT, LCS, streams and hash-field expiry"),
     suite!(baseline, &[Herdless, Baseline], "The same for GET and SET, beside the build that --baseline names"),
     suite!(memtier, Kind::ALL, "The same and latency, under memtier_benchmark"),
-    suite!(latency, Kind::RESP, "Tail latency of GET at a fixed rate"),
+    suite!(latency, Kind::RESP, "Tail latency at a fixed rate: steady, and through growth, mass expiry and FLUSHALL"),
     suite!(memory, &[Herdless, Redis, Kind::Valkey, Memcached], "Resident memory per key, at the memory limit and per idle connection"),
     suite!(misses, Kind::RESP, "Miss ratios of the eviction policies at equal memory"),
+    suite!(collections, Kind::RESP, "A range removed from a huge sorted set, and a write to a huge collection during a save"),
     suite!(costs, &[Herdless, Redis], "Costs that could grow with all keys, with dead entries or with clients that do not read"),
     suite!(store, &[], "The store alone, in process: two threads against one"),
+    suite!(scripts, &[Herdless], "GET on two threads, with and without a stream of short scripts"),
     suite!(tags, &[Herdless, Redis], "Invalidating a million values by a tag, and tagged writes and reads, beside sets on Redis"),
     suite!(advice, &[Herdless], "What watching for stampedes costs a hit, a miss and a write"),
     suite!(replication, replication::SERVERS, "SET with a replica, a full sync, and the pause of an upgrade, beside Valkey"),

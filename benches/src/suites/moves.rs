@@ -36,7 +36,8 @@ pub fn run(lab: &Lab) -> Result<Report> {
         for_each_key(port, &Request::set(Kind::Herdless, 32), 0..keys)?;
         cluster.nodes[0].settle()?;
         let mut read = || {
-            probe(port, &get, &mut || staying[pick() as usize], READS_PER_SECOND, STRETCH).map(Sorted::new)
+            probe(port, &get, &mut || staying[pick() as usize], READS_PER_SECOND, STRETCH, None)
+                .map(Sorted::new)
         };
         let (calm, started) =
             ((0..CALM_STRETCHES).map(|_| read()).collect::<Result<Vec<_>>>()?, Instant::now());

@@ -5,8 +5,11 @@ use std::rc::Rc;
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow};
-use herdless_store::{Config, Entry, Event, Keyspace, Now, Store, Ttl, Value};
+use anyhow::{Context, Result, anyhow, ensure};
+use herdless_store::{
+    Config, EarlyRefresh, Entry, Event, Fill, Hint, Keyspace, LeaseTerms, Now, Reader, Store, TagList, Ttl,
+    Value,
+};
 
 use super::interleave;
 use crate::load::{MILLION, ascending, key_bytes, uniform};
@@ -18,10 +21,22 @@ const BATCH: usize = 16;
 const DAY_MS: i64 = 86_400_000;
 const ONE_THREAD: &str = "herdless, 1 thread";
 
-type Operation = fn(&mut Worker<'_>, &[u8]) -> Result<()>;
+#[derive(Clone, Copy)]
+enum Operation {
+    Get,
+    Set,
+    /// A miss with its grant, and later the fill.
+    Load,
+}
 
-/// Name, label, operation and the target.
-const CASES: [(&str, &str, Operation, f64); 2] = [("get", "GET", get, 1.85), ("set", "SET", set, 1.8)];
+/// Name, label, operation, keys drawn from, and the target.
+const CASES: [(&str, &str, Operation, u32, Option<f64>); 5] = [
+    ("uniform/get", "GET, uniform keys", Operation::Get, MILLION, Some(1.85)),
+    ("uniform/set", "SET, uniform keys", Operation::Set, MILLION, Some(1.8)),
+    ("hot/get", "GET, one hot key", Operation::Get, 1, Some(1.5)),
+    ("hot/set", "SET, one hot key", Operation::Set, 1, None),
+    ("loads", "A miss, its fill and a delete, distinct keys", Operation::Load, MILLION, Some(1.7)),
+];
 
 pub fn names() -> Vec<String> {
     CASES.iter().map(|case| case.0.into()).collect()
@@ -32,35 +47,45 @@ pub fn run(lab: &Lab) -> Result<Report> {
     let store = Arc::new(Store::new(Config::default(), rand::random(), None));
     let (mut loader, mut next_key) = (Worker::new(&store, 0)?, ascending(0));
     for _ in 0..MILLION as usize / BATCH {
-        loader.batch(set, &mut next_key)?;
+        loader.batch(Operation::Set, &mut next_key)?;
     }
 
-    let mut table = Table::new("Millions of store operations per second, 2 threads against 1");
+    let mut table =
+        Table::new("Millions of store operations per second, 2 threads against 1").charted("store");
     let cores = [lab.cores.server, lab.cores.load];
     let contenders = [(SUBJECT, &cores[..]), (ONE_THREAD, &cores[..1])];
-    for (name, label, operation, times) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+    for (name, label, operation, keys, times) in CASES.into_iter().filter(|case| lab.options.picks(case.0)) {
+        let target = times.map(|times| Against(ONE_THREAD, AtLeast(times)));
         for (_, &(contender, cores)) in interleave(&contenders, rounds) {
-            let millions = measure(&store, cores, operation, lab.options.seconds).context(name)? / 1e6;
-            table.record(label, Against(ONE_THREAD, AtLeast(times)), contender, millions);
+            let millions = measure(&store, cores, operation, keys, lab.options.seconds).context(name)? / 1e6;
+            table.record(label, target, contender, millions);
         }
     }
     let method = format!(
-        "In process, each thread on a core of its own, {:?} a measurement. Uniform draws from 1M keys of 16 bytes \
-         with 32-byte values and a TTL. As in the server, a thread reads the clock and prefetches once per batch \
-         of {BATCH}.",
+        "In process, each thread on a core of its own, {:?} a measurement. 1M keys of 16 bytes with 32-byte \
+         values and a TTL. As in the server, a thread reads the clock and prefetches once per batch of {BATCH}.",
         lab.options.seconds
     );
     Ok(Report::new(rounds, method, [table]))
 }
 
 /// Operations per second of a thread on each of `cores` together.
-fn measure(store: &Arc<Store>, cores: &[usize], operation: Operation, length: Duration) -> Result<f64> {
+fn measure(
+    store: &Arc<Store>,
+    cores: &[usize],
+    operation: Operation,
+    keys: u32,
+    length: Duration,
+) -> Result<f64> {
     let start = Barrier::new(cores.len());
     let work = |core: usize| -> Result<f64> {
         let pinned = pin(core);
         start.wait();
         pinned?;
-        let (mut worker, mut draw) = (Worker::new(store, core as u64)?, uniform(MILLION, core as u64));
+        let (mut worker, mut draw) = (Worker::new(store, core as u64)?, uniform(keys, core as u64));
+        // Each thread loads keys of its own, which are absent.
+        let first = if matches!(operation, Operation::Load) { (1 + core as u32 % 64) * MILLION } else { 0 };
+        let mut draw = || first + draw();
         let mut operations = 0;
         loop {
             let elapsed = worker.batch(operation, &mut draw)?;
@@ -100,23 +125,46 @@ impl<'s> Worker<'s> {
         let keys: [_; BATCH] = std::array::from_fn(|_| key_bytes(draw()));
         keyspace.prefetch_entries(keys.each_ref().map(|key| keyspace.prefetch_bucket(key)));
         self.replies.clear();
-        keys.iter().try_for_each(|key| operation(self, key))?;
-        self.keyspace.report_memory();
+        match operation {
+            Operation::Get => keys.iter().try_for_each(|key| get(keyspace, key, &mut self.replies))?,
+            Operation::Set => keys.iter().try_for_each(|key| set(keyspace, key))?,
+            Operation::Load => load(keyspace, &keys.each_ref().map(|key| &key[..]))?,
+        }
+        keyspace.report_memory();
         black_box(&self.replies);
         Ok(age)
     }
 }
 
-fn get(Worker { keyspace, replies, .. }: &mut Worker<'_>, key: &[u8]) -> Result<()> {
+fn get(keyspace: &mut Keyspace<'_>, key: &[u8], replies: &mut Vec<u8>) -> Result<()> {
     let reply = |entry: &Entry| replies.extend_from_slice(entry.string().unwrap_or_default());
     let hash = keyspace.hash_for_fast_read(key).context("a shard is held")?;
     keyspace.read_fast(key, hash, reply).then_some(()).context("a read missed")
 }
 
-fn set(Worker { keyspace, .. }: &mut Worker<'_>, key: &[u8]) -> Result<()> {
+fn set(keyspace: &mut Keyspace<'_>, key: &[u8]) -> Result<()> {
     herdless_store::make_room(keyspace).map_err(|_| anyhow!("the store is full"))?;
     let expiry = Ttl::At(keyspace.unix_ms() + DAY_MS);
     keyspace.key(key).set(Value::Bytes(&[b'x'; 32]), expiry, Event::SET);
     keyspace.finish();
+    Ok(())
+}
+
+fn load(keyspace: &mut Keyspace<'_>, keys: &[&[u8]; BATCH]) -> Result<()> {
+    let reader = Reader::Eager(LeaseTerms { length_ms: 10_000, bound_to: None }, EarlyRefresh::default());
+    let hints = keys.map(|key| {
+        let verdict = keyspace.key(key).acquire(reader);
+        keyspace.finish();
+        verdict.map(|verdict| verdict.hint)
+    });
+    // A key that was drawn twice has one lease.
+    for (key, hint) in keys.iter().zip(hints).filter(|(_, hint)| !matches!(hint, Ok(Hint::Wait))) {
+        let Ok(Hint::Refresh(token)) = hint else { return Err(anyhow!("a miss got no lease")) };
+        let fill =
+            Fill { value: Some(&[b'x'; 32]), token: Some(token), ttl: Some(DAY_MS), ..Fill::default() };
+        let mut locked = keyspace.key(key);
+        ensure!(locked.fill(fill, &TagList::default()) && locked.delete(Event::DEL), "a fill was refused");
+        keyspace.finish();
+    }
     Ok(())
 }

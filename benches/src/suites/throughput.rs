@@ -14,8 +14,8 @@ use crate::servers::{Kind, Lab, Server};
 
 pub(super) const CONNECTIONS: usize = 50;
 pub(super) const WARM_UP: Duration = Duration::from_millis(50);
-const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
-const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
+pub(super) const SCRIPT: &str = "return redis.call('GET', KEYS[1])";
+pub(super) const SCRIPT_SHA: &str = "d3c21d0c2b9ca22f82737626a27bcaf5d288f99f";
 const PLAIN: &str = "a plain herdless";
 
 /// What a server holds before it is measured.

@@ -1,5 +1,7 @@
 //! Miss ratios of eviction policies that are given the same measured memory.
 
+mod origin;
+mod rare;
 mod recorded;
 mod trace;
 
@@ -40,12 +42,12 @@ const TOLERANCE: f64 = 0.02;
 const ATTEMPTS: usize = 5;
 
 pub fn names() -> Vec<String> {
-    CASES.iter().map(|case| case.0).chain(["recorded"]).map(String::from).collect()
+    CASES.iter().map(|case| case.0).chain(["recorded", "origin", "rare"]).map(String::from).collect()
 }
 
 pub fn run(lab: &Lab) -> Result<Report> {
     let rounds = lab.options.rounds_or(1);
-    let mut misses = Table::new("Misses at equal RSS, in percent of reads");
+    let mut misses = Table::new("Misses at equal RSS, in percent of reads").charted("misses");
     let mut memory = Table::new("The maxmemory that gave that RSS, in MB");
     let contenders: Vec<_> =
         CONTENDERS.iter().filter(|contender| lab.options.servers.contains(&contender.kind)).collect();
@@ -69,16 +71,23 @@ pub fn run(lab: &Lab) -> Result<Report> {
         "2M reads of 1M keys with Zipf exponent {}, the first quarter not counted. Each miss writes a \
          {VALUE_SIZE}-byte value with a TTL. Each contender's maxmemory is adjusted until it ends within {}% of \
          {} MB of anonymous RSS, which leaves out the program's code. herdless runs its default policy, and a ratio is \
-         to the best policy of Redis and Valkey. {}",
+         to the best policy of Redis and Valkey. {} {}",
         trace::EXPONENT,
         TOLERANCE * 100.0,
         BUDGET / MB,
-        recorded::METHOD
+        recorded::METHOD,
+        origin::METHOD
     );
     let mut tables = vec![misses, memory];
     if lab.options.picks("recorded") {
         ensure!(lab.options.only.is_empty() || !lab.options.trace.is_empty(), "recorded needs --trace");
         tables.push(recorded::run(lab, &contenders, rounds)?);
+    }
+    if lab.options.picks("origin") {
+        tables.push(origin::run(lab, &contenders, rounds)?);
+    }
+    if lab.options.picks("rare") && lab.options.servers.contains(&Kind::Herdless) {
+        tables.push(rare::run(lab, rounds)?);
     }
     Ok(Report::new(rounds, method, tables))
 }
