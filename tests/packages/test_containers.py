@@ -75,14 +75,7 @@ def make_next_release(path):
 
 
 def test_the_debs_service_ends_a_herd_and_stays_warm_until_it_is_purged(podman):
-    run(
-        "mmdebstrap",
-        "--quiet",
-        "--variant=apt",
-        "--include=adduser,redis-tools,systemd-sysv",
-        "bookworm",
-        "debian",
-    )
+    run("mmdebstrap", "--quiet", "--variant=apt", "--include=redis-server,systemd-sysv", "bookworm", "debian")
     shutil.copy(DEB, "debian/this.deb")
     make_next_release("debian/next.deb")
     # For the mounts of the unit's sandbox, and to see which program a process runs.
@@ -102,7 +95,13 @@ def test_the_debs_service_ends_a_herd_and_stays_warm_until_it_is_purged(podman):
         return main
 
     eventually(lambda: shell("systemctl is-system-running || true") in ("running", "degraded"))
-    shell("apt-get install --yes /this.deb")
+    shell("systemctl disable --now redis-server; systemd-run redis-server")
+    eventually(lambda: shell("redis-cli PING || true") == "PONG")
+    assert "another server may have its port" in shell("apt-get install --yes /this.deb")
+    shell("dpkg --install /this.deb")
+    assert shell("systemctl is-enabled herdless || true") == "disabled"
+    shell("redis-cli SHUTDOWN NOSAVE; apt-get purge --yes herdless; apt-get install --yes /this.deb")
+    assert shell("systemctl is-enabled herdless") == "enabled"
     assert_ends_herds_in(podman, host)
     first = process()
     assert shell(f"stat --format %U /proc/{first}") == "herdless"
