@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections import UserList
 from concurrent.futures import ThreadPoolExecutor
 
 import django
@@ -167,6 +168,14 @@ def test_the_hook_hears_of_those_who_shared_a_load_within_the_process(node, star
         assert [call.result() for call in calls] == ["old"] * 5
     assert spared
     assert spared == [":1:k"] * (4 - stampede(node, "loads_saved"))
+
+
+def test_a_hook_whose_repr_changes_leaves_the_process_one_shared_state(node, start):
+    spared = UserList()
+    with using(node.url, on_spared=spared.append):
+        first = cache._server
+        spared.append("k")
+        assert start(lambda: cache._server).result() is first
 
 
 @each_way

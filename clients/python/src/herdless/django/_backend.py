@@ -215,7 +215,9 @@ class HerdlessCache(RedisCache):
 
     @cached_property
     def _server(self) -> Server:
-        name = repr((self._servers, self._options, self._own_options))
+        # A method's repr shows its object's, which may change.
+        hook = {"on_spared": id(self._own_options.get("on_spared"))}
+        name = repr((self._servers, self._options, self._own_options | hook))
         if name not in _servers:
             client = self._class(self._servers, **self._options).get_client(write=True)
             _servers.setdefault(name, Server(client, **self._own_options))
