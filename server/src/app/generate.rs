@@ -9,7 +9,7 @@ use clap_mangen::Man;
 
 use super::health;
 use crate::commands::tables::SETTINGS;
-use crate::config;
+use crate::config::{self, Settings};
 
 fn command() -> Command {
     Command::new("generate")
@@ -22,7 +22,7 @@ fn command() -> Command {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> {
     let matches = command().no_binary_name(true).get_matches_from(arguments);
     let tools = herdless_adviser::commands().into_iter().chain([health::command(), command()]);
-    let (server, mut text) = (config::command(SETTINGS), Vec::new());
+    let (server, mut text) = (config::command(SETTINGS, &Settings::default()), Vec::new());
     match matches.get_one::<String>("what").expect("it is required").parse::<Shell>() {
         Ok(shell) => {
             // With the file among them, zsh would take a tool's name for it.

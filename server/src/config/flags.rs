@@ -44,8 +44,7 @@ fn documented_flag(heading: &'static str, setting: &Setting, defaults: &Settings
 }
 
 /// The arguments that `--help` shows.
-pub fn command(table: SettingsTable) -> Command {
-    let defaults = Settings::default();
+pub fn command(table: SettingsTable, defaults: &Settings) -> Command {
     Command::new("herdless")
         .version(crate::platform::VERSION)
         .about(env!("CARGO_PKG_DESCRIPTION"))
@@ -73,7 +72,7 @@ pub fn command(table: SettingsTable) -> Command {
                 .action(ArgAction::SetTrue)
                 .help("Checks the settings and the files that they name, and exits without serving."),
         )
-        .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, &defaults)))
+        .args(table.with_headings().map(|(heading, setting)| documented_flag(heading, setting, defaults)))
 }
 
 /// Reads the program's arguments, and the file that they name. `--help` and `--version` print and exit.
@@ -82,7 +81,7 @@ pub fn from_flags(
     arguments: impl IntoIterator<Item: Into<OsString> + Clone>,
 ) -> Result<Settings, StartError> {
     let mut settings = Settings::default();
-    let command = command(table)
+    let command = command(table, &settings)
         .before_help(TOOLS)
         .args(foreign_names().map(|name| flag(name, Takes::Words).hide(true)));
     let arguments = arguments.into_iter().map(Into::into).collect();
