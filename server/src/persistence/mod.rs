@@ -16,6 +16,5 @@ mod saver;
 pub use export::Contents;
 pub use import::import;
 pub use load::Loaded;
-pub use loader::Findings;
-pub use loader::with_stored;
+pub use loader::{Findings, with_stored};
 pub use saver::{AlreadySaving, Persistence};

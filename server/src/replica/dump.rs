@@ -206,10 +206,12 @@ impl Applier {
                 }
                 _ => Fault::Broken(format!("cannot load its dump: {error}")),
             })?;
-        match found.omissions.to_string() {
-            _ if found.omissions.is_empty() => {}
-            omissions if !skips => return Err(Fault::Unholdable(omissions)),
-            omissions => tracing::warn!(skipped = omissions, "the primary's dump is not wholly loaded"),
+        if !found.omissions.is_empty() {
+            let omissions = found.omissions.to_string();
+            if !skips {
+                return Err(Fault::Unholdable(omissions));
+            }
+            tracing::warn!(skipped = omissions, "the primary's dump is not wholly loaded");
         }
         Ok((found, settings))
     }
