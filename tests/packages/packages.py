@@ -31,8 +31,8 @@ def run(*command, **options):
     return subprocess.check_output(list(map(str, command)), env=NO_RUST, text=True, **options)
 
 
-def answers(port, **options):
-    with contextlib.suppress(redis.ConnectionError), redis.Redis(port=port, retry=None, **options) as client:
+def answers(port):
+    with contextlib.suppress(redis.ConnectionError), redis.Redis(port=port, retry=None) as client:
         return client.ping()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import redis
 from packages import ARCH, DEB, DIST, ROOT, TARBALL, VERSION, WHEEL, assert_ends_herds, run, serving
+from servers import free_port
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,9 @@ def test_the_tarballs_program_needs_no_library_and_ends_a_herd(prefix):
     program = prefix / "bin/herdless"
     assert "INTERP" not in run("readelf", "--program-headers", program)
     assert run(program, "--version") == f"herdless {VERSION}\n"
-    with serving(program) as port:
+    metrics_port = free_port()
+    with serving(program, "--metrics-port", str(metrics_port)) as port:
+        run("curl", "--fail", "--silent", "--show-error", f"http://127.0.0.1:{metrics_port}/health")
         assert_ends_herds(port)
         assert "page:*" in run(program, "advise", "-h", "localhost", "-p", port)
         # A script's error is an exception of C++.
